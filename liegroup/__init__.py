@@ -1,0 +1,1 @@
+"""Lie-group axioms."""

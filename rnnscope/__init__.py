@@ -1,0 +1,1 @@
+"""The application: corpora, the ledger of claims, studies, reports and the command line."""

@@ -1,0 +1,1 @@
+"""The ledger of the two papers' claims."""

@@ -1,0 +1,98 @@
+"""What commands print: results on standard output, progress and notes on standard error."""
+
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+from rnnscope.files import strict_json
+from rnnscope.progress import Progress
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SECONDS_BETWEEN_LOG_LINES = 5.0
+_PIPE_WIDTH = 140
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that would steer a terminal, so that users' text stays text."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def show(text: str) -> None:
+    """Print a result."""
+    sys.stdout.write(printable(text) + "\n")
+
+
+def note(text: str) -> None:
+    """Print a remark or an error that is not part of the result."""
+    sys.stderr.write(printable(text) + "\n")
+
+
+def show_json(document: Any) -> None:
+    """Print a command's one JSON document."""
+    show(strict_json(document))
+
+
+def show_table(
+    headers: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    right: Sequence[str] = (),
+    spaced: bool = False,
+) -> None:
+    """Print a table, with the columns named in ``right`` aligned right. No cell is cut short."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, leading=int(spaced), show_edge=False, pad_edge=False)
+    for header in headers:
+        justify: Any = "right" if header in right else "left"
+        table.add_column(Text(printable(header)), justify=justify, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH).print(table)
+
+
+@contextmanager
+def progress_display() -> Iterator[Progress]:
+    """Give a progress callback: a live bar on a terminal, and occasional lines in a log."""
+    if not sys.stderr.isatty():
+        yield _log_lines()
+        return
+
+    from rich import progress as bars
+    from rich.console import Console
+
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as display:
+        task = display.add_task("starting", total=None)
+        yield lambda stage, done, total: display.update(
+            task, description=printable(stage), completed=done, total=total
+        )
+
+
+def _log_lines() -> Progress:
+    last = -_SECONDS_BETWEEN_LOG_LINES
+
+    def report(stage: str, done: int, total: int) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _SECONDS_BETWEEN_LOG_LINES:
+            last = time.monotonic()
+            note(f"{stage}: {done}/{total}")
+
+    return report

@@ -1,0 +1,73 @@
+"""Fixtures and settings for every test."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from rnnscope.cli import main
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep the tests away from the user's own cache and data."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RNNSCOPE_CACHE", os.fspath(tmp_path_factory.mktemp("cache")))
+        patch.delenv("RNNSCOPE_DATA", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of reference tables and real data beside the checkout."""
+    if not SHARED.is_dir():
+        pytest.skip("needs the reference tables and data in ../shared")
+    return SHARED
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out, parse_constant=pytest.fail)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command in this process: ``cli("bounds", "--width", 3, ...)``."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
