@@ -1,0 +1,29 @@
+"""The sets that go by a name: the built-in corpus and the public ones."""
+
+from dataclasses import replace
+
+from rnnscope.errors import UserError
+from rnnscope.progress import Progress
+
+from ..corpus import Labelled, PlainText
+from .catalogue import SETS
+from .docstrings import BUILT_IN, docstring_corpus
+from .storage import altered_files, locate
+
+NAMES = (BUILT_IN, *SETS)
+
+
+def load_named(name: str, progress: Progress) -> Labelled | PlainText:
+    """Find the set's files, downloading them if need be, and read them."""
+    if name == BUILT_IN:
+        return docstring_corpus(progress)
+    entry = SETS[name]
+    if entry.read is None:
+        raise UserError(f"{name} holds {entry.holds}, not texts to classify or model")
+    folder = locate(name, progress=progress)
+    corpus = entry.read(folder)
+    warnings = tuple(
+        f"{path} differs from the published file, so results may not compare with others'"
+        for path in altered_files(name, folder)
+    )
+    return replace(corpus, name=name, notes=corpus.notes + warnings)
