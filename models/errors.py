@@ -3,3 +3,11 @@
 
 class ModelError(ValueError):
     """An input breaks a rule. The message gives the rule, then the offending value."""
+
+
+class CheckpointError(ModelError):
+    """A checkpoint is missing, damaged, or written in a newer format."""
+
+
+class DivergedError(ModelError):
+    """The loss stopped being finite. The model holds its last good weights."""

@@ -1,0 +1,152 @@
+"""Models on disk: a folder with the weights as safetensors and all else as versioned JSON."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import safetensors.torch
+from torch import Tensor, nn
+
+from ._files import require_format, tensors_to_bytes, to_json, write_atomically
+from .errors import CheckpointError
+from .text import Tokenizer, Vocabulary
+from .training import seeded
+
+DESCRIPTION_FILE = "checkpoint.json"
+_FORMAT = "rnnscope checkpoint"
+_VERSION = 1
+_WEIGHTS_FILE = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
+_CLASSES: dict[str, type[nn.Module]] = {}
+
+ModuleClass = TypeVar("ModuleClass", bound=type[nn.Module])
+
+
+def storable(cls: ModuleClass) -> ModuleClass:
+    """Let checkpoints hold a module whose attribute ``config`` gives its constructor's arguments.
+
+    Loading builds only classes that were marked so, and never imports a name found in a file.
+    """
+    known = _CLASSES.get(cls.__name__, cls)
+    if known.__module__ != cls.__module__:
+        raise CheckpointError(f"{known.__module__} already stores a model as {cls.__name__}")
+    _CLASSES[cls.__name__] = cls
+    return cls
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    """A model with what it needs to read text. ``details`` holds anything that JSON can."""
+
+    model: nn.Module
+    vocabulary: Vocabulary | None = None
+    tokenizer: Tokenizer | None = None
+    labels: Sequence[Any] | None = None
+    details: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def encode(self, text: str) -> list[int]:
+        """Return a text's ids, as the model saw them in training."""
+        if self.vocabulary is None or self.tokenizer is None:
+            raise CheckpointError("this checkpoint has no vocabulary or no tokenizer to read text")
+        return self.vocabulary.encode(self.tokenizer(text))
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the checkpoint. One already in the folder stays whole until this one is.
+
+        The weights' file is named after its checksum, so replacing the description is the single
+        step that switches from the old checkpoint to the new.
+        """
+        name = type(self.model).__name__
+        if _CLASSES.get(name) is not type(self.model) or not hasattr(self.model, "config"):
+            raise CheckpointError(f"to be saved, {name} needs @storable and an attribute config")
+        weights = tensors_to_bytes(self.model.state_dict())
+        checksum = hashlib.sha256(weights).hexdigest()
+        vocabulary, tokenizer = self.vocabulary, self.tokenizer
+        description = to_json(
+            {
+                "format": _FORMAT,
+                "version": _VERSION,
+                "model": name,
+                "config": self.model.config,
+                "weights": {"file": f"weights-{checksum[:16]}.safetensors", "sha256": checksum},
+                "labels": self.labels,
+                "details": self.details,
+                "tokenizer": None if tokenizer is None else dataclasses.asdict(tokenizer),
+                "vocabulary": None
+                if vocabulary is None
+                else {"unknown": vocabulary.unknown, "tokens": vocabulary.tokens},
+            }
+        )
+        target = Path(folder) / f"weights-{checksum[:16]}.safetensors"
+        write_atomically(target, weights)
+        write_atomically(target.with_name(DESCRIPTION_FILE), description.encode())
+        for other in target.parent.iterdir():
+            if _WEIGHTS_FILE.fullmatch(other.name) and other != target:
+                other.unlink()
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        """Read a checkpoint on to the CPU, in eval mode. Nothing in it is unpickled or run."""
+        path = _find_description(Path(folder))
+        try:
+            document = json.loads(path.read_bytes())
+        except ValueError as error:
+            raise CheckpointError(f"{path} is truncated or damaged: {error}") from None
+        require_format(document, _FORMAT, _VERSION, path)
+        try:
+            weights = _read_weights(path, document["weights"])
+            vocabulary, tokenizer = document["vocabulary"], document["tokenizer"]
+            return cls(
+                _build(document["model"], document["config"], weights),
+                None if vocabulary is None else Vocabulary(**vocabulary),
+                None if tokenizer is None else Tokenizer(**tokenizer),
+                document["labels"],
+                dict(document["details"]),
+            )
+        except CheckpointError:
+            raise
+        except KeyError as error:
+            raise CheckpointError(f"{path} is damaged: it lacks {error}") from None
+        except (TypeError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
+            raise CheckpointError(f"{path} does not describe its weights: {error}") from None
+
+
+def _find_description(given: Path) -> Path:
+    if not given.exists():
+        raise CheckpointError(f"there is no checkpoint at {given}: no such folder")
+    ours = given.name == DESCRIPTION_FILE or _WEIGHTS_FILE.fullmatch(given.name)
+    path = (given.parent if ours and given.is_file() else given) / DESCRIPTION_FILE
+    if not path.is_file():
+        raise CheckpointError(f"a checkpoint is a folder with a {DESCRIPTION_FILE}; {given} is not")
+    return path
+
+
+def _read_weights(description: Path, entry: Mapping[str, str]) -> dict[str, Tensor]:
+    if not _WEIGHTS_FILE.fullmatch(entry["file"]):
+        raise CheckpointError(f"{description} is damaged: its weights are {entry['file']!r}")
+    path = description.with_name(entry["file"])
+    if not path.is_file():
+        raise CheckpointError(f"the checkpoint's weights are missing: {path}")
+    content = path.read_bytes()
+    if hashlib.sha256(content).hexdigest() != entry["sha256"]:
+        raise CheckpointError(f"{path} is truncated or damaged: its checksum does not match")
+    return safetensors.torch.load(content)
+
+
+def _build(name: str, config: Mapping[str, Any], weights: dict[str, Tensor]) -> nn.Module:
+    if name not in _CLASSES:
+        raise CheckpointError(
+            f"the checkpoint holds a {name!r}, which is none of {', '.join(sorted(_CLASSES))}; "
+            "import the module that defines it, or upgrade rnnscope"
+        )
+    with seeded(0):
+        model = _CLASSES[name](**config)
+    for key, value in model.state_dict(keep_vars=True).items():
+        if key in weights:
+            value.data = value.data.to(weights[key].dtype)
+    model.load_state_dict(weights)
+    return model.eval()

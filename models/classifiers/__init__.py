@@ -1,0 +1,1 @@
+"""Networks that label a text, and the scikit-learn estimator that trains them."""

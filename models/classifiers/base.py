@@ -1,0 +1,84 @@
+"""What every classifying network shares: word vectors, their dropout, and the loss."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .._checks import fraction, whole
+from ..errors import ModelError
+from ..training import device_of, evaluating, pad, sorted_batches
+
+Example = tuple[Sequence[int], int]
+"""A text's ids and the number of its class."""
+
+RANDOM_DEVIATION = 0.1
+
+
+class Classifier(nn.Module):
+    """A network whose ``forward(ids, lengths)`` gives a row of logits for each padded text."""
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        classes: int,
+        embedding_size: int,
+        embedding_dropout: float,
+        word_dropout: float,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.config: dict[str, Any] = {
+            "vocabulary_size": whole("vocabulary_size", vocabulary_size),
+            "classes": whole("classes", classes, least=2),
+            "embedding_size": whole("embedding_size", embedding_size),
+            "embedding_dropout": fraction("embedding_dropout", embedding_dropout),
+            "word_dropout": fraction("word_dropout", word_dropout),
+            "dropout": fraction("dropout", dropout),
+        }
+        self.embedding = nn.Embedding(vocabulary_size, embedding_size)
+        nn.init.normal_(self.embedding.weight, std=RANDOM_DEVIATION)
+        self.embedding_dropout = nn.Dropout(embedding_dropout)
+        self.word_dropout = nn.Dropout1d(word_dropout)
+        self.dropout = nn.Dropout(dropout)
+
+    def loss(self, examples: Sequence[Example]) -> tuple[Tensor, int]:
+        """Return the mean cross-entropy of (ids, class) pairs, and their number."""
+        device = device_of(self)
+        logits, penalty = self._logits_and_penalty(*pad([ids for ids, _ in examples], device))
+        targets = torch.tensor([target for _, target in examples], device=device)
+        loss = functional.cross_entropy(logits, targets)
+        return (loss + penalty if self.training else loss), len(examples)
+
+    def logits(self, sentences: Sequence[Sequence[int]], *, batch_size: int = 128) -> Tensor:
+        """Return (sentences, classes) logits for any number of id lists, without dropout."""
+        result = self.embedding.weight.new_empty(len(sentences), self.config["classes"])
+        with evaluating(self):
+            for batch in sorted_batches([len(ids) for ids in sentences], batch_size):
+                rows = self(*pad([sentences[index] for index in batch], result.device))
+                result[torch.tensor(batch, device=result.device)] = rows.to(result.dtype)
+        return result
+
+    def _logits_and_penalty(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor | float]:
+        return self(ids, lengths), 0.0
+
+    def _embed(self, ids: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Return the word vectors, and the lengths on their device; None means no padding."""
+        if ids.dim() != 2 or ids.shape[1] == 0:
+            raise ModelError(f"ids must be (batch, length ≥ 1); got shape {tuple(ids.shape)}")
+        if ((ids < 0) | (ids >= self.embedding.num_embeddings)).any():
+            raise ModelError(
+                f"ids run from 0 to {self.embedding.num_embeddings - 1}; "
+                f"got {int(ids.min())} to {int(ids.max())}"
+            )
+        if lengths is None:
+            lengths = ids.new_full(ids.shape[:1], ids.shape[1])
+        lengths = torch.as_tensor(lengths, device=ids.device)
+        if lengths.shape != ids.shape[:1] or ((lengths < 0) | (lengths > ids.shape[1])).any():
+            raise ModelError(
+                f"each of the {len(ids)} rows needs a length from 0 to {ids.shape[1]}; "
+                f"got {lengths.tolist()!r:.60}"
+            )
+        return self.word_dropout(self.embedding_dropout(self.embedding(ids))), lengths

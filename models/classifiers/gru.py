@@ -1,0 +1,72 @@
+"""The classifier of Cantrell (2018), §3.2 and Figure 1."""
+
+import torch
+from torch import Tensor, nn
+
+from .._checks import whole
+from ..checkpoints import storable
+from .base import Classifier
+
+_UNITS_PER_CLASS = 10
+
+
+@storable
+class GRUClassifier(Classifier):
+    """Word vectors, a GRU, ten dense units for each class, and a linear layer to the logits.
+
+    >>> model = GRUClassifier(100, 10, embedding_size=8, hidden_size=4)
+    >>> model(torch.tensor([[5, 6, 7], [8, 0, 0]]), torch.tensor([3, 1])).shape
+    torch.Size([2, 10])
+
+    The GRU starts from (1/√n, …, 1/√n), and only its last state is read. A class's logit combines
+    its own ten units and no others. The paper leaves their nonlinearity unnamed; here it is tanh.
+    It uses no dropout, which is the default.
+
+    Attributes
+    ----------
+    embedding : nn.Embedding
+        The words, of size m.
+    gru : nn.GRU
+        One layer of size n, batch first.
+    initial_state : Tensor
+        Of shape (n,).
+    """
+
+    initial_state: Tensor
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        classes: int,
+        *,
+        embedding_size: int = 64,
+        hidden_size: int = 32,
+        embedding_dropout: float = 0.0,
+        word_dropout: float = 0.0,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__(
+            vocabulary_size, classes, embedding_size, embedding_dropout, word_dropout, dropout
+        )
+        self.config["hidden_size"] = hidden_size = whole("hidden_size", hidden_size)
+        self.gru = nn.GRU(self.config["embedding_size"], hidden_size, batch_first=True)
+        self.register_buffer("initial_state", torch.full((hidden_size,), hidden_size**-0.5))
+        self.dense = nn.Linear(hidden_size, classes * _UNITS_PER_CLASS)
+        bound = _UNITS_PER_CLASS**-0.5
+        self.energy_weight = nn.Parameter(
+            torch.empty(classes, _UNITS_PER_CLASS).uniform_(-bound, bound)
+        )
+        self.energy_bias = nn.Parameter(torch.zeros(classes))
+
+    def forward(
+        self, ids: Tensor, lengths: Tensor | None = None, initial_state: Tensor | None = None
+    ) -> Tensor:
+        """Return (batch, classes) logits, from another ``initial_state`` if one is given."""
+        words, lengths = self._embed(ids, lengths)
+        start = self.initial_state if initial_state is None else initial_state
+        start = start.expand(len(ids), self.gru.hidden_size)
+        states, _ = self.gru(words, start[None].contiguous())
+        last = states[torch.arange(len(ids), device=ids.device), lengths - 1]
+        last = torch.where(lengths[:, None] > 0, last, start)
+        units = self.dense(self.dropout(last)).tanh().unflatten(-1, self.energy_weight.shape)
+        return (units * self.energy_weight).sum(-1) + self.energy_bias

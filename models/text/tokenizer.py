@@ -1,0 +1,77 @@
+"""Splitting a text into tokens."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from .._checks import one_of
+from ..errors import ModelError
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# TweetTokenizer's patterns backtrack on long runs without a space, so it sees them in parts.
+_RUN = re.compile(r"\S{1,200}")
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    """A rule for splitting texts, which a checkpoint can store.
+
+    >>> Tokenizer()("Call 48103284512, @NASA :D")
+    ['call', '48103284512', ',', '@nasa', ':D']
+
+    Parameters
+    ----------
+    kind
+        ``"tweet"`` is NLTK's TweetTokenizer, without its rule for telephone numbers, which cuts
+        long numbers in two. ``"whitespace"`` suits text that is already tokenised. ``"pieces"``
+        is a Hugging Face tokenizer.
+    lowercase
+        Fold case. Emoticons keep theirs, and pieces follow their own definition.
+    definition
+        For ``"pieces"``, the text of a ``tokenizer.json``.
+    """
+
+    kind: str = "tweet"
+    lowercase: bool = True
+    definition: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        one_of("a tokenizer's kind", self.kind, ("tweet", "whitespace", "pieces"))
+        if (self.kind == "pieces") != (self.definition is not None):
+            raise ModelError('a tokenizer has a definition exactly when its kind is "pieces"')
+
+    def __call__(self, text: str) -> list[str]:
+        if not isinstance(text, str):
+            raise ModelError(f"a text must be a string; got {text!r:.60}")
+        text = _SURROGATE.sub("\ufffd", text)
+        if self.definition is not None:
+            return _piece_splitter(self.definition)(text)
+        if self.kind == "whitespace":
+            return (text.lower() if self.lowercase else text).split()
+        return [token for run in _RUN.findall(text) for token in _split_run(run, self.lowercase)]
+
+
+@lru_cache(maxsize=1 << 16)
+def _split_run(run: str, lowercase: bool) -> tuple[str, ...]:
+    from nltk.tokenize import TweetTokenizer
+
+    splitter = TweetTokenizer(preserve_case=not lowercase, match_phone_numbers=False)
+    return tuple(splitter.tokenize(run))
+
+
+@lru_cache(maxsize=4)
+def _piece_splitter(definition: str) -> Callable[[str], list[str]]:
+    try:
+        import tokenizers
+    except ImportError:
+        raise ModelError(
+            "this model splits text with a Hugging Face tokenizer: pip install 'rnnscope[hf]'"
+        ) from None
+    try:
+        splitter = tokenizers.Tokenizer.from_str(definition)
+    except Exception as error:  # The library raises nothing narrower.
+        raise ModelError(f"the tokenizer's definition cannot be read: {error}") from None
+    splitter.no_padding()
+    splitter.no_truncation()
+    return lambda text: splitter.encode(text, add_special_tokens=False).tokens

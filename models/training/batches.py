@@ -1,0 +1,48 @@
+"""Batches of examples of like length, so that little work goes into padding."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+# Sorting within pools, not over the whole set, gives an example new batch mates every epoch.
+_BATCHES_IN_A_POOL = 50
+
+
+def pad(
+    sentences: Sequence[Sequence[int]], device: torch.device | str = "cpu"
+) -> tuple[Tensor, Tensor]:
+    """Return ids as (batch, longest), filled with zeros and at least one wide, and the lengths.
+
+    >>> pad([[4, 5, 6], [7]])
+    (tensor([[4, 5, 6],
+            [7, 0, 0]]), tensor([3, 1]))
+    """
+    lengths = np.array([len(sentence) for sentence in sentences], dtype=np.int64)
+    ids = np.zeros((len(lengths), lengths.max(initial=1)), dtype=np.int64)
+    for row, sentence in zip(ids, sentences, strict=True):
+        row[: len(sentence)] = sentence
+    return torch.from_numpy(ids).to(device), torch.from_numpy(lengths).to(device)
+
+
+def sorted_batches(lengths: Sequence[int], batch_size: int) -> list[list[int]]:
+    """Return the examples' positions in batches, from the shortest to the longest."""
+    return _chunks(sorted(range(len(lengths)), key=lengths.__getitem__), batch_size)
+
+
+def shuffled_batches(
+    lengths: Sequence[int], batch_size: int, random: np.random.Generator
+) -> list[list[int]]:
+    """Return the examples' positions in batches of like length, in random order."""
+    pools = _chunks(random.permutation(len(lengths)).tolist(), batch_size * _BATCHES_IN_A_POOL)
+    batches = [
+        batch
+        for pool in pools
+        for batch in _chunks(sorted(pool, key=lengths.__getitem__), batch_size)
+    ]
+    return [batches[index] for index in random.permutation(len(batches))]
+
+
+def _chunks(items: list[int], size: int) -> list[list[int]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

@@ -1,0 +1,231 @@
+"""The training loop."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._checks import whole
+from ..errors import DivergedError, ModelError
+from .batches import shuffled_batches, sorted_batches
+from .devices import choose_device, device_of, evaluating, half_precision, seeded
+from .history import Epoch, History
+from .options import TrainingOptions
+from .resume import ResumeFile, Run
+
+Progress = Callable[[str, int, int], None]
+
+
+def train(
+    model: nn.Module,
+    examples: Sequence[Any],
+    options: TrainingOptions | None = None,
+    *,
+    validation: Sequence[Any] | None = None,
+    length: Callable[[Any], int] = len,
+    score: Callable[[Any, Sequence[Any]], float] | None = None,
+    folder: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> History:
+    """Train ``model`` in place, and leave it on the chosen device, in eval mode, at its best epoch.
+
+    Parameters
+    ----------
+    model
+        A module with a method ``loss(examples) -> (mean, count)``: the mean loss of a list of
+        examples, and how many things (texts, tokens) it averages over.
+    examples, validation
+        Whatever ``model.loss`` reads. Validation picks the best epoch and stops the run early.
+    length
+        Gives an example's length, by which batches are sorted.
+    score
+        ``score(model, validation)``, higher being better. Without it the loss decides.
+    folder
+        The run is saved here after every epoch, and the same call takes it up again.
+    progress
+        Called as ``progress(stage, done, total)`` after every batch.
+
+    Raises
+    ------
+    DivergedError
+        If a loss or gradient is not finite. The model then holds the best weights so far.
+    """
+    options = options or TrainingOptions()
+    _require_examples("training", examples)
+    if validation is not None:
+        _require_examples("validation", validation)
+    elif score is not None:
+        raise ModelError("a score needs validation examples")
+    run = _start(model, options)
+    saved = None if folder is None else ResumeFile(folder, model, examples, validation, options)
+    if saved:
+        saved.restore(run)
+    lengths = [length(examples[index]) for index in range(len(examples))]
+    try:
+        while not _finished(run.history, options):
+            random = np.random.default_rng([options.seed, len(run.history.epochs)])
+            batches = shuffled_batches(lengths, options.batch_size, random)
+            with seeded(int(random.integers(2**63)), device_of(model)), torch.enable_grad():
+                loss = _train_epoch(run, examples, batches, options, progress)
+                epoch = _validate(model, loss, validation, length, score, options.batch_size)
+            run.history = History((*run.history.epochs, epoch))
+            if run.history.best_epoch == len(run.history.epochs):
+                run.kept = _copy_weights(model)
+            if saved:
+                saved.save(run)
+    except _NotFinite as cause:
+        best = run.history.best_epoch
+        kept = f"the weights of epoch {best}" if best else "its first weights"
+        raise DivergedError(
+            f"training stopped in epoch {len(run.history.epochs) + 1}: {cause}. The model keeps "
+            f"{kept}; try a learning rate below {options.learning_rate:g}"
+        ) from None
+    finally:
+        model.load_state_dict(run.kept)
+        model.zero_grad()
+        model.eval()
+    return run.history
+
+
+def mean_loss(
+    model: nn.Module,
+    examples: Sequence[Any],
+    *,
+    batch_size: int = 64,
+    length: Callable[[Any], int] = len,
+) -> float:
+    """Return the loss over all examples, without dropout; a language model's log-perplexity."""
+    _require_examples("held-out", examples)
+    lengths = [length(examples[index]) for index in range(len(examples))]
+    total, counted = 0.0, 0
+    with evaluating(model):
+        for batch in sorted_batches(lengths, whole("batch_size", batch_size)):
+            loss, count = _loss(model, [examples[index] for index in batch])
+            if count:
+                total, counted = total + loss.item() * count, counted + count
+    return _mean(total, counted)
+
+
+class _NotFinite(Exception):
+    pass
+
+
+def _start(model: nn.Module, options: TrainingOptions) -> Run:
+    if not callable(getattr(model, "loss", None)):
+        raise ModelError(f"the trainer calls model.loss(examples); {type(model).__name__} has none")
+    device = choose_device(options.device)
+    weights = [weight for weight in model.to(device).parameters() if weight.requires_grad]
+    if not weights:
+        raise ModelError("the model has no weights to train")
+    optimizer = torch.optim.AdamW(
+        weights,
+        lr=options.learning_rate,
+        weight_decay=options.weight_decay,
+        fused=device.type in ("cpu", "cuda") and all(w.is_floating_point() for w in weights),
+    )
+    scaled = _mixed(device, options) and half_precision(device) == torch.float16
+    return Run(
+        model, optimizer, torch.amp.GradScaler(device.type, enabled=scaled), _copy_weights(model)
+    )
+
+
+def _finished(history: History, options: TrainingOptions) -> bool:
+    done = len(history.epochs)
+    stalled = options.patience is not None and done - history.best_epoch >= options.patience
+    return stalled or done >= options.epochs
+
+
+def _train_epoch(
+    run: Run,
+    examples: Sequence[Any],
+    batches: list[list[int]],
+    options: TrainingOptions,
+    progress: Progress | None,
+) -> float:
+    done = len(run.history.epochs)
+    device = device_of(run.model)
+    total, counted = 0.0, 0
+    run.model.train()
+    for number, batch in enumerate(batches, start=1):
+        elapsed = (done + (number - 1) / len(batches)) / options.epochs
+        rate = options.learning_rate * (1 - elapsed if options.decay else 1)
+        with torch.autocast(device.type, half_precision(device), enabled=_mixed(device, options)):
+            loss, count = _loss(run.model, [examples[index] for index in batch])
+        if count:
+            total, counted = total + _finite("the loss", loss.item()) * count, counted + count
+            # Unweighted, a token in a batch of short sentences would count for more than others.
+            _update(run, loss * (count * number / counted), rate, options.clip)
+        if progress:
+            progress(f"epoch {done + 1} of {options.epochs}", number, len(batches))
+    if not all(weight.isfinite().all() for weight in run.model.parameters()):
+        raise _NotFinite("a weight is no longer finite")
+    return _mean(total, counted)
+
+
+def _update(run: Run, loss: Tensor, rate: float, clip: float | None) -> None:
+    (group,) = run.optimizer.param_groups
+    group["lr"] = rate
+    run.optimizer.zero_grad()
+    run.scaler.scale(loss).backward()
+    run.scaler.unscale_(run.optimizer)
+    norm = nn.utils.get_total_norm([w.grad for w in group["params"] if w.grad is not None])
+    if not run.scaler.is_enabled():  # In float16 an overflow is routine: the scaler skips the step.
+        _finite("the gradient's norm", norm.item())
+    if clip is not None and norm > clip:
+        nn.utils.clip_grads_with_norm_(group["params"], clip, norm)
+    run.scaler.step(run.optimizer)
+    run.scaler.update()
+
+
+def _validate(
+    model: nn.Module,
+    loss: float,
+    validation: Sequence[Any] | None,
+    length: Callable[[Any], int],
+    score: Callable[[Any, Sequence[Any]], float] | None,
+    batch_size: int,
+) -> Epoch:
+    if validation is None:
+        return Epoch(loss)
+    held_out = mean_loss(model, validation, batch_size=batch_size, length=length)
+    _finite("the validation loss", held_out)
+    if score is None:
+        return Epoch(loss, held_out)
+    with evaluating(model):
+        return Epoch(loss, held_out, _finite("the score", float(score(model, validation))))
+
+
+def _loss(model: Any, examples: list[Any]) -> tuple[Tensor, int]:
+    result = model.loss(examples)
+    if not isinstance(result, tuple) or len(result) != 2:
+        raise ModelError(f"model.loss must return (mean, count); got a {type(result).__name__}")
+    return result[0], int(result[1])
+
+
+def _mixed(device: torch.device, options: TrainingOptions) -> bool:
+    return device.type == "cuda" if options.mixed_precision is None else options.mixed_precision
+
+
+def _finite(name: str, value: float) -> float:
+    if not math.isfinite(value):
+        raise _NotFinite(f"{name} is {'NaN' if math.isnan(value) else 'infinite'}")
+    return value
+
+
+def _mean(total: float, count: int) -> float:
+    if count == 0:
+        raise ModelError("the examples hold nothing to predict: every batch's count was 0")
+    return total / count
+
+
+def _copy_weights(model: nn.Module) -> dict[str, Tensor]:
+    return {name: value.detach().clone() for name, value in model.state_dict().items()}
+
+
+def _require_examples(role: str, examples: Sequence[Any]) -> None:
+    if len(examples) == 0:
+        raise ModelError(f"there are no {role} examples")
