@@ -1,0 +1,22 @@
+"""The separation rank of a given tensor: dense, a tensor train, or in CP form."""
+
+from .matricization import matricize, unmatricize
+from .mixtures import Mixture, MixtureBounds, mixture, mixture_bounds
+from .schmidt_terms import Schmidt, schmidt
+from .spectra import Spectrum, cut_spectra, rank_profile, separation_rank, spectrum
+
+__all__ = [
+    "Mixture",
+    "MixtureBounds",
+    "Schmidt",
+    "Spectrum",
+    "cut_spectra",
+    "matricize",
+    "mixture",
+    "mixture_bounds",
+    "rank_profile",
+    "schmidt",
+    "separation_rank",
+    "spectrum",
+    "unmatricize",
+]

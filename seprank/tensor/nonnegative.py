@@ -1,0 +1,205 @@
+"""Searches for non-negative factorisations of a matrix, and for obstacles to small ones.
+
+A factorisation is a pair (left, right) with ``left @ right`` the matrix. An exact matrix holds
+fractions, and floats only guide the search: what comes back was solved for exactly.
+"""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+
+import numpy as np
+
+from .entries import FLOAT64_EPSILON, Array, Entries, integer_matrix, scaled_floats
+
+_STARTS = 4
+_SWEEPS = 300
+_POLISHING_STEPS = 40
+_POLISHED_UNKNOWNS = 600
+_FOOLING_TRIES = 32
+_ROUNDINGS = 64
+_STRETCHES = (0.5, 0.05)
+
+
+def fooling_set(positive: Array, random: np.random.Generator) -> tuple[tuple[int, int], ...]:
+    """Pick positive cells greedily, no two of which lie in a rectangle of positive cells."""
+    rows, columns = np.nonzero(positive)
+    crowding = positive.sum(axis=1)[rows] * positive.sum(axis=0)[columns]
+    best: list[tuple[int, int]] = []
+    for attempt in range(_FOOLING_TRIES):
+        order = np.argsort(crowding * random.lognormal(0, attempt / 16, len(rows)), kind="stable")
+        down, across, cells = rows[order], columns[order], []
+        while len(down):
+            row, column = int(down[0]), int(across[0])
+            cells.append((row, column))
+            free = ~(positive[row, across] & positive[down, column])
+            down, across = down[free], across[free]
+        best = max(best, cells, key=len)
+        if len(best) == min(positive.shape):
+            break
+    return tuple(sorted(best))
+
+
+def by_lines(matrix: Array) -> tuple[Array, Array]:
+    """Give every row that is not zero a component of its own, or every column if they are fewer."""
+    rows, columns = (matrix > 0).any(axis=1), (matrix > 0).any(axis=0)
+    if rows.sum() > columns.sum():
+        right, left = by_lines(matrix.T)
+        return left.T, right.T
+    left = (np.arange(len(rows))[:, None] == np.flatnonzero(rows)).astype(int)
+    return left.astype(matrix.dtype) + 0 * matrix[0, 0], matrix[rows]
+
+
+def by_extreme_rows(matrix: Entries) -> tuple[Array, Array]:
+    """Drop each row that is a non-negative combination of the others. This settles rank 2."""
+    values = matrix.values
+    floats = np.array([scaled_floats(row)[0] for row in values])
+    kept = [index for index, row in enumerate(values) if row.any()]
+    for index in kept.copy():
+        others = [other for other in kept if other != index]
+        if _combination(values[index], values[others], floats[others], matrix.epsilon) is not None:
+            kept = others
+    left = _left_factor(matrix, values[kept])
+    return by_lines(values) if left is None else (left, values[kept])
+
+
+def inside_the_cone(
+    matrix: Entries, rank: int, random: np.random.Generator
+) -> Iterator[tuple[Array, Array]]:
+    """Yield factorisations with as many components as the rank, for a matrix without zeros.
+
+    A fit ends on the boundary, where the correction that makes it exact turns some entry negative.
+    So the fit is of a matrix stretched away from the product of its marginals, and shrinking it
+    back leaves both factors a margin.
+    """
+    floats = scaled_floats(matrix.values)[0]
+    used = np.ix_(floats.any(axis=1), floats.any(axis=0))
+    independent = np.outer(floats.sum(axis=1), floats.sum(axis=0)) / floats.sum()
+    room = (floats[used] / independent[used]).min()
+    for stretch in _STRETCHES if room > 0 else ():
+        _, right = fit(floats - stretch * room * independent, rank, random)
+        right += stretch * room / 2 * np.outer(right.sum(axis=1), floats.sum(axis=0) / floats.sum())
+        # Rewritten as combinations of the matrix's own rows, so that they lie in its row space.
+        left, values, basis = np.linalg.svd(floats, full_matrices=False)
+        blend = (right @ basis[:rank].T / values[:rank]) @ left[:, :rank].T
+        right = (np.frompyfunc(Fraction, 1, 1)(blend) if matrix.exact else blend) @ matrix.values
+        if right.min() >= 0 and (left := _left_factor(matrix, right)) is not None:
+            yield left, right
+
+
+def _left_factor(matrix: Entries, right: Array) -> Array | None:
+    floats = np.array([scaled_floats(row)[0] for row in right])
+    found = [_combination(row, right, floats, matrix.epsilon) for row in matrix.values]
+    return None if any(row is None for row in found) else np.array(found)
+
+
+def _combination(target: Array, rows: Array, floats: Array, epsilon: float) -> Array | None:
+    """Return w ≥ 0 with ``w @ rows == target``; ``floats`` are the rows, each in any scale."""
+    from scipy.optimize import nnls
+
+    weights = np.full(len(rows), 0 * target[0], dtype=target.dtype)
+    positive = target > 0
+    if not positive.any():
+        return weights
+    usable = np.flatnonzero(~rows[:, ~positive].astype(bool).any(axis=1) & floats.any(axis=1))
+    with np.errstate(all="ignore"):  # Every entry is matched relative to its own size.
+        system = floats[np.ix_(usable, positive)].T / scaled_floats(target[positive])[0][:, None]
+    if not system.size or not np.isfinite(system).all():
+        return None
+    try:
+        guess = nnls(system, np.ones(len(system)), maxiter=30 * max(system.shape))[0]
+    except RuntimeError:
+        return None
+    allowed = _ROUNDINGS * max(epsilon, len(system) * FLOAT64_EPSILON)
+    if np.abs(system @ guess - 1).max() > min(allowed, 2 * epsilon**0.5 or 1):
+        return None
+    if epsilon:
+        weights[usable] = guess * floats[usable].max(axis=1) / rows[usable].max(axis=1)
+        return np.ldexp(weights, scaled_floats(target)[1])
+    support = usable[guess > 0]
+    solved = _solve_exactly(rows[support], target)
+    if solved is None or min(solved) < 0:
+        return None
+    weights[support] = solved
+    return weights
+
+
+def _solve_exactly(rows: Array, target: Array) -> list[Fraction] | None:
+    echelon, _, rank = integer_matrix(np.vstack([rows, target]).T)[0].rref()
+    solved = [Fraction(0)] * len(rows)
+    for line in echelon.tolist()[:rank]:
+        pivot = next(index for index, entry in enumerate(line) if entry)
+        if pivot == len(rows):
+            return None
+        solved[pivot] = Fraction(int(line[-1]), int(line[pivot]))
+    return solved
+
+
+def fit(matrix: Array, components: int, random: np.random.Generator) -> tuple[Array, Array]:
+    """Return the best least-squares factorisation from a few random starts."""
+    scale = float(np.linalg.norm(matrix))
+    matrix, found = matrix / scale, []
+    for _ in range(_STARTS):
+        start = [random.random((size, components)) for size in matrix.shape]
+        # tensorly's backend can be chosen for one thread, which leaves the caller's as it is.
+        with ThreadPoolExecutor(1) as thread:
+            left, right = thread.submit(_hals, matrix, start).result()
+        if left.size + right.size <= _POLISHED_UNKNOWNS:
+            left, right = _polish(matrix, left, right)
+        found.append((float(np.linalg.norm(left @ right - matrix)), left, right))
+        if found[-1][0] < 1e-12:
+            break
+    _, left, right = min(found, key=lambda attempt: attempt[0])
+    return left * scale, right
+
+
+def _hals(matrix: Array, start: list[Array]) -> tuple[Array, Array]:
+    import tensorly
+    from tensorly.solvers.nnls import hals_nnls
+
+    tensorly.set_backend("numpy", local_threadsafe=True)
+    left, right = start[0].T, start[1].T
+    left /= np.linalg.norm(left.T @ right)
+    floor = FLOAT64_EPSILON  # A component that reached zero could never come back.
+    for _ in range(_SWEEPS):
+        right = hals_nnls(left @ matrix, left @ left.T, right, n_iter_max=1, epsilon=floor)
+        left = hals_nnls(right @ matrix.T, right @ right.T, left, n_iter_max=1, epsilon=floor)
+    return left.T, right
+
+
+def _polish(matrix: Array, left: Array, right: Array) -> tuple[Array, Array]:
+    """Take damped Gauss-Newton steps: coordinate descent crawls near the end."""
+    from scipy.optimize import nnls
+
+    height, width = matrix.shape
+    damping, loss = 1e-3, np.linalg.norm(left @ right - matrix)
+    for _ in range(_POLISHING_STEPS):
+        if loss < 4 * FLOAT64_EPSILON:
+            break
+        balance = np.sqrt(
+            (np.linalg.norm(right, axis=1) + 1e-30) / (np.linalg.norm(left, axis=0) + 1e-30)
+        )
+        left, right = left * balance, right / balance[:, None]
+        residual = matrix - left @ right
+        cross = np.einsum("il,kj->iklj", left, right).reshape(left.size, right.size)
+        normal = np.block(
+            [
+                [np.kron(np.eye(height), right @ right.T), cross],
+                [cross.T, np.kron(left.T @ left, np.eye(width))],
+            ]
+        )
+        root = np.linalg.cholesky(normal + damping * np.eye(len(normal)))
+        gradient = np.concatenate([(residual @ right.T).ravel(), (left.T @ residual).ravel()])
+        here = np.concatenate([left.ravel(), right.ravel()])
+        goal = root.T @ here + np.linalg.solve(root, gradient)
+        there = nnls(root.T, goal, maxiter=30 * len(here))[0]
+        tried = there[: left.size].reshape(left.shape), there[left.size :].reshape(right.shape)
+        new_loss = np.linalg.norm(tried[0] @ tried[1] - matrix)
+        if new_loss >= loss:
+            damping *= 10
+            continue
+        stalled = new_loss > (1 - 1e-6) * loss
+        (left, right), loss, damping = tried, new_loss, max(damping / 10, 1e-12)
+        if stalled:
+            break
+    return left, right

@@ -1,0 +1,280 @@
+"""The rank and the singular values of a matricization."""
+
+import math
+import numbers
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import SeprankError, TooLargeError
+from .chains import Chain, bonds, exact_ranks, read_chain
+from .entries import (
+    FLOAT64_EPSILON,
+    Array,
+    Entries,
+    TensorLike,
+    integer_matrix,
+    read_entries,
+    scaled_floats,
+    whole_number,
+)
+from .matricization import Partition, read_matrix
+
+MAX_PRECISE_SIDE = 256
+MAX_DIGITS = 10_000
+_REFINED_SIDE = 64
+_TRUSTED_MARGIN = 1e6  # An exact matrix's values this far above float64's noise have six digits.
+_FLOAT_EXPONENTS = range(-1000, 1020)
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """The singular values of a matricization, and the rank that they show.
+
+    Attributes
+    ----------
+    singular_values
+        In decreasing order. A tensor train or CP tensor lists no more than its bond can hold; the
+        rest are zero. With ``digits`` they are mpmath numbers.
+    rank
+        The exact rank if ``exact``, or else the number of values above ``tolerance``.
+    tolerance
+        A computed value at or below this cannot be told from zero.
+    exact
+        Whether the rank was found in exact arithmetic.
+    log10_scale
+        0, unless the values lie outside float64's range, as a long tensor train's do. Then the true
+        values and tolerance are these times ``10**log10_scale``.
+    """
+
+    singular_values: Array
+    rank: int
+    tolerance: float
+    exact: bool = False
+    log10_scale: float = 0.0
+
+    @property
+    def gap(self) -> float:
+        """The last value counted over the first one not counted, or over the tolerance if all are.
+
+        A gap of thousands makes the rank safe, and one near 1 makes it a matter of the tolerance.
+        It is infinite for an exact rank.
+        """
+        values = self.singular_values
+        below = values[self.rank] if self.rank < len(values) else self.tolerance
+        if self.exact or not self.rank or not below:
+            return math.inf
+        with np.errstate(over="ignore"):
+            return float(values[self.rank - 1] / below)
+
+    @property
+    def entropy(self) -> float:
+        """The entanglement entropy in nats: -Σ p ln p, with p ∝ σ² over the values counted."""
+        return entanglement_entropy(self.singular_values[: self.rank])
+
+
+def entanglement_entropy(values: Array) -> float:
+    """Return -Σ p ln p for p ∝ σ², given the σ in decreasing order."""
+    if len(values) == 0 or not values[0]:
+        return 0.0
+    shares = (values / values[0]).astype(np.float64) ** 2
+    shares = shares[shares > 0] / shares.sum()
+    return abs(float(shares @ np.log(shares)))
+
+
+def separation_rank(tensor: TensorLike, rows: Iterable[int]) -> int:
+    """Return the least number of products f(left) g(right) that sum to the tensor.
+
+    >>> from fractions import Fraction
+    >>> hilbert = np.array([[Fraction(1, i + j + 1) for j in range(12)] for i in range(12)])
+    >>> separation_rank(hilbert, rows=(0,)), separation_rank(hilbert.astype(float), rows=(0,))
+    (12, 11)
+
+    This is the rank of `matricize`. It is exact for integers, fractions and sympy rationals. For
+    floats it is the rank of `spectrum`, whose ``gap`` says how far to trust it.
+    """
+    form, rows = _read(tensor, rows)
+    if isinstance(form, Chain):
+        return _chain_ranks(form, [len(rows)])[0]
+    return _matrix_rank(form)
+
+
+def spectrum(
+    tensor: TensorLike,
+    rows: Iterable[int],
+    *,
+    tolerance: float | None = None,
+    digits: int | None = None,
+) -> Spectrum:
+    """Return the singular values of a matricization, with its rank and the gap at that rank.
+
+    >>> found = spectrum(np.outer(np.float32([0.1, 0.7]), np.float32([0.3, 0.9])), rows=(0,))
+    >>> found.rank, found.gap > 1e6, found.entropy
+    (1, True, 0.0)
+
+    Parameters
+    ----------
+    tensor, rows
+        As for `matricize`. A CP tensor is never made dense, nor is a tensor train whose rows are
+        its first or its last axes.
+    tolerance
+        Count the values above this instead. By default it is the most that two roundings of each
+        entry, in the dtype it arrived in, and the float64 SVD can move a singular value.
+    digits
+        Compute every singular value of the entries as stored to this many significant digits, with
+        mpmath. The shorter side of the matrix may be 256 at most.
+    """
+    if tolerance is not None and not (isinstance(tolerance, numbers.Real) and tolerance >= 0):
+        raise SeprankError(f"tolerance must be a number of at least 0; got {tolerance!r}")
+    if digits is not None:
+        found = _precise_spectrum(read_matrix(tensor, rows)[0], whole_number(digits, "digits"))
+    else:
+        form, rows = _read(tensor, rows)
+        is_chain = isinstance(form, Chain)
+        found = _chain_spectra(form, [len(rows)])[0] if is_chain else matrix_spectrum(form)
+    if tolerance is None:
+        return found
+    rank = int((found.singular_values > tolerance).sum())
+    return replace(found, rank=rank, tolerance=tolerance, exact=False)
+
+
+def rank_profile(tensor: TensorLike) -> tuple[int, ...]:
+    """Return the separation rank with 1, 2, …, n - 1 axes on the left.
+
+    >>> rank_profile(np.multiply.outer(np.eye(3, dtype=int), np.eye(3, dtype=int)))
+    (3, 1, 3)
+    """
+    chain = read_chain(tensor)
+    if chain is not None:
+        return tuple(_chain_ranks(chain, range(1, len(chain.cores))))
+    return tuple(_matrix_rank(matrix) for matrix in _matrices_at_cuts(tensor))
+
+
+def cut_spectra(tensor: TensorLike) -> tuple[Spectrum, ...]:
+    """Return the `spectrum` with 1, 2, …, n - 1 axes on the left.
+
+    >>> [round(cut.entropy, 3) for cut in cut_spectra(np.multiply.outer(np.eye(2), np.eye(2)))]
+    [0.693, 0.0, 0.693]
+
+    For a tensor train or a CP tensor this takes two passes over the cores, whatever the length.
+    """
+    chain = read_chain(tensor)
+    if chain is not None:
+        return tuple(_chain_spectra(chain, range(1, len(chain.cores))))
+    return tuple(matrix_spectrum(matrix) for matrix in _matrices_at_cuts(tensor))
+
+
+def _read(tensor: TensorLike, rows: Iterable[int]) -> tuple[Any, Sequence[int]]:
+    """Return a chain and its leading axes if those give the same cut, or else the dense matrix."""
+    chain = read_chain(tensor)
+    if chain is not None:
+        rows = Partition.of(chain.shape, rows).rows
+        if (found := chain.cut_at(rows)) is not None:
+            return found[0], range(found[1])
+    matrix, partition = read_matrix(tensor, rows)
+    return matrix, partition.rows
+
+
+def _matrices_at_cuts(tensor: TensorLike) -> Iterable[Entries]:
+    entries = read_entries(tensor)
+    shape = entries.values.shape
+    for cut in range(1, len(shape)):
+        yield entries.holding(entries.values.reshape(math.prod(shape[:cut]), -1))
+
+
+def _matrix_rank(matrix: Entries) -> int:
+    if matrix.exact:
+        return int(integer_matrix(matrix.values)[0].rank())
+    return matrix_spectrum(matrix).rank
+
+
+def _chain_ranks(chain: Chain, cuts: Sequence[int]) -> list[int]:
+    if cuts and chain.epsilon == 0:
+        return exact_ranks(chain, cuts)
+    return [found.rank for found in _chain_spectra(chain, cuts)]
+
+
+def _chain_spectra(chain: Chain, cuts: Sequence[int]) -> list[Spectrum]:
+    if not cuts:
+        return []
+    ranks = exact_ranks(chain, cuts) if chain.epsilon == 0 else [None] * len(cuts)
+    return [
+        _assemble(np.linalg.svdvals(bond.matrix), bond.noise, bond.exponent, rank)
+        for bond, rank in zip(bonds(chain, cuts), ranks, strict=True)
+    ]
+
+
+def matrix_spectrum(matrix: Entries) -> Spectrum:
+    """Return the spectrum of a checked matrix."""
+    floats, exponent = scaled_floats(matrix.values)
+    values = np.linalg.svdvals(floats)
+    noise = max(floats.shape) * FLOAT64_EPSILON * float(values[0])
+    if not matrix.exact:
+        return _assemble(values, noise + _rounding(matrix, floats, exponent), exponent, None)
+    rank = _matrix_rank(matrix)
+    if rank and values[rank - 1] < _TRUSTED_MARGIN * noise and len(values) <= _REFINED_SIDE:
+        precise = _precise_values(matrix.values, 17)
+        values, noise = (precise / (precise[0] / values[0])).astype(np.float64), 0.0
+    return _assemble(values, noise, exponent, rank)
+
+
+def _rounding(matrix: Entries, floats: Array, exponent: int) -> float:
+    """Bound the spectral norm of an error of 2ε|entry|, or an underflow, in every entry."""
+    sizes = np.abs(floats)
+    by_sums = math.sqrt(sizes.sum(axis=0).max() * sizes.sum(axis=1).max())
+    underflow = math.ldexp(matrix.tiny, -exponent - 1) * math.sqrt(floats.size) if by_sums else 0
+    return 2 * matrix.epsilon * min(by_sums, float(np.linalg.norm(sizes))) + underflow
+
+
+def _assemble(values: Array, noise: float, exponent: int, exact_rank: int | None) -> Spectrum:
+    """Make the result from singular values and noise in units of ``2**exponent``."""
+    rank = int((values > noise).sum()) if exact_rank is None else exact_rank
+    if exact_rank is not None:
+        values[rank:] = 0
+    unit = max(float(values[0]), noise)
+    if not unit or exponent + math.frexp(unit)[1] in _FLOAT_EXPONENTS:
+        exponent = exponent if unit else 0
+        values, noise, scale = np.ldexp(values, exponent), math.ldexp(noise, exponent), 0.0
+    else:
+        scale = exponent * math.log10(2) + math.log10(unit)
+        values, noise = values / unit, noise / unit
+    return Spectrum(values, rank, noise, exact_rank is not None, scale)
+
+
+def _precise_spectrum(matrix: Entries, digits: int) -> Spectrum:
+    import mpmath
+
+    if min(matrix.values.shape) > MAX_PRECISE_SIDE or digits > MAX_DIGITS:
+        raise TooLargeError(
+            f"mpmath's spectrum is limited to {MAX_DIGITS:,} digits and a shorter side of "
+            f"{MAX_PRECISE_SIDE}; got {digits:,} digits and shape {matrix.values.shape}"
+        )
+    values = _precise_values(matrix.values, digits)
+    floats, exponent = scaled_floats(matrix.values)
+    tolerance = mpmath.ldexp(_rounding(matrix, floats, exponent), exponent)
+    return Spectrum(values, int((values > tolerance).sum()), tolerance, matrix.exact)
+
+
+def _precise_values(matrix: Array, digits: int) -> Array:
+    """Return the singular values as the roots of the exact Gram matrix's eigenvalues.
+
+    The exact rank says which are zero, and the precision doubles until the least of the others
+    stands ``digits`` clear of the rounding.
+    """
+    import mpmath
+
+    integers, denominator = integer_matrix(matrix if len(matrix) <= matrix.shape[1] else matrix.T)
+    gram = integers * integers.transpose()
+    rank, rows = gram.rank(), [[int(entry) for entry in row] for row in gram.tolist()]
+    working = 2 * digits + 30
+    while True:
+        with mpmath.workdps(working):
+            squares = sorted(mpmath.eigsy(mpmath.matrix(rows), eigvals_only=True), reverse=True)
+            if not rank or squares[rank - 1] > squares[0] * mpmath.mpf(10) ** (
+                digits + 8 - working
+            ):
+                roots = [mpmath.sqrt(square) / denominator for square in squares[:rank]]
+                return np.array(roots + [mpmath.mpf(0)] * (len(rows) - rank), dtype=object)
+        working *= 2
