@@ -50,7 +50,7 @@ class _Corpus:
         """Return ``count`` rows in shuffled order, or all of them if there are fewer."""
         if count < 0:
             raise UserError(f"a sample cannot have fewer than 0 rows; got {count}")
-        return self._take(_shuffled(range(len(self)), seed)[:count])
+        return self.select(_shuffled(range(len(self)), seed)[:count])
 
     def split(self, *, seed: int = 0, validation: float = 0.1, test: float = 0.1) -> Split[Self]:
         """Shuffle and divide the rows, holding out those shares of each class.
@@ -79,29 +79,11 @@ class _Corpus:
         for part in shares:
             if not rows[part]:
                 raise UserError(f"{self.description} has too few distinct texts for a {part} part")
-        return Split(**{part: self._take(_shuffled(rows[part], seed)) for part in rows})
+        return Split(**{part: self.select(_shuffled(rows[part], seed)) for part in rows})
 
-    def folds(self, count: int = 10, *, seed: int = 0) -> list[tuple[Self, Self]]:
-        """Return (rest, held out) for each fold of a stratified cross-validation.
-
-        Every row is held out once, together with all copies of its text.
-        """
-        distinct = len(set(self.texts))
-        if not 2 <= count <= distinct:
-            raise UserError(f"folds must number from 2 to the {distinct:,} texts; got {count}")
-        held: list[set[int]] = [set() for _ in range(count)]
-        for groups in self._copies_by_class(range(len(self)), seed):
-            for group in sorted(groups, key=len, reverse=True):
-                min(held, key=len).update(group)
-        order = _shuffled(range(len(self)), seed)
-        whole = replace(self, parts=())
-        return [
-            (
-                whole._take([row for row in order if row not in fold]),
-                whole._take([row for row in order if row in fold]),
-            )
-            for fold in held
-        ]
+    def select(self, rows: Sequence[int]) -> Self:
+        """Return the rows at these positions, in that order."""
+        return replace(self, **self._columns(rows))  # type: ignore[arg-type]
 
     def _copies_by_class(self, rows: Iterable[int], seed: int) -> list[list[list[int]]]:
         """For each class, its distinct texts in shuffled order, each as the rows that hold it."""
@@ -119,9 +101,6 @@ class _Corpus:
 
     def _size(self) -> str:
         return f"{len(self):,} texts"
-
-    def _take(self, rows: Sequence[int]) -> Self:
-        return replace(self, **self._columns(rows))  # type: ignore[arg-type]
 
     def _columns(self, rows: Sequence[int]) -> dict[str, tuple[str, ...]]:
         parts = tuple(self.parts[row] for row in rows) if self.parts else ()

@@ -1,0 +1,62 @@
+"""Table 1 as a figure: each accuracy beside the paper's, and the gain from adaptive depth."""
+
+import math
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from rnnscope.studies.intervals import Estimate
+from rnnscope.studies.table_1.paper import PRINTED, PRINTED_GAINS, PRINTED_MEAN_GAIN, TITLES
+from rnnscope.studies.table_1.plan import MODELS, SETS
+from rnnscope.studies.table_1.summary import Table
+
+from .figures import new_figure
+
+_MEASURED = {"marker": "o", "markersize": 5, "color": "tab:blue"}
+_PAPER = {"marker": "x", "markersize": 7, "color": "tab:red", "linestyle": "none"}
+
+
+def draw_table(table: Table) -> Figure:
+    """Draw one panel for each set, and one for the gains."""
+    figure = new_figure(11, 5)
+    left, right = figure.subfigures(1, 2, width_ratios=(3, 1.1))
+    panels = left.subplots(2, 3, sharey=True)
+    models = [*MODELS, "sent2vec"]
+    for axes, name in zip(panels.flat, SETS, strict=True):
+        for row, model in enumerate(models):
+            score = table.scores.get((model, name))
+            _mark(axes, row, score.accuracy if score else None, PRINTED.get(model, {}).get(name))
+        _label(axes, TITLES[name], [TITLES[model] for model in models])
+    left.supxlabel("accuracy (%)", fontsize="medium")
+
+    axes = right.subplots()
+    for row, name in enumerate(SETS):
+        _mark(axes, row, table.gains.get(name), PRINTED_GAINS.get(name))
+    _mark(axes, len(SETS), table.mean_gain, PRINTED_MEAN_GAIN)
+    axes.axvline(0, color="black", linewidth=0.8)
+    _label(
+        axes, "Adaptive-BiLSTM − BiLSTM", [*map(TITLES.__getitem__, SETS), "mean of\nfirst five"]
+    )
+    right.supxlabel("gain (points)", fontsize="medium")
+
+    keys = [Line2D([], [], **style) for style in (_MEASURED, _PAPER)]  # type: ignore[arg-type]
+    names = ["measured, with 95% interval", "printed in the paper"]
+    figure.legend(keys, names, loc="outside upper center", ncols=2, frameon=False)
+    return figure
+
+
+def _mark(axes: Axes, row: int, measured: Estimate | None, printed: float | None) -> None:
+    if measured:
+        half = 100 * (measured.interval[1] - measured.mean)
+        error = half if math.isfinite(half) else None
+        axes.errorbar(100 * measured.mean, row, xerr=error, **_MEASURED)  # type: ignore[arg-type]
+    if printed is not None:
+        axes.plot(100 * printed, row, zorder=3, **_PAPER)  # type: ignore[arg-type]
+
+
+def _label(axes: Axes, title: str, rows: list[str]) -> None:
+    axes.set_title(title, fontsize="medium")
+    axes.set_yticks(range(len(rows)), rows)
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.grid(alpha=0.25)

@@ -1,0 +1,1 @@
+"""Studies: lists of independent, seeded trainings that resume where they stopped."""

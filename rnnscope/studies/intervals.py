@@ -1,0 +1,73 @@
+"""Confidence intervals for a score, or for a paired difference, over repeated trainings."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean, the variance of that mean, and the variance's degrees of freedom."""
+
+    mean: float
+    variance: float
+    freedom: float
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Student's 95% interval; it is unbounded after a single run."""
+        if not self.freedom:
+            return -math.inf, math.inf
+        half = float(stats.t.ppf((1 + CONFIDENCE) / 2, self.freedom)) * math.sqrt(self.variance)
+        return self.mean - half, self.mean + half
+
+    def to_dict(self) -> dict[str, float]:
+        """Return the mean and the ends of its interval."""
+        return dict(zip(("mean", "low", "high"), (self.mean, *self.interval), strict=True))
+
+
+def across_folds(scores: Sequence[ArrayLike], folds: int) -> Estimate:
+    """Estimate from each held-out row's score, in some or all of ``folds`` folds.
+
+    The folds share training rows, so the variance is s² (1/k + 1/(folds − 1)) for k of them, and
+    not s²/k (Nadeau and Bengio 2003, "Inference for the generalization error").
+    """
+    plain = _sample([np.mean(np.asarray(fold)) for fold in scores])
+    return Estimate(plain.mean, plain.variance * (1 + len(scores) / (folds - 1)), plain.freedom)
+
+
+def across_seeds(scores: Sequence[ArrayLike]) -> Estimate:
+    """Estimate from each row's score on one test set, once a seed.
+
+    Both the seeds and the test rows are samples, so their variances add. That counts their
+    interaction twice, which errs on the wide side.
+    """
+    table = np.asarray(scores, dtype=float)
+    seeds, rows = _sample(table.mean(axis=1)), _sample(table.mean(axis=0))
+    return _combine(seeds.mean, [seeds, rows], weight=1)
+
+
+def average(estimates: Sequence[Estimate]) -> Estimate:
+    """Return the mean of independent estimates."""
+    mean = sum(one.mean for one in estimates) / len(estimates)
+    return _combine(mean, estimates, weight=1 / len(estimates))
+
+
+def _sample(values: ArrayLike) -> Estimate:
+    sample = np.asarray(values, dtype=float)
+    variance = float(sample.var(ddof=1)) / len(sample) if len(sample) > 1 else math.inf
+    return Estimate(float(sample.mean()), variance, len(sample) - 1)
+
+
+def _combine(mean: float, terms: Sequence[Estimate], weight: float) -> Estimate:
+    """Add variances, with Welch and Satterthwaite's degrees of freedom."""
+    variance, freedom = sum(one.variance for one in terms), min(one.freedom for one in terms)
+    if freedom and variance:
+        freedom = variance**2 / sum(one.variance**2 / one.freedom for one in terms)
+    return Estimate(mean, weight**2 * variance, freedom)

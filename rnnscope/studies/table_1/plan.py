@@ -1,0 +1,127 @@
+"""Which trainings make up the table, and with what settings."""
+
+import hashlib
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rnnscope.corpora import Labelled, load_labelled
+from rnnscope.errors import UserError
+from rnnscope.progress import Progress, silent
+
+from ..cells import Cell, Plan
+from .training import train_and_test
+
+NAME = "table-1"
+SETS = ("mr", "sst2", "cr", "subj", "mpqa", "trec")
+COMPARED = ("adaptive-bilstm", "bilstm")
+MODELS = (*COMPARED, "adaptive-lstm", "transformer", "fasttext", "nb-svm")
+EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
+FOLDS = 10
+
+# Raise this when a change of code makes stored results stale although no setting has changed.
+_REVISION = 1
+# For each scale: how many of the folds to run, and how many seeds on a standard split.
+_RUNS = {"quick": (3, 3), "paper": (FOLDS, 5)}
+_NEURAL = {
+    "embedding_size": 128,
+    "hidden_size": 64,
+    "pooling": "max",
+    "embedding_dropout": 0.3,
+    "word_dropout": 0.1,
+    "dropout": 0.5,
+    "epochs": 4,
+    "batch_size": 64,
+    "learning_rate": 3e-3,
+    "validation_fraction": 0,
+}
+_ADAPTIVE = {"mode": "steps", "depth": 3, "ponder_weight": 0.001}
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "adaptive-bilstm": _NEURAL | _ADAPTIVE,
+    "bilstm": _NEURAL,
+    "adaptive-lstm": _NEURAL | _ADAPTIVE,
+    "transformer": _NEURAL,
+    "fasttext": {"size": 10, "epochs": 5, "learning_rate": 1.0},
+    "nb-svm": {"smoothing": 1.0, "penalty": 1.0, "interpolation": 0.25},
+}
+_SECONDS_PER_MILLION_WORDS = {
+    "adaptive-bilstm": 150,
+    "bilstm": 60,
+    "adaptive-lstm": 100,
+    "transformer": 100,
+    "fasttext": 6,
+    "nb-svm": 5,
+}
+
+
+def plan(
+    scale: str = "quick",
+    *,
+    embeddings: str = EMBEDDINGS,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Plan:
+    """List the cells, the adaptive BiLSTM's and the BiLSTM's first.
+
+    ``embeddings`` is a Hugging Face model, a file of word vectors, or ``"random"``. The quick
+    scale's cells are among the paper scale's, so a quick run can be continued.
+    """
+    if scale not in _RUNS:
+        raise UserError(f"--scale is quick or paper; got {scale}")
+    if not 0 <= seed < 2**31:
+        raise UserError(f"--seed must be from 0 to 2**31 - 1; got {seed}")
+    corpora = {name: load_labelled(name, progress=progress) for name in SETS}
+    vectors = _vectors(embeddings)
+    cells = [
+        cell
+        for model in MODELS
+        for corpus in corpora.values()
+        for cell in _cells(model, corpus, scale, vectors, seed)
+    ]
+    cells.sort(key=lambda cell: (cell.settings["model"] not in COMPARED, cell.settings["run"]))
+    options = {"scale": scale, "embeddings": vectors["embeddings"], "seed": seed}
+    notes = tuple(note for corpus in corpora.values() for note in corpus.notes)
+    return Plan(NAME, options, tuple(cells), notes)
+
+
+def _cells(
+    model: str, corpus: Labelled, scale: str, vectors: dict[str, str], seed: int
+) -> list[Cell]:
+    folds, seeds = _RUNS[scale]
+    settings = {
+        "revision": _REVISION,
+        "set": corpus.name,
+        "model": model,
+        "options": _OPTIONS[model],
+        "folds": None if corpus.parts else FOLDS,
+        "seed": seed,
+        **(vectors if "embedding_size" in _OPTIONS[model] else {}),
+    }
+    words = sum(text.count(" ") + 1 for text in corpus.texts)
+    checksum = corpus.checksum
+    return [
+        Cell(
+            f"{corpus.name}-{model}-{run}",
+            settings | {"run": run},
+            checksum,
+            partial(train_and_test, corpus),
+            seconds=words * _SECONDS_PER_MILLION_WORDS[model] / 1e6,
+            tags=(corpus.name, model),
+        )
+        for run in range(seeds if corpus.parts else folds)
+    ]
+
+
+def _vectors(embeddings: str) -> dict[str, str]:
+    """Identify the embeddings: by name, and by content too if they are on disk."""
+    path = Path(os.path.expanduser(embeddings))
+    if not embeddings:
+        raise UserError("--embeddings is empty; give a model, a file of vectors, or random")
+    if embeddings == "random" or not path.exists():
+        return {"embeddings": embeddings}
+    digest = hashlib.sha256()
+    for file in filter(Path.is_file, sorted(path.iterdir()) if path.is_dir() else [path]):
+        with file.open("rb") as stream:
+            digest.update(hashlib.file_digest(stream, "sha256").digest())
+    return {"embeddings": str(path.resolve()), "embeddings_sha256": digest.hexdigest()}

@@ -1,0 +1,130 @@
+"""From stored cells to the table: accuracies, and the adaptive BiLSTM's gain over the BiLSTM."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..folder import Record, Stored
+from ..intervals import Estimate, across_folds, across_seeds, average
+from .paper import PRINTED, PRINTED_SETS
+from .plan import COMPARED, MODELS, SETS
+
+
+@dataclass(frozen=True)
+class Score:
+    """One model on one set. ``on_new_texts`` leaves out test rows that repeat a training text."""
+
+    accuracy: Estimate
+    on_new_texts: float
+    runs: int
+    planned: int
+    mean_depth: float | None
+
+
+@dataclass(frozen=True)
+class Table:
+    """The finished part of a study.
+
+    ``scores`` is keyed by (model, set). ``gains`` is keyed by set, and uses only the runs that
+    both of the compared models have finished.
+    """
+
+    options: Mapping[str, Any]
+    scores: Mapping[tuple[str, str], Score]
+    gains: Mapping[str, Estimate]
+
+    @property
+    def mean_gain(self) -> Estimate | None:
+        """The mean gain over the five sets that the paper prints, once all have one."""
+        if not all(name in self.gains for name in PRINTED_SETS):
+            return None
+        return average([self.gains[name] for name in PRINTED_SETS])
+
+    def is_complete(self, *models: str) -> bool:
+        """Whether these models have all their planned runs on the paper's five sets."""
+        scores = [self.scores.get((model, name)) for model in models for name in PRINTED_SETS]
+        return all(score is not None and score.runs == score.planned for score in scores)
+
+    def embeddings(self, model: str) -> str:
+        """What the model's word vectors started from."""
+        return {"fasttext": "random", "nb-svm": "none"}.get(model, self.options["embeddings"])
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Return one flat row for each model on each set."""
+        return [
+            {
+                "model": model,
+                "set": name,
+                "embeddings": self.embeddings(model),
+                "runs": score.runs,
+                "planned": score.planned,
+                "accuracy": score.accuracy.mean,
+                "low": score.accuracy.interval[0],
+                "high": score.accuracy.interval[1],
+                "on_new_texts": score.on_new_texts,
+                "mean_depth": score.mean_depth,
+                "paper": PRINTED.get(model, {}).get(name),
+            }
+            for (model, name), score in self.scores.items()
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the table as it stands in ``summary.json``."""
+        mean = self.mean_gain
+        return {
+            "options": dict(self.options),
+            "results": self.rows(),
+            "gains": {name: gain.to_dict() for name, gain in self.gains.items()},
+            "mean_gain": mean.to_dict() if mean else None,
+            "paper": PRINTED,
+        }
+
+
+def summarise(stored: Stored) -> Table:
+    """Pool the runs of each model on each set."""
+    planned = defaultdict(list)
+    for record in stored.records:
+        planned[record.settings["model"], record.settings["set"]].append(record)
+    scores = {
+        (model, name): _score(planned[model, name])
+        for model in MODELS
+        for name in SETS
+        if any(record.result for record in planned[model, name])
+    }
+    gains = {}
+    for name in SETS:
+        adaptive, plain = (_flags(planned[model, name], "right") for model in COMPARED)
+        if differences := [adaptive[run] - plain[run] for run in adaptive if run in plain]:
+            gains[name] = _estimate(differences, planned[COMPARED[0], name][0])
+    return Table(stored.options, scores, gains)
+
+
+def _score(records: Sequence[Record]) -> Score:
+    right, new = (list(_flags(records, key).values()) for key in ("right", "new"))
+    on_new = np.concatenate(right)[np.concatenate(new) == 1]
+    results = [record.result for record in records if record.result]
+    depths = [result["mean_depth"] for result in results if "mean_depth" in result]
+    return Score(
+        _estimate(right, records[0]),
+        on_new_texts=float(on_new.mean()) if on_new.size else float("nan"),
+        runs=len(results),
+        planned=len(records),
+        mean_depth=sum(depths) / len(depths) if depths else None,
+    )
+
+
+def _flags(records: Sequence[Record], key: str) -> dict[int, NDArray[np.int_]]:
+    return {
+        record.settings["run"]: np.array([int(flag) for flag in record.result[key]])
+        for record in records
+        if record.result
+    }
+
+
+def _estimate(scores: Sequence[NDArray[np.int_]], example: Record) -> Estimate:
+    folds = example.settings["folds"]
+    return across_folds(scores, folds) if folds else across_seeds(scores)
