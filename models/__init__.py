@@ -1,24 +1,45 @@
 """The papers' models as torch modules, with one trainer and one checkpoint format."""
 
+from typing import TYPE_CHECKING, Any
+
+from .adaptive import AdaptiveBiLSTM, AdaptiveLSTM, halting_weights
 from .checkpoints import Checkpoint, storable
 from .classifiers.gru import GRUClassifier
+from .classifiers.pooled import PooledClassifier
 from .errors import CheckpointError, DivergedError, ModelError
 from .text import Tokenizer, Vocabulary
 from .training import History, TrainingOptions, mean_loss, pad, seeded, train
 
+if TYPE_CHECKING:
+    from .classifiers.estimator import TextClassifier
+
 __all__ = [
+    "AdaptiveBiLSTM",
+    "AdaptiveLSTM",
     "Checkpoint",
     "CheckpointError",
     "DivergedError",
     "GRUClassifier",
     "History",
     "ModelError",
+    "PooledClassifier",
+    "TextClassifier",
     "Tokenizer",
     "TrainingOptions",
     "Vocabulary",
+    "halting_weights",
     "mean_loss",
     "pad",
     "seeded",
     "storable",
     "train",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Load scikit-learn only for those who use the estimator."""
+    if name == "TextClassifier":
+        from .classifiers.estimator import TextClassifier
+
+        return TextClassifier
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,5 +1,7 @@
 """The errors that the models raise."""
 
+from typing import Any
+
 
 class ModelError(ValueError):
     """An input breaks a rule. The message gives the rule, then the offending value."""
@@ -10,4 +12,9 @@ class CheckpointError(ModelError):
 
 
 class DivergedError(ModelError):
-    """The loss stopped being finite. The model holds its last good weights."""
+    """The loss stopped being finite. The model holds its last good weights.
+
+    ``history`` is the ``History`` of the epochs that were finished.
+    """
+
+    history: Any = None

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from .._checks import whole
+from .._checks import one_of, whole
 from ..checkpoints import storable
 from .base import Classifier
 
@@ -18,9 +18,9 @@ class GRUClassifier(Classifier):
     >>> model(torch.tensor([[5, 6, 7], [8, 0, 0]]), torch.tensor([3, 1])).shape
     torch.Size([2, 10])
 
-    The GRU starts from (1/√n, …, 1/√n), and only its last state is read. A class's logit combines
-    its own ten units and no others. The paper leaves their nonlinearity unnamed; here it is tanh.
-    It uses no dropout, which is the default.
+    The GRU starts from (1/√n, …, 1/√n), or from 0 with ``initial_state="zero"``, and only its last
+    state is read. A class's logit combines its own ten units and no others. The paper leaves their
+    nonlinearity unnamed; here it is tanh. It mentions no dropout, so by default there is none.
 
     Attributes
     ----------
@@ -41,6 +41,7 @@ class GRUClassifier(Classifier):
         *,
         embedding_size: int = 64,
         hidden_size: int = 32,
+        initial_state: str = "uniform",
         embedding_dropout: float = 0.0,
         word_dropout: float = 0.0,
         dropout: float = 0.0,
@@ -50,7 +51,9 @@ class GRUClassifier(Classifier):
         )
         self.config["hidden_size"] = hidden_size = whole("hidden_size", hidden_size)
         self.gru = nn.GRU(self.config["embedding_size"], hidden_size, batch_first=True)
-        self.register_buffer("initial_state", torch.full((hidden_size,), hidden_size**-0.5))
+        self.config["initial_state"] = one_of("initial_state", initial_state, ("uniform", "zero"))
+        level = hidden_size**-0.5 if initial_state == "uniform" else 0.0
+        self.register_buffer("initial_state", torch.full((hidden_size,), level))
         self.dense = nn.Linear(hidden_size, classes * _UNITS_PER_CLASS)
         bound = _UNITS_PER_CLASS**-0.5
         self.energy_weight = nn.Parameter(
@@ -67,6 +70,9 @@ class GRUClassifier(Classifier):
         start = start.expand(len(ids), self.gru.hidden_size)
         states, _ = self.gru(words, start[None].contiguous())
         last = states[torch.arange(len(ids), device=ids.device), lengths - 1]
-        last = torch.where(lengths[:, None] > 0, last, start)
-        units = self.dense(self.dropout(last)).tanh().unflatten(-1, self.energy_weight.shape)
+        return self.head(torch.where(lengths[:, None] > 0, last, start))
+
+    def head(self, states: Tensor) -> Tensor:
+        """Return the (..., classes) logits of (..., n) states."""
+        units = self.dense(self.dropout(states)).tanh().unflatten(-1, self.energy_weight.shape)
         return (units * self.energy_weight).sum(-1) + self.energy_bias

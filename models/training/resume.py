@@ -44,10 +44,11 @@ class ResumeFile:
         examples: Sequence[Any],
         validation: Sequence[Any] | None,
         options: TrainingOptions,
+        settings: Mapping[str, Any],
     ) -> None:
         self.path = Path(folder) / RESUME_FILE
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        settings = dataclasses.asdict(options)
+        settings = {**dataclasses.asdict(options), **settings}
         del settings["device"], settings["mixed_precision"]
         shapes = [(name, *value.shape) for name, value in model.state_dict().items()]
         frozen = [name for name, value in model.named_parameters() if not value.requires_grad]

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ def train(
     length: Callable[[Any], int] = len,
     score: Callable[[Any, Sequence[Any]], float] | None = None,
     folder: str | os.PathLike[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> History:
     """Train ``model`` in place, and leave it on the chosen device, in eval mode, at its best epoch.
@@ -46,6 +47,8 @@ def train(
         ``score(model, validation)``, higher being better. Without it the loss decides.
     folder
         The run is saved here after every epoch, and the same call takes it up again.
+    settings
+        A resumed run must have the same model, data and options, and the same values here.
     progress
         Called as ``progress(stage, done, total)`` after every batch.
 
@@ -61,8 +64,9 @@ def train(
     elif score is not None:
         raise ModelError("a score needs validation examples")
     run = _start(model, options)
-    saved = None if folder is None else ResumeFile(folder, model, examples, validation, options)
-    if saved:
+    saved = None
+    if folder is not None:
+        saved = ResumeFile(folder, model, examples, validation, options, settings or {})
         saved.restore(run)
     lengths = [length(examples[index]) for index in range(len(examples))]
     try:
@@ -80,10 +84,12 @@ def train(
     except _NotFinite as cause:
         best = run.history.best_epoch
         kept = f"the weights of epoch {best}" if best else "its first weights"
-        raise DivergedError(
+        error = DivergedError(
             f"training stopped in epoch {len(run.history.epochs) + 1}: {cause}. The model keeps "
             f"{kept}; try a learning rate below {options.learning_rate:g}"
-        ) from None
+        )
+        error.history = run.history
+        raise error from None
     finally:
         model.load_state_dict(run.kept)
         model.zero_grad()

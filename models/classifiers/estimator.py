@@ -1,0 +1,359 @@
+"""The scikit-learn estimator over raw strings."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._checks import fraction, positive, whole
+from ..checkpoints import Checkpoint
+from ..errors import CheckpointError, DivergedError, ModelError
+from ..text import Tokenizer, Vocabulary
+from ..text.vectors import WordVectors, names_a_file, read_input_table, read_vectors
+from ..training import Epoch, History, Progress, TrainingOptions, choose_device, seeded, train
+from .architectures import build_network, settle
+from .base import RANDOM_DEVIATION, Classifier, Example
+from .inputs import as_labels, as_texts, held_out
+from .pooled import PooledClassifier
+from .pretrained import append_unused, copy_vectors, with_known_words
+
+_PRETRAINED_DEVIATION = 0.4
+
+
+class WordDepths(NamedTuple):
+    """A text's tokens, and the (tokens, directions) depths spent on them, forward first."""
+
+    tokens: list[str]
+    depths: np.ndarray
+
+
+class TextClassifier(ClassifierMixin, BaseEstimator):
+    """Label raw strings with one of the papers' networks, as a scikit-learn estimator.
+
+    >>> texts, labels = ["a fine film", "a dull film"] * 40, ["good", "bad"] * 40
+    >>> TextClassifier(epochs=2).fit(texts, labels).predict(["so dull"]).tolist()
+    ['bad']
+
+    A parameter left at None takes the architecture's default, and one that the architecture
+    would ignore is refused.
+
+    Parameters
+    ----------
+    architecture
+        ``"adaptive-bilstm"``, ``"adaptive-lstm"``, ``"bilstm"``, ``"lstm"``, ``"transformer"``,
+        or ``"gru"`` for :class:`GRUClassifier`.
+    embedding_size, hidden_size
+        128, and 64 a direction; the Transformer's width is 128, and the GRU's sizes are 64 and 32.
+        Pretrained vectors keep their size, or are reduced to this one by PCA.
+    depth
+        An adaptive model's maximum (3), or the layers of an LSTM (1) or a Transformer (2).
+    mode, join, ponder_weight
+        As in :class:`AdaptiveBiLSTM`, and the ponder cost's weight in the loss (0.001).
+    pooling
+        ``"max"`` or ``"mean"`` over the text. The GRU reads its last state.
+    initial_state
+        The GRU's: ``"uniform"`` (1/√n) or ``"zero"``.
+    embeddings
+        A GloVe or word2vec file, or the name or folder of a Hugging Face model, whose tokenizer
+        is then used too. None starts at random.
+    embedding_scale
+        The embeddings' first standard deviation: 0.1 at random, 0.4 for pretrained vectors.
+    embedding_dropout, word_dropout, dropout
+        On coordinates of word vectors (0.3), whole words (0.1) and the pooled state (0.5).
+        The GRU has none by default.
+    min_count
+        Rarer words without a pretrained vector share one id (2); the GRU drops them (5).
+    max_length
+        Only a text's first so many tokens are read. None reads them all.
+    batch_size
+        64, or as few as 8 where an epoch would otherwise have under 16 batches.
+    validation_fraction
+        The share of each class held out to pick the best epoch, if that is ten texts or more.
+    epochs, learning_rate, decay, patience, device, seed
+        As in :class:`TrainingOptions`. The rate is 0.003, and 0.001 for the Transformer.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    model_ : nn.Module
+    tokenizer_ : Tokenizer
+    vocabulary_ : Vocabulary
+    history_ : History
+        Each epoch's ``score`` is its validation accuracy.
+    """
+
+    def __init__(
+        self,
+        architecture: str = "adaptive-bilstm",
+        *,
+        embedding_size: int | None = None,
+        hidden_size: int | None = None,
+        depth: int | None = None,
+        mode: str | None = None,
+        join: str | None = None,
+        ponder_weight: float | None = None,
+        pooling: str | None = None,
+        initial_state: str | None = None,
+        embeddings: str | os.PathLike[str] | None = None,
+        embedding_scale: float | None = None,
+        freeze_embeddings: bool = False,
+        embedding_dropout: float | None = None,
+        word_dropout: float | None = None,
+        dropout: float | None = None,
+        lowercase: bool = True,
+        min_count: int | None = None,
+        max_length: int | None = 512,
+        epochs: int = 10,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        decay: bool = True,
+        validation_fraction: float = 0.1,
+        patience: int | None = 3,
+        device: str = "auto",
+        seed: int = 0,
+    ) -> None:
+        self.architecture = architecture
+        self.embedding_size = embedding_size
+        self.hidden_size = hidden_size
+        self.depth = depth
+        self.mode = mode
+        self.join = join
+        self.ponder_weight = ponder_weight
+        self.pooling = pooling
+        self.initial_state = initial_state
+        self.embeddings = embeddings
+        self.embedding_scale = embedding_scale
+        self.freeze_embeddings = freeze_embeddings
+        self.embedding_dropout = embedding_dropout
+        self.word_dropout = word_dropout
+        self.dropout = dropout
+        self.lowercase = lowercase
+        self.min_count = min_count
+        self.max_length = max_length
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.decay = decay
+        self.validation_fraction = validation_fraction
+        self.patience = patience
+        self.device = device
+        self.seed = seed
+
+    def fit(
+        self,
+        X: Iterable[str],
+        y: Iterable[Any],
+        *,
+        validation: tuple[Iterable[str], Iterable[Any]] | None = None,
+        folder: str | os.PathLike[str] | None = None,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Train on the texts ``X`` and their labels ``y``.
+
+        ``validation`` is a pair (texts, labels) to use in place of ``validation_fraction``. With a
+        ``folder``, a killed run resumes when the call is repeated. After a ``DivergedError`` the
+        estimator is fitted, with the last good weights.
+        """
+        settings = settle(self.get_params())
+        texts, classes, targets, held = self._rows(X, y, validation)
+        options = self._options(settings["learning_rate"], int((~held).sum()))
+        tokenizer, sentences, vectors = self._read(texts)
+        vocabulary = self._vocabulary(sentences, held, settings["min_count"], vectors)
+        network = self._network(settings, vocabulary, len(classes), vectors)
+        examples = [
+            (vocabulary.encode(tokens), target)
+            for tokens, target in zip(sentences, targets.tolist(), strict=True)
+        ]
+        checking = [examples[row] for row in np.flatnonzero(held)]
+        failure = None
+        try:
+            history = train(
+                network,
+                [examples[row] for row in np.flatnonzero(~held)],
+                options,
+                validation=checking or None,
+                length=lambda example: len(example[0]),
+                score=_accuracy if checking else None,
+                folder=folder,
+                settings={"embeddings": self.embeddings, "embedding_scale": self.embedding_scale},
+                progress=progress,
+            )
+        except DivergedError as error:
+            failure, history = error, error.history
+        if vectors is not None:
+            vocabulary = append_unused(network, vocabulary, vectors)
+        self.classes_, self.model_, self.history_ = classes, network, history
+        self.tokenizer_, self.vocabulary_ = tokenizer, vocabulary
+        if failure:
+            raise failure
+        return self
+
+    def encode(self, X: Iterable[str]) -> list[list[int]]:
+        """Return the ids that the network reads for each text."""
+        check_is_fitted(self)
+        return [self.vocabulary_.encode(s) for s in self._split(self.tokenizer_, as_texts(X))]
+
+    def predict_proba(self, X: Iterable[str]) -> np.ndarray:
+        """Return (texts, classes) probabilities, in the order of ``classes_``."""
+        sentences = self.encode(X)
+        return self.model_.logits(sentences).cpu().double().softmax(dim=-1).numpy()
+
+    def predict(self, X: Iterable[str]) -> np.ndarray:
+        """Return each text's likeliest label."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def depths(self, X: Iterable[str]) -> list[WordDepths]:
+        """Return the depth that an adaptive model spends on each token of each text."""
+        check_is_fitted(self)
+        if not isinstance(self.model_, PooledClassifier):
+            raise ModelError(f"only an adaptive model has depths; this one is {self.architecture}")
+        sentences = self._split(self.tokenizer_, as_texts(X))
+        depths = self.model_.depths([self.vocabulary_.encode(tokens) for tokens in sentences])
+        return [WordDepths(s, d.cpu().numpy()) for s, d in zip(sentences, depths, strict=True)]
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a checkpoint that needs neither the training data nor the pretrained vectors."""
+        check_is_fitted(self)
+        details = {
+            "estimator": self.get_params() | {"device": str(self.device)},
+            "epochs": [dataclasses.asdict(epoch) for epoch in self.history_.epochs],
+        }
+        labels = self.classes_.tolist()
+        Checkpoint(self.model_, self.vocabulary_, self.tokenizer_, labels, details).save(folder)
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str], *, device: str = "auto") -> Self:
+        """Read what ``save`` or ``rnnscope train`` wrote."""
+        stored = Checkpoint.load(folder)
+        network, vocabulary, tokenizer = stored.model, stored.vocabulary, stored.tokenizer
+        if not isinstance(network, Classifier) or not (vocabulary and tokenizer and stored.labels):
+            raise CheckpointError(
+                f"{folder} holds a {type(network).__name__}, not a text classifier with its "
+                "vocabulary, tokenizer and labels"
+            )
+        sizes = {"vocabulary_size": len(vocabulary), "classes": len(stored.labels)}
+        if any(network.config[name] != size for name, size in sizes.items()):
+            raise CheckpointError(f"{folder} is damaged: its words or labels do not fit its model")
+        try:
+            named = {"architecture": network.config.get("architecture", "gru")}
+            estimator = cls(**{**stored.details.get("estimator", named), "device": device})
+            epochs = tuple(Epoch(**epoch) for epoch in stored.details.get("epochs", ()))
+        except TypeError as error:
+            raise CheckpointError(f"{folder} is damaged or from a newer release: {error}") from None
+        estimator.classes_, estimator.history_ = np.array(stored.labels), History(epochs)
+        estimator.model_ = network.to(choose_device(device))
+        estimator.tokenizer_, estimator.vocabulary_ = tokenizer, vocabulary
+        return estimator
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        return tags
+
+    def _rows(
+        self, X: Any, y: Any, validation: Any
+    ) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
+        """Return all texts, the classes, each text's class number, and which are held out."""
+        texts = as_texts(X)
+        classes, targets = np.unique(as_labels(y, len(texts)), return_inverse=True)
+        if len(classes) < 2:
+            raise ModelError(f"training needs two classes or more; got {classes.tolist()}")
+        if validation is None:
+            share = fraction("validation_fraction", self.validation_fraction)
+            return texts, classes, targets, held_out(targets, share, whole("seed", self.seed, 0))
+        if not isinstance(validation, tuple | list) or len(validation) != 2:
+            raise ModelError("validation must be a pair (texts, labels)")
+        more = as_texts(validation[0])
+        numbers = {label: number for number, label in enumerate(classes.tolist())}
+        try:
+            extra = [numbers[label] for label in as_labels(validation[1], len(more)).tolist()]
+        except KeyError as error:
+            raise ModelError(f"the validation label {error} never occurs in training") from None
+        held = np.arange(len(texts) + len(more)) >= len(texts)
+        return texts + more, classes, np.array([*targets, *extra]), held
+
+    def _options(self, learning_rate: float, texts: int) -> TrainingOptions:
+        choose_device(self.device)
+        return TrainingOptions(
+            epochs=self.epochs,
+            batch_size=min(64, max(8, texts // 16)) if self.batch_size is None else self.batch_size,
+            learning_rate=learning_rate,
+            decay=self.decay,
+            patience=self.patience,
+            device=self.device,
+            seed=self.seed,
+        )
+
+    def _split(self, tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[str]]:
+        limit = None if self.max_length is None else whole("max_length", self.max_length)
+        return [tokenizer(text)[:limit] for text in texts]
+
+    def _read(self, texts: list[str]) -> tuple[Tokenizer, list[list[str]], WordVectors | None]:
+        tokenizer = Tokenizer(lowercase=bool(self.lowercase))
+        if self.embeddings is None:
+            return tokenizer, self._split(tokenizer, texts), None
+        if not isinstance(self.embeddings, str | os.PathLike):
+            raise ModelError(f"embeddings must be a path or a name; got {self.embeddings!r:.60}")
+        size = None if self.embedding_size is None else whole("embedding_size", self.embedding_size)
+        deviation = self._deviation(_PRETRAINED_DEVIATION)
+        if names_a_file(self.embeddings):
+            sentences = self._split(tokenizer, texts)
+            wanted = {token for tokens in sentences for token in tokens}
+            vectors = read_vectors(self.embeddings, wanted=wanted, lowercase=self.lowercase)
+        else:
+            vectors = read_input_table(self.embeddings)
+            tokenizer = vectors.tokenizer or tokenizer
+            sentences = self._split(tokenizer, texts)
+        return tokenizer, sentences, vectors.fitted(size, deviation)
+
+    def _deviation(self, default: float) -> float:
+        scale = self.embedding_scale
+        return default if scale is None else positive("embedding_scale", scale)
+
+    def _vocabulary(
+        self,
+        sentences: list[list[str]],
+        held: np.ndarray,
+        min_count: int,
+        vectors: WordVectors | None,
+    ) -> Vocabulary:
+        unknown = None if self.architecture == "gru" else "<unk>"
+        training = (sentences[row] for row in np.flatnonzero(~held))
+        vocabulary = Vocabulary.build(training, min_count=min_count, unknown=unknown)
+        if vectors is not None:
+            return with_known_words(vocabulary, sentences, vectors)
+        if not set(vocabulary) - {unknown}:
+            raise ModelError(
+                f"no token occurs {min_count} times in the training texts; lower min_count"
+            )
+        return vocabulary
+
+    def _network(
+        self,
+        settings: dict[str, Any],
+        vocabulary: Vocabulary,
+        classes: int,
+        vectors: WordVectors | None,
+    ) -> Classifier:
+        if vectors is not None:
+            settings = settings | {"embedding_size": vectors.table.shape[1]}
+        with seeded(self.seed), torch.device("cpu"):
+            network = build_network(self.architecture, settings, len(vocabulary), classes)
+        if vectors is None:
+            weight = network.embedding.weight.detach()
+            weight *= self._deviation(RANDOM_DEVIATION) / RANDOM_DEVIATION
+        else:
+            copy_vectors(network, vocabulary, vectors)
+        network.embedding.requires_grad_(not self.freeze_embeddings)
+        return network
+
+
+def _accuracy(network: Classifier, examples: Sequence[Example]) -> float:
+    guesses = network.logits([ids for ids, _ in examples]).argmax(dim=-1).tolist()
+    return float(np.mean(np.equal(guesses, [target for _, target in examples])))

@@ -1,0 +1,60 @@
+"""Checking the texts and labels that an estimator is given, and holding some out."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..errors import ModelError
+
+_SMALLEST_VALIDATION = 10
+
+
+def as_texts(texts: Any) -> list[str]:
+    """Accept a list, array, Series or one-column table of strings."""
+    if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
+        raise ModelError(f"texts must be a list of strings; got one {type(texts).__name__}")
+    rows = _column("texts", texts)
+    for number, text in enumerate(rows):
+        if not isinstance(text, str):
+            raise ModelError(f"every text must be a string; text {number} is {text!r:.60}")
+    return rows
+
+
+def as_labels(labels: Any, count: int) -> np.ndarray:
+    """Accept one label for each text: all strings, or all whole numbers."""
+    if isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
+        raise ModelError(f"labels must be a list, one for each text; got {labels!r:.60}")
+    rows = [
+        label.item() if isinstance(label, np.generic) else label
+        for label in _column("labels", labels)
+    ]
+    if len(rows) != count:
+        raise ModelError(f"each text needs one label; got {count} texts and {len(rows)} labels")
+    for number, label in enumerate(rows):
+        whole_number = isinstance(label, Real) and label % 1 == 0
+        if not (isinstance(label, str) if isinstance(rows[0], str) else whole_number):
+            raise ModelError(
+                f"labels must be all strings or all whole numbers; label {number} is {label!r:.60}"
+            )
+    return np.array(rows)
+
+
+def held_out(targets: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Mark that share of each class, but never all of one, and nothing if it comes to under ten."""
+    random = np.random.default_rng(seed)
+    marked = np.zeros(len(targets), dtype=bool)
+    for target in np.unique(targets):
+        rows = random.permutation(np.flatnonzero(targets == target))
+        marked[rows[: min(round(share * len(rows)), len(rows) - 1)]] = True
+    return marked & (marked.sum() >= _SMALLEST_VALIDATION)
+
+
+def _column(name: str, values: Any) -> list[Any]:
+    shape = getattr(values, "shape", None)
+    if shape is None:
+        return list(values)
+    if len(shape) == 0 or tuple(shape[1:]) not in ((), (1,)):
+        raise ModelError(f"{name} must be one column; got shape {tuple(shape)}")
+    return np.asarray(values).ravel().tolist()

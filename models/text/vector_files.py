@@ -1,0 +1,105 @@
+"""Reading GloVe and word2vec files, a row at a time."""
+
+import gzip
+import itertools
+import zlib
+from collections.abc import Iterator
+from io import BufferedIOBase
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import ModelError
+
+_LONGEST_LINE = 1 << 20
+
+
+def read_rows(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each token and its vector, from text or word2vec's binary form, gzipped or not."""
+    with path.open("rb") as stream:
+        start = stream.read(4)
+    if start == b"PK\x03\x04":
+        raise ModelError(f"{path} is a zip archive; unpack it and name the file of vectors inside")
+    try:
+        with gzip.open(path) if start.startswith(b"\x1f\x8b") else path.open("rb") as stream:
+            yield from _rows(stream, path)
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ModelError(f"{path} is truncated or damaged: {error}") from None
+
+
+def _rows(stream: BufferedIOBase, path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    first = stream.readline(_LONGEST_LINE).removeprefix(b"\xef\xbb\xbf")
+    fields = first.split()
+    if len(fields) != 2 or not all(field.isdigit() for field in fields):
+        yield from _text_rows(itertools.chain([first], stream), path, None, first_line=1)
+        return
+    count, size = map(int, fields)
+    if not 0 < size < _LONGEST_LINE:
+        raise ModelError(f"{path}: the header gives vectors of size {size}")
+    body = stream.tell()
+    is_text = _trailing_numbers(stream.readline(_LONGEST_LINE).split()) > 0
+    stream.seek(body)
+    rows = _text_rows(stream, path, size, 2) if is_text else _binary_rows(stream, path, size)
+    found = 0
+    for row in rows:
+        found += 1
+        yield row
+    if found != count:
+        raise ModelError(f"{path}: the header promises {count} vectors, and {found} follow")
+
+
+def _text_rows(
+    lines: Iterator[bytes], path: Path, size: int | None, first_line: int
+) -> Iterator[tuple[str, np.ndarray]]:
+    for number, line in enumerate(lines, start=first_line):
+        # Bytes split on ASCII spaces alone, so a non-breaking space stays inside its token.
+        fields = line.split()
+        if not fields:
+            continue
+        size = size or _trailing_numbers(fields)
+        if size == 0 or len(fields) <= size or _trailing_numbers(fields[:-size]):
+            raise ModelError(
+                f"{path}, line {number}: expected a token and {size or 'its'} numbers, "
+                f"as in a GloVe or word2vec file; got {_trailing_numbers(fields)} numbers"
+            )
+        try:
+            vector = np.array(fields[-size:], dtype=np.float32)
+        except ValueError as error:
+            raise ModelError(f"{path}, line {number}: {error}") from None
+        yield _decode(b" ".join(fields[:-size])), _finite(vector, f"{path}, line {number}")
+
+
+def _binary_rows(stream: BufferedIOBase, path: Path, size: int) -> Iterator[tuple[str, np.ndarray]]:
+    while True:
+        token = bytearray()
+        while (byte := stream.read(1)) not in (b" ", b""):
+            token += byte
+        if not byte and not token.strip():
+            return
+        name, content = _decode(bytes(token.lstrip(b"\n"))), stream.read(4 * size)
+        if len(content) < 4 * size:
+            raise ModelError(f"{path} is truncated: it ends inside the vector of {name!r:.40}")
+        yield name, _finite(np.frombuffer(content, dtype="<f4"), f"{path}, token {name!r:.40}")
+
+
+def _trailing_numbers(fields: list[bytes]) -> int:
+    """Count the numbers that end a line, leaving the first field to be the token."""
+    for count, field in enumerate(reversed(fields[1:])):
+        try:
+            float(field)
+        except ValueError:
+            return count
+    return max(len(fields) - 1, 0)
+
+
+def _decode(token: bytes) -> str:
+    try:
+        return token.decode()
+    except UnicodeDecodeError:
+        return token.decode("latin-1")
+
+
+def _finite(vector: np.ndarray, place: str) -> np.ndarray:
+    if not np.isfinite(vector).all():
+        raise ModelError(f"{place}: a vector must be finite")
+    return vector
