@@ -1,10 +1,20 @@
-"""Reading users' files."""
+"""Reading users' files. Each row is read, or an error or a note says why not."""
 
 import os
+import re
 from pathlib import Path
 
 from ..corpus import Labelled, PlainText
 from .decoding import read_text
+from .detection import detect
+from .entries import Entry, parts_of, with_labels
+from .folders import read_folders
+from .json_lines import read_json
+from .lines import read_bare, read_fasttext, read_label_first
+from .options import SEPARATORS, Reading
+from .tables import read_table
+
+_EXCEL_SEPARATOR = re.compile(r'"?sep=([,;|\t])"?[ ,;\t]*(?=\n)', re.IGNORECASE)
 
 
 def read_labelled(
@@ -15,11 +25,35 @@ def read_labelled(
     format: str | None = None,
     encoding: str | None = None,
 ) -> Labelled:
-    """Read lines that each hold a label and then a text."""
-    decoded = read_text(Path(path), encoding)
-    rows = [[*line.split(None, 1), ""] for line in decoded.text.split("\n") if line.strip()]
-    texts, labels = tuple(row[1].strip() for row in rows), tuple(row[0] for row in rows)
-    return Labelled(texts, labels, name=Path(path).name, notes=decoded.notes)
+    """Read CSV, TSV, JSON Lines, label-first lines, fastText labels, or a folder for each class.
+
+    Parameters
+    ----------
+    text, label
+        The columns or keys, by name in any letter case or by number from 1. They are inferred
+        where only one reading makes sense.
+    format
+        Words joined by commas: a layout (csv, semicolon, tsv, pipe, jsonl, lines, fasttext),
+        header or no-header, quoted or unquoted, and skip-bad-rows. The rest is inferred.
+    encoding
+        By default the byte-order mark's, or else UTF-8 with cp1252 for lines that are not.
+
+    Returns
+    -------
+    Labelled
+        The rows in the file's order, without padding. Labels are strings. Its ``notes`` list
+        whatever was inferred or skipped.
+    """
+    reading = Reading(os.fspath(path), text, label, format)
+    entries = _finish(with_labels(_read(Path(path), encoding, reading), reading), reading)
+    parts = parts_of(entries, reading)
+    return Labelled(
+        tuple(entry.text for entry in entries),
+        tuple(entry.label for entry in entries),
+        name=Path(os.path.abspath(path)).name,
+        notes=tuple(reading.notes),
+        parts=parts,
+    )
 
 
 def read_texts(
@@ -29,7 +63,54 @@ def read_texts(
     format: str | None = None,
     encoding: str | None = None,
 ) -> PlainText:
-    """Read one text a line."""
-    decoded = read_text(Path(path), encoding)
-    texts = tuple(line.strip() for line in decoded.text.split("\n") if line.strip())
-    return PlainText(texts, name=Path(path).name, notes=decoded.notes)
+    """Read one text a line, or the texts of a table, JSON Lines, fastText file or class folders.
+
+    A file is taken for a table only if its name ends in .csv or .tsv, or ``text`` or ``format``
+    says so. The options are those of :func:`read_labelled`.
+    """
+    reading = Reading(os.fspath(path), text, None, format, needs_labels=False)
+    entries = _finish(_read(Path(path), encoding, reading), reading)
+    texts = tuple(entry.text for entry in entries)
+    return PlainText(texts, name=Path(os.path.abspath(path)).name, notes=tuple(reading.notes))
+
+
+def _read(path: Path, encoding: str | None, reading: Reading) -> list[Entry]:
+    if not path.exists():
+        raise reading.error("no such file or folder")
+    if path.is_dir():
+        _refuse_columns("a folder for each class", reading)
+        return read_folders(path, encoding, reading)
+    decoded = read_text(path, encoding)
+    reading.notes += decoded.notes
+    content, layout = decoded.text, reading.layout
+    if declared := _EXCEL_SEPARATOR.match(content):
+        content = content[declared.end() :]
+        layout = layout or next(name for name, mark in SEPARATORS.items() if mark == declared[1])
+    if not content.strip():
+        raise reading.error("the file is empty")
+    layout = layout or detect(content, path.suffix.lower(), reading)
+    if layout in SEPARATORS:
+        return read_table(content, SEPARATORS[layout], reading)
+    if layout == "jsonl":
+        return read_json(content, reading)
+    _refuse_columns("one text a line", reading)
+    if layout == "fasttext":
+        return read_fasttext(content, reading)
+    return (read_label_first if reading.needs_labels else read_bare)(content, reading)
+
+
+def _refuse_columns(layout: str, reading: Reading) -> None:
+    if reading.text is not None or reading.label is not None:
+        raise reading.error(f"this is read as {layout}, so it has no columns for --text or --label")
+
+
+def _finish(entries: list[Entry], reading: Reading) -> list[Entry]:
+    if not entries:
+        raise reading.error("there are no rows of data")
+    reading.remark("bad rows were dropped", sorted(reading.skipped))
+    empty = [entry.line for entry in entries if not entry.text]
+    if all(empty):
+        reading.remark("rows with an empty text, which were kept", empty)
+    else:
+        reading.notes.append(f"empty files, which were kept ({len(empty):,})")
+    return entries

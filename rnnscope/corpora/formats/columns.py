@@ -1,0 +1,166 @@
+"""Finding a table's header, and its columns of texts and labels."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from .delimited import Row
+from .names import (
+    ID_NAMES,
+    LABEL_NAMES,
+    TEXT_NAMES,
+    folded,
+    is_number,
+    look_like_labels,
+    look_like_texts,
+)
+from .options import Reading, excerpt
+
+HEADER_WITHIN = 30
+
+
+def named_cells(cells: Sequence[str], reading: Reading) -> int:
+    """Count the roles, of text and label, for which the row has a column name."""
+    names = {folded(cell) for cell in cells}
+    return sum(
+        not names.isdisjoint([*known, folded(str(asked))] if _is_name(asked) else known)
+        for known, asked in ((TEXT_NAMES, reading.text), (LABEL_NAMES, reading.label))
+    )
+
+
+def find_header(rows: Sequence[Row], reading: Reading) -> Row | None:
+    """Return the row that names the columns, if there is one. Titles may stand above it."""
+    if reading.header is False:
+        return None
+    top = rows[:HEADER_WITHIN]
+    filled = Counter(_filled(row) for row in rows).most_common(1)[0][0]
+    named = [row for row in top if named_cells(row.cells, reading) == 2]
+    if named:
+        return next((row for row in named if _filled(row) >= filled), named[0])
+    if not reading.needs_labels and _filled(top[0]) == 1 and named_cells(top[0].cells, reading):
+        return top[0]
+    first = next((row for row in top if _filled(row) >= min(filled, 2)), top[0])
+    if reading.header or _is_name(reading.text) or _is_name(reading.label):
+        return first
+    # A class may well be called "question" or "review", but then it comes again.
+    below = {cell.strip() for row in rows if row.cells != first.cells for cell in row.cells}
+    fresh = [cell for cell in first.cells if cell.strip() not in below]
+    return first if named_cells(fresh, reading) else None
+
+
+def choose_columns(
+    names: Sequence[str] | None, body: Sequence[Sequence[str]], width: int, reading: Reading
+) -> tuple[int, int | None]:
+    """Return the positions of the texts and the labels: as asked, by name, or by their values."""
+    text = _by_name("text", reading.text, TEXT_NAMES, names, width, reading)
+    label = None
+    if reading.needs_labels:
+        label = _by_name("label", reading.label, LABEL_NAMES, names, width, reading, taken=text)
+        if text is not None and text == label:
+            if reading.text is not None:
+                raise reading.error("--text and --label name the same column")
+            text = None
+    if text is not None and (label is not None or not reading.needs_labels):
+        return text, label
+
+    whole = [cells for cells in body if len(cells) >= width]
+    values = {at: [cells[at].strip() for cells in whole] for at in range(width)}
+    free = [
+        at
+        for at in values
+        if at not in (text, label)
+        and any(values[at])
+        and not (names and folded(names[at]) in ID_NAMES)
+    ]
+    if text is None:
+        text = _text_by_values(free, values, label is None and reading.needs_labels)
+    if label is None and reading.needs_labels:
+        free = [at for at in free if at != text and look_like_labels(values[at])]
+        free = [at for at in free if len(free) == 1 or len(set(values[at])) < len(whole)]
+        label = free[0] if len(free) == 1 else None
+    if text is None or (label is None and reading.needs_labels):
+        missing = "text" if text is None else "label"
+        flags = "--text and --label" if reading.needs_labels else "--text"
+        shown = _listed(names or (whole or body)[0])
+        raise reading.error(f"cannot tell which column holds the {missing}s; give {flags}. {shown}")
+    roles = {"texts": text, "labels": label}
+    reading.notes.append(
+        "inferred: "
+        + ", ".join(
+            f"{role} in column {excerpt(names[at]) if names else at + 1}"
+            for role, at in roles.items()
+            if at is not None
+        )
+    )
+    return text, label
+
+
+def check_first_row(rows: Sequence[tuple[int, str, str]], reading: Reading) -> None:
+    """Refuse a file without a known header whose first (line, text, label) may still be one."""
+    line, text, label = rows[0]
+    counts = Counter(row[2] for row in rows)
+    others_recur = sum(counts[row[2]] > 1 for row in rows[1:]) > 0.8 * (len(rows) - 1)
+    telling = len(rows) > 5 or (" " not in text and look_like_texts([row[1] for row in rows[1:]]))
+    if counts[label] == 1 and not is_number(label) and others_recur and telling:
+        raise reading.error(
+            f"no other row has the label {excerpt(label)}, so this may be a header or a title; "
+            "give --format header if it is, or --format no-header if it is data",
+            line,
+        )
+
+
+def _by_name(
+    role: str,
+    asked: str | int | None,
+    known: Sequence[str],
+    names: Sequence[str] | None,
+    width: int,
+    reading: Reading,
+    taken: int | None = None,
+) -> int | None:
+    keys = [folded(name) for name in names or ()]
+    if asked is None:
+        found = [at for at, key in enumerate(keys) if key in known and at != taken]
+        found = [at for at in found if keys[at] == known[0]] or found
+    else:
+        found = [at for at, name in enumerate(names or ()) if name == asked]
+        found = found or [at for at, key in enumerate(keys) if key == folded(str(asked))]
+        if not _is_name(asked) and (isinstance(asked, int) or not found):
+            found = [at for at in range(width) if str(at + 1) == str(asked).strip()]
+        if not found:
+            shown = _listed(names) if names else f"There is no header; columns are 1 to {width}"
+            raise reading.error(f"--{role} {asked} is not a column. {shown}")
+    if len(found) > 1:
+        raise reading.error(
+            f"several columns could hold the {role}s; choose one with --{role}. "
+            + _listed(names or ())
+        )
+    return found[0] if found else None
+
+
+def _text_by_values(free: list[int], values: dict[int, list[str]], needs_label: bool) -> int | None:
+    if len(free) == 1 + needs_label:
+        # Numbers aside, the texts are the more varied column, or failing that the longer one.
+        return max(
+            free,
+            key=lambda at: (
+                not all(map(is_number, values[at])),
+                look_like_texts(values[at]),
+                len(set(values[at])),
+                sum(map(len, values[at])),
+            ),
+        )
+    wordy = [at for at in free if look_like_texts(values[at])]
+    return wordy[0] if len(wordy) == 1 else None
+
+
+def _is_name(column: str | int | None) -> bool:
+    return isinstance(column, str) and not column.strip().isdecimal()
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row.cells)
+
+
+def _listed(cells: Sequence[str]) -> str:
+    shown = [f"{at} {excerpt(cell.strip())}" for at, cell in enumerate(cells[:20], 1)]
+    return "Columns: " + ", ".join(shown) + (", ..." if len(cells) > 20 else "")

@@ -1,0 +1,53 @@
+"""What every layout is read into, and the checks on it that they share."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .names import PART_NAMES, folded, is_number
+from .options import Reading, excerpt
+
+
+class Entry(NamedTuple):
+    """A text, with its label and the part of a split that the file puts it in, if any."""
+
+    line: int
+    text: str
+    label: str = ""
+    part: str = ""
+
+
+def with_labels(entries: Sequence[Entry], reading: Reading) -> list[Entry]:
+    """Reject entries without a label, and note labels that look like slips. None is merged."""
+    kept = []
+    for entry in entries:
+        if entry.label:
+            kept.append(entry._replace(label=unicodedata.normalize("NFC", entry.label)))
+        else:
+            reading.reject(entry.line, f"the text {excerpt(entry.text)} has no label", "add one")
+    counts = Counter(entry.label for entry in kept)
+    spellings = defaultdict(list)
+    for label in sorted(counts):
+        spellings[float(label.replace(",", ".")) if is_number(label) else folded(label)].append(
+            label
+        )
+    for alike in [group for group in spellings.values() if len(group) > 1][:5]:
+        reading.notes.append(f"the labels {' and '.join(map(excerpt, alike))} are kept apart")
+    if len(kept) > 2 * len(counts):
+        alone = [entry.line for entry in kept if counts[entry.label] == 1 and entry.line]
+        reading.remark("rows with a label that no other row has", alone)
+    return kept
+
+
+def parts_of(entries: Sequence[Entry], reading: Reading) -> tuple[str, ...]:
+    """Return each entry's part, if the file divides all of them into training and held-out rows."""
+    given = {entry.part for entry in entries}
+    parts = {name: PART_NAMES.get(folded(name), "") for name in given}
+    if len(given) < 2:
+        return ()
+    if "" in parts.values() or "train" not in parts.values():
+        reading.notes.append("the split column was ignored: it must say train, validation or test")
+        return ()
+    reading.notes.append(f"the data's own split is kept: {', '.join(sorted(set(parts.values())))}")
+    return tuple(parts[entry.part] for entry in entries)

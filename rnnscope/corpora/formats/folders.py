@@ -1,0 +1,49 @@
+"""A folder for each class, holding a file for each text."""
+
+from pathlib import Path
+
+from .decoding import read_text
+from .entries import Entry
+from .names import PART_NAMES, folded
+from .options import Reading
+
+_CLUTTER = {"__macosx", "__pycache__", "desktop.ini", "thumbs.db"}
+
+
+def read_folders(root: Path, encoding: str | None, reading: Reading) -> list[Entry]:
+    """Read ``class/file``, or ``part/class/file`` where the parts are train, test and the like."""
+    tops = _class_folders(root, reading)
+    if not tops:
+        raise reading.error("a folder of data needs one subfolder for each class; or name a file")
+    classes = [("", top) for top in tops]
+    if all(folded(top.name) in PART_NAMES for top in tops):
+        classes = [(top.name, one) for top in tops for one in _class_folders(top, reading)]
+        if not classes:
+            raise reading.error(f"{tops[0].name} needs one subfolder for each class")
+    entries, inferred = [], 0
+    for part, folder in classes:
+        files = [path for path in sorted(folder.rglob("*")) if _counts(path, folder)]
+        texts = [read_text(path, encoding) for path in files if not path.is_dir()]
+        if not texts:
+            reading.notes.append(f"the folder {folder.relative_to(root)} holds no files")
+        entries += [Entry(0, one.text.strip(), folder.name, part) for one in texts]
+        inferred += sum(bool(one.notes) for one in texts)
+    if inferred:
+        reading.notes.append(
+            f"files that are not UTF-8 were read as cp1252 ({inferred:,}); --encoding sets another"
+        )
+    return entries
+
+
+def _class_folders(folder: Path, reading: Reading) -> list[Path]:
+    paths = [path for path in sorted(folder.iterdir()) if _counts(path, folder)]
+    if loose := [path.name for path in paths if not path.is_dir()]:
+        shown = ", ".join(loose[:5]) + (", ..." if len(loose) > 5 else "")
+        reading.notes.append(f"files outside any class's folder were skipped: {shown}")
+    return [path for path in paths if path.is_dir()]
+
+
+def _counts(path: Path, folder: Path) -> bool:
+    """Whether the path is the user's own, and not hidden or left by a file manager."""
+    names = path.relative_to(folder).parts
+    return not any(name.startswith(".") or name.lower() in _CLUTTER for name in names)

@@ -1,0 +1,73 @@
+"""Files of one text a line: bare, after a label, or with fastText's ``__label__``."""
+
+import re
+from collections.abc import Iterator
+
+from .columns import HEADER_WITHIN, check_first_row, named_cells
+from .entries import Entry
+from .names import is_number, look_like_labels
+from .options import Reading, excerpt
+
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s*")
+
+
+def read_bare(text: str, reading: Reading) -> list[Entry]:
+    """Take each line that is not blank as a text."""
+    entries = [Entry(number, line) for number, line in _lines(text)]
+    if entries and (blank := entries[-1].line - len(entries)):
+        reading.notes.append(f"blank lines were skipped ({blank:,})")
+    return entries[1:] if reading.header else entries
+
+
+def read_label_first(text: str, reading: Reading) -> list[Entry]:
+    """Take each line's first word as its label."""
+    entries = []
+    for number, line in _lines(text):
+        label, *rest = line.split(None, 1)
+        entries.append(Entry(number, "".join(rest), label))
+    entries = _without_header(entries, reading)
+    labels = [entry.label for entry in entries]
+    if reading.layout is None and not look_like_labels(labels):
+        raise reading.error(
+            f"no labels were found: this is not a table, and its {len(labels):,} lines begin with "
+            f"{len(set(labels)):,} different words. If those are the labels, give --format lines"
+        )
+    if entries and reading.header is None:
+        check_first_row([entry[:3] for entry in entries], reading)
+    if reading.layout or sum(map(is_number, labels)) < 0.9 * len(labels):
+        return entries
+    for entry in entries:
+        if not is_number(entry.label):  # Most likely the second half of a broken line.
+            cause = f"the other labels are numbers, but this one is {excerpt(entry.label)}"
+            reading.reject(entry.line, cause, "mend it, keep it with --format lines")
+    return [entry for entry in entries if is_number(entry.label)]
+
+
+def read_fasttext(text: str, reading: Reading) -> list[Entry]:
+    """Take the word that begins with ``__label__`` as the label, wherever it stands."""
+    entries = []
+    for number, line in _lines(text):
+        labels = _FASTTEXT_LABEL.findall(line)
+        if len(set(labels)) > 1 and reading.needs_labels:
+            reading.reject(number, f"there are {len(labels)} labels on one text", "keep one")
+        else:
+            entries.append(Entry(number, _FASTTEXT_LABEL.sub("", line).strip(), *labels[:1]))
+    return entries
+
+
+def _without_header(entries: list[Entry], reading: Reading) -> list[Entry]:
+    if reading.header is False:
+        return entries
+    top = enumerate(entries[:HEADER_WITHIN], 1)
+    named = (at for at, entry in top if named_cells([entry.label, entry.text], reading) == 2)
+    skip = next(named, int(bool(reading.header)))
+    labels = {entry.label for entry in entries[skip:]}
+    skipped = {entry.line for entry in entries[:skip] if skip == 1 or entry.label not in labels}
+    reading.remark("header and title lines were skipped", sorted(skipped))
+    return [entry for entry in entries if entry.line not in skipped]
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if stripped := line.strip():
+            yield number, stripped

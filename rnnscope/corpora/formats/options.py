@@ -1,0 +1,58 @@
+"""What the user has said about a file, and what reading it has shown."""
+
+from dataclasses import dataclass, field
+
+from rnnscope.errors import UserError
+
+SEPARATORS = {"tsv": "\t", "csv": ",", "semicolon": ";", "pipe": "|"}
+LAYOUTS = (*SEPARATORS, "jsonl", "lines", "fasttext")
+_CHOICES = (LAYOUTS, ("header", "no-header"), ("quoted", "unquoted"), ("skip-bad-rows",))
+
+
+@dataclass
+class Reading:
+    """One file being read. A choice that is None is left to be inferred."""
+
+    name: str
+    text: str | int | None = None
+    label: str | int | None = None
+    format: str | None = None
+    needs_labels: bool = True
+    notes: list[str] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        words = {word.strip().lower() for word in (self.format or "").split(",")} - {""}
+        if unknown := words.difference(*_CHOICES):
+            known = ", ".join(word for choice in _CHOICES for word in choice)
+            raise UserError(f"--format takes {known}; got {', '.join(sorted(unknown))}")
+        picks = [sorted(words.intersection(choice)) for choice in _CHOICES]
+        for pick in picks:
+            if len(pick) > 1:
+                raise UserError(f"--format cannot be both {pick[0]} and {pick[1]}")
+        self.layout = picks[0][0] if picks[0] else None
+        self.header = picks[1] == ["header"] if picks[1] else None
+        self.quoted = picks[2] == ["quoted"] if picks[2] else None
+        self.skips_bad_rows = bool(picks[3])
+
+    def error(self, cause: str, line: int | None = None) -> UserError:
+        """Return an error that names the file and the line."""
+        return UserError(f"{self.name}{f', line {line}' if line else ''}: {cause}")
+
+    def reject(self, line: int, cause: str, cure: str = "mend it") -> None:
+        """Stop at a bad row, unless the user has asked for such rows to be left out."""
+        if not self.skips_bad_rows:
+            raise self.error(f"{cause}; {cure}, or drop it with --format skip-bad-rows", line)
+        self.skipped.append(line)
+
+    def remark(self, what: str, lines: list[int]) -> None:
+        """Note that something holds of these lines, if there are any."""
+        if lines:
+            shown = ", ".join(map(str, lines[:5])) + (", ..." if len(lines) > 5 else "")
+            where = f"line {shown}" if len(lines) == 1 else f"{len(lines):,}, at lines {shown}"
+            self.notes.append(f"{what} ({where})")
+
+
+def excerpt(text: str) -> str:
+    """Quote the start of a user's text for a message."""
+    return repr(text if len(text) <= 40 else text[:37] + "...")

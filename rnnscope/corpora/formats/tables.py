@@ -1,0 +1,140 @@
+"""CSV and its kin: every row is read, or the reason is given."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .columns import check_first_row, choose_columns, find_header
+from .delimited import Row, cut_table
+from .entries import Entry
+from .names import folded
+from .options import Reading, excerpt
+
+_UNQUOTED = "quote its text, or give --format unquoted if the file never quotes"
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """A table's width without trailing empty columns, and where things are in it."""
+
+    separator: str
+    width: int
+    text: int
+    label: int | None
+    part: int | None
+
+    def label_in(self, cells: Sequence[str]) -> str | None:
+        """Return the label of a row with enough cells, taking any surplus to be in its text."""
+        if self.label is None or len(cells) < self.width:
+            return None
+        return self.rejoined(cells)[self.label].strip()
+
+    def rejoined(self, cells: Sequence[str]) -> list[str]:
+        """Return the cells with the surplus ones put back into the text."""
+        end = self.text + 1 + max(0, _used(cells) - self.width)
+        return [*cells[: self.text], self.separator.join(cells[self.text : end]), *cells[end:]]
+
+    def entry(self, line: int, cells: Sequence[str]) -> Entry:
+        """Pick a row's text, label and part."""
+        padded = [*cells, *[""] * self.width]
+        places = (self.text, self.label, self.part)
+        return Entry(line, *("" if at is None else padded[at].strip() for at in places))
+
+
+def read_table(text: str, separator: str, reading: Reading) -> list[Entry]:
+    """Return the entries of delimited text."""
+    rows = cut_table(text, separator, reading.quoted)
+    if not rows:
+        return []
+    header = find_header(rows, reading)
+    start = header.line if header else 0
+    body = _without_repeats(header, [row for row in rows if row.line > start], reading)
+    if not body:
+        return []
+    shape = _shape(header, body, separator, reading)
+    labels = {shape.label_in(row.cells) for row in body if _used(row.cells) <= shape.width}
+    labels -= {None, ""}
+
+    # Sorting a file moves its header down among the rows.
+    above = [row for row in rows if row.line < start]
+    titles = [row.line for row in above if shape.label_in(row.cells) not in labels]
+    reading.remark("title rows above the header were skipped", titles)
+    body = [row for row in above if row.line not in titles] + body
+
+    entries = [entry for row in body if (entry := _entry(row, shape, labels, reading))]
+    if entries and header is None and reading.header is None:
+        if reading.needs_labels:
+            check_first_row([entry[:3] for entry in entries], reading)
+        reading.notes.append("no header was found, so the first row is data")
+    reading.remark("rows that span lines", [row.line for row in body if "\n" in row.source])
+    stray = [row.line for row in body if row.stray]
+    if separator != "\t":
+        reading.remark("rows with stray quotes, which were kept as text", stray)
+    return entries
+
+
+def _without_repeats(header: Row | None, rows: list[Row], reading: Reading) -> list[Row]:
+    """Leave out the further headers that joining files leaves behind."""
+    if header is None or _used(header.cells) < 2:
+        return rows
+    names = [cell.strip().lower() for cell in header.cells]
+    repeats = {row.line for row in rows if [cell.strip().lower() for cell in row.cells] == names}
+    reading.remark("repeats of the header were skipped", sorted(repeats))
+    return [row for row in rows if row.line not in repeats]
+
+
+def _shape(header: Row | None, body: Sequence[Row], separator: str, reading: Reading) -> _Shape:
+    widths = Counter(_used(row.cells) for row in body)
+    if header:
+        width = _used(header.cells)
+    elif reading.quoted is False:
+        width = min([width for width in widths if width > 1] or [1])
+    else:
+        width = max(widths, key=lambda width: (widths[width], width > 1, -width))
+    if width < 2 and reading.needs_labels:
+        raise reading.error(
+            "there is one column, and texts and labels need two; if the separator was "
+            "mistaken, give --format csv, semicolon, tsv, pipe or lines"
+        )
+    names = [cell.strip() for cell in header.cells[:width]] if header else None
+    fitting = [row.cells for row in body if _used(row.cells) <= width]
+    text, label = choose_columns(names, fitting or [row.cells for row in body], width, reading)
+    parts = [at for at, name in enumerate(names or ()) if folded(name) == "split"]
+    part = next((at for at in parts if at not in (text, label)), None)
+    return _Shape(separator, width, text, label, part)
+
+
+def _entry(row: Row, shape: _Shape, labels: set[str | None], reading: Reading) -> Entry | None:
+    if reading.quoted is None and "\n" in row.source:
+        lines = [line.split(shape.separator) for line in row.source.split("\n") if line.strip()]
+        if sum(shape.label_in(cells) in labels for cells in lines) > max(1, len(lines) / 2):
+            raise reading.error(
+                f"a quote here joins {len(lines)} lines that look like separate rows; give "
+                "--format unquoted if they are, or --format quoted if they are one text",
+                row.line,
+            )
+    if reading.quoted is False and len(row.cells) >= shape.width:
+        return shape.entry(row.line, shape.rejoined(row.cells))
+    entry, count = shape.entry(row.line, row.cells), _used(row.cells)
+    if count > shape.width:
+        reading.reject(row.line, _miscount(row, count, shape), _UNQUOTED)
+        return None
+    # A short row may only lack columns that are not needed, and must not look shifted.
+    if len(row.cells) < shape.width and (
+        len(row.cells) <= shape.text or (shape.label is not None and entry.label not in labels)
+    ):
+        reading.reject(row.line, _miscount(row, len(row.cells), shape))
+        return None
+    return entry
+
+
+def _miscount(row: Row, count: int, shape: _Shape) -> str:
+    cells = f"{count} cell{'s' * (count > 1)}"
+    return f"{excerpt(row.source)} has {cells} where the table has {shape.width}"
+
+
+def _used(cells: Sequence[str]) -> int:
+    count = len(cells)
+    while count and not cells[count - 1].strip():
+        count -= 1
+    return count

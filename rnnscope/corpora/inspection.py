@@ -1,0 +1,67 @@
+"""What is in a labelled corpus, and what in it would mislead an evaluation."""
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from .corpus import Labelled
+
+# One text each to train, validate and test on.
+_LEAST_TO_SPLIT = 3
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """Counts for a corpus.
+
+    ``repeated_rows`` counts the copies of a text beyond its first. ``conflicting_texts`` counts
+    the texts with more than one label, and ``repeats_across_splits`` the distinct texts that each
+    pair of splits shares. ``small_classes`` have fewer than three distinct texts.
+    """
+
+    rows: int
+    labels: dict[str, int]
+    splits: dict[str, int]
+    median_words: float
+    most_words: int
+    empty_texts: int
+    repeated_rows: int
+    conflicting_texts: int
+    repeats_across_splits: dict[str, int]
+    small_classes: list[str]
+    notes: list[str]
+
+
+def inspect(corpora: Sequence[Labelled]) -> Inspection:
+    """Count over one corpus with its own split, or over several, each taken as a split."""
+    texts = [text for corpus in corpora for text in corpus.texts]
+    labels = [label for corpus in corpora for label in corpus.labels]
+    several = len(corpora) > 1
+    parts = [one.name for one in corpora for _ in one.texts] if several else corpora[0].parts
+    texts_of_part = defaultdict(set)
+    for text, part in zip(texts, parts, strict=False):
+        texts_of_part[part].add(text)
+    pairs = set(zip(texts, labels, strict=True))
+    labels_of_text = Counter(text for text, _ in pairs)
+    texts_of_label = Counter(label for _, label in pairs)
+    words = [len(text.split()) for text in texts]
+    return Inspection(
+        rows=len(texts),
+        labels=dict(sorted(Counter(labels).items())),
+        splits=dict(Counter(parts)),
+        median_words=statistics.median(words or [0]),
+        most_words=max(words, default=0),
+        empty_texts=words.count(0),
+        repeated_rows=len(texts) - len(labels_of_text),
+        conflicting_texts=sum(count > 1 for count in labels_of_text.values()),
+        repeats_across_splits={
+            f"{one} and {other}": len(texts_of_part[one] & texts_of_part[other])
+            for one, other in combinations(texts_of_part, 2)
+        },
+        small_classes=sorted(
+            label for label, count in texts_of_label.items() if count < _LEAST_TO_SPLIT
+        ),
+        notes=[f"{one.name}: {note}" if several else note for one in corpora for note in one.notes],
+    )
