@@ -1,0 +1,188 @@
+"""Whether words that lie close also act alike (Cantrell 2018, Eqs. 3.3 to 3.5 and Figure 16)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ..actions import Action, Cell
+from ..inputs import read_count, read_inputs, read_seed
+from ..statistics import Interval
+from .sampling import Ids, Values, cosines, other_positions, shuffle_words, with_pairs
+
+_RESAMPLES = 200
+
+
+@dataclass(frozen=True, eq=False)
+class PairSample:
+    """Pairs of different words, each pair acting on one state.
+
+    Attributes
+    ----------
+    difference, cosine, distance
+        Eqs. 3.3, 3.4 and 3.5 for each pair.
+    initial
+        Whether the pair acted on the initial state.
+    by_distance, by_cosine
+        Spearman's correlation of ``difference`` with the distance, and with minus the cosine.
+        Ranks are fair to the cosine, which cannot be related to ``difference`` linearly.
+    advantage_interval
+        The 95% bootstrap interval of ``by_distance − by_cosine``.
+    """
+
+    difference: Values = field(repr=False)
+    cosine: Values = field(repr=False)
+    distance: Values = field(repr=False)
+    initial: NDArray[np.bool_] = field(repr=False)
+    by_distance: float
+    by_cosine: float
+    advantage_interval: Interval
+
+    @property
+    def linear_fit(self) -> float:
+        """The R² of a straight line in the distance, over the states after the initial one."""
+        later = ~self.initial
+        return _correlation(self.distance[later], self.difference[later]) ** 2
+
+    def slope(self, *, initial: bool = False) -> float:
+        """Fit ``difference = slope × distance``, on the initial state or on all the others."""
+        chosen = self.initial == initial
+        scale = (self.distance[chosen] ** 2).sum()
+        return float(self.distance[chosen] @ self.difference[chosen] / scale) if scale else math.nan
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "pairs": len(self.difference),
+            "by_distance": self.by_distance,
+            "by_cosine": self.by_cosine,
+            "advantage_interval": self.advantage_interval,
+            "linear_fit": self.linear_fit,
+            "slope": self.slope(),
+            "initial_slope": self.slope(initial=True),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class ActionSimilarity:
+    """Eq. 3.3 for random pairs of words, pairs from one sentence, and from a shuffled sentence."""
+
+    random: PairSample
+    cooccurring: PairSample
+    shuffled: PairSample
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the summaries, without the single pairs."""
+        return {name: sample.to_dict() for name, sample in vars(self).items()}
+
+
+def action_similarity(
+    cell: Cell,
+    embeddings: Any,
+    sentences: Sequence[Sequence[int]],
+    *,
+    initial_state: Any = None,
+    pairs: int = 2000,
+    seed: int = 0,
+) -> ActionSimilarity:
+    """Set |R_{w1} h − R_{w2} h| / |h| against the cosine and the distance of w1 and w2.
+
+    Where words are added to a large state, their distance tells all and their cosine less:
+
+    >>> random = np.random.default_rng(0)
+    >>> words, sentences = random.normal(size=(50, 3)), random.integers(50, size=(20, 5))
+    >>> found = action_similarity(torch.add, words, sentences, initial_state=[1e6, 0, 0])
+    >>> round(found.random.by_distance, 2), found.random.by_cosine < 0.9
+    (1.0, True)
+
+    Parameters
+    ----------
+    cell, embeddings, sentences, initial_state
+        As for :func:`check_axioms`.
+    pairs
+        How many pairs each sample draws. A pair acts on the state before a random word of a
+        sentence. Pairs of one word twice, zero vectors and zero states are left out.
+    """
+    action, table, rows, start = read_inputs(cell, embeddings, sentences, initial_state)
+    pairs = read_count("pairs", pairs, 10)
+    random = np.random.default_rng(read_seed(seed))
+    real = with_pairs(rows)
+    words = np.unique(np.concatenate(real))
+    first = random.integers(len(words), size=pairs)
+    any_two = words[np.stack([first, other_positions(first, len(words), random)], 1)]
+
+    prefixes, within = _draw_places(real, pairs, random)
+    mixed_prefixes, mixed = _draw_places(shuffle_words(real, random), pairs, random)
+    return ActionSimilarity(
+        random=_measure(action, table, start, prefixes, any_two, random),
+        cooccurring=_measure(action, table, start, prefixes, within, random),
+        shuffled=_measure(action, table, start, mixed_prefixes, mixed, random),
+    )
+
+
+def _draw_places(
+    sentences: Sequence[Ids], count: int, random: np.random.Generator
+) -> tuple[list[list[int]], Ids]:
+    """Draw words of the text: what precedes each, and the word with another of its sentence."""
+    lengths = np.array([len(ids) for ids in sentences])
+    prefixes, pairs = [], []
+    for row in random.choice(len(sentences), size=count, p=lengths / lengths.sum()):
+        ids = sentences[row]
+        places = random.choice(len(ids), size=2, replace=False)
+        prefixes.append(ids[: places[0]].tolist())
+        pairs.append(ids[places])
+    return prefixes, np.array(pairs)
+
+
+@torch.no_grad()
+def _measure(
+    action: Action,
+    table: Tensor,
+    start: Tensor,
+    prefixes: list[list[int]],
+    pairs: Ids,
+    random: np.random.Generator,
+) -> PairSample:
+    states = action.read(table, prefixes, start.expand(len(prefixes), 1, -1))
+    words = table[torch.as_tensor(pairs, device=table.device)]
+    moved = action(words, states)
+    ratio = (moved[:, 0] - moved[:, 1]).norm(dim=-1) / states[:, 0].norm(dim=-1)
+    first, second = words.cpu().double().numpy().swapaxes(0, 1)
+    columns = np.stack(
+        [ratio.cpu().double(), cosines(first, second), np.linalg.norm(first - second, axis=-1)]
+    )
+    kept = np.isfinite(columns).all(0) & (pairs[:, 0] != pairs[:, 1])
+    columns = columns[:, kept]
+    resampled = [
+        np.subtract(*_rank_correlations(columns[:, random.choice(kept.sum(), size=kept.sum())]))
+        for _ in range(_RESAMPLES)
+    ]
+    by_distance, by_cosine = _rank_correlations(columns)
+    half = 1.96 * float(np.std(resampled, ddof=1))
+    difference, cosine, distance = columns
+    return PairSample(
+        difference,
+        cosine,
+        distance,
+        initial=np.array([not prefix for prefix in prefixes])[kept],
+        by_distance=by_distance,
+        by_cosine=by_cosine,
+        advantage_interval=(by_distance - by_cosine - half, by_distance - by_cosine + half),
+    )
+
+
+def _rank_correlations(columns: Values) -> tuple[float, float]:
+    from scipy.stats import rankdata
+
+    difference, cosine, distance = rankdata(columns, axis=1)
+    return _correlation(difference, distance), -_correlation(difference, cosine)
+
+
+def _correlation(first: Values, second: Values) -> float:
+    if len(first) < 3 or not (first.std() and second.std()):
+        return math.nan
+    return float(np.corrcoef(first, second)[0, 1])

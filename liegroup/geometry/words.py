@@ -1,0 +1,206 @@
+"""Angles, distances and averages of word vectors (Cantrell 2018, §4.4 and Figures 13 to 15)."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..inputs import _read_sentences, read_seed, read_tensor
+from ..statistics import mean_interval
+from .sampling import Ids, Values, cosines, other_positions, shuffle_words, with_pairs
+
+FAMILIES = {
+    "random_pairs": "random pairs of words",
+    "word_to_average": "words and the average word",
+    "cooccurring_pairs": "pairs within a sentence",
+    "word_to_sentence": "words and their sentence's average",
+    "adjacent_tangents": "adjacent tangents",
+    "tangent_to_sentence": "tangents and their sentence's average",
+}
+AVERAGES = {
+    "word": "average word",
+    "sentence": "a sentence's average word",
+    "tangent": "a sentence's average tangent",
+}
+_RANDOM_PAIRS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """A quantity's values, beside those in shuffled sentences where it depends on sentences.
+
+    ``excess_interval`` is the 95% interval of ``excess``, resampling whole sentences. Values that
+    are not defined, such as the angle of a zero tangent, are left out.
+    """
+
+    values: Values = field(repr=False)
+    shuffled: Values | None = field(default=None, repr=False)
+    excess_interval: tuple[float, float] | None = None
+
+    @property
+    def mean(self) -> float:
+        return _mean(self.values)
+
+    @property
+    def shuffled_mean(self) -> float | None:
+        return None if self.shuffled is None else _mean(self.shuffled)
+
+    @property
+    def excess(self) -> float | None:
+        """The mean less the shuffled mean: what co-occurrence adds."""
+        return None if self.shuffled is None else self.mean - _mean(self.shuffled)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "count": len(self.values),
+            "mean": self.mean,
+            "deviation": float(self.values.std()) if len(self.values) else math.nan,
+            "shuffled_mean": self.shuffled_mean,
+            "excess": self.excess,
+            "excess_interval": self.excess_interval,
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class WordGeometry:
+    """What :func:`word_geometry` measured.
+
+    Attributes
+    ----------
+    cosines, distances
+        The six families: ``random_pairs``, ``word_to_average``, ``cooccurring_pairs``,
+        ``word_to_sentence``, ``adjacent_tangents`` and ``tangent_to_sentence``.
+    norms
+        Of the three averages: ``word``, ``sentence`` and ``tangent``.
+    cone
+        The cosine between two different words of one sentence. Unlike ``word_to_sentence`` it is
+        not raised by a word's own part in the average, nor by repeated words.
+    """
+
+    cosines: Mapping[str, Distribution]
+    distances: Mapping[str, Distribution]
+    norms: Mapping[str, Distribution]
+    cone: Distribution
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the summaries, without the single values."""
+        groups = {"cosines": self.cosines, "distances": self.distances, "norms": self.norms}
+        return {
+            title: {name: one.to_dict() for name, one in group.items()}
+            for title, group in groups.items()
+        } | {"cone": self.cone.to_dict()}
+
+
+def word_geometry(
+    embeddings: Any, sentences: Sequence[Sequence[int]], *, seed: int = 0
+) -> WordGeometry:
+    """Measure how the word vectors lie, and how much of that is due to the sentences.
+
+    Independent vectors already show the paper's obtuse tangents and its cone:
+
+    >>> random = np.random.default_rng(0)
+    >>> found = word_geometry(random.normal(size=(900, 200)), random.integers(900, size=(200, 16)))
+    >>> round(found.cosines["adjacent_tangents"].mean, 1)
+    -0.5
+    >>> round(found.cosines["word_to_sentence"].mean, 2)  # 1 / sqrt(16)
+    0.25
+
+    So every quantity is measured again after the words are dealt out afresh among the sentences,
+    which keeps their frequencies and the sentences' lengths. A tangent is w[t+1] − w[t]. The
+    random pairs and the average word range over the words that occur, each counted once.
+
+    Parameters
+    ----------
+    embeddings
+        The word vectors, (vocabulary, m).
+    sentences
+        Lists of ids. Those of one word have no pairs and no tangents, and are left out.
+    """
+    if isinstance(embeddings, torch.nn.Embedding):
+        embeddings = embeddings.weight
+    double = torch.empty(0, dtype=torch.float64, device="cpu")
+    vectors = read_tensor("embeddings", embeddings, "(vocabulary, m)", (2,), double).numpy()
+    real = with_pairs(_read_sentences(sentences, len(vectors)))
+    words = np.unique(np.concatenate(real))
+    random = np.random.default_rng(read_seed(seed))
+    found = {
+        key: Distribution(values[np.isfinite(values)])
+        for key, values in _across_vocabulary(vectors[words], random)
+    }
+    measured = _by_sentence(vectors, real, random)
+    shuffled = _by_sentence(vectors, shuffle_words(real, random), random)
+    found |= {key: _compare(measured[key], shuffled[key]) for key in measured}
+    return WordGeometry(
+        cosines={family: found["cosine", family] for family in FAMILIES},
+        distances={family: found["distance", family] for family in FAMILIES},
+        norms={average: found["norm", average] for average in AVERAGES},
+        cone=found["cosine", "different_words"],
+    )
+
+
+_Key = tuple[str, str]
+
+
+def _across_vocabulary(words: Values, random: np.random.Generator) -> Iterator[tuple[_Key, Values]]:
+    first = random.integers(len(words), size=_RANDOM_PAIRS)
+    second = other_positions(first, len(words), random)
+    average = words.mean(0, keepdims=True)
+    yield from _between("random_pairs", words[first], words[second])
+    yield from _between("word_to_average", words, average)
+    yield ("norm", "word"), np.linalg.norm(average, axis=-1)
+
+
+def _within_sentence(
+    vectors: Values, ids: Ids, random: np.random.Generator
+) -> Iterator[tuple[_Key, Values]]:
+    words = vectors[ids]
+    partners = other_positions(np.arange(len(ids)), len(ids), random)
+    average = words.mean(0, keepdims=True)
+    tangents = np.diff(words, axis=0)
+    # The sum telescopes. Written so, it is exactly zero when a sentence ends as it began.
+    average_tangent = (words[-1:] - words[:1]) / len(tangents)
+    yield from _between("cooccurring_pairs", words, words[partners])
+    yield from _between("word_to_sentence", words, average)
+    yield from _between("adjacent_tangents", tangents[:-1], tangents[1:])
+    yield from _between("tangent_to_sentence", tangents, average_tangent)
+    yield ("cosine", "different_words"), cosines(words, words[partners])[ids != ids[partners]]
+    yield ("norm", "sentence"), np.linalg.norm(average, axis=-1)
+    yield ("norm", "tangent"), np.linalg.norm(average_tangent, axis=-1)
+
+
+def _between(family: str, first: Values, second: Values) -> Iterator[tuple[_Key, Values]]:
+    yield ("cosine", family), cosines(first, second)
+    yield ("distance", family), np.linalg.norm(first - second, axis=-1)
+
+
+def _by_sentence(
+    vectors: Values, sentences: Sequence[Ids], random: np.random.Generator
+) -> dict[_Key, list[Values]]:
+    measured = defaultdict(list)
+    for ids in sentences:
+        for key, values in _within_sentence(vectors, ids, random):
+            measured[key].append(values[np.isfinite(values)])
+    return measured
+
+
+def _compare(real: Sequence[Values], shuffled: Sequence[Values]) -> Distribution:
+    values, control = np.concatenate(real), np.concatenate(shuffled)
+    if not (len(values) and len(control)):
+        return Distribution(values, control)
+    return Distribution(values, control, mean_interval(_shares(real) - _shares(shuffled)))
+
+
+def _shares(groups: Sequence[Values]) -> Values:
+    """Give each sentence a number; their mean is the pooled mean, and varies as that does."""
+    sums = np.array([values.sum() for values in groups])
+    counts = np.array([len(values) for values in groups])
+    mean = sums.sum() / counts.sum()
+    return mean + (sums - mean * counts) / counts.mean()
+
+
+def _mean(values: Values) -> float:
+    return float(values.mean()) if len(values) else math.nan
