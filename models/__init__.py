@@ -7,6 +7,7 @@ from .checkpoints import Checkpoint, storable
 from .classifiers.gru import GRUClassifier
 from .classifiers.pooled import PooledClassifier
 from .errors import CheckpointError, DivergedError, ModelError
+from .language import TSLM, NGramLM, RecurrentLM, StochasticTSLM, train_language_model
 from .text import Tokenizer, Vocabulary
 from .training import History, TrainingOptions, mean_loss, pad, seeded, train
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from .classifiers.estimator import TextClassifier
 
 __all__ = [
+    "TSLM",
     "AdaptiveBiLSTM",
     "AdaptiveLSTM",
     "Checkpoint",
@@ -22,7 +24,10 @@ __all__ = [
     "GRUClassifier",
     "History",
     "ModelError",
+    "NGramLM",
     "PooledClassifier",
+    "RecurrentLM",
+    "StochasticTSLM",
     "TextClassifier",
     "Tokenizer",
     "TrainingOptions",
@@ -33,6 +38,7 @@ __all__ = [
     "seeded",
     "storable",
     "train",
+    "train_language_model",
 ]
 
 

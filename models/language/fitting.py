@@ -1,0 +1,132 @@
+"""From raw texts to a language model's checkpoint."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._checks import one_of, whole
+from ..checkpoints import Checkpoint
+from ..errors import ModelError
+from ..text import Tokenizer, Vocabulary
+from ..training import TrainingOptions, seeded, train
+from .base import LanguageModel
+from .recurrent import RecurrentLM
+from .tslm import TSLM, StochasticTSLM
+
+BOUNDARY = "<eos>"
+_MAX_LENGTH = 256
+
+# For each architecture: its class, fixed arguments, learning rate and weight decay.
+_RECIPES: dict[str, tuple[Callable[..., LanguageModel], dict[str, Any], float, float]] = {
+    "tslm": (TSLM, {}, 0.01, 0.1),
+    "stochastic-tslm": (StochasticTSLM, {}, 0.2, 0.0),
+    "lstm-lm": (RecurrentLM, {"cell": "lstm"}, 0.015, 0.1),
+    "gru-lm": (RecurrentLM, {"cell": "gru"}, 0.01, 0.1),
+}
+ARCHITECTURES = tuple(_RECIPES)
+
+
+def train_language_model(
+    texts: Sequence[str],
+    architecture: str = "tslm",
+    *,
+    validation: Sequence[str] | None = None,
+    width: int = 64,
+    depth: int = 1,
+    embedding_size: int | None = None,
+    dropout: float | None = None,
+    tokenizer: Tokenizer | None = None,
+    vocabulary_size: int = 10_000,
+    min_count: int = 2,
+    epochs: int = 8,
+    batch_size: int = 32,
+    learning_rate: float | None = None,
+    device: str = "auto",
+    seed: int = 0,
+    folder: str | os.PathLike[str] | None = None,
+    progress: Callable[[str, int, int], None] | None = None,
+) -> Checkpoint:
+    """Train a language model on sentences, and return it with its vocabulary and tokenizer.
+
+    Parameters
+    ----------
+    texts
+        One sentence each. A text of over 256 tokens is read as several.
+    architecture
+        ``"tslm"``, ``"stochastic-tslm"``, ``"lstm-lm"`` or ``"gru-lm"``.
+    validation
+        Texts that pick the best epoch and stop the run early.
+    embedding_size, dropout, learning_rate
+        By default, the architecture's own.
+    vocabulary_size, min_count
+        Rarer words are read as ``<unk>``. Perplexities compare only on one vocabulary.
+    folder
+        The run is saved here after every epoch, and the same call takes it up again. The
+        checkpoint itself is not written: call its ``save``.
+
+    Returns
+    -------
+    Checkpoint
+        Its ``details`` give the architecture, the best epoch and the validation perplexity.
+    """
+    build, arguments, rate, decay = _RECIPES[one_of("architecture", architecture, _RECIPES)]
+    options = TrainingOptions(
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=rate if learning_rate is None else learning_rate,
+        weight_decay=decay,
+        device=device,
+        seed=seed,
+    )
+    optional = {"embedding_size": embedding_size, "dropout": dropout}
+    sizes = {name: value for name, value in optional.items() if value is not None}
+    if build is not StochasticTSLM:
+        sizes["depth"] = depth
+    elif sizes or depth != 1:
+        raise ModelError("stochastic-tslm has one layer, no embedding and no dropout to set")
+
+    tokenizer = tokenizer or Tokenizer()
+    sentences = _sentences("training", texts, tokenizer)
+    vocabulary = Vocabulary.build(
+        sentences,
+        min_count=min_count,
+        max_size=whole("vocabulary_size", vocabulary_size, least=3),
+        specials=(BOUNDARY,),
+    )
+    if len(vocabulary) < 3:
+        raise ModelError(f"no word of the training texts occurs {min_count} times or more")
+    examples = [vocabulary.encode(sentence) for sentence in sentences]
+    held_out = None
+    if validation is not None:
+        held_out = [vocabulary.encode(s) for s in _sentences("validation", validation, tokenizer)]
+
+    with seeded(seed):
+        model = build(
+            len(vocabulary), width=width, boundary=vocabulary[BOUNDARY], **arguments, **sizes
+        )
+    model._start_from_unigrams(examples)
+    history = train(model, examples, options, validation=held_out, folder=folder, progress=progress)
+    loss = history.epochs[history.best_epoch - 1].validation_loss
+    details = {
+        "architecture": architecture,
+        "training": dataclasses.asdict(options),
+        "history": [dataclasses.asdict(epoch) for epoch in history.epochs],
+        "best_epoch": history.best_epoch,
+        "validation_perplexity": None if loss is None else math.exp(loss),
+    }
+    return Checkpoint(model, vocabulary, tokenizer, details=details)
+
+
+def _sentences(role: str, texts: Sequence[str], tokenizer: Tokenizer) -> list[list[str]]:
+    if isinstance(texts, str):
+        raise ModelError(f"the {role} texts must be a list of strings, not one string")
+    sentences = [
+        tokens[start : start + _MAX_LENGTH]
+        for tokens in map(tokenizer, texts)
+        for start in range(0, len(tokens), _MAX_LENGTH)
+    ]
+    if not sentences:
+        raise ModelError(f"the {role} texts hold no words")
+    return sentences

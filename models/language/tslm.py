@@ -1,0 +1,195 @@
+"""Tensor-space language models: recurrent arithmetic circuits that can be trained on text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .._checks import fraction, whole
+from ..checkpoints import storable
+from ..training import device_of, evaluating
+from .base import LanguageModel, WordTable
+
+_GAIN = 3.0  # Lets the matrices learn at the word vectors' learning rate.
+_RECURRENT_DIAGONAL = 3.0
+_UPWARD_DIAGONAL = 6.0
+
+
+@storable
+class TSLM(LanguageModel):
+    """The tensor-space language model of Zhang et al. (2019), at any depth.
+
+    >>> logits, state = TSLM(100, width=8, depth=3)(torch.tensor([[0, 5, 6]]))
+    >>> logits.shape, state.shape
+    (torch.Size([1, 3, 100]), torch.Size([3, 1, 8]))
+
+    Layer l updates as h[t,l] ∝ (W_l h[t−1,l]) ⊙ (U_l h[t,l−1]), with no bias, and a softmax over a
+    linear map of the top state predicts the next word. A word vector has ``width`` entries (m = R),
+    and U_1 is the identity.
+
+    The word vectors and the matrices are positive, and each state is divided by its sum. So no
+    state can overflow, vanish or change sign, at any length or depth. The update is linear in each
+    of its two states, so every state stays a positive multiple of the plain circuit's, whose
+    weights `rac_weights` gives. The divisors and the softmax depend on the whole prefix: the bounds
+    on separation rank hold for that circuit, and not for this model's probabilities.
+
+    Parameters
+    ----------
+    width, depth
+        R, the size of a layer's state, and L, the number of layers.
+    embedding_size
+        The size of the table from which word vectors and predictions are both computed.
+    dropout
+        Applied to the table's rows and to the top layer's states.
+    boundary
+        The id that begins and ends a sentence.
+    """
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        *,
+        width: int = 64,
+        depth: int = 1,
+        embedding_size: int = 64,
+        dropout: float = 0.2,
+        boundary: int = 0,
+    ) -> None:
+        super().__init__(vocabulary_size, boundary)
+        width, depth = whole("width", width), whole("depth", depth)
+        embedding_size = whole("embedding_size", embedding_size)
+        self.config |= {
+            "width": width,
+            "depth": depth,
+            "embedding_size": embedding_size,
+            "dropout": fraction("dropout", dropout),
+        }
+        self.words = WordTable(self.vocabulary_size, embedding_size, width)
+        self.word_input = nn.Linear(embedding_size, width)
+        nn.init.zeros_(self.word_input.bias)
+        self.recurrent = nn.Parameter(torch.randn(depth, width, width) / _GAIN)
+        self.upward = nn.Parameter(torch.zeros(depth - 1, width, width))
+        self.dropout = nn.Dropout(dropout)
+
+    def word_vectors(self, ids: Tensor) -> Tensor:
+        """Return the circuit's inputs for some ids, with one more axis of size ``width``."""
+        return self.word_input(self.dropout(self.words.embedding(ids))).softmax(dim=-1)
+
+    def rac_weights(self, next_word: int, *, words: Sequence[int] | None = None) -> dict[str, Any]:
+        """Return the plain circuit as NumPy arrays, for ``seprank.RAC(**weights)``.
+
+        It starts from the states after the boundary. Its output is a positive multiple of the
+        logit of ``next_word`` less that word's bias.
+
+        Parameters
+        ----------
+        words
+            The ids that the circuit's one-hot inputs stand for. By default its inputs are
+            `word_vectors`.
+        """
+        ids = [self.boundary, next_word, *([] if words is None else words)]
+        checked = self._checked(torch.tensor([ids], device=device_of(self)))
+        with evaluating(self):
+            first = torch.eye(self.config["width"])
+            recurrent, upward = self._matrices()
+            output = self.words.embedding.weight[next_word] @ self.words.projection.weight
+            return _arrays(
+                recurrent=recurrent,
+                input=[first if words is None else self.word_vectors(checked[0, 2:]).T, *upward],
+                initial=self._encode(checked[:, :1], None)[1][:, 0],
+                output=output - output.mean(),
+            )
+
+    def _matrices(self) -> tuple[Tensor, Tensor]:
+        """Return every W_l, and the U_l above the first layer. Each row is a distribution."""
+        diagonal = torch.diag(self.recurrent.new_ones(self.config["width"]))
+        return (
+            (_GAIN * self.recurrent + _RECURRENT_DIAGONAL * diagonal).softmax(dim=-1),
+            (_GAIN * self.upward + _UPWARD_DIAGONAL * diagonal).softmax(dim=-1),
+        )
+
+    def _encode(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
+        recurrent, upward = self._matrices()
+        if state is None:
+            state = recurrent.new_ones(len(recurrent), len(ids), self.config["width"])
+        below, last = self.word_vectors(ids), []
+        for layer, current in enumerate(state):
+            states, matrix = [], recurrent[layer].T
+            for factor in (below @ upward[layer - 1].T if layer else below).unbind(1):
+                product = (current @ matrix) * factor
+                current = product / product.sum(dim=-1, keepdim=True)
+                states.append(current)
+            below = torch.stack(states, dim=1)
+            last.append(current)
+        return below, torch.stack(last)
+
+    def _logits(self, features: Tensor) -> Tensor:
+        unit = functional.normalize(features, dim=-1) * features.shape[-1] ** 0.5
+        return self.words.logits(self.dropout(unit - unit.mean(dim=-1, keepdim=True)))
+
+    def _word_bias(self) -> Tensor:
+        return self.words.bias
+
+
+@storable
+class StochasticTSLM(LanguageModel):
+    """A one-layer TSLM whose circuit's output is itself the probability of the text (Eq. 2).
+
+    The columns of W and the rows of U are distributions, so the state is the forward vector of a
+    hidden Markov model. No divisor or softmax comes between the circuit and the probabilities, and
+    their separation rank is at most ``width`` at every cut.
+    """
+
+    def __init__(self, vocabulary_size: int, *, width: int = 64, boundary: int = 0) -> None:
+        super().__init__(vocabulary_size, boundary)
+        self.config["width"] = width = whole("width", width)
+        self.transition = nn.Parameter(torch.randn(width, width))
+        self.emission = nn.Parameter(torch.randn(width, self.vocabulary_size))
+
+    def rac_weights(self, *, words: Sequence[int] | None = None) -> dict[str, Any]:
+        """Return the circuit as NumPy arrays, for ``seprank.RAC(**weights)``.
+
+        Its output is the probability that a sentence begins with the words read. Its one-hot inputs
+        stand for the ids ``words``, or for the whole vocabulary.
+        """
+        words = range(self.vocabulary_size) if words is None else words
+        self._checked(torch.tensor([list(words)]))
+        with evaluating(self):
+            emission = self.emission.double().softmax(dim=1)
+            return _arrays(
+                recurrent=[self.transition.double().softmax(dim=0)],
+                input=[emission[:, list(words)]],
+                initial=[emission[:, self.boundary] / emission[:, self.boundary].sum()],
+                output=torch.ones(len(emission)),
+            )
+
+    def _encode(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
+        """The state is the distribution of the hidden state that emits the next word."""
+        current = self.transition.new_ones(len(ids), 1) if state is None else state[0]
+        matrix, states = self.transition.softmax(dim=0).T, []
+        for factor in self._emission_of(ids).unbind(1):
+            joint = current * factor
+            current = (joint / joint.sum(dim=-1, keepdim=True)) @ matrix
+            states.append(current)
+        return torch.stack(states, dim=1), current[None]
+
+    def _emission_of(self, ids: Tensor) -> Tensor:
+        return functional.embedding(ids, self.emission.softmax(dim=1).T.contiguous())
+
+    def _logits(self, features: Tensor) -> Tensor:
+        return (features @ self.emission.softmax(dim=1)).log()
+
+    def _mean_loss(self, features: Tensor, targets: Tensor) -> Tensor:
+        return -(features * self._emission_of(targets)).sum(dim=-1).log().mean()
+
+    def _word_bias(self) -> Tensor:
+        return self.emission
+
+
+def _arrays(*, output: Tensor, **layers: Any) -> dict[str, Any]:
+    def array(weight: Tensor) -> Any:
+        return weight.cpu().double().numpy(force=True).copy()
+
+    return {name: [array(w) for w in layers[name]] for name in layers} | {"output": array(output)}
