@@ -1,0 +1,76 @@
+"""What the rest of the library needs of a cell, and the action of a plain callable."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import LiegroupError
+
+Cell = Callable[[Tensor, Tensor], Tensor] | nn.Module
+
+
+class Action(ABC):
+    """The map R_x h of a word x of size m on a flat state h of size n.
+
+    Call it as ``action(x, h)``; the leading axes of the two broadcast. The sizes, the dtype and
+    the device are None where the cell does not tell them.
+    """
+
+    description: str
+    input_size: int | None = None
+    state_size: int | None = None
+    dtype: torch.dtype | None = None
+    device: torch.device | None = None
+
+    @abstractmethod
+    def __call__(self, words: Tensor, states: Tensor) -> Tensor:
+        """Return the states after one word each."""
+
+    def __repr__(self) -> str:
+        return f"<Action: {self.description}>"
+
+    def untrained(self, seed: int = 0) -> "Action | None":
+        """Return the same architecture with fresh weights, or None if it has no weights."""
+        return None
+
+    def reach(self, states: Tensor) -> tuple[Tensor, Tensor] | None:
+        """Return a box (low, high) that holds R_x h for every x, or None if none is known."""
+        return None
+
+    def read(
+        self, embeddings: Tensor, sentences: Sequence[Sequence[int]], states: Tensor
+    ) -> Tensor:
+        """Return ``states``, shaped (sentences, states each, n), after their whole sentences."""
+        order = sorted(range(len(sentences)), key=lambda row: -len(sentences[row]))
+        moved = states[order]
+        for step in range(max(map(len, sentences), default=0)):
+            ids = [sentences[row][step] for row in order if step < len(sentences[row])]
+            moved[: len(ids)] = self(embeddings[ids][:, None], moved[: len(ids)])
+        result = torch.empty_like(moved)
+        result[order] = moved
+        return result
+
+
+class CallableAction(Action):
+    """The action of any ``cell(x, h)`` on batches shaped (batch, m) and (batch, n)."""
+
+    def __init__(self, cell: Callable[[Tensor, Tensor], Tensor], description: str) -> None:
+        self._cell = cell
+        self.description = description
+
+    def __call__(self, words: Tensor, states: Tensor) -> Tensor:
+        leading = words[..., 0].shape
+        if leading != states.shape[:-1]:
+            leading = torch.broadcast_tensors(words[..., 0], states[..., 0])[0].shape
+        words = words.expand(*leading, -1).reshape(-1, words.shape[-1])
+        # The copy protects the solver's states from a cell that writes in place.
+        states = states.expand(*leading, -1).reshape(-1, states.shape[-1]).clone()
+        moved = self._cell(words, states)
+        if not isinstance(moved, Tensor) or moved.shape != states.shape:
+            got = tuple(moved.shape) if isinstance(moved, Tensor) else type(moved).__name__
+            raise LiegroupError(
+                f"cell(x, h) must return one tensor shaped like h, {tuple(states.shape)}; got {got}"
+            )
+        return moved.reshape(*leading, states.shape[-1])

@@ -1,0 +1,198 @@
+"""Running the seven tests."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..actions import Cell
+from ..errors import LiegroupError
+from ..inputs import Progress, read_choices
+from ..solver.search import RESTARTS, Options, Status, statuses
+from ..statistics import mean
+from .controls import CONTROLS, Controls, floors, nearest_words
+from .probe import PROBLEMS, STATES, Probe, Settings, Trial, as_array
+from .report import AxiomReport
+from .results import AxiomResult, Estimate, Example, Neighbour, outcome
+from .sampling import ALL_TESTS, TESTS
+from .saturation import saturation
+from .verdicts import verdict_on_group, verdict_on_test
+
+_EXAMPLES = 5
+_NEIGHBOURS = 3
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def check_axioms(
+    cell: Cell,
+    embeddings: Any,
+    sentences: Iterable[Iterable[int]],
+    *,
+    reading: str = "all_states",
+    initial_state: Any = None,
+    untrained: Cell | None = None,
+    seed: int = 0,
+    tests: Iterable[str] = TESTS,
+    controls: Iterable[str] = CONTROLS,
+    problems: int = PROBLEMS,
+    states: int = STATES,
+    threshold: float = 0.01,
+    limit: float | None = None,
+    bracket_min_norm: float = 0.0,
+    method: str = "auto",
+    max_steps: int | None = None,
+    restarts: int = RESTARTS,
+    vocabulary: Sequence[str] | None = None,
+    progress: Progress | None = None,
+) -> AxiomReport:
+    """Test whether words act on a cell's state like the elements of a group.
+
+    >>> words = torch.tensor([[1.0, 0.0], [0.0, 1.0], [2.0, -1.0]])
+    >>> sentences = [[0, 1, 2], [1, 0], [2, 2, 1], [1, 1, 0], [0, 0]]
+    >>> report = check_axioms(
+    ...     lambda x, h: h + x, words, sentences, initial_state=[1.0, 1.0], controls=[]
+    ... )
+    >>> report["inverse"].satisfied, report["closure"].outcome
+    (True, 'holds')
+
+    Each test searches for a word x with R_x h = t and scores |R_x h − t| / |t|, which is Eq. 3.1 of
+    Cantrell (2018), "The emergent algebraic structure of RNNs and embeddings in NLP".
+
+    Parameters
+    ----------
+    cell
+        Anything that `as_action` takes. It is left as it was.
+    embeddings
+        Shaped (vocabulary, m), or an nn.Embedding.
+    sentences
+        Lists of word ids, without padding. Repeats count once, and each is read to its 256th word.
+    reading
+        "all_states" fits one x to many states and scores it on states from other sentences, which
+        is the axiom. "per_state" fits one x to one state, the initial one in the composite tests.
+    initial_state
+        A flat state, or one as the module takes it; 1/√n in each of the n places by default.
+        Required if the cell does not tell n.
+    untrained
+        The twin to compare with, which reads the same embeddings. For a torch module it is made by
+        drawing fresh weights.
+    seed
+        For the problems, the twin and the restarts.
+    tests
+        Some of `TESTS`, and "two_sided_inverse" for one x that undoes w from either side.
+    controls
+        Some of `CONTROLS`. Each runs on the tests and cells to which it applies.
+    problems, states
+        Problems for each test, and under all_states the states that each is fitted on. It is
+        scored on as many others.
+    threshold
+        A test is satisfied when its mean loss is under this fraction.
+    limit
+        The largest |x| allowed.
+    bracket_min_norm
+        Brackets with a smaller norm are left out and counted; the paper's §4.2 uses 1e-3.
+    method, max_steps, restarts
+        As for `solve`; "adam" is the paper's 5,000 gradient steps.
+    vocabulary
+        The text of each id, to name the nearest real words.
+    progress
+        Called as ``progress(stage, done, total)``.
+    """
+    tests = read_choices("tests", tests, ALL_TESTS)
+    controls = read_choices("controls", controls, CONTROLS)
+    if not tests:
+        raise LiegroupError("tests must name at least one test; got none")
+    settings = Settings(reading, problems, states, bracket_min_norm)
+    options = Options(method, threshold, None, limit, max_steps, restarts, seed=seed)
+    probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options)
+    names = _read_vocabulary(vocabulary, len(probe.embeddings))
+    twin = probe.twin(untrained) if "untrained" in controls else None
+    notes = list(probe.notes)
+    if twin is None and "untrained" in controls:
+        notes.append(
+            "The cell has no weights to redraw, so pass untrained= to compare with a twin."
+        )
+
+    run_controls, results = Controls(probe, twin, controls), {}
+    for done, test in enumerate(tests):
+        if progress:
+            progress(f"axioms, {reading}", done, len(tests))
+        results[test] = _run(probe, probe.trial(test), run_controls, names)
+    if progress:
+        progress(f"axioms, {reading}", len(tests), len(tests))
+    return AxiomReport(
+        cell=probe.action.description,
+        input_size=probe.embeddings.shape[1],
+        state_size=len(probe.initial_state),
+        reading=reading,
+        threshold=float(threshold),
+        verdict=verdict_on_group(results, reading),
+        tests=results,
+        median_word_norm=float(probe.word_norms.median()),
+        max_word_norm=float(probe.word_norms.max()),
+        saturation=saturation(probe) if "saturation" in controls else None,
+        settings=probe.record(),
+        notes=tuple(notes),
+    )
+
+
+def _run(probe: Probe, trial: Trial, run_controls: Controls, names: Sequence[str]) -> AxiomResult:
+    threshold = probe.options.threshold
+    words = probe.solve(trial)
+    losses, least = trial.score(words), floors(trial)
+    scored = ~np.isnan(losses)
+    estimate = Estimate.of(losses, threshold)
+    ending = outcome(estimate, least, threshold)
+    controls = run_controls(trial, words, losses)
+    fit_loss = mean(as_array(trial.fit.score(words)))
+    ends = statuses(torch.tensor(losses), torch.tensor(least), threshold)
+    norms = as_array(words.norm(dim=1))[scored]
+    norm = float(np.median(norms)) if len(norms) else np.nan
+    return AxiomResult(
+        name=trial.test,
+        loss=estimate.loss,
+        interval=estimate.interval,
+        satisfied=estimate.satisfied,
+        outcome=ending,
+        verdict=verdict_on_test(ending, estimate, fit_loss, controls, threshold),
+        share=mean(losses[scored] < threshold),
+        fit_loss=fit_loss,
+        problems=int(scored.sum()),
+        left_out=int((trial.held_out.weights == 0).sum()),
+        statuses={status.value: ends.count(status) for status in Status},
+        word_norm=norm,
+        norm_ratio=float(norm / probe.word_norms.median()),
+        controls=controls,
+        examples=tuple(
+            _example(probe, trial.operands[row], words[row], float(losses[row]), names)
+            for row in scored.nonzero()[0][:_EXAMPLES].tolist()
+        ),
+        losses=tuple(losses.tolist()),
+    )
+
+
+def _example(
+    probe: Probe, operands: Sequence[int], word: Tensor, loss: float, names: Sequence[str]
+) -> Example:
+    cosines, ids = nearest_words(probe, word[None], _NEIGHBOURS)
+    nearest = tuple(
+        Neighbour(one, names[one], cosine, float((probe.embeddings[one] - word).norm()))
+        for one, cosine in zip(ids[0].tolist(), cosines[0].tolist(), strict=True)
+    )
+    return Example(tuple(names[one] for one in operands), loss, float(word.norm()), nearest)
+
+
+def _read_vocabulary(vocabulary: Any, size: int) -> list[str]:
+    if vocabulary is None:
+        return [f"#{one}" for one in range(size)]
+    if isinstance(vocabulary, str) or not isinstance(vocabulary, Sequence | np.ndarray):
+        raise LiegroupError(
+            f"vocabulary must be a list with the text of each id; got a {type(vocabulary).__name__}"
+        )
+    if len(vocabulary) != size:
+        raise LiegroupError(
+            f"vocabulary must name each of the {size} rows of the embeddings; got {len(vocabulary)}"
+        )
+    return [str(word) for word in vocabulary]

@@ -1,0 +1,130 @@
+"""The controls: what else would score as well, and what no word could beat."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ..actions.planted import rotations
+from ..actions.recurrent import RecurrentAction
+from ..solver import search
+from ..solver.maps import gate_map
+from .probe import Probe, Trial, as_array
+from .results import Control
+from .sampling import matched_pairs
+
+RIVALS = ("untrained", "do_nothing", "last_word", "nearest_word", "matched_pairs")
+CONTEXT = ("limited", "free_gates", "floor", "true_group")
+CONTROLS = (*RIVALS, *CONTEXT, "saturation")
+
+_GROUP_SIZE = 4
+_GROUP_PROBLEMS = 8
+
+
+class Controls:
+    """Runs the chosen controls on each trial. A method returns None where it does not apply."""
+
+    def __init__(self, probe: Probe, twin: Probe | None, names: Collection[str]) -> None:
+        self._probe, self._twin = probe, twin
+        self._names = [name for name in (*RIVALS, *CONTEXT) if name in names]
+        self._group = _true_group(probe)
+
+    def __call__(self, trial: Trial, words: Tensor, losses: np.ndarray) -> dict[str, Control]:
+        """Return the controls for a trial, given the words found and their losses."""
+        threshold, controls = self._probe.options.threshold, {}
+        for name in self._names:
+            scores = getattr(self, f"_{name}")(trial, words)
+            if scores is None:
+                continue
+            if name in RIVALS:
+                controls[name] = Control.rival(scores, losses, threshold)
+            else:
+                controls[name] = Control.context(scores, threshold)
+        return controls
+
+    def _untrained(self, trial: Trial, words: Tensor) -> np.ndarray | None:
+        if self._twin is None:
+            return None
+        same = self._twin.trial(trial.test, trial.operands)
+        return same.score(self._twin.solve(same))
+
+    def _do_nothing(self, trial: Trial, words: Tensor) -> np.ndarray | None:
+        return None if trial.test == "identity" else trial.score(self._probe.identity_word)
+
+    def _last_word(self, trial: Trial, words: Tensor) -> np.ndarray | None:
+        if not trial.test.endswith(("closure", "bracket")):
+            return None
+        return trial.score(self._probe.embeddings[[ids[-1] for ids in trial.operands]])
+
+    def _nearest_word(self, trial: Trial, words: Tensor) -> np.ndarray:
+        return trial.score(self._probe.embeddings[nearest_words(self._probe, words, 1)[1][:, 0]])
+
+    def _matched_pairs(self, trial: Trial, words: Tensor) -> np.ndarray | None:
+        if trial.test != "sentence_closure":
+            return None
+        apart = self._probe.trial(trial.test, matched_pairs(trial.operands))
+        return apart.score(self._probe.solve(apart))
+
+    def _limited(self, trial: Trial, words: Tensor) -> np.ndarray | None:
+        options, longest = self._probe.options, float(self._probe.word_norms.max())
+        if options.limit is not None or not longest:
+            return None
+        rows = (words.norm(dim=1) > longest).nonzero()[:, 0]
+        words = words.clone()
+        if len(rows):
+            method = "adam" if options.method == "adam" else "auto"
+            options = replace(options, limit=longest, method=method, restarts=0)
+            starts = torch.cat([words[:, None], trial.starts], 1)[rows]
+            words[rows] = search(trial.fit.take(rows), options, starts).words
+        return trial.score(words)
+
+    def _free_gates(self, trial: Trial, words: Tensor) -> np.ndarray | None:
+        action = self._probe.action
+        if not isinstance(action, RecurrentAction) or trial.test == "two_sided_inverse":
+            return None
+        free = gate_map(action, free=True)
+        options = replace(self._probe.options, limit=None, restarts=0)
+        gates = search(replace(trial.fit, map=free), options, action.gates(words)[:, None]).words
+        return as_array(replace(trial.held_out, map=free).score(gates))
+
+    def _floor(self, trial: Trial, words: Tensor) -> np.ndarray | None:
+        probe = self._probe
+        if probe.action.reach(probe.initial_state) is None or trial.test == "two_sided_inverse":
+            return None
+        return floors(trial)
+
+    def _true_group(self, trial: Trial, words: Tensor) -> np.ndarray:
+        same = self._group.trial(trial.test, trial.operands[:_GROUP_PROBLEMS])
+        return same.score(self._group.solve(same))
+
+
+def floors(trial: Trial) -> np.ndarray:
+    """Return the proved floor of each problem's score; NaN for a problem left out."""
+    return as_array(torch.where(trial.held_out.posed, trial.held_out.floor, torch.nan))
+
+
+def nearest_words(probe: Probe, words: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Return the cosines and ids of the real words nearest in angle, among those that occur."""
+    ids = torch.tensor(probe.corpus.words, device=words.device)
+    cosines = normalize(words, dim=-1) @ normalize(probe.embeddings[ids], dim=-1).T
+    best = cosines.topk(min(count, len(ids)))
+    return best.values, ids[best.indices]
+
+
+def _true_group(probe: Probe) -> Probe:
+    """Return the probe with a rotation for each word, to show that these settings can say yes."""
+    action = rotations(_GROUP_SIZE)
+    angles = probe.corpus.generator("true group").normal(
+        0, 0.5, (len(probe.embeddings), _GROUP_SIZE * (_GROUP_SIZE - 1) // 2)
+    )
+    return replace(
+        probe,
+        action=action,
+        embeddings=torch.tensor(angles, dtype=probe.embeddings.dtype),
+        initial_state=torch.full((_GROUP_SIZE,), _GROUP_SIZE**-0.5, dtype=probe.embeddings.dtype),
+        settings=replace(probe.settings, problems=_GROUP_PROBLEMS),
+        options=replace(probe.options, limit=None, restarts=0),
+    )

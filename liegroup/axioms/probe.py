@@ -1,0 +1,241 @@
+"""Posing one test's problems for one cell, solving them, and scoring the words found."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.linalg import vector_norm
+
+from ..actions import Action, Cell, as_action
+from ..errors import LiegroupError
+from ..inputs import (
+    Sentence,
+    check_sizes,
+    read_choice,
+    read_count,
+    read_inputs,
+    read_positive,
+    try_out,
+)
+from ..solver import Options, search
+from ..solver.maps import WordMap
+from ..solver.objective import Objective
+from .sampling import MAX_LENGTH, Corpus
+
+READINGS = ("all_states", "per_state")
+PROBLEMS = 48
+STATES = 32
+_MOST_NUMBERS = 2**26  # in the states of all problems together
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The caller's choices that decide which problems are posed."""
+
+    reading: str
+    problems: int
+    states: int
+    bracket_min_norm: float = 0.0
+
+    def __post_init__(self) -> None:
+        read_choice("reading", self.reading, READINGS)
+        read_count("problems", self.problems, 2)
+        read_count("states", self.states, 2)
+        read_positive("bracket_min_norm", self.bracket_min_norm, or_zero=True)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One test's problems. Under per_state nothing is held out, and both objectives are one."""
+
+    test: str
+    operands: Sequence[Sentence]
+    fit: Objective
+    held_out: Objective
+    starts: Tensor
+
+    def score(self, words: Tensor) -> np.ndarray:
+        """Return each problem's loss; one word shaped (m,) is tried in all of them."""
+        return as_array(self.held_out.score(words.expand(len(self.held_out), -1)))
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A cell, its words and sentences, and how to question it."""
+
+    action: Action
+    embeddings: Tensor
+    initial_state: Tensor
+    corpus: Corpus
+    settings: Settings
+    options: Options
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        cell: Cell,
+        embeddings: Any,
+        sentences: Any,
+        initial_state: Any,
+        settings: Settings,
+        options: Options,
+    ) -> "Probe":
+        """Check the caller's inputs."""
+        action, table, rows, start = read_inputs(cell, embeddings, sentences, initial_state)
+        numbers = int(settings.problems) * int(settings.states) * max(len(start), 16)
+        if numbers > _MOST_NUMBERS:
+            raise LiegroupError(
+                f"problems × states × the state's size must be at most {_MOST_NUMBERS:,}; "
+                f"got {numbers:,}"
+            )
+        corpus, notes = Corpus.of(rows, int(options.seed)), []
+        if cut := sum(len(row) > MAX_LENGTH for row in rows):
+            notes.append(f"{cut:,} sentences were cut to their first {MAX_LENGTH} words.")
+        if len(corpus.sentences) < max(2 * settings.states, settings.problems):
+            notes.append(
+                f"With only {len(corpus.sentences)} different sentences, problems share them; the "
+                "intervals speak of these sentences, and say little about others."
+            )
+        return cls(action, table, start, corpus, settings, options, tuple(notes))
+
+    def twin(self, untrained: Cell | None) -> "Probe | None":
+        """Return the same probe of the caller's untrained cell, or else of one made here."""
+        seed = int(self.options.seed)
+        action = self.action.untrained(seed) if untrained is None else as_action(untrained)
+        if action is None:
+            return None
+        check_sizes(action, self.embeddings.shape[1], len(self.initial_state))
+        embeddings = self.embeddings.to(action.device, action.dtype)
+        start = self.initial_state.to(embeddings)
+        try_out(action, embeddings[[0, -1]], start.expand(2, -1))
+        return replace(self, action=action, embeddings=embeddings, initial_state=start)
+
+    def record(self) -> dict[str, Any]:
+        """Return the settings that a report keeps."""
+        search = ("seed", "method", "limit", "max_steps", "restarts")
+        return {
+            "sentences": len(self.corpus.sentences),
+            "words": len(self.corpus.words),
+            **asdict(self.settings),
+            **{name: getattr(self.options, name) for name in search},
+        }
+
+    @cached_property
+    def word_norms(self) -> Tensor:
+        """The norms of the words that occur in the sentences."""
+        return vector_norm(self.embeddings[list(self.corpus.words)], dim=-1)
+
+    @cached_property
+    def states(self) -> tuple[Tensor, Tensor]:
+        """Each problem's states to fit on and to score on, shaped (problems, states, n)."""
+        fit, held_out = self.corpus.prefixes(self.settings.problems, self.settings.states)
+        if self.settings.reading == "per_state":
+            states = self.states_after([prefixes[:1] for prefixes in fit])
+            return states, states
+        return self.states_after(fit), self.states_after(held_out)
+
+    @cached_property
+    def identity_word(self) -> Tensor:
+        """The one word that best leaves many states as they are, under either reading."""
+        states = self.states_after(self.corpus.prefixes(1, 4 * self.settings.states, "identity")[0])
+        objective = Objective.of(self.action, self.embeddings.shape[1], states, states)
+        return search(objective, self.options).words[0]
+
+    def states_after(self, prefixes: Sequence[Sequence[Sentence]]) -> Tensor:
+        """Return the states that lists of prefixes lead to from the initial state."""
+        flat = [prefix for row in prefixes for prefix in row]
+        states = self.read(flat, self.initial_state.expand(len(flat), 1, -1))
+        return states.reshape(len(prefixes), len(prefixes[0]), -1)
+
+    def read(self, sentences: Sequence[Sentence], states: Tensor) -> Tensor:
+        """Return each row of states after its sentence."""
+        moved = self.action.read(self.embeddings, sentences, states)
+        if not vector_norm(moved, dim=-1).isfinite().all():
+            raise LiegroupError(
+                f"states must stay finite; those of this {self.action.description} overflow or "
+                "turn NaN while it reads the sentences"
+            )
+        return moved
+
+    def trial(
+        self,
+        test: str,
+        operands: Sequence[Sentence] | None = None,
+        projection: Tensor | None = None,
+    ) -> Trial:
+        """Pose a test, on its own draw of words unless they are given."""
+        if operands is None:
+            operands = self.corpus.operands(test, self.settings.problems)
+        fit_states, held_out_states = (states[: len(operands)] for states in self.states)
+        per_state = self.settings.reading == "per_state"
+        if per_state and test.startswith("composite"):
+            fit_states = self.initial_state.repeat(len(operands), 1, 1)
+        fit = self._objective(test, operands, fit_states, projection)
+        held_out = (
+            fit if per_state else self._objective(test, operands, held_out_states, projection)
+        )
+        return Trial(test, operands, fit, held_out, self._starts(test, operands))
+
+    def solve(self, trial: Trial, options: Options | None = None) -> Tensor:
+        """Return the best word found for each problem, from its states to fit on alone."""
+        options = options or self.options
+        if options.method == "adam":
+            return search(trial.fit, options).words
+        starts = trial.starts
+        if trial.test == "two_sided_inverse":
+            one_sided = self.solve(self.trial("inverse", trial.operands), options)
+            starts = torch.cat([starts, one_sided[:, None]], 1)
+        return search(trial.fit, options, starts).words
+
+    def _objective(
+        self, test: str, operands: Sequence[Sentence], states: Tensor, projection: Tensor | None
+    ) -> Objective:
+        moved, min_norm = self.read(operands, states), 0.0
+        if test == "bracket":
+            bracket = moved - self.read([pair[::-1] for pair in operands], states)
+            # What is left of two words that commute is rounding, and counts as zero.
+            noise = 32 * torch.finfo(moved.dtype).eps * vector_norm(moved, dim=-1, keepdim=True)
+            moved = torch.where(vector_norm(bracket, dim=-1, keepdim=True) > noise, bracket, 0)
+            min_norm = self.settings.bracket_min_norm
+        if test == "two_sided_inverse":
+            return self._two_sided(operands, states, moved, projection)
+        before, targets = (moved, states) if test.endswith("inverse") else (states, moved)
+        size = self.embeddings.shape[1]
+        return Objective.of(
+            self.action, size, before, targets, projection=projection, min_norm=min_norm
+        )
+
+    def _two_sided(
+        self, operands: Sequence[Sentence], states: Tensor, moved: Tensor, projection: Tensor | None
+    ) -> Objective:
+        """Ask one x for both R_x R_w h = h and R_w R_x h = h; the loss is the two sides' mean."""
+
+        def both_sides(words: Tensor, before: Tensor, inverted: Tensor) -> Tensor:
+            left, right = self.action(words, before).chunk(2, 1)
+            return torch.cat([left, self.action(inverted, right)], 1)
+
+        size = self.embeddings.shape[1]
+        before, targets = torch.cat([moved, states], 1), torch.cat([states, states], 1)
+        direct = Objective.of(self.action, size, before, targets, projection=projection)
+        word_map = WordMap(both_sides, size)
+        word_map.whitener = direct.map.whitener
+        inverted = self.embeddings[torch.tensor(operands)]
+        return replace(direct, map=word_map, context=(before, inverted), floor=0 * direct.floor)
+
+    def _starts(self, test: str, operands: Sequence[Sentence]) -> Tensor:
+        """Return what the answer would be if words added up, and the last word."""
+        if test == "identity":
+            return self.embeddings.new_zeros(len(operands), 0, self.embeddings.shape[1])
+        total = torch.stack([self.embeddings[list(words)].sum(0) for words in operands])
+        last = self.embeddings[[words[-1] for words in operands]]
+        return torch.stack([-total, -last] if test.endswith("inverse") else [total, last], 1)
+
+
+def as_array(values: Tensor) -> np.ndarray:
+    """Return a tensor's values as a float64 array."""
+    return values.detach().cpu().double().numpy()

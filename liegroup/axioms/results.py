@@ -1,0 +1,141 @@
+"""What one test found, and how its losses compare with a threshold and with a control."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..statistics import Interval, mean, mean_interval
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean loss over problems, its 95% interval, and whether it is under the threshold."""
+
+    loss: float
+    interval: Interval
+    satisfied: bool
+
+    @classmethod
+    def of(cls, losses: np.ndarray, threshold: float) -> "Estimate":
+        """Summarise one loss for each problem; NaN marks a problem left out."""
+        return cls(mean(losses), mean_interval(losses), mean(losses) < threshold)
+
+
+@dataclass(frozen=True)
+class Control:
+    """A control's loss on the same problems as the model's.
+
+    The last three fields are None for a control that gives context and is no rival.
+
+    Attributes
+    ----------
+    loss, interval, satisfied
+        As for the model.
+    margin, margin_interval
+        The control's loss less the model's, paired by problem: positive where the model is better.
+    as_well
+        True if both satisfy the test, or if the margin's interval does not lie above zero.
+    """
+
+    loss: float
+    interval: Interval
+    satisfied: bool
+    margin: float | None = None
+    margin_interval: Interval | None = None
+    as_well: bool | None = None
+
+    @classmethod
+    def context(cls, losses: np.ndarray, threshold: float) -> "Control":
+        """Summarise a control that is not compared with the model."""
+        estimate = Estimate.of(losses, threshold)
+        return cls(estimate.loss, estimate.interval, estimate.satisfied)
+
+    @classmethod
+    def rival(cls, losses: np.ndarray, model: np.ndarray, threshold: float) -> "Control":
+        """Compare a control with the model, problem by problem."""
+        estimate = Estimate.of(losses, threshold)
+        margin, interval = mean(losses - model), mean_interval(losses - model)
+        both_pass = estimate.satisfied and mean(model) < threshold
+        # A margin within the solver's tolerance is noise, however steady it is.
+        ahead = margin == math.inf or interval[0] > threshold / 100
+        as_well = None if math.isnan(margin) else both_pass or not ahead
+        return cls(estimate.loss, estimate.interval, estimate.satisfied, margin, interval, as_well)
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """A real word near one that was found. ``word`` is its text, or its id written out."""
+
+    id: int
+    word: str
+    cosine: float
+    distance: float
+
+
+@dataclass(frozen=True)
+class Example:
+    """One problem: its words, the loss and norm of the word found, and the nearest real words."""
+
+    words: tuple[str, ...]
+    loss: float
+    norm: float
+    nearest: tuple[Neighbour, ...]
+
+
+@dataclass(frozen=True)
+class AxiomResult:
+    """One test's result. Losses are fractions, and held out under all_states.
+
+    Attributes
+    ----------
+    loss, interval
+        The mean over problems and its 95% interval; NaN if every problem was left out.
+    satisfied
+        Whether the mean is under the threshold, which is the paper's criterion.
+    outcome
+        "holds" or "fails" if the interval lies on one side of the threshold, and "borderline" if
+        not; "unreachable" if the proved floor's interval lies above it; or "not_measured".
+    share
+        The share of problems under the threshold.
+    fit_loss
+        The mean loss on the states that the words were fitted on.
+    problems, left_out
+        How many problems were scored, and how many targets were left out for their small norm.
+    statuses
+        How many problems ended in each `Status`.
+    word_norm, norm_ratio
+        The median |x|, and that over the median norm of a real word.
+    losses
+        One for each problem posed; NaN for one left out.
+    """
+
+    name: str
+    loss: float
+    interval: Interval
+    satisfied: bool
+    outcome: str
+    verdict: str
+    share: float
+    fit_loss: float
+    problems: int
+    left_out: int
+    statuses: Mapping[str, int]
+    word_norm: float
+    norm_ratio: float
+    controls: Mapping[str, Control]
+    examples: tuple[Example, ...] = field(repr=False)
+    losses: tuple[float, ...] = field(repr=False)
+
+
+def outcome(estimate: Estimate, floors: np.ndarray, threshold: float) -> str:
+    """Place a test's interval against the threshold."""
+    low, high = estimate.interval
+    if math.isnan(estimate.loss):
+        return "not_measured"
+    if high < threshold:
+        return "holds"
+    if low >= threshold or estimate.loss == math.inf:
+        return "unreachable" if mean_interval(floors)[0] >= threshold else "fails"
+    return "borderline"

@@ -1,0 +1,98 @@
+"""The results in words. Every clause here follows from a number in the report."""
+
+from collections.abc import Mapping
+
+from ..display import listed, percent
+from .results import AxiomResult, Control, Estimate
+from .saturation import Saturation
+
+GROUP_AXIOMS = ("identity", "inverse", "closure")
+_RIVALS = {
+    "untrained": "the untrained twin",
+    "do_nothing": "doing nothing",
+    "last_word": "the last word alone",
+    "nearest_word": "the nearest real word",
+    "matched_pairs": "pairing the same words across sentences",
+}
+
+
+def verdict_on_test(
+    outcome: str,
+    estimate: Estimate,
+    fit_loss: float,
+    controls: Mapping[str, Control],
+    threshold: float,
+) -> str:
+    """Say how one test came out, and which controls do as well."""
+    if outcome == "not_measured":
+        return "Not measured: every target has zero norm, or one too small to count."
+    loss = percent(estimate.loss)
+    sentences = [
+        {
+            "holds": f"Holds ({loss}).",
+            "borderline": f"Borderline ({loss}): the interval does not settle it.",
+            "fails": f"Fails ({loss}): no better word was found.",
+            "unreachable": f"Fails ({loss}), and provably: the targets lie out of the cell's reach.",
+        }[outcome]
+    ]
+    if fit_loss < threshold <= estimate.loss:
+        sentences.append(f"The words fit their own states ({percent(fit_loss)}) but not others.")
+    equals = [
+        f"{_RIVALS[name]} ({percent(control.loss)})"
+        for name, control in controls.items()
+        if control.as_well
+    ]
+    if equals:
+        verb = "does" if len(equals) == 1 else "do"
+        sentences.append(f"{_capital(listed(equals))} {verb} as well or better.")
+    if (twin := controls.get("untrained")) and twin.as_well is False:
+        sentences.append(f"The untrained twin does worse ({percent(twin.loss)}).")
+    if estimate.satisfied and (limited := controls.get("limited")) and not limited.satisfied:
+        sentences.append(f"Words of a real word's length reach only {percent(limited.loss)}.")
+    if not estimate.satisfied and outcome != "unreachable":
+        if free := controls.get("free_gates"):
+            effect = "would pass" if free.satisfied else "did not pass either"
+            sentences.append(f"Words of unlimited size m {effect} ({percent(free.loss)}).")
+    if not estimate.satisfied and (group := controls.get("true_group")) and group.loss >= threshold:
+        sentences.append("A true group fails it too.")
+    return " ".join(sentences)
+
+
+def verdict_on_group(tests: Mapping[str, AxiomResult], reading: str) -> str:
+    """Say whether the words act like a group, and whether training has a part in it."""
+    axioms = [tests[name] for name in GROUP_AXIOMS if name in tests]
+    if failed := [one.name for one in axioms if one.outcome in ("fails", "unreachable")]:
+        verb = "fails" if len(failed) == 1 else "fail"
+        return f"The words do not act like a group: {listed(failed)} {verb}."
+    settled = [one.name for one in axioms if one.outcome == "holds"]
+    if unsettled := [name for name in GROUP_AXIOMS if name not in settled]:
+        return f"Whether the words act like a group is open: this run does not settle {listed(unsettled)}."
+    if reading == "per_state":
+        verdict = (
+            "Identity, inverse and closure hold when each state may have a word of its own, which "
+            "is weaker than a group: that needs one word for all states."
+        )
+    else:
+        verdict = (
+            "The words act like a group: identity, inverse and closure hold on held-out states."
+        )
+    twins = {one.name: one.controls["untrained"] for one in axioms if "untrained" in one.controls}
+    if not twins:
+        return f"{verdict} No untrained twin was run."
+    if behind := [name for name, twin in twins.items() if twin.as_well is False]:
+        return f"{verdict} The untrained twin does worse on {listed(behind)}."
+    return f"{verdict} The untrained twin does as well, so this is no effect of training."
+
+
+def verdict_on_saturation(saturation: Saturation) -> str:
+    """Say whether shutting the update gate gives an identity."""
+    if not saturation.feasible:
+        return "Saturation: no word pushes every update gate shut, which proves nothing either way."
+    return (
+        "Saturation: a word that only shuts the update gates, built with no search, has an identity "
+        f"loss of {percent(saturation.loss)} at {saturation.norm_ratio:.3g} times a real word's norm."
+    )
+
+
+def _capital(text: str) -> str:
+    return text[0].upper() + text[1:]

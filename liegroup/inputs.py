@@ -1,0 +1,167 @@
+"""Checking what the caller hands in, and putting it in the cell's dtype and on its device."""
+
+import math
+import numbers
+import operator
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .actions import Action, Cell, as_action
+from .errors import LiegroupError
+
+Progress = Callable[[str, int, int], None]
+Sentence = tuple[int, ...]
+
+
+def read_inputs(
+    cell: Cell, embeddings: Any, sentences: Iterable[Iterable[int]], initial_state: Any = None
+) -> tuple[Action, Tensor, list[Sentence], Tensor]:
+    """Return the action, the embeddings, the sentences that are not empty and the first state."""
+    action = as_action(cell)
+    if isinstance(embeddings, nn.Embedding):
+        embeddings = embeddings.weight
+    table = read_tensor("embeddings", embeddings, "(vocabulary, m)", (2,), action)
+    start = _read_initial_state(action, initial_state, table)
+    check_sizes(action, table.shape[1], len(start))
+    rows = read_sentences(sentences, len(table))
+    try_out(action, table[[0, -1]], start.expand(2, -1))
+    return action, table, rows, start
+
+
+def read_tensor(
+    name: str, value: Any, shape: str, axes: Collection[int], like: Action | Tensor
+) -> Tensor:
+    """Return a finite, detached copy in the dtype of ``like``, or else in its own float dtype."""
+    try:
+        tensor = value.detach() if isinstance(value, Tensor) else torch.tensor(np.array(value))
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise LiegroupError(
+            f"{name} must be an array of numbers shaped {shape}; got {value!r:.60}"
+        ) from error
+    if tensor.ndim not in axes or not tensor.numel():
+        raise LiegroupError(f"{name} must be shaped {shape}; got {tuple(tensor.shape)}")
+    if tensor.is_complex():
+        raise LiegroupError(f"{name} must be real; got {tensor.dtype}")
+    dtype = like.dtype or torch.promote_types(tensor.dtype, torch.float32)
+    tensor = tensor.to(like.device or tensor.device, dtype, copy=True)
+    if not (tensor * 0).sum().isfinite():
+        raise LiegroupError(f"{name} must be finite; got NaN or an infinity")
+    return tensor
+
+
+def check_sizes(action: Action, input_size: int, state_size: int) -> None:
+    """Refuse words or states of another size than the cell's."""
+    if action.input_size not in (None, input_size):
+        raise LiegroupError(
+            f"this {action.description} takes words of size {action.input_size}; got {input_size}"
+        )
+    if action.state_size not in (None, state_size):
+        raise LiegroupError(
+            f"this {action.description} has flat states of size {action.state_size}; "
+            f"got {state_size}"
+        )
+
+
+def try_out(action: Action, words: Tensor, states: Tensor) -> None:
+    """Call the cell twice, so that one that cannot be searched is refused before the search."""
+    words = words.clone().requires_grad_()
+    try:
+        with torch.enable_grad():
+            first, second = action(words, states), action(words, states)
+    except (RuntimeError, TypeError, IndexError) as error:
+        raise LiegroupError(
+            f"cell(x, h) must take x shaped {tuple(words.shape)} and h shaped "
+            f"{tuple(states.shape)}, in {states.dtype}; {action.description} raised: {error}"
+        ) from error
+    if not first.requires_grad:
+        raise LiegroupError(f"a cell must be differentiable in x; {action.description} is not")
+    if not torch.allclose(first, second, rtol=1e-4, atol=1e-6, equal_nan=True):
+        raise LiegroupError(
+            f"a cell must give the same state each time; {action.description} does not. "
+            "Is its dropout on?"
+        )
+
+
+def read_count(name: str, value: Any, least: int = 1) -> int:
+    """Return a whole number of at least ``least``."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise LiegroupError(f"{name} must be a whole number of at least {least}; got {value!r}")
+    return int(value)
+
+
+def read_seed(value: Any) -> int:
+    """Return a seed that both NumPy and torch take."""
+    if read_count("seed", value, 0) >= 2**62:
+        raise LiegroupError(f"seed must be below 2**62; got {value!r}")
+    return int(value)
+
+
+def read_positive(name: str, value: Any, *, or_zero: bool = False) -> float:
+    """Return a finite number above zero."""
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not real or not math.isfinite(value) or value < 0 or (value == 0 and not or_zero):
+        rule = "zero or more" if or_zero else "above zero"
+        raise LiegroupError(f"{name} must be a finite number, {rule}; got {value!r}")
+    return float(value)
+
+
+def read_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    """Return one of the choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise LiegroupError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
+    return value
+
+
+def read_choices(name: str, values: Iterable[str], choices: Collection[str]) -> tuple[str, ...]:
+    """Return some of the choices, each once, in the caller's order."""
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise LiegroupError(f"{name} must be a list of names; got {values!r}")
+    return tuple(dict.fromkeys(read_choice(f"each of {name}", one, choices) for one in values))
+
+
+def _read_initial_state(action: Action, state: Any, table: Tensor) -> Tensor:
+    if state is None:
+        if action.state_size is None:
+            raise LiegroupError(
+                f"initial_state is required, since {action.description} does not tell the size of "
+                "its state; the paper's is torch.full((n,), n ** -0.5)"
+            )
+        return table.new_full((action.state_size,), action.state_size**-0.5)
+    is_pair = (
+        isinstance(state, tuple | list) and state and isinstance(state[0], Tensor | np.ndarray)
+    )
+    shape = "(n,), or as the module takes it for a batch of one"
+    parts = [
+        read_tensor("initial_state", part, shape, (0, 1, 2, 3), table).flatten()
+        for part in (state if is_pair else [state])
+    ]
+    return torch.cat(parts)
+
+
+def read_sentences(sentences: Iterable[Iterable[int]], vocabulary: int) -> list[Sentence]:
+    """Return the sentences that are not empty, as tuples of ids below ``vocabulary``."""
+    if isinstance(sentences, str) or not isinstance(sentences, Iterable):
+        raise LiegroupError(f"sentences must be lists of word ids; got {sentences!r:.60}")
+    rows = []
+    for index, sentence in enumerate(sentences):
+        ids = sentence.tolist() if isinstance(sentence, Tensor | np.ndarray) else sentence
+        try:
+            row = tuple(map(operator.index, ids))
+        except TypeError as error:
+            raise LiegroupError(
+                f"sentences must be lists of word ids; sentence {index} is {sentence!r:.60}"
+            ) from error
+        if row and not 0 <= min(row) <= max(row) < vocabulary:
+            raise LiegroupError(
+                f"word ids must lie in 0..{vocabulary - 1}, the rows of the embeddings; "
+                f"sentence {index} holds {min(row) if min(row) < 0 else max(row)}"
+            )
+        if row:
+            rows.append(row)
+    if not rows:
+        raise LiegroupError("sentences must hold at least one word; got none")
+    return rows

@@ -1,0 +1,224 @@
+"""Running a search: the choice of method, chunks, warm starts, restarts and the status."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import torch
+from torch import Tensor
+
+from ..errors import LiegroupError
+from ..inputs import Progress, read_choice, read_count, read_positive, read_seed
+from .adam import adam, within
+from .lbfgs import HISTORY, lbfgs
+from .levenberg import levenberg_marquardt, uses_gate_blocks
+from .maps import UnitwiseMap
+from .objective import Objective
+
+MEMORY = 2**28
+RESTARTS = 1
+_MAX_STEPS = {"lm": 100, "lbfgs": 1000, "adam": 5000}
+_STALL = 2e-3  # a search ends when a window of steps gains less than this share of the loss
+
+
+class Status(StrEnum):
+    """How one problem ended."""
+
+    SOLVED = "solved"
+    """The word's loss is under the threshold."""
+    UNREACHABLE = "unreachable"
+    """Provably unreachable: no word at all has a loss under the threshold."""
+    STALLED = "stalled"
+    """No better word was found, which does not prove that there is none."""
+    LEFT_OUT = "left_out"
+    """Every target's norm is zero or under ``min_norm``, so the loss is undefined."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """One word for each problem.
+
+    Attributes
+    ----------
+    words
+        Shaped (problems, m).
+    loss
+        The mean over a problem's states of |R_x h − t| / |t|; NaN for a problem left out.
+    floor
+        A proved lower bound on the loss of any word; zero where none is known.
+    status
+        A `Status` for each problem.
+    left_out
+        How many targets were left out, over all the problems.
+    """
+
+    words: Tensor
+    loss: Tensor
+    floor: Tensor
+    status: tuple[Status, ...]
+    left_out: int
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to search; `solve` describes each field."""
+
+    method: str = "auto"
+    threshold: float = 0.01
+    tolerance: float | None = None
+    limit: float | None = None
+    max_steps: int | None = None
+    restarts: int = RESTARTS
+    learning_rate: float = 0.01
+    memory: int = MEMORY
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        read_choice("method", self.method, ("auto", *_MAX_STEPS))
+        read_positive("threshold", self.threshold)
+        read_positive("learning_rate", self.learning_rate)
+        read_count("restarts", self.restarts, 0)
+        read_count("memory", self.memory)
+        read_seed(self.seed)
+        if self.tolerance is not None:
+            read_positive("tolerance", self.tolerance, or_zero=True)
+        if self.max_steps is not None:
+            read_count("max_steps", self.max_steps, 0)
+        if self.limit is not None:
+            read_positive("limit", self.limit)
+            if self.method == "lm":
+                raise LiegroupError("a limit on |x| needs method auto, lbfgs or adam; got 'lm'")
+
+
+def search(
+    objective: Objective,
+    options: Options,
+    starts: Tensor | None = None,
+    progress: Progress | None = None,
+) -> Solution:
+    """Find a word for each problem. ``starts`` is shaped (problems, starts each, m)."""
+    method = _choose(objective, options)
+    needed = _bytes_each(objective, method)
+    if needed > options.memory:
+        raise LiegroupError(
+            f"one problem must fit in memory={options.memory:,} bytes; it needs about {needed:,} "
+            f"with method {method}. Raise memory, or use fewer states"
+        )
+    words = objective.targets.new_zeros(len(objective), objective.map.size)
+    loss = torch.full_like(objective.floor, torch.nan)
+    if starts is None:
+        starts = words[:, None][:, :0]
+    # Drawn for all problems at once, so that the size of the chunks changes no start.
+    generator = torch.Generator().manual_seed(int(options.seed))
+    noise = torch.randn(options.restarts, *words.shape, generator=generator).to(words)
+    noise *= objective.map.random_scale() or _spread(starts)
+    posed = objective.posed.nonzero()[:, 0]
+    for first in range(0, len(posed), options.memory // needed):
+        rows = posed[first : first + options.memory // needed]
+        chunk = (objective if len(rows) == len(objective) else objective.take(rows)).prepared()
+        words[rows], loss[rows] = _search_chunk(
+            chunk, starts[rows], noise[:, rows], method, options
+        )
+        if progress:
+            progress("solving", first + len(rows), len(posed))
+    status = statuses(loss, objective.floor, options.threshold)
+    return Solution(words, loss, objective.floor, status, int((objective.weights == 0).sum()))
+
+
+def statuses(loss: Tensor, floor: Tensor, threshold: float) -> tuple[Status, ...]:
+    """Name each problem's end. Only a floor makes a problem unreachable, never a failed search."""
+
+    def status(value: float, least: float) -> Status:
+        if value != value:
+            return Status.LEFT_OUT
+        if value < threshold:
+            return Status.SOLVED
+        return Status.UNREACHABLE if least >= threshold else Status.STALLED
+
+    return tuple(map(status, loss.tolist(), floor.tolist()))
+
+
+def _search_chunk(
+    objective: Objective, starts: Tensor, noise: Tensor, method: str, options: Options
+) -> tuple[Tensor, Tensor]:
+    zero = starts.new_zeros(len(objective), objective.map.size)
+    if method == "adam":
+        start = within(starts[:, 0], options.limit) if starts.shape[1] else zero
+        words = _descend(objective, start, method, options)
+        return words, objective.loss(words)
+
+    warm = objective.map.starts(objective.context, objective.targets)
+    candidates = within(torch.stack([zero, *starts.unbind(1), *warm]), options.limit)
+    losses, order = torch.stack([objective.loss(one) for one in candidates]).sort(
+        dim=0, stable=True
+    )
+    rows = torch.arange(len(objective), device=zero.device)
+    words, loss = candidates[order[0], rows], losses[0]
+    start = words
+    for attempt in range(options.restarts + 1):
+        if attempt:
+            rows = ((loss >= options.threshold) & (objective.floor < options.threshold)).nonzero()
+            rows = rows[:, 0]
+            if not len(rows):
+                break
+            # The next best start, shaken; once they run out, the shake alone.
+            known = attempt < len(candidates)
+            start = candidates[order[attempt, rows], rows] if known else zero[rows]
+            start = within(start + (0.1 if known else 1) * noise[attempt - 1, rows], options.limit)
+        problems = objective.take(rows) if attempt else objective
+        found = _descend(problems, start, method, options)
+        found_loss = problems.loss(found)
+        better = found_loss < loss[rows]
+        words[rows[better]], loss[rows[better]] = found[better], found_loss[better]
+    return words, loss
+
+
+def _descend(objective: Objective, words: Tensor, method: str, options: Options) -> Tensor:
+    steps = _MAX_STEPS[method] if options.max_steps is None else options.max_steps
+    tolerance = options.threshold / 100 if options.tolerance is None else options.tolerance
+    limit = options.limit
+    if method == "adam":
+        rate = options.learning_rate
+        return adam(objective, words, max_steps=steps, learning_rate=rate, limit=limit)
+    if method == "lm":
+        return levenberg_marquardt(
+            objective, words, max_steps=steps, tolerance=tolerance, stall=_STALL
+        )
+    return lbfgs(objective, words, max_steps=steps, tolerance=tolerance, stall=_STALL, limit=limit)
+
+
+def _choose(objective: Objective, options: Options) -> str:
+    """Take Levenberg–Marquardt where its steps are cheap, and L-BFGS elsewhere."""
+    if options.method != "auto":
+        return options.method
+    if options.limit is not None or _bytes_each(objective, "lm") > options.memory:
+        return "lbfgs"
+    _, states, width = objective.targets.shape
+    size = objective.map.size
+    if isinstance(objective.map, UnitwiseMap):
+        if uses_gate_blocks(objective):
+            cheap = objective.map.free or size <= 128
+        else:
+            cheap = states * width * size * min(states * width, size) <= 2**21
+    else:
+        cheap = width <= 16 or (states == 1 and width * size <= 2**13)
+    return "lm" if cheap else "lbfgs"
+
+
+def _bytes_each(objective: Objective, method: str) -> int:
+    """Estimate the working memory of one problem."""
+    _, states, width = objective.targets.shape
+    size = objective.map.size
+    unitwise = isinstance(objective.map, UnitwiseMap)
+    numbers = 40 * states * (width + (0 if unitwise else size)) + (4 * HISTORY + 24) * size
+    if method == "lm" and uses_gate_blocks(objective):
+        assert isinstance(objective.map, UnitwiseMap)
+        if not objective.map.free:
+            numbers += 2 * objective.map.action.weight.numel() + 3 * size**2
+    elif method == "lm":
+        numbers += 3 * states * width * size + 3 * min(states * width, size) ** 2
+        numbers += 0 if unitwise else 12 * states * width**2
+    return numbers * objective.targets.element_size()
+
+
+def _spread(starts: Tensor) -> float:
+    return float(starts.square().mean().sqrt().nan_to_num(0)) or 1.0

@@ -1,0 +1,122 @@
+"""The solver's public face."""
+
+from typing import Any
+
+import torch
+
+from ..actions import Cell, as_action
+from ..errors import LiegroupError
+from ..inputs import Progress, check_sizes, read_count, read_positive, read_tensor, try_out
+from .objective import Objective
+from .search import MEMORY, RESTARTS, Options, Solution, search
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def solve(
+    cell: Cell,
+    states: Any,
+    targets: Any,
+    *,
+    input_size: int | None = None,
+    initial_words: Any = None,
+    projection: Any = None,
+    limit: float | None = None,
+    min_norm: float = 0.0,
+    threshold: float = 0.01,
+    tolerance: float | None = None,
+    method: str = "auto",
+    max_steps: int | None = None,
+    restarts: int = RESTARTS,
+    learning_rate: float = 0.01,
+    memory: int = MEMORY,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Solution:
+    """Find, for each problem, one word x that takes all of its states to their targets.
+
+    >>> states = torch.tensor([[[1.0, 2.0], [3.0, 4.0]]])
+    >>> solution = solve(lambda x, h: x + h, states, states + 5, input_size=2)
+    >>> solution.words.round(decimals=2), solution.status[0].value
+    (tensor([[5., 5.]]), 'solved')
+
+    The loss is Eq. 3.1 of Cantrell (2018): the mean over states of |R_x h − t| / |t|.
+
+    Parameters
+    ----------
+    cell
+        Anything that `as_action` takes. The work is done in a module's dtype and on its device,
+        and for a function in those of ``states``.
+    states, targets
+        Shaped (problems, states each, n).
+    input_size
+        The size m of a word, where neither the cell nor ``initial_words`` tells it.
+    initial_words
+        Starts to consider beside the solver's own, shaped (problems, m) or (problems, starts, m).
+    projection
+        An n × p matrix P, by which both R_x h and t are multiplied (Eq. 3.2).
+    limit
+        The largest |x| allowed.
+    min_norm
+        Targets with a smaller norm are left out and counted, as those of zero norm always are.
+    threshold
+        A problem is solved when its loss is under this fraction.
+    tolerance
+        A search stops within this of the floor; a hundredth of the threshold by default.
+    method
+        "lm" (Levenberg–Marquardt), "lbfgs", or "auto" to choose between them by cost. "adam" is the
+        paper's search: gradient steps from zero (or the first initial word), with no restart.
+    max_steps
+        For each start: 100 for "lm", 1,000 for "lbfgs" and 5,000 for "adam" by default.
+    restarts
+        Further starts for a problem that is neither solved nor provably unreachable.
+    learning_rate
+        Adam's.
+    memory
+        Bytes of working memory, as estimated from the sizes; problems are taken in chunks to fit.
+    seed
+        For the restarts.
+    progress
+        Called as ``progress(stage, done, total)`` after each chunk.
+    """
+    options = Options(
+        method, threshold, tolerance, limit, max_steps, restarts, learning_rate, memory, seed
+    )
+    min_norm = read_positive("min_norm", min_norm, or_zero=True)
+    action = as_action(cell)
+    shape = "(problems, states each, n)"
+    states = read_tensor("states", states, shape, (3,), action)
+    targets = read_tensor("targets", targets, shape, (3,), states)
+    if targets.shape != states.shape:
+        raise LiegroupError(
+            f"targets must be shaped like states, {tuple(states.shape)}; got {tuple(targets.shape)}"
+        )
+    size = action.input_size if input_size is None else read_count("input_size", input_size)
+    starts = None
+    if initial_words is not None:
+        shape = "(problems, m) or (problems, starts, m)"
+        starts = read_tensor("initial_words", initial_words, shape, (2, 3), states)
+        size = size or starts.shape[-1]
+        if (len(starts), starts.shape[-1]) != (len(states), size):
+            raise LiegroupError(
+                f"initial_words must be shaped {shape}, with {len(states)} problems and "
+                f"m = {size}; got {tuple(starts.shape)}"
+            )
+        starts = starts.reshape(len(states), -1, size)
+    if size is None:
+        raise LiegroupError(
+            f"input_size is required, since {action.description} does not tell the size of a word"
+        )
+    check_sizes(action, size, states.shape[-1])
+    if projection is not None:
+        projection = read_tensor("projection", projection, "(n, p)", (2,), states)
+        if len(projection) != states.shape[-1]:
+            raise LiegroupError(
+                f"projection must be shaped (n, p) with n = {states.shape[-1]}; "
+                f"got {tuple(projection.shape)}"
+            )
+    try_out(action, states.new_zeros(2, size), states[[0, -1], 0])
+    objective = Objective.of(
+        action, size, states, targets, projection=projection, min_norm=min_norm
+    )
+    return search(objective, options, starts, progress)
