@@ -1,67 +1,66 @@
 """The LSTM's arithmetic, with the directions along the first axis so that one bmm serves both."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
+
+from .halting import precise
 
 State = tuple[Tensor, Tensor]
 
 
 class Cell(NamedTuple):
-    """One cell's weights for each direction, shaped as in nn.LSTM after that first axis."""
+    """One cell's weights, as (directions, inputs, gates), and the halting unit σ(vᵀh + b).
 
-    weight_ih: Tensor
-    weight_hh: Tensor
+    The candidate's weights are doubled. As tanh x = 2σ(2x) − 1, a single sigmoid, in place, then
+    serves all four gates.
+    """
+
+    input: Tensor
+    recurrent: Tensor
     bias: Tensor
+    halting_weight: Tensor
+    halting_bias: Tensor
 
-    def project(self, tokens: Tensor) -> Tensor:
-        """Return the input's share of the gates for all (directions, tokens, features) at once."""
-        return torch.baddbmm(self.bias[:, None], tokens, self.weight_ih.mT)
+    @classmethod
+    def prepare(
+        cls, weight_ih: Tensor, weight_hh: Tensor, bias: Tensor, v: Tensor, b: Tensor
+    ) -> Self:
+        """Take weights shaped as in nn.LSTM, stacked over the directions."""
+        scale = bias.new_tensor([1, 1, 2, 1]).repeat_interleave(weight_hh.shape[-1])
+        gates = (weight_ih.mT * scale, weight_hh.mT * scale, bias[:, None] * scale)
+        return cls(*gates, v[:, None], b[:, None, None])
+
+    def advance(self, projected: Tensor, h: Tensor, c: Tensor) -> "Step":
+        """Take one step, given the input's share of the gates."""
+        gates = torch.baddbmm(projected, h, self.recurrent).to(precise(c.dtype)).sigmoid_()
+        admit, keep, candidate, emit = gates.chunk(4, dim=-1)
+        memory = torch.addcmul(keep * c - admit, admit, candidate, value=2)
+        squashed = memory.tanh()
+        return Step(h, c, gates, squashed, (emit * squashed).to(c.dtype), memory.to(c.dtype))
+
+    def halting_probability(self, h: Tensor) -> Tensor:
+        logit = (h * self.halting_weight).sum(-1, keepdim=True) + self.halting_bias
+        return logit.to(precise(h.dtype)).sigmoid()
 
 
-class Halting(NamedTuple):
-    """The unit σ(vᵀh + b) of each direction, and the ε of the rule."""
+class Step(NamedTuple):
+    """One step of a cell, with what its gradient needs."""
 
-    weight: Tensor
-    bias: Tensor
-    epsilon: float
+    old_h: Tensor
+    old_c: Tensor
+    gates: Tensor
+    squashed: Tensor
+    h: Tensor
+    c: Tensor
 
 
 class Trace(NamedTuple):
-    """Results per (direction, token), and the last state as (cells, directions, batch, hidden)."""
+    """Results as (directions, tokens, features), and each sentence's last state."""
 
     output: Tensor
-    depth: Tensor
     remainder: Tensor
-    state: State
-
-
-def advance(gates: Tensor, c: Tensor) -> State:
-    admit, keep, candidate, emit = gates.chunk(4, dim=-1)
-    c = torch.addcmul(keep.sigmoid() * c, admit.sigmoid(), candidate.tanh())
-    return emit.sigmoid() * c.tanh(), c
-
-
-def scan(
-    step: Callable[[Tensor, Tensor, Tensor], tuple[Tensor, State]],
-    inputs: Sequence[Tensor],
-    batch_sizes: Sequence[int],
-    state: State,
-) -> tuple[Tensor, State]:
-    """Run ``step(input, h, c)`` along the inputs, dropping each sentence once it has ended."""
-    h, c = state
-    outputs, ended_h, ended_c = [], [], []
-    for given, size in zip(inputs, batch_sizes, strict=True):
-        if size < h.shape[1]:
-            h, last_h = h.split([size, h.shape[1] - size], dim=1)
-            c, last_c = c.split([size, c.shape[1] - size], dim=1)
-            ended_h.append(last_h)
-            ended_c.append(last_c)
-        output, (h, c) = step(given, h, c)
-        outputs.append(output)
-    return torch.cat(outputs, 1), (
-        torch.cat([h, *reversed(ended_h)], 1),
-        torch.cat([c, *reversed(ended_c)], 1),
-    )
+    h: Tensor
+    c: Tensor
+    depth: Tensor

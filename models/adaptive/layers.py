@@ -6,41 +6,24 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .cell import Cell, Halting, State, Trace, advance, scan
-from .halting import halt, precise
+from .cell import Cell, Trace
+from .gradient import recur
+from .halting import halt
+from .steps import Plan
 
 
-def run_layers(
-    tokens: Tensor,
-    batch_sizes: list[int],
-    state: State,
-    cells: Sequence[Cell],
-    halting: Halting,
-    dropout: float,
-) -> Trace:
-    outputs: list[Tensor] = []
-    last = []
-    for cell, h, c in zip(cells, *state, strict=True):
-        given = functional.dropout(outputs[-1], dropout) if outputs else tokens
-        output, final = _run_layer(given, batch_sizes, (h, c), cell)
-        outputs.append(output)
-        last.append(final)
-    stack = torch.stack(outputs, dim=2)
-    logits = (stack[:, :, :-1] * halting.weight[:, None, None]).sum(-1)
-    logits = logits.to(precise(stack.dtype)) + halting.bias[:, None, None]
-    weights, depth, remainder = halt(logits.sigmoid(), halting.epsilon)
-    mixed = (stack * weights[..., None].to(stack.dtype)).sum(2)
-    last_h, last_c = zip(*last, strict=True)
-    return Trace(mixed, depth, remainder, (torch.stack(last_h), torch.stack(last_c)))
-
-
-def _run_layer(
-    tokens: Tensor, batch_sizes: list[int], state: State, cell: Cell
-) -> tuple[Tensor, State]:
-    recurrent = cell.weight_hh.mT
-
-    def step(projected: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, State]:
-        h, c = advance(torch.baddbmm(projected, h, recurrent), c)
-        return h, (h, c)
-
-    return scan(step, cell.project(tokens).split(batch_sizes, dim=1), batch_sizes, state)
+def run_layers(plan: Plan, tokens: Tensor, h: Tensor, c: Tensor, cells: Sequence[Cell]) -> Trace:
+    """Run the stack from states shaped (layers, directions, batch, hidden)."""
+    layers: list[Trace] = []
+    for cell, first_h, first_c in zip(cells, h, c, strict=True):
+        below = functional.dropout(layers[-1].output, plan.dropout) if layers else tokens
+        layers.append(recur(Plan(plan.batch_sizes), below, first_h, first_c, cell))
+    probabilities = [cells[0].halting_probability(layer.output) for layer in layers[:-1]]
+    weights, depth, remainder = halt(torch.cat(probabilities, dim=-1), plan.epsilon)
+    shares = weights.to(h.dtype).split(1, dim=-1)
+    mixed = layers[0].output * shares[0]
+    for layer, share in zip(layers[1:], shares[1:], strict=True):
+        mixed = torch.addcmul(mixed, layer.output, share)
+    last_h = torch.cat([layer.h for layer in layers])
+    last_c = torch.cat([layer.c for layer in layers])
+    return Trace(mixed, remainder[..., None], last_h, last_c, depth[..., None])

@@ -10,10 +10,11 @@ from torch.nn.utils.rnn import PackedSequence
 from .._checks import fraction, one_of, whole
 from ..checkpoints import storable
 from ..errors import ModelError
-from .cell import Cell, Halting, State, Trace
+from .cell import Cell, State, Trace
+from .gradient import recur
 from .layers import run_layers
 from .layout import Layout
-from .steps import run_steps
+from .steps import Plan
 
 MODES = ("steps", "layers")
 JOINS = ("concat", "product")
@@ -110,14 +111,15 @@ class _Adaptive(nn.Module):
             ahead, behind = values.unbind()
             return [ahead, behind.index_select(0, mirror)]
 
-        tokens = torch.stack(in_reading_order(layout.tokens.expand(2, -1, -1)))
+        tokens = layout.tokens[None]
+        if mirror is not None:
+            tokens = torch.cat([tokens, tokens.index_select(1, mirror)])
         trace = self._run(tokens, layout.batch_sizes, self._initial_state(layout, hx))
-        h, c = (layout.restore_state(part.flatten(0, 1)) for part in trace.state)
         return Pondered(
             output=layout.restore(self._join(in_reading_order(trace.output))),
-            state=(h, c),
-            depth=layout.restore(torch.stack(in_reading_order(trace.depth), dim=-1)),
-            remainder=layout.restore(torch.stack(in_reading_order(trace.remainder), dim=-1)),
+            state=(layout.restore_state(trace.h), layout.restore_state(trace.c)),
+            depth=layout.restore(torch.cat(in_reading_order(trace.depth), dim=-1)),
+            remainder=layout.restore(torch.cat(in_reading_order(trace.remainder), dim=-1)),
             cost=(trace.depth + trace.remainder).sum() / max(trace.depth.numel(), 1),
         )
 
@@ -133,37 +135,33 @@ class _Adaptive(nn.Module):
             shapes[f"bias_ih_l{layer}"] = shapes[f"bias_hh_l{layer}"] = (gates,)
         if self.max_depth > 1:
             shapes |= {"halting_weight": (self.hidden_size,), "halting_bias": ()}
-            if self.mode == "steps":
-                shapes["repeat_bias"] = (gates,)
         return shapes
 
     def _stacked(self, name: str) -> Tensor:
         return torch.stack([getattr(self, name + suffix) for suffix in self._suffixes])
 
-    def _run(self, tokens: Tensor, batch_sizes: list[int], state: State) -> Trace:
-        cells = [
-            Cell(
+    def _cells(self) -> list[Cell]:
+        if self.max_depth > 1:
+            halting = self._stacked("halting_weight"), self._stacked("halting_bias")
+        else:  # There is nothing to decide, and the weights are exactly nn.LSTM's.
+            unused = self._stacked("bias_hh_l0").new_zeros(len(self._suffixes), self.hidden_size)
+            halting = unused, unused[:, 0]
+        return [
+            Cell.prepare(
                 self._stacked(f"weight_ih_l{layer}"),
                 self._stacked(f"weight_hh_l{layer}"),
                 self._stacked(f"bias_ih_l{layer}") + self._stacked(f"bias_hh_l{layer}"),
+                *halting,
             )
             for layer in range(self.num_layers)
         ]
-        if self.max_depth == 1:  # Nothing to decide, so the weights are exactly nn.LSTM's.
-            unused = cells[0].bias.new_zeros(len(self._suffixes), self.hidden_size)
-            return run_layers(
-                tokens, batch_sizes, state, cells, Halting(unused, unused[:, 0], 0), 0
-            )
-        dropout = self.dropout if self.training else 0.0
-        halting = Halting(
-            self._stacked("halting_weight"), self._stacked("halting_bias"), self.epsilon
-        )
-        if self.mode == "layers":
-            return run_layers(tokens, batch_sizes, state, cells, halting, dropout)
-        repeat_bias = self._stacked("repeat_bias")
-        return run_steps(
-            tokens, batch_sizes, state, cells[0], halting, repeat_bias, self.max_depth, dropout
-        )
+
+    def _run(self, tokens: Tensor, batch_sizes: list[int], state: State) -> Trace:
+        plan = Plan(batch_sizes, self.max_depth, self.epsilon, self.dropout * self.training)
+        (h, c), cells = state, self._cells()
+        if len(cells) > 1:
+            return run_layers(plan, tokens, h, c, cells)
+        return recur(plan, tokens, h[0], c[0], cells[0])
 
     def _initial_state(self, layout: Layout, hx: State | None) -> State:
         """Return h and c as (cells, directions, batch, hidden), in packed order."""
@@ -209,10 +207,10 @@ class AdaptiveLSTM(_Adaptive):
     Parameters
     ----------
     mode
-        ``"steps"`` runs one cell up to ``max_depth`` times on a token, with a learned bias on
-        the repeats (Graves's flag), and hands on the weighted sum of both h and c.
-        ``"layers"`` mixes the outputs of a stack of ``max_depth`` cells. Each of those keeps its
-        own state and advances at every token, so there halting saves no work.
+        ``"steps"`` runs one cell up to ``max_depth`` times on a token, and hands on the
+        weighted sum of both h and c. ``"layers"`` mixes the outputs of a stack of ``max_depth``
+        cells. Each of those keeps its own state and advances at every token, so there halting
+        saves no work.
     epsilon
         A token halts once its probabilities add up to 1 − ε.
     dropout

@@ -1,56 +1,81 @@
 """Depth as steps: one cell runs again and again on a token, and hands the mixed state on."""
 
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .cell import Cell, Halting, State, Trace, advance, scan
+from .cell import Cell, Step, Trace
 from .halting import precise
 
 
+@dataclass(frozen=True)
+class Plan:
+    """What a run depends on besides tensors. ``batch_sizes`` is a PackedSequence's."""
+
+    batch_sizes: list[int]
+    max_depth: int = 1
+    epsilon: float = 0.0
+    dropout: float = 0.0
+
+
+class Record(NamedTuple):
+    """A token's steps. For each but the first: the probability before it, and the weight left.
+
+    Both are zero in the rows that had halted.
+    """
+
+    steps: list[Step]
+    probabilities: list[Tensor]
+    unspent: list[Tensor]
+
+
 def run_steps(
-    tokens: Tensor,
-    batch_sizes: list[int],
-    state: State,
-    cell: Cell,
-    halting: Halting,
-    repeat_bias: Tensor,
-    max_depth: int,
-    dropout: float,
+    plan: Plan, tokens: Tensor, h: Tensor, c: Tensor, cell: Cell, tape: list[Record] | None = None
 ) -> Trace:
-    recurrent = cell.weight_hh.mT
-    direction, offset = halting.weight[:, None], halting.bias[:, None, None]
-    repeat_bias = repeat_bias[:, None]
-    depths, remainders = [], []
-
-    def step(projected: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, State]:
-        h, c = advance(torch.baddbmm(projected, h, recurrent), c)
-        spent = h.new_zeros((*h.shape[:2], 1), dtype=precise(h.dtype))
-        depth = torch.ones_like(spent, dtype=torch.int64)
-        running = torch.ones_like(spent, dtype=torch.bool)
-        mixed_h, mixed_c = h, c
-        for repeat in range(max_depth - 1):
-            p = ((h * direction).sum(-1, keepdim=True) + offset).to(spent.dtype).sigmoid()
-            running = running & (spent + p < 1 - halting.epsilon)
-            if not running.any():
-                break
-            if repeat == 0:
-                projected = projected + repeat_bias
-            spent = torch.addcmul(spent, p, running)
-            depth = depth + running
-            passed = functional.dropout(h, dropout) if dropout else h
-            next_h, next_c = advance(torch.baddbmm(projected, passed, recurrent), c)
-            # The weight not yet spent moves from this step's state to the next one's.
-            moved = ((1 - spent) * running).to(h.dtype)
-            mixed_h = torch.addcmul(mixed_h, moved, next_h - h)
-            mixed_c = torch.addcmul(mixed_c, moved, next_c - c)
-            h, c = next_h, next_c
+    """Run along packed tokens, dropping each sentence once it has ended."""
+    outputs, remainders, depths = [], [], []
+    ended_h: list[Tensor] = []
+    ended_c: list[Tensor] = []
+    for token in tokens.split(plan.batch_sizes, dim=1):
+        sizes = [token.shape[1], h.shape[1] - token.shape[1]]
+        if sizes[1]:
+            (h, last_h), (c, last_c) = h.split(sizes, dim=1), c.split(sizes, dim=1)
+            ended_h.insert(0, last_h)
+            ended_c.insert(0, last_c)
+        (_, remainder, h, c, depth), record = _ponder(plan, token, h, c, cell)
+        outputs.append(h)
+        remainders.append(remainder)
         depths.append(depth)
-        remainders.append(1 - spent)
-        return mixed_h, (mixed_h, mixed_c)
+        if tape is not None:
+            tape.append(record)
+    parts = (outputs, remainders, [h, *ended_h], [c, *ended_c], depths)
+    return Trace(*(torch.cat(part, dim=1) for part in parts))
 
-    inputs = cell.project(tokens).split(batch_sizes, dim=1)
-    output, (h, c) = scan(step, inputs, batch_sizes, (state[0][0], state[1][0]))
-    return Trace(
-        output, torch.cat(depths, 1)[..., 0], torch.cat(remainders, 1)[..., 0], (h[None], c[None])
-    )
+
+def _ponder(plan: Plan, token: Tensor, h: Tensor, c: Tensor, cell: Cell) -> tuple[Trace, Record]:
+    projected = torch.baddbmm(cell.bias, token, cell.input)
+    step = cell.advance(projected, h, c)
+    record = Record([step], [], [])
+    h, c = step.h, step.c
+    remainder = h.new_ones((*h.shape[:2], 1), dtype=precise(h.dtype))
+    depth = torch.ones_like(remainder, dtype=torch.int64)
+    running = depth.bool()
+    for _ in range(plan.max_depth - 1):
+        probability = cell.halting_probability(step.h)
+        running = running & (remainder - probability > plan.epsilon)
+        if not running.any():
+            break
+        probability = probability * running
+        remainder, depth = remainder - probability, depth + running
+        before = step
+        step = cell.advance(projected, functional.dropout(before.h, plan.dropout), before.c)
+        # The weight not yet spent moves from the last step's state to the new one's.
+        unspent = (remainder * running).to(h.dtype)
+        h = torch.addcmul(h, unspent, step.h - before.h)
+        c = torch.addcmul(c, unspent, step.c - before.c)
+        for part, value in zip(record, (step, probability, unspent), strict=True):
+            part.append(value)
+    return Trace(h, remainder, h, c, depth), record
