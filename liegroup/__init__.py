@@ -7,6 +7,7 @@ and embeddings in NLP", on any recurrent cell and beside their controls.
 from .actions import Action, as_action
 from .axioms import CONTROLS, TESTS, AxiomReport, AxiomResult, Control, check_axioms
 from .errors import LiegroupError
+from .geometry import action_similarity, initial_state_effect, word_geometry
 from .solver import Solution, Status, solve
 
 __all__ = [
@@ -19,7 +20,10 @@ __all__ = [
     "LiegroupError",
     "Solution",
     "Status",
+    "action_similarity",
     "as_action",
     "check_axioms",
+    "initial_state_effect",
     "solve",
+    "word_geometry",
 ]
