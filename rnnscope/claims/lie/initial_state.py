@@ -1,0 +1,66 @@
+"""The paper's §3.2 does not say whether it retrained from other initial states, or swapped them."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ..claim import Context, Finding
+from .experiment import Experiment, on_corpus, train, trained
+from .rules import either, every, within
+
+# Retraining one network took the paper's own accuracy from 89.7% to 87.3% (§4.3).
+_NOISE = 0.024
+
+
+def initial_state(context: Context) -> Finding:
+    from liegroup import initial_state_effect
+
+    experiment = context.shared(trained)
+    finding = judge_starts(
+        experiment.right(),
+        retrained={"zero": train(context, "zero").right()},
+        swapped={
+            "zero": _scaled(experiment, 0).right(),
+            "opposite": _scaled(experiment, -1).right(),
+        },
+    )
+    effect = initial_state_effect(
+        *experiment.inputs, readout=experiment.model.head, seed=context.seed
+    )
+    evidence = (
+        f"{finding.evidence} Starting from zero still changes "
+        f"{effect.starts['zero'].changed:.1%} of the predictions."
+    )
+    return on_corpus(context, replace(finding, evidence=evidence, figures=effect.to_dict()))
+
+
+def judge_starts(right: Sequence[bool], **others: Mapping[str, Sequence[bool]]) -> Finding:
+    """A reading holds if each of its starts moves the accuracy less than the paper's retraining."""
+    readings = {name: _judge_reading(name, right, starts) for name, starts in others.items()}
+    return Finding(
+        either(one.verdict for one in readings.values()),
+        f"points of accuracy from another start, against the paper's retraining noise of "
+        f"{100 * _NOISE:.1f}: {'; '.join(one.evidence for one in readings.values())}.",
+        readings,
+    )
+
+
+def _judge_reading(
+    reading: str, right: Sequence[bool], starts: Mapping[str, Sequence[bool]]
+) -> Finding:
+    from liegroup.statistics import mean, mean_interval
+
+    verdicts, cells, figures = [], [], {}
+    for name, other in starts.items():
+        changes = [after - before for before, after in zip(right, other, strict=True)]
+        low, high = interval = mean_interval(changes)
+        verdicts.append(within(interval, -_NOISE, _NOISE))
+        cells.append(f"{name} {100 * mean(changes):+.1f}±{50 * (high - low):.1f}")
+        figures[name] = {"change": mean(changes), "interval": interval}
+    return Finding(every(verdicts), f"{reading} {', '.join(cells)}", figures=figures)
+
+
+def _scaled(experiment: Experiment, factor: float) -> Experiment:
+    model = copy.deepcopy(experiment.model)
+    model.initial_state *= factor
+    return replace(experiment, model=model)

@@ -1,0 +1,31 @@
+"""How evidence becomes a verdict, where several of the Lie paper's claims go by one rule."""
+
+from collections.abc import Iterable
+
+from ..claim import Verdict
+
+_WORST_FIRST = (Verdict.NOT_REPRODUCED, Verdict.INCONCLUSIVE, Verdict.CONFIRMED)
+
+
+def either(verdicts: Iterable[Verdict]) -> Verdict:
+    """Judge a claim that needs one of its readings to hold."""
+    return max(verdicts, key=_WORST_FIRST.index)
+
+
+def every(verdicts: Iterable[Verdict]) -> Verdict:
+    """Judge a claim that needs all of its parts to hold."""
+    return min(verdicts, key=_WORST_FIRST.index)
+
+
+def within(interval: tuple[float, float] | None, least: float, most: float) -> Verdict:
+    """Judge the claim that a quantity lies between two bounds, from its interval.
+
+    >>> [within(interval, 0, 1).value for interval in [(0.2, 0.4), (0.9, 1.1), (2, 3)]]
+    ['confirmed', 'inconclusive', 'not_reproduced']
+    """
+    if interval is None:
+        return Verdict.INCONCLUSIVE
+    low, high = interval
+    if least < low and high < most:
+        return Verdict.CONFIRMED
+    return Verdict.NOT_REPRODUCED if high <= least or most <= low else Verdict.INCONCLUSIVE
