@@ -20,7 +20,8 @@ _PAPER = {"marker": "x", "markersize": 7, "color": "tab:red", "linestyle": "none
 def draw_table(table: Table) -> Figure:
     """Draw one panel for each set, and one for the gains."""
     figure = new_figure(11, 5)
-    left, right = figure.subfigures(1, 2, width_ratios=(3, 1.1))
+    halves = figure.add_gridspec(1, 2, width_ratios=(3, 1.1))
+    left, right = (figure.add_subfigure(halves[half]) for half in range(2))
     panels = left.subplots(2, 3, sharey=True)
     models = [*MODELS, "sent2vec"]
     for axes, name in zip(panels.flat, SETS, strict=True):

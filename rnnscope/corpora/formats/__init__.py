@@ -107,6 +107,8 @@ def _refuse_columns(layout: str, reading: Reading) -> None:
 def _finish(entries: list[Entry], reading: Reading) -> list[Entry]:
     if not entries:
         raise reading.error("there are no rows of data")
+    if not any(entry.text for entry in entries):
+        raise reading.error("every text is empty; if the wrong column was read, give --text")
     reading.remark("bad rows were dropped", sorted(reading.skipped))
     empty = [entry.line for entry in entries if not entry.text]
     if all(empty):

@@ -42,9 +42,11 @@ def find_header(rows: Sequence[Row], reading: Reading) -> Row | None:
     if reading.header or _is_name(reading.text) or _is_name(reading.label):
         return first
     # A class may well be called "question" or "review", but then it comes again.
-    below = {cell.strip() for row in rows if row.cells != first.cells for cell in row.cells}
+    terse = all(len(cell.split()) < 3 for cell in first.cells)
+    others = [row for row in rows if (row.cells != first.cells if terse else row is not first)]
+    below = {cell.strip() for row in others for cell in row.cells}
     fresh = [cell for cell in first.cells if cell.strip() not in below]
-    return first if named_cells(fresh, reading) else None
+    return first if named_cells(fresh, reading) or "id" in map(folded, fresh) else None
 
 
 def choose_columns(
@@ -75,6 +77,7 @@ def choose_columns(
         text = _text_by_values(free, values, label is None and reading.needs_labels)
     if label is None and reading.needs_labels:
         free = [at for at in free if at != text and look_like_labels(values[at])]
+        free = [at for at in free if len(set(values[at])) > 1] or free
         free = [at for at in free if len(free) == 1 or len(set(values[at])) < len(whole)]
         label = free[0] if len(free) == 1 else None
     if text is None or (label is None and reading.needs_labels):
@@ -97,10 +100,10 @@ def choose_columns(
 def check_first_row(rows: Sequence[tuple[int, str, str]], reading: Reading) -> None:
     """Refuse a file without a known header whose first (line, text, label) may still be one."""
     line, text, label = rows[0]
-    counts = Counter(row[2] for row in rows)
-    others_recur = sum(counts[row[2]] > 1 for row in rows[1:]) > 0.8 * (len(rows) - 1)
+    counts = Counter(folded(row[2]) for row in rows)
+    others_recur = sum(counts[folded(row[2])] > 1 for row in rows[1:]) > 0.8 * (len(rows) - 1)
     telling = len(rows) > 5 or (" " not in text and look_like_texts([row[1] for row in rows[1:]]))
-    if counts[label] == 1 and not is_number(label) and others_recur and telling:
+    if label and counts[folded(label)] == 1 and not is_number(label) and others_recur and telling:
         raise reading.error(
             f"no other row has the label {excerpt(label)}, so this may be a header or a title; "
             "give --format header if it is, or --format no-header if it is data",

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from .options import Reading
+
 
 @dataclass(frozen=True)
 class Row:
@@ -42,23 +44,25 @@ def cut_rows(text: str, separator: str, *, quotes: bool = True) -> Iterator[Row]
         line += row.source.count("\n") + 1
 
 
-def cut_table(text: str, separator: str, quoted: bool | None) -> list[Row]:
+def cut_table(text: str, separator: str, reading: Reading) -> list[Row]:
     """Return all rows. Unless told, decide whether a tab-separated file uses quoting at all."""
-    rows = list(cut_rows(text, separator, quotes=quoted is not False))
-    if quoted is not None or separator != "\t" or not any(row.quoted for row in rows):
+    rows = list(cut_rows(text, separator, quotes=reading.quoted is not False))
+    if reading.quoted is not None or separator != "\t" or not any(row.quoted for row in rows):
+        return rows
+    if any(row.quoted == len(row.cells) > 1 for row in rows):
         return rows
     lines = list(cut_rows(text, separator, quotes=False))
     spanning = [row for row in rows if "\n" in row.source]
     if spanning:
         literal = all(_spans_whole_rows(row) for row in spanning)
     else:
-        escapes = any(row.quoted and '""' in row.source for row in rows)
         literal = (
             any(row.stray for row in rows)
-            and not escapes
-            and all(row.quoted < len(row.cells) for row in rows)
+            and not any(row.quoted and '""' in row.source for row in rows)
             and [len(row.cells) for row in rows] == [len(row.cells) for row in lines]
         )
+    if literal:
+        reading.notes.append("quotes were read as text, one row a line; --format quoted pairs them")
     return lines if literal else rows
 
 

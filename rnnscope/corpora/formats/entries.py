@@ -29,9 +29,7 @@ def with_labels(entries: Sequence[Entry], reading: Reading) -> list[Entry]:
     counts = Counter(entry.label for entry in kept)
     spellings = defaultdict(list)
     for label in sorted(counts):
-        spellings[float(label.replace(",", ".")) if is_number(label) else folded(label)].append(
-            label
-        )
+        spellings[_sense(label)].append(label)
     for alike in [group for group in spellings.values() if len(group) > 1][:5]:
         reading.notes.append(f"the labels {' and '.join(map(excerpt, alike))} are kept apart")
     if len(kept) > 2 * len(counts):
@@ -51,3 +49,9 @@ def parts_of(entries: Sequence[Entry], reading: Reading) -> tuple[str, ...]:
         return ()
     reading.notes.append(f"the data's own split is kept: {', '.join(sorted(set(parts.values())))}")
     return tuple(parts[entry.part] for entry in entries)
+
+
+def _sense(label: str) -> float | str:
+    """Return a label without the differences that a slip of the hand would make."""
+    name = folded(label).rstrip(".")
+    return float(name.replace(",", ".")) if is_number(name) else name

@@ -53,5 +53,5 @@ def look_like_labels(values: Sequence[str]) -> bool:
 
 def look_like_texts(values: Sequence[str]) -> bool:
     """Whether most values are several words."""
-    wordy = sum(" " in value and any(map(str.isalpha, value)) for value in values)
+    wordy = sum(len(value.split(None, 1)) > 1 and any(map(str.isalpha, value)) for value in values)
     return wordy > len(values) / 2

@@ -43,7 +43,7 @@ class _Shape:
 
 def read_table(text: str, separator: str, reading: Reading) -> list[Entry]:
     """Return the entries of delimited text."""
-    rows = cut_table(text, separator, reading.quoted)
+    rows = cut_table(text, separator, reading)
     if not rows:
         return []
     header = find_header(rows, reading)

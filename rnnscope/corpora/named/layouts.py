@@ -16,7 +16,7 @@ from ..corpus import Labelled, PlainText
 from ..formats.decoding import decode, read_lines
 
 # A tweet cut short can end anywhere in its link.
-_LINK = re.compile(r"https?:\S*|\bh(?:t(?:t(?:ps?)?)?)?…$")
+_LINK = re.compile(r"https?:\S*|\b[a-z]{1,5}://\S*|\bh(?:t(?:t(?:ps?)?)?)?…$")
 _REVIEW = re.compile(r"(?:^|/)(train|test)/(neg|pos)/[^/.][^/]*\.txt$")
 _TAGS = (
     "wordpress oracle svn apache excel matlab visual-studio cocoa osx bash spring hibernate scala "

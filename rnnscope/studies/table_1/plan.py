@@ -41,10 +41,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "adaptive-bilstm": _NEURAL | _ADAPTIVE,
     "bilstm": _NEURAL,
     "adaptive-lstm": _NEURAL | _ADAPTIVE,
-    "transformer": _NEURAL,
+    "transformer": _NEURAL | {"depth": 2},
     "fasttext": {"size": 10, "epochs": 5, "learning_rate": 1.0},
     "nb-svm": {"smoothing": 1.0, "penalty": 1.0, "interpolation": 0.25},
 }
+# Chosen on a tenth of TREC's training questions, with the plain BiLSTM.
+_TREC_LSTM = {"learning_rate": 6e-3}
 _SECONDS_PER_MILLION_WORDS = {
     "adaptive-bilstm": 150,
     "bilstm": 60,
@@ -89,11 +91,12 @@ def _cells(
     model: str, corpus: Labelled, scale: str, vectors: dict[str, str], seed: int
 ) -> list[Cell]:
     folds, seeds = _RUNS[scale]
+    changes = _TREC_LSTM if corpus.name == "trec" and model.endswith("lstm") else {}
     settings = {
         "revision": _REVISION,
         "set": corpus.name,
         "model": model,
-        "options": _OPTIONS[model],
+        "options": _OPTIONS[model] | changes,
         "folds": None if corpus.parts else FOLDS,
         "seed": seed,
         **(vectors if "embedding_size" in _OPTIONS[model] else {}),

@@ -1,0 +1,99 @@
+import json
+
+import pytest
+
+from rnnscope.errors import UserError
+from rnnscope.studies.cells import Cell, Plan
+from rnnscope.studies.folder import StudyFolder
+from rnnscope.studies.runner import chosen, run
+
+
+def squares(work=None, *, power=2, checksum="data"):
+    work = work or (lambda settings: {"value": settings["n"] ** settings["power"]})
+    cells = [
+        Cell(
+            f"n{n}",
+            {"n": n, "power": power},
+            checksum,
+            work,
+            tags=(f"n{n}", ("even", "odd")[n % 2]),
+        )
+        for n in range(4)
+    ]
+    return Plan("squares", {"power": power}, tuple(cells))
+
+
+def values(folder):
+    return [record.result and record.result["value"] for record in folder.load().records]
+
+
+def failing_at(n, error):
+    def work(settings):
+        if settings["n"] == n:
+            raise error
+        return {"value": settings["n"] ** 2}
+
+    return work
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return StudyFolder(tmp_path, "squares")
+
+
+def test_an_interrupted_run_resumes(folder):
+    with pytest.raises(KeyboardInterrupt):
+        run(squares(failing_at(2, KeyboardInterrupt())), folder)
+    assert values(folder) == [0, 1, None, None]
+    assert run(squares(), folder).finished == 2
+    assert values(folder) == [0, 1, 4, 9]
+    assert run(squares(), folder).finished == 0
+
+
+def test_one_failure_does_not_end_the_rest(folder):
+    outcome = run(squares(failing_at(1, MemoryError("full"))), folder)
+    assert outcome.failures == {"n1": "MemoryError: full"}
+    assert values(folder) == [0, None, 4, 9]
+
+
+def test_a_users_mistake_does(folder):
+    with pytest.raises(UserError):
+        run(squares(failing_at(1, UserError("no such file"))), folder)
+    assert values(folder) == [0, None, None, None]
+
+
+def test_other_settings_or_data_are_neither_mixed_in_nor_lost(folder):
+    run(squares(), folder)
+    run(squares(power=3), folder, only=["odd"])
+    assert values(folder) == [None, 1, None, 27]
+    assert run(squares(checksum="other data"), folder).finished == 4
+    assert run(squares(), folder).finished == 0
+
+
+def test_a_result_carries_its_provenance(folder):
+    plan = squares()
+    run(plan, folder)
+    stored = json.loads((folder.path / "cells" / plan.cells[3].file).read_text())
+    assert (stored["version"], stored["data_sha256"]) == (1, "data")
+    assert stored["settings"] == {"n": 3, "power": 2}
+    assert {"python", "rnnscope", "torch"} <= set(stored["versions"])
+
+
+def test_damaged_files_are_redone_and_newer_ones_refused(folder):
+    plan = squares()
+    run(plan, folder)
+    cell = folder.path / "cells" / plan.cells[0].file
+    for path in (cell, folder.path / "plan.json"):
+        path.write_text(path.read_text()[:30])
+    with pytest.raises(UserError, match="damaged"):
+        folder.load()
+    assert run(plan, folder).finished == 1
+    cell.write_text('{"version": 2}')
+    with pytest.raises(UserError, match="newer rnnscope"):
+        run(plan, folder)
+
+
+def test_tags_of_one_kind_add_and_of_two_kinds_narrow():
+    assert [cell.name for cell in chosen(squares(), ["n0", "n1", "n2", "even"])] == ["n0", "n2"]
+    with pytest.raises(UserError, match="--only takes"):
+        chosen(squares(), ["n7"])

@@ -1,0 +1,173 @@
+import csv
+import pickle
+import random
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from rnnscope.claims.claim import Context, Verdict
+from rnnscope.claims.experiments import CLAIMS
+from rnnscope.corpora import Labelled, load_labelled
+from rnnscope.corpora.named.storage import sources
+from rnnscope.studies.folder import StudyFolder
+from rnnscope.studies.runner import run
+from rnnscope.studies.table_1 import baselines
+from rnnscope.studies.table_1.paper import PRINTED
+from rnnscope.studies.table_1.plan import MODELS, SETS, plan
+from rnnscope.studies.table_1.summary import summarise
+from rnnscope.studies.table_1.training import divide
+
+CHECKS = {claim.id: claim.check for claim in CLAIMS}
+
+
+@pytest.fixture(autouse=True)
+def tiny_sets(tmp_path, monkeypatch):
+    """Stand-ins for the six sets, in which one word gives the class."""
+    for name in SETS:
+        (tmp_path / name).mkdir()
+        for source in sources(name):
+            rows = (f"{n % 2} a {('dull', 'fine')[n % 2]} film {n}\n" for n in range(40))
+            (tmp_path / name / source.file).write_text("".join(rows))
+    monkeypatch.setenv("RNNSCOPE_DATA", str(tmp_path))
+
+
+def planted(out, accuracy, *, rows=2000, only=("adaptive-bilstm", "bilstm")):
+    """Store a study whose accuracies are accuracy(model, set), give or take sampling."""
+
+    def work(settings):
+        draw = random.Random(str(settings))
+        chance = accuracy(settings["model"], settings["set"])
+        right = "".join("01"[draw.random() < chance] for _ in range(rows))
+        return {"right": right, "new": "1" * rows}
+
+    real = plan("paper")
+    fake = replace(real, cells=tuple(replace(cell, work=work) for cell in real.cells))
+    run(fake, StudyFolder(out, "table-1"), only=only)
+    return Context(studies=out)
+
+
+def printed(model, name):
+    return PRINTED[model].get(name, 0.9)
+
+
+@pytest.mark.parametrize("predict", [baselines.nb_svm, baselines.fasttext])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_baselines_learn_word_order(predict, classes):
+    texts = ["red green blue", "blue green red", "green red blue"][:classes]
+    labels = ["x", "y", "z"][:classes]
+    train = Labelled(tuple(texts * 100), tuple(labels * 100))
+    assert predict(train, [*texts, ""], seed=0)[:classes] == labels
+
+
+def test_nb_svm_reaches_its_published_accuracy(shared, monkeypatch):
+    monkeypatch.setenv("RNNSCOPE_DATA", str(shared / "data"))
+    train, test = divide(load_labelled("subj"), {"folds": 10, "seed": 0, "run": 0})
+    predicted = baselines.nb_svm(train, test.texts, seed=0)
+    right = sum(guess == label for guess, label in zip(predicted, test.labels, strict=True))
+    assert right / len(test) == pytest.approx(0.932, abs=0.02)  # Wang and Manning 2012
+
+
+def test_the_folds_test_every_row_once():
+    corpus, tested = load_labelled("mr"), Counter()
+    for fold in range(10):
+        train, test = divide(corpus, {"folds": 10, "seed": 0, "run": fold})
+        assert sorted(train.texts + test.texts) == sorted(corpus.texts)
+        assert Counter(test.labels) == {"0": 2, "1": 2}
+        tested.update(test.texts)
+    assert tested == Counter(corpus.texts)
+
+
+def test_the_quick_scale_is_part_of_the_papers():
+    quick, paper = ({cell.file for cell in plan(scale).cells} for scale in ("quick", "paper"))
+    assert quick < paper
+    assert len(paper) == 6 * (4 * 10 + 2 * 5)
+
+
+def test_changed_vectors_rerun_only_the_networks(tmp_path):
+    vectors = tmp_path / "vectors.txt"
+    vectors.write_text("fine 1 2\n")
+    before = {cell.file for cell in plan(embeddings=str(vectors)).cells}
+    vectors.write_text("fine 2 1\n")
+    kept = {cell.tags[1] for cell in plan(embeddings=str(vectors)).cells if cell.file in before}
+    assert kept == {"fasttext", "nb-svm"}
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_cell_travels_and_reproduces(model):
+    cell = next(cell for cell in plan(embeddings="random").cells if cell.tags == ("mr", model))
+    result = cell.work(cell.settings)
+    assert result == pickle.loads(pickle.dumps(cell)).work(cell.settings)
+    assert result["accuracy"] == result["right"].count("1") / 4
+    assert ("mean_depth" in result) == model.startswith("adaptive")
+
+
+def test_the_command_runs_resumes_and_exports(cli, tmp_path):
+    study = ("study", "table-1", "--out", tmp_path / "out", "--only", "nb-svm", "--json")
+    assert cli(*study, "--dry-run").json["cells"] == 18
+    assert not (tmp_path / "out").exists()
+    first = cli(*study).json
+    assert (first["ran"], first["missing"]) == (18, 90)
+    assert cli(*study, "--dry-run").json["missing"] == 0
+    shown = cli(*study[:-1]).out
+    assert "Ran 0 of the 108 cells" in shown
+    assert "(76.3)" in shown
+    with (tmp_path / "out" / "table-1" / "results.csv").open() as stream:
+        rows = {row["set"]: row for row in csv.DictReader(stream)}
+    assert (rows["mr"]["accuracy"], rows["mr"]["on_new_texts"]) == ("1.0", "1.0")
+    assert rows["trec"]["on_new_texts"] == ""  # Its stand-in tests on the training texts.
+    assert (tmp_path / "out" / "table-1" / "table-1.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["gru-grid"], "one study, table-1"),
+        (["table-1", "--scale", "huge"], "quick or paper"),
+        (["table-1", "--seed", -1], "--seed"),
+        (["table-1", "--only", "gru"], "--only takes"),
+        (["table-1", "--embeddings", "./absent.txt"], "absent.txt"),
+    ],
+)
+def test_mistakes(cli, tmp_path, arguments, cause):
+    refused = cli("study", *arguments, "--out", tmp_path / "out")
+    assert refused.status == 2
+    assert cause in refused.err
+
+
+def test_gains_pair_only_the_runs_that_both_models_have(tmp_path):
+    planted(tmp_path, lambda model, name: 0.8, rows=50)
+    stored = StudyFolder(tmp_path, "table-1").load()
+    for cell in (tmp_path / "table-1" / "cells").glob("mr-bilstm-[0-7]-*"):
+        cell.unlink()
+    right = Counter()
+    for record in stored.records:
+        if record.result and record.settings["set"] == "mr" and record.settings["run"] > 7:
+            right[record.settings["model"]] += record.result["right"].count("1")
+    gain = summarise(StudyFolder(tmp_path, "table-1").load()).gains["mr"]
+    assert gain.mean == pytest.approx((right["adaptive-bilstm"] - right["bilstm"]) / 100)
+    assert CHECKS["adaptive-gain"](Context(studies=tmp_path)).verdict == Verdict.NOT_RUN
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "rows", "table", "gain"),
+    [
+        (lambda model, name: printed(model, name) + 0.02, 2000, "confirmed", "confirmed"),
+        (lambda model, name: printed("bilstm", name), 2000, "not_reproduced", "not_reproduced"),
+        (lambda model, name: printed("adaptive-bilstm", name), 100, "inconclusive", "inconclusive"),
+    ],
+)
+def test_each_verdict_can_come_out(tmp_path, accuracy, rows, table, gain):
+    context = planted(tmp_path, accuracy, rows=rows)
+    assert CHECKS["table-1"](context).verdict == table
+    assert CHECKS["adaptive-gain"](context).verdict == gain
+    assert CHECKS["table-1"](Context(studies=tmp_path / "table-1")).verdict == table
+
+
+def test_without_a_finished_study_the_evidence_gives_the_command(tmp_path):
+    unfinished = planted(tmp_path / "some", printed, rows=5, only=["mr", "adaptive-bilstm"])
+    for context in (Context(), Context(studies=tmp_path), unfinished):
+        findings = {name: check(context) for name, check in CHECKS.items()}
+        assert {finding.verdict for finding in findings.values()} == {Verdict.NOT_RUN}
+        assert "rnnscope study table-1 --scale paper" in findings["adaptive-gain"].evidence
+        assert "no study" in findings["context-similarity"].evidence
