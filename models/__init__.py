@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from .adaptive import AdaptiveBiLSTM, AdaptiveLSTM, halting_weights
+from .adaptive import AdaptiveBiLSTM, AdaptiveLM, AdaptiveLSTM, halting_weights
 from .checkpoints import Checkpoint, storable
 from .classifiers.gru import GRUClassifier
-from .classifiers.pooled import PooledClassifier
+from .classifiers.pooled import PooledClassifier  # noqa: F401 (so that checkpoints know it)
 from .errors import CheckpointError, DivergedError, ModelError
 from .language import TSLM, NGramLM, RecurrentLM, StochasticTSLM, train_language_model
 from .text import Tokenizer, Vocabulary
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 __all__ = [
     "TSLM",
     "AdaptiveBiLSTM",
+    "AdaptiveLM",
     "AdaptiveLSTM",
     "Checkpoint",
     "CheckpointError",
@@ -25,7 +26,6 @@ __all__ = [
     "History",
     "ModelError",
     "NGramLM",
-    "PooledClassifier",
     "RecurrentLM",
     "StochasticTSLM",
     "TextClassifier",

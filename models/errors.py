@@ -14,7 +14,9 @@ class CheckpointError(ModelError):
 class DivergedError(ModelError):
     """The loss stopped being finite. The model holds its last good weights.
 
-    ``history`` is the ``History`` of the epochs that were finished.
+    ``history`` is the ``History`` of the epochs that were finished. ``checkpoint`` is set by
+    calls that build the model themselves, and holds it ready to be saved.
     """
 
     history: Any = None
+    checkpoint: Any = None

@@ -2,5 +2,6 @@
 
 from .halting import halting_weights
 from .lstm import AdaptiveBiLSTM, AdaptiveLSTM, Pondered
+from .schedule import AdaptiveLM
 
-__all__ = ["AdaptiveBiLSTM", "AdaptiveLSTM", "Pondered", "halting_weights"]
+__all__ = ["AdaptiveBiLSTM", "AdaptiveLM", "AdaptiveLSTM", "Pondered", "halting_weights"]

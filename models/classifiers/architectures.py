@@ -22,7 +22,7 @@ _POOLED = {
 }
 _ADAPTIVE = _POOLED | {"depth": 3, "mode": "steps", "ponder_weight": 0.001}
 DEFAULTS: dict[str, dict[str, Any]] = {
-    "adaptive-bilstm": _ADAPTIVE | {"join": "concat"},
+    "adaptive-bilstm": _ADAPTIVE | {"join": "concat", "pretraining_epochs": 0},
     "adaptive-lstm": _ADAPTIVE,
     "bilstm": _POOLED,
     "lstm": _POOLED,
@@ -38,6 +38,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
         "initial_state": "uniform",
     },
 }
+_TRAINING = ("min_count", "learning_rate", "pretraining_epochs")
 _NAMES = sorted({name for defaults in DEFAULTS.values() for name in defaults})
 
 
@@ -58,7 +59,7 @@ def settle(parameters: Mapping[str, Any]) -> dict[str, Any]:
 def build_network(
     architecture: str, settings: Mapping[str, Any], vocabulary_size: int, classes: int
 ) -> Classifier:
-    shape = {k: v for k, v in settings.items() if k not in ("min_count", "learning_rate")}
+    shape = {name: value for name, value in settings.items() if name not in _TRAINING}
     if architecture == "gru":
         return GRUClassifier(vocabulary_size, classes, **shape)
     return PooledClassifier(vocabulary_size, classes, architecture=architecture, **shape)

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .._checks import fraction, whole
-from ..errors import ModelError
 from ..training import device_of, evaluating, pad, sorted_batches
+from ..training.batches import checked_lengths
 
 Example = tuple[Sequence[int], int]
 """A text's ids and the number of its class."""
@@ -66,19 +66,5 @@ class Classifier(nn.Module):
 
     def _embed(self, ids: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor]:
         """Return the word vectors, and the lengths on their device; None means no padding."""
-        if ids.dim() != 2 or ids.shape[1] == 0:
-            raise ModelError(f"ids must be (batch, length ≥ 1); got shape {tuple(ids.shape)}")
-        if ((ids < 0) | (ids >= self.embedding.num_embeddings)).any():
-            raise ModelError(
-                f"ids run from 0 to {self.embedding.num_embeddings - 1}; "
-                f"got {int(ids.min())} to {int(ids.max())}"
-            )
-        if lengths is None:
-            lengths = ids.new_full(ids.shape[:1], ids.shape[1])
-        lengths = torch.as_tensor(lengths, device=ids.device)
-        if lengths.shape != ids.shape[:1] or ((lengths < 0) | (lengths > ids.shape[1])).any():
-            raise ModelError(
-                f"each of the {len(ids)} rows needs a length from 0 to {ids.shape[1]}; "
-                f"got {lengths.tolist()!r:.60}"
-            )
+        lengths = checked_lengths(ids, lengths, self.embedding.num_embeddings)
         return self.word_dropout(self.embedding_dropout(self.embedding(ids))), lengths

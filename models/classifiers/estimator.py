@@ -21,8 +21,10 @@ from .base import RANDOM_DEVIATION, Classifier, Example
 from .inputs import as_labels, as_texts, held_out
 from .pooled import PooledClassifier
 from .pretrained import append_unused, copy_vectors, with_known_words
+from .schedule import pretrain
 
 _PRETRAINED_DEVIATION = 0.4
+_FIRST_WEIGHTS = ("embeddings", "embedding_scale", "pretraining_epochs")
 
 
 class WordDepths(NamedTuple):
@@ -54,6 +56,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         An adaptive model's maximum (3), or the layers of an LSTM (1) or a Transformer (2).
     mode, join, ponder_weight
         As in :class:`AdaptiveBiLSTM`, and the ponder cost's weight in the loss (0.001).
+    pretraining_epochs
+        For the Adaptive-BiLSTM: first train it on the texts as an :class:`AdaptiveLM`, for this
+        many epochs in each stage (0). With ``join="product"`` that is the paper's §5.1.
     pooling
         ``"max"`` or ``"mean"`` over the text. The GRU reads its last state.
     initial_state
@@ -97,6 +102,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         mode: str | None = None,
         join: str | None = None,
         ponder_weight: float | None = None,
+        pretraining_epochs: int | None = None,
         pooling: str | None = None,
         initial_state: str | None = None,
         embeddings: str | os.PathLike[str] | None = None,
@@ -124,6 +130,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.mode = mode
         self.join = join
         self.ponder_weight = ponder_weight
+        self.pretraining_epochs = pretraining_epochs
         self.pooling = pooling
         self.initial_state = initial_state
         self.embeddings = embeddings
@@ -169,18 +176,21 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             (vocabulary.encode(tokens), target)
             for tokens, target in zip(sentences, targets.tolist(), strict=True)
         ]
-        checking = [examples[row] for row in np.flatnonzero(held)]
+        training, checking = ([examples[row] for row in np.flatnonzero(m)] for m in (~held, held))
+        if epochs := whole("pretraining_epochs", settings.get("pretraining_epochs", 0), least=0):
+            first = dataclasses.replace(options, epochs=epochs)
+            pretrain(network, [ids for ids, _ in training], first, folder, progress)
         failure = None
         try:
             history = train(
                 network,
-                [examples[row] for row in np.flatnonzero(~held)],
+                training,
                 options,
                 validation=checking or None,
                 length=lambda example: len(example[0]),
                 score=_accuracy if checking else None,
                 folder=folder,
-                settings={"embeddings": self.embeddings, "embedding_scale": self.embedding_scale},
+                settings={name: getattr(self, name) for name in _FIRST_WEIGHTS},
                 progress=progress,
             )
         except DivergedError as error:
@@ -190,6 +200,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, self.model_, self.history_ = classes, network, history
         self.tokenizer_, self.vocabulary_ = tokenizer, vocabulary
         if failure:
+            failure.checkpoint = self.to_checkpoint()
             raise failure
         return self
 
@@ -219,13 +230,17 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a checkpoint that needs neither the training data nor the pretrained vectors."""
+        self.to_checkpoint().save(folder)
+
+    def to_checkpoint(self) -> Checkpoint:
+        """Return what ``save`` writes, for those who have details to add."""
         check_is_fitted(self)
         details = {
             "estimator": self.get_params() | {"device": str(self.device)},
             "epochs": [dataclasses.asdict(epoch) for epoch in self.history_.epochs],
         }
         labels = self.classes_.tolist()
-        Checkpoint(self.model_, self.vocabulary_, self.tokenizer_, labels, details).save(folder)
+        return Checkpoint(self.model_, self.vocabulary_, self.tokenizer_, labels, details)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], *, device: str = "auto") -> Self:

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..errors import ModelError
+
 # Sorting within pools, not over the whole set, gives an example new batch mates every epoch.
 _BATCHES_IN_A_POOL = 50
 
@@ -24,6 +26,28 @@ def pad(
     for row, sentence in zip(ids, sentences, strict=True):
         row[: len(sentence)] = sentence
     return torch.from_numpy(ids).to(device), torch.from_numpy(lengths).to(device)
+
+
+def checked_lengths(ids: Tensor, lengths: Tensor | None, vocabulary_size: int) -> Tensor:
+    """Check a padded batch, and return its lengths on its device. None means no padding."""
+    if ids.dim() != 2 or ids.shape[1] == 0 or ids.is_floating_point():
+        raise ModelError(
+            f"ids must be integers of shape (batch, length ≥ 1); got {ids.dtype} "
+            f"of shape {tuple(ids.shape)}"
+        )
+    if ((ids < 0) | (ids >= vocabulary_size)).any():
+        raise ModelError(
+            f"ids run from 0 to {vocabulary_size - 1}; got {int(ids.min())} to {int(ids.max())}"
+        )
+    if lengths is None:
+        return ids.new_full(ids.shape[:1], ids.shape[1])
+    lengths = torch.as_tensor(lengths, device=ids.device)
+    if lengths.shape != ids.shape[:1] or ((lengths < 0) | (lengths > ids.shape[1])).any():
+        raise ModelError(
+            f"each of the {len(ids)} rows needs a length from 0 to {ids.shape[1]}; "
+            f"got {lengths.tolist()!r:.60}"
+        )
+    return lengths
 
 
 def sorted_batches(lengths: Sequence[int], batch_size: int) -> list[list[int]]:

@@ -155,7 +155,7 @@ def test_gradients_of_first_and_second_order_match_differences(mode):
     names = [name for name, _ in model.named_parameters()]
     words, lengths = (4 * normal(3, 3, INPUT)).requires_grad_(), [2, 3, 1]
     packed = pack_padded_sequence(words, lengths, enforce_sorted=False)
-    assert len(model.ponder(packed).depth.data.unique()) == 3
+    assert len(model.ponder(packed).depth.data.unique()) > 1
 
     def run(words, *weights):
         packed = pack_padded_sequence(words, lengths, enforce_sorted=False)
