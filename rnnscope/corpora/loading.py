@@ -9,7 +9,7 @@ from rnnscope.progress import Progress, silent
 
 from .corpus import Labelled, PlainText
 from .formats import read_labelled, read_texts
-from .named import BUILT_IN, NAMES, load_named
+from .named import BUILT_IN, NAMES, is_copy, load_named
 
 Data = str | os.PathLike[str] | None
 
@@ -28,12 +28,11 @@ def load_labelled(
     The options are those of :func:`read_labelled`, and apply to a user's file alone. A set's name
     wins over a file of that name: write ``./mr`` for the file.
     """
-    source = resolve(data, text=text, label=label, format=format, encoding=encoding)
-    if isinstance(source, Path):
-        return read_labelled(source, text=text, label=label, format=format, encoding=encoding)
-    corpus = load_named(source, progress)
+    corpus = _named(data, progress, text=text, label=label, format=format, encoding=encoding)
+    if isinstance(corpus, Path):
+        return read_labelled(corpus, text=text, label=label, format=format, encoding=encoding)
     if not isinstance(corpus, Labelled):
-        raise UserError(f"{source} has no labels; `rnnscope data list` shows the sets that do")
+        raise UserError(f"{corpus.name} has no labels; `rnnscope data list` shows the sets that do")
     return corpus
 
 
@@ -49,25 +48,31 @@ def load_text(
 
     A labelled set gives its texts. A file is read by :func:`read_texts`.
     """
-    source = resolve(data, text=text, format=format, encoding=encoding)
-    if isinstance(source, Path):
-        return read_texts(source, text=text, format=format, encoding=encoding)
-    corpus = load_named(source, progress)
+    corpus = _named(data, progress, text=text, format=format, encoding=encoding)
+    if isinstance(corpus, Path):
+        return read_texts(corpus, text=text, format=format, encoding=encoding)
     if isinstance(corpus, PlainText):
         return corpus
     return PlainText(
-        corpus.texts, name=source, remark=corpus.remark, notes=corpus.notes, parts=corpus.parts
+        corpus.texts, name=corpus.name, remark=corpus.remark, notes=corpus.notes, parts=corpus.parts
     )
 
 
-def resolve(data: Data, **options: object) -> str | Path:
-    """Return the name of the set that ``data`` means, or else its path."""
-    name = BUILT_IN if data is None else data
-    if isinstance(name, str) and name in NAMES:
-        for option, value in options.items():
-            if value is not None:
-                raise UserError(f"--{option} applies to your own files, not to the set {name}")
-        return name
+def _named(data: Data, progress: Progress, **options: object) -> Labelled | PlainText | Path:
+    """Return the set that ``data`` names or is the folder of, or else the user's path."""
+    name, folder = BUILT_IN if data is None else data, None
+    if not (isinstance(name, str) and name in NAMES):
+        folder = _existing(name)
+        if not is_copy(folder):
+            return folder
+        name = folder.name
+    for option, value in options.items():
+        if value is not None:
+            raise UserError(f"--{option} applies to your own files, not to the set {name}")
+    return load_named(name, progress, folder)
+
+
+def _existing(name: str | os.PathLike[str]) -> Path:
     if name == "":
         raise UserError("the data's name or path is empty")
     path = Path(os.path.expanduser(name))

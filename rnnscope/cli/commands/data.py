@@ -51,7 +51,9 @@ def fetch(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A name from `rnnscope data list`.")],
     as_json: JsonFlag = False,
 ) -> None:
-    """Download a named set into the cache and check its SHA-256, unless it is here already.
+    """Download a named set, unless it is here already.
+
+    Each file goes into the cache once its SHA-256 has been checked.
 
     Example: rnnscope data fetch mr
     """
@@ -84,7 +86,9 @@ def inspect_data(
     encoding: EncodingFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show how labelled data is read, with its empty texts, repeats and small classes.
+    """Show how labelled data is read.
+
+    Also counts empty texts, repeats, and classes too small to split.
 
     Example: rnnscope data inspect train.csv test.csv --text review --label stars
     """
@@ -119,8 +123,8 @@ def _listing(name: str) -> dict[str, Any]:
 
 def _show_inspection(found: Inspection, first: Labelled) -> None:
     show(
-        f"{found.rows:,} rows, {len(found.labels):,} classes; a text has {found.median_words:g} "
-        f"words at the median and {found.most_words:,} at most\n"
+        f"Rows: {found.rows:,}. Classes: {len(found.labels):,}. Words in a text: "
+        f"{found.median_words:g} at the median, {found.most_words:,} at most.\n"
     )
     examples = dict(zip(reversed(first.labels), reversed(first.texts), strict=True))
     rows = [

@@ -110,6 +110,8 @@ def _finish(entries: list[Entry], reading: Reading) -> list[Entry]:
     if not any(entry.text for entry in entries):
         raise reading.error("every text is empty; if the wrong column was read, give --text")
     reading.remark("bad rows were dropped", sorted(reading.skipped))
+    if all(entry.text.startswith(("b'", 'b"')) for entry in entries):
+        reading.notes.append("the texts look like Python bytes literals, and were not decoded")
     empty = [entry.line for entry in entries if not entry.text]
     if all(empty):
         reading.remark("rows with an empty text, which were kept", empty)

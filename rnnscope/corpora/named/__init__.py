@@ -1,6 +1,7 @@
 """The sets that go by a name: the built-in corpus and the public ones."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from rnnscope.errors import UserError
 from rnnscope.progress import Progress
@@ -8,19 +9,24 @@ from rnnscope.progress import Progress
 from ..corpus import Labelled, PlainText
 from .catalogue import SETS
 from .docstrings import BUILT_IN, docstring_corpus
-from .storage import altered_files, locate
+from .storage import altered_files, has_files, locate
 
 NAMES = (BUILT_IN, *SETS)
 
 
-def load_named(name: str, progress: Progress) -> Labelled | PlainText:
-    """Find the set's files, downloading them if need be, and read them."""
+def is_copy(folder: Path) -> bool:
+    """Whether a folder bears a public set's name and holds that set's files."""
+    return folder.name in SETS and has_files(folder.name, folder)
+
+
+def load_named(name: str, progress: Progress, folder: Path | None = None) -> Labelled | PlainText:
+    """Read a set from ``folder``, or else find its files, downloading them if need be."""
     if name == BUILT_IN:
         return docstring_corpus(progress)
     entry = SETS[name]
     if entry.read is None:
         raise UserError(f"{name} holds {entry.holds}, not texts to classify or model")
-    folder = locate(name, progress=progress)
+    folder = folder or locate(name, progress=progress)
     corpus = entry.read(folder)
     warnings = tuple(
         f"{path} differs from the published file, so results may not compare with others'"

@@ -49,15 +49,17 @@ def find(name: str) -> Path | None:
     if name not in SETS:
         raise UserError(f"no public set is named {name}; the names are {', '.join(SETS)}")
     root = os.environ.get("RNNSCOPE_DATA")
-    own = [Path(os.path.expanduser(root), name)] if root else []
+    if root and has_files(name, own := Path(os.path.expanduser(root), name)):
+        return own
     cached = _cached(name)
+    return cached if has_files(name, cached) and not altered_files(name, cached) else None
+
+
+def has_files(name: str, folder: Path) -> bool:
+    """Whether the folder holds the set's files, going by their names alone."""
     if signs := SETS[name].own_copy:
-        folders = (folder for folder in [*own, cached] for sign in signs if any(folder.glob(sign)))
-        return next(folders, None)
-    files = sources(name)
-    if own and all((own[0] / source.file).is_file() for source in files):
-        return own[0]
-    return cached if all(source.is_at(cached / source.file) for source in files) else None
+        return any(any(folder.glob(sign)) for sign in signs)
+    return all((folder / source.file).is_file() for source in sources(name))
 
 
 def locate(name: str, *, progress: Progress = silent) -> Path:

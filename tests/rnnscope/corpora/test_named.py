@@ -88,6 +88,14 @@ def test_tweets_lose_their_links_and_repeats(own):
     assert "differs from the published file" in corpus.notes[1]
 
 
+def test_a_sets_folder_can_be_given_by_path(tmp_path):
+    (tmp_path / "mr" / "pos").mkdir(parents=True)
+    (tmp_path / "mr" / "pos" / "1.txt").write_text("my own")
+    assert load_labelled(tmp_path / "mr").texts == ("my own",)
+    (tmp_path / "mr" / "rt-polarity.all").write_text("0 published\n")
+    assert load_labelled(tmp_path / "mr").texts == ("published",)
+
+
 def test_imdb_reads_alike_packed_and_unpacked(own):
     root = own / "imdb" / "aclImdb"
     for name in ("train/pos/1_9", "train/neg/2_1", "test/pos/3_8", "train/unsup/4_0"):
