@@ -1,7 +1,7 @@
 """How much the initial state matters; Cantrell (2018, §3.2) found the network insensitive to it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..actions import Action, Cell
+from ..display import Block, Report, Table, percent, span
 from ..errors import LiegroupError
 from ..inputs import Sentence, read_inputs, read_seed
 from ..statistics import Interval, mean, mean_interval
@@ -37,15 +38,25 @@ class OtherStart:
     changed_interval: Interval | None
 
 
-@dataclass(frozen=True)
-class InitialStateEffect:
+@dataclass(frozen=True, repr=False)
+class InitialStateEffect(Report):
     """What :func:`initial_state_effect` measured, for each other start, with 95% intervals."""
+
+    format = "liegroup.initial_state_effect"
 
     starts: Mapping[str, OtherStart]
     sentences: int
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+    def _blocks(self) -> list[Block]:
+        header = ["start", "gap in the last state", "95% interval"]
+        rows = []
+        for name, start in self.starts.items():
+            rows.append([name, percent(start.gap), span(start.gap_interval)])
+            if start.changed is not None and start.changed_interval is not None:
+                rows[-1] += [percent(start.changed), span(start.changed_interval)]
+        if len(rows[0]) > len(header):
+            header += ["predictions changed", "95% interval"]
+        return [f"{self.sentences:,} sentences read from other starts.", Table(header, rows)]
 
 
 @torch.no_grad()

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..actions import Action, Cell
+from ..display import Block, Report, Table, _plain, percent
 from ..inputs import read_count, read_inputs, read_seed
 from ..statistics import Interval
 from .sampling import Ids, Values, cosines, other_positions, shuffle_words, with_pairs
@@ -67,9 +68,11 @@ class PairSample:
         }
 
 
-@dataclass(frozen=True, eq=False)
-class ActionSimilarity:
+@dataclass(frozen=True, eq=False, repr=False)
+class ActionSimilarity(Report):
     """Eq. 3.3 for random pairs of words, pairs from one sentence, and from a shuffled sentence."""
+
+    format = "liegroup.action_similarity"
 
     random: PairSample
     cooccurring: PairSample
@@ -77,7 +80,28 @@ class ActionSimilarity:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the summaries, without the single pairs."""
-        return {name: sample.to_dict() for name, sample in vars(self).items()}
+        summaries = {name: sample.to_dict() for name, sample in vars(self).items()}
+        return {"format": self.format, "version": self.version, **_plain(summaries)}
+
+    def _blocks(self) -> list[Block]:
+        header = ["pairs", "by distance", "by angle", "95% interval of the gap", "line's R²"]
+        rows = [
+            [
+                name,
+                f"{sample.by_distance:.2f}",
+                f"{sample.by_cosine:.2f}",
+                "{:+.2f} to {:+.2f}".format(*sample.advantage_interval),
+                percent(sample.linear_fit),
+                f"{sample.slope():.3g}",
+                f"{sample.slope(initial=True):.3g}",
+            ]
+            for name, sample in vars(self).items()
+        ]
+        return [
+            "How differently two words act (Eq. 3.3): its rank correlation with their distance and "
+            "with their angle, and a line in the distance, fitted apart on the initial state.",
+            Table([*header, "slope", "initial slope"], rows),
+        ]
 
 
 def action_similarity(

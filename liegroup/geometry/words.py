@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..inputs import _read_sentences, read_seed, read_tensor
+from ..display import Block, Report, Table, _plain
+from ..inputs import read_seed, read_sentences, read_tensor
 from ..statistics import mean_interval
 from .sampling import Ids, Values, cosines, other_positions, shuffle_words, with_pairs
 
@@ -22,7 +23,7 @@ FAMILIES = {
     "tangent_to_sentence": "tangents and their sentence's average",
 }
 AVERAGES = {
-    "word": "average word",
+    "word": "the average word",
     "sentence": "a sentence's average word",
     "tangent": "a sentence's average tangent",
 }
@@ -65,8 +66,8 @@ class Distribution:
         }
 
 
-@dataclass(frozen=True, eq=False)
-class WordGeometry:
+@dataclass(frozen=True, eq=False, repr=False)
+class WordGeometry(Report):
     """What :func:`word_geometry` measured.
 
     Attributes
@@ -81,6 +82,8 @@ class WordGeometry:
         not raised by a word's own part in the average, nor by repeated words.
     """
 
+    format = "liegroup.word_geometry"
+
     cosines: Mapping[str, Distribution]
     distances: Mapping[str, Distribution]
     norms: Mapping[str, Distribution]
@@ -89,10 +92,25 @@ class WordGeometry:
     def to_dict(self) -> dict[str, Any]:
         """Return the summaries, without the single values."""
         groups = {"cosines": self.cosines, "distances": self.distances, "norms": self.norms}
-        return {
+        summaries = {
             title: {name: one.to_dict() for name, one in group.items()}
             for title, group in groups.items()
-        } | {"cone": self.cone.to_dict()}
+        }
+        header = {"format": self.format, "version": self.version}
+        return header | _plain(summaries | {"cone": self.cone.to_dict()})
+
+    def _blocks(self) -> list[Block]:
+        def table(title: str, rows: Mapping[str, Distribution]) -> Table:
+            header = [title, "mean", "shuffled", "95% interval of the excess"]
+            return Table(header, [[name, *_cells(one)] for name, one in rows.items()])
+
+        angles = {FAMILIES[name]: one for name, one in self.cosines.items()}
+        return [
+            "The words' geometry, beside sentences whose words were dealt out afresh.",
+            table("cosine of", angles | {"different words within a sentence": self.cone}),
+            table("distance of", {FAMILIES[name]: one for name, one in self.distances.items()}),
+            table("norm of", {AVERAGES[name]: one for name, one in self.norms.items()}),
+        ]
 
 
 def word_geometry(
@@ -124,7 +142,7 @@ def word_geometry(
         embeddings = embeddings.weight
     double = torch.empty(0, dtype=torch.float64, device="cpu")
     vectors = read_tensor("embeddings", embeddings, "(vocabulary, m)", (2,), double).numpy()
-    real = with_pairs(_read_sentences(sentences, len(vectors)))
+    real = with_pairs(read_sentences(sentences, len(vectors)))
     words = np.unique(np.concatenate(real))
     random = np.random.default_rng(read_seed(seed))
     found = {
@@ -204,3 +222,10 @@ def _shares(groups: Sequence[Values]) -> Values:
 
 def _mean(values: Values) -> float:
     return float(values.mean()) if len(values) else math.nan
+
+
+def _cells(one: Distribution) -> list[str]:
+    if one.excess_interval is None:
+        return [f"{one.mean:.3f}" if len(one.values) else "n/a", "", ""]
+    low, high = one.excess_interval
+    return [f"{one.mean:.3f}", f"{one.shuffled_mean:.3f}", f"{low:+.3f} to {high:+.3f}"]

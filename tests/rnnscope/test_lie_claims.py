@@ -1,0 +1,230 @@
+"""Each of the Lie paper's checks, on planted evidence for either verdict and on a real training."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import liegroup
+from liegroup.actions.planted import rotations
+from rnnscope import models
+from rnnscope.claims.claim import Context, Verdict
+from rnnscope.claims.lie import CLAIMS, experiment
+from rnnscope.claims.lie.axioms import judge_group, judge_test
+from rnnscope.claims.lie.geometry import judge_cone, judge_distance
+from rnnscope.claims.lie.initial_state import judge_starts
+from rnnscope.claims.lie.transport import judge_transport, residual
+from rnnscope.files import strict_json
+
+CONFIRMED, NOT_REPRODUCED, INCONCLUSIVE = (
+    Verdict.CONFIRMED,
+    Verdict.NOT_REPRODUCED,
+    Verdict.INCONCLUSIVE,
+)
+CHECKS = {claim.id: claim.check for claim in CLAIMS}
+NEED_A_STUDY = ["dimension-strata", "latent-dimension", "accuracy-grid", "pretrained-vectors"]
+SENTENCES = np.random.default_rng(0).integers(30, size=(80, 6)).tolist()
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+def verdicts(finding):
+    return {name: one.verdict for name, one in finding.readings.items()}
+
+
+def probe(cell, untrained):
+    options = {"problems": 6, "states": 6, "restarts": 0, "controls": ["untrained"]}
+    return {
+        reading: liegroup.check_axioms(
+            cell,
+            noise(30, 3) / 2,
+            SENTENCES,
+            reading=reading,
+            initial_state=[0.6, 0.0, 0.8],
+            untrained=untrained,
+            tests=["identity", "inverse", "closure", "bracket"],
+            **options,
+        )
+        for reading in ("per_state", "all_states")
+    }
+
+
+def shrinking(x, h):
+    """Any one state can be sent anywhere, but no word stops two states from drawing together."""
+    return h / 2 + x
+
+
+@pytest.fixture(scope="module")
+def learned_group():
+    return probe(rotations(3), untrained=shrinking)
+
+
+@pytest.fixture(scope="module")
+def born_group():
+    return probe(torch.add, untrained=torch.add)
+
+
+@pytest.fixture(scope="module")
+def no_group():
+    return probe(shrinking, untrained=shrinking)
+
+
+def test_the_ids_are_the_papers_claims_and_listing_them_loads_no_torch():
+    assert sorted(CHECKS) == sorted(
+        [
+            *(test.replace("_", "-") for test in liegroup.TESTS),
+            *NEED_A_STUDY,
+            "lie-group",
+            "parallel-transport",
+            "initial-state",
+            "cone-geometry",
+            "distance-predicts-action",
+        ]
+    )
+    code = "import sys, rnnscope.claims.lie; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_one_reading_is_enough_to_confirm_a_test(no_group):
+    finding = judge_test(no_group, "inverse", passes=True)
+    assert finding.verdict == CONFIRMED
+    assert verdicts(finding) == {"per_state": CONFIRMED, "all_states": NOT_REPRODUCED}
+    assert "per_state holds" in finding.evidence and "all_states fails" in finding.evidence
+    assert finding.evidence.count("untrained") == 2
+
+
+def test_a_test_comes_out_against_the_paper_when_both_readings_do(learned_group):
+    assert judge_test(learned_group, "closure", passes=False).verdict == NOT_REPRODUCED
+    assert judge_test(learned_group, "bracket", passes=True).verdict == NOT_REPRODUCED
+    assert judge_test(learned_group, "bracket", passes=False).verdict == CONFIRMED
+
+
+@pytest.mark.parametrize("passes", [True, False])
+def test_a_test_without_a_measurement_is_inconclusive(born_group, passes):
+    finding = judge_test(born_group, "bracket", passes)  # Translations commute.
+    assert finding.verdict == INCONCLUSIVE
+    assert "not measurable" in finding.evidence
+
+
+def test_the_group_needs_all_states_and_a_margin_over_the_twin(learned_group, born_group, no_group):
+    assert judge_group(learned_group).verdict == CONFIRMED
+    assert judge_group(born_group).verdict == NOT_REPRODUCED
+    assert judge_group(no_group).verdict == NOT_REPRODUCED
+
+
+def test_the_group_is_open_while_an_axiom_is_borderline(learned_group):
+    report = learned_group["all_states"]
+    tests = {**report, "closure": replace(report["closure"], outcome="borderline")}
+    found = learned_group | {"all_states": replace(report, tests=tests)}
+    assert judge_group(found).verdict == INCONCLUSIVE
+
+
+def test_the_equation_alone_does_not_make_a_transport(learned_group, no_group):
+    reversible, lossy = (found["all_states"]["inverse"] for found in (learned_group, no_group))
+    assert judge_transport(1e-7, 1e-7, reversible).verdict == CONFIRMED
+    assert judge_transport(0.3, 1e-7, reversible).verdict == NOT_REPRODUCED
+    finding = judge_transport(1e-7, 1e-7, lossy)
+    assert finding.verdict == NOT_REPRODUCED
+    assert verdicts(finding) == {"equation": CONFIRMED, "learned_transport": NOT_REPRODUCED}
+
+
+def test_the_equation_fails_for_a_network_that_is_not_first_order():
+    model = models.GRUClassifier(30, 2, embedding_size=3, hidden_size=4)
+    assert residual(model, SENTENCES[:3]) < 1e-6
+    model.gru.register_forward_hook(lambda gru, inputs, out: (out[0].cumsum(0), out[1]))
+    assert residual(model, SENTENCES[:3]) > 0.01
+
+
+@pytest.mark.parametrize(
+    ("lost", "verdict"), [(2, CONFIRMED), (24, INCONCLUSIVE), (100, NOT_REPRODUCED)]
+)
+def test_the_initial_state_is_judged_by_the_accuracy_lost(lost, verdict):
+    right = [True] * 1000
+    other, ruined = [False] * lost + right[lost:], [False] * 500 + right[500:]
+    finding = judge_starts(right, retrained={"zero": other}, swapped={"a": right, "b": ruined})
+    assert finding.verdict == verdict
+    assert verdicts(finding) == {"retrained": verdict, "swapped": NOT_REPRODUCED}
+    assert finding.readings["retrained"].figures["zero"]["change"] == -lost / 1000
+
+
+def by_topic(strength):
+    """Ten topics of 50 words that share a direction, and sentences that keep to one topic."""
+    table = noise(500, 100) + strength * np.repeat(noise(10, 100, seed=1), 50, axis=0)
+    words = np.random.default_rng(2).integers(50, size=(200, 8))
+    return table, words + 50 * (np.arange(200) % 10)[:, None]
+
+
+def test_a_cone_must_be_wide_and_beyond_the_shuffled_sentences():
+    assert judge_cone(liegroup.word_geometry(*by_topic(0.4))).verdict == CONFIRMED
+    assert judge_cone(liegroup.word_geometry(*by_topic(3))).verdict == NOT_REPRODUCED
+    table, sentences = by_topic(2)
+    one_of_each = (sentences + 50 * np.arange(8)) % 500
+    assert judge_cone(liegroup.word_geometry(table, one_of_each)).verdict == NOT_REPRODUCED
+
+
+def test_the_papers_signs_alone_confirm_no_cone():
+    geometry = liegroup.word_geometry(*by_topic(0))
+    assert geometry.cosines["word_to_sentence"].mean > 0.3
+    assert judge_cone(geometry).verdict != CONFIRMED
+
+
+def test_distance_loses_where_the_cell_reads_only_a_words_direction():
+    by_vector, by_direction = (
+        liegroup.action_similarity(
+            cell, noise(30, 3), SENTENCES, initial_state=[1e4, 0, 0], pairs=200
+        )
+        for cell in (torch.add, lambda x, h: h + x / x.norm(dim=-1, keepdim=True))
+    )
+    assert judge_distance(by_vector, by_direction).verdict == CONFIRMED
+    assert judge_distance(by_direction, by_vector).verdict == NOT_REPRODUCED
+
+
+def write_corpus(path, telling):
+    random = np.random.default_rng(0)
+    rows = ["text,label"]
+    for row in range(400):
+        words = random.integers(12, size=5) + (12 * (row % 2) if telling else 0)
+        rows.append(f"{' '.join(f'w{word}x' for word in words)},{'ab'[row % 2]}")
+    path.write_text("\n".join(rows))
+    return str(path)
+
+
+@pytest.fixture
+def small(monkeypatch):
+    for name, value in {"embedding_size": 8, "hidden_size": 4, "epochs": 2}.items():
+        monkeypatch.setitem(experiment._RECIPE, name, value)
+    monkeypatch.setattr(experiment, "_PROBLEMS", {"per_state": 4, "all_states": 4})
+
+
+def test_the_claims_share_one_training_and_name_the_corpus(tmp_path, small, monkeypatch):
+    fits, stages, fit = [], set(), models.TextClassifier.fit
+    monkeypatch.setattr(
+        models.TextClassifier,
+        "fit",
+        lambda self, *given, **named: fits.append(self.initial_state) or fit(self, *given, **named),
+    )
+    data = write_corpus(tmp_path / "mine.csv", telling=True)
+    context = Context(data=data, progress=lambda stage, done, total: stages.add(stage))
+    found = {name: check(context) for name, check in CHECKS.items()}
+    assert fits == ["uniform", "zero"]
+    assert any("GRU" in stage for stage in stages) and any("axioms" in stage for stage in stages)
+    for name, finding in found.items():
+        assert (finding.verdict == Verdict.NOT_RUN) == (name in NEED_A_STUDY)
+        assert ("mine.csv" in finding.evidence) == (name not in NEED_A_STUDY)
+        assert "\n" not in finding.evidence and len(finding.evidence) < 320
+        assert finding.verdict.value in strict_json(finding.to_dict())
+    assert found["identity"].verdict == CONFIRMED
+    assert found["lie-group"].verdict == NOT_REPRODUCED
+    assert found["inverse"].figures["model"]["accuracy"] > 0.9
+
+
+def test_a_network_that_learned_nothing_settles_no_claim(tmp_path, small):
+    context = Context(data=write_corpus(tmp_path / "noise.csv", telling=False))
+    finding = CHECKS["distance-predicts-action"](context)
+    assert finding.verdict == INCONCLUSIVE
+    assert "guessing" in finding.evidence
