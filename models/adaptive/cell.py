@@ -9,6 +9,8 @@ from .halting import precise
 
 State = tuple[Tensor, Tensor]
 
+_WORTH_GATHERING = 0.8
+
 
 class Cell(NamedTuple):
     """One cell's weights, as (directions, inputs, gates), and the halting unit σ(vᵀh + b).
@@ -40,13 +42,25 @@ class Cell(NamedTuple):
         squashed = memory.tanh()
         return Step(h, c, gates, squashed, (emit * squashed).to(c.dtype), memory.to(c.dtype))
 
+    def advance_some(self, projected: Tensor, h: Tensor, c: Tensor, running: Tensor) -> "Step":
+        """Take a step that matters only in the ``running`` rows, and skip the rest if that pays."""
+        rows = running.any(0)[:, 0].nonzero()[:, 0]
+        if len(rows) > _WORTH_GATHERING * h.shape[1]:
+            return self.advance(projected, h, c)
+        step = self.advance(*(part.index_select(1, rows) for part in (projected, h, c)))
+        h, c = h.index_copy(1, rows, step.h), c.index_copy(1, rows, step.c)
+        return step._replace(h=h, c=c, rows=rows)
+
     def halting_probability(self, h: Tensor) -> Tensor:
         logit = (h * self.halting_weight).sum(-1, keepdim=True) + self.halting_bias
         return logit.to(precise(h.dtype)).sigmoid()
 
 
 class Step(NamedTuple):
-    """One step of a cell, with what its gradient needs."""
+    """One step of a cell, with what its gradient needs.
+
+    If only some ``rows`` took it, the first four parts hold those alone; h and c hold every row.
+    """
 
     old_h: Tensor
     old_c: Tensor
@@ -54,6 +68,7 @@ class Step(NamedTuple):
     squashed: Tensor
     h: Tensor
     c: Tensor
+    rows: Tensor | None = None
 
 
 class Trace(NamedTuple):

@@ -100,7 +100,8 @@ def _through_token(
     mixed_h, mixed_c = mixed
     steps, probabilities, unspent = record
     grad_h, grad_c = (mixed_h * unspent[-1], mixed_c * unspent[-1]) if unspent else mixed
-    projected, (grad_h, grad_c) = _through_step(steps[-1], cell, totals, grad_h, grad_c)
+    gates, (grad_h, grad_c) = _through_step(steps[-1], cell, totals, grad_h, grad_c)
+    later = []
     grad_probability = -remainder
     for index in reversed(range(len(unspent))):
         step, after, probability = steps[index], steps[index + 1], probabilities[index]
@@ -113,14 +114,21 @@ def _through_token(
         weight = (unspent[index - 1] if index else 1) - unspent[index]
         grad_h = grad_h.addcmul(logit, cell.halting_weight).addcmul(weight, mixed_h)
         grad_c = grad_c.addcmul(weight, mixed_c)
+        later.append((after.rows, gates))
         gates, (grad_h, grad_c) = _through_step(step, cell, totals, grad_h, grad_c)
-        projected = gates.add_(projected)
-    return projected, (grad_h, grad_c)
+    for rows, more in later:
+        gates = gates.add_(more) if rows is None else gates.index_add_(1, rows, more)
+    return gates, (grad_h, grad_c)
 
 
 def _through_step(
     step: Step, cell: Cell, totals: Cell, grad_h: Tensor, grad_c: Tensor
 ) -> tuple[Tensor, State]:
+    """Return the gradients of the gates, in the step's own rows, and of the old state."""
+    if (rows := step.rows) is not None:
+        some_h, some_c = grad_h.index_select(1, rows), grad_c.index_select(1, rows)
+        gates, old = _through_step(step._replace(rows=None), cell, totals, some_h, some_c)
+        return gates, (grad_h.index_copy(1, rows, old[0]), grad_c.index_copy(1, rows, old[1]))
     admit, keep, candidate, emit = step.gates.chunk(4, dim=-1)
     grad_c = grad_c + torch.ops.aten.tanh_backward(grad_h * emit, step.squashed)
     twice = 2 * grad_c

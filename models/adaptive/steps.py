@@ -70,8 +70,8 @@ def _ponder(plan: Plan, token: Tensor, h: Tensor, c: Tensor, cell: Cell) -> tupl
             break
         probability = probability * running
         remainder, depth = remainder - probability, depth + running
-        before = step
-        step = cell.advance(projected, functional.dropout(before.h, plan.dropout), before.c)
+        before, passed = step, functional.dropout(step.h, plan.dropout)
+        step = cell.advance_some(projected, passed, before.c, running)
         # The weight not yet spent moves from the last step's state to the new one's.
         unspent = (remainder * running).to(h.dtype)
         h = torch.addcmul(h, unspent, step.h - before.h)
