@@ -33,10 +33,12 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Keep the tests away from the user's own cache and data."""
+    """Keep the tests away from the user's own cache and data, and off the network."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RNNSCOPE_CACHE", os.fspath(tmp_path_factory.mktemp("cache")))
+        patch.setenv("RNNSCOPE_OFFLINE", "1")
         patch.delenv("RNNSCOPE_DATA", raising=False)
+        patch.delenv("RNNSCOPE_MIRROR", raising=False)
         yield
 
 

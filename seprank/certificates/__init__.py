@@ -1,0 +1,1 @@
+"""Proofs of rank by elimination modulo a prime."""

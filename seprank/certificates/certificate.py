@@ -1,0 +1,201 @@
+"""A proof of a lower bound on the rank, and its file."""
+
+import hashlib
+import json
+import os
+import re
+from dataclasses import asdict, dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from .._checks import whole_number
+from .._files import write_atomically
+from ..errors import CertificateError, SeprankError, TooLargeError
+from ..exact.counts import format_count
+from ..exact.size import MAX_SIZE, Size
+from ..exact.terms import upper_terms
+from ..rac import RAC
+from . import field
+from .block import Block
+from .elimination import MEMORY_LIMIT, Progress, check_memory, check_network, eliminate
+
+MAX_SEED = 2**53  # Every JSON reader keeps an integer of this size.
+MAX_FILE_BYTES = 2**27
+_FORMAT = "rnnscope-certificate"
+_VERSION = 1
+_FRACTION = re.compile("-?[0-9]+(/[0-9]+)?")
+
+
+@dataclass(frozen=True, repr=False)
+class Certificate:
+    """What ``certify`` proved: ``lower`` ≤ rank ≤ ``upper``.
+
+    The rank is the generic one of the architecture or, if weights were given, that network's own.
+    """
+
+    lower: int
+    upper: int
+    _block: Block
+    _entries_sha256: str
+
+    @property
+    def exact(self) -> bool:
+        """Whether the two bounds meet."""
+        return self.lower == self.upper
+
+    @property
+    def rank(self) -> int | None:
+        """The rank if it is known exactly, or else None."""
+        return self.lower if self.exact else None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the document that ``save`` writes."""
+        block = self._block
+        document = {
+            "format": _FORMAT,
+            "version": _VERSION,
+            **asdict(block.size),
+            "inputs": block.inputs,
+            "lower": self.lower,
+            "upper": format_count(self.upper),
+            "exact": self.exact,
+            "prime": block.prime,
+            "seed": block.seed,
+            "rows": block.rows,
+            "stems": block.stems,
+            "entries_sha256": self._entries_sha256,
+            "weights": None if block.weights is None else _write_weights(block.weights),
+        }
+        return document | {"sha256": _checksum(document)}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the certificate as JSON, for ``seprank.recheck``."""
+        indent = 2 if self._block.weights is None else None
+        write_atomically(path, json.dumps(self.to_dict(), indent=indent) + "\n")
+
+    def __repr__(self) -> str:
+        return f"Certificate(lower={self.lower}, upper={format_count(self.upper)})"
+
+    def __str__(self) -> str:
+        block, size = self._block, self._block.size
+        bounds = f"{self.lower} ≤ rank ≤ {format_count(self.upper)}"
+        return (
+            f"{f'rank = {self.lower}' if self.exact else bounds} for "
+            f"{'generic' if block.weights is None else 'the given'} weights at width {size.width}, "
+            f"depth {size.depth}, length {size.length}, dim {size.dim}, cut {size.cut}, "
+            f"{block.inputs} inputs"
+        )
+
+
+def recheck(
+    path: str | os.PathLike[str],
+    *,
+    memory_limit: int = MEMORY_LIMIT,
+    progress: Progress | None = None,
+) -> Certificate:
+    """Redo the proof in a saved certificate, from that file alone, and return it.
+
+    Raises
+    ------
+    CertificateError
+        If the file is damaged, was changed, or does not prove what it says.
+    TooLargeError
+        If the proof needs more than ``memory_limit`` bytes.
+    """
+    document = _read_document(path)
+    try:
+        block, lower = _read_block(document), whole_number("lower", document["lower"], least=0)
+        check_network(block.size, block.weights)
+        upper = upper_terms(block.size, block.inputs).exact("upper_bound")
+    except KeyError as error:
+        raise CertificateError(f"{path} lacks the field {error}") from None
+    except (ValueError, TypeError, ZeroDivisionError) as error:
+        raise CertificateError(f"{path} holds a wrong value: {error}") from None
+    check_memory(block, whole_number("memory_limit", memory_limit), "raise the limit")
+
+    try:
+        rank, entries_sha256 = eliminate(block, progress)
+    except ZeroDivisionError as error:
+        raise CertificateError(f"{path} holds a wrong value: {error}") from None
+    if rank < lower:
+        raise CertificateError(f"{path} claims rank {lower} or more, but its block has rank {rank}")
+    certificate = Certificate(lower, upper, block, entries_sha256)
+    redone = certificate.to_dict()
+    for name in (*redone, *document):
+        if redone.get(name) != document.get(name):
+            raise CertificateError(f"{path}: the field {name!r} disagrees with the redone proof")
+    return certificate
+
+
+def _checksum(document: dict[str, Any]) -> str:
+    content = {name: value for name, value in document.items() if name != "sha256"}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
+    with open(path, "rb") as stream:
+        content = stream.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise TooLargeError(f"a certificate has at most {MAX_FILE_BYTES:,} bytes; {path} has more")
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise CertificateError(f"{path} is not whole JSON: {error}") from None
+    if not isinstance(document, dict) or document.get("format") != _FORMAT:
+        raise CertificateError(f"{path} is not a certificate: its format is not {_FORMAT!r}")
+    if document.get("version") != _VERSION:
+        raise CertificateError(
+            f"{path} has format version {document.get('version')!r:.20}, and this rnnscope reads "
+            f"version {_VERSION}; a newer file needs a newer rnnscope"
+        )
+    if document.get("sha256") != _checksum(document):
+        raise CertificateError(f"{path} was changed after it was written: its checksum is wrong")
+    return document
+
+
+def _read_block(document: dict[str, Any]) -> Block:
+    size = Size.checked(*(document[name] for name in ("width", "depth", "length", "dim", "cut")))
+    weights = None if document["weights"] is None else _read_weights(document["weights"])
+    if weights and (weights.width, weights.depth, weights.dim) != (
+        size.width,
+        size.depth,
+        size.dim,
+    ):
+        raise SeprankError(f"the weights are those of {weights}, not of the stated size")
+    prime = whole_number("prime", document["prime"])
+    if not field.is_usable_prime(prime):
+        raise SeprankError(f"prime must be a prime between 2^22 and 2^23; got {prime}")
+    return Block(
+        size=size,
+        inputs=document["inputs"],
+        weights=weights,
+        prime=prime,
+        seed=whole_number("seed", document["seed"], least=0, most=MAX_SEED),
+        rows=whole_number("rows", document["rows"], most=MAX_SIZE),
+        stems=whole_number("stems", document["stems"], most=MAX_SIZE),
+    )
+
+
+def _write_weights(weights: RAC) -> dict[str, Any]:
+    """Floats go as JSON numbers, which round-trip, and exact numbers as strings such as "-2/3"."""
+
+    def written(values: Any) -> Any:
+        if isinstance(values, np.ndarray) and values.dtype != object:
+            return values.tolist()
+        if isinstance(values, np.ndarray | tuple):
+            return [written(part) for part in values]
+        return values if isinstance(values, float) else str(values)
+
+    return {name: written(getattr(weights, name)) for name in RAC.__dataclass_fields__}
+
+
+def _read_weights(stored: Any) -> RAC:
+    def read(values: Any, levels: int) -> Any:
+        if isinstance(values, list) and levels:
+            return [read(part, levels - 1) for part in values]
+        exact = isinstance(values, str) and _FRACTION.fullmatch(values)
+        return Fraction(values) if exact else values
+
+    return RAC(**{name: read(stored[name], 3) for name in RAC.__dataclass_fields__})

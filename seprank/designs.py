@@ -1,0 +1,117 @@
+"""The inverse question: which widths and depths reach a given rank."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ._checks import whole_number
+from .certificates.elimination import Progress
+from .certificates.search import certify
+from .errors import TooLargeError
+from .exact.counts import Count
+from .exact.size import MAX_SIZE, Inputs, Size, check_inputs
+from .exact.terms import lower_terms, upper_terms
+
+Standing = Literal["proved", "certified", "not ruled out"]
+
+_MAX_DEPTH = 256
+_WIDTHS_CERTIFIED = 3  # Tried at each depth; the upper bound is seldom off by more than one.
+_RANK_CERTIFIED = 2000
+_STEPS_CERTIFIED = 10**8  # Of one layer, over a block's entries: a few seconds.
+
+
+@dataclass(frozen=True)
+class Design:
+    """The least width found to have this standing at this depth. Wider ones stand at least as well.
+
+    ``proved``: ``lower_bound`` reaches the rank. ``certified``: ``certify`` does.
+    ``not ruled out``: ``upper_bound`` does, and nothing shows that the rank does.
+    """
+
+    width: int
+    depth: int
+    parameters: int
+    standing: Standing
+
+
+def design(
+    *,
+    rank: int,
+    length: int,
+    dim: int,
+    cut: int | None = None,
+    inputs: Inputs = "vocabulary",
+    max_depth: int = 6,
+    budget: int | None = None,
+    progress: Progress | None = None,
+) -> list[Design]:
+    """List the narrowest networks of each depth that reach ``rank``, fewest parameters first.
+
+    >>> design(rank=12, length=4, dim=4)[0]
+    Design(width=3, depth=2, parameters=48, standing='certified')
+
+    A width below the narrowest listed for its depth is ruled out by ``upper_bound``, and so is a
+    depth that is not listed, at every width up to 10¹⁸. Certificates are tried if ``rank`` is at
+    most ``budget``, which by default is 2,000, or less for long sentences so that each takes a few
+    seconds; 0 turns them off.
+    """
+    rank = whole_number("rank", rank)
+    max_depth = whole_number("max_depth", max_depth, most=_MAX_DEPTH)
+    budget = None if budget is None else whole_number("budget", budget, least=0)
+    check_inputs(inputs)
+    found: list[Design] = []
+    for depth in range(1, max_depth + 1):
+        size = Size.checked(1, depth, length, dim, cut)
+        if progress:
+            progress("searching depths", depth - 1, max_depth)
+        found += _designs(size, rank, inputs, _quick_budget(size) if budget is None else budget)
+    return sorted(found, key=lambda one: (one.parameters, one.depth))
+
+
+def _designs(size: Size, rank: int, inputs: Inputs, budget: int) -> Iterator[Design]:
+    def at(width: int, standing: Standing) -> Design:
+        return Design(width, size.depth, replace(size, width=width).parameters, standing)
+
+    possible = _least_width(size, rank, lambda wider: upper_terms(wider, inputs))
+    if possible is None:
+        return
+    proved = _least_width(size, rank, lower_terms)
+    certified = None
+    if rank <= budget:
+        widths = range(possible, proved or MAX_SIZE)[:_WIDTHS_CERTIFIED]
+        certified = next((one for one in widths if _certifies(size, one, rank, inputs)), None)
+    if possible not in (proved, certified):
+        yield at(possible, "not ruled out")
+    if certified:
+        yield at(certified, "certified")
+    if proved:
+        yield at(proved, "proved")
+
+
+def _least_width(size: Size, rank: int, bound: Callable[[Size], Count]) -> int | None:
+    """Bisect, as both bounds rise with the width. If any width will do, so will ``rank``."""
+    widths = range(1, min(rank, MAX_SIZE) + 1)
+    index = bisect_left(widths, True, key=lambda one: bound(replace(size, width=one)).reaches(rank))
+    return widths[index] if index < len(widths) else None
+
+
+def _certifies(size: Size, width: int, rank: int, inputs: Inputs) -> bool:
+    try:
+        certificate = certify(
+            width=width,
+            depth=size.depth,
+            length=size.length,
+            dim=size.dim,
+            cut=size.cut,
+            inputs=inputs,
+            budget=rank,
+        )
+    except TooLargeError:  # Past the limits of a certificate, the design stays "not ruled out".
+        return False
+    return certificate.lower >= rank
+
+
+def _quick_budget(size: Size) -> int:
+    return min(_RANK_CERTIFIED, math.isqrt(_STEPS_CERTIFIED // (size.right * size.depth)))
