@@ -9,7 +9,7 @@ from .classifiers.pooled import PooledClassifier  # noqa: F401 (so that checkpoi
 from .errors import CheckpointError, DivergedError, ModelError
 from .language import TSLM, NGramLM, RecurrentLM, StochasticTSLM, train_language_model
 from .text import Tokenizer, Vocabulary
-from .training import History, TrainingOptions, mean_loss, pad, seeded, train
+from .training import History, TrainingOptions, choose_device, mean_loss, pad, seeded, train
 
 if TYPE_CHECKING:
     from .classifiers.estimator import TextClassifier
@@ -32,6 +32,7 @@ __all__ = [
     "Tokenizer",
     "TrainingOptions",
     "Vocabulary",
+    "choose_device",
     "halting_weights",
     "mean_loss",
     "pad",

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import safetensors.torch
+import torch
 from torch import Tensor, nn
 
 from ._files import require_format, tensors_to_bytes, to_json, write_atomically
@@ -143,7 +144,7 @@ def _build(name: str, config: Mapping[str, Any], weights: dict[str, Tensor]) -> 
             f"the checkpoint holds a {name!r}, which is none of {', '.join(sorted(_CLASSES))}; "
             "import the module that defines it, or upgrade rnnscope"
         )
-    with seeded(0):
+    with seeded(0), torch.device("cpu"):
         model = _CLASSES[name](**config)
     for key, value in model.state_dict(keep_vars=True).items():
         if key in weights:

@@ -51,7 +51,7 @@ def train_into(
     if not overwrite:
         _protect_other_model(folder, record)
     trainer = _classifier if isinstance(corpus, Labelled) else _language_model
-    common = {"device": device, "folder": folder, "progress": progress}
+    common: dict[str, Any] = {"device": device, "folder": folder, "progress": progress}
     try:
         try:
             checkpoint, results = trainer(split, request, **common)
@@ -94,9 +94,14 @@ def _classifier(
         folder=folder,
         progress=progress,
     )
-    test = split.test
+    test, limit = split.test, classifier.max_length
+    texts = (*split.train.texts, *split.validation.texts, *test.texts)
     ((commonest, _),) = Counter(split.train.labels).most_common(1)
     return classifier.to_checkpoint(), {
+        "max_length": limit,
+        "cut_short": sum(len(classifier.tokenizer_(text)) > limit for text in texts)
+        if limit
+        else 0,
         "labels": classifier.classes_.tolist(),
         "epochs": [dataclasses.asdict(epoch) for epoch in classifier.history_.epochs],
         "best_epoch": classifier.history_.best_epoch,

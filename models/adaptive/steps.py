@@ -76,6 +76,7 @@ def _ponder(plan: Plan, token: Tensor, h: Tensor, c: Tensor, cell: Cell) -> tupl
         unspent = (remainder * running).to(h.dtype)
         h = torch.addcmul(h, unspent, step.h - before.h)
         c = torch.addcmul(c, unspent, step.c - before.c)
-        for part, value in zip(record, (step, probability, unspent), strict=True):
-            part.append(value)
+        record.steps.append(step)
+        record.probabilities.append(probability)
+        record.unspent.append(unspent)
     return Trace(h, remainder, h, c, depth), record

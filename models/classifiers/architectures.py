@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+import torch
+
 from .._checks import one_of
 from ..errors import ModelError
 from .base import Classifier
 from .gru import GRUClassifier
 from .pooled import PooledClassifier
 
+_MOST_WEIGHTS = 10**9
 _POOLED = {
     "embedding_size": 128,
     "hidden_size": 64,
@@ -59,7 +62,16 @@ def settle(parameters: Mapping[str, Any]) -> dict[str, Any]:
 def build_network(
     architecture: str, settings: Mapping[str, Any], vocabulary_size: int, classes: int
 ) -> Classifier:
+    """Build the network on the CPU, having first counted its weights without allocating them."""
     shape = {name: value for name, value in settings.items() if name not in _TRAINING}
-    if architecture == "gru":
-        return GRUClassifier(vocabulary_size, classes, **shape)
-    return PooledClassifier(vocabulary_size, classes, architecture=architecture, **shape)
+
+    def build(device: str) -> Classifier:
+        with torch.device(device):
+            if architecture == "gru":
+                return GRUClassifier(vocabulary_size, classes, **shape)
+            return PooledClassifier(vocabulary_size, classes, architecture=architecture, **shape)
+
+    count = sum(weight.numel() for weight in build("meta").parameters())
+    if count > _MOST_WEIGHTS:
+        raise ModelError(f"a classifier has at most {_MOST_WEIGHTS:,} weights; this has {count:,}")
+    return build("cpu")

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -250,7 +249,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(network, Classifier) or not (vocabulary and tokenizer and stored.labels):
             raise CheckpointError(
                 f"{folder} holds a {type(network).__name__}, not a text classifier with its "
-                "vocabulary, tokenizer and labels"
+                "vocabulary, tokenizer and labels; a language model is for `rnnscope measure`"
             )
         sizes = {"vocabulary_size": len(vocabulary), "classes": len(stored.labels)}
         if any(network.config[name] != size for name, size in sizes.items()):
@@ -358,7 +357,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     ) -> Classifier:
         if vectors is not None:
             settings = settings | {"embedding_size": vectors.table.shape[1]}
-        with seeded(self.seed), torch.device("cpu"):
+        with seeded(self.seed):
             network = build_network(self.architecture, settings, len(vocabulary), classes)
         if vectors is None:
             weight = network.embedding.weight.detach()

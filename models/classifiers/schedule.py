@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+
 from ..adaptive import AdaptiveLM
 from ..training import Progress, TrainingOptions, seeded
 
@@ -19,7 +21,7 @@ def pretrain(
 ) -> None:
     """Train the network's own embedding and encoder as an AdaptiveLM."""
     config = network.config
-    with seeded(options.seed):
+    with seeded(options.seed), torch.device("cpu"):
         model = AdaptiveLM(
             config["vocabulary_size"],
             max_depth=config["depth"],

@@ -250,6 +250,29 @@ def test_reduced_precision_stays_close(mode, precision):
 
 
 @modes
+def test_no_tensor_is_made_off_the_inputs_device(mode):
+    model, words = make(mode=mode), pack_sequence(sentences([2, 4, 3]), enforce_sorted=False)
+    expected = model(words)
+    with torch.device("meta"):
+        result = model.ponder(words)
+        (result.output.data.sum() + result.cost).backward()
+    assert_close((result.output, result.state), expected)
+
+
+@modes
+@pytest.mark.cuda
+def test_a_gpu_gives_the_same_outputs_and_gradients(mode):
+    words = pack_sequence([row.detach() for row in sentences([2, 4, 3])], enforce_sorted=False)
+    results = []
+    for device in ("cpu", "cuda"):
+        model = make(mode=mode).to(device)
+        result = model.ponder(words.to(device))
+        grads = torch.autograd.grad(result.output.data.sum() + result.cost, [*model.parameters()])
+        results.append([result.output.data, *result.state, *grads])
+    assert_close(*results, check_device=False)
+
+
+@modes
 def test_an_empty_batch_gives_empty_results(mode):
     result = make(mode=mode).ponder(normal(3, 0, INPUT))
     (result.output.sum() + result.cost).backward()

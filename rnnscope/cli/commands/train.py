@@ -143,8 +143,11 @@ def _show_summary(summary: dict[str, Any]) -> None:
     show(f"{summary['model']} on {summary['data']}")
     show(
         f"{rows['train']:,} texts to train, {rows['validation']:,} to validate, {rows['test']:,} "
-        f"to test; {summary['vocabulary']:,} tokens, {summary['parameters']:,} weights\n"
+        f"to test; {summary['vocabulary']:,} tokens, {summary['parameters']:,} weights"
     )
+    if cut := summary.get("cut_short"):
+        show(f"{cut:,} texts were read only as far as token {summary['max_length']} (--max-length)")
+    show("")
     columns = {
         "loss": ("training loss", ".3f"),
         "validation_loss": ("validation loss", ".3f"),

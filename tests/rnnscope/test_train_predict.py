@@ -1,0 +1,182 @@
+"""``rnnscope train`` and ``rnnscope predict``, as a user runs them."""
+
+import io
+import itertools
+import sys
+
+import numpy as np
+import pytest
+from matplotlib.colors import to_hex
+from scipy.stats import binomtest
+
+from rnnscope import models
+from rnnscope.cli.commands import train
+from rnnscope.corpora import read_labelled
+from rnnscope.models.classifiers.architectures import DEFAULTS
+from rnnscope.models.language.fitting import ARCHITECTURES
+from rnnscope.models.training import trainer
+from rnnscope.report.depths import depth_figure
+
+SMALL = ("--embedding-size", 8, "--hidden-size", 8, "--epochs", 3, "--device", "cpu")
+NO_DROPOUT = ("--dropout", 0, "--word-dropout", 0, "--embedding-dropout", 0)
+
+
+@pytest.fixture
+def reviews(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    words = itertools.product(["a", "the", "one", "my"], ["fine", "dull"], "vwxyz")
+    rows = [f"{start} {word} {end},{word.upper()}\n" for start, word, end in words]
+    (tmp_path / "reviews.csv").write_text("text,label\n" + "".join(rows))
+    return "reviews.csv"
+
+
+@pytest.fixture
+def fit(cli, reviews):
+    def run(*options, out="model", rate=0.05):
+        return cli("train", reviews, "--out", out, "--learning-rate", rate, *SMALL, *options)
+
+    return run
+
+
+def spoil_epoch(patch, number, error):
+    original = trainer._train_epoch
+
+    def train_epoch(run, *arguments):
+        if len(run.history.epochs) + 1 == number:
+            raise error
+        return original(run, *arguments)
+
+    patch.setattr(trainer, "_train_epoch", train_epoch)
+
+
+def test_the_command_offers_every_architecture():
+    assert (tuple(DEFAULTS), ARCHITECTURES) == (train.CLASSIFIERS, train.LANGUAGE_MODELS)
+
+
+def test_train_reports_the_saved_models_accuracy_on_held_out_texts(fit, reviews, tmp_path):
+    summary = fit(*NO_DROPOUT, "--json").json
+    data = models.Checkpoint.load("model").details["data"]
+    corpus = read_labelled(reviews)
+    test = corpus.split(**{key: data[key] for key in ("seed", "validation", "test")}).test
+    assert data["checksum"] == corpus.checksum
+    assert summary["rows"] == {"train": 32, "validation": 4, "test": 4}
+    assert summary["test_accuracy"] == models.TextClassifier.load("model").score(
+        test.texts, test.labels
+    )
+    assert sorted(path.suffix for path in (tmp_path / "model").iterdir()) == [
+        ".json",
+        ".safetensors",
+    ]
+    assert "Test accuracy: 100.0% (95% interval 51.0% to 100.0%)" in fit(*NO_DROPOUT).out
+
+
+@pytest.mark.parametrize(("right", "count"), [(0, 5), (30, 40), (1500, 1821)])
+def test_the_interval_is_wilsons(right, count):
+    expected = binomtest(right, count).proportion_ci(method="wilson")
+    assert train._wilson(right / count, count) == pytest.approx(tuple(expected), abs=1e-4)
+
+
+def test_predict_takes_a_text_a_file_or_standard_input(cli, fit, reviews, tmp_path, monkeypatch):
+    fit(*NO_DROPOUT)
+    (row,) = cli("predict", "model", "a dull \x1b[2J x", "--json").json["predictions"]
+    assert (row["label"], row["text"]) == (
+        max(row["probabilities"], key=row["probabilities"].get),
+        "a dull \x1b[2J x",
+    )
+    assert sum(row["probabilities"].values()) == pytest.approx(1)
+    assert np.shape(row["depths"]) == (len(row["tokens"]), 2)
+    assert "\x1b" not in cli("predict", "model", row["text"]).out
+
+    lines = cli("predict", "model", reviews).out.splitlines()
+    assert tuple(line.split("\t")[0] for line in lines) == read_labelled(reviews).labels
+
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"my fine z\nqq\n")))
+    outcome = cli("predict", "model", "-", "--figure", "depth.png")
+    assert outcome.out.startswith("FINE\t")
+    assert "1 of 2 texts hold no word that the model knows" in outcome.err
+    assert (tmp_path / "depth.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_figure_colours_each_word_by_its_depths(recwarn):
+    figure = depth_figure([(["$x^$", "猫"], np.array([[1, 3], [2, 2]]))], 3, ["$caption^$"])
+    figure.savefig(io.BytesIO())
+    (axes,) = figure.axes
+    key = {to_hex(h.get_facecolor()): h.get_label() for h in axes.get_legend().legend_handles}
+    assert [key[to_hex(bar.get_facecolor())] for bar in axes.patches] == ["1", "3", "2", "2"]
+    assert [text.get_text() for text in axes.texts] == ["$caption^$", "$x^$", "\\u732b"]
+    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
+
+
+@pytest.mark.parametrize("model", ["gru", "gru-lm"])
+def test_the_same_command_resumes_a_killed_run(fit, tmp_path, monkeypatch, model):
+    expected = fit("--model", model, "--json", out="whole").json
+    with monkeypatch.context() as patch:
+        spoil_epoch(patch, 3, KeyboardInterrupt())
+        assert fit("--model", model).status != 0
+    assert "--overwrite" in fit("--model", model, "--seed", 1).err
+    spoil_epoch(monkeypatch, 1, AssertionError("the first epoch was run again"))
+    assert fit("--model", model, "--json").json == expected | {"out": "model"}
+    assert [p.name for p in tmp_path.glob("model/w*")] == [
+        p.name for p in tmp_path.glob("whole/w*")
+    ]
+
+
+def test_texts_cut_short_are_counted(cli, fit):
+    assert "40 texts were read only as far as token 2" in fit("--max-length", 2).out
+    assert "1 of 1 texts were read only as far as token 2" in cli("predict", "model", "a b c").err
+
+
+def test_another_model_is_replaced_only_on_request(fit):
+    fit("--model", "gru")
+    refused = fit("--model", "lstm")
+    assert (refused.status, "--overwrite" in refused.err) == (2, True)
+    assert models.TextClassifier.load("model").architecture == "gru"
+    assert fit("--model", "lstm", "--overwrite").status == 0
+    assert models.TextClassifier.load("model").architecture == "lstm"
+
+
+def test_a_diverged_run_saves_its_good_epochs_and_can_be_tried_again(fit, monkeypatch):
+    assert "No checkpoint was written" in fit("--model", "lstm", rate=3e38).err
+    with monkeypatch.context() as patch:
+        spoil_epoch(patch, 2, trainer._NotFinite("the loss is NaN"))
+        outcome = fit("--model", "lstm")
+    assert (outcome.status, "the loss is NaN" in outcome.err) == (2, True)
+    assert len(models.TextClassifier.load("model").history_.epochs) == 1
+    assert fit("--model", "lstm", rate=0.01).status == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (("--model", "cnn"), "--model must be one of"),
+        (("--model", "tslm", "--pooling", "max"), "--pooling does not apply to tslm"),
+        (("--vocabulary-size", 9), "--vocabulary-size does not apply"),
+        (("--model", "gru", "--depth", 2), "depth applies to"),
+        (("--batch-size", 0), "batch_size must be"),
+        (("--hidden-size", 10**6), "at most 1,000,000,000 weights"),
+        (("--test", 0.95), "sum to less than 1"),
+        (("--embeddings", "glove.txt"), "no file or folder glove.txt"),
+        (("--out", "reviews.csv"), "is a file"),
+    ],
+)
+def test_mistakes_in_training_are_named(fit, tmp_path, options, message):
+    outcome = fit(*options)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err
+    assert not (tmp_path / "model").exists()
+
+
+def test_mistakes_in_predicting_are_named(cli, fit):
+    fit("--model", "gru")
+    fit("--model", "gru-lm", out="language")
+    for arguments, message in [
+        (("nowhere", "a text"), "no checkpoint at nowhere"),
+        (("model", "reveiws.csv"), "no such file"),
+        (("model", " "), "empty"),
+        (("model", "a text", "--figure", "depth.png"), "only an adaptive model"),
+        (("model", "a text", "--figure", "depth.jpg"), "must end in"),
+        (("language", "a text"), "rnnscope measure"),
+    ]:
+        outcome = cli("predict", *arguments)
+        assert (outcome.status, outcome.out) == (2, "")
+        assert message in outcome.err
