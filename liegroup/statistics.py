@@ -41,3 +41,25 @@ def mean(values: ArrayLike) -> float:
     sample = np.asarray(values, dtype=float)
     sample = sample[~np.isnan(sample)]
     return float(sample.mean()) if len(sample) else math.nan
+
+
+def prediction_interval(values: ArrayLike) -> Interval:
+    """Return Student's 95% interval for one more value like these, leaving NaN out.
+
+    >>> [round(end, 1) for end in prediction_interval([9, 10, 11, 10])]
+    [7.1, 12.9]
+    """
+    from scipy import stats
+
+    sample = np.asarray(values, dtype=float)
+    sample = sample[~np.isnan(sample)]
+    if len(sample) < 2 or not np.isfinite(sample).all():
+        return math.nan, math.nan
+    deviation = sample.std(ddof=1) * math.sqrt(1 + 1 / len(sample))
+    half = stats.t.ppf(0.975, len(sample) - 1) * deviation
+    return float(sample.mean() - half), float(sample.mean() + half)
+
+
+def hull(first: Interval, second: Interval) -> Interval:
+    """Return the least interval that covers both; an unknown one is ignored."""
+    return float(np.fmin(first[0], second[0])), float(np.fmax(first[1], second[1]))

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..actions import Cell
 from ..errors import LiegroupError
 from ..inputs import Progress, read_choices
-from ..solver.search import RESTARTS, Options, Status, statuses
+from ..solver.search import Options, Status, statuses
 from ..statistics import mean
 from .controls import CONTROLS, Controls, floors, nearest_words
 from .probe import PROBLEMS, STATES, Probe, Settings, Trial, as_array
@@ -44,7 +44,7 @@ def check_axioms(
     bracket_min_norm: float = 0.0,
     method: str = "auto",
     max_steps: int | None = None,
-    restarts: int = RESTARTS,
+    restarts: int | None = None,
     vocabulary: Sequence[str] | None = None,
     progress: Progress | None = None,
 ) -> AxiomReport:
@@ -76,8 +76,8 @@ def check_axioms(
         A flat state, or one as the module takes it; 1/√n in each of the n places by default.
         Required if the cell does not tell n.
     untrained
-        The twin to compare with, which reads the same embeddings. For a torch module it is made by
-        drawing fresh weights.
+        The twin to compare with, which reads the same embeddings. For a torch module, four are
+        made by drawing fresh weights, and they share the problems between them.
     seed
         For the problems, the twin and the restarts.
     tests
@@ -108,14 +108,14 @@ def check_axioms(
     options = Options(method, threshold, None, limit, max_steps, restarts, seed=seed)
     probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options)
     names = _read_vocabulary(vocabulary, len(probe.embeddings))
-    twin = probe.twin(untrained) if "untrained" in controls else None
+    twins = probe.twins(untrained) if "untrained" in controls else []
     notes = list(probe.notes)
-    if twin is None and "untrained" in controls:
+    if not twins and "untrained" in controls:
         notes.append(
             "The cell has no weights to redraw, so pass untrained= to compare with a twin."
         )
 
-    run_controls, results = Controls(probe, twin, controls), {}
+    run_controls, results = Controls(probe, twins, controls), {}
     for done, test in enumerate(tests):
         if progress:
             progress(f"axioms, {reading}", done, len(tests))

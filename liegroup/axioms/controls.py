@@ -1,6 +1,6 @@
 """The controls: what else would score as well, and what no word could beat."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,8 +27,8 @@ _GROUP_PROBLEMS = 8
 class Controls:
     """Runs the chosen controls on each trial. A method returns None where it does not apply."""
 
-    def __init__(self, probe: Probe, twin: Probe | None, names: Collection[str]) -> None:
-        self._probe, self._twin = probe, twin
+    def __init__(self, probe: Probe, twins: Sequence[Probe], names: Collection[str]) -> None:
+        self._probe, self._twins = probe, twins
         self._names = [name for name in (*RIVALS, *CONTEXT) if name in names]
         self._group = _true_group(probe)
 
@@ -40,16 +40,18 @@ class Controls:
             if scores is None:
                 continue
             if name in RIVALS:
-                controls[name] = Control.rival(scores, losses, threshold)
+                twins = len(self._twins) if name == "untrained" else 1
+                controls[name] = Control.rival(scores, losses, threshold, twins)
             else:
                 controls[name] = Control.context(scores, threshold)
         return controls
 
     def _untrained(self, trial: Trial, words: Tensor) -> np.ndarray | None:
-        if self._twin is None:
-            return None
-        same = self._twin.trial(trial.test, trial.operands)
-        return same.score(self._twin.solve(same))
+        losses = np.empty(len(trial.operands))
+        for twin in self._twins:
+            same = twin.trial(trial.test, trial.operands[twin.rows])
+            losses[twin.rows] = same.score(twin.solve(same))
+        return losses if self._twins else None
 
     def _do_nothing(self, trial: Trial, words: Tensor) -> np.ndarray | None:
         return None if trial.test == "identity" else trial.score(self._probe.identity_word)
@@ -97,7 +99,7 @@ class Controls:
         return floors(trial)
 
     def _true_group(self, trial: Trial, words: Tensor) -> np.ndarray:
-        same = self._group.trial(trial.test, trial.operands[:_GROUP_PROBLEMS])
+        same = self._group.trial(trial.test, trial.operands[self._group.rows])
         return same.score(self._group.solve(same))
 
 
@@ -125,6 +127,6 @@ def _true_group(probe: Probe) -> Probe:
         action=action,
         embeddings=torch.tensor(angles, dtype=probe.embeddings.dtype),
         initial_state=torch.full((_GROUP_SIZE,), _GROUP_SIZE**-0.5, dtype=probe.embeddings.dtype),
-        settings=replace(probe.settings, problems=_GROUP_PROBLEMS),
-        options=replace(probe.options, limit=None, restarts=0),
+        rows=slice(_GROUP_PROBLEMS),
+        options=replace(probe.options, limit=None, restarts=1),
     )

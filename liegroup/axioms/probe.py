@@ -1,7 +1,7 @@
 """Posing one test's problems for one cell, solving them, and scoring the words found."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,8 +27,9 @@ from ..solver.objective import Objective
 from .sampling import MAX_LENGTH, Corpus
 
 READINGS = ("all_states", "per_state")
-PROBLEMS = 48
+PROBLEMS = 32
 STATES = 32
+_TWINS = 4
 _MOST_NUMBERS = 2**26  # in the states of all problems together
 
 
@@ -65,7 +66,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Probe:
-    """A cell, its words and sentences, and how to question it."""
+    """A cell, its words and sentences, and how to question it. It takes the problems in ``rows``."""
 
     action: Action
     embeddings: Tensor
@@ -74,6 +75,7 @@ class Probe:
     settings: Settings
     options: Options
     notes: tuple[str, ...] = ()
+    rows: slice = field(default_factory=lambda: slice(None))
 
     @classmethod
     def of(
@@ -103,12 +105,24 @@ class Probe:
             )
         return cls(action, table, start, corpus, settings, options, tuple(notes))
 
-    def twin(self, untrained: Cell | None) -> "Probe | None":
-        """Return the same probe of the caller's untrained cell, or else of one made here."""
-        seed = int(self.options.seed)
-        action = self.action.untrained(seed) if untrained is None else as_action(untrained)
-        if action is None:
-            return None
+    def twins(self, untrained: Cell | None) -> list["Probe"]:
+        """Return the probe of the caller's untrained cell, or of several made here.
+
+        Those made here take the problems in turn, so that no result rests on one draw of weights.
+        """
+        if untrained is not None:
+            return [self.of_cell(as_action(untrained))]
+        count = min(_TWINS, self.settings.problems)
+        seeds = self.corpus.generator("twins").integers(2**32, size=count).tolist()
+        actions = [self.action.untrained(seed) for seed in seeds]
+        return [
+            replace(self.of_cell(action), rows=slice(first, None, count))
+            for first, action in enumerate(actions)
+            if action is not None
+        ]
+
+    def of_cell(self, action: Action) -> "Probe":
+        """Return the same probe of another cell."""
         check_sizes(action, self.embeddings.shape[1], len(self.initial_state))
         embeddings = self.embeddings.to(action.device, action.dtype)
         start = self.initial_state.to(embeddings)
@@ -133,7 +147,8 @@ class Probe:
     @cached_property
     def states(self) -> tuple[Tensor, Tensor]:
         """Each problem's states to fit on and to score on, shaped (problems, states, n)."""
-        fit, held_out = self.corpus.prefixes(self.settings.problems, self.settings.states)
+        drawn = self.corpus.prefixes(self.settings.problems, self.settings.states)
+        fit, held_out = (prefixes[self.rows] for prefixes in drawn)
         if self.settings.reading == "per_state":
             states = self.states_after([prefixes[:1] for prefixes in fit])
             return states, states
@@ -170,7 +185,7 @@ class Probe:
     ) -> Trial:
         """Pose a test, on its own draw of words unless they are given."""
         if operands is None:
-            operands = self.corpus.operands(test, self.settings.problems)
+            operands = self.corpus.operands(test, self.settings.problems)[self.rows]
         fit_states, held_out_states = (states[: len(operands)] for states in self.states)
         per_state = self.settings.reading == "per_state"
         if per_state and test.startswith("composite"):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..statistics import Interval, mean, mean_interval
+from ..statistics import Interval, hull, mean, mean_interval, prediction_interval
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Control:
         As for the model.
     margin, margin_interval
         The control's loss less the model's, paired by problem: positive where the model is better.
+        Against several twins, the interval also covers the margin over one more draw of weights.
     as_well
         True if both satisfy the test, or if the margin's interval does not lie above zero.
     """
@@ -53,15 +54,24 @@ class Control:
         return cls(estimate.loss, estimate.interval, estimate.satisfied)
 
     @classmethod
-    def rival(cls, losses: np.ndarray, model: np.ndarray, threshold: float) -> "Control":
-        """Compare a control with the model, problem by problem."""
+    def rival(
+        cls, losses: np.ndarray, model: np.ndarray, threshold: float, twins: int = 1
+    ) -> "Control":
+        """Compare a control with the model, problem by problem; ``twins`` took them in turn."""
         estimate = Estimate.of(losses, threshold)
         margin, interval = mean(losses - model), mean_interval(losses - model)
+        spread = estimate.interval
+        if twins > 1:
+            # Untrained networks differ among themselves, and the model must stand out from that.
+            turns = [slice(first, None, twins) for first in range(twins)]
+            spread = hull(spread, mean_interval([mean(losses[rows]) for rows in turns]))
+            margins = [mean((losses - model)[rows]) for rows in turns]
+            interval = hull(interval, prediction_interval(margins))
         both_pass = estimate.satisfied and mean(model) < threshold
         # A margin within the solver's tolerance is noise, however steady it is.
         ahead = margin == math.inf or interval[0] > threshold / 100
         as_well = None if math.isnan(margin) else both_pass or not ahead
-        return cls(estimate.loss, estimate.interval, estimate.satisfied, margin, interval, as_well)
+        return cls(estimate.loss, spread, estimate.satisfied, margin, interval, as_well)
 
 
 @dataclass(frozen=True)

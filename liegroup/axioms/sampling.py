@@ -6,7 +6,7 @@ draws afresh from the whole corpus, which makes the problems the independent uni
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import cycle, islice
 
 import numpy as np
@@ -35,6 +35,9 @@ class Corpus:
     sentences: Sequence[Sentence]
     words: Sequence[int]
     seed: tuple[int, ...]
+    _drawn: dict[tuple[int, int, str], list[tuple[list[Sentence], list[Sentence]]]] = field(
+        default_factory=dict
+    )
 
     @classmethod
     def of(cls, sentences: Sequence[Sentence], seed: int) -> "Corpus":
@@ -75,8 +78,11 @@ class Corpus:
 
         Sentences can begin alike, so a prefix that a problem fits on is also barred from its score.
         """
-        generator = self.generator(purpose)
-        drawn = [self._prefixes_of_one(generator, states) for _ in range(problems)]
+        key = (problems, states, purpose)
+        if key not in self._drawn:
+            generator = self.generator(purpose)
+            self._drawn[key] = [self._prefixes_of_one(generator, states) for _ in range(problems)]
+        drawn = self._drawn[key]
         return [fit for fit, _ in drawn], [held_out for _, held_out in drawn]
 
     def _prefixes_of_one(

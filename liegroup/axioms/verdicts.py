@@ -32,7 +32,7 @@ def verdict_on_test(
             "holds": f"Holds ({loss}).",
             "borderline": f"Borderline ({loss}): the interval does not settle it.",
             "fails": f"Fails ({loss}): no better word was found.",
-            "unreachable": f"Fails ({loss}), and provably: the targets lie out of the cell's reach.",
+            "unreachable": f"Fails ({loss}), and provably: the cell cannot reach the targets.",
         }[outcome]
     ]
     if fit_loss < threshold <= estimate.loss:
@@ -49,10 +49,9 @@ def verdict_on_test(
         sentences.append(f"The untrained twin does worse ({percent(twin.loss)}).")
     if estimate.satisfied and (limited := controls.get("limited")) and not limited.satisfied:
         sentences.append(f"Words of a real word's length reach only {percent(limited.loss)}.")
-    if not estimate.satisfied and outcome != "unreachable":
-        if free := controls.get("free_gates"):
-            effect = "would pass" if free.satisfied else "did not pass either"
-            sentences.append(f"Words of unlimited size m {effect} ({percent(free.loss)}).")
+    if outcome == "fails" and (free := controls.get("free_gates")):
+        effect = "pass" if free.satisfied else "fail too"
+        sentences.append(f"Free gates, which stand for any m, {effect} ({percent(free.loss)}).")
     if not estimate.satisfied and (group := controls.get("true_group")) and group.loss >= threshold:
         sentences.append("A true group fails it too.")
     return " ".join(sentences)
@@ -66,7 +65,7 @@ def verdict_on_group(tests: Mapping[str, AxiomResult], reading: str) -> str:
         return f"The words do not act like a group: {listed(failed)} {verb}."
     settled = [one.name for one in axioms if one.outcome == "holds"]
     if unsettled := [name for name in GROUP_AXIOMS if name not in settled]:
-        return f"Whether the words act like a group is open: this run does not settle {listed(unsettled)}."
+        return f"Whether the words act like a group is open: {listed(unsettled)} not settled."
     if reading == "per_state":
         verdict = (
             "Identity, inverse and closure hold when each state may have a word of its own, which "
@@ -89,8 +88,9 @@ def verdict_on_saturation(saturation: Saturation) -> str:
     if not saturation.feasible:
         return "Saturation: no word pushes every update gate shut, which proves nothing either way."
     return (
-        "Saturation: a word that only shuts the update gates, built with no search, has an identity "
-        f"loss of {percent(saturation.loss)} at {saturation.norm_ratio:.3g} times a real word's norm."
+        "Saturation: a word that only shuts the update gates, built with no search, has an "
+        f"identity loss of {percent(saturation.loss)} at {saturation.norm_ratio:.3g} times a real "
+        "word's norm."
     )
 
 

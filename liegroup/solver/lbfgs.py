@@ -24,17 +24,17 @@ def lbfgs(
     *,
     max_steps: int,
     tolerance: float,
-    stall: float,
+    min_gain: float,
     limit: float | None,
 ) -> Tensor:
     """Minimise half the squared loss, which stays smooth as the loss nears zero."""
     if limit is None:
         whitener = objective.map.whitener
         return _minimise(
-            objective, words, Objective.loss_and_gradient, whitener, max_steps, tolerance, stall
+            objective, words, Objective.loss_and_gradient, whitener, max_steps, tolerance, min_gain
         )
 
-    # x = limit sin|y| y/|y| covers the ball, and turns a best word on its edge into a plain minimum.
+    # x = limit sin|y| y/|y| covers the ball, and turns a best word on its edge into a minimum.
     def folded(points: Tensor) -> Tensor:
         return limit * torch.sinc(vector_norm(points, dim=-1, keepdim=True) / torch.pi) * points
 
@@ -47,7 +47,7 @@ def lbfgs(
 
     norms = vector_norm(words, dim=-1, keepdim=True).clamp(min=1e-12)
     points = words / norms * (norms / limit).clamp(max=0.98).asin()
-    return folded(_minimise(objective, points, evaluate, None, max_steps, tolerance, stall))
+    return folded(_minimise(objective, points, evaluate, None, max_steps, tolerance, min_gain))
 
 
 def _minimise(
@@ -57,7 +57,7 @@ def _minimise(
     whitener: Tensor | None,
     max_steps: int,
     tolerance: float,
-    stall: float,
+    min_gain: float,
 ) -> Tensor:
     def whiten(vectors: Tensor) -> Tensor:
         return vectors if whitener is None else vectors @ whitener
@@ -74,7 +74,7 @@ def _minimise(
     for step in range(max_steps):
         going = (loss - objective.floor > tolerance) & loss.isfinite()
         if step and step % _WINDOW == 0:
-            going &= (earlier - loss > stall * loss) | (~moved & (length > 1e-12))
+            going &= (earlier - loss > min_gain * loss) | (~moved & (length > 1e-12))
             earlier, moved = loss, torch.zeros_like(moved)
         if not going.all():
             result[rows] = points

@@ -15,14 +15,16 @@ _WINDOW = 4  # steps between two looks at the progress
 
 
 def levenberg_marquardt(
-    objective: Objective, words: Tensor, *, max_steps: int, tolerance: float, stall: float
+    objective: Objective, words: Tensor, *, max_steps: int, tolerance: float, min_gain: float
 ) -> Tensor:
     """Return words that are no worse than the given ones."""
     result = words.clone()
     rows = torch.arange(len(words), device=words.device)
     misses = objective.misses(objective.map.outputs(words, objective.context))
     loss = objective.total(vector_norm(misses, dim=-1))
-    damping = torch.full_like(loss, 1e-2)
+    # One state can usually be hit exactly. With many, bold steps saturate gates and get stuck.
+    first, ease, stiffen = (1e-2, 5, 8) if misses.shape[1] == 1 else (0.1, 3, 4)
+    damping = torch.full_like(loss, first)
     least = 8 * torch.finfo(loss.dtype).eps
     earlier = loss
     moved = torch.zeros_like(loss, dtype=torch.bool)
@@ -30,7 +32,7 @@ def levenberg_marquardt(
         going = (loss - objective.floor > tolerance) & loss.isfinite()
         if step and step % _WINDOW == 0:
             # A run of refused steps is no stall until the damping has had its say.
-            going &= (earlier - loss > stall * loss) | (~moved & (damping < 1e4))
+            going &= (earlier - loss > min_gain * loss) | (~moved & (damping < 1e4))
             earlier, moved = loss, torch.zeros_like(moved)
         if not going.all():
             kept = going.nonzero()[:, 0]
@@ -47,7 +49,7 @@ def levenberg_marquardt(
         words = torch.where(better[:, None], trial, words)
         misses = torch.where(better[:, None, None], trial_misses, misses)
         loss = torch.where(better, trial_loss, loss)
-        damping = torch.where(better, damping / 5, damping * 8).clamp(min=least)
+        damping = torch.where(better, damping / ease, damping * stiffen).clamp(min=least)
         moved |= better
         result[rows] = words
     return result

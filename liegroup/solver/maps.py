@@ -13,6 +13,7 @@ from torch import Tensor
 from ..actions import Action
 from ..actions.recurrent import RecurrentAction
 from . import gru
+from .starts import gru_starts, lstm_starts, plain_starts
 
 Context = tuple[Tensor, ...]
 Pullback = Callable[[Tensor], Tensor]
@@ -99,6 +100,10 @@ class GatedMap(WordMap):
 class UnitwiseMap(GatedMap):
     """A single layer, whose Jacobian is a few slopes for each unit times the input weights."""
 
+    def starts(self, context: Context, targets: Tensor) -> list[Tensor]:
+        starts = {"gru": gru_starts, "lstm": lstm_starts}.get(self.action.unit, plain_starts)
+        return [] if self.free else starts(self.action, context, targets)
+
     def slopes(self, words: Tensor, context: Context) -> Tensor:
         """Return each output's derivative in its own unit's gate inputs.
 
@@ -133,9 +138,6 @@ class GRUMap(UnitwiseMap):
     def prepare(self, context: Context) -> Context:
         (recurrence,) = self.action.recurrences(context[0])
         return (context[0], *(part.contiguous() for part in recurrence.chunk(3, -1)))
-
-    def starts(self, context: Context, targets: Tensor) -> list[Tensor]:
-        return gru.warm_starts(self.action, context, targets, free=self.free)
 
     def outputs(self, words: Tensor, context: Context) -> Tensor:
         return gru.step(self.gates(words), context).outputs

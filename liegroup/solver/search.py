@@ -11,13 +11,12 @@ from ..inputs import Progress, read_choice, read_count, read_positive, read_seed
 from .adam import adam, within
 from .lbfgs import HISTORY, lbfgs
 from .levenberg import levenberg_marquardt, uses_gate_blocks
-from .maps import UnitwiseMap
+from .maps import GatedMap, UnitwiseMap
 from .objective import Objective
 
 MEMORY = 2**28
-RESTARTS = 1
-_MAX_STEPS = {"lm": 100, "lbfgs": 1000, "adam": 5000}
-_STALL = 2e-3  # a search ends when a window of steps gains less than this share of the loss
+MIN_GAIN = 5e-3
+_MAX_STEPS = {"lm": 100, "lbfgs": 500, "adam": 5000}
 
 
 class Status(StrEnum):
@@ -67,7 +66,8 @@ class Options:
     tolerance: float | None = None
     limit: float | None = None
     max_steps: int | None = None
-    restarts: int = RESTARTS
+    restarts: int | None = None
+    min_gain: float = MIN_GAIN
     learning_rate: float = 0.01
     memory: int = MEMORY
     seed: int = 0
@@ -76,11 +76,13 @@ class Options:
         read_choice("method", self.method, ("auto", *_MAX_STEPS))
         read_positive("threshold", self.threshold)
         read_positive("learning_rate", self.learning_rate)
-        read_count("restarts", self.restarts, 0)
+        read_positive("min_gain", self.min_gain, or_zero=True)
         read_count("memory", self.memory)
         read_seed(self.seed)
         if self.tolerance is not None:
             read_positive("tolerance", self.tolerance, or_zero=True)
+        if self.restarts is not None:
+            read_count("restarts", self.restarts, 0)
         if self.max_steps is not None:
             read_count("max_steps", self.max_steps, 0)
         if self.limit is not None:
@@ -109,7 +111,7 @@ def search(
         starts = words[:, None][:, :0]
     # Drawn for all problems at once, so that the size of the chunks changes no start.
     generator = torch.Generator().manual_seed(int(options.seed))
-    noise = torch.randn(options.restarts, *words.shape, generator=generator).to(words)
+    noise = torch.randn(_restarts(objective, options), *words.shape, generator=generator).to(words)
     noise *= objective.map.random_scale() or _spread(starts)
     posed = objective.posed.nonzero()[:, 0]
     for first in range(0, len(posed), options.memory // needed):
@@ -148,13 +150,15 @@ def _search_chunk(
 
     warm = objective.map.starts(objective.context, objective.targets)
     candidates = within(torch.stack([zero, *starts.unbind(1), *warm]), options.limit)
-    losses, order = torch.stack([objective.loss(one) for one in candidates]).sort(
-        dim=0, stable=True
-    )
+    losses = torch.stack([objective.loss(one) for one in candidates])
     rows = torch.arange(len(objective), device=zero.device)
-    words, loss = candidates[order[0], rows], losses[0]
-    start = words
-    for attempt in range(options.restarts + 1):
+    loss, best = losses.min(0)
+    words = candidates[best, rows]
+    # The map's own starts lead further than their loss suggests, so another must be far better.
+    losses[len(losses) - len(warm) :] /= 3
+    order = losses.argsort(dim=0, stable=True)
+    start = candidates[order[0], rows]
+    for attempt in range(len(noise) + 1):
         if attempt:
             rows = ((loss >= options.threshold) & (objective.floor < options.threshold)).nonzero()
             rows = rows[:, 0]
@@ -181,9 +185,24 @@ def _descend(objective: Objective, words: Tensor, method: str, options: Options)
         return adam(objective, words, max_steps=steps, learning_rate=rate, limit=limit)
     if method == "lm":
         return levenberg_marquardt(
-            objective, words, max_steps=steps, tolerance=tolerance, stall=_STALL
+            objective, words, max_steps=steps, tolerance=tolerance, min_gain=options.min_gain
         )
-    return lbfgs(objective, words, max_steps=steps, tolerance=tolerance, stall=_STALL, limit=limit)
+    return lbfgs(
+        objective,
+        words,
+        max_steps=steps,
+        tolerance=tolerance,
+        min_gain=options.min_gain,
+        limit=limit,
+    )
+
+
+def _restarts(objective: Objective, options: Options) -> int:
+    if options.restarts is not None:
+        return int(options.restarts)
+    if not isinstance(objective.map, GatedMap):
+        return 2
+    return 1 if objective.targets.shape[1] == 1 else 0
 
 
 def _choose(objective: Objective, options: Options) -> str:
@@ -196,9 +215,9 @@ def _choose(objective: Objective, options: Options) -> str:
     size = objective.map.size
     if isinstance(objective.map, UnitwiseMap):
         if uses_gate_blocks(objective):
-            cheap = objective.map.free or size <= 128
+            cheap = objective.map.free or objective.map.action.weight.numel() * size <= 2**26
         else:
-            cheap = states * width * size * min(states * width, size) <= 2**21
+            cheap = states * width * size * min(states * width, size) <= 2**26 // states**2
     else:
         cheap = width <= 16 or (states == 1 and width * size <= 2**13)
     return "lm" if cheap else "lbfgs"

@@ -8,7 +8,7 @@ from ..actions import Cell, as_action
 from ..errors import LiegroupError
 from ..inputs import Progress, check_sizes, read_count, read_positive, read_tensor, try_out
 from .objective import Objective
-from .search import MEMORY, RESTARTS, Options, Solution, search
+from .search import MEMORY, MIN_GAIN, Options, Solution, search
 
 
 @torch.inference_mode(False)
@@ -27,7 +27,8 @@ def solve(
     tolerance: float | None = None,
     method: str = "auto",
     max_steps: int | None = None,
-    restarts: int = RESTARTS,
+    restarts: int | None = None,
+    min_gain: float = MIN_GAIN,
     learning_rate: float = 0.01,
     memory: int = MEMORY,
     seed: int = 0,
@@ -67,9 +68,13 @@ def solve(
         "lm" (Levenberg–Marquardt), "lbfgs", or "auto" to choose between them by cost. "adam" is the
         paper's search: gradient steps from zero (or the first initial word), with no restart.
     max_steps
-        For each start: 100 for "lm", 1,000 for "lbfgs" and 5,000 for "adam" by default.
+        For each start: 100 for "lm", 500 for "lbfgs" and 5,000 for "adam" by default.
     restarts
-        Further starts for a problem that is neither solved nor provably unreachable.
+        Further starts for a problem that is neither solved nor provably unreachable. By default
+        two; for a torch recurrent module one, or none where a problem has several states.
+    min_gain
+        A search also stops when 4 steps of "lm" or 10 of "lbfgs" gain less than this share of the
+        loss.
     learning_rate
         Adam's.
     memory
@@ -80,7 +85,16 @@ def solve(
         Called as ``progress(stage, done, total)`` after each chunk.
     """
     options = Options(
-        method, threshold, tolerance, limit, max_steps, restarts, learning_rate, memory, seed
+        method,
+        threshold,
+        tolerance,
+        limit,
+        max_steps,
+        restarts,
+        min_gain,
+        learning_rate,
+        memory,
+        seed,
     )
     min_norm = read_positive("min_norm", min_norm, or_zero=True)
     action = as_action(cell)

@@ -1,0 +1,113 @@
+"""Warm starts for one layer: choose gates that would give the targets, and find a word for them.
+
+A saturated gate has no gradient and traps a search, so each wish stays within an ``edge``.
+"""
+
+import torch
+from torch import Tensor
+
+from ..actions.recurrent import RecurrentAction
+
+_SHARPEST = 0.9995
+
+
+def gru_starts(
+    action: RecurrentAction, context: tuple[Tensor, ...], targets: Tensor
+) -> list[Tensor]:
+    """Return starts for h′ = (1 − z) c + z h, in the notation of the `gru` module."""
+    if targets.shape[1] == 1:
+        return [_gru_start_for_one(action, context, targets[:, 0])]
+    states, reset_h, update_h, candidate_h = context
+    state, target, slope = states.mean(1), targets.mean(1), _slope(states, targets)
+    unexplained = targets - target[:, None] - slope[:, None] * (states - state[:, None])
+    quality = 1 - unexplained.norm(dim=(1, 2)) / targets.norm(dim=(1, 2))
+    reset_x = -reset_h.mean(1)
+    recurrence = ((reset_x[:, None] + reset_h).sigmoid_() * candidate_h).mean(1)
+    project, starts = _Projector(action, (0.5, 0.5, 1.0)), []
+    for least in (0.85, 0.95):
+        edge = quality[:, None].clamp(least, _SHARPEST)
+        update = slope.clamp(1 - edge, edge)
+        candidate = ((target - update * state) / (1 - update)).clamp(-edge, edge)
+        update_x = update.logit() - update_h.mean(1)
+        starts.append(project(reset_x, update_x, candidate.atanh() - recurrence))
+    # Where the targets are the states themselves, only the update gate matters: shut it.
+    still = (targets - states).norm(dim=(1, 2)) < 0.01 * targets.norm(dim=(1, 2))
+    if still.any():
+        shut = _Projector(action, (0.001, 1.0, 0.001))(reset_x, 7 - update_h.amin(1), reset_x)
+        starts[-1] = torch.where(still[:, None], shut, starts[-1])
+    return starts
+
+
+def _gru_start_for_one(
+    action: RecurrentAction, context: tuple[Tensor, ...], target: Tensor
+) -> Tensor:
+    state, reset_h, update_h, candidate_h = (part[:, 0] for part in context)
+    target = target.clamp(-_SHARPEST, _SHARPEST)
+    # Beyond this z, no candidate within (−1, 1) could make up the difference.
+    side = torch.where(target > state, 1, -1)
+    most = ((1 - side * target) / (1 - side * state)).nan_to_num(1).clamp(0, 1)
+    update = (most / 2).clamp(min=1 - _SHARPEST)
+    candidate = ((target - update * state) / (1 - update)).clamp(-_SHARPEST, _SHARPEST)
+    update_x, candidate_x = update.logit() - update_h, candidate.atanh()
+    # Any r will do, so the second round takes the one that the first word happens to give.
+    words = state.new_zeros(len(state), action.input_size)
+    project = _Projector(action, (0.03, 0.3, 1.0))
+    for _ in range(2):
+        reset_x = action.gates(words)[:, : action.hidden_size]
+        recurrence = (reset_x + reset_h).sigmoid_() * candidate_h
+        words = project(reset_x, update_x, candidate_x - recurrence)
+    return words
+
+
+def lstm_starts(
+    action: RecurrentAction, context: tuple[Tensor, ...], targets: Tensor
+) -> list[Tensor]:
+    """Return starts for c′ = f c + i g and h′ = o tanh c′."""
+    states, recurrence = context
+    memory, (output, wanted) = states.chunk(2, -1)[1], targets.chunk(2, -1)
+    if targets.shape[1] == 1:
+        slope = ((memory * wanted + 0.05) / (memory.square() + 0.1))[:, 0]
+    else:
+        slope = _slope(memory, wanted)
+    squashed = wanted.tanh()
+    shown = ((output * squashed).mean(1) + 1e-6) / (squashed.square().mean(1) + 2e-6)
+    project, starts = _Projector(action, (0.3, 1.0, 1.0, 0.5)), []
+    for edge in (0.85, 0.98):
+        keep, show = slope.clamp(1 - edge, edge), shown.clamp(1 - edge, edge)
+        added = wanted.mean(1) - keep * memory.mean(1)
+        admit = added.abs().sqrt().clamp(0.5, edge)
+        candidate = (added / admit).clamp(-edge, edge)
+        wish = torch.cat([admit.logit(), keep.logit(), candidate.atanh(), show.logit()], -1)
+        starts.append(project(wish - recurrence.mean(1)))
+    return starts
+
+
+def plain_starts(
+    action: RecurrentAction, context: tuple[Tensor, ...], targets: Tensor
+) -> list[Tensor]:
+    """Return a start for h′ = tanh(a + u) or relu(a + u)."""
+    wish = targets.clamp(-0.99, 0.99).atanh() if action.unit == "tanh" else targets
+    return [_Projector(action, (1.0,))((wish - context[1]).mean(1))]
+
+
+def _slope(states: Tensor, targets: Tensor) -> Tensor:
+    """Regress each unit's target on its state; ½ where the state does not vary."""
+    centred = states - states.mean(1, keepdim=True)
+    return ((centred * targets).mean(1) + 1e-9) / (centred.square().mean(1) + 2e-9)
+
+
+class _Projector:
+    """Ridge regression from wished-for gate inputs to a word, with a weight for each gate."""
+
+    def __init__(self, action: RecurrentAction, emphasis: tuple[float, ...]) -> None:
+        weight = action.weight
+        scale = weight.new_tensor(emphasis).repeat_interleave(action.hidden_size)[:, None]
+        self._weighted = weight * scale.square()
+        gram = weight.T @ self._weighted
+        gram.diagonal().add_(1e-4 * gram.diagonal().mean() + 1e-30)
+        self._factor = torch.linalg.cholesky_ex(gram).L
+        self._resting = action.gates(weight.new_zeros(action.input_size))
+
+    def __call__(self, *gates: Tensor) -> Tensor:
+        right = (torch.cat(gates, -1) - self._resting) @ self._weighted
+        return torch.cholesky_solve(right.T, self._factor).T.nan_to_num(0, 0, 0)
