@@ -8,9 +8,9 @@ from typing import Any
 
 from .._checks import one_of, whole
 from ..checkpoints import Checkpoint
-from ..errors import ModelError
+from ..errors import DivergedError, ModelError
 from ..text import Tokenizer, Vocabulary
-from ..training import TrainingOptions, seeded, train
+from ..training import History, TrainingOptions, seeded, train
 from .base import LanguageModel
 from .recurrent import RecurrentLM
 from .tslm import TSLM, StochasticTSLM
@@ -107,16 +107,28 @@ def train_language_model(
             len(vocabulary), width=width, boundary=vocabulary[BOUNDARY], **arguments, **sizes
         )
     model._start_from_unigrams(examples)
-    history = train(model, examples, options, validation=held_out, folder=folder, progress=progress)
-    loss = history.epochs[history.best_epoch - 1].validation_loss
-    details = {
+    try:
+        history = train(
+            model, examples, options, validation=held_out, folder=folder, progress=progress
+        )
+    except DivergedError as error:
+        details = _details(architecture, options, error.history)
+        error.checkpoint = Checkpoint(model, vocabulary, tokenizer, details=details)
+        raise
+    return Checkpoint(
+        model, vocabulary, tokenizer, details=_details(architecture, options, history)
+    )
+
+
+def _details(architecture: str, options: TrainingOptions, history: History) -> dict[str, Any]:
+    loss = history.epochs[history.best_epoch - 1].validation_loss if history.epochs else None
+    return {
         "architecture": architecture,
         "training": dataclasses.asdict(options),
         "history": [dataclasses.asdict(epoch) for epoch in history.epochs],
         "best_epoch": history.best_epoch,
         "validation_perplexity": None if loss is None else math.exp(loss),
     }
-    return Checkpoint(model, vocabulary, tokenizer, details=details)
 
 
 def _sentences(role: str, texts: Sequence[str], tokenizer: Tokenizer) -> list[list[str]]:

@@ -3,9 +3,11 @@
 import math
 import numbers
 import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
 
 import flint
 import numpy as np
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 from ..errors import SeprankError, TooLargeError
 
 Array = NDArray[Any]
+Result = TypeVar("Result")
 TensorLike = Any
 """A NumPy array, nested lists, a torch tensor, a sympy array, or tensorly's TT or CP form."""
 
@@ -42,13 +45,6 @@ class Entries:
 def is_instance(value: object, module: str, name: str) -> bool:
     """Test for a class of a slow library without loading it: unloaded, it has made nothing."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
-
-
-def whole_number(value: Any, name: str, least: int = 1) -> int:
-    """Return an integer argument as an ``int``, or refuse it by name."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
-        raise SeprankError(f"{name} must be an integer of at least {least}; got {value!r}")
-    return int(value)
 
 
 def check_size(shape: tuple[int, ...], *, exact: bool = False) -> None:
@@ -158,3 +154,30 @@ def integer_matrix(matrix: Array) -> tuple[Any, int]:
     common = math.lcm(*{denominator for _, denominator in ratios})
     numerators = [numerator * (common // denominator) for numerator, denominator in ratios]
     return flint.fmpz_mat(*matrix.shape, numerators), common
+
+
+def solve_exactly(rows: Array, target: Array) -> list[Fraction] | None:
+    """Return some w with ``w @ rows == target``, if there is one."""
+    echelon, _, rank = integer_matrix(np.vstack([rows, target]).T)[0].rref()
+    solved = [Fraction(0)] * len(rows)
+    for line in echelon.tolist()[:rank]:
+        pivot = next(index for index, entry in enumerate(line) if entry)
+        if pivot == len(rows):
+            return None
+        solved[pivot] = Fraction(int(line[-1]), int(line[pivot]))
+    return solved
+
+
+def as_fractions(values: Array) -> Array:
+    """Return the same numbers as fractions, which divide exactly."""
+    return np.frompyfunc(Fraction, 1, 1)(values.astype(object))
+
+
+def with_numpy_backend(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call tensorly on NumPy arrays, in a thread whose backend is not the caller's."""
+    import tensorly
+
+    with ThreadPoolExecutor(
+        1, initializer=tensorly.set_backend, initargs=("numpy", True)
+    ) as thread:
+        return thread.submit(function, *arguments).result()

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from .._checks import whole_number
 from ..errors import SeprankError
 from .chains import multiply_out, read_chain, read_dense
-from .entries import Entries, TensorLike, as_array, check_size, is_instance, whole_number
+from .entries import Entries, TensorLike, as_array, check_size, is_instance
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def unmatricize(matrix: TensorLike, rows: Iterable[int], shape: Sequence[int]) -
     [[0, 1], [2, 3]]
     """
     array = _as_it_is(matrix)
-    partition = Partition.of([whole_number(size, "each size in shape") for size in shape], rows)
+    partition = Partition.of([whole_number("each size in shape", size) for size in shape], rows)
     if tuple(array.shape) != partition.matrix_shape:
         raise SeprankError(
             f"shape {partition.shape} with rows {partition.rows} matricizes to "

@@ -10,9 +10,10 @@ from fractions import Fraction
 
 import numpy as np
 
+from .._checks import whole_number
 from ..errors import SeprankError, TooLargeError
 from . import nonnegative
-from .entries import Array, Entries, TensorLike, scaled_floats, whole_number
+from .entries import Array, Entries, TensorLike, as_fractions, scaled_floats
 from .matricization import Partition, read_matrix
 from .schmidt_terms import sum_of_products
 from .spectra import matrix_spectrum
@@ -91,8 +92,8 @@ def mixture(tensor: TensorLike, rows: Iterable[int], *, components: int, seed: i
     This is the best of a few local searches: a large ``error`` does not prove that more components
     are needed. `mixture_bounds` does.
     """
-    components = whole_number(components, "components")
-    random = np.random.default_rng(whole_number(seed, "seed", least=0))
+    components = whole_number("components", components)
+    random = np.random.default_rng(whole_number("seed", seed, least=0))
     matrix, partition = _read_masses(tensor, rows)
     if matrix.values.size > MAX_FITTED_ENTRIES:
         raise TooLargeError(
@@ -118,7 +119,7 @@ def mixture_bounds(tensor: TensorLike, rows: Iterable[int], *, seed: int = 0) ->
     The witnesses are searched for at random and then checked, so bad luck can only leave the
     bounds further apart.
     """
-    random = np.random.default_rng(whole_number(seed, "seed", least=0))
+    random = np.random.default_rng(whole_number("seed", seed, least=0))
     matrix, partition = _read_masses(tensor, rows)
     if max(matrix.values.shape) > MAX_BOUNDED_SIDE:
         raise TooLargeError(
@@ -128,10 +129,7 @@ def mixture_bounds(tensor: TensorLike, rows: Iterable[int], *, seed: int = 0) ->
     rank = matrix_spectrum(matrix).rank
     fooling_set = nonnegative.fooling_set(matrix.values > 0, random)
     lower = max(rank, len(fooling_set))
-    if matrix.exact:
-        values = np.frompyfunc(Fraction, 1, 1)(matrix.values.astype(object))
-    else:
-        values = matrix.values.astype(np.float64)
+    values = as_fractions(matrix.values) if matrix.exact else matrix.values.astype(np.float64)
     left, right = nonnegative.by_lines(values)
     candidates = _factorisations(matrix.holding(values), rank if rank == lower else None, random)
     while len(right) > lower and (found := next(candidates, None)) is not None:

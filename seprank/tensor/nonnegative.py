@@ -5,12 +5,18 @@ fractions, and floats only guide the search: what comes back was solved for exac
 """
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from fractions import Fraction
 
 import numpy as np
 
-from .entries import FLOAT64_EPSILON, Array, Entries, integer_matrix, scaled_floats
+from .entries import (
+    FLOAT64_EPSILON,
+    Array,
+    Entries,
+    as_fractions,
+    scaled_floats,
+    solve_exactly,
+    with_numpy_backend,
+)
 
 _STARTS = 4
 _SWEEPS = 300
@@ -82,7 +88,7 @@ def inside_the_cone(
         # Rewritten as combinations of the matrix's own rows, so that they lie in its row space.
         left, values, basis = np.linalg.svd(floats, full_matrices=False)
         blend = (right @ basis[:rank].T / values[:rank]) @ left[:, :rank].T
-        right = (np.frompyfunc(Fraction, 1, 1)(blend) if matrix.exact else blend) @ matrix.values
+        right = (as_fractions(blend) if matrix.exact else blend) @ matrix.values
         if right.min() >= 0 and (left := _left_factor(matrix, right)) is not None:
             yield left, right
 
@@ -117,22 +123,11 @@ def _combination(target: Array, rows: Array, floats: Array, epsilon: float) -> A
         weights[usable] = guess * floats[usable].max(axis=1) / rows[usable].max(axis=1)
         return np.ldexp(weights, scaled_floats(target)[1])
     support = usable[guess > 0]
-    solved = _solve_exactly(rows[support], target)
+    solved = solve_exactly(rows[support], target)
     if solved is None or min(solved) < 0:
         return None
     weights[support] = solved
     return weights
-
-
-def _solve_exactly(rows: Array, target: Array) -> list[Fraction] | None:
-    echelon, _, rank = integer_matrix(np.vstack([rows, target]).T)[0].rref()
-    solved = [Fraction(0)] * len(rows)
-    for line in echelon.tolist()[:rank]:
-        pivot = next(index for index, entry in enumerate(line) if entry)
-        if pivot == len(rows):
-            return None
-        solved[pivot] = Fraction(int(line[-1]), int(line[pivot]))
-    return solved
 
 
 def fit(matrix: Array, components: int, random: np.random.Generator) -> tuple[Array, Array]:
@@ -141,9 +136,7 @@ def fit(matrix: Array, components: int, random: np.random.Generator) -> tuple[Ar
     matrix, found = matrix / scale, []
     for _ in range(_STARTS):
         start = [random.random((size, components)) for size in matrix.shape]
-        # tensorly's backend can be chosen for one thread, which leaves the caller's as it is.
-        with ThreadPoolExecutor(1) as thread:
-            left, right = thread.submit(_hals, matrix, start).result()
+        left, right = with_numpy_backend(_hals, matrix, start)
         if left.size + right.size <= _POLISHED_UNKNOWNS:
             left, right = _polish(matrix, left, right)
         found.append((float(np.linalg.norm(left @ right - matrix)), left, right))
@@ -154,10 +147,8 @@ def fit(matrix: Array, components: int, random: np.random.Generator) -> tuple[Ar
 
 
 def _hals(matrix: Array, start: list[Array]) -> tuple[Array, Array]:
-    import tensorly
     from tensorly.solvers.nnls import hals_nnls
 
-    tensorly.set_backend("numpy", local_threadsafe=True)
     left, right = start[0].T, start[1].T
     left /= np.linalg.norm(left.T @ right)
     floor = FLOAT64_EPSILON  # A component that reached zero could never come back.

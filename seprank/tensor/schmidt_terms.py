@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from .._checks import whole_number
 from ..errors import SeprankError
-from .entries import Array, TensorLike, scaled_floats, whole_number
+from .entries import Array, TensorLike, scaled_floats
 from .matricization import Partition, read_matrix
 from .spectra import entanglement_entropy, matrix_spectrum
 
@@ -48,7 +49,7 @@ class Schmidt:
 
     def truncate(self, rank: int) -> "Schmidt":
         """Return the best approximation of at most that rank (Eckart and Young), with its error."""
-        rank = whole_number(rank, "rank", least=0)
+        rank = whole_number("rank", rank, least=0)
         return replace(
             self,
             values=self.values[:rank],

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._checks import whole_number
 from ..errors import SeprankError, TooLargeError
 from .chains import Chain, bonds, exact_ranks, read_chain
 from .entries import (
@@ -18,7 +19,6 @@ from .entries import (
     integer_matrix,
     read_entries,
     scaled_floats,
-    whole_number,
 )
 from .matricization import Partition, read_matrix
 
@@ -129,7 +129,7 @@ def spectrum(
     if tolerance is not None and not (isinstance(tolerance, numbers.Real) and tolerance >= 0):
         raise SeprankError(f"tolerance must be a number of at least 0; got {tolerance!r}")
     if digits is not None:
-        found = _precise_spectrum(read_matrix(tensor, rows)[0], whole_number(digits, "digits"))
+        found = _precise_spectrum(read_matrix(tensor, rows)[0], whole_number("digits", digits))
     else:
         form, rows = _read(tensor, rows)
         is_chain = isinstance(form, Chain)

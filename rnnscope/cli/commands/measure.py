@@ -1,0 +1,179 @@
+"""``rnnscope measure``: the separation rank that a trained model shows on some text."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rnnscope.corpora import load_text
+from rnnscope.errors import UserError
+
+from ..output import JsonFlag, note, progress_display, show, show_json, show_table
+from ..reading import EncodingFlag, FormatFlag, TextFlag
+
+if TYPE_CHECKING:
+    from seprank import Measurement
+
+_FORMAT_VERSION = 1
+_MANY_UNKNOWN = 0.3
+_READINGS = {
+    "sample": "saturated: the rank fills the sample, so it tells only that the model's is as high.",
+    "noise": "noise: the spectrum sinks under the floor with no clear gap; the rank is a floor.",
+    "model": "clear gap: the model shows no more than this rank on these texts.",
+}
+
+
+def command(
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL", help="A checkpoint, or a Hugging Face causal model's name or folder."
+        ),
+    ],
+    data: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="A file of sentences or a set's name; else built in."),
+    ] = None,
+    size: Annotated[int, typer.Option(metavar="N", help="Prefixes, and as many suffixes.")] = 32,
+    length: Annotated[int, typer.Option(metavar="N", help="Tokens in a prefix and a suffix.")] = 8,
+    cut: Annotated[
+        str | None,
+        typer.Option(metavar="K,K|all", help="Tokens in a prefix; by default at each quarter."),
+    ] = None,
+    kind: Annotated[
+        str | None,
+        typer.Option(
+            metavar="probability|logit", help="logit centres a language model's log-probabilities."
+        ),
+    ] = None,
+    label: Annotated[
+        str | None,
+        typer.Option("--class", metavar="LABEL", help="A classifier's class; else its first."),
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw it, as .png, .svg or .pdf.")
+    ] = None,
+    precision: Annotated[
+        str | None,
+        typer.Option(metavar="float32|float64", help="Checkpoints take float64, others float32."),
+    ] = None,
+    memory: Annotated[int, typer.Option(metavar="MIB", min=1, help="The cap on a batch.")] = 512,
+    device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu or cuda:N.")] = "auto",
+    seed: Annotated[int, typer.Option(metavar="N", help="Fixes the sample.")] = 0,
+    text: TextFlag = None,
+    file_format: FormatFlag = None,
+    encoding: EncodingFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Measure how strongly a model ties the start of a sentence to what follows.
+
+    Every prefix of a sample is scored with every suffix, and the matrix's rank, spectrum and
+    effective rank are reported for each cut and for parts of the sample.
+
+    Example: rnnscope measure distilbert/distilgpt2 --data sentences.txt --plot rank.png
+    """
+    cuts = _cuts(cut, length)
+    if plot is not None:
+        from rnnscope.report.figures import figure_format
+
+        figure_format(plot)
+    with progress_display() as progress:
+        corpus = load_text(
+            data, text=text, format=file_format, encoding=encoding, progress=progress
+        )
+
+    import seprank
+    from rnnscope.scoring import open_subject
+
+    subject = open_subject(
+        model, label=label, precision=precision, device=device, memory=memory * 2**20
+    )
+    sentences = subject.sentences(corpus.sample(len(corpus), seed=seed).texts, 2 * size, length)
+    with progress_display() as progress:
+        found = seprank.measure_cuts(
+            subject.scorer,
+            sentences,
+            size=size,
+            length=length,
+            cuts=cuts,
+            kind=kind or subject.kind,
+            seed=seed,
+            progress=progress,
+        )
+    notes = list(corpus.notes)
+    unknown = sum(ids.count(subject.unknown) for ids in sentences) / (len(sentences) * length)
+    if unknown > _MANY_UNKNOWN:
+        notes.append(f"{unknown:.0%} of the sample's tokens are unknown to the model")
+    for remark in (*notes, *(f"cut {each.cut}: {n}" for each in found for n in each.notes)):
+        note(f"note: {remark}")
+
+    if as_json:
+        about = {"model": model, "architecture": subject.description, "data": corpus.description}
+        sample = {"kind": found[0].kind, "size": size, "length": length, "seed": seed}
+        cut_rows = [_document(each) for each in found]
+        show_json({"version": _FORMAT_VERSION, **about, **sample, "notes": notes, "cuts": cut_rows})
+    else:
+        show(f"{model} ({subject.description}) on {corpus.description}")
+        _show_tables(found)
+    if plot is not None:
+        from rnnscope.report.figures import save_figure
+        from rnnscope.report.measurements import measurement_figure
+
+        save_figure(measurement_figure(found, title=f"{model} on {corpus.name}"), plot)
+        note(f"Drew {plot}.")
+
+
+def _cuts(given: str | None, length: int) -> list[int] | None:
+    if length < 2:
+        raise UserError(f"--length must be at least 2; got {length}")
+    if given == "all":
+        return None
+    if given is None:
+        return sorted({max(length * quarter // 4, 1) for quarter in (1, 2, 3)})
+    try:
+        cuts = sorted({int(part) for part in given.split(",")})
+    except ValueError:
+        cuts = [0]
+    if cuts[0] < 1 or cuts[-1] >= length:
+        raise UserError(f"--cut must be all, or numbers from 1 to {length - 1}; got {given!r}")
+    return cuts
+
+
+def _document(found: "Measurement") -> dict[str, Any]:
+    document = dataclasses.asdict(found) | {"gap": found.gap, "limited_by": found.limited_by}
+    return {key: document[key] for key in document if key not in ("scores", "kind", "length")}
+
+
+def _show_tables(found: Sequence["Measurement"]) -> None:
+    first = found[0]
+    matrix = "scaled probabilities" if first.kind == "probability" else "centred logits"
+    size = len(first.scores)
+    show(f"{size} prefixes × {size} suffixes, {first.length} tokens in all; {matrix}\n")
+    headers = ["cut", "rank", "room", "ended by", "noise floor", "effective rank", "95% interval"]
+    rows = [
+        [
+            each.cut,
+            each.rank,
+            each.limit,
+            _READINGS[each.limited_by].partition(":")[0],
+            f"{each.noise_floor:.1e}",
+            f"{each.effective_rank:.2f}",
+            "{:.2f} to {:.2f}".format(*each.interval) if each.interval else "too few",
+            " ".join(f"{value:.2g}" for value in each.singular_values[:5]),
+        ]
+        for each in found
+    ]
+    show_table([*headers, "largest singular values"], rows, right=headers[:3] + headers[4:])
+    show("\nEffective rank (and rank) on parts of the sample:")
+    headers = ["cut", *(f"{part.prefixes} × {part.suffixes}" for part in first.growth)]
+    rows = [
+        [each.cut, *(f"{part.effective_rank:.2f} ({part.rank:.4g})" for part in each.growth)]
+        for each in found
+    ]
+    show_table(headers, rows, right=headers)
+    show("")
+    for reason in dict.fromkeys(each.limited_by for each in found):
+        show(_READINGS[reason])
+    show("The effective rank grows with the sample: compare models at one --size and --length.")

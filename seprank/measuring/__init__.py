@@ -1,0 +1,1 @@
+"""The separation rank of a trained model, measured on a sample of prefixes and suffixes."""

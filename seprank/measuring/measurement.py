@@ -1,0 +1,254 @@
+"""Measuring a model's separation rank on a sample."""
+
+import math
+import numbers
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._checks import whole_number
+from ..errors import SeprankError
+from ..tensor.entries import Array, is_instance
+from .resampling import Subsample, growth, jackknife_interval
+from .samples import draw_sample, read_sample
+from .scaling import scale
+from .scores import Progress, score_sample
+
+_KINDS = ("probability", "logit")
+_CLEAR_GAP = 100.0
+_CLIFF = 1000.0
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """What a sample shows of a model's separation rank. Print it for a summary in words.
+
+    Attributes
+    ----------
+    rank
+        The number of singular values above ``noise_floor``. It is a lower bound on the model's
+        separation rank: other prefixes, or more precision, may show more.
+    saturated
+        Whether ``rank`` equals ``limit``, so that it measures the sample and not the model.
+    limit
+        The highest rank that the sample's distinct prefixes and suffixes could show.
+    singular_values
+        Of the scaled matrix. For probabilities the first is 1; for logits their squares sum to the
+        mean square of the centred logits.
+    noise_floor
+        Three times the largest singular value of simulated noise of the scores' own size.
+    score_noise
+        That size: the median standard deviation allowed for the error of one score.
+    effective_rank
+        exp of the entropy of the singular values above the floor. It grows with the sample, so
+        compare it only between samples of one size.
+    interval
+        A 95% interval for the mean effective rank of samples of this size from the same source, if
+        their rows are drawn independently. None for a sample with a side below 8.
+    growth
+        The same measures on parts of the sample, from the smallest part to the whole.
+    scores
+        (prefixes, suffixes), as the model gave them.
+    notes
+        Whatever casts doubt on this measurement.
+    """
+
+    rank: int
+    saturated: bool
+    limit: int
+    singular_values: Array = field(repr=False)
+    noise_floor: float
+    score_noise: float
+    effective_rank: float
+    interval: tuple[float, float] | None
+    growth: tuple[Subsample, ...] = field(repr=False)
+    kind: str
+    cut: int
+    length: int
+    scores: Array = field(repr=False)
+    notes: tuple[str, ...]
+
+    @property
+    def gap(self) -> float | None:
+        """The last value above the floor over the next one; None if either is missing."""
+        if self.saturated or not self.rank:
+            return None
+        last, following = map(float, self.singular_values[self.rank - 1 : self.rank + 1])
+        return last / following if following else math.inf
+
+    @property
+    def limited_by(self) -> str:
+        """What ends the count: ``"sample"``, ``"noise"`` (no clear gap), or ``"model"``."""
+        if self.saturated:
+            return "sample"
+        if self.gap is None:
+            return "noise" if self.kind == "probability" else "model"
+        return "model" if self.gap >= _CLEAR_GAP else "noise"
+
+    def __str__(self) -> str:
+        height, width = self.scores.shape
+        reading = {
+            "sample": "the sample is saturated, so the model's rank may be far higher",
+            "noise": "the spectrum sinks into the noise with no clear gap, so this is only a floor",
+            "model": f"a clear gap follows, and the sample had room for {self.limit}",
+        }[self.limited_by]
+        interval = " (95%: {:.2f} to {:.2f})".format(*self.interval) if self.interval else ""
+        return "\n".join(
+            [
+                f"{height} prefixes × {width} suffixes, cut after {self.cut} of {self.length}",
+                f"rank {self.rank} above a noise floor of {self.noise_floor:.1e}: {reading}",
+                f"effective rank {self.effective_rank:.2f}{interval}",
+                *(f"note: {note}" for note in self.notes),
+            ]
+        )
+
+
+def measure(
+    score: Any,
+    prefixes: Any,
+    suffixes: Any,
+    *,
+    kind: str = "probability",
+    noise: float = 0.0,
+    batch_size: int = 256,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Measurement:
+    """Measure the rank of the matrix that scores every prefix followed by every suffix.
+
+    >>> random = np.random.default_rng(0)
+    >>> topics = np.log(random.dirichlet(np.ones(20), size=3))
+    >>> def score(ids):  # Three topics, each drawing its words independently.
+    ...     return np.logaddexp.reduce(topics[:, ids].sum(axis=-1))
+    >>> found = measure(score, *random.integers(20, size=(2, 16, 4)))
+    >>> found.rank, found.saturated
+    (3, False)
+
+    Parameters
+    ----------
+    score
+        A function from NumPy int64 ids (batch, length) to (batch,) log-probabilities or logits; a
+        `RecurrentScorer`, `CausalScorer` or `ClassifierScorer`; or a Hugging Face name or folder.
+    prefixes, suffixes
+        2-D arrays of ids, from different sentences. `draw_sample` makes them.
+    kind
+        ``"probability"`` takes the rank of exp(score), after scaling rows and columns to equal sums
+        (Sinkhorn), which keeps the rank. ``"logit"`` takes the rank of the score less its row and
+        column means, which is 0 if the two sides only add.
+    noise
+        The standard deviation of any error in the scores beyond what is found by scoring some
+        pairs again and from their precision. Give it for scores that were rounded to a few digits.
+    batch_size
+        Sentences in each call of a plain function. A scorer makes batches under its memory cap.
+    seed
+        Fixes the resampling and the simulated noise.
+    progress
+        Called as ``progress(stage, done, total)``.
+    """
+    if kind not in _KINDS:
+        raise SeprankError(f'kind must be "probability" or "logit"; got {kind!r}')
+    if not (isinstance(noise, numbers.Real) and 0 <= noise < math.inf):
+        raise SeprankError(f"noise must be a finite number of at least 0; got {noise!r}")
+    batch_size = whole_number("batch_size", batch_size)
+    random = np.random.default_rng(whole_number("seed", seed, least=0))
+    prefixes, suffixes = read_sample("prefixes", prefixes), read_sample("suffixes", suffixes)
+    score = _scorer(score, kind)
+    progress = progress or (lambda stage, done, total: None)
+
+    left, rows = np.unique(prefixes, axis=0, return_inverse=True)
+    right, columns = np.unique(suffixes, axis=0, return_inverse=True)
+    distinct = score_sample(score, left, right, kind, batch_size, random, progress)
+    cells = np.ix_(rows.ravel(), columns.ravel())
+    scores, errors = distinct.values[cells], np.maximum(distinct.errors[cells], noise)
+    possible = np.isfinite(distinct.values)
+    limit = int(min(possible.any(axis=0).sum(), possible.any(axis=1).sum())) - (kind == "logit")
+
+    scaled = scale(scores, errors, kind, random)
+    rank = min(scaled.rank, limit)
+    notes = _doubts(scaled.singular_values[:rank], scores, kind, distinct.rescoring)
+    if not scaled.balanced:
+        notes.append("the scaling did not settle: the rank holds, but the effective rank is rough")
+    return Measurement(
+        rank=rank,
+        saturated=rank == limit,
+        limit=limit,
+        singular_values=scaled.singular_values,
+        noise_floor=scaled.floor,
+        score_noise=float(np.median(errors)),
+        effective_rank=scaled.effective_rank,
+        interval=jackknife_interval(scaled, kind, random, progress),
+        growth=growth(scaled, scores, errors, kind, random),
+        kind=kind,
+        cut=prefixes.shape[1],
+        length=prefixes.shape[1] + suffixes.shape[1],
+        scores=scores,
+        notes=tuple(notes),
+    )
+
+
+def measure_cuts(
+    score: Any,
+    sentences: Iterable[Sequence[int]],
+    *,
+    size: int,
+    length: int,
+    cuts: Iterable[int] | None = None,
+    kind: str = "probability",
+    noise: float = 0.0,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> tuple[Measurement, ...]:
+    """Draw one sample of sentences, and `measure` it at each of ``cuts`` (by default, all).
+
+    The sentences are the same at every cut, so differences between cuts are the model's more than
+    the sample's. See `draw_sample` for ``size`` and ``length``.
+    """
+    sentences = list(sentences)
+    cuts = list(range(1, whole_number("length", length, least=2)) if cuts is None else cuts)
+    if not cuts:
+        raise SeprankError("cuts must not be empty")
+    samples = [draw_sample(sentences, size=size, length=length, cut=c, seed=seed) for c in cuts]
+    score = _scorer(score, kind)
+
+    def at(cut: int) -> Progress | None:
+        if progress is None:
+            return None
+        return lambda stage, done, total: progress(f"cut {cut}, {stage}", done, total)
+
+    return tuple(
+        measure(score, *sample, kind=kind, noise=noise, seed=seed, progress=at(cut))
+        for cut, sample in zip(cuts, samples, strict=True)
+    )
+
+
+def _scorer(score: Any, kind: str) -> Any:
+    if isinstance(score, str | os.PathLike):
+        from .causal import CausalScorer
+
+        return CausalScorer(score)
+    if is_instance(score, "torch.nn", "Module") or not callable(score):
+        raise SeprankError(
+            "score must be a function of NumPy ids, or a model inside RecurrentScorer, "
+            f"CausalScorer or ClassifierScorer; got {type(score).__name__}"
+        )
+    if kind == "probability" and getattr(score, "gives_logits", False):
+        raise SeprankError('a classifier gives logits, so measure it with kind="logit"')
+    return score
+
+
+def _doubts(counted: Array, scores: Array, kind: str, rescoring: float) -> list[str]:
+    notes = []
+    if kind == "probability" and scores.min() >= 0 and 0 < scores.max() <= 1:
+        notes.append("every score lies between 0 and 1, but they are read as log-probabilities")
+    if rescoring > 1e-3 * max(1.0, float(np.median(np.abs(scores[np.isfinite(scores)])))):
+        notes.append(f"scores change by about {rescoring:.1g} from one call to the next")
+    drops = counted[:-1] / counted[1:]
+    if len(drops) > 2 and drops[:-2].max() > _CLIFF:
+        notes.append(
+            f"the spectrum falls {drops[:-2].max():,.0f}-fold after value {drops[:-2].argmax() + 1}"
+            "; if the scores were rounded, the values after it are noise: give its size as noise="
+        )
+    return notes

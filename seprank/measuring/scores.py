@@ -1,0 +1,146 @@
+"""Filling the matrix of scores, and finding how much noise they carry."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import SeprankError
+from ..tensor.entries import FLOAT64_EPSILON, Array, is_instance
+from .samples import Ids
+
+Progress = Callable[[str, int, int], None]
+
+_FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
+_RESCORED_BATCHES = (1, 2, 5, 11, 29)
+# A score's rounding error, in units of ε × its size × √length. Terms of a logit may cancel.
+_ROUNDING = {"probability": 0.5, "logit": 2.0}
+# Lowest set bits of float64 sums of float32 terms; those of true float64 values are near 2**-52.
+_FLOAT32_GRAIN = 2.0**-38
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The score of every pair, and a standard deviation for the error of each."""
+
+    values: Array
+    errors: Array
+    rescoring: float
+
+
+def score_sample(
+    score: Any,
+    prefixes: Ids,
+    suffixes: Ids,
+    kind: str,
+    batch_size: int,
+    random: np.random.Generator,
+    progress: Progress,
+) -> Scores:
+    """Score every prefix with every suffix, and a few pairs again, whole and in other batches."""
+    caller = _Caller(score, kind)
+    cached = hasattr(score, "score_pairs")
+    if cached:
+        shape = (len(prefixes), len(suffixes))
+        values = caller.checked(score.score_pairs(prefixes, suffixes, progress), shape)
+    else:
+        values = whole_pairs(caller, prefixes, suffixes, batch_size, progress)
+    finite = np.isfinite(values)
+    if not finite.any():
+        raise SeprankError("every score is -inf: the model gives the whole sample probability 0")
+
+    cells = np.argwhere(finite)
+    differences = []
+    for size in _RESCORED_BATCHES:
+        rows, columns = cells[random.integers(len(cells), size=min(size, batch_size))].T
+        again = caller(np.hstack([prefixes[rows], suffixes[columns]]))
+        differences.append(again - values[rows, columns])
+    rescoring = _root_mean_square(np.concatenate(differences)) / math.sqrt(2)
+    if not math.isfinite(rescoring):
+        raise SeprankError("a pair's score was finite once, and -inf when it was scored again")
+
+    epsilon = max(caller.epsilon, _hidden_epsilon(values[finite]))
+    sizes = np.where(finite, np.abs(values), 0)
+    usual = _root_mean_square(sizes) if kind == "logit" else max(np.median(sizes[finite]), 1)
+    relative = _ROUNDING[kind] * epsilon * math.sqrt(prefixes.shape[1] + suffixes.shape[1])
+    if cached and rescoring > max(0.01, 100 * relative * usual):
+        raise SeprankError(
+            f"scores from a prefix's saved state differ by about {rescoring:.2g} from those of the "
+            "whole sentence, so the state does not carry the prefix, or the model is random"
+        )
+    return Scores(values, np.maximum(relative * np.maximum(sizes, usual), rescoring), rescoring)
+
+
+def whole_pairs(
+    score: Callable[[Ids], Array], prefixes: Ids, suffixes: Ids, batch_size: int, progress: Progress
+) -> Array:
+    """Score every pair as a whole sentence."""
+    values = np.empty(len(prefixes) * len(suffixes))
+    for start in range(0, len(values), batch_size):
+        stop = min(start + batch_size, len(values))
+        rows, columns = np.divmod(np.arange(start, stop), len(suffixes))
+        values[start:stop] = score(np.hstack([prefixes[rows], suffixes[columns]]))
+        progress("scoring", stop, len(values))
+    return values.reshape(len(prefixes), len(suffixes))
+
+
+class _Caller:
+    """Calls a scoring function, checks what comes back, and notes its coarsest dtype."""
+
+    def __init__(self, score: Any, kind: str) -> None:
+        self.score, self.kind = score, kind
+        self.epsilon = max(getattr(score, "score_epsilon", 0.0), FLOAT64_EPSILON)
+
+    def __call__(self, ids: Ids) -> Array:
+        try:
+            result = self.score(ids)
+        except IndexError as error:
+            raise SeprankError(
+                f"score failed on ids up to {ids.max()}, which may lie outside its vocabulary: "
+                f"{error}"
+            ) from error
+        return self.checked(result, (len(ids),))
+
+    def checked(self, result: Any, shape: tuple[int, ...]) -> Array:
+        if is_instance(result, "torch", "Tensor"):
+            import torch
+
+            if result.is_floating_point():
+                self.epsilon = max(self.epsilon, torch.finfo(result.dtype).eps)
+            result = result.detach().cpu().double()
+        try:
+            values = np.asarray(result)
+        except (ValueError, TypeError, RuntimeError):
+            values = np.asarray(None)
+        if values.shape != shape or values.dtype.kind not in "iuf":
+            raise SeprankError(
+                f"score must return one real number a sentence, of shape {shape}; "
+                f"got {type(result).__name__} of shape {values.shape} and dtype {values.dtype}"
+            )
+        if values.dtype.kind == "f":
+            self.epsilon = max(self.epsilon, float(np.finfo(values.dtype).eps))
+        allowed = np.isfinite(values) | (np.isneginf(values) & (self.kind == "probability"))
+        if not allowed.all():
+            raise SeprankError(
+                "scores must not be NaN or infinite, but for the log-probability -inf; "
+                f"got {values[~allowed][0]}"
+            )
+        return values.astype(np.float64)
+
+
+def _hidden_epsilon(values: Array) -> float:
+    """Tell float32 results, and sums of them, that arrive as float64: their last bits are zero."""
+    mantissas = np.ldexp(np.frexp(values[values != 0])[0], 53).astype(np.int64)
+    if len(mantissas) == 0:
+        return 0.0
+    grain = np.median(mantissas & -mantissas) * 2.0**-53
+    return _FLOAT32_EPSILON if grain > _FLOAT32_GRAIN else 0.0
+
+
+def _root_mean_square(values: Array) -> float:
+    largest = float(np.abs(values).max())
+    if not 0 < largest < math.inf:
+        return largest
+    return largest * math.sqrt(np.mean((values / largest) ** 2))

@@ -1,0 +1,174 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from seprank import CausalScorer, ClassifierScorer, RecurrentScorer, measure
+from seprank.errors import SeprankError, TooLargeError
+
+WORDS = 20
+PREFIXES, SUFFIXES = np.random.default_rng(0).integers(WORDS, size=(2, 9, 3))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        yield
+
+
+class Recurrent(nn.Module):
+    def __init__(self, cell=nn.LSTM, *, outputs=WORDS, bidirectional=False):
+        super().__init__()
+        self.embedding = nn.Embedding(WORDS, 6)
+        self.layers = cell(6, 8, 2, batch_first=True, dropout=0.5, bidirectional=bidirectional)
+        self.head = nn.Linear(16 if bidirectional else 8, outputs)
+        self.shapes = []
+
+    def forward(self, ids, state=None):
+        self.shapes.append((state is None, *ids.shape))
+        states, state = self.layers(self.embedding(ids), state)
+        return 5 * self.head(states), state
+
+
+class LastWord(Recurrent):
+    def forward(self, ids, state=None):
+        logits, state = super().forward(ids, state)
+        return logits[:, -1], state
+
+
+class BagOfWords(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding, self.head = nn.Embedding(WORDS, 16), nn.Linear(16, 3)
+
+    def forward(self, ids):
+        return self.head(self.embedding(ids).mean(dim=1))
+
+
+def tiny(family):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"vocab_size": WORDS, "bos_token_id": 1, "eos_token_id": 1, "initializer_range": 0.3}
+    sizes |= {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"intermediate_size": 16, "max_position_embeddings": 8}
+    if family == "mistral":
+        sizes |= {"sliding_window": 2, "num_key_value_heads": 1}
+    config = transformers.AutoConfig.for_model(family, **sizes)
+    return transformers.AutoModelForCausalLM.from_config(config)
+
+
+def one_by_one(logits_of, prefixes, suffixes, start):
+    def score(ids):
+        logs = logits_of(torch.tensor([ids]))[0].log_softmax(dim=-1)
+        return sum(logs[t, word].item() for t, word in enumerate(ids[1:]))
+
+    return [[score([*start, *left, *right]) for right in suffixes] for left in prefixes]
+
+
+@pytest.mark.parametrize("cell", [nn.LSTM, nn.GRU])
+@pytest.mark.parametrize(("start", "cut", "rest"), [([2], 3, 3), ([], 1, 2), ([], 2, 1)])
+def test_saved_states_give_the_scores_of_whole_sentences(cell, start, cut, rest):
+    model, sides = Recurrent(cell).double(), (PREFIXES[:4, :cut], SUFFIXES[:5, :rest])
+    scorer = RecurrentScorer(model, start=start[0] if start else None, memory=60_000)
+    found = scorer.score_pairs(*sides)
+    assert model.training
+    expected = one_by_one(lambda ids: model.eval()(ids)[0], *sides, start)
+    np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
+def test_each_prefix_is_read_once_and_batches_follow_the_cap():
+    def batches(memory):
+        scorer = RecurrentScorer(model := Recurrent(), start=0, memory=memory)
+        model.shapes.clear()
+        scorer.score_pairs(PREFIXES, SUFFIXES)
+        assert sum(size for fresh, size, _ in model.shapes if fresh) == len(PREFIXES)
+        assert {length for fresh, _, length in model.shapes if not fresh} == {2}
+        return max(size for _, size, _ in model.shapes)
+
+    assert batches(20_000) < batches(80_000) < batches(10**7) == 81
+    with pytest.raises(TooLargeError, match="memory cap"):
+        batches(100)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama", "mistral"])
+def test_a_key_value_cache_gives_the_scores_of_whole_sentences(family):
+    model, sides = tiny(family).eval(), (PREFIXES[:4], SUFFIXES[:5])
+    expected = one_by_one(lambda ids: model(ids).logits, *sides, [1])
+    for memory in (50_000, 10**8):
+        found = CausalScorer(model, memory=memory).score_pairs(*sides)
+        np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+    scorer, tokens = CausalScorer(model), []
+    model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: tokens.append(ids[0]))
+    scorer.score_pairs(*sides)
+    assert [tuple(ids.shape) for ids in tokens] == [(4, 4), (20, 2)]
+
+
+def test_a_folder_is_measured_by_its_path(tmp_path):
+    model = tiny("gpt2")
+    model.save_pretrained(tmp_path)
+    found = measure(tmp_path, PREFIXES, SUFFIXES)
+    assert found.saturated
+    np.testing.assert_allclose(
+        found.scores, measure(CausalScorer(model), PREFIXES, SUFFIXES).scores
+    )
+    with pytest.raises(SeprankError, match="tokenizer"):
+        CausalScorer(tmp_path).encode("some text")
+
+
+def test_hugging_face_refusals(tmp_path):
+    with pytest.raises(SeprankError, match="8 tokens at most"):
+        measure(CausalScorer(tiny("gpt2")), np.tile(PREFIXES, 2), SUFFIXES)
+    with pytest.raises(SeprankError, match="not causal"):
+        CausalScorer(tiny("bert"))
+    with pytest.raises(SeprankError, match="holds no causal model"):
+        CausalScorer(tmp_path)
+
+
+def test_code_that_comes_with_a_model_is_not_run(tmp_path):
+    pytest.importorskip("transformers")
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    (tmp_path / "config.json").write_text(
+        '{"model_type": "own", "auto_map": '
+        '{"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}}'
+    )
+    with pytest.raises(SeprankError, match="custom code"):
+        CausalScorer(tmp_path)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_bag_of_words_has_no_interaction():
+    assert (
+        measure(ClassifierScorer(BagOfWords(), label=2), PREFIXES, SUFFIXES, kind="logit").rank == 0
+    )
+
+
+def test_a_recurrent_classifier_gives_its_log_odds_from_saved_states():
+    model = LastWord(outputs=2).double().eval()
+    found = ClassifierScorer(model, label=1).score_pairs(PREFIXES, SUFFIXES)
+    assert model.shapes[-2:] == [(True, 9, 3), (False, 81, 3)]
+    logits = model(torch.tensor([[*PREFIXES[2], *SUFFIXES[5]]]))[0][0]
+    assert found[2, 5] == pytest.approx((logits[1] - logits[0]).item())
+
+
+def test_refusals():
+    class Forgetful(Recurrent):
+        def forward(self, ids, state=None):
+            return super().forward(ids)
+
+    with pytest.raises(SeprankError, match="does not carry the prefix"):
+        measure(RecurrentScorer(Forgetful()), PREFIXES, SUFFIXES)
+    with pytest.raises(SeprankError, match="not causal"):
+        RecurrentScorer(Recurrent(bidirectional=True))
+    with pytest.raises(SeprankError, match="state_axis"):
+        RecurrentScorer(Recurrent(), state_axis=0)
+    with pytest.raises(SeprankError, match=r"\(batch, length, vocabulary\)"):
+        RecurrentScorer(LastWord())
+    with pytest.raises(SeprankError, match="outside the vocabulary"):
+        measure(RecurrentScorer(Recurrent()), PREFIXES, [[WORDS]])
+    with pytest.raises(SeprankError, match="outside the vocabulary"):
+        measure(ClassifierScorer(BagOfWords()), [[WORDS]], SUFFIXES, kind="logit")
+    with pytest.raises(SeprankError, match='kind="logit"'):
+        measure(ClassifierScorer(BagOfWords()), PREFIXES, SUFFIXES)
+    with pytest.raises(SeprankError, match="3 classes"):
+        ClassifierScorer(BagOfWords(), label=3)(PREFIXES)
