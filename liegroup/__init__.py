@@ -8,7 +8,9 @@ from .actions import Action, as_action
 from .axioms import CONTROLS, TESTS, AxiomReport, AxiomResult, Control, check_axioms
 from .errors import LiegroupError
 from .geometry import action_similarity, initial_state_effect, word_geometry
+from .projection import ProjectionReport, search_projection
 from .solver import Solution, Status, solve
+from .structure import StructureReport, find_structure
 
 __all__ = [
     "CONTROLS",
@@ -18,12 +20,16 @@ __all__ = [
     "AxiomResult",
     "Control",
     "LiegroupError",
+    "ProjectionReport",
     "Solution",
     "Status",
+    "StructureReport",
     "action_similarity",
     "as_action",
     "check_axioms",
+    "find_structure",
     "initial_state_effect",
+    "search_projection",
     "solve",
     "word_geometry",
 ]

@@ -44,7 +44,7 @@ class Report(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report in JSON's types, with None in place of NaN and the infinities."""
-        return {"format": self.format, "version": self.version, **_plain(self)}
+        return {"format": self.format, "version": self.version, **plain(self)}
 
     def to_json(self) -> str:
         """Return the report as strict JSON."""
@@ -120,15 +120,16 @@ def _as_html(block: Block) -> str:
     return f"<table><thead>{line('th', block.header)}</thead><tbody>{body}</tbody></table>"
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """Turn dataclasses, arrays and mappings into JSON's types."""
     if dataclasses.is_dataclass(value):
-        return {one.name: _plain(getattr(value, one.name)) for one in dataclasses.fields(value)}
+        return {one.name: plain(getattr(value, one.name)) for one in dataclasses.fields(value)}
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return str(value) if isinstance(value, str) else value

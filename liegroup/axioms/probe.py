@@ -66,7 +66,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Probe:
-    """A cell, its words and sentences, and how to question it. It takes the problems in ``rows``."""
+    """A cell, its words and sentences, and how to question it on the problems in ``rows``."""
 
     action: Action
     embeddings: Tensor
@@ -177,12 +177,7 @@ class Probe:
             )
         return moved
 
-    def trial(
-        self,
-        test: str,
-        operands: Sequence[Sentence] | None = None,
-        projection: Tensor | None = None,
-    ) -> Trial:
+    def trial(self, test: str, operands: Sequence[Sentence] | None = None) -> Trial:
         """Pose a test, on its own draw of words unless they are given."""
         if operands is None:
             operands = self.corpus.operands(test, self.settings.problems)[self.rows]
@@ -190,10 +185,8 @@ class Probe:
         per_state = self.settings.reading == "per_state"
         if per_state and test.startswith("composite"):
             fit_states = self.initial_state.repeat(len(operands), 1, 1)
-        fit = self._objective(test, operands, fit_states, projection)
-        held_out = (
-            fit if per_state else self._objective(test, operands, held_out_states, projection)
-        )
+        fit = self._objective(test, operands, fit_states)
+        held_out = fit if per_state else self._objective(test, operands, held_out_states)
         return Trial(test, operands, fit, held_out, self._starts(test, operands))
 
     def solve(self, trial: Trial, options: Options | None = None) -> Tensor:
@@ -207,9 +200,7 @@ class Probe:
             starts = torch.cat([starts, one_sided[:, None]], 1)
         return search(trial.fit, options, starts).words
 
-    def _objective(
-        self, test: str, operands: Sequence[Sentence], states: Tensor, projection: Tensor | None
-    ) -> Objective:
+    def _objective(self, test: str, operands: Sequence[Sentence], states: Tensor) -> Objective:
         moved, min_norm = self.read(operands, states), 0.0
         if test == "bracket":
             bracket = moved - self.read([pair[::-1] for pair in operands], states)
@@ -218,16 +209,12 @@ class Probe:
             moved = torch.where(vector_norm(bracket, dim=-1, keepdim=True) > noise, bracket, 0)
             min_norm = self.settings.bracket_min_norm
         if test == "two_sided_inverse":
-            return self._two_sided(operands, states, moved, projection)
+            return self._two_sided(operands, states, moved)
         before, targets = (moved, states) if test.endswith("inverse") else (states, moved)
         size = self.embeddings.shape[1]
-        return Objective.of(
-            self.action, size, before, targets, projection=projection, min_norm=min_norm
-        )
+        return Objective.of(self.action, size, before, targets, min_norm=min_norm)
 
-    def _two_sided(
-        self, operands: Sequence[Sentence], states: Tensor, moved: Tensor, projection: Tensor | None
-    ) -> Objective:
+    def _two_sided(self, operands: Sequence[Sentence], states: Tensor, moved: Tensor) -> Objective:
         """Ask one x for both R_x R_w h = h and R_w R_x h = h; the loss is the two sides' mean."""
 
         def both_sides(words: Tensor, before: Tensor, inverted: Tensor) -> Tensor:
@@ -236,7 +223,7 @@ class Probe:
 
         size = self.embeddings.shape[1]
         before, targets = torch.cat([moved, states], 1), torch.cat([states, states], 1)
-        direct = Objective.of(self.action, size, before, targets, projection=projection)
+        direct = Objective.of(self.action, size, before, targets)
         word_map = WordMap(both_sides, size)
         word_map.whitener = direct.map.whitener
         inverted = self.embeddings[torch.tensor(operands)]

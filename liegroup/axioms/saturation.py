@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from ..actions.recurrent import RecurrentAction
+from ..solver.starts import shortest_positive
 from .probe import Probe, as_array
 
 
@@ -44,23 +45,3 @@ def saturation(probe: Probe) -> Saturation | None:
             break
         word = word * 2**0.25
     return Saturation(True, loss, float(norm), float(norm / probe.word_norms.median()))
-
-
-def shortest_positive(matrix: np.ndarray) -> np.ndarray | None:
-    """Return the shortest x with A x ≥ 1, or None if there is none.
-
-    This is Lawson and Hanson's least-distance program, solved through non-negative least squares.
-
-    >>> shortest_positive(np.array([[2.0, 0.0], [0.0, 1.0]])).round(6)
-    array([0.5, 1. ])
-    >>> shortest_positive(np.array([[1.0], [-1.0]])) is None
-    True
-    """
-    from scipy.optimize import nnls
-
-    stacked = np.vstack([matrix.T, np.ones(len(matrix))])
-    goal = np.zeros(len(stacked))
-    goal[-1] = 1
-    word = matrix.T @ nnls(stacked, goal, maxiter=50 * len(matrix))[0]
-    least = (matrix @ word).min()
-    return word / least if least > 1e-13 * np.abs(matrix).max() ** 2 else None

@@ -61,6 +61,11 @@ class Objective:
         """Return the objective ready to be evaluated; this takes several times the memory."""
         return replace(self, context=self.map.prepare(self.context))
 
+    def projected(self, projection: Tensor) -> "Objective":
+        """Return the same problems under a projection, where the floor no longer holds."""
+        weights = target_weights(self.targets * (self.weights > 0)[..., None], projection, 0)
+        return replace(self, weights=weights, floor=0 * self.floor, projection=projection)
+
     def take(self, rows: Tensor) -> "Objective":
         """Return some of the problems."""
         return replace(

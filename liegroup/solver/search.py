@@ -96,8 +96,13 @@ def search(
     options: Options,
     starts: Tensor | None = None,
     progress: Progress | None = None,
+    *,
+    own_starts: bool = True,
 ) -> Solution:
-    """Find a word for each problem. ``starts`` is shaped (problems, starts each, m)."""
+    """Find a word for each problem. ``starts`` is shaped (problems, starts each, m).
+
+    Without ``own_starts``, the search descends once from each problem's first start.
+    """
     method = _choose(objective, options)
     needed = _bytes_each(objective, method)
     if needed > options.memory:
@@ -117,9 +122,12 @@ def search(
     for first in range(0, len(posed), options.memory // needed):
         rows = posed[first : first + options.memory // needed]
         chunk = (objective if len(rows) == len(objective) else objective.take(rows)).prepared()
-        words[rows], loss[rows] = _search_chunk(
-            chunk, starts[rows], noise[:, rows], method, options
-        )
+        if own_starts and method != "adam":
+            found = _best_of_starts(chunk, starts[rows], noise[:, rows], method, options)
+        else:
+            start = within(starts[rows, 0], options.limit) if starts.shape[1] else words[rows]
+            found = _descend(chunk, start, method, options)
+        words[rows], loss[rows] = found, chunk.loss(found)
         if progress:
             progress("solving", first + len(rows), len(posed))
     status = statuses(loss, objective.floor, options.threshold)
@@ -139,15 +147,10 @@ def statuses(loss: Tensor, floor: Tensor, threshold: float) -> tuple[Status, ...
     return tuple(map(status, loss.tolist(), floor.tolist()))
 
 
-def _search_chunk(
+def _best_of_starts(
     objective: Objective, starts: Tensor, noise: Tensor, method: str, options: Options
-) -> tuple[Tensor, Tensor]:
+) -> Tensor:
     zero = starts.new_zeros(len(objective), objective.map.size)
-    if method == "adam":
-        start = within(starts[:, 0], options.limit) if starts.shape[1] else zero
-        words = _descend(objective, start, method, options)
-        return words, objective.loss(words)
-
     warm = objective.map.starts(objective.context, objective.targets)
     candidates = within(torch.stack([zero, *starts.unbind(1), *warm]), options.limit)
     losses = torch.stack([objective.loss(one) for one in candidates])
@@ -173,7 +176,7 @@ def _search_chunk(
         found_loss = problems.loss(found)
         better = found_loss < loss[rows]
         words[rows[better]], loss[rows[better]] = found[better], found_loss[better]
-    return words, loss
+    return words
 
 
 def _descend(objective: Objective, words: Tensor, method: str, options: Options) -> Tensor:

@@ -3,6 +3,7 @@
 A saturated gate has no gradient and traps a search, so each wish stays within an ``edge``.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,7 +17,34 @@ def gru_starts(
 ) -> list[Tensor]:
     """Return starts for h′ = (1 − z) c + z h, in the notation of the `gru` module."""
     if targets.shape[1] == 1:
-        return [_gru_start_for_one(action, context, targets[:, 0])]
+        starts = [_gru_start_for_one(action, context, targets[:, 0])]
+    else:
+        starts = _gru_starts_for_many(action, context, targets)
+    # Where the targets are the states themselves, only the update gates matter: shut them.
+    still = (targets - context[0]).norm(dim=(1, 2)) < 0.01 * targets.norm(dim=(1, 2))
+    # With one state and m ≥ n, a far shorter word does it.
+    if still.any() and (targets.shape[1] > 1 or action.input_size < action.hidden_size):
+        starts.append(torch.where(still[:, None], _shut(action, context[2]), 0))
+    return starts
+
+
+def _shut(action: RecurrentAction, update_h: Tensor) -> Tensor:
+    """Return words that put every z above 0.999, or as near to it as least squares comes."""
+    wanted = 7 - update_h.amin(1)
+    words = _Projector(action, (0.001, 1.0, 0.001))(0 * wanted, wanted, 0 * wanted)
+    if (action.gates(words).chunk(3, -1)[1] - wanted).min() > -2:
+        return words
+    direction = shortest_positive(action.weight.chunk(3)[1].cpu().double().numpy())
+    if direction is None:
+        return words
+    lacking = wanted - action.gates(0 * words).chunk(3, -1)[1]
+    return lacking.amax(1, keepdim=True).clamp(min=0) * words.new_tensor(direction)
+
+
+def _gru_starts_for_many(
+    action: RecurrentAction, context: tuple[Tensor, ...], targets: Tensor
+) -> list[Tensor]:
+    """Regress each unit's target on its state: the slope is z, and the intercept (1 − z) c."""
     states, reset_h, update_h, candidate_h = context
     state, target, slope = states.mean(1), targets.mean(1), _slope(states, targets)
     unexplained = targets - target[:, None] - slope[:, None] * (states - state[:, None])
@@ -30,11 +58,6 @@ def gru_starts(
         candidate = ((target - update * state) / (1 - update)).clamp(-edge, edge)
         update_x = update.logit() - update_h.mean(1)
         starts.append(project(reset_x, update_x, candidate.atanh() - recurrence))
-    # Where the targets are the states themselves, only the update gate matters: shut it.
-    still = (targets - states).norm(dim=(1, 2)) < 0.01 * targets.norm(dim=(1, 2))
-    if still.any():
-        shut = _Projector(action, (0.001, 1.0, 0.001))(reset_x, 7 - update_h.amin(1), reset_x)
-        starts[-1] = torch.where(still[:, None], shut, starts[-1])
     return starts
 
 
@@ -88,6 +111,26 @@ def plain_starts(
     """Return a start for h′ = tanh(a + u) or relu(a + u)."""
     wish = targets.clamp(-0.99, 0.99).atanh() if action.unit == "tanh" else targets
     return [_Projector(action, (1.0,))((wish - context[1]).mean(1))]
+
+
+def shortest_positive(matrix: np.ndarray) -> np.ndarray | None:
+    """Return the shortest x with A x ≥ 1, or None if there is none.
+
+    This is Lawson and Hanson's least-distance program, solved through non-negative least squares.
+
+    >>> shortest_positive(np.array([[2.0, 0.0], [0.0, 1.0]])).round(6)
+    array([0.5, 1. ])
+    >>> shortest_positive(np.array([[1.0], [-1.0]])) is None
+    True
+    """
+    from scipy.optimize import nnls
+
+    stacked = np.vstack([matrix.T, np.ones(len(matrix))])
+    goal = np.zeros(len(stacked))
+    goal[-1] = 1
+    word = matrix.T @ nnls(stacked, goal, maxiter=50 * len(matrix))[0]
+    least = (matrix @ word).min()
+    return word / least if least > 1e-13 * np.abs(matrix).max() ** 2 else None
 
 
 def _slope(states: Tensor, targets: Tensor) -> Tensor:

@@ -1,0 +1,185 @@
+"""Scanning the latent dimension p."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..actions import Cell
+from ..axioms.probe import PROBLEMS, STATES, Probe, Settings, Trial
+from ..axioms.results import Estimate
+from ..axioms.sampling import TESTS
+from ..errors import LiegroupError
+from ..inputs import Progress, read_choice, read_choices, read_count
+from ..solver import Options
+from ..statistics import mean
+from .fit import effective_rank, fit_projection, random_projection
+from .report import ProjectedResult, ProjectionReport, has_collapsed, verdict_on_projection
+
+
+class _Score(NamedTuple):
+    """One repeat of one test at one p."""
+
+    fitted: float
+    random: float
+    rank: float
+    unprojected: float
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def search_projection(
+    cell: Cell,
+    embeddings: Any,
+    sentences: Iterable[Iterable[int]],
+    *,
+    dimensions: Iterable[int] | None = None,
+    fit_on: str = "composite_inverse",
+    orthonormal: bool = True,
+    repeats: int = 3,
+    reading: str = "all_states",
+    initial_state: Any = None,
+    seed: int = 0,
+    tests: Iterable[str] = TESTS,
+    problems: int = PROBLEMS,
+    states: int = STATES,
+    threshold: float = 0.01,
+    limit: float | None = None,
+    bracket_min_norm: float = 0.0,
+    progress: Progress | None = None,
+) -> ProjectionReport:
+    """Look for p combinations of the state's units in which the axioms hold.
+
+    The loss is |(R_x h − t) P| / |t P| (Cantrell 2018, Eq. 3.2 and §4.3). Each repeat splits the
+    sentences and the vocabulary in two. On one half P is fitted to one test, and a second P to the
+    bracket; on the other they are frozen and every test is solved anew, beside a random P.
+
+    Parameters
+    ----------
+    dimensions
+        The values of p, each from 1 to n. By default the paper's 20, 40, … n − 20, or for n under
+        80 a quarter, a half and three quarters of n.
+    fit_on
+        The test that P is fitted to.
+    orthonormal
+        False gives the paper's free P. It tends to collapse on to a direction or two, whatever p
+        is, so the report gives its effective rank.
+    repeats
+        Independent splits, draws and starts of P. The paper takes 10.
+
+    The other parameters are those of `check_axioms`.
+    """
+    tests = read_choices("tests", tests, TESTS)
+    if not tests:
+        raise LiegroupError("tests must name at least one test; got none")
+    read_choice("fit_on", fit_on, TESTS)
+    repeats = read_count("repeats", repeats)
+    settings = Settings(reading, problems, states, bracket_min_norm)
+    options = Options(threshold=threshold, limit=limit, seed=seed)
+    probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options)
+    sizes = _read_dimensions(dimensions, len(probe.initial_state))
+
+    scores: dict[tuple[int, str], list[_Score]] = defaultdict(list)
+    done, total = 0, repeats * len(sizes) * len(tests)
+    for repeat in range(repeats):
+        for size, test, score in _repeat(probe, repeat, sizes, tests, fit_on, orthonormal):
+            scores[size, test].append(score)
+            done += 1
+            if progress:
+                progress("projection", done, total)
+    results = {
+        size: {test: _summarise(scores[size, test], threshold) for test in tests} for size in sizes
+    }
+    unprojected = {
+        test: mean([score.unprojected for score in scores[sizes[0], test]]) for test in tests
+    }
+    return ProjectionReport(
+        cell=probe.action.description,
+        reading=reading,
+        threshold=float(threshold),
+        fit_on=fit_on,
+        orthonormal=bool(orthonormal),
+        repeats=repeats,
+        verdict=verdict_on_projection(results, unprojected, threshold),
+        collapsed=has_collapsed(results),
+        results=results,
+        unprojected=unprojected,
+        settings=probe.record(),
+        notes=probe.notes,
+    )
+
+
+def _repeat(
+    probe: Probe,
+    repeat: int,
+    sizes: Sequence[int],
+    tests: Sequence[str],
+    fit_on: str,
+    orthonormal: bool,
+) -> Iterator[tuple[int, str, _Score]]:
+    fitting, scoring = (replace(probe, corpus=half) for half in probe.corpus.halves(repeat))
+    teacher = {test: "bracket" if test == "bracket" else fit_on for test in tests}
+    lessons = {test: _solved(fitting, test) for test in dict.fromkeys(teacher.values())}
+    exams = {test: _solved(scoring, test) for test in tests}
+
+    def projected_loss(trial: Trial, words: Tensor, projection: Tensor) -> float:
+        starts = torch.cat([trial.starts, words[:, None]], 1)
+        fit, held_out = trial.fit.projected(projection), trial.held_out.projected(projection)
+        trial = replace(trial, fit=fit, held_out=held_out, starts=starts)
+        return mean(trial.score(scoring.solve(trial)))
+
+    for size in sizes:
+        generator = fitting.corpus.generator(f"projection {size}")
+        start = random_projection(generator, probe.initial_state, size)
+        fitted = {
+            test: fit_projection(*lesson, start, probe.options, orthonormal=orthonormal)
+            for test, lesson in lessons.items()
+        }
+        for test, (trial, words) in exams.items():
+            projection = fitted[teacher[test]]
+            score = _Score(
+                fitted=projected_loss(trial, words, projection),
+                random=projected_loss(trial, words, start),
+                rank=effective_rank(projection),
+                unprojected=mean(trial.score(words)),
+            )
+            yield size, test, score
+
+
+def _solved(probe: Probe, test: str) -> tuple[Trial, Tensor]:
+    trial = probe.trial(test)
+    return trial, probe.solve(trial)
+
+
+def _summarise(scores: Sequence[_Score], threshold: float) -> ProjectedResult:
+    losses, random_losses, ranks, _ = np.array(scores).T
+    fitted, random = Estimate.of(losses, threshold), Estimate.of(random_losses, threshold)
+    return ProjectedResult(
+        loss=fitted.loss,
+        interval=fitted.interval,
+        satisfied=fitted.satisfied,
+        random_loss=random.loss,
+        random_interval=random.interval,
+        random_satisfied=random.satisfied,
+        effective_rank=mean(ranks),
+        losses=tuple(losses.tolist()),
+    )
+
+
+def _read_dimensions(dimensions: Iterable[int] | None, state_size: int) -> list[int]:
+    if dimensions is None:
+        if state_size >= 80:
+            return list(range(20, state_size - 19, 20))
+        return sorted({max(1, state_size * quarters // 4) for quarters in (1, 2, 3)})
+    if not isinstance(dimensions, Iterable):
+        raise LiegroupError(f"dimensions must be a list of whole numbers; got {dimensions!r}")
+    sizes = sorted({read_count("each of dimensions", size) for size in dimensions})
+    if not sizes or sizes[-1] > state_size:
+        raise LiegroupError(
+            f"dimensions must be one or more sizes up to the state's, {state_size}; got {sizes}"
+        )
+    return sizes
