@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..display import Block, Report, Table, _plain
+from ..display import Block, Report, Table, plain
 from ..inputs import read_seed, read_sentences, read_tensor
 from ..statistics import mean_interval
 from .sampling import Ids, Values, cosines, other_positions, shuffle_words, with_pairs
@@ -97,7 +97,7 @@ class WordGeometry(Report):
             for title, group in groups.items()
         }
         header = {"format": self.format, "version": self.version}
-        return header | _plain(summaries | {"cone": self.cone.to_dict()})
+        return header | plain(summaries | {"cone": self.cone.to_dict()})
 
     def _blocks(self) -> list[Block]:
         def table(title: str, rows: Mapping[str, Distribution]) -> Table:
