@@ -10,6 +10,7 @@ call ``doit()`` to multiply out the products in ``upper_bound``. sympy builds ev
 for numbers at real sizes use ``seprank`` or ``seprank.log10``.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import sympy
@@ -39,6 +40,10 @@ _Expression = Any  # An int or a sympy.Expr; sympy has no type annotations.
 def multiset(kinds: _Expression, count: _Expression) -> _Expression:
     """Return ((kinds, count)) as a binomial coefficient."""
     kinds, count = _argument("kinds", kinds), _argument("count", count, least=0)
+    if not kinds.is_nonnegative:
+        # sympy 1.14 takes C(x, odd) to be negative unless it can see that x is not, and would then
+        # simplify an enclosing binomial or minimum wrongly.
+        kinds = sympy.Max(kinds, 1)
     return sympy.binomial(kinds + count - 1, count)
 
 
@@ -91,17 +96,17 @@ def upper_bound(
 ) -> _Expression:
     """Return ``seprank.upper_bound`` as an expression."""
     check_inputs(inputs)
-    width, depth, length, dim, cut = _size(width, depth, length, dim, cut)
-    word = sympy.Dummy("t", integer=True, positive=True)
-    layer = sympy.Dummy("l", integer=True, positive=True)
-    word_space = multiset(sympy.Min(dim, width), multiset(length - word + 1, depth - 1))
-    if inputs == "vocabulary":
-        word_space = sympy.Min(word_space, dim)
-    state_space = multiset(width, multiset(length - cut, depth - layer))
+    width, depth, length, dim, left = _size(width, depth, length, dim, cut)
+    right = sympy.ceiling(length / 2) if cut is None else length - left
+
+    def word_space(place: _Expression) -> _Expression:
+        space = multiset(sympy.Min(dim, width), multiset(place, depth - 1))
+        return sympy.Min(space, dim) if inputs == "vocabulary" else space
+
     return sympy.Min(
-        _product(word_space, word, 1, cut),
-        _product(word_space, word, cut + 1, length),
-        _product(state_space, layer, 1, depth),
+        _product(word_space, right + 1, length),
+        _product(word_space, 1, right),
+        _product(lambda layer: multiset(width, multiset(right, layer - 1)), 1, depth),
     )
 
 
@@ -141,10 +146,13 @@ def _degree(expression: _Expression, symbol: _Expression) -> _Expression:
     return sympy.degree(expression, symbol)
 
 
-def _product(factor: _Expression, index: _Expression, first: _Expression, last: _Expression) -> Any:
-    if (last - first + sympy.Integer(0)).is_Integer:
-        return sympy.Mul(*(factor.subs(index, first + step) for step in range(last - first + 1)))
-    return sympy.Product(factor, (index, first, last))
+def _product(
+    factor: Callable[[_Expression], _Expression], first: _Expression, last: _Expression
+) -> _Expression:
+    if (last - first).is_Integer:
+        return sympy.Mul(*(factor(first + step) for step in range(last - first + 1)))
+    index = sympy.Dummy("j", integer=True, positive=True)
+    return sympy.Product(factor(index), (index, first, last))
 
 
 def _argument(name: str, value: _Expression, least: int = 1) -> _Expression:

@@ -44,9 +44,10 @@ def show_table(
     rows: Iterable[Sequence[object]],
     *,
     right: Sequence[str] = (),
+    whole: Sequence[str] = (),
     spaced: bool = False,
 ) -> None:
-    """Print a table, with the columns named in ``right`` aligned right. No cell is cut short."""
+    """Print a table. Columns named in ``right`` align right, and those in ``whole`` never wrap."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -55,7 +56,9 @@ def show_table(
     table = Table(box=box.SIMPLE_HEAD, leading=int(spaced), show_edge=False, pad_edge=False)
     for header in headers:
         justify: Any = "right" if header in right else "left"
-        table.add_column(Text(printable(header)), justify=justify, overflow="fold")
+        table.add_column(
+            Text(printable(header)), justify=justify, overflow="fold", no_wrap=header in whole
+        )
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH).print(table)

@@ -59,7 +59,7 @@ class Count(ABC):
         return self.build()
 
     def reaches(self, goal: int) -> bool:
-        """Say exactly whether the count is at least ``goal``, building it only if they are close."""
+        """Say exactly whether the count is at least ``goal``, building it only on a near tie."""
         gap = self.log10 - _mp.log10(goal)
         return self.build() >= goal if abs(gap) < _TIE else gap > 0
 

@@ -1,0 +1,101 @@
+"""Claims about how Eq. 23 grows. They concern the formula below its cap m^k."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from itertools import product
+from typing import Any
+
+import seprank
+from seprank.exact.size import Size
+
+from ..claim import Context, Finding, Verdict
+
+Formula = Callable[..., Any]
+"""Gives a sympy expression from the keywords width, depth and length."""
+
+_USUAL_WIDTH, _USUAL_LENGTH, _USUAL_DIM = 100, 20, 100
+_USUAL_DEPTHS = (1, 2, 3, 4)
+
+
+def growth_in_width(context: Context, *, formula: Formula | None = None) -> Finding:
+    """Expand the bound in R, and read off its degree."""
+    formula, width = formula or seprank.symbolic.uncapped_bound, seprank.symbolic.R
+
+    def reading(depths: tuple[int, ...]) -> Finding:
+        degrees = [_degree(formula(width=width, depth=one, length=6), width) for one in depths]
+        return Finding(
+            Verdict.CONFIRMED if set(degrees) == {1} else Verdict.REFUTED,
+            f"At n = 6 and L = {_listed(depths)} its degree in R is {_listed(degrees)}.",
+        )
+
+    shallow, deep = reading((1,)), reading((2, 3, 4))
+    return Finding(
+        Verdict.CONFIRMED if shallow.verdict == deep.verdict == "confirmed" else Verdict.REFUTED,
+        f"{deep.evidence} In general, below its cap, Eq. 23 is a polynomial of degree "
+        f"F = ((k, L − 1)). For one layer the claim is {shallow.verdict}.",
+        readings={"one_layer": shallow, "deep": deep},
+        figures={"degree": str(seprank.symbolic.degree_in_width())},
+    )
+
+
+def growth_in_depth(context: Context, *, formula: Formula | None = None) -> Finding:
+    """Expand the bound in L: a polynomial is not exponential. Then set depth against width."""
+    formula, depth = formula or seprank.symbolic.uncapped_bound, seprank.symbolic.L
+    degrees = [
+        _degree(formula(width=width, depth=depth, length=length), depth)
+        for width, length in product((2, 3, 4), (4, 6, 8))
+    ]
+    general = seprank.symbolic.degree_in_depth()
+    if None in degrees:
+        limit = Finding(Verdict.INCONCLUSIVE, "The bound is not a polynomial in L.")
+    else:
+        limit = Finding(
+            Verdict.REFUTED,
+            f"As L grows at fixed R and n, the bound is a polynomial of degree {general}, "
+            "and m^k caps it.",
+        )
+    usual = depth_beats_width(formula)
+    return Finding(
+        limit.verdict,
+        f"{limit.evidence} That depth beats width is {usual.verdict}. {usual.evidence}",
+        readings={"unbounded_depth": limit, "usual_sizes": usual},
+        figures={"degree": str(general), "expanded_degrees": degrees},
+    )
+
+
+def depth_beats_width(formula: Formula) -> Finding:
+    """Compare one more layer with at least as many parameters spent on width."""
+
+    def logarithm(width: int, depth: int) -> float:
+        return math.log10(int(formula(width=width, depth=depth, length=_USUAL_LENGTH)))
+
+    def parameters(width: int, depth: int) -> int:
+        return Size.checked(width, depth, _USUAL_LENGTH, _USUAL_DIM, None).parameters
+
+    def matching_width(depth: int) -> int:
+        widths, cost = range(1, 10 * _USUAL_WIDTH), parameters(_USUAL_WIDTH, depth + 1)
+        return widths[bisect_left(widths, cost, key=lambda width: parameters(width, depth))]
+
+    deeper = [logarithm(_USUAL_WIDTH, depth) for depth in _USUAL_DEPTHS]
+    wider = [logarithm(matching_width(depth), depth) for depth in _USUAL_DEPTHS[:-1]]
+    wins = all(deep > wide for deep, wide in zip(deeper[1:], wider, strict=True))
+    return Finding(
+        Verdict.CONFIRMED if wins else Verdict.REFUTED,
+        f"At R = {_USUAL_WIDTH}, n = {_USUAL_LENGTH}, the uncapped log₁₀ is "
+        f"{_listed(f'{one:.1f}' for one in deeper)} for L = {_listed(_USUAL_DEPTHS)}; each "
+        f"added layer's parameters, spent on width, give {_listed(f'{one:.1f}' for one in wider)}.",
+        figures={"deeper_log10": deeper, "wider_log10": wider, "dim": _USUAL_DIM},
+    )
+
+
+def _degree(expression: Any, symbol: Any) -> int | None:
+    """The degree after multiplying out, or None for what is not a polynomial."""
+    import sympy
+
+    expanded = sympy.expand_func(expression)
+    return int(sympy.Poly(expanded, symbol).degree()) if expanded.is_polynomial(symbol) else None
+
+
+def _listed(items: Any) -> str:
+    return ", ".join(map(str, items))

@@ -1,0 +1,54 @@
+"""The claim that §5.2's rule chooses a depth."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..claim import Context, Finding
+from .repair import after_repair
+
+Rule = Callable[[np.ndarray], np.ndarray]
+"""Turns halting probabilities (cases, steps) into the weights of Eq. 9."""
+
+_EPSILON = 0.001
+_STEPS = 5
+_CASES = 1000
+
+
+def printed_rule(probabilities: np.ndarray) -> np.ndarray:
+    """Stop at the first step whose sum is at most 1 − ε, or at the last; weigh by p itself."""
+    halts = probabilities.cumsum(axis=1) <= 1 - _EPSILON
+    return probabilities * (halts.cumsum(axis=1) - halts == 0)
+
+
+def graves_rule(probabilities: np.ndarray) -> np.ndarray:
+    """The rule that the adaptive models use."""
+    import torch
+
+    from rnnscope import models
+
+    return models.halting_weights(torch.from_numpy(probabilities), epsilon=_EPSILON).numpy()
+
+
+def halting_rule(
+    context: Context, *, printed: Rule = printed_rule, repaired: Rule = graves_rule
+) -> Finding:
+    """Ask whether a rule can stop between the first and last steps, with weights that sum to 1."""
+    probabilities = np.random.default_rng(context.seed).uniform(0.01, 1, (_CASES, _STEPS))
+
+    def judge(rule: Rule) -> tuple[bool, str]:
+        weights = rule(probabilities)
+        depths, totals = (weights > 0).sum(axis=1), weights.sum(axis=1)
+        between = ((depths > 1) & (depths < _STEPS)).sum()
+        return bool(between) and np.allclose(totals, 1), (
+            f"{(depths == 1).sum()} stop at step 1 and {between} at steps 2 to {_STEPS - 1}, with "
+            f"weights that sum to {totals.mean():.2f} on average"
+        )
+
+    (printed_holds, as_printed), (repair_holds, as_repaired) = judge(printed), judge(repaired)
+    return Finding(
+        after_repair(printed_holds=printed_holds, repair_holds=repair_holds),
+        f"Of {_CASES} random runs of {_STEPS} probabilities, {as_printed}. Under Graves's rule "
+        f"(Σp ≥ 1 − ε, the remainder to the last step), {as_repaired}. The printed p = vᵀS also "
+        "needs a sigmoid to be a probability.",
+    )
