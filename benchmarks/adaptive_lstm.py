@@ -83,10 +83,11 @@ def packed_call(module: nn.Module) -> Callable[[Tensor, Tensor], Tensor]:
 
 def race(calls: list[Callable[..., Tensor]], batches: list[Batch], rounds: int) -> np.ndarray:
     """Return each call's mean milliseconds a batch."""
+    upstream = [torch.randn(len(words), BATCH, 2 * SIZE) for words, _ in batches]
     seconds = np.empty((rounds, len(batches), len(calls)))
     for place in np.ndindex(seconds.shape):
         start = time.perf_counter()
-        calls[place[2]](*batches[place[1]]).square().sum().backward()
+        calls[place[2]](*batches[place[1]]).backward(upstream[place[1]])
         seconds[place] = time.perf_counter() - start
     return 1000 * seconds.min(axis=0).mean(axis=0)
 

@@ -34,41 +34,28 @@ class Cell(NamedTuple):
         gates = (weight_ih.mT * scale, weight_hh.mT * scale, bias[:, None] * scale)
         return cls(*gates, v[:, None], b[:, None, None])
 
-    def advance(self, projected: Tensor, h: Tensor, c: Tensor) -> "Step":
+    def project(self, tokens: Tensor) -> Tensor:
+        """Return the input's share of the gates, which all of a token's steps have in common."""
+        return torch.baddbmm(self.bias, tokens, self.input)
+
+    def advance(self, projected: Tensor, h: Tensor, c: Tensor) -> State:
         """Take one step, given the input's share of the gates."""
         gates = torch.baddbmm(projected, h, self.recurrent).to(precise(c.dtype)).sigmoid_()
         admit, keep, candidate, emit = gates.chunk(4, dim=-1)
         memory = torch.addcmul(keep * c - admit, admit, candidate, value=2)
-        squashed = memory.tanh()
-        return Step(h, c, gates, squashed, (emit * squashed).to(c.dtype), memory.to(c.dtype))
+        return (emit * memory.tanh()).to(c.dtype), memory.to(c.dtype)
 
-    def advance_some(self, projected: Tensor, h: Tensor, c: Tensor, running: Tensor) -> "Step":
+    def advance_some(self, projected: Tensor, h: Tensor, c: Tensor, running: Tensor) -> State:
         """Take a step that matters only in the ``running`` rows, and skip the rest if that pays."""
         rows = running.any(0)[:, 0].nonzero()[:, 0]
         if len(rows) > _WORTH_GATHERING * h.shape[1]:
             return self.advance(projected, h, c)
-        step = self.advance(*(part.index_select(1, rows) for part in (projected, h, c)))
-        h, c = h.index_copy(1, rows, step.h), c.index_copy(1, rows, step.c)
-        return step._replace(h=h, c=c, rows=rows)
+        new_h, new_c = self.advance(*(part.index_select(1, rows) for part in (projected, h, c)))
+        return h.index_copy(1, rows, new_h), c.index_copy(1, rows, new_c)
 
     def halting_probability(self, h: Tensor) -> Tensor:
         logit = (h * self.halting_weight).sum(-1, keepdim=True) + self.halting_bias
         return logit.to(precise(h.dtype)).sigmoid()
-
-
-class Step(NamedTuple):
-    """One step of a cell, with what its gradient needs.
-
-    If only some ``rows`` took it, the first four parts hold those alone; h and c hold every row.
-    """
-
-    old_h: Tensor
-    old_c: Tensor
-    gates: Tensor
-    squashed: Tensor
-    h: Tensor
-    c: Tensor
-    rows: Tensor | None = None
 
 
 class Trace(NamedTuple):

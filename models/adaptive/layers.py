@@ -7,9 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from .cell import Cell, Trace
-from .gradient import recur
 from .halting import halt
-from .steps import Plan
+from .steps import Plan, run_steps
 
 
 def run_layers(plan: Plan, tokens: Tensor, h: Tensor, c: Tensor, cells: Sequence[Cell]) -> Trace:
@@ -17,7 +16,7 @@ def run_layers(plan: Plan, tokens: Tensor, h: Tensor, c: Tensor, cells: Sequence
     layers: list[Trace] = []
     for cell, first_h, first_c in zip(cells, h, c, strict=True):
         below = functional.dropout(layers[-1].output, plan.dropout) if layers else tokens
-        layers.append(recur(Plan(plan.batch_sizes), below, first_h, first_c, cell))
+        layers.append(run_steps(Plan(plan.batch_sizes), below, first_h, first_c, cell))
     probabilities = [cells[0].halting_probability(layer.output) for layer in layers[:-1]]
     weights, depth, remainder = halt(torch.cat(probabilities, dim=-1), plan.epsilon)
     shares = weights.to(h.dtype).split(1, dim=-1)

@@ -11,10 +11,9 @@ from .._checks import fraction, one_of, whole
 from ..checkpoints import storable
 from ..errors import ModelError
 from .cell import Cell, State, Trace
-from .gradient import recur
 from .layers import run_layers
 from .layout import Layout
-from .steps import Plan
+from .steps import Plan, run_steps
 
 MODES = ("steps", "layers")
 JOINS = ("concat", "product")
@@ -161,7 +160,7 @@ class _Adaptive(nn.Module):
         (h, c), cells = state, self._cells()
         if len(cells) > 1:
             return run_layers(plan, tokens, h, c, cells)
-        return recur(plan, tokens, h[0], c[0], cells[0])
+        return run_steps(plan, tokens, h[0], c[0], cells[0])
 
     def _initial_state(self, layout: Layout, hx: State | None) -> State:
         """Return h and c as (cells, directions, batch, hidden), in packed order."""
