@@ -13,7 +13,7 @@ from ..inputs import Progress, read_choices
 from ..solver.search import Options, Status, statuses
 from ..statistics import mean
 from .controls import CONTROLS, Controls, floors, nearest_words
-from .probe import PROBLEMS, STATES, Probe, Settings, Trial, as_array
+from .probe import STATES, Probe, Settings, Trial, as_array
 from .report import AxiomReport
 from .results import AxiomResult, Estimate, Example, Neighbour, outcome
 from .sampling import ALL_TESTS, TESTS
@@ -37,7 +37,7 @@ def check_axioms(
     seed: int = 0,
     tests: Iterable[str] = TESTS,
     controls: Iterable[str] = CONTROLS,
-    problems: int = PROBLEMS,
+    problems: int | None = None,
     states: int = STATES,
     threshold: float = 0.01,
     limit: float | None = None,
@@ -85,8 +85,8 @@ def check_axioms(
     controls
         Some of `CONTROLS`. Each runs on the tests and cells to which it applies.
     problems, states
-        Problems for each test, and under all_states the states that each is fitted on. It is
-        scored on as many others.
+        Problems for each test: by default 32 under all_states and 96 under per_state. Under
+        all_states each is fitted on ``states`` states, and scored on as many others.
     threshold
         A test is satisfied when its mean loss is under this fraction.
     limit
@@ -104,7 +104,7 @@ def check_axioms(
     controls = read_choices("controls", controls, CONTROLS)
     if not tests:
         raise LiegroupError("tests must name at least one test; got none")
-    settings = Settings(reading, problems, states, bracket_min_norm)
+    settings = Settings.of(reading, problems, states, bracket_min_norm)
     options = Options(method, threshold, None, limit, max_steps, restarts, seed=seed)
     probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options)
     names = _read_vocabulary(vocabulary, len(probe.embeddings))

@@ -78,7 +78,8 @@ class Controls:
         words = words.clone()
         if len(rows):
             method = "adam" if options.method == "adam" else "auto"
-            options = replace(options, limit=longest, method=method, restarts=0)
+            near = options.threshold / 10
+            options = replace(options, limit=longest, method=method, restarts=0, tolerance=near)
             starts = torch.cat([words[:, None], trial.starts], 1)[rows]
             words[rows] = search(trial.fit.take(rows), options, starts).words
         return trial.score(words)

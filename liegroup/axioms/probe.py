@@ -27,7 +27,8 @@ from ..solver.objective import Objective
 from .sampling import MAX_LENGTH, Corpus
 
 READINGS = ("all_states", "per_state")
-PROBLEMS = 32
+# A problem of one state is cheap, and its losses have a long tail.
+_PROBLEMS = {"all_states": 32, "per_state": 96}
 STATES = 32
 _TWINS = 4
 _MOST_NUMBERS = 2**26  # in the states of all problems together
@@ -42,11 +43,17 @@ class Settings:
     states: int
     bracket_min_norm: float = 0.0
 
-    def __post_init__(self) -> None:
-        read_choice("reading", self.reading, READINGS)
-        read_count("problems", self.problems, 2)
-        read_count("states", self.states, 2)
-        read_positive("bracket_min_norm", self.bracket_min_norm, or_zero=True)
+    @classmethod
+    def of(
+        cls, reading: str, problems: int | None, states: int, bracket_min_norm: float = 0.0
+    ) -> "Settings":
+        """Check the caller's choices."""
+        return cls(
+            read_choice("reading", reading, READINGS),
+            _PROBLEMS[reading] if problems is None else read_count("problems", problems, 2),
+            read_count("states", states, 2),
+            read_positive("bracket_min_norm", bracket_min_norm, or_zero=True),
+        )
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,7 @@ class Probe:
     ) -> "Probe":
         """Check the caller's inputs."""
         action, table, rows, start = read_inputs(cell, embeddings, sentences, initial_state)
-        numbers = int(settings.problems) * int(settings.states) * max(len(start), 16)
+        numbers = settings.problems * settings.states * max(len(start), 16)
         if numbers > _MOST_NUMBERS:
             raise LiegroupError(
                 f"problems × states × the state's size must be at most {_MOST_NUMBERS:,}; "

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..actions import Cell
-from ..axioms.probe import PROBLEMS, STATES, Probe, Settings, Trial
+from ..axioms.probe import STATES, Probe, Settings, Trial
 from ..axioms.results import Estimate
 from ..axioms.sampling import TESTS
 from ..errors import LiegroupError
@@ -45,11 +45,14 @@ def search_projection(
     initial_state: Any = None,
     seed: int = 0,
     tests: Iterable[str] = TESTS,
-    problems: int = PROBLEMS,
+    problems: int | None = None,
     states: int = STATES,
     threshold: float = 0.01,
     limit: float | None = None,
     bracket_min_norm: float = 0.0,
+    method: str = "auto",
+    max_steps: int | None = None,
+    restarts: int | None = None,
     progress: Progress | None = None,
 ) -> ProjectionReport:
     """Look for p combinations of the state's units in which the axioms hold.
@@ -78,8 +81,8 @@ def search_projection(
         raise LiegroupError("tests must name at least one test; got none")
     read_choice("fit_on", fit_on, TESTS)
     repeats = read_count("repeats", repeats)
-    settings = Settings(reading, problems, states, bracket_min_norm)
-    options = Options(threshold=threshold, limit=limit, seed=seed)
+    settings = Settings.of(reading, problems, states, bracket_min_norm)
+    options = Options(method, threshold, None, limit, max_steps, restarts, seed=seed)
     probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options)
     sizes = _read_dimensions(dimensions, len(probe.initial_state))
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from ..actions import Action
 from ..actions.recurrent import RecurrentAction
 from . import gru
-from .starts import gru_starts, lstm_starts, plain_starts
+from .starts import Entry, gru_starts, lstm_starts, plain_starts
 
 Context = tuple[Tensor, ...]
 Pullback = Callable[[Tensor], Tensor]
@@ -75,16 +75,13 @@ class GatedMap(WordMap):
     """A torch recurrent module. With ``free``, the unknowns are its gate inputs, not a word."""
 
     def __init__(self, action: RecurrentAction, *, free: bool = False) -> None:
-        super().__init__(self._step, len(action.weight) if free else action.input_size)
-        self.action, self.free = action, free
+        self.action, self.free, self._entry = action, free, Entry(action, free)
+        self.gates = self._entry.gates
+        super().__init__(self._step, self._entry.size)
 
     @property
     def whitener(self) -> Tensor | None:  # type: ignore[override]
         return None if self.free else self.action.whitener
-
-    def gates(self, words: Tensor) -> Tensor:
-        """Return the first layer's gate inputs."""
-        return words if self.free else self.action.gates(words)
 
     def _step(self, words: Tensor, *context: Tensor) -> Tensor:
         return self.action.step(self.gates(words), *context)
@@ -102,7 +99,7 @@ class UnitwiseMap(GatedMap):
 
     def starts(self, context: Context, targets: Tensor) -> list[Tensor]:
         starts = {"gru": gru_starts, "lstm": lstm_starts}.get(self.action.unit, plain_starts)
-        return [] if self.free else starts(self.action, context, targets)
+        return starts(self._entry, context, targets)
 
     def slopes(self, words: Tensor, context: Context) -> Tensor:
         """Return each output's derivative in its own unit's gate inputs.

@@ -3,6 +3,9 @@
 A saturated gate has no gradient and traps a search, so each wish stays within an ``edge``.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,39 +13,72 @@ from torch import Tensor
 from ..actions.recurrent import RecurrentAction
 
 _SHARPEST = 0.9995
+_ROUNDS = 12
 
 
-def gru_starts(
-    action: RecurrentAction, context: tuple[Tensor, ...], targets: Tensor
-) -> list[Tensor]:
+@dataclass(frozen=True)
+class Entry:
+    """How the unknowns enter a layer: as a word, or with ``free`` as the gate inputs themselves."""
+
+    action: RecurrentAction
+    free: bool
+
+    @property
+    def size(self) -> int:
+        """The number of unknowns."""
+        return len(self.action.weight) if self.free else self.action.input_size
+
+    def gates(self, words: Tensor) -> Tensor:
+        """Return the first layer's gate inputs."""
+        return words if self.free else self.action.gates(words)
+
+    def projector(self, emphasis: tuple[float, ...]) -> Callable[..., Tensor]:
+        """Return the ridge regression from gate inputs to a word, with a weight for each gate."""
+        if self.free:
+            return lambda *gates: torch.cat(gates, -1).nan_to_num(0, 0, 0)
+        weight = self.action.weight
+        scale = weight.new_tensor(emphasis).repeat_interleave(self.action.hidden_size)[:, None]
+        weighted = weight * scale.square()
+        gram = weight.T @ weighted
+        gram.diagonal().add_(1e-4 * gram.diagonal().mean() + 1e-30)
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(gram).L)
+        resting = self.gates(weight.new_zeros(self.size))
+
+        def project(*gates: Tensor) -> Tensor:
+            return ((torch.cat(gates, -1) - resting) @ weighted @ inverse).nan_to_num(0, 0, 0)
+
+        return project
+
+
+def gru_starts(entry: Entry, context: tuple[Tensor, ...], targets: Tensor) -> list[Tensor]:
     """Return starts for h′ = (1 − z) c + z h, in the notation of the `gru` module."""
     if targets.shape[1] == 1:
-        starts = [_gru_start_for_one(action, context, targets[:, 0])]
+        starts = [_gru_start_for_one(entry, context, targets[:, 0])]
     else:
-        starts = _gru_starts_for_many(action, context, targets)
+        starts = _gru_starts_for_many(entry, context, targets)
     # Where the targets are the states themselves, only the update gates matter: shut them.
     still = (targets - context[0]).norm(dim=(1, 2)) < 0.01 * targets.norm(dim=(1, 2))
     # With one state and m ≥ n, a far shorter word does it.
-    if still.any() and (targets.shape[1] > 1 or action.input_size < action.hidden_size):
-        starts.append(torch.where(still[:, None], _shut(action, context[2]), 0))
+    if still.any() and (targets.shape[1] > 1 or entry.size < entry.action.hidden_size):
+        starts.append(torch.where(still[:, None], _shut(entry, context[2]), 0))
     return starts
 
 
-def _shut(action: RecurrentAction, update_h: Tensor) -> Tensor:
+def _shut(entry: Entry, update_h: Tensor) -> Tensor:
     """Return words that put every z above 0.999, or as near to it as least squares comes."""
     wanted = 7 - update_h.amin(1)
-    words = _Projector(action, (0.001, 1.0, 0.001))(0 * wanted, wanted, 0 * wanted)
-    if (action.gates(words).chunk(3, -1)[1] - wanted).min() > -2:
+    words = entry.projector((0.001, 1.0, 0.001))(0 * wanted, wanted, 0 * wanted)
+    if (entry.gates(words).chunk(3, -1)[1] - wanted).min() > -2:
         return words
-    direction = shortest_positive(action.weight.chunk(3)[1].cpu().double().numpy())
+    direction = shortest_positive(entry.action.weight.chunk(3)[1].cpu().double().numpy())
     if direction is None:
         return words
-    lacking = wanted - action.gates(0 * words).chunk(3, -1)[1]
+    lacking = wanted - entry.gates(0 * words).chunk(3, -1)[1]
     return lacking.amax(1, keepdim=True).clamp(min=0) * words.new_tensor(direction)
 
 
 def _gru_starts_for_many(
-    action: RecurrentAction, context: tuple[Tensor, ...], targets: Tensor
+    entry: Entry, context: tuple[Tensor, ...], targets: Tensor
 ) -> list[Tensor]:
     """Regress each unit's target on its state: the slope is z, and the intercept (1 − z) c."""
     states, reset_h, update_h, candidate_h = context
@@ -51,7 +87,7 @@ def _gru_starts_for_many(
     quality = 1 - unexplained.norm(dim=(1, 2)) / targets.norm(dim=(1, 2))
     reset_x = -reset_h.mean(1)
     recurrence = ((reset_x[:, None] + reset_h).sigmoid_() * candidate_h).mean(1)
-    project, starts = _Projector(action, (0.5, 0.5, 1.0)), []
+    project, starts = entry.projector((0.5, 0.5, 1.0)), []
     for least in (0.85, 0.95):
         edge = quality[:, None].clamp(least, _SHARPEST)
         update = slope.clamp(1 - edge, edge)
@@ -61,30 +97,30 @@ def _gru_starts_for_many(
     return starts
 
 
-def _gru_start_for_one(
-    action: RecurrentAction, context: tuple[Tensor, ...], target: Tensor
-) -> Tensor:
+def _gru_start_for_one(entry: Entry, context: tuple[Tensor, ...], target: Tensor) -> Tensor:
+    """Project back and forth between the gates that give the target and those that a word gives.
+
+    Any r will do, and any z small enough, so each round keeps those of the last word where it can.
+    """
     state, reset_h, update_h, candidate_h = (part[:, 0] for part in context)
     target = target.clamp(-_SHARPEST, _SHARPEST)
-    # Beyond this z, no candidate within (−1, 1) could make up the difference.
+    # Beyond this z, no candidate within the edge could make up the difference.
     side = torch.where(target > state, 1, -1)
-    most = ((1 - side * target) / (1 - side * state)).nan_to_num(1).clamp(0, 1)
-    update = (most / 2).clamp(min=1 - _SHARPEST)
-    candidate = ((target - update * state) / (1 - update)).clamp(-_SHARPEST, _SHARPEST)
-    update_x, candidate_x = update.logit() - update_h, candidate.atanh()
-    # Any r will do, so the second round takes the one that the first word happens to give.
-    words = state.new_zeros(len(state), action.input_size)
-    project = _Projector(action, (0.03, 0.3, 1.0))
-    for _ in range(2):
-        reset_x = action.gates(words)[:, : action.hidden_size]
-        recurrence = (reset_x + reset_h).sigmoid_() * candidate_h
-        words = project(reset_x, update_x, candidate_x - recurrence)
+    edge = ((1 + side * target) / 2).clamp(min=0.9)
+    most = ((edge - side * target) / (edge - side * state)).clamp(1 - _SHARPEST, 0.9).logit()
+    project = entry.projector((0.03, 0.3, 1.0))
+    words = earlier = state.new_zeros(len(state), entry.size)
+    for _ in range(_ROUNDS):
+        reset_x, update_x, _ = entry.gates(torch.lerp(earlier, words, 1.7)).chunk(3, -1)
+        opening = torch.minimum(update_x + update_h, most)
+        candidate = torch.addcmul(target, target - state, opening.exp())  # (t − z h) / (1 − z)
+        wished = candidate.clamp_(-_SHARPEST, _SHARPEST).add_(1).div_(2).logit_().div_(2)  # atanh
+        wished.addcmul_((reset_x + reset_h).sigmoid_(), candidate_h, value=-1)
+        earlier, words = words, project(reset_x, opening - update_h, wished)
     return words
 
 
-def lstm_starts(
-    action: RecurrentAction, context: tuple[Tensor, ...], targets: Tensor
-) -> list[Tensor]:
+def lstm_starts(entry: Entry, context: tuple[Tensor, ...], targets: Tensor) -> list[Tensor]:
     """Return starts for c′ = f c + i g and h′ = o tanh c′."""
     states, recurrence = context
     memory, (output, wanted) = states.chunk(2, -1)[1], targets.chunk(2, -1)
@@ -94,7 +130,7 @@ def lstm_starts(
         slope = _slope(memory, wanted)
     squashed = wanted.tanh()
     shown = ((output * squashed).mean(1) + 1e-6) / (squashed.square().mean(1) + 2e-6)
-    project, starts = _Projector(action, (0.3, 1.0, 1.0, 0.5)), []
+    project, starts = entry.projector((0.3, 1.0, 1.0, 0.5)), []
     for edge in (0.85, 0.98):
         keep, show = slope.clamp(1 - edge, edge), shown.clamp(1 - edge, edge)
         added = wanted.mean(1) - keep * memory.mean(1)
@@ -105,12 +141,10 @@ def lstm_starts(
     return starts
 
 
-def plain_starts(
-    action: RecurrentAction, context: tuple[Tensor, ...], targets: Tensor
-) -> list[Tensor]:
+def plain_starts(entry: Entry, context: tuple[Tensor, ...], targets: Tensor) -> list[Tensor]:
     """Return a start for h′ = tanh(a + u) or relu(a + u)."""
-    wish = targets.clamp(-0.99, 0.99).atanh() if action.unit == "tanh" else targets
-    return [_Projector(action, (1.0,))((wish - context[1]).mean(1))]
+    wish = targets.clamp(-0.99, 0.99).atanh() if entry.action.unit == "tanh" else targets
+    return [entry.projector((1.0,))((wish - context[1]).mean(1))]
 
 
 def shortest_positive(matrix: np.ndarray) -> np.ndarray | None:
@@ -137,20 +171,3 @@ def _slope(states: Tensor, targets: Tensor) -> Tensor:
     """Regress each unit's target on its state; ½ where the state does not vary."""
     centred = states - states.mean(1, keepdim=True)
     return ((centred * targets).mean(1) + 1e-9) / (centred.square().mean(1) + 2e-9)
-
-
-class _Projector:
-    """Ridge regression from wished-for gate inputs to a word, with a weight for each gate."""
-
-    def __init__(self, action: RecurrentAction, emphasis: tuple[float, ...]) -> None:
-        weight = action.weight
-        scale = weight.new_tensor(emphasis).repeat_interleave(action.hidden_size)[:, None]
-        self._weighted = weight * scale.square()
-        gram = weight.T @ self._weighted
-        gram.diagonal().add_(1e-4 * gram.diagonal().mean() + 1e-30)
-        self._factor = torch.linalg.cholesky_ex(gram).L
-        self._resting = action.gates(weight.new_zeros(action.input_size))
-
-    def __call__(self, *gates: Tensor) -> Tensor:
-        right = (torch.cat(gates, -1) - self._resting) @ self._weighted
-        return torch.cholesky_solve(right.T, self._factor).T.nan_to_num(0, 0, 0)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ..actions import Cell
-from ..axioms.probe import PROBLEMS, STATES, Probe, Settings
+from ..axioms.probe import STATES, Probe, Settings
 from ..axioms.results import Estimate
 from ..display import listed
 from ..inputs import Progress
@@ -37,10 +37,13 @@ def find_structure(
     initial_state: Any = None,
     untrained: Cell | None = None,
     seed: int = 0,
-    problems: int = PROBLEMS,
+    problems: int | None = None,
     states: int = STATES,
     threshold: float = 0.01,
     limit: float | None = None,
+    method: str = "auto",
+    max_steps: int | None = None,
+    restarts: int | None = None,
     progress: Progress | None = None,
 ) -> StructureReport:
     """Ask what Cantrell (2018, §6) leaves open, and name the strongest structure that holds.
@@ -59,8 +62,8 @@ def find_structure(
 
     The parameters are those of `check_axioms`, and the same seed draws the same problems.
     """
-    settings = Settings(reading, problems, states)
-    options = Options(threshold=threshold, limit=limit, seed=seed)
+    settings = Settings.of(reading, problems, states)
+    options = Options(method, threshold, None, limit, max_steps, restarts, seed=seed)
     probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options)
     twins = probe.twins(untrained)
     evidence, twin_evidence, unique = {}, {}, {}
