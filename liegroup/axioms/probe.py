@@ -104,7 +104,7 @@ class Probe:
             )
         corpus, notes = Corpus.of(rows, int(options.seed)), []
         if cut := sum(len(row) > MAX_LENGTH for row in rows):
-            notes.append(f"{cut:,} sentences were cut to their first {MAX_LENGTH} words.")
+            notes.append(f"Sentences cut to the first {MAX_LENGTH} words: {cut:,}.")
         if len(corpus.sentences) < max(2 * settings.states, settings.problems):
             notes.append(
                 f"With only {len(corpus.sentences)} different sentences, problems share them; the "

@@ -70,7 +70,9 @@ class AxiomReport(Report, Mapping[str, AxiomResult]):
             self._results(),
             f"|x| is the median found, in real words' median norm of {self.median_word_norm:.3g} "
             f"(the longest has {self.max_word_norm:.3g}).",
-            *self._controls(RIVALS, "Rivals on the same problems (* does as well or better):"),
+            *self._controls(
+                RIVALS, "Rivals on the same problems (* where the model is not clearly better):"
+            ),
             *self._controls(CONTEXT, "Context:"),
             *(f"{result.name}: {result.verdict}" for result in self.values()),
         ]
@@ -123,4 +125,4 @@ def _example_cells(example: Example) -> list[str]:
         return text if len(text) <= width else text[: width - 1] + "…"
 
     nearest = ", ".join(f"{short(one.word, 12)} ({one.cosine:.2f})" for one in example.nearest[:2])
-    return [short(" ".join(example.words), 32), nearest]
+    return [short(" ".join(example.words), 28), nearest]

@@ -37,7 +37,9 @@ class Control:
         The control's loss less the model's, paired by problem: positive where the model is better.
         Against several twins, the interval also covers the margin over one more draw of weights.
     as_well
-        True if both satisfy the test, or if the margin's interval does not lie above zero.
+        False only if the model is clearly better: the margin's interval lies above zero, or the
+        model alone satisfies the test and the interval of the losses' ratio lies above one. True
+        whenever both satisfy it.
     """
 
     loss: float
@@ -58,20 +60,27 @@ class Control:
         cls, losses: np.ndarray, model: np.ndarray, threshold: float, twins: int = 1
     ) -> "Control":
         """Compare a control with the model, problem by problem; ``twins`` took them in turn."""
-        estimate = Estimate.of(losses, threshold)
-        margin, interval = mean(losses - model), mean_interval(losses - model)
-        spread = estimate.interval
-        if twins > 1:
-            # Untrained networks differ among themselves, and the model must stand out from that.
-            turns = [slice(first, None, twins) for first in range(twins)]
-            spread = hull(spread, mean_interval([mean(losses[rows]) for rows in turns]))
-            margins = [mean((losses - model)[rows]) for rows in turns]
-            interval = hull(interval, prediction_interval(margins))
-        both_pass = estimate.satisfied and mean(model) < threshold
+        estimate, passes = Estimate.of(losses, threshold), mean(model) < threshold
+        spread = hull(estimate.interval, mean_interval(_turns(losses, twins)))
+        margin, interval = mean(losses - model), _margin_interval(losses - model, twins)
         # A margin within the solver's tolerance is noise, however steady it is.
-        ahead = margin == math.inf or interval[0] > threshold / 100
-        as_well = None if math.isnan(margin) else both_pass or not ahead
+        noise = threshold / 100
+        ahead = margin == math.inf or interval[0] > noise
+        if passes:
+            # One huge loss can stretch the margin's interval over zero; ratios are steadier.
+            ratios = np.log((losses + noise) / (model + noise))
+            ahead = not estimate.satisfied and (ahead or _margin_interval(ratios, twins)[0] > 0)
+        as_well = None if math.isnan(margin) else not ahead
         return cls(estimate.loss, spread, estimate.satisfied, margin, interval, as_well)
+
+
+def _turns(values: np.ndarray, twins: int) -> list[float]:
+    return [mean(values[first::twins]) for first in range(twins)]
+
+
+def _margin_interval(margins: np.ndarray, twins: int) -> Interval:
+    # Untrained networks differ among themselves, and the model must stand out from that too.
+    return hull(mean_interval(margins), prediction_interval(_turns(margins, twins)))
 
 
 @dataclass(frozen=True)

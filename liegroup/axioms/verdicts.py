@@ -37,14 +37,19 @@ def verdict_on_test(
     ]
     if fit_loss < threshold <= estimate.loss:
         sentences.append(f"The words fit their own states ({percent(fit_loss)}) but not others.")
-    equals = [
-        f"{_RIVALS[name]} ({percent(control.loss)})"
-        for name, control in controls.items()
-        if control.as_well
-    ]
-    if equals:
-        verb = "does" if len(equals) == 1 else "do"
-        sentences.append(f"{_capital(listed(equals))} {verb} as well or better.")
+    rivals = {name: control for name, control in controls.items() if control.as_well}
+    level = {name for name, one in rivals.items() if one.satisfied or one.loss <= estimate.loss}
+    for is_level, one, many, ending in (
+        (True, "does", "do", "as well or better"),
+        (False, "is", "are", "not clearly worse"),
+    ):
+        named = [
+            f"{_RIVALS[name]} ({percent(control.loss)})"
+            for name, control in rivals.items()
+            if (name in level) == is_level
+        ]
+        if named:
+            sentences.append(f"{_capital(listed(named))} {many if named[1:] else one} {ending}.")
     if (twin := controls.get("untrained")) and twin.as_well is False:
         sentences.append(f"The untrained twin does worse ({percent(twin.loss)}).")
     if estimate.satisfied and (limited := controls.get("limited")) and not limited.satisfied:
@@ -80,6 +85,8 @@ def verdict_on_group(tests: Mapping[str, AxiomResult], reading: str) -> str:
         return f"{verdict} No untrained twin was run."
     if behind := [name for name, twin in twins.items() if twin.as_well is False]:
         return f"{verdict} The untrained twin does worse on {listed(behind)}."
+    if not all(twin.satisfied for twin in twins.values()):
+        return f"{verdict} The untrained twin is not clearly worse."
     return f"{verdict} The untrained twin does as well, so this is no effect of training."
 
 

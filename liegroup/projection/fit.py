@@ -1,5 +1,6 @@
 """Fitting the n × p matrix P of Eq. 3.2, together with the words of one test."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,8 +12,9 @@ from torch.linalg import vector_norm
 from ..axioms.probe import Trial
 from ..solver import Options, search
 
-_ROUNDS = 3
+_ROUNDS = 8
 _STEPS = 40
+_MIN_GAIN = 0.03  # the share of the loss that a round must gain for another to follow
 
 
 def random_projection(generator: np.random.Generator, like: Tensor, dimension: int) -> Tensor:
@@ -31,13 +33,16 @@ def fit_projection(
     counted = trial.held_out.weights > 0
     if not counted.any():
         return start
-    scored, projection = trial.held_out.prepared(), start
+    scored, projection, earlier = trial.held_out.prepared(), start, math.inf
     for done in range(_ROUNDS):
         if done:
             fit = trial.fit.projected(projection)
             words = search(fit, replace(options, restarts=0), words[:, None]).words
         misses = scored.misses(scored.map.outputs(words, scored.context))[counted]
-        projection = _descend(misses, scored.targets[counted], projection, orthonormal)
+        projection, loss = _descend(misses, scored.targets[counted], projection, orthonormal)
+        if loss < options.threshold / 100 or loss > (1 - _MIN_GAIN) * earlier:
+            break
+        earlier = loss
     return projection
 
 
@@ -51,8 +56,10 @@ def effective_rank(projection: Tensor) -> float:
     return float(torch.special.entr(power / power.sum()).sum().exp())
 
 
-def _descend(misses: Tensor, targets: Tensor, start: Tensor, orthonormal: bool) -> Tensor:
-    """Minimise the mean of |miss P| / |target P|."""
+def _descend(
+    misses: Tensor, targets: Tensor, start: Tensor, orthonormal: bool
+) -> tuple[Tensor, float]:
+    """Minimise the mean of |miss P| / |target P|; return P and that mean."""
     from scipy.optimize import minimize
 
     shape: Callable[[Tensor], Tensor]
@@ -69,5 +76,5 @@ def _descend(misses: Tensor, targets: Tensor, start: Tensor, orthonormal: bool) 
         return float(value.detach()), gradient.nan_to_num(0, 0, 0).cpu().double().numpy().ravel()
 
     flat = start.cpu().double().numpy().ravel()
-    found = minimize(log_loss, flat, jac=True, method="L-BFGS-B", options={"maxiter": _STEPS}).x
-    return shape(start.new_tensor(found).reshape(start.shape))
+    found = minimize(log_loss, flat, jac=True, method="L-BFGS-B", options={"maxiter": _STEPS})
+    return shape(start.new_tensor(found.x).reshape(start.shape)), math.exp(found.fun)
