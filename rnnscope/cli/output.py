@@ -15,6 +15,7 @@ from rnnscope.progress import Progress
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SECONDS_BEFORE_LOGGING = 0.5
 _SECONDS_BETWEEN_LOG_LINES = 5.0
 _PIPE_WIDTH = 140
 
@@ -90,12 +91,12 @@ def progress_display() -> Iterator[Progress]:
 
 
 def _log_lines() -> Progress:
-    last = -_SECONDS_BETWEEN_LOG_LINES
+    due = time.monotonic() + _SECONDS_BEFORE_LOGGING
 
     def report(stage: str, done: int, total: int) -> None:
-        nonlocal last
-        if time.monotonic() - last >= _SECONDS_BETWEEN_LOG_LINES:
-            last = time.monotonic()
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _SECONDS_BETWEEN_LOG_LINES
             note(f"{stage}: {done}/{total}")
 
     return report

@@ -60,7 +60,10 @@ class Count(ABC):
 
     def reaches(self, goal: int) -> bool:
         """Say exactly whether the count is at least ``goal``, building it only on a near tie."""
-        gap = self.log10 - _mp.log10(goal)
+        needed = _mp.log10(goal)
+        if self.log10_floor > needed + _TIE:
+            return True
+        gap = self.log10 - needed
         return self.build() >= goal if abs(gap) < _TIE else gap > 0
 
 
@@ -157,6 +160,9 @@ class Least(Count):
     @cached_property
     def log10(self) -> Any:
         return min(term.log10 for term in self._contenders)
+
+    def reaches(self, goal: int) -> bool:
+        return all(term.reaches(goal) for term in self.terms)
 
     def build(self) -> int:
         return min(term.build() for term in self._contenders)

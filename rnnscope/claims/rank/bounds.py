@@ -124,7 +124,8 @@ def _eq8_too(witness: dict[str, Any]) -> str:
         exponent = _printed_exponent(left, depth)
         if exponent.denominator == 1:
             printed = min(seprank.multiset(witness["width"], int(exponent)), witness["dim"] ** left)
-            if printed > seprank.upper_bound(**witness | {"depth": depth}):
+            deeper: dict[str, Any] = witness | {"depth": depth}
+            if printed > seprank.upper_bound(**deeper):
                 return f" At L = {depth}, Eq. 8 as printed ({printed}) fails too."
     return ""
 

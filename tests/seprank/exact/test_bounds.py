@@ -7,7 +7,6 @@ from math import comb, prod
 import mpmath
 import numpy as np
 import pytest
-import sympy
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
