@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..actions import Action, Cell
-from ..display import Block, Report, Table, _plain, percent
+from ..display import Block, Report, Table, plain
 from ..inputs import read_count, read_inputs, read_seed
 from ..statistics import Interval
 from .sampling import Ids, Values, cosines, other_positions, shuffle_words, with_pairs
@@ -44,11 +44,10 @@ class PairSample:
     by_cosine: float
     advantage_interval: Interval
 
-    @property
-    def linear_fit(self) -> float:
-        """The R² of a straight line in the distance, over the states after the initial one."""
-        later = ~self.initial
-        return _correlation(self.distance[later], self.difference[later]) ** 2
+    def linear_fit(self, *, initial: bool = False) -> float:
+        """Return the R² of a line in the distance, on the initial state or on all the others."""
+        chosen = self.initial == initial
+        return _correlation(self.distance[chosen], self.difference[chosen]) ** 2
 
     def slope(self, *, initial: bool = False) -> float:
         """Fit ``difference = slope × distance``, on the initial state or on all the others."""
@@ -62,7 +61,8 @@ class PairSample:
             "by_distance": self.by_distance,
             "by_cosine": self.by_cosine,
             "advantage_interval": self.advantage_interval,
-            "linear_fit": self.linear_fit,
+            "linear_fit": self.linear_fit(),
+            "initial_linear_fit": self.linear_fit(initial=True),
             "slope": self.slope(),
             "initial_slope": self.slope(initial=True),
         }
@@ -81,26 +81,27 @@ class ActionSimilarity(Report):
     def to_dict(self) -> dict[str, Any]:
         """Return the summaries, without the single pairs."""
         summaries = {name: sample.to_dict() for name, sample in vars(self).items()}
-        return {"format": self.format, "version": self.version, **_plain(summaries)}
+        return {"format": self.format, "version": self.version, **plain(summaries)}
 
     def _blocks(self) -> list[Block]:
-        header = ["pairs", "by distance", "by angle", "95% interval of the gap", "line's R²"]
+        header = ["pairs", "by distance", "by angle", "95% interval of the gap"]
         rows = [
             [
                 name,
                 f"{sample.by_distance:.2f}",
                 f"{sample.by_cosine:.2f}",
                 "{:+.2f} to {:+.2f}".format(*sample.advantage_interval),
-                percent(sample.linear_fit),
                 f"{sample.slope():.3g}",
+                f"{sample.linear_fit():.2f}",
                 f"{sample.slope(initial=True):.3g}",
+                f"{sample.linear_fit(initial=True):.2f}",
             ]
             for name, sample in vars(self).items()
         ]
         return [
             "How differently two words act (Eq. 3.3): its rank correlation with their distance and "
             "with their angle, and a line in the distance, fitted apart on the initial state.",
-            Table([*header, "slope", "initial slope"], rows),
+            Table([*header, "slope", "R²", "initial slope", "initial R²"], rows),
         ]
 
 

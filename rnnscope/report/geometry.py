@@ -94,7 +94,8 @@ def _histograms(
 ) -> None:
     parts = [part for one in distributions.values() for part in (one.values, one.shuffled)]
     largest = max(part.max(initial=0) for part in parts if part is not None)
-    edges = np.linspace(*(span or (0, largest or 1)), _BINS + 1)
+    low, high = span or (0, largest or 1)
+    edges = np.linspace(low, high, _BINS + 1)
     for number, (label, one) in enumerate(distributions.items()):
         colour = f"C{number}"
         if len(one.values) == 1:

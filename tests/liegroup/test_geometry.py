@@ -162,7 +162,7 @@ def test_the_better_predictor_is_the_one_that_the_cell_reads(sees_length):
         assert low > 0 if sees_length else high < 0
     if sees_length:
         assert found.random.slope() == pytest.approx(1e-5, rel=1e-3)
-        assert found.random.linear_fit == pytest.approx(1, abs=1e-4)
+        assert found.random.linear_fit() == pytest.approx(1, abs=1e-4)
 
 
 def test_zero_states_and_repeated_words_are_left_out():

@@ -64,7 +64,7 @@ def judge_distance(found: "ActionSimilarity", untrained: "ActionSimilarity") -> 
         every([predicts, within(pairs.advantage_interval, 0, math.inf)]),
         f"Eq. 3.3 has rank correlation {pairs.by_distance:.2f} with distance and "
         f"{pairs.by_cosine:.2f} with angle (untrained {twin.by_distance:.2f} and "
-        f"{twin.by_cosine:.2f}); a line in the distance explains {pairs.linear_fit:.0%} of its "
-        "variance.",
+        f"{twin.by_cosine:.2f}); a line in the distance has R² {pairs.linear_fit():.2f}, or "
+        f"{pairs.linear_fit(initial=True):.2f} on the initial state alone.",
         figures={"trained": found.to_dict(), "untrained": untrained.to_dict()},
     )

@@ -1,0 +1,95 @@
+"""The probe's losses as figures: each test beside its controls, and against the dimension p."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from liegroup import AxiomReport, ProjectionReport
+
+from . import geometry
+from .figures import new_figure
+
+_SMALLEST = 1e-4  # The solver stops here, so smaller losses are drawn at this one.
+_CONTROLS = {
+    "untrained": ("untrained twin", "s", "C1"),
+    "limited": ("|x| as a real word's", "^", "C2"),
+    "do_nothing": ("doing nothing", "x", "C3"),
+    "true_group": ("a true group", "+", "C7"),
+}
+
+
+def draw_findings(findings: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, Figure]]:
+    """Draw what `rnnscope axioms` found, giving each figure with a name for its file."""
+    if "axioms" in findings:
+        yield "losses", draw_losses(findings["axioms"])
+    for reading, report in findings.get("projection", {}).items():
+        yield f"projection-{reading.replace('_', '-')}", draw_projection(report)
+    if found := findings.get("geometry"):
+        yield "norms", geometry.draw_norms(found["words"])
+        yield "cosines", geometry.draw_cosines(found["words"])
+        yield "distances", geometry.draw_distances(found["words"])
+        yield "similarity", geometry.draw_similarity(found["actions"])
+        yield "initial-state", geometry.draw_initial_state(found["initial_state"])
+
+
+def draw_losses(reports: Mapping[str, AxiomReport]) -> Figure:
+    """Each test's loss with its interval, in a panel for each reading."""
+    figure = new_figure(2 + 4 * len(reports), 4.2)
+    panels = figure.subplots(1, len(reports), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, (reading, report) in zip(panels, reports.items(), strict=True):
+        rows = np.arange(len(report))
+        losses = _shown([result.loss for result in report.values()])
+        ends = _shown([result.interval for result in report.values()]).T
+        axes.errorbar(losses, rows, xerr=abs(ends - losses), fmt="o", label="the model")
+        for name, (label, marker, colour) in _CONTROLS.items():
+            found = [result.controls.get(name) for result in report.values()]
+            if any(found):
+                values = _shown([one.loss if one else np.nan for one in found])
+                axes.plot(values, rows + 0.25, marker, color=colour, fillstyle="none", label=label)
+        axes.axvline(report.threshold, color="black", linestyle=":", label="threshold")
+        axes.set(xscale="log", xlabel="loss", title=reading, ylim=(len(report) - 0.4, -0.5))
+        axes.set_yticks(rows, list(report))
+        axes.xaxis.set_major_formatter(FuncFormatter(_per_cent))
+    _legend_below(figure, panels[0])
+    return figure
+
+
+def draw_projection(report: ProjectionReport) -> Figure:
+    """Each test's loss against p, for the fitted P and a random one, as in Figures 5 to 12."""
+    tests = list(report.unprojected)
+    columns = min(4, len(tests))
+    rows = -(-len(tests) // columns)
+    figure = new_figure(max(6, 2.6 * columns), 0.8 + 2.3 * rows)
+    panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+    for axes, test in zip(panels, tests, strict=False):
+        found = [report[dimension][test] for dimension in report.dimensions]
+        axes.plot(report.dimensions, _shown([one.loss for one in found]), "o-", label="fitted P")
+        axes.fill_between(report.dimensions, *_shown([one.interval for one in found]).T, alpha=0.2)
+        random = _shown([one.random_loss for one in found])
+        axes.plot(report.dimensions, random, "s--", fillstyle="none", label="random P")
+        axes.axhline(max(report.unprojected[test], _SMALLEST), color="C2", label="no P")
+        axes.axhline(report.threshold, color="black", linestyle=":", label="threshold")
+        axes.set(yscale="log", xlabel="p", title=test)
+        axes.yaxis.set_major_formatter(FuncFormatter(_per_cent))
+    for axes in panels[len(tests) :]:
+        axes.remove()
+    figure.supylabel(f"loss, {report.reading}")
+    _legend_below(figure, panels[0])
+    return figure
+
+
+def _shown(losses: list) -> np.ndarray:
+    values = np.array(losses, dtype=float)
+    return np.where(np.isfinite(values), np.maximum(values, _SMALLEST), np.nan)
+
+
+def _per_cent(value: float, position: object) -> str:
+    return f"{'≤' if np.isclose(value, _SMALLEST) else ''}{100 * value:g}%"
+
+
+def _legend_below(figure: Figure, axes: Axes) -> None:
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)

@@ -1,0 +1,76 @@
+"""Reading the vocabulary file that goes with a foreign state dict."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rnnscope.errors import UserError
+
+_TOKEN_AND_NUMBER = re.compile(r"(.+)[\t ](\d{1,18})")
+
+
+@dataclass(frozen=True)
+class VocabularyFile:
+    """Each token's row in the table. Unless ``numbered``, the ids come from the order alone."""
+
+    ids: dict[str, int]
+    numbered: bool
+
+    @property
+    def rows(self) -> int:
+        return max(self.ids.values()) + 1
+
+
+def read_vocabulary(path: Path, first_id: int | None = None) -> VocabularyFile:
+    """Read a token a line (with or without an id or a count), a JSON list, or a JSON object."""
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(
+            f"a vocabulary must be UTF-8 text or JSON; {path} is not, at byte {error.start}"
+        ) from None
+    tokens, ids = _from_json(text, path) if path.suffix.lower() == ".json" else _from_lines(text)
+    if not tokens:
+        raise UserError(f"the vocabulary {path} holds no token")
+    token, count = Counter(tokens).most_common(1)[0]
+    if count > 1:
+        raise UserError(f"a token must have one id; {path} lists {token!r} {count} times")
+    if ids is None:
+        numbers = range(first_id or 0, (first_id or 0) + len(tokens))
+        return VocabularyFile(dict(zip(tokens, numbers, strict=True)), first_id is not None)
+    if first_id is not None:
+        raise UserError(f"--first-id is for a plain list of tokens; {path} gives its own ids")
+    return VocabularyFile(dict(zip(tokens, ids, strict=True)), True)
+
+
+def _from_lines(text: str) -> tuple[list[str], list[int] | None]:
+    # Not splitlines(): a token may hold U+0085 or U+2028.
+    lines = [line.removesuffix("\r") for line in text.rstrip("\r\n").split("\n")] if text else []
+    matches = [match for line in lines if (match := _TOKEN_AND_NUMBER.fullmatch(line))]
+    if not lines or len(matches) < len(lines):
+        return lines, None
+    numbers = [int(match[2]) for match in matches]
+    # Ids are distinct. Counts repeat, and then the order gives the ids.
+    are_ids = len(set(numbers)) == len(numbers)
+    return [match[1] for match in matches], numbers if are_ids else None
+
+
+def _from_json(text: str, path: Path) -> tuple[list[str], list[int] | None]:
+    try:
+        stored: Any = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid JSON: {error}") from None
+    if isinstance(stored, list) and all(isinstance(token, str) for token in stored):
+        return stored, None
+    if isinstance(stored, dict):
+        if all(type(number) is int and number >= 0 for number in stored.values()):
+            return list(stored), list(stored.values())
+        if all(key.isdecimal() and isinstance(token, str) for key, token in stored.items()):
+            return list(stored.values()), [int(key) for key in stored]
+    raise UserError(
+        "a JSON vocabulary must be a list of tokens, or an object from token to id or from id to "
+        f"token; {path} is none of these"
+    )
