@@ -1,7 +1,8 @@
 """Do words act like a group on your own LSTM?
 
-This trains a small LSTM to track a walker on a ring of six places, where the words really are the
-elements of a group, and then asks the probe. Put your own module, embeddings and sentences in the
+This trains a small LSTM to track a walker on a ring of six places, and then asks the probe. The
+moves form a group and the LSTM learns them perfectly, yet the answer is no: the axioms concern its
+whole state, which holds more than the place. Put your own module, embeddings and sentences in the
 last lines.
 
     python examples/probe_your_lstm.py [--quick]
@@ -28,9 +29,8 @@ for _ in range(50 if QUICK else 1500):
     optimiser.zero_grad()
     nn.functional.cross_entropy(logits.flatten(0, 1), places.flatten()).backward()
     optimiser.step()
-print(
-    f"The LSTM knows the walker's place {(logits.argmax(-1) == places).float().mean():.0%} of the time.\n"
-)
+accuracy = (logits.argmax(-1) == places).float().mean()
+print(f"The LSTM knows the walker's place {accuracy:.0%} of the time.\n")
 
 sentences = torch.randint(len(STEPS), (300, 8)).tolist()
 # The LSTM was trained from zeros, so the probe starts there too; (h, c) as the module takes them.

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice
+from typing import TypeVar
 
 import numpy as np
 
@@ -26,6 +27,7 @@ TESTS = (
 ALL_TESTS = (*TESTS, "two_sided_inverse")
 MAX_LENGTH = 256
 _FEWEST = 4
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,9 @@ class Corpus:
     ) -> tuple[list[list[Sentence]], list[list[Sentence]]]:
         """Return each problem's prefixes to fit on, and as many from other sentences to score on.
 
-        Sentences can begin alike, so a prefix that a problem fits on is also barred from its score.
+        Sentences can begin alike, so a prefix that a problem fits on is barred from its score. The
+        empty one is not, since the initial state is every sentence's own. It has to be drawn: what
+        a cell erases for good is missing from all the later states.
         """
         key = (problems, states, purpose)
         if key not in self._drawn:
@@ -92,23 +96,18 @@ class Corpus:
         for _ in range(100):
             rows = generator.choice(len(self.sentences), count, replace=False)
             chosen = [self.sentences[row] for row in rows]
-            places = generator.random((2, states))
-            fit = [
-                sentence[: 1 + int(place * len(sentence))]
-                for sentence, place in zip(cycle(chosen[::2]), places[0])
-            ]
+            fit = [one[: generator.integers(len(one) + 1)] for one in _cycled(chosen[::2], states)]
             seen: dict[int, set[Sentence]] = {}
-            for prefix in fit:
+            for prefix in filter(None, fit):
                 seen.setdefault(prefix[0], set()).add(prefix)
-            unseen = [(sentence, _unseen_ends(sentence, seen)) for sentence in chosen[1::2]]
-            held_out = [
-                sentence[: ends[int(place * len(ends))]]
-                for (sentence, ends), place in zip(
-                    cycle(one for one in unseen if one[1]), places[1]
-                )
-            ]
-            if held_out:
-                return fit, held_out
+            others = [(one, ends) for one in chosen[1::2] if (ends := _unseen_ends(one, seen))]
+            if others:
+                return fit, [
+                    one[: ends[generator.integers(len(ends))]]
+                    if generator.integers(len(one) + 1)
+                    else ()
+                    for one, ends in _cycled(others, states)
+                ]
         raise LiegroupError(
             "held-out states need sentences that differ; these all begin one another"
         )
@@ -145,6 +144,10 @@ def matched_pairs(pairs: Sequence[Sentence]) -> list[Sentence]:
     [(5, 2), (1, 4), (3, 6)]
     """
     return [(pairs[row - 1][0], pair[1]) for row, pair in enumerate(pairs)]
+
+
+def _cycled(items: Sequence[_Item], count: int) -> list[_Item]:
+    return list(islice(cycle(items), count))
 
 
 def _unseen_ends(sentence: Sentence, seen: dict[int, set[Sentence]]) -> list[int]:

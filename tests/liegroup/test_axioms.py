@@ -49,6 +49,15 @@ def test_a_cell_that_erases_fails_only_the_inverses(random_sentences):
     assert report.verdict == "The words do not act like a group: inverse fails."
 
 
+def test_a_unit_that_is_erased_for_good_fails_the_inverse(random_sentences):
+    def cell(x, h):
+        return (h + x) * torch.tensor([1.0, 1.0, 0.0])
+
+    inputs, tests = (cell, normal(24, 3), random_sentences), ["inverse", "closure"]
+    report = liegroup.check_axioms(*inputs, initial_state=torch.ones(3), tests=tests, controls=[])
+    assert holding(report) == {"closure"}
+
+
 @pytest.mark.parametrize(("generators", "closed"), [([0, 1], False), ([0, 1, 3], True)])
 def test_part_of_the_algebra_is_closed_only_as_a_subalgebra(random_sentences, generators, closed):
     report = liegroup.check_axioms(

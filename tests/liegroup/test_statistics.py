@@ -24,14 +24,14 @@ def test_held_out_states_come_from_other_sentences_even_when_those_repeat():
     sentences = [(first, 100, 101, 102) for first in range(10)] * 3
     for fit, held_out in zip(*Corpus.of(sentences, 0).prefixes(20, 16), strict=True):
         assert len(fit) == len(held_out) == 16
-        assert not {prefix[0] for prefix in fit} & {prefix[0] for prefix in held_out}
+        assert not {one[0] for one in fit if one} & {one[0] for one in held_out if one}
 
 
 @given(corpora, st.integers(2, 20))
-def test_no_prefix_is_both_fitted_and_held_out(sentences, states):
-    real = {one[:end] for one in sentences for end in range(1, len(one) + 1)}
+def test_only_the_initial_state_is_both_fitted_and_held_out(sentences, states):
+    real = {one[:end] for one in sentences for end in range(len(one) + 1)}
     for fit, held_out in zip(*Corpus.of(sentences, 0).prefixes(3, states), strict=True):
-        assert not set(fit) & set(held_out)
+        assert set(fit) & set(held_out) <= {()}
         assert set(fit + held_out) <= real
 
 
