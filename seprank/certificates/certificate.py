@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import re
 from dataclasses import asdict, dataclass
@@ -80,7 +81,8 @@ class Certificate:
 
     def __str__(self) -> str:
         block, size = self._block, self._block.size
-        bounds = f"{self.lower} ≤ rank ≤ {format_count(self.upper)}"
+        upper = f"about 10^{math.log10(self.upper):.6f}" if self.upper >= 10**24 else self.upper
+        bounds = f"{self.lower} ≤ rank ≤ {upper}"
         return (
             f"{f'rank = {self.lower}' if self.exact else bounds} for "
             f"{'generic' if block.weights is None else 'the given'} weights at width {size.width}, "
@@ -181,21 +183,26 @@ def _read_block(document: dict[str, Any]) -> Block:
 def _write_weights(weights: RAC) -> dict[str, Any]:
     """Floats go as JSON numbers, which round-trip, and exact numbers as strings such as "-2/3"."""
 
+    import flint  # Its conversions have no limit on digits.
+
     def written(values: Any) -> Any:
         if isinstance(values, np.ndarray) and values.dtype != object:
             return values.tolist()
         if isinstance(values, np.ndarray | tuple):
             return [written(part) for part in values]
-        return values if isinstance(values, float) else str(values)
+        return values if isinstance(values, float) else str(flint.fmpq(*values.as_integer_ratio()))
 
     return {name: written(getattr(weights, name)) for name in RAC.__dataclass_fields__}
 
 
 def _read_weights(stored: Any) -> RAC:
+    import flint
+
     def read(values: Any, levels: int) -> Any:
         if isinstance(values, list) and levels:
             return [read(part, levels - 1) for part in values]
-        exact = isinstance(values, str) and _FRACTION.fullmatch(values)
-        return Fraction(values) if exact else values
+        if isinstance(values, str) and _FRACTION.fullmatch(values):
+            return Fraction(*(int(flint.fmpz(part)) for part in values.split("/")))
+        return values
 
     return RAC(**{name: read(stored[name], 3) for name in RAC.__dataclass_fields__})

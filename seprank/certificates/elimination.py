@@ -34,8 +34,9 @@ def check_network(size: Size, weights: RAC | None) -> None:
 def check_memory(block: Block, limit: int, remedy: str) -> None:
     """Refuse a block that needs more than ``limit`` bytes."""
     if (needed := block.memory()) > limit:
+        amount = "over a million" if needed > 10**6 * 2**30 else f"about {needed / 2**30:,.2f}"
         raise TooLargeError(
-            f"the proof needs about {needed / 2**30:,.2f} GiB, and the memory limit is "
+            f"the proof needs {amount} GiB, and the memory limit is "
             f"{limit / 2**30:,.2f} GiB; {remedy}"
         )
 

@@ -14,6 +14,8 @@ from .elimination import MEMORY_LIMIT, Progress, check_memory, check_network, el
 
 _GROWTH = 1.5
 _PATIENCE = 2  # Larger blocks that may fail to raise the rank before the search stops.
+# Given weights can be sparse, so that small blocks miss their few nonzero entries.
+_LEAST_SIDE_FOR_WEIGHTS = 1024
 
 
 def certify(
@@ -49,7 +51,7 @@ def certify(
         Chooses the words, and the weights unless they are given.
     weights
         A network whose own rank is wanted, in place of ``width``, ``depth`` and ``dim``. Floats
-        count as the exact fractions that they are, so this is the rank in exact arithmetic.
+        count as the exact fractions that they are, so this concerns the rank in exact arithmetic.
     budget
         The highest rank to try for. Memory grows as its square, and time as its cube.
     memory_limit
@@ -64,8 +66,10 @@ def certify(
     upper = upper_terms(size, inputs).exact("upper_bound")
     goal = min(upper, MAX_SIZE if budget is None else whole_number("budget", budget, most=MAX_SIZE))
 
-    block = _resized(Block(size, inputs, weights, _prime(weights), seed, 1, 1), goal)
-    check_memory(block, memory_limit, "give a budget for the rank, or raise the limit")
+    least = Block(size, inputs, weights, _prime(weights), seed, 1, 1)
+    check_memory(least, memory_limit, "the network itself takes that much, so raise the limit")
+    block = _resized(least, goal)
+    check_memory(block, memory_limit, "give a smaller budget for the rank, or raise the limit")
 
     # Random rows or stems can repeat what others do, so a block that falls short is grown.
     best, side, failures = None, goal, 0
@@ -73,11 +77,12 @@ def certify(
         rank, entries_sha256 = eliminate(block, progress)
         if best is None or rank > best.lower:
             best, failures = Certificate(min(rank, goal), upper, block, entries_sha256), 0
-        else:
+        elif weights is None or side >= _LEAST_SIDE_FOR_WEIGHTS:
             failures += 1
         side = int(_GROWTH * side) + size.seen
         larger = _resized(block, side)
-        if rank >= goal or failures == _PATIENCE or larger.memory() > memory_limit:
+        whole = weights is not None and larger == block
+        if rank >= goal or whole or failures == _PATIENCE or larger.memory() > memory_limit:
             return best
         block = larger
 

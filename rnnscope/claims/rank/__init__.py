@@ -33,7 +33,7 @@ CLAIMS = (
     Claim("eq8-exponent", "Eq. 8: F = (k + L − 2)! / ((L − 1)! k!)", bounds.eq8_exponent),
     Claim(
         "depth-bound",
-        "Eq. 23: the tensor has rank at least min( ((R, F)), m^k ), for any R and m",
+        "§4 gives A.4's conjecture, rank ≥ min( ((R, F)), m^k ) (Eq. 23), with no condition on R, m",
         bounds.depth_bound,
     ),
     Claim("depth-bound-square", "Eq. 23 with R = m, as A.4 assumes", bounds.depth_bound_square),

@@ -42,25 +42,28 @@ def growth_in_width(context: Context, *, formula: Formula | None = None) -> Find
 def growth_in_depth(context: Context, *, formula: Formula | None = None) -> Finding:
     """Expand the bound in L: a polynomial is not exponential. Then set depth against width."""
     formula, depth = formula or seprank.symbolic.uncapped_bound, seprank.symbolic.L
-    degrees = [
-        _degree(formula(width=width, depth=depth, length=length), depth)
-        for width, length in product((2, 3, 4), (4, 6, 8))
-    ]
-    general = seprank.symbolic.degree_in_depth()
-    if None in degrees:
-        limit = Finding(Verdict.INCONCLUSIVE, "The bound is not a polynomial in L.")
-    else:
+    sizes = list(product((2, 3, 4), (4, 6, 8)))
+    bounds = [formula(width=width, depth=depth, length=length) for width, length in sizes]
+    degrees = [_degree(bound, depth) for bound in bounds]
+    derived = [seprank.symbolic.degree_in_depth(width=width, length=n) for width, n in sizes]
+    if None not in degrees:
+        degree = seprank.symbolic.degree_in_depth() if degrees == derived else _listed(degrees)
         limit = Finding(
             Verdict.REFUTED,
-            f"As L grows at fixed R and n, the bound is a polynomial of degree {general}, "
-            "and m^k caps it.",
+            f"As L grows at fixed R and n, the bound is a polynomial of degree {degree} "
+            f"(expanded at {len(sizes)} sizes), and m^k caps it.",
         )
+    elif all(_gain_per_step(bound, depth) > 1 for bound in bounds):
+        limit = Finding(Verdict.CONFIRMED, "Each layer multiplies the bound by a factor above 1.")
+    else:
+        limit = Finding(Verdict.INCONCLUSIVE, "The bound is neither polynomial nor exponential.")
     usual = depth_beats_width(formula)
     return Finding(
         limit.verdict,
-        f"{limit.evidence} That depth beats width is {usual.verdict}. {usual.evidence}",
-        readings={"unbounded_depth": limit, "usual_sizes": usual},
-        figures={"degree": str(general), "expanded_degrees": degrees},
+        f"{limit.evidence} That depth beats width in the uncapped formula, a conjecture past two "
+        f"layers, is {usual.verdict}. {usual.evidence}",
+        readings={"unbounded_depth": limit, "uncapped_usual_sizes": usual},
+        figures={"expanded_degrees": degrees},
     )
 
 
@@ -82,9 +85,11 @@ def depth_beats_width(formula: Formula) -> Finding:
     wins = all(deep > wide for deep, wide in zip(deeper[1:], wider, strict=True))
     return Finding(
         Verdict.CONFIRMED if wins else Verdict.REFUTED,
-        f"At R = {_USUAL_WIDTH}, n = {_USUAL_LENGTH}, the uncapped log₁₀ is "
+        f"At R = {_USUAL_WIDTH}, m = {_USUAL_DIM}, n = {_USUAL_LENGTH} its log₁₀ is "
         f"{_listed(f'{one:.1f}' for one in deeper)} for L = {_listed(_USUAL_DEPTHS)}; each "
-        f"added layer's parameters, spent on width, give {_listed(f'{one:.1f}' for one in wider)}.",
+        f"added layer's parameters, spent on width, give {_listed(f'{one:.1f}' for one in wider)}. "
+        f"The cap there is {_USUAL_LENGTH // 2 * math.log10(_USUAL_DIM):.1f}, past which neither "
+        "raises Eq. 23.",
         figures={"deeper_log10": deeper, "wider_log10": wider, "dim": _USUAL_DIM},
     )
 
@@ -95,6 +100,12 @@ def _degree(expression: Any, symbol: Any) -> int | None:
 
     expanded = sympy.expand_func(expression)
     return int(sympy.Poly(expanded, symbol).degree()) if expanded.is_polynomial(symbol) else None
+
+
+def _gain_per_step(expression: Any, symbol: Any) -> Any:
+    import sympy
+
+    return sympy.limit(expression.subs(symbol, symbol + 1) / expression, symbol, sympy.oo)
 
 
 def _listed(items: Any) -> str:

@@ -48,8 +48,8 @@ def table_2(context: Context, *, printed: Mapping[int, Sequence[int]] = PRINTED)
         f"{len(wrong)} of {len(cells)} cells differ from Eq. 23. At R = {width} and L = "
         f"{_listed(deep)} it gives {_listed(_eq23(width, depth, _NO_CAP) for depth in deep)} for a "
         f"large m and {_listed(_eq23(width, depth, width) for depth in deep)} for m = R, against "
-        f"{_listed(printed[depth][0] for depth in deep)}. {other_formula} cells are "
-        "C(R + L − 1, L(L + 1)/2) instead."
+        f"{_listed(printed[depth][0] for depth in deep)}. {other_formula} of the "
+        f"{len(cells)} equal C(R + L − 1, L(L + 1)/2)."
     )
     if impossible := [cell for cell in cells if cell["printed"] > cell["upper_bound"]]:
         first = impossible[0]

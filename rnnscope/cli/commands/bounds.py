@@ -50,7 +50,10 @@ def command(
     )
     show_table(headers, cells, right=headers)
     if any(row["paper_bound_refuted"] for row in rows):
-        note("* Eq. 23 is false here: it exceeds the proved upper bound.")
+        note(
+            f"* Eq. 23 is false here, on {inputs} inputs: it exceeds the proved upper bound. "
+            "The paper's A.4 assumes R = m."
+        )
     if any(row["paper_bound_log10"] is None for row in rows):
         note("- Eq. 23 is stated only for the middle cut.")
 

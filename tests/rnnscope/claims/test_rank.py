@@ -38,6 +38,7 @@ def test_the_verdicts(findings):
         ("eq8-exponent", "F = 3/2"),
         ("table-2", "105, 560, 2380 for a large m and 105, 196, 196"),
         ("table-2", "8008 > 7840"),
+        ("growth-in-depth", "degree (R - 1)*(floor(n/2) - 1)"),
         ("growth-in-depth", "2.0, 13.6, 42.4, 84.5"),
     ],
 )
@@ -96,7 +97,7 @@ def true_table():
         (
             growth.growth_in_depth,
             {"formula": lambda width, depth, length: sympy.Integer(width) ** depth},
-            "inconclusive",
+            "confirmed",
         ),
         (halting.halting_rule, {"printed": halting.graves_rule}, "confirmed"),
         (halting.halting_rule, {"repaired": halting.printed_rule}, "refuted"),

@@ -124,6 +124,11 @@ def test_given_weights_have_their_rank_over_q(size, seed, kind):
     assert proof.lower == vocabulary_rank(weights, **size)
 
 
+def test_a_sparse_network_is_searched_until_its_rank_shows():
+    same_word_throughout = RAC([np.eye(6)], [np.eye(6)], [np.ones(6)], np.ones(6))
+    assert seprank.certify(weights=same_word_throughout, length=6).rank == 6
+
+
 def test_floats_are_not_rounded():
     def rank(nudge):
         weights = RAC([torch.eye(2)], [[[1.0, 1.0], [1.0, 1.0 + nudge]]], [[1, 1]], [1, 1])
@@ -192,10 +197,12 @@ def test_too_much_work_is_refused_before_it_starts():
     def started(*_):
         pytest.fail("the work started")
 
-    with pytest.raises(TooLargeError, match=r"4\.00 GiB; give a budget"):
+    with pytest.raises(TooLargeError, match=r"4\.00 GiB; give a smaller budget"):
         seprank.certify(width=64, depth=3, length=20, dim=1000, progress=started)
     with pytest.raises(TooLargeError, match="memory limit"):
         seprank.certify(width=3, depth=4, length=4, dim=4, memory_limit=1000, progress=started)
+    with pytest.raises(TooLargeError, match="the network itself"):
+        seprank.certify(width=4096, depth=24, length=4, dim=9, budget=10, progress=started)
     with pytest.raises(TooLargeError, match="length × depth"):
         seprank.certify(width=2, depth=1, length=10**9, dim=2, progress=started)
 

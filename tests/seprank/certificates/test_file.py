@@ -102,6 +102,11 @@ def test_a_consistent_lie_fails_on_the_rank_itself(recheck):
         recheck(forged(honest | {"lower": 56, "exact": True}))
 
 
+def test_a_weight_past_pythons_digit_limit_is_saved(recheck):
+    weights = seprank.RAC([[[Fraction(10**5000, 3)]]], [[[1]]], [[1]], [1])
+    assert recheck(seprank.certify(weights=weights, length=2).to_dict()).rank == 1
+
+
 def test_a_changed_weight_fails(recheck):
     document = seprank.certify(**CASES["weights"]).to_dict()
     document["weights"]["output"][0] = 1.25
