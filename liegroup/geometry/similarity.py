@@ -98,6 +98,7 @@ class ActionSimilarity(Report):
             ]
             for name, sample in vars(self).items()
         ]
+        rows = [[name, *("n/a" if "nan" in cell else cell for cell in row)] for name, *row in rows]
         return [
             "How differently two words act (Eq. 3.3): its rank correlation with their distance and "
             "with their angle, and a line in the distance, fitted apart on the initial state.",

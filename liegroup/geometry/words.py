@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -79,7 +79,9 @@ class WordGeometry(Report):
         Of the three averages: ``word``, ``sentence`` and ``tangent``.
     cone
         The cosine between two different words of one sentence. Unlike ``word_to_sentence`` it is
-        not raised by a word's own part in the average, nor by repeated words.
+        not raised by a word's own part in the average, nor by repeated words. Its interval also
+        covers the excess that common phrases would give to random vectors; the other intervals
+        take the vectors as given.
     """
 
     format = "liegroup.word_geometry"
@@ -149,14 +151,14 @@ def word_geometry(
         key: Distribution(values[np.isfinite(values)])
         for key, values in _across_vocabulary(vectors[words], random)
     }
-    measured = _by_sentence(vectors, real, random)
-    shuffled = _by_sentence(vectors, shuffle_words(real, random), random)
+    mixed = shuffle_words(real, random)
+    measured, shuffled = (_by_sentence(vectors, text, random) for text in (real, mixed))
     found |= {key: _compare(measured[key], shuffled[key]) for key in measured}
     return WordGeometry(
         cosines={family: found["cosine", family] for family in FAMILIES},
         distances={family: found["distance", family] for family in FAMILIES},
         norms={average: found["norm", average] for average in AVERAGES},
-        cone=found["cosine", "different_words"],
+        cone=_cone(vectors, (real, mixed), found["cosine", "random_pairs"].values, random),
     )
 
 
@@ -185,7 +187,6 @@ def _within_sentence(
     yield from _between("word_to_sentence", words, average)
     yield from _between("adjacent_tangents", tangents[:-1], tangents[1:])
     yield from _between("tangent_to_sentence", tangents, average_tangent)
-    yield ("cosine", "different_words"), cosines(words, words[partners])[ids != ids[partners]]
     yield ("norm", "sentence"), np.linalg.norm(average, axis=-1)
     yield ("norm", "tangent"), np.linalg.norm(average_tangent, axis=-1)
 
@@ -210,6 +211,40 @@ def _compare(real: Sequence[Values], shuffled: Sequence[Values]) -> Distribution
     if not (len(values) and len(control)):
         return Distribution(values, control)
     return Distribution(values, control, mean_interval(_shares(real) - _shares(shuffled)))
+
+
+def _cone(
+    vectors: Values,
+    texts: tuple[Sequence[Ids], Sequence[Ids]],
+    unrelated: Values,
+    random: np.random.Generator,
+) -> Distribution:
+    """Compare the real and the shuffled text, given the cosines of unrelated words.
+
+    A common phrase adds its pair's cosine many times over, whatever that happens to be. So even
+    random vectors give an excess, of variance Var(cosine) × Σ (change in a pair's share)².
+    """
+    changes: defaultdict[frozenset[int], float] = defaultdict(float)
+    sides = []
+    for sign, text in zip((1, -1), texts, strict=True):
+        pairs = [_different_pairs(ids, random) for ids in text]
+        angles = [cosines(vectors[one[:, 0]], vectors[one[:, 1]]) for one in pairs]
+        sides.append([values[np.isfinite(values)] for values in angles])
+        listed = np.concatenate(pairs).tolist()
+        for pair in listed:
+            changes[frozenset(pair)] += sign / len(listed)
+    cone = _compare(*sides)
+    if cone.excess is None or cone.excess_interval is None:
+        return cone
+    chance = 1.96 * float(unrelated.std()) * math.hypot(*changes.values())
+    low, high = cone.excess_interval
+    wider = min(low, cone.excess - chance), max(high, cone.excess + chance)
+    return replace(cone, excess_interval=wider)
+
+
+def _different_pairs(ids: Ids, random: np.random.Generator) -> Ids:
+    partners = ids[other_positions(np.arange(len(ids)), len(ids), random)]
+    return np.stack([ids, partners], 1)[ids != partners]
 
 
 def _shares(groups: Sequence[Values]) -> Values:
