@@ -1,8 +1,9 @@
 """Time the scoring of every prefix with every suffix from saved states, against whole sentences.
 
-The baseline is the plain loop: batches of whole pairs, with no cache, at its best batch size.
+The baseline is the plain loop: batches of whole pairs, with no cache, at the better of two batch
+sizes. Times are processor seconds, the best of the rounds.
 
-    python benchmarks/measuring.py [--model distilbert/distilgpt2] [--rounds 2]
+    python benchmarks/measuring.py [--model distilbert/distilgpt2] [--rounds 3]
 """
 
 import argparse
@@ -19,7 +20,7 @@ import seprank
 from rnnscope import models
 
 TARGET = 1.7
-BATCHES = (32, 128)
+BATCHES = (16, 64)
 
 
 @torch.no_grad()
@@ -39,9 +40,9 @@ def compare(name: str, scorer: Any, logits_of: Any, size: int, half: int, rounds
     sides = [scorer.score_pairs, *plain]
     seconds, values = np.empty((rounds, len(sides))), []
     for index in np.ndindex(seconds.shape):
-        start = time.perf_counter()
+        start = time.process_time()
         values.append(sides[index[1]](*sample))
-        seconds[index] = time.perf_counter() - start
+        seconds[index] = time.process_time() - start
     cached, full = seconds[:, 0].min(), seconds[:, 1:].min()
     print(
         f"{name}, {size} x {size}, halves of {half}: {cached:.2f} s, whole {full:.2f} s: "
@@ -54,7 +55,7 @@ def compare(name: str, scorer: Any, logits_of: Any, size: int, half: int, rounds
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", default="distilbert/distilgpt2", help="a causal model, or none")
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with models.seeded(0):
         lstm = models.RecurrentLM(10_000, width=256, depth=2).eval()

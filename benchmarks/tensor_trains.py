@@ -1,7 +1,7 @@
 """Time a tensor train's spectra at every cut against dense SVD and against quimb.
 
 Each side starts from the same cores and returns the singular values at every cut. quimb (the extra
-``bench``) is given its fastest route: one canonical form, whose centre then moves along the train.
+``bench``) makes one canonical form and moves its centre along the train, so it too is linear.
 The cores are scaled so that quimb does not overflow.
 
     python benchmarks/tensor_trains.py [--rounds 3]

@@ -42,10 +42,11 @@ def measurement_figure(measurements: Sequence[Measurement], *, title: str = "") 
 
 
 def _draw_spectrum(axes: Axes, found: Measurement, colour: str) -> None:
-    floor = found.noise_floor or np.finfo(float).eps
-    values = np.maximum(found.singular_values, floor / 1000)  # Zeros have no place on a log scale.
+    # Past the limit the values are zero for any model, and would look like a gap in this one.
+    values = found.singular_values[: found.limit]
+    values = values[values > 0]
     axes.plot(np.arange(len(values)) + 1, values, ".-", color=colour, label=f"cut {found.cut}")
-    axes.axhline(floor, color=colour, linestyle=":")
+    axes.axhline(found.noise_floor or np.finfo(float).eps, color=colour, linestyle=":")
 
 
 def _draw_growth(axes: Axes, found: Measurement, colour: str) -> None:

@@ -15,11 +15,13 @@ from ..tensor.entries import Array, is_instance
 from .resampling import Subsample, growth, jackknife_interval
 from .samples import draw_sample, read_sample
 from .scaling import scale
-from .scores import Progress, score_sample
+from .scores import Progress, Scores, score_sample
 
 _KINDS = ("probability", "logit")
 _CLEAR_GAP = 100.0
 _CLIFF = 1000.0
+_NEARLY_FULL = 0.9
+_HALF_GRAIN = 2.0**-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,7 @@ class Measurement:
         The highest rank that the sample's distinct prefixes and suffixes could show.
     singular_values
         Of the scaled matrix. For probabilities the first is 1; for logits their squares sum to the
-        mean square of the centred logits.
+        mean square of the centred logits. Those past ``limit`` are zero whatever the model.
     noise_floor
         Three times the largest singular value of simulated noise of the scores' own size.
     score_noise
@@ -47,7 +49,8 @@ class Measurement:
         compare it only between samples of one size.
     interval
         A 95% interval for the mean effective rank of samples of this size from the same source, if
-        their rows are drawn independently. None for a sample with a side below 8.
+        their rows are drawn independently. It errs on the wide side.
+        None for a sample with a side below 8.
     growth
         The same measures on parts of the sample, from the smallest part to the whole.
     scores
@@ -84,8 +87,9 @@ class Measurement:
         """What ends the count: ``"sample"``, ``"noise"`` (no clear gap), or ``"model"``."""
         if self.saturated:
             return "sample"
-        if self.gap is None:
-            return "noise" if self.kind == "probability" else "model"
+        if self.gap is None:  # Rank 0: logits that only add, unless noise hides everything.
+            quiet = _CLEAR_GAP * self.noise_floor <= np.abs(self.scores).mean()
+            return "model" if quiet and self.kind == "logit" else "noise"
         return "model" if self.gap >= _CLEAR_GAP else "noise"
 
     def __str__(self) -> str:
@@ -167,8 +171,15 @@ def measure(
     limit = int(min(possible.any(axis=0).sum(), possible.any(axis=1).sum())) - (kind == "logit")
 
     scaled = scale(scores, errors, kind, random)
+    notes = []
+    if distinct.float32_errors is not None and scaled.rank >= _NEARLY_FULL * limit:
+        coarse_errors = np.maximum(distinct.float32_errors[cells], noise)
+        coarse = scale(scores, coarse_errors, kind, random)
+        if _cliff(scaled.singular_values[: scaled.rank], at=coarse.rank):
+            scaled, errors = coarse, coarse_errors
+            notes.append("the spectrum ends in a shelf like float32's rounding, taken to be noise")
     rank = min(scaled.rank, limit)
-    notes = _doubts(scaled.singular_values[:rank], scores, kind, distinct.rescoring)
+    notes += _doubts(scaled.singular_values[:rank], distinct, kind, limit)
     if not scaled.balanced:
         notes.append("the scaling did not settle: the rank holds, but the effective rank is rough")
     return Measurement(
@@ -239,16 +250,21 @@ def _scorer(score: Any, kind: str) -> Any:
     return score
 
 
-def _doubts(counted: Array, scores: Array, kind: str, rescoring: float) -> list[str]:
-    notes = []
-    if kind == "probability" and scores.min() >= 0 and 0 < scores.max() <= 1:
+def _cliff(counted: Array, *, at: int) -> bool:
+    """Whether the values fall steeply after the first ``at``, with three or more still to come."""
+    return 0 < at <= len(counted) - 3 and bool(counted[at - 1] > _CLIFF * counted[at])
+
+
+def _doubts(counted: Array, scores: Scores, kind: str, limit: int) -> list[str]:
+    notes, values = [], scores.values[np.isfinite(scores.values)]
+    if kind == "probability" and values.min() >= 0 and 0 < values.max() <= 1:
         notes.append("every score lies between 0 and 1, but they are read as log-probabilities")
-    if rescoring > 1e-3 * max(1.0, float(np.median(np.abs(scores[np.isfinite(scores)])))):
-        notes.append(f"scores change by about {rescoring:.1g} from one call to the next")
-    drops = counted[:-1] / counted[1:]
-    if len(drops) > 2 and drops[:-2].max() > _CLIFF:
-        notes.append(
-            f"the spectrum falls {drops[:-2].max():,.0f}-fold after value {drops[:-2].argmax() + 1}"
-            "; if the scores were rounded, the values after it are noise: give its size as noise="
-        )
+    if scores.rescoring > 1e-3 * max(1.0, float(np.median(np.abs(values)))):
+        notes.append(f"scores change by about {scores.rescoring:.1g} from one call to the next")
+    remedy = "if the scores were rounded, the rank may count noise: give its size as noise="
+    cliffs = [at for at in range(len(counted)) if _cliff(counted, at=at)]
+    if cliffs:
+        notes.append(f"the spectrum falls steeply after value {cliffs[0]}; {remedy}")
+    elif scores.grain > _HALF_GRAIN and len(counted) >= _NEARLY_FULL * limit and (values % 1).any():
+        notes.append(f"the scores have no more digits than float16 holds; {remedy}")
     return notes

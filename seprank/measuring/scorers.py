@@ -16,6 +16,7 @@ from .scores import Progress, whole_pairs
 
 DEFAULT_MEMORY = 2**29
 _MAX_BATCH = 4096
+_CPU_TOKENS = 384  # Larger batches fall out of a CPU's caches, and are slower.
 _ACTIVATIONS = 16  # Numbers alive at once for each token, as a multiple of the model's width.
 
 
@@ -95,7 +96,8 @@ class Scorer:
                 f"the memory cap of {self.memory:,} bytes is too low for one sentence; "
                 f"allow at least {each * self.memory // max(memory, 1) + 4:,}"
             )
-        return min(memory // each, _MAX_BATCH)
+        on_cpu = self._tensor([0]).device.type == "cpu"
+        return min(memory // each, max(_CPU_TOKENS // tokens, 1) if on_cpu else _MAX_BATCH)
 
     def _vocabulary_size(self) -> int | None:
         tables = (module for module in self.model.modules() if isinstance(module, nn.Embedding))
@@ -138,9 +140,8 @@ class LanguageScorer(Scorer):
         self._outputs, self._stateful = logits.shape[2], state is not None
         self._state_bytes = self._size_of(state) // 3
         first = logits[:, 0].float().log_softmax(dim=-1).nan_to_num(neginf=0)
-        if (first[0] - first[1]).abs().max() > 1000 * self.score_epsilon * max(
-            first.abs().max(), 1
-        ):
+        rounding = self.score_epsilon * max(float(first.abs().max()), 1)
+        if (first[0] - first[1]).abs().max() > 1000 * rounding:
             raise SeprankError(
                 "the model is not causal: what it predicts after a token changes with the next one"
             )

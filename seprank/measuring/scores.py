@@ -19,15 +19,23 @@ _RESCORED_BATCHES = (1, 2, 5, 11, 29)
 _ROUNDING = {"probability": 0.5, "logit": 2.0}
 # Lowest set bits of float64 sums of float32 terms; those of true float64 values are near 2**-52.
 _FLOAT32_GRAIN = 2.0**-38
+_MASKED = 1e8  # A log-probability this far below the rest is a stand-in for -inf, as -1e9 often is.
 
 
 @dataclass(frozen=True)
 class Scores:
-    """The score of every pair, and a standard deviation for the error of each."""
+    """The score of every pair, and a standard deviation for the error of each.
+
+    ``float32_errors`` is what the errors would be if a function of unknown precision had worked in
+    float32. ``rescoring`` is the deviation between calls, and ``grain`` the usual size of a score's
+    last non-zero bit, relative to the score.
+    """
 
     values: Array
     errors: Array
+    float32_errors: Array | None
     rescoring: float
+    grain: float
 
 
 def score_sample(
@@ -47,6 +55,8 @@ def score_sample(
         values = caller.checked(score.score_pairs(prefixes, suffixes, progress), shape)
     else:
         values = whole_pairs(caller, prefixes, suffixes, batch_size, progress)
+    if kind == "probability":
+        values[values < values.max() - _MASKED] = -np.inf
     finite = np.isfinite(values)
     if not finite.any():
         raise SeprankError("every score is -inf: the model gives the whole sample probability 0")
@@ -61,7 +71,8 @@ def score_sample(
     if not math.isfinite(rescoring):
         raise SeprankError("a pair's score was finite once, and -inf when it was scored again")
 
-    epsilon = max(caller.epsilon, _hidden_epsilon(values[finite]))
+    grain = _grain(values[finite])
+    epsilon = max(caller.epsilon, _FLOAT32_EPSILON if grain > _FLOAT32_GRAIN else 0.0)
     sizes = np.where(finite, np.abs(values), 0)
     usual = _root_mean_square(sizes) if kind == "logit" else max(np.median(sizes[finite]), 1)
     relative = _ROUNDING[kind] * epsilon * math.sqrt(prefixes.shape[1] + suffixes.shape[1])
@@ -70,7 +81,10 @@ def score_sample(
             f"scores from a prefix's saved state differ by about {rescoring:.2g} from those of the "
             "whole sentence, so the state does not carry the prefix, or the model is random"
         )
-    return Scores(values, np.maximum(relative * np.maximum(sizes, usual), rescoring), rescoring)
+    rounding = relative * np.maximum(sizes, usual)
+    doubtful = not cached and epsilon < _FLOAT32_EPSILON
+    coarse = np.maximum(rounding * (_FLOAT32_EPSILON / epsilon), rescoring) if doubtful else None
+    return Scores(values, np.maximum(rounding, rescoring), coarse, rescoring, grain)
 
 
 def whole_pairs(
@@ -130,13 +144,10 @@ class _Caller:
         return values.astype(np.float64)
 
 
-def _hidden_epsilon(values: Array) -> float:
-    """Tell float32 results, and sums of them, that arrive as float64: their last bits are zero."""
+def _grain(values: Array) -> float:
+    """This tells float32 results, and sums of them, that arrive as float64."""
     mantissas = np.ldexp(np.frexp(values[values != 0])[0], 53).astype(np.int64)
-    if len(mantissas) == 0:
-        return 0.0
-    grain = np.median(mantissas & -mantissas) * 2.0**-53
-    return _FLOAT32_EPSILON if grain > _FLOAT32_GRAIN else 0.0
+    return float(np.median(mantissas & -mantissas)) * 2.0**-53 if len(mantissas) else 0.0
 
 
 def _root_mean_square(values: Array) -> float:

@@ -46,11 +46,14 @@ def contract(tensor: TensorLike, words: TensorLike) -> Any:
         )
     dtype = object if vectors.exact and not form.epsilon else np.float64
     sentences = vectors.values.astype(dtype).reshape(-1, *given[-2:])
-    if isinstance(form, Chain):
-        results = [_contract_chain(form, sentence) for sentence in sentences]
-    else:
-        dense = form.values.astype(dtype)
-        results = [_contract_dense(dense, sentence) for sentence in sentences]
+    with np.errstate(over="ignore", invalid="ignore"):
+        if isinstance(form, Chain):
+            results = [_contract_chain(form, sentence) for sentence in sentences]
+        else:
+            dense = form.values.astype(dtype)
+            results = [_contract_dense(dense, sentence) for sentence in sentences]
+    if dtype is not object and not np.isfinite(results).all():
+        raise SeprankError("the contraction is outside float64's range; scale the words")
     return np.array(results, dtype=dtype).reshape(given[:-2])[()]
 
 

@@ -20,6 +20,7 @@ from .spectra import matrix_spectrum
 
 MAX_FITTED_ENTRIES = 2**20
 MAX_BOUNDED_SIDE = 256
+_MAX_EXPONENT = 1003
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +102,8 @@ def mixture(tensor: TensorLike, rows: Iterable[int], *, components: int, seed: i
             f"got shape {matrix.values.shape}"
         )
     floats, exponent = scaled_floats(matrix.values)
+    if abs(exponent) > _MAX_EXPONENT:
+        raise SeprankError(f"a mixture is fitted in float64; scale the entries, near 2^{exponent}")
     if components >= min(floats.shape):
         left, right = nonnegative.by_lines(floats)
     else:

@@ -20,6 +20,7 @@ from .entries import (
 
 _STARTS = 4
 _SWEEPS = 300
+_WORK = 2 * 10**9
 _POLISHING_STEPS = 40
 _POLISHED_UNKNOWNS = 600
 _FOOLING_TRIES = 32
@@ -52,7 +53,7 @@ def by_lines(matrix: Array) -> tuple[Array, Array]:
     if rows.sum() > columns.sum():
         right, left = by_lines(matrix.T)
         return left.T, right.T
-    left = (np.arange(len(rows))[:, None] == np.flatnonzero(rows)).astype(int)
+    left = (np.arange(len(matrix))[:, None] == np.flatnonzero(rows)).astype(int)
     return left.astype(matrix.dtype) + 0 * matrix[0, 0], matrix[rows]
 
 
@@ -89,8 +90,8 @@ def inside_the_cone(
         left, values, basis = np.linalg.svd(floats, full_matrices=False)
         blend = (right @ basis[:rank].T / values[:rank]) @ left[:, :rank].T
         right = (as_fractions(blend) if matrix.exact else blend) @ matrix.values
-        if right.min() >= 0 and (left := _left_factor(matrix, right)) is not None:
-            yield left, right
+        if right.min() >= 0 and (weights := _left_factor(matrix, right)) is not None:
+            yield weights, right
 
 
 def _left_factor(matrix: Entries, right: Array) -> Array | None:
@@ -134,10 +135,13 @@ def fit(matrix: Array, components: int, random: np.random.Generator) -> tuple[Ar
     """Return the best least-squares factorisation from a few random starts."""
     scale = float(np.linalg.norm(matrix))
     matrix, found = matrix / scale, []
+    small = sum(matrix.shape) * components <= _POLISHED_UNKNOWNS
+    affordable = max(_WORK // (matrix.size * components), _SWEEPS)
+    sweeps = _SWEEPS if small else min(affordable, 10 * _SWEEPS)
     for _ in range(_STARTS):
         start = [random.random((size, components)) for size in matrix.shape]
-        left, right = with_numpy_backend(_hals, matrix, start)
-        if left.size + right.size <= _POLISHED_UNKNOWNS:
+        left, right = with_numpy_backend(_hals, matrix, start, sweeps)
+        if small:
             left, right = _polish(matrix, left, right)
         found.append((float(np.linalg.norm(left @ right - matrix)), left, right))
         if found[-1][0] < 1e-12:
@@ -146,13 +150,13 @@ def fit(matrix: Array, components: int, random: np.random.Generator) -> tuple[Ar
     return left * scale, right
 
 
-def _hals(matrix: Array, start: list[Array]) -> tuple[Array, Array]:
+def _hals(matrix: Array, start: list[Array], sweeps: int) -> tuple[Array, Array]:
     from tensorly.solvers.nnls import hals_nnls
 
     left, right = start[0].T, start[1].T
     left /= np.linalg.norm(left.T @ right)
     floor = FLOAT64_EPSILON  # A component that reached zero could never come back.
-    for _ in range(_SWEEPS):
+    for _ in range(sweeps):
         right = hals_nnls(left @ matrix, left @ left.T, right, n_iter_max=1, epsilon=floor)
         left = hals_nnls(right @ matrix.T, right @ right.T, left, n_iter_max=1, epsilon=floor)
     return left.T, right

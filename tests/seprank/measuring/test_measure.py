@@ -108,6 +108,7 @@ def test_the_spectrum_of_a_matrix_that_is_balanced_already():
         lambda terms: terms.astype(np.float64).sum(axis=0),
         lambda terms: torch.tensor(terms.sum(axis=0)),
         lambda terms: terms.sum(axis=0).tolist(),
+        lambda terms: np.log(np.exp(terms).astype(np.float64)).sum(axis=0) - math.pi,
     ],
 )
 def test_float32_rounding_is_not_counted_however_it_arrives(disguise):
@@ -133,8 +134,27 @@ def test_random_noise_is_measured_and_not_counted(deviation):
 def test_rounded_scores_draw_a_note_until_their_noise_is_given():
     random = np.random.default_rng(6)
     score, sides = topic_mixture(random, 3), sample(random)
-    assert "after value 3" in str(measure(lambda ids: score(ids).round(5), *sides))
-    assert measure(lambda ids: score(ids).round(5), *sides, noise=1e-5).rank == 3
+    assert "after value 3" in str(measure(lambda ids: score(ids).round(4), *sides))
+    assert measure(lambda ids: score(ids).round(4), *sides, noise=1e-4).rank == 3
+    assert "float16" in str(measure(lambda ids: np.float32(np.float16(score(ids))), *sides))
+
+
+def test_faint_terms_of_a_precise_model_are_counted():
+    random = np.random.default_rng(10)
+    matrix = 1 + 1e-8 * random.random((16, 4)) @ random.random((4, 16))
+    assert measure(*lookup(np.log(matrix) - math.pi)).rank == 5
+
+
+@pytest.mark.parametrize("impossible", [-np.inf, -1e9, np.finfo(float).min])
+def test_a_masking_constant_stands_for_probability_0(impossible):
+    same = np.equal.outer(np.arange(9) % 3, np.arange(9) % 3)
+    assert measure(*lookup(np.where(same, -5.0, impossible))).rank == 3
+
+
+def test_scores_that_are_all_noise_show_nothing():
+    random = np.random.default_rng(11)
+    found = measure(lambda ids: random.normal(size=len(ids)), *sample(random), kind="logit")
+    assert (found.rank, found.limited_by) == (0, "noise")
 
 
 def test_a_spectrum_that_fades_into_the_noise_is_not_called_the_models_rank():
