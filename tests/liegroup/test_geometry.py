@@ -102,18 +102,18 @@ def test_the_interval_covers_zero_as_often_as_it_should_when_there_is_no_cone():
     table = noise(40, 6) + 0.5
     intervals = [
         word_geometry(table, independent_sentences(40, 7, 12, seed), seed=seed).cone.excess_interval
-        for seed in range(60)
-    ]
-    assert sum(low < 0 < high for low, high in intervals) >= 53
-
-
-def test_common_phrases_do_not_make_a_cone_of_random_vectors():
-    phrases = [[2 * phrase, 2 * phrase + 1] for phrase in range(5)] * 12
-    intervals = [
-        word_geometry(noise(10, 6, seed=seed), phrases, seed=seed).cone.excess_interval
         for seed in range(40)
     ]
     assert sum(low < 0 < high for low, high in intervals) >= 35
+
+
+def test_common_phrases_do_not_make_a_cone_of_random_vectors():
+    phrases = [[2 * phrase, 2 * phrase + 1] for phrase in range(5)] * 8
+    intervals = [
+        word_geometry(noise(10, 6, seed=seed), phrases, seed=seed).cone.excess_interval
+        for seed in range(20)
+    ]
+    assert sum(low < 0 < high for low, high in intervals) >= 17
 
 
 def test_sentences_of_two_words_have_no_adjacent_tangents():

@@ -17,6 +17,7 @@ from rnnscope.claims.lie.axioms import judge_group, judge_test
 from rnnscope.claims.lie.geometry import judge_cone, judge_distance
 from rnnscope.claims.lie.initial_state import judge_starts
 from rnnscope.claims.lie.transport import judge_transport, residual
+from rnnscope.errors import UserError
 from rnnscope.files import strict_json
 
 CONFIRMED, NOT_REPRODUCED, INCONCLUSIVE = (
@@ -228,3 +229,9 @@ def test_a_network_that_learned_nothing_settles_no_claim(tmp_path, small):
     finding = CHECKS["distance-predicts-action"](context)
     assert finding.verdict == INCONCLUSIVE
     assert "guessing" in finding.evidence
+
+
+def test_a_corpus_too_small_to_train_on_is_refused(tmp_path):
+    (tmp_path / "few.csv").write_text("text,label\nfine film,a\ndull film,b\n")
+    with pytest.raises(UserError, match="at least 100 labelled texts"):
+        CHECKS["identity"](Context(data=str(tmp_path / "few.csv")))

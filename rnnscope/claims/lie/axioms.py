@@ -91,10 +91,10 @@ def judge_group(found: Reports) -> Finding:
 
 def learned(results: Sequence["AxiomResult"]) -> Verdict:
     """Confirm that tests hold through training: all hold, and the twin is behind on one or more."""
-    twins = [one.controls["untrained"].as_well for one in results if "untrained" in one.controls]
-    if False in twins:
+    twins = [one.controls["untrained"] for one in results if "untrained" in one.controls]
+    if any(twin.as_well is False for twin in twins):
         margin = Verdict.CONFIRMED
-    elif len(twins) == len(results) and all(twins):
+    elif len(twins) == len(results) and all(twin.satisfied for twin in twins):
         margin = Verdict.NOT_REPRODUCED
     else:
         margin = Verdict.INCONCLUSIVE

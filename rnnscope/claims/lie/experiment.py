@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from rnnscope.corpora import Labelled, Split, load_labelled
+from rnnscope.corpora.named.docstrings import BUILT_IN
+from rnnscope.errors import UserError
 
 from ..claim import Context, Finding, Verdict
 
@@ -11,7 +13,7 @@ if TYPE_CHECKING:
     from liegroup import AxiomReport
     from rnnscope.models import GRUClassifier
 
-# m = 2n is where the paper's "m large against n" certainly applies. The epochs and the rate were
+# At m = 2n, m is large against n, as the paper's claims ask. The epochs and the rate were
 # chosen on the validation part of tweets10.
 _RECIPE: dict[str, Any] = {
     "embedding_size": 64,
@@ -21,6 +23,7 @@ _RECIPE: dict[str, Any] = {
     "max_length": 64,
     "device": "cpu",
 }
+_FEWEST_TEXTS = 100
 _MOST_TRAINING_TEXTS = 25_000
 _MOST_HELD_OUT_TEXTS = 3_000
 # A per_state problem is cheap, and the bracket's losses there have a long tail.
@@ -106,7 +109,12 @@ def on_corpus(context: Context, finding: Finding) -> Finding:
 
 def _corpus(context: Context) -> tuple[str, Split[Labelled]]:
     corpus = load_labelled(context.data, progress=context.progress)
-    built_in = context.data in (None, "docstrings")
+    if len(corpus) < _FEWEST_TEXTS:
+        raise UserError(
+            f"training and testing the paper's GRU takes at least {_FEWEST_TEXTS} labelled texts; "
+            f"got {corpus.description}"
+        )
+    built_in = corpus.name == BUILT_IN
     return "the built-in corpus" if built_in else corpus.name, corpus.split(seed=context.seed)
 
 

@@ -21,14 +21,14 @@ def initial_state(context: Context) -> Finding:
         retrained={"zero": train(context, "zero").right()},
         swapped={
             "zero": _scaled(experiment, 0).right(),
-            "opposite": _scaled(experiment, -1).right(),
+            "the opposite state": _scaled(experiment, -1).right(),
         },
     )
     effect = initial_state_effect(
         *experiment.inputs, readout=experiment.model.head, seed=context.seed
     )
     evidence = (
-        f"{finding.evidence} Starting from zero still changes "
+        f"{finding.evidence} Swapping in zero changes "
         f"{effect.starts['zero'].changed:.1%} of the predictions."
     )
     return on_corpus(context, replace(finding, evidence=evidence, figures=effect.to_dict()))
@@ -39,8 +39,8 @@ def judge_starts(right: Sequence[bool], **others: Mapping[str, Sequence[bool]]) 
     readings = {name: _judge_reading(name, right, starts) for name, starts in others.items()}
     return Finding(
         either(one.verdict for one in readings.values()),
-        f"points of accuracy from another start, against the paper's retraining noise of "
-        f"{100 * _NOISE:.1f}: {'; '.join(one.evidence for one in readings.values())}.",
+        f"accuracy moves, in points, {'; '.join(one.evidence for one in readings.values())} "
+        f"(retraining alone moved the paper's by {100 * _NOISE:.1f}).",
         readings,
     )
 
@@ -55,9 +55,9 @@ def _judge_reading(
         changes = [after - before for before, after in zip(right, other, strict=True)]
         low, high = interval = mean_interval(changes)
         verdicts.append(within(interval, -_NOISE, _NOISE))
-        cells.append(f"{name} {100 * mean(changes):+.1f}±{50 * (high - low):.1f}")
+        cells.append(f"{100 * mean(changes):+.1f}±{50 * (high - low):.1f} from {name}")
         figures[name] = {"change": mean(changes), "interval": interval}
-    return Finding(every(verdicts), f"{reading} {', '.join(cells)}", figures=figures)
+    return Finding(every(verdicts), f"{' and '.join(cells)} if {reading}", figures=figures)
 
 
 def _scaled(experiment: Experiment, factor: float) -> Experiment:
