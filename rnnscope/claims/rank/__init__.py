@@ -33,7 +33,7 @@ CLAIMS = (
     Claim("eq8-exponent", "Eq. 8: F = (k + L − 2)! / ((L − 1)! k!)", bounds.eq8_exponent),
     Claim(
         "depth-bound",
-        "§4 gives A.4's conjecture, rank ≥ min( ((R, F)), m^k ) (Eq. 23), with no condition on R, m",
+        "§4 states A.4's conjecture, Eq. 23, for any R and m: rank ≥ min( ((R, F)), m^k )",
         bounds.depth_bound,
     ),
     Claim("depth-bound-square", "Eq. 23 with R = m, as A.4 assumes", bounds.depth_bound_square),
