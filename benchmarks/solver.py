@@ -3,7 +3,7 @@
 The GRUs are trained on tweets10, unless checkpoints are given. Times are CPU time on one thread.
 "To reach" is the whole of a call to solve with just enough steps to match Adam's mean loss, for
 which each problem counts with the best word that it met. "Early" is Adam stopped at that same loss,
-at the best of five learning rates.
+with its learning rate raised about threefold for as long as that makes it quicker.
 
     python benchmarks/solver.py [--sizes 64x32 280x220] [--readings ...] [--checkpoints DIR DIR]
 """
@@ -24,8 +24,8 @@ from rnnscope import models
 from rnnscope.corpora import load_labelled
 
 STEPS, RATE = 5000, 0.01
-OTHER_RATES = (0.1, 0.03, 0.3, 1.0)
-STEP_COUNTS = (0, 1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64, 90, 128, 180, 256)
+HIGHER_RATES = (0.03, 0.1, 0.3, 1.0, 3.0)
+STEP_COUNTS = (0, 1, 2, 3, 4, 6, 8, 10, 12, 15, 18, 22, 27, 36, 48, 64, 128, 256)
 TO_THE_END_TARGET = 15
 
 
@@ -69,10 +69,11 @@ def early_adam(
 ) -> tuple[float, float]:
     """Return the seconds and the learning rate of Adam's quickest run to the goal."""
     best, steps = (full_run, RATE), STEPS
-    for rate in OTHER_RATES:
+    for rate in HIGHER_RATES:
         loss, seconds, taken = adam(cell, states, targets, rate, steps, goal)
-        if loss <= goal:
-            best, steps = (seconds, rate), taken
+        if loss > goal:
+            break
+        best, steps = (seconds, rate), taken
     return best
 
 
@@ -88,7 +89,7 @@ def timed(work: Callable[[], liegroup.Solution], rounds: int) -> tuple[float, fl
 
 def time_to_reach(cell: nn.GRUCell, states: Tensor, targets: Tensor, goal: float) -> float:
     tolerance = min(1e-4, goal / 2)
-    for restarts, counts in ((0, STEP_COUNTS), (1, STEP_COUNTS[-5:])):
+    for restarts, counts in ((0, STEP_COUNTS), (1, STEP_COUNTS[6:])):
         for steps in counts:
 
             def work(steps: int = steps, restarts: int = restarts) -> liegroup.Solution:

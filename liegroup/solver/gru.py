@@ -30,7 +30,10 @@ def step(gates: Tensor, context: tuple[Tensor, ...]) -> Step:
     reset_x, update_x, candidate_x = gates[:, None].chunk(3, -1)
     reset = (reset_x + reset_h).sigmoid_()
     update = (update_x + update_h).sigmoid_()
-    candidate = torch.addcmul(candidate_x, reset, candidate_h).tanh_()
+    # tanh a = 2σ(2a) − 1, and on a CPU torch's σ is the quicker by far.
+    candidate = (
+        torch.addcmul(2 * candidate_x, reset, candidate_h, value=2).sigmoid_().mul_(2).sub_(1)
+    )
     gap = states - candidate
     return Step(torch.addcmul(candidate, update, gap), reset, update, candidate, gap, candidate_h)
 

@@ -4,6 +4,8 @@ A mean of norms is no sum of squares, so each step weights every state by one ov
 That sum of squares touches the loss from above, and for one state it is plain least squares.
 """
 
+from itertools import combinations_with_replacement
+
 import torch
 from torch import Tensor
 from torch.linalg import vector_norm
@@ -11,6 +13,7 @@ from torch.linalg import vector_norm
 from .maps import UnitwiseMap
 from .objective import Objective
 
+_MOMENTUM = 0.6  # late steps creep along valleys towards saturation, and this hastens them
 _WINDOW = 4  # steps between two looks at the progress
 
 
@@ -23,10 +26,10 @@ def levenberg_marquardt(
     misses = objective.misses(objective.map.outputs(words, objective.context))
     loss = objective.total(vector_norm(misses, dim=-1))
     # One state can usually be hit exactly. With many, bold steps saturate gates and get stuck.
-    first, ease, stiffen = (1e-2, 5, 8) if misses.shape[1] == 1 else (0.1, 3, 4)
+    first, ease, stiffen = (1e-2, 5, 8) if misses.shape[1] == 1 else (0.05, 2, 3)
     damping = torch.full_like(loss, first)
     least = 8 * torch.finfo(loss.dtype).eps
-    earlier = loss
+    earlier, move = loss, torch.zeros_like(words)
     moved = torch.zeros_like(loss, dtype=torch.bool)
     for step in range(max_steps):
         going = (loss - objective.floor > tolerance) & loss.isfinite()
@@ -39,14 +42,17 @@ def levenberg_marquardt(
             if not len(kept):
                 break
             objective = objective.take(kept)
-            rows, words, misses, loss, damping, earlier, moved = (
-                part[kept] for part in (rows, words, misses, loss, damping, earlier, moved)
+            rows, words, move, misses, loss, damping, earlier, moved = (
+                part[kept] for part in (rows, words, move, misses, loss, damping, earlier, moved)
             )
-        trial = words - _step(objective, words, misses, damping)
+        momentum = _MOMENTUM if step >= 2 * _WINDOW and misses.shape[1] > 1 else 0
+        move = momentum * move - _step(objective, words, misses, damping)
+        trial = words + move
         trial_misses = objective.misses(objective.map.outputs(trial, objective.context))
         trial_loss = objective.total(vector_norm(trial_misses, dim=-1))
         better = trial_loss < loss
         words = torch.where(better[:, None], trial, words)
+        move = torch.where(better[:, None], move, 0)
         misses = torch.where(better[:, None, None], trial_misses, misses)
         loss = torch.where(better, trial_loss, loss)
         damping = torch.where(better, damping / ease, damping * stiffen).clamp(min=least)
@@ -91,7 +97,10 @@ def _block_step(
     slopes = slopes.flatten(1, 2)  # (problems, states × parts, gates, hidden)
     count, _, gates, hidden = slopes.shape
     gradient = (slopes * residuals.reshape(count, -1, 1, hidden)).sum(1)
-    blocks = torch.stack([(slopes * slopes[:, :, [gate]]).sum(1) for gate in range(gates)], 1)
+    blocks = slopes.new_empty(count, gates, gates, hidden)
+    for one, other in combinations_with_replacement(range(gates), 2):
+        products = (slopes[:, :, one] * slopes[:, :, other]).sum(1)
+        blocks[:, one, other] = blocks[:, other, one] = products
     if word_map.free:
         blocks = blocks.permute(0, 3, 1, 2)
         scale = blocks.diagonal(dim1=-2, dim2=-1).mean((1, 2))
@@ -110,7 +119,7 @@ def _solve(gram: Tensor, right: Tensor, damping: Tensor) -> Tensor:
     """Solve (G + λ mean(diag G) I) y = right, with y = 0 where rounding leaves it indefinite."""
     diagonal = gram.diagonal(dim1=-2, dim2=-1)
     diagonal.add_((damping * diagonal.mean(1))[:, None])
-    factor, failed = torch.linalg.cholesky_ex(gram)
-    half = torch.linalg.solve_triangular(factor, right, upper=False)
-    solution = torch.linalg.solve_triangular(factor.mT, half, upper=True)
+    factor, failed = torch.linalg.cholesky_ex(gram, upper=True)
+    half = torch.linalg.solve_triangular(factor.mT, right, upper=False)
+    solution = torch.linalg.solve_triangular(factor, half, upper=True)
     return torch.where((failed == 0)[:, None, None], solution, 0)

@@ -157,8 +157,11 @@ def _best_of_starts(
     rows = torch.arange(len(objective), device=zero.device)
     loss, best = losses.min(0)
     words = candidates[best, rows]
-    # The map's own starts lead further than their loss suggests, so another must be far better.
-    losses[len(losses) - len(warm) :] /= 3
+    if warm:
+        # The map's best start leads further than its loss suggests, so another must be far better.
+        # Its other starts tend to end in the same place, and come last.
+        own = losses[-len(warm) :]
+        own.copy_(torch.where(own == own.amin(0), own / 3, torch.inf))
     order = losses.argsort(dim=0, stable=True)
     start = candidates[order[0], rows]
     for attempt in range(len(noise) + 1):
