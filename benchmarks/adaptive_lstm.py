@@ -1,7 +1,8 @@
 """Time AdaptiveBiLSTM, forward plus backward, against a textbook loop and against nn.LSTM.
 
 Batches of 64 with the sentence lengths of MR, sizes 128, maximum depth 3. Both sides get the same
-batches in turn, and each batch counts with its best time over the rounds.
+padded batches in turn; packing is timed, and a packed output stays packed. Each batch counts with
+its best time over the rounds.
 
     python benchmarks/adaptive_lstm.py [--batches 6] [--rounds 5]
 """
@@ -78,16 +79,17 @@ def pack(words: Tensor, lengths: Tensor) -> PackedSequence:
 
 
 def packed_call(module: nn.Module) -> Callable[[Tensor, Tensor], Tensor]:
-    return lambda words, lengths: pad_packed_sequence(module(pack(words, lengths))[0])[0]
+    return lambda words, lengths: module(pack(words, lengths))[0].data
 
 
 def race(calls: list[Callable[..., Tensor]], batches: list[Batch], rounds: int) -> np.ndarray:
     """Return each call's mean milliseconds a batch."""
-    upstream = [torch.randn(len(words), BATCH, 2 * SIZE) for words, _ in batches]
+    upstream = torch.randn(max(len(words) for words, _ in batches) * BATCH * 2 * SIZE)
     seconds = np.empty((rounds, len(batches), len(calls)))
     for place in np.ndindex(seconds.shape):
         start = time.perf_counter()
-        calls[place[2]](*batches[place[1]]).backward(upstream[place[1]])
+        output = calls[place[2]](*batches[place[1]])
+        output.backward(upstream[: output.numel()].view(output.shape))
         seconds[place] = time.perf_counter() - start
     return 1000 * seconds.min(axis=0).mean(axis=0)
 
@@ -113,7 +115,10 @@ def time_steps(batches: list[Batch], order: str, halting: str, rounds: int) -> N
 
     with torch.no_grad():
         torch.testing.assert_close(
-            packed_call(model)(*batches[0]), textbook(*batches[0]), atol=2e-3, rtol=0
+            pad_packed_sequence(model(pack(*batches[0]))[0])[0],
+            textbook(*batches[0]),
+            atol=2e-3,
+            rtol=0,
         )
         depth = model.ponder(pack(*batches[0])).depth.data.float().mean()
     times = race([packed_call(model), textbook], batches, rounds)
