@@ -20,13 +20,14 @@ def table_1(context: Context) -> Finding:
         return _needs_study(context, table)
     printed = PRINTED["adaptive-bilstm"]
     found = {name: table.scores["adaptive-bilstm", name].accuracy for name in printed}
+    short = [TITLES[name] for name in printed if found[name].mean < printed[name]]
     if any(found[name].interval[1] < printed[name] for name in printed):
         verdict = Verdict.NOT_REPRODUCED
-    elif all(found[name].mean >= printed[name] for name in printed):
-        verdict = Verdict.CONFIRMED
     else:
-        verdict = Verdict.INCONCLUSIVE
-    evidence = "Accuracy in % (paper's): " + ", ".join(
+        verdict = Verdict.INCONCLUSIVE if short else Verdict.CONFIRMED
+    evidence = f"Reached on {len(printed) - len(short)} of {len(printed)} sets"
+    evidence += f", not on {' or '.join(short)}" if short else ""
+    evidence += ". Accuracy in % (paper's): " + ", ".join(
         f"{TITLES[name]} {_points(found[name])} ({100 * printed[name]:.1f})" for name in printed
     )
     if table.is_complete("bilstm"):

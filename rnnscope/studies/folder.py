@@ -46,9 +46,13 @@ class StudyFolder:
     def __init__(self, out: str | os.PathLike[str], study: str) -> None:
         self.path = Path(out) / study
 
+    def prepare(self) -> None:
+        """Fail now, and not after long work, if the folder cannot be made or is too new."""
+        (self.path / "cells").mkdir(parents=True, exist_ok=True)
+        _read(self.path / "plan.json")
+
     def save_plan(self, plan: Plan) -> None:
         """Make ``plan`` the one that :meth:`load` follows."""
-        _read(self.path / "plan.json")  # Refuses to write over a newer version's.
         cells = [{"file": cell.file, "settings": cell.settings} for cell in plan.cells]
         document = {"study": plan.study, "options": plan.options, "cells": cells}
         _write(self.path / "plan.json", document)

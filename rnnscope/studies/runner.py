@@ -45,10 +45,11 @@ def run(
     """Run and store each missing cell in turn.
 
     A cell that fails does not end the rest, unless it raises :class:`UserError`: that is a
-    mistake in the options, which every other cell would meet too.
+    mistake in the options, which every other cell would meet too. The plan replaces the folder's
+    last one only once a cell has worked, so such a mistake leaves earlier results in force.
     """
     cells = chosen(plan, only)
-    folder.save_plan(plan)
+    folder.prepare()
     finished, failures = 0, {}
     for done, cell in enumerate(cells):
         if folder.has(cell):
@@ -63,5 +64,8 @@ def run(
             failures[cell.name] = f"{type(error).__name__}: {error}"
         else:
             folder.save(cell, result, time.process_time() - start)
+            if not finished:
+                folder.save_plan(plan)
             finished += 1
+    folder.save_plan(plan)
     return Outcome(finished, failures, folder.results(plan))

@@ -48,10 +48,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 # Chosen on a tenth of TREC's training questions, with the plain BiLSTM.
 _TREC_LSTM = {"learning_rate": 6e-3}
 _SECONDS_PER_MILLION_WORDS = {
-    "adaptive-bilstm": 150,
-    "bilstm": 60,
-    "adaptive-lstm": 100,
-    "transformer": 100,
+    "adaptive-bilstm": 210,
+    "bilstm": 135,
+    "adaptive-lstm": 150,
+    "transformer": 135,
     "fasttext": 6,
     "nb-svm": 5,
 }

@@ -62,6 +62,13 @@ def test_a_users_mistake_does(folder):
     assert values(folder) == [0, None, None, None]
 
 
+def test_a_mistaken_run_leaves_the_last_results_in_force(folder):
+    run(squares(), folder)
+    with pytest.raises(UserError):
+        run(squares(failing_at(0, UserError("no such file")), power=3), folder)
+    assert values(folder) == [0, 1, 4, 9]
+
+
 def test_other_settings_or_data_are_neither_mixed_in_nor_lost(folder):
     run(squares(), folder)
     run(squares(power=3), folder, only=["odd"])
