@@ -50,7 +50,7 @@ class Checkpoint:
     details: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def encode(self, text: str) -> list[int]:
-        """Return a text's ids, as the model saw them in training."""
+        """Return the ids of the whole text, which a classifier's ``max_length`` would cut."""
         if self.vocabulary is None or self.tokenizer is None:
             raise CheckpointError("this checkpoint has no vocabulary or no tokenizer to read text")
         return self.vocabulary.encode(self.tokenizer(text))
@@ -101,6 +101,8 @@ class Checkpoint:
         try:
             weights = _read_weights(path, document["weights"])
             vocabulary, tokenizer = document["vocabulary"], document["tokenizer"]
+            if not isinstance(document["labels"], list | None):
+                raise CheckpointError(f"{path} is damaged: its labels are not a list")
             return cls(
                 _build(document["model"], document["config"], weights),
                 None if vocabulary is None else Vocabulary(**vocabulary),

@@ -1,5 +1,6 @@
 """The adaptive LSTMs, with nn.LSTM's calling convention."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -133,7 +134,8 @@ class _Adaptive(nn.Module):
             shapes[f"weight_hh_l{layer}"] = (gates, self.hidden_size)
             shapes[f"bias_ih_l{layer}"] = shapes[f"bias_hh_l{layer}"] = (gates,)
         if self.max_depth > 1:
-            shapes |= {"halting_weight": (self.hidden_size,), "halting_bias": ()}
+            # As in nn.Linear: loops that initialise an LSTM take every "weight" for a matrix.
+            shapes |= {"halting_weight": (1, self.hidden_size), "halting_bias": (1,)}
         return shapes
 
     def _stacked(self, name: str) -> Tensor:
@@ -141,7 +143,7 @@ class _Adaptive(nn.Module):
 
     def _cells(self) -> list[Cell]:
         if self.max_depth > 1:
-            halting = self._stacked("halting_weight"), self._stacked("halting_bias")
+            halting = self._stacked("halting_weight")[:, 0], self._stacked("halting_bias")[:, 0]
         else:  # There is nothing to decide, and the weights are exactly nn.LSTM's.
             unused = self._stacked("bias_hh_l0").new_zeros(len(self._suffixes), self.hidden_size)
             halting = unused, unused[:, 0]
@@ -178,8 +180,9 @@ class _Adaptive(nn.Module):
             zeros = weight.new_zeros(*rows, batch, self.hidden_size)
             return zeros, zeros
         shape = (rows[0] * rows[1], *(() if layout.unbatched else (batch,)), self.hidden_size)
-        found = [tuple(getattr(part, "shape", ())) for part in hx]
-        if isinstance(hx, Tensor) or found != [shape, shape]:
+        parts = hx if isinstance(hx, Iterable) and not isinstance(hx, Tensor) else [hx]
+        found = [tuple(getattr(part, "shape", ())) for part in parts]
+        if found != [shape, shape]:
             given = f"one tensor of shape {tuple(hx.shape)}" if isinstance(hx, Tensor) else found
             raise ModelError(f"hx must be a pair (h, c), each of shape {shape}; got {given}")
         h, c = (layout.sort_state(part.to(weight.dtype)).unflatten(0, rows) for part in hx)

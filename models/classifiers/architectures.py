@@ -5,13 +5,14 @@ from typing import Any
 
 import torch
 
-from .._checks import one_of
+from .._checks import one_of, whole
 from ..errors import ModelError
 from .base import Classifier
 from .gru import GRUClassifier
 from .pooled import PooledClassifier
 
 _MOST_WEIGHTS = 10**9
+_LARGEST_SIZE = 10**8
 _POOLED = {
     "embedding_size": 128,
     "hidden_size": 64,
@@ -71,6 +72,9 @@ def build_network(
                 return GRUClassifier(vocabulary_size, classes, **shape)
             return PooledClassifier(vocabulary_size, classes, architecture=architecture, **shape)
 
+    for name in ("embedding_size", "hidden_size"):  # Past this, torch cannot even count them.
+        if whole(name, shape[name]) > _LARGEST_SIZE:
+            raise ModelError(f"{name} can be at most {_LARGEST_SIZE:,}; got {shape[name]:,}")
     count = sum(weight.numel() for weight in build("meta").parameters())
     if count > _MOST_WEIGHTS:
         raise ModelError(f"a classifier has at most {_MOST_WEIGHTS:,} weights; this has {count:,}")

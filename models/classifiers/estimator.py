@@ -163,7 +163,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
         ``validation`` is a pair (texts, labels) to use in place of ``validation_fraction``. With a
         ``folder``, a killed run resumes when the call is repeated. After a ``DivergedError`` the
-        estimator is fitted, with the last good weights.
+        estimator is fitted, with the last good weights, unless it was the pretraining that failed.
         """
         settings = settle(self.get_params())
         texts, classes, targets, held = self._rows(X, y, validation)

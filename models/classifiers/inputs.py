@@ -1,6 +1,6 @@
 """Checking the texts and labels that an estimator is given, and holding some out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from numbers import Real
 from typing import Any
 
@@ -9,11 +9,13 @@ import numpy as np
 from ..errors import ModelError
 
 _SMALLEST_VALIDATION = 10
+# These can be iterated, but give letters, keys, or an order that pairs no text with its label.
+_NO_COLUMN = (str, bytes, Mapping, Set)
 
 
 def as_texts(texts: Any) -> list[str]:
     """Accept a list, array, Series or one-column table of strings."""
-    if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
+    if isinstance(texts, _NO_COLUMN) or not isinstance(texts, Iterable):
         raise ModelError(f"texts must be a list of strings; got one {type(texts).__name__}")
     rows = _column("texts", texts)
     for number, text in enumerate(rows):
@@ -24,7 +26,7 @@ def as_texts(texts: Any) -> list[str]:
 
 def as_labels(labels: Any, count: int) -> np.ndarray:
     """Accept one label for each text: all strings, or all whole numbers."""
-    if isinstance(labels, str | bytes) or not isinstance(labels, Iterable):
+    if isinstance(labels, _NO_COLUMN) or not isinstance(labels, Iterable):
         raise ModelError(f"labels must be a list, one for each text; got {labels!r:.60}")
     rows = [
         label.item() if isinstance(label, np.generic) else label

@@ -46,7 +46,8 @@ def train(
     score
         ``score(model, validation)``, higher being better. Without it the loss decides.
     folder
-        The run is saved here after every epoch, and the same call takes it up again.
+        The run is saved here after every epoch, and the same call takes it up again. Its weights
+        replace the model's, even if it had finished, so give each run a folder of its own.
     settings
         A resumed run must have the same model, data and options, and the same values here.
     progress

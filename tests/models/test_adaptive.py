@@ -67,7 +67,8 @@ def plain_direction(model, suffix, words, h, c):
             steps = model.mode == "steps"
             given = (0, x, *states[-1]) if steps else (level, states[-1][0], h[level], c[level])
             states.append(cell(*given))
-        p = [(weight("halting_weight") @ s + weight("halting_bias")).sigmoid() for s, _ in states]
+        v, b = weight("halting_weight")[0], weight("halting_bias")[0]
+        p = [(v @ s + b).sigmoid() for s, _ in states]
         weights = graves(p, model.epsilon)
         mixed = [sum(w * s[k] for w, s in zip(weights, states, strict=False)) for k in (0, 1)]
         h, c = ([mixed[0]], [mixed[1]]) if model.mode == "steps" else zip(*states, strict=True)
@@ -214,6 +215,19 @@ def test_padding_changes_no_output_gradient_or_cost(mode):
 
 
 @modes
+def test_the_usual_loop_that_initialises_an_lstm_works(mode):
+    model = make(mode=mode)
+    with seeded(0), torch.no_grad():
+        for name, weight in model.named_parameters():
+            if "weight" in name:
+                nn.init.orthogonal_(weight)
+            else:
+                weight[len(weight) // 4 : len(weight) // 2] = 1
+    assert model.halting_weight.norm().item() == pytest.approx(1)
+    assert model(normal(2, INPUT))[0].isfinite().all()
+
+
+@modes
 def test_a_state_carries_a_sentence_on(mode):
     model, words = make(AdaptiveLSTM, mode=mode), normal(6, 2, INPUT)
     first, state = model(words[:2])
@@ -302,6 +316,7 @@ def test_a_nan_stays_in_its_own_sentence(mode):
         (lambda: make()(normal(0, 1, 3)), "one time step"),
         (lambda: make()(normal(2, 3).float()), "got torch.float32"),
         (lambda: make()(normal(2, 1, 3), normal(2, 1, 4)), "one tensor"),
+        (lambda: make()(normal(2, 1, 3), 0), "hx must be a pair"),
         (lambda: make()(normal(2, 1, 3), (normal(1, 1, 4),) * 2), r"shape \(2, 1, 4\)"),
     ],
 )

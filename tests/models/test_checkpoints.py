@@ -103,6 +103,7 @@ def test_a_truncated_file_is_named(saved, tmp_path, pattern, kept):
         ({"config": {"vocabulary_size": 4, "classes": 2}}, "does not describe its weights"),
         ({"weights": {"file": "../other.safetensors"}}, "its weights are"),
         ({"weights": {"file": f"weights-{'0' * 16}.safetensors"}}, "weights are missing"),
+        ({"labels": 5}, "labels are not a list"),
         ({"weights": {}}, "lacks 'file'"),
     ],
 )
