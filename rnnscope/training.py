@@ -16,7 +16,8 @@ from rnnscope.files import strict_json
 from rnnscope.progress import Progress
 
 _DESCRIPTION = "checkpoint.json"
-_RESUME_FILES = ("resume.safetensors", "backward/resume.safetensors", "forward/resume.safetensors")
+_FIRST_STAGE = "backward/resume.safetensors"
+_RESUME_FILES = ("resume.safetensors", _FIRST_STAGE, "forward/resume.safetensors")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +51,7 @@ def train_into(
     }
     if not overwrite:
         _protect_other_model(folder, record)
+        _protect_other_run(folder, staged=bool(request.options.get("pretraining_epochs")))
     trainer = _classifier if isinstance(corpus, Labelled) else _language_model
     common: dict[str, Any] = {"device": device, "folder": folder, "progress": progress}
     try:
@@ -67,10 +69,12 @@ def train_into(
         _save(error.checkpoint, folder, record | {"diverged": True})
         raise UserError(f"{error}. Those weights are saved in {folder}") from None
     _save(checkpoint, folder, record)
+    seen = {*split.train.texts, *split.validation.texts}
     return {
         "model": request.model,
         "data": corpus.description,
         "rows": {part: len(getattr(split, part)) for part in ("train", "validation", "test")},
+        "test_texts_seen": sum(text in seen for text in split.test.texts),
         "vocabulary": len(checkpoint.vocabulary or ()),
         "parameters": sum(weight.numel() for weight in checkpoint.model.parameters()),
         "seed": request.seed,
@@ -147,16 +151,29 @@ def _refuse_others(request: Request, accepted: Any) -> None:
 
 
 def _protect_other_model(folder: Path, record: Mapping[str, Any]) -> None:
-    """Allow only the same request again, or another try after one that diverged."""
+    """Allow only the same request again, or another try at a model that diverged on this data."""
     path = folder / _DESCRIPTION
     if not path.exists():
         return
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         details = json.loads(path.read_bytes())["details"]
         wanted = json.loads(strict_json(record))
-        if details.get("diverged") or all(details[key] == wanted[key] for key in wanted):
+        retry = (
+            details.get("diverged") and details["request"]["model"] == wanted["request"]["model"]
+        )
+        if details["data"] == wanted["data"] and (retry or details["request"] == wanted["request"]):
             return
     raise UserError(f"{folder} holds another model; choose another --out, or pass --overwrite")
+
+
+def _protect_other_run(folder: Path, *, staged: bool) -> None:
+    """Runs with and without pretraining start in different files, so neither sees the other's."""
+    found = [name for name in _RESUME_FILES if (folder / name).is_file()]
+    if found and staged != (_FIRST_STAGE in found):
+        raise UserError(
+            f"{folder} holds an unfinished run with different --pretraining-epochs; repeat that "
+            "run's command to resume it, or pass --overwrite"
+        )
 
 
 def _save(checkpoint: models.Checkpoint, folder: Path, record: Mapping[str, Any]) -> None:

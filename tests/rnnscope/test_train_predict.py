@@ -70,6 +70,23 @@ def test_train_reports_the_saved_models_accuracy_on_held_out_texts(fit, reviews,
     assert "Test accuracy: 100.0% (95% interval 51.0% to 100.0%)" in fit(*NO_DROPOUT).out
 
 
+@pytest.mark.parametrize("model", ["gru", "gru-lm"])
+def test_no_held_out_text_is_trained_on(fit, reviews, tmp_path, model):
+    rows = [f"word{letter}{label},{label}\n" for letter in "abcdefghij" for label in "xy"]
+    (tmp_path / reviews).write_text("text,label\n" + "".join(rows))
+    summary = fit("--model", model, "--min-count", 1, "--json").json
+    known = [token for token in models.Checkpoint.load("model").vocabulary if "word" in token]
+    assert len(known) == summary["rows"]["train"] == 16
+    assert summary["test_texts_seen"] == 0
+
+
+def test_test_texts_that_the_files_own_split_repeats_are_counted(fit, reviews, tmp_path):
+    rows = (tmp_path / reviews).read_text().splitlines()[1:]
+    parts = [f"{row},train" for row in rows[:-2]] + [f"{row},test" for row in rows[-5:]]
+    (tmp_path / reviews).write_text("\n".join(["text,label,split", *parts]))
+    assert "3 of the 5 test texts are also among the training" in fit("--model", "gru").out
+
+
 @pytest.mark.parametrize(("right", "count"), [(0, 5), (30, 40), (1500, 1821)])
 def test_the_interval_is_wilsons(right, count):
     expected = binomtest(right, count).proportion_ci(method="wilson")
@@ -135,6 +152,18 @@ def test_another_model_is_replaced_only_on_request(fit):
     assert models.TextClassifier.load("model").architecture == "lstm"
 
 
+@pytest.mark.parametrize("killed", [0, 2])
+def test_a_killed_run_survives_a_command_with_other_pretraining(fit, tmp_path, monkeypatch, killed):
+    with monkeypatch.context() as patch:
+        spoil_epoch(patch, 2, KeyboardInterrupt())
+        fit("--pretraining-epochs", killed)
+    before = sorted((tmp_path / "model").rglob("*"))
+    refused = fit("--pretraining-epochs", 2 - killed)
+    assert (refused.status, "--overwrite" in refused.err) == (2, True)
+    assert sorted((tmp_path / "model").rglob("*")) == before
+    assert fit("--pretraining-epochs", killed).status == 0
+
+
 def test_a_diverged_run_saves_its_good_epochs_and_can_be_tried_again(fit, monkeypatch):
     assert "No checkpoint was written" in fit("--model", "lstm", rate=3e38).err
     with monkeypatch.context() as patch:
@@ -142,6 +171,8 @@ def test_a_diverged_run_saves_its_good_epochs_and_can_be_tried_again(fit, monkey
         outcome = fit("--model", "lstm")
     assert (outcome.status, "the loss is NaN" in outcome.err) == (2, True)
     assert len(models.TextClassifier.load("model").history_.epochs) == 1
+    for other in (("--model", "gru"), ("--model", "lstm", "--test", 0.2)):
+        assert "holds another model" in fit(*other).err
     assert fit("--model", "lstm", rate=0.01).status == 0
 
 
@@ -164,6 +195,14 @@ def test_mistakes_in_training_are_named(fit, tmp_path, options, message):
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
     assert not (tmp_path / "model").exists()
+
+
+def test_a_text_that_looks_like_a_missing_file_gets_a_note(cli, fit):
+    fit("--model", "gru")
+    for source in ("my reviews.csv", "data/reviews", "reviews.xlsx"):
+        assert f"there is no file {source}" in cli("predict", "model", source).err
+    for source in ("fine and/or dull", "https://example.com/a.csv"):
+        assert "no file" not in cli("predict", "model", source).err
 
 
 def test_mistakes_in_predicting_are_named(cli, fit):

@@ -15,7 +15,11 @@ from rnnscope.errors import UserError
 from ..output import JsonFlag, note, show, show_json
 from ..reading import EncodingFlag, FormatFlag, TextFlag
 
+_LONGEST_PATH = 1024
 _FILE_NAME = re.compile(r"(?!https?:)\S+\.(txt|csv|tsv|jsonl?)", re.IGNORECASE)
+_PERHAPS_A_FILE = re.compile(
+    r"(?!.*https?:)(\S*[/\\]\S*|.+\.(txt|csv|tsv|jsonl?|xlsx?|parquet|gz|zip))", re.IGNORECASE
+)
 
 
 def command(
@@ -93,6 +97,8 @@ def _read(source: str, **reading: Any) -> tuple[str, ...]:
         raise UserError(f"{source}: no such file")
     if not source.strip():
         raise UserError("the text to label is empty")
+    if len(source) < _LONGEST_PATH and _PERHAPS_A_FILE.fullmatch(source):
+        note(f"note: there is no file {source}, so that was labelled as a text")
     return (source,)
 
 

@@ -170,11 +170,15 @@ def _show_summary(summary: dict[str, Any]) -> None:
         )
     if (perplexity := summary.get("test_perplexity")) is not None:
         show(f"Test perplexity: {perplexity:.1f}.")
+    if seen := summary["test_texts_seen"]:
+        show(
+            f"{seen:,} of the {rows['test']:,} test texts are also among the training or "
+            "validation texts, which can flatter that result."
+        )
 
 
 def _wilson(share: float, count: int) -> tuple[float, float]:
     spread = 1.96**2 / count
     half = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
-    return max(share + spread / 2 - half, 0) / (1 + spread), (share + spread / 2 + half) / (
-        1 + spread
-    )
+    centre = share + spread / 2
+    return max(centre - half, 0) / (1 + spread), (centre + half) / (1 + spread)
