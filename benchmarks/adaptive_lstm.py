@@ -1,10 +1,11 @@
 """Time AdaptiveBiLSTM, forward plus backward, against a textbook loop and against nn.LSTM.
 
 Batches of 64 with the sentence lengths of MR, sizes 128, maximum depth 3. Both sides get the same
-padded batches in turn; packing is timed, and a packed output stays packed. Each batch counts with
-its best time over the rounds.
+padded batches in turn, and a target is judged on calls that give the same form of output: against
+the textbook loop, packing the input and padding the output again are both timed. Each batch counts
+with its least processor time over the rounds, on one thread.
 
-    python benchmarks/adaptive_lstm.py [--batches 6] [--rounds 5]
+    python benchmarks/adaptive_lstm.py [--batches 6] [--rounds 3]
 """
 
 import argparse
@@ -87,10 +88,10 @@ def race(calls: list[Callable[..., Tensor]], batches: list[Batch], rounds: int) 
     upstream = torch.randn(max(len(words) for words, _ in batches) * BATCH * 2 * SIZE)
     seconds = np.empty((rounds, len(batches), len(calls)))
     for place in np.ndindex(seconds.shape):
-        start = time.perf_counter()
+        start = time.process_time()
         output = calls[place[2]](*batches[place[1]])
         output.backward(upstream[: output.numel()].view(output.shape))
-        seconds[place] = time.perf_counter() - start
+        seconds[place] = time.process_time() - start
     return 1000 * seconds.min(axis=0).mean(axis=0)
 
 
@@ -110,19 +111,19 @@ def time_steps(batches: list[Batch], order: str, halting: str, rounds: int) -> N
         model.get_parameter("halting_weight" + suffix).detach().mul_(scale)
     directions = [TextbookDirection(model, suffix) for suffix in ("", "_reverse")]
 
+    def ours(words: Tensor, lengths: Tensor) -> Tensor:
+        return pad_packed_sequence(model(pack(words, lengths))[0])[0]
+
     def textbook(words: Tensor, lengths: Tensor) -> Tensor:
         return torch.cat([direction(words, lengths) for direction in directions], dim=-1)
 
     with torch.no_grad():
-        torch.testing.assert_close(
-            pad_packed_sequence(model(pack(*batches[0]))[0])[0],
-            textbook(*batches[0]),
-            atol=2e-3,
-            rtol=0,
-        )
+        torch.testing.assert_close(ours(*batches[0]), textbook(*batches[0]), atol=2e-3, rtol=0)
         depth = model.ponder(pack(*batches[0])).depth.data.float().mean()
-    times = race([packed_call(model), textbook], batches, rounds)
-    report(f"steps, {order}, {halting} (depth {depth:.2f})", "textbook loop", times, TARGETS[order])
+    times = race([ours, packed_call(model), textbook], batches, rounds)
+    case = f"steps, {order}, {halting} (depth {depth:.2f})"
+    report(case, "textbook loop", times[[0, 2]], TARGETS[order])
+    report("  with our output left packed", "textbook loop", times[[1, 2]], None)
 
 
 def time_layers(batches: list[Batch], order: str, rounds: int) -> None:
@@ -146,11 +147,12 @@ def time_layers(batches: list[Batch], order: str, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batches", type=int, default=6)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     torch.manual_seed(0)
+    torch.set_num_threads(1)
     lengths = np.array([len(text.split()) for text in load_labelled("mr").texts])
-    print(f"torch {torch.__version__}, {torch.get_num_threads()} thread(s)")
+    print(f"torch {torch.__version__}, one thread")
     for order in TARGETS:
         batches = make_batches(lengths, options.batches, order)
         for halting in HALTING:
