@@ -24,7 +24,7 @@ DEPTHS, LENGTH = (1, 2, 3), 8
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("--data", help="a set's name or a file; by default the built-in corpus")
 parser.add_argument("--out", type=Path, default=Path("out/depth"))
-parser.add_argument("--seeds", type=int, default=3)
+parser.add_argument("--seeds", type=int, default=2)
 parser.add_argument("--size", type=int, default=64, help="prefixes, and as many suffixes")
 parser.add_argument("--reference", default="distilbert/distilgpt2", help="a causal model, or none")
 parser.add_argument("--quick", action="store_true", help="tiny models on Python's own help text")

@@ -17,7 +17,7 @@ NETWORKS = [("stochastic-tslm", 1), ("tslm", 1), ("tslm", 2), ("tslm", 3), ("lst
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("--data", help="a set's name or a file; by default the built-in corpus")
 parser.add_argument("--out", type=Path, default=Path("out/perplexity"))
-parser.add_argument("--seeds", type=int, default=3)
+parser.add_argument("--seeds", type=int, default=2)
 parser.add_argument("--quick", action="store_true", help="a few lines of Python's own help text")
 options = parser.parse_args()
 
