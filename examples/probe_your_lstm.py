@@ -36,9 +36,12 @@ sentences = torch.randint(len(STEPS), (300, 8)).tolist()
 # The LSTM was trained from zeros, so the probe starts there too; (h, c) as the module takes them.
 options = {"initial_state": (torch.zeros(1, 1, 12), torch.zeros(1, 1, 12))}
 if QUICK:
-    options |= {"problems": 4, "states": 8, "max_steps": 4, "restarts": 0}
+    options |= {"problems": 4, "states": 8, "max_steps": 2, "restarts": 0}
 
-report = liegroup.check_axioms(lstm, embedding, sentences, vocabulary=list(STEPS), **options)
+tests = liegroup.TESTS[:3] if QUICK else liegroup.TESTS
+report = liegroup.check_axioms(
+    lstm, embedding, sentences, tests=tests, vocabulary=list(STEPS), **options
+)
 print(report, end="\n\n")
 print(liegroup.find_structure(lstm, embedding, sentences, **options))
 
