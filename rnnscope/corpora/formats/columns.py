@@ -41,12 +41,17 @@ def find_header(rows: Sequence[Row], reading: Reading) -> Row | None:
     first = next((row for row in top if _filled(row) >= min(filled, 2)), top[0])
     if reading.header or _is_name(reading.text) or _is_name(reading.label):
         return first
-    # A class may well be called "question" or "review", but then it comes again.
+    # A label or a text may well be "question" or "review", but then the row's label comes again.
     terse = all(len(cell.split()) < 3 for cell in first.cells)
     others = [row for row in rows if (row.cells != first.cells if terse else row is not first)]
-    below = {cell.strip() for row in others for cell in row.cells}
-    fresh = [cell for cell in first.cells if cell.strip() not in below]
-    return first if named_cells(fresh, reading) or "id" in map(folded, fresh) else None
+    cells = {(at, cell.strip()) for at, cell in enumerate(first.cells) if cell.strip()}
+    if any(cells.intersection(enumerate(map(str.strip, row.cells))) for row in others):
+        return None
+    if not (named_cells(first.cells, reading) or "id" in map(folded, first.cells)):
+        return None
+    if reading.needs_labels:
+        reading.notes.append(f"line {first.line} was taken as the header; see --format no-header")
+    return first
 
 
 def choose_columns(
@@ -102,7 +107,11 @@ def check_first_row(rows: Sequence[tuple[int, str, str]], reading: Reading) -> N
     line, text, label = rows[0]
     counts = Counter(folded(row[2]) for row in rows)
     others_recur = sum(counts[folded(row[2])] > 1 for row in rows[1:]) > 0.8 * (len(rows) - 1)
-    telling = len(rows) > 5 or (" " not in text and look_like_texts([row[1] for row in rows[1:]]))
+    telling = (
+        len(rows) > 5
+        or all(is_number(row[2]) for row in rows[1:])
+        or (" " not in text and look_like_texts([row[1] for row in rows[1:]]))
+    )
     if label and counts[folded(label)] == 1 and not is_number(label) and others_recur and telling:
         raise reading.error(
             f"no other row has the label {excerpt(label)}, so this may be a header or a title; "

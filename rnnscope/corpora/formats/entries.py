@@ -8,6 +8,8 @@ from typing import NamedTuple
 from .names import PART_NAMES, folded, is_number
 from .options import Reading, excerpt
 
+_LIKE_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-"}
+
 
 class Entry(NamedTuple):
     """A text, with its label and the part of a split that the file puts it in, if any."""
@@ -32,6 +34,11 @@ def with_labels(entries: Sequence[Entry], reading: Reading) -> list[Entry]:
         spellings[_sense(label)].append(label)
     for alike in [group for group in spellings.values() if len(group) > 1][:5]:
         reading.notes.append(f"the labels {' and '.join(map(excerpt, alike))} are kept apart")
+    for label in sorted(label for label in counts if label.lower() in _LIKE_MISSING):
+        reading.notes.append(
+            f"the label {excerpt(label)} may mean a missing value, but was kept as a class "
+            f"({counts[label]:,} of the rows)"
+        )
     if len(kept) > 2 * len(counts):
         alone = [entry.line for entry in kept if counts[entry.label] == 1 and entry.line]
         reading.remark("rows with a label that no other row has", alone)

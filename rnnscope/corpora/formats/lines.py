@@ -32,6 +32,8 @@ def read_label_first(text: str, reading: Reading) -> list[Entry]:
             f"no labels were found: this is not a table, and its {len(labels):,} lines begin with "
             f"{len(set(labels)):,} different words. If those are the labels, give --format lines"
         )
+    if reading.layout is None:
+        reading.notes.append("inferred: each line's first word is its label")
     if entries and reading.header is None:
         check_first_row([entry[:3] for entry in entries], reading)
     if reading.layout or sum(map(is_number, labels)) < 0.9 * len(labels):

@@ -11,6 +11,7 @@ from .names import folded
 from .options import Reading, excerpt
 
 _UNQUOTED = "quote its text, or give --format unquoted if the file never quotes"
+_BACKSLASH = 'write a quote inside quotes as "" and not as \\"'
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,8 @@ def _entry(row: Row, shape: _Shape, labels: set[str | None], reading: Reading) -
         return shape.entry(row.line, shape.rejoined(row.cells))
     entry, count = shape.entry(row.line, row.cells), _used(row.cells)
     if count > shape.width:
-        reading.reject(row.line, _miscount(row, count, shape), _UNQUOTED)
+        cure = _BACKSLASH if '\\"' in row.source else _UNQUOTED
+        reading.reject(row.line, _miscount(row, count, shape), cure)
         return None
     # A short row may only lack columns that are not needed, and must not look shifted.
     if len(row.cells) < shape.width and (

@@ -212,6 +212,18 @@ def test_a_class_named_like_a_column_is_not_a_header(save):
     assert pairs(save(table(rows, None))) == rows
 
 
+def test_a_text_that_is_a_columns_name_is_not_a_header(save):
+    rows = [("review", "pos"), *ROWS]
+    assert pairs(save(table(rows, None))) == rows
+
+
+@pytest.mark.parametrize("missing", ["NA", "NaN", "NULL", "\\N"])
+def test_a_label_that_may_mean_missing_is_noted(save, missing):
+    corpus = read_labelled(save(table([*ROWS, ("this", missing), ("that", missing)])))
+    assert len(corpus) == 8
+    assert "may mean a missing value" in corpus.notes[0]
+
+
 def test_columns_are_chosen_by_name_or_number(save):
     path = save("question,sentence,label\nq one,s one,1\nq two,s two,0\n")
     with pytest.raises(UserError, match=r"--text.*1 'question', 2 'sentence'"):
@@ -251,6 +263,8 @@ def test_a_bad_row_is_dropped_only_on_request(save, name, content, cause):
         ("", {}, "empty"),
         ("text,label\n", {}, "no rows"),
         ("text,label\n,pos\n", {}, "every text is empty"),
+        ("Satz;Note\ngut;1\nmies;0\ntoll;1\nlahm;0\n", {}, "--format header"),
+        ('text,label\n"a \\"b\\", c",pos\n', {}, 'inside quotes as ""'),
         (b"PK\x03\x04rest", {}, "Excel workbook"),
         (b"\x1f\x8b\x08", {}, "gzip"),
         (b"text,label\na\0b,c\n", {}, "NUL"),
