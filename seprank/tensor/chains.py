@@ -90,7 +90,13 @@ def read_chain(tensor: TensorLike) -> Chain | None:
 def read_dense(tensor: TensorLike) -> Entries:
     """Check any kind of tensor, and multiply it out if it is a chain."""
     chain = read_chain(tensor)
-    return read_entries(tensor) if chain is None else multiply_out(chain)
+    if chain is None:
+        return read_entries(tensor)
+    entries = multiply_out(chain)
+    if entries.exact:
+        return entries
+    whole = next(bonds(chain, [0]))
+    return replace(entries, noise=math.ldexp(whole.noise, whole.exponent))
 
 
 def multiply_out(chain: Chain) -> Entries:
@@ -137,25 +143,38 @@ class Bond:
 
 
 def bonds(chain: Chain, cuts: Sequence[int]) -> Iterator[Bond]:
-    """Yield the small matrix at each of the increasing ``cuts``, in time linear in the length."""
-    length = len(chain.cores)
-    rights = dict(_sweep(chain.mirrored(), {length - cut for cut in cuts}))
-    widest = max(math.prod(core.shape[-2:]) for core in chain.cores)
-    spacing = 2 * chain.epsilon * math.sqrt(length) + FLOAT64_EPSILON * (widest + length)
-    for cut, (left, left_exponents) in _sweep(chain, set(cuts)):
-        right, right_exponents = rights.pop(length - cut)
+    """Yield the small matrix at each of the increasing ``cuts``, in time linear in the length.
+
+    Terms that cancel leave noise in proportion to themselves, not to their sum, and it spreads
+    through the whole tensor. So the largest terms at any bond set the noise at every cut.
+    """
+    length, wanted = len(chain.cores), set(cuts)
+    rights = [
+        (side if length - count in wanted else np.linalg.norm(side, axis=0)[None], exponents)
+        for count, (side, exponents) in enumerate(_sweep(chain.mirrored()))
+    ]
+    matrices, sizes = [], []
+    for cut, (left, left_exponents) in enumerate(_sweep(chain)):
+        right, right_exponents = rights.pop()
         exponents = left_exponents + right_exponents
         exponent = int(exponents.max())
         left = left * np.exp2(exponents - exponent)
-        # Terms that cancel leave noise in proportion to themselves, not to their sum.
-        terms = np.linalg.norm(left, axis=0) * np.linalg.norm(right, axis=0)
-        matrix = left @ right.T
-        size = max(np.linalg.norm(terms), np.linalg.norm(matrix))
-        yield Bond(matrix, exponent if size else 0, float(spacing * size))
+        size = np.linalg.norm(np.linalg.norm(left, axis=0) * np.linalg.norm(right, axis=0))
+        if cut in wanted:
+            matrices.append((left @ right.T, exponent))
+            size = max(size, np.linalg.norm(matrices[-1][0]))
+        if size:
+            fraction, shift = math.frexp(size)
+            sizes.append((exponent + shift, fraction))
+    unit, fraction = max(sizes, default=(0, 0.0))
+    widest = max(math.prod(core.shape[-2:]) for core in chain.cores)
+    spacing = 2 * chain.epsilon * math.sqrt(length) + FLOAT64_EPSILON * (widest + length)
+    for matrix, exponent in matrices:
+        yield Bond(matrix * math.ldexp(1, exponent - unit), unit, spacing * fraction)
 
 
-def _sweep(chain: Chain, cuts: set[int]) -> Iterator[tuple[int, tuple[Array, Array]]]:
-    """Yield the left side's triangular factor at ``cuts``, and a power of 2 for each column.
+def _sweep(chain: Chain) -> Iterator[tuple[Array, Array]]:
+    """Yield the left side's triangular factor at cuts 0 to n, and a power of 2 for each column.
 
     Columns are scaled apart, because a term that is negligible on one side of the cut may be made
     up for on the other.
@@ -164,18 +183,17 @@ def _sweep(chain: Chain, cuts: set[int]) -> Iterator[tuple[int, tuple[Array, Arr
 
     first, shift = scaled_floats(chain.first)
     side, exponents = _unit_columns(first[None], np.full(len(first), shift))
-    for cut in range(max(cuts) + 1):
-        if cut:
-            core, exponents = _balanced(chain.cores[cut - 1], exponents)
-            if core.ndim == 2:
-                tall = _extend(side, core)
-            else:  # Laid out by columns, as LAPACK wants it.
-                tall = (core.reshape(-1, side.shape[1]) @ side.T).reshape(len(core), -1).T
-            size = min(tall.shape)
-            packed = dgeqrt(min(_QR_BLOCK, size), tall, overwrite_a=True)[0]
-            side, exponents = _unit_columns(np.triu(packed[:size]), exponents)
-        if cut in cuts:
-            yield cut, (side, exponents)
+    yield side, exponents
+    for given in chain.cores:
+        core, exponents = _balanced(given, exponents)
+        if core.ndim == 2:
+            tall = _extend(side, core)
+        else:  # Laid out by columns, as LAPACK wants it.
+            tall = (core.reshape(-1, side.shape[1]) @ side.T).reshape(len(core), -1).T
+        size = min(tall.shape)
+        packed = dgeqrt(min(_QR_BLOCK, size), tall, overwrite_a=True)[0]
+        side, exponents = _unit_columns(np.triu(packed[:size]), exponents)
+        yield side, exponents
 
 
 def _balanced(core: Array, exponents: Array) -> tuple[Array, Array]:

@@ -27,11 +27,15 @@ MAX_EXACT_ENTRIES = 2**24
 
 @dataclass(frozen=True)
 class Entries:
-    """Finite real numbers, with the spacing of the type they arrived in (0 for exact ones)."""
+    """Finite real numbers, with the spacing of the type they arrived in (0 for exact ones).
+
+    ``noise`` is the norm of any error that they carry from the sums that made them.
+    """
 
     values: Array
     epsilon: float = 0.0
     tiny: float = 0.0
+    noise: float = 0.0
 
     @property
     def exact(self) -> bool:

@@ -88,6 +88,8 @@ def unmatricize(matrix: TensorLike, rows: Iterable[int], shape: Sequence[int]) -
     [[0, 1], [2, 3]]
     """
     array = _as_it_is(matrix)
+    if not np.iterable(shape):
+        raise SeprankError(f"shape must list the size of each axis; got {shape!r}")
     partition = Partition.of([whole_number("each size in shape", size) for size in shape], rows)
     if tuple(array.shape) != partition.matrix_shape:
         raise SeprankError(

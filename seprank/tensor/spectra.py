@@ -120,8 +120,9 @@ def spectrum(
         As for `matricize`. A CP tensor is never made dense, nor is a tensor train whose rows are
         its first or its last axes.
     tolerance
-        Count the values above this instead. By default it is the most that two roundings of each
-        entry, in the dtype it arrived in, and the float64 SVD can move a singular value.
+        Count the values above this instead, in the units of ``singular_values``. By default it is
+        the most that two roundings of each entry, in the dtype it arrived in, and the float64 SVD
+        can move a singular value.
     digits
         Compute every singular value of the entries as stored to this many significant digits, with
         mpmath. The shorter side of the matrix may be 256 at most.
@@ -225,7 +226,8 @@ def _rounding(matrix: Entries, floats: Array, exponent: int) -> float:
     sizes = np.abs(floats)
     by_sums = math.sqrt(sizes.sum(axis=0).max() * sizes.sum(axis=1).max())
     underflow = math.ldexp(matrix.tiny, -exponent - 1) * math.sqrt(floats.size) if by_sums else 0
-    return 2 * matrix.epsilon * min(by_sums, float(np.linalg.norm(sizes))) + underflow
+    rounding = 2 * matrix.epsilon * min(by_sums, float(np.linalg.norm(sizes))) + underflow
+    return max(rounding, math.ldexp(matrix.noise, -exponent))
 
 
 def _assemble(values: Array, noise: float, exponent: int, exact_rank: int | None) -> Spectrum:

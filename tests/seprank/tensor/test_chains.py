@@ -13,7 +13,7 @@ from tensorly.decomposition import tensor_train, tucker
 from tensorly.tt_tensor import TTTensor, pad_tt_rank
 
 from seprank.errors import SeprankError, TooLargeError
-from seprank.tensor import cut_spectra, matricize, rank_profile, separation_rank, spectrum
+from seprank.tensor import cut_spectra, matricize, rank_profile, schmidt, separation_rank, spectrum
 
 
 @st.composite
@@ -62,6 +62,22 @@ def test_terms_that_cancel_leave_rank_0():
     column = np.random.default_rng(0).random((3, 1))
     factors = [column * [1, 3], column * [1, 1 / 3], column * [0.7, -0.7]]
     assert rank_profile(CPTensor((None, factors))) == (0, 0)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("left_over", [0, 1])
+def test_the_noise_of_a_cancellation_is_counted_at_no_cut(dtype, left_over):
+    """Two terms cancel across the first bond, and a far smaller third may remain."""
+    random = np.random.default_rng(0)
+    word, ending = random.random(3), random.random((3, 4))
+    head = np.stack([3 * word, -word, left_over * 1e-3 * random.random(3)], axis=1)[None]
+    second = np.stack([ending / 3, ending, np.outer(random.random(3), random.random(4))])
+    cores = [head, second, random.normal(size=(4, 3, 4)), random.normal(size=(4, 3, 1))]
+    train = TTTensor([core.astype(dtype) for core in cores])
+    assert rank_profile(train) == (left_over, left_over, 3 * left_over)
+    assert separation_rank(train, (0, 1)) == left_over
+    assert separation_rank(train, (0, 2)) == 3 * left_over
+    assert schmidt(train, (0, 1)).rank == spectrum(train, (0, 1), digits=20).rank == left_over
 
 
 def test_exact_cores_give_a_rank_that_floats_lose():

@@ -199,5 +199,7 @@ def test_limits_and_mismatches_are_refused():
         spectrum(np.eye(300), (0,), digits=30)
     with pytest.raises(SeprankError, match="matricizes to"):
         unmatricize(np.ones((3, 2)), (0,), (2, 3))
+    with pytest.raises(SeprankError, match="size of each axis"):
+        unmatricize(np.ones((2, 2)), (0,), 4)
     with pytest.raises(SeprankError, match="tolerance"):
         spectrum(np.eye(2), (0,), tolerance=math.nan)
