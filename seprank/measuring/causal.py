@@ -73,8 +73,17 @@ class CausalScorer(LanguageScorer):
         return list(self.tokenizer(text, **options)["input_ids"])
 
     def _step(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
-        past = 0 if state is None else state.get_seq_length()
-        mask = ids.new_ones(len(ids), past + ids.shape[1])
+        if state is None or not _is_recurrent(state):
+            past = 0 if state is None else state.get_seq_length()
+            return self._forward(ids, state, ids.new_ones(len(ids), past + ids.shape[1]))
+        # Mamba's layers heed their cached state only when they are given one token at a time.
+        logits = []
+        for token in ids.split(1, dim=1):
+            following, state = self._forward(token, state, None)
+            logits.append(following)
+        return torch.cat(logits, dim=1), state
+
+    def _forward(self, ids: Tensor, state: Any, mask: Tensor | None) -> tuple[Tensor, Any]:
         cache = {} if state is None else {self._cache_keyword: state}
         result = self.model(ids, attention_mask=mask, use_cache=True, return_dict=True, **cache)
         state = getattr(result, "cache" if "cache" in result else "past_key_values", None)
@@ -88,6 +97,7 @@ class CausalScorer(LanguageScorer):
     def _size_of(self, state: Any) -> int:
         """Return the bytes for each token, since the cache grows with the sentence."""
         parts = [part for layer in getattr(state, "layers", ()) for part in vars(layer).values()]
+        parts += [inner for part in parts if isinstance(part, dict) for inner in part.values()]
         return sum(part.nbytes for part in parts if isinstance(part, Tensor)) // 2
 
     def _bytes(self, tokens: int, past: int) -> int:
@@ -100,6 +110,10 @@ class CausalScorer(LanguageScorer):
         longest = getattr(self._config, "max_position_embeddings", None)
         if longest is not None and 0 < longest < length - (self.start is None):
             raise SeprankError(f"this model reads {longest} tokens at most; got {length}")
+
+
+def _is_recurrent(cache: Any) -> bool:
+    return any(hasattr(part, "conv_states") for part in (cache, *getattr(cache, "layers", ())))
 
 
 def _first_token(config: Any) -> int | None:

@@ -4,7 +4,7 @@ import math
 import numbers
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ _CLEAR_GAP = 100.0
 _CLIFF = 1000.0
 _NEARLY_FULL = 0.9
 _HALF_GRAIN = 2.0**-12
+_MUCH_HIDDEN = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ class Measurement:
     interval
         A 95% interval for the mean effective rank of samples of this size from the same source, if
         their rows are drawn independently. It errs on the wide side.
-        None for a sample with a side below 8.
+        None for a sample with a side below 8, and for rank 0.
     growth
         The same measures on parts of the sample, from the smallest part to the whole.
     scores
@@ -182,7 +183,7 @@ def measure(
     notes += _doubts(scaled.singular_values[:rank], distinct, kind, limit)
     if not scaled.balanced:
         notes.append("the scaling did not settle: the rank holds, but the effective rank is rough")
-    return Measurement(
+    found = Measurement(
         rank=rank,
         saturated=rank == limit,
         limit=limit,
@@ -198,6 +199,13 @@ def measure(
         scores=scores,
         notes=tuple(notes),
     )
+    hidden, total = found.singular_values[rank:].sum(), found.singular_values.sum()
+    if found.limited_by == "noise" and hidden > _MUCH_HIDDEN * total:
+        notes.append(
+            f"{hidden / total:.0%} of the spectrum lies under the noise floor, so the effective "
+            "rank and its interval may be far too low: score at a higher precision"
+        )
+    return replace(found, notes=tuple(notes))
 
 
 def measure_cuts(
@@ -214,9 +222,12 @@ def measure_cuts(
 ) -> tuple[Measurement, ...]:
     """Draw one sample of sentences, and `measure` it at each of ``cuts`` (by default, all).
 
-    The sentences are the same at every cut, so differences between cuts are the model's more than
-    the sample's. See `draw_sample` for ``size`` and ``length``.
+    The sentences are the same at every cut. But a side of a token or two repeats often, which
+    lowers ``limit`` and the effective rank whatever the model. See `draw_sample` for ``size`` and
+    ``length``.
     """
+    if cuts is not None and not np.iterable(cuts):
+        raise SeprankError(f"cuts must list the cuts, as (2, 4) or [3]; got {cuts!r}")
     sentences = list(sentences)
     cuts = list(range(1, whole_number("length", length, least=2)) if cuts is None else cuts)
     if not cuts:
@@ -259,6 +270,8 @@ def _doubts(counted: Array, scores: Scores, kind: str, limit: int) -> list[str]:
     notes, values = [], scores.values[np.isfinite(scores.values)]
     if kind == "probability" and values.min() >= 0 and 0 < values.max() <= 1:
         notes.append("every score lies between 0 and 1, but they are read as log-probabilities")
+    elif kind == "probability" and values.min() > 0:
+        notes.append("every score is positive, unlike a log-probability: negate any loss")
     if scores.rescoring > 1e-3 * max(1.0, float(np.median(np.abs(values)))):
         notes.append(f"scores change by about {scores.rescoring:.1g} from one call to the next")
     remedy = "if the scores were rounded, the rank may count noise: give its size as noise="

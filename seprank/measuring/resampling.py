@@ -45,10 +45,8 @@ def jackknife_interval(
     from scipy.special import stdtrit
 
     shape = scaled.shifted.shape
-    if min(shape) < _LEAST_SIDE:
+    if min(shape) < _LEAST_SIDE or not scaled.rank:
         return None
-    if not scaled.rank:
-        return 0.0, 0.0
     groups = [_equal_groups(side, random) for side in shape]
     variance, done = 0.0, 0
     for axis, side in enumerate(shape):
@@ -62,7 +60,9 @@ def jackknife_interval(
         variance += (side - left_out) ** 2 / (side * left_out) * float(np.var(logs, ddof=1))
     factor = math.exp(stdtrit(min(map(len, groups)) - 1, (1 + _CONFIDENCE) / 2) * variance**0.5)
     estimate = scaled.effective_rank
-    return max(estimate / factor, 1.0), min(estimate * factor, float(min(shape)))
+    return max(estimate / factor, 1.0), min(
+        estimate * factor, float(min(shape) - (kind == "logit"))
+    )
 
 
 def _equal_groups(count: int, random: np.random.Generator) -> Array:

@@ -1,6 +1,6 @@
 """Samples of prefixes and suffixes: checking a caller's, and drawing them from sentences."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,8 @@ def draw_sample(
     cut = length // 2 if cut is None else whole_number("cut", cut)
     if cut >= length:
         raise SeprankError(f"cut must leave a word on each side, so be below {length}; got {cut}")
-    starts = list(dict.fromkeys(_start(ids, length) for ids in sentences if len(ids) >= length))
+    long = (ids for ids in sentences if _count(ids) >= length)
+    starts = list(dict.fromkeys(_start(ids, length) for ids in long))
     if len(starts) < 2 * size:
         raise SeprankError(
             f"a sample of {size} needs {2 * size} sentences of {length} or more tokens that begin "
@@ -73,6 +74,12 @@ def draw_sample(
     order = np.random.default_rng(whole_number("seed", seed, least=0)).permutation(len(starts))
     chosen = read_ids("sentences", [starts[index] for index in order[: 2 * size]])
     return chosen[0::2, :cut], chosen[1::2, cut:]
+
+
+def _count(ids: Any) -> int:
+    if isinstance(ids, str) or not isinstance(ids, Sized):
+        raise SeprankError(f"each sentence must be a list of ids; got {ids!r:.60}")
+    return len(ids)
 
 
 def _start(ids: Any, length: int) -> tuple[int, ...]:

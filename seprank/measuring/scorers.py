@@ -1,5 +1,6 @@
 """Scorers round torch models, which encode each prefix once and keep under a memory cap."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -226,6 +227,16 @@ class RecurrentScorer(LanguageScorer):
         memory: int = DEFAULT_MEMORY,
     ) -> None:
         self.state_axis = whole_number("state_axis", state_axis, least=0)
+        if isinstance(model, nn.Module):
+            try:
+                inspect.signature(model.forward).bind(None, None)
+            except TypeError as error:
+                raise SeprankError(
+                    f"model(ids, state) must be a valid call: {error}. A model with no state can "
+                    "be measured through a plain function"
+                ) from None
+            except ValueError:  # A traced module shows no signature.
+                pass
         super().__init__(
             model, getattr(model, "boundary", None) if start is None else start, memory
         )

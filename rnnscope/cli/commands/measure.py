@@ -160,7 +160,7 @@ def _show_tables(found: Sequence["Measurement"]) -> None:
             _READINGS[each.limited_by].partition(":")[0],
             f"{each.noise_floor:.1e}",
             f"{each.effective_rank:.2f}",
-            "{:.2f} to {:.2f}".format(*each.interval) if each.interval else "too few",
+            "{:.2f} to {:.2f}".format(*each.interval) if each.interval else "none",
             " ".join(f"{value:.2g}" for value in each.singular_values[:5]),
         ]
         for each in found

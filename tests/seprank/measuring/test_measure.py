@@ -229,6 +229,27 @@ def test_probabilities_given_for_their_logarithms_draw_a_note():
     assert "log-probabilities" in str(measure(*lookup(np.eye(3) / 3)))
 
 
+def test_losses_given_for_log_probabilities_draw_a_note():
+    random = np.random.default_rng(0)
+    score, sides = topic_mixture(random, 3), sample(random)
+    assert "negate" in str(measure(lambda ids: -score(ids), *sides))
+    assert measure(score, *sides).notes == ()
+
+
+def test_the_interval_stays_within_what_centred_logits_can_show():
+    logits = np.eye(8) + np.random.default_rng(0).normal(0, 0.2, (8, 8))
+    assert measure(*lookup(logits), kind="logit").interval[1] == 7
+
+
+@pytest.mark.parametrize(
+    ("sentences", "cuts", "cause"),
+    [([1, 2], None, "list of ids"), (["a b", "c d"], None, "list of ids"), ([[1, 2]], 1, "cuts")],
+)
+def test_bad_sentences_and_cuts_are_refused_by_name(sentences, cuts, cause):
+    with pytest.raises(SeprankError, match=cause):
+        measure_cuts(flat, sentences, size=1, length=2, cuts=cuts)
+
+
 def flat(ids):
     return np.zeros(len(ids))
 

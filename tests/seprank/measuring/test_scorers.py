@@ -53,6 +53,9 @@ def tiny(family):
     sizes |= {"intermediate_size": 16, "max_position_embeddings": 8}
     if family == "mistral":
         sizes |= {"sliding_window": 2, "num_key_value_heads": 1}
+    if family == "jamba":  # A Mamba layer under an attention layer.
+        sizes |= {"attn_layer_period": 2, "attn_layer_offset": 1, "num_key_value_heads": 1}
+        sizes |= {"num_experts": 1, "use_mamba_kernels": False}
     config = transformers.AutoConfig.for_model(family, **sizes)
     return transformers.AutoModelForCausalLM.from_config(config)
 
@@ -102,6 +105,22 @@ def test_a_key_value_cache_gives_the_scores_of_whole_sentences(family):
     model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: tokens.append(ids[0]))
     scorer.score_pairs(*sides)
     assert [tuple(ids.shape) for ids in tokens] == [(4, 4), (20, 2)]
+
+
+@pytest.mark.parametrize("family", ["mamba", "jamba"])
+def test_a_state_space_model_gives_the_scores_of_whole_sentences(family):
+    model, sides = tiny(family).eval(), (PREFIXES[:3], SUFFIXES[:3])
+    expected = one_by_one(lambda ids: model(ids).logits, *sides, [1])
+    np.testing.assert_allclose(CausalScorer(model).score_pairs(*sides), expected, rtol=1e-5)
+
+
+def test_a_model_in_half_precision_draws_a_note():
+    model = Recurrent()
+    precise = measure(RecurrentScorer(model.double()), PREFIXES, SUFFIXES)
+    coarse = measure(RecurrentScorer(model.bfloat16()), PREFIXES, SUFFIXES)
+    assert coarse.effective_rank < precise.effective_rank
+    assert "may be far too low" in str(coarse)
+    assert "may be far too low" not in str(precise)
 
 
 def test_a_folder_is_measured_by_its_path(tmp_path):
@@ -160,6 +179,8 @@ def test_refusals():
         measure(RecurrentScorer(Forgetful()), PREFIXES, SUFFIXES)
     with pytest.raises(SeprankError, match="not causal"):
         RecurrentScorer(Recurrent(bidirectional=True))
+    with pytest.raises(SeprankError, match="no state"):
+        RecurrentScorer(BagOfWords())
     with pytest.raises(SeprankError, match="state_axis"):
         RecurrentScorer(Recurrent(), state_axis=0)
     with pytest.raises(SeprankError, match=r"\(batch, length, vocabulary\)"):
