@@ -94,7 +94,7 @@ def _needs_study(context: Context, table: "Table | None") -> Finding:
 
 
 def _points(estimate: "Estimate", sign: str = "") -> str:
-    return f"{100 * estimate.mean:{sign}.1f}±{100 * (estimate.interval[1] - estimate.mean):.1f}"
+    return f"{100 * estimate.mean:{sign}z.1f}±{100 * (estimate.interval[1] - estimate.mean):.1f}"
 
 
 def _setting(table: "Table") -> str:

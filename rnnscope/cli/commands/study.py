@@ -131,4 +131,4 @@ def _show_results(table: "Table") -> None:
 
 def _points(estimate: "Estimate", sign: str = "") -> str:
     half = 100 * (estimate.interval[1] - estimate.mean)
-    return f"{100 * estimate.mean:{sign}.1f}" + (f"±{half:.1f}" if math.isfinite(half) else "")
+    return f"{100 * estimate.mean:{sign}z.1f}" + (f"±{half:.1f}" if math.isfinite(half) else "")
