@@ -67,22 +67,38 @@ def check_sizes(action: Action, input_size: int, state_size: int) -> None:
 
 
 def try_out(action: Action, words: Tensor, states: Tensor) -> None:
-    """Call the cell twice, so that one that cannot be searched is refused before the search."""
+    """Call the cell on two rows, so that one that cannot be searched is refused at once."""
     words = words.clone().requires_grad_()
     try:
         with torch.enable_grad():
             first, second = action(words, states), action(words, states)
-    except (RuntimeError, TypeError, IndexError) as error:
+            # The cell's own weights may require a gradient where x has none.
+            differentiable = first.requires_grad and (
+                torch.autograd.grad(first.sum(), words, allow_unused=True)[0] is not None
+            )
+        # Each row again, beside a changed neighbour.
+        apart = [
+            action(words + change, states * (1 - change / 2))[row]
+            for row, change in enumerate(words.new_tensor([[[0], [1]], [[1], [0]]]))
+        ]
+    except LiegroupError:
+        raise
+    except (RuntimeError, TypeError, IndexError, ValueError, AssertionError) as error:
         raise LiegroupError(
             f"cell(x, h) must take x shaped {tuple(words.shape)} and h shaped "
             f"{tuple(states.shape)}, in {states.dtype}; {action.description} raised: {error}"
         ) from error
-    if not first.requires_grad:
+    if not differentiable:
         raise LiegroupError(f"a cell must be differentiable in x; {action.description} is not")
     if not torch.allclose(first, second, rtol=1e-4, atol=1e-6, equal_nan=True):
         raise LiegroupError(
             f"a cell must give the same state each time; {action.description} does not. "
             "Is its dropout on?"
+        )
+    if not torch.allclose(first, torch.stack(apart), rtol=1e-3, atol=1e-4, equal_nan=True):
+        raise LiegroupError(
+            f"a cell must treat the rows of a batch independently; {action.description} mixes "
+            "them. Does it normalise over the batch, or read the batch as a sequence?"
         )
 
 

@@ -48,6 +48,8 @@ def as_action(module: Cell) -> Action:
             f"bidirectional {type(module).__name__}. Copy one direction's weights to a module of "
             "its own"
         )
+    if any(map(nn.parameter.is_lazy, module.parameters())):
+        raise LiegroupError("a cell must have its weights; got a lazy module that has never run")
     if not all(weight.isfinite().all() for weight in module.parameters()):
         raise LiegroupError("a cell's weights must be finite; got NaN or an infinity")
     frozen = _frozen_copy(module)
@@ -116,7 +118,9 @@ def _frozen_copy(module: nn.Module) -> nn.Module:
         if isinstance(value, Tensor) and not value.is_leaf
     }
     with torch.inference_mode(False):
-        frozen = copy.deepcopy(module, computed).eval().requires_grad_(False)
+        frozen = copy.deepcopy(module, computed).eval()
+        for weight in frozen.parameters():  # A scripted module has no requires_grad_ of its own.
+            weight.detach_()
         if any(weight.element_size() < 4 for weight in frozen.parameters()):
             frozen.float()
     return frozen

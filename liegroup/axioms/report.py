@@ -11,7 +11,7 @@ from .saturation import Saturation
 from .verdicts import verdict_on_saturation
 
 READING_TITLES = {
-    "all_states": "one word for all states, scored on states from other sentences",
+    "all_states": "one word for all states, scored on other sentences, initial state included",
     "per_state": "one word for each state",
 }
 

@@ -1,12 +1,13 @@
 """The results in words. Every clause here follows from a number in the report."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..display import listed, percent
 from .results import AxiomResult, Control, Estimate
 from .saturation import Saturation
 
 GROUP_AXIOMS = ("identity", "inverse", "closure")
+BARELY_MOVES = "But doing nothing passes too: the words barely move the state, so this says little."
 _RIVALS = {
     "untrained": "the untrained twin",
     "do_nothing": "doing nothing",
@@ -65,9 +66,8 @@ def verdict_on_test(
 def verdict_on_group(tests: Mapping[str, AxiomResult], reading: str) -> str:
     """Say whether the words act like a group, and whether training has a part in it."""
     axioms = [tests[name] for name in GROUP_AXIOMS if name in tests]
-    if failed := [one.name for one in axioms if one.outcome in ("fails", "unreachable")]:
-        verb = "fails" if len(failed) == 1 else "fail"
-        return f"The words do not act like a group: {listed(failed)} {verb}."
+    if failed := [one for one in axioms if one.outcome in ("fails", "unreachable")]:
+        return _verdict_on_failure(failed)
     settled = [one.name for one in axioms if one.outcome == "holds"]
     if unsettled := [name for name in GROUP_AXIOMS if name not in settled]:
         return f"Whether the words act like a group is open: {listed(unsettled)} not settled."
@@ -80,6 +80,8 @@ def verdict_on_group(tests: Mapping[str, AxiomResult], reading: str) -> str:
         verdict = (
             "The words act like a group: identity, inverse and closure hold on held-out states."
         )
+    if barely_moves(axioms):
+        return f"{verdict} {BARELY_MOVES}"
     twins = {one.name: one.controls["untrained"] for one in axioms if "untrained" in one.controls}
     if not twins:
         return f"{verdict} No untrained twin was run."
@@ -88,6 +90,26 @@ def verdict_on_group(tests: Mapping[str, AxiomResult], reading: str) -> str:
     if not all(twin.satisfied for twin in twins.values()):
         return f"{verdict} The untrained twin is not clearly worse."
     return f"{verdict} The untrained twin does as well, so this is no effect of training."
+
+
+def barely_moves(results: Iterable[AxiomResult]) -> bool:
+    """Whether doing nothing passes every one of these tests that it was tried on."""
+    tried = [one.controls["do_nothing"] for one in results if "do_nothing" in one.controls]
+    return bool(tried) and all(control.satisfied for control in tried)
+
+
+def _verdict_on_failure(failed: Sequence[AxiomResult]) -> str:
+    """Only a floor proves a failure, and a search that fails a true group shows nothing."""
+    which = f"{listed([one.name for one in failed])} {'fail' if failed[1:] else 'fails'}"
+    if proved := [one.name for one in failed if one.outcome == "unreachable"]:
+        return f"The words do not act like a group: {which}; a floor proves it of {listed(proved)}."
+    groups = [one.controls.get("true_group") for one in failed]
+    if all(group and not group.satisfied for group in groups):
+        return (
+            f"Whether the words act like a group is open: {which}, but with these settings so "
+            "does a true group."
+        )
+    return f"The words do not act like a group, as far as the search shows: {which}."
 
 
 def verdict_on_saturation(saturation: Saturation) -> str:

@@ -13,7 +13,7 @@ from ..statistics import Interval
 
 @dataclass(frozen=True)
 class ProjectedResult:
-    """One test at one latent dimension, on words and sentences that P was not fitted on.
+    """One test at one latent dimension, on problems that P was not fitted on.
 
     Attributes
     ----------
@@ -22,6 +22,8 @@ class ProjectedResult:
         the threshold.
     random_loss, random_interval, random_satisfied
         The same under a random orthonormal P.
+    do_nothing_loss
+        Of leaving every state as it is, under the fitted P.
     effective_rank
         Of the P that this test used, as a mean over repeats.
     losses
@@ -34,6 +36,7 @@ class ProjectedResult:
     random_loss: float
     random_interval: Interval
     random_satisfied: bool
+    do_nothing_loss: float
     effective_rank: float
     losses: tuple[float, ...]
 
@@ -95,7 +98,7 @@ class ProjectionReport(Report, Mapping[int, Mapping[str, ProjectedResult]]):
         own = ", and the bracket has its own" if "bracket" in self.unprojected else ""
         blocks: list[Block] = [
             f"{self.cell}. Reading {self.reading}: {READING_TITLES[self.reading]}. {kind} P is "
-            f"fitted on {self.fit_on}{own}. Losses are on held-out words and sentences, as fitted "
+            f"fitted on {self.fit_on}{own}. Losses are on held-out problems, as fitted "
             f"P / random P. Repeats: {self.repeats}.",
             self.verdict,
         ]
@@ -125,16 +128,24 @@ def verdict_on_projection(
         "Satisfied with no P": [],
         "Satisfied even under a random P": [],
         "Satisfied under a fitted P only": [],
+        "Satisfied under a fitted P that words barely move, so that doing nothing passes too": [],
         "Satisfied at no p": [],
     }
-    plainly, by_chance, by_fitting, never = groups.values()
+    plainly, by_chance, by_fitting, by_idling, never = groups.values()
     for test, loss in unprojected.items():
         if loss < threshold:
             plainly.append(test)
             continue
         random = [one for one, row in results.items() if row[test].random_satisfied]
         fitted = [one for one, row in results.items() if row[test].satisfied and one not in random]
-        for group, dimensions in ((by_chance, random), (by_fitting, fitted)):
+        # The identity's target is the state itself, so doing nothing always meets it.
+        idle = [
+            one
+            for one in fitted
+            if test != "identity" and results[one][test].do_nothing_loss < threshold
+        ]
+        earned = [one for one in fitted if one not in idle]
+        for group, dimensions in ((by_chance, random), (by_fitting, earned), (by_idling, idle)):
             if dimensions:
                 group.append(f"{test} (p = {', '.join(map(str, dimensions))})")
         if not (random or fitted or math.isnan(loss)):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..actions import Cell
-from ..axioms.probe import STATES, Probe, Settings, Trial
+from ..axioms.probe import STATES, Probe, Settings, Trial, as_array
 from ..axioms.results import Estimate
 from ..axioms.sampling import TESTS
 from ..errors import LiegroupError
@@ -26,6 +26,7 @@ class _Score(NamedTuple):
 
     fitted: float
     random: float
+    idle: float
     rank: float
     unprojected: float
 
@@ -147,10 +148,18 @@ def _repeat(
             score = _Score(
                 fitted=projected_loss(trial, words, projection),
                 random=projected_loss(trial, words, start),
+                idle=_idle_loss(trial, projection),
                 rank=effective_rank(projection),
                 unprojected=mean(trial.score(words)),
             )
             yield size, test, score
+
+
+def _idle_loss(trial: Trial, projection: Tensor) -> float:
+    """Return the loss of leaving every state as it is."""
+    problems = trial.held_out.projected(projection)
+    losses = problems.total(problems.misses(problems.context[0]).norm(dim=-1))
+    return mean(as_array(losses[problems.posed]))
 
 
 def _solved(probe: Probe, test: str) -> tuple[Trial, Tensor]:
@@ -159,7 +168,7 @@ def _solved(probe: Probe, test: str) -> tuple[Trial, Tensor]:
 
 
 def _summarise(scores: Sequence[_Score], threshold: float) -> ProjectedResult:
-    losses, random_losses, ranks, _ = np.array(scores).T
+    losses, random_losses, idle_losses, ranks, _ = np.array(scores).T
     fitted, random = Estimate.of(losses, threshold), Estimate.of(random_losses, threshold)
     return ProjectedResult(
         loss=fitted.loss,
@@ -168,6 +177,7 @@ def _summarise(scores: Sequence[_Score], threshold: float) -> ProjectedResult:
         random_loss=random.loss,
         random_interval=random.interval,
         random_satisfied=random.satisfied,
+        do_nothing_loss=mean(idle_losses),
         effective_rank=mean(ranks),
         losses=tuple(losses.tolist()),
     )

@@ -16,6 +16,7 @@ from .objective import Objective
 
 MEMORY = 2**28
 MIN_GAIN = 5e-3
+_MOST_RESTARTS = 1000
 _MAX_STEPS = {"lm": 100, "lbfgs": 500, "adam": 5000}
 
 
@@ -81,8 +82,8 @@ class Options:
         read_seed(self.seed)
         if self.tolerance is not None:
             read_positive("tolerance", self.tolerance, or_zero=True)
-        if self.restarts is not None:
-            read_count("restarts", self.restarts, 0)
+        if self.restarts is not None and read_count("restarts", self.restarts, 0) > _MOST_RESTARTS:
+            raise LiegroupError(f"restarts must be at most {_MOST_RESTARTS:,}; got {self.restarts}")
         if self.max_steps is not None:
             read_count("max_steps", self.max_steps, 0)
         if self.limit is not None:

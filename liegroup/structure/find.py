@@ -9,9 +9,11 @@ import torch
 from ..actions import Cell
 from ..axioms.probe import STATES, Probe, Settings
 from ..axioms.results import Estimate
+from ..axioms.verdicts import BARELY_MOVES
 from ..display import listed
 from ..inputs import Progress
 from ..solver import Options
+from ..statistics import mean
 from .associativity import associativity
 from .report import StructureReport
 from .uniqueness import uniqueness
@@ -83,12 +85,16 @@ def find_structure(
     if progress:
         progress("structure", len(_PROPERTIES), len(_PROPERTIES))
     twin_name = _strongest(twin_evidence, threshold) if twins else None
+    strongest = _strongest(evidence, threshold)
+    reason = _reason(evidence, threshold, reading, twin_name)
+    if strongest != "none" and _barely_moves(probe):
+        reason = f"{reason} {BARELY_MOVES}"
     return StructureReport(
         cell=probe.action.description,
         reading=reading,
         threshold=float(threshold),
-        name=_strongest(evidence, threshold),
-        reason=_reason(evidence, threshold, reading, twin_name),
+        name=strongest,
+        reason=reason,
         untrained_name=twin_name,
         evidence=evidence,
         untrained_evidence=twin_evidence,
@@ -103,6 +109,11 @@ def _losses(probe: Probe, name: str) -> np.ndarray:
         return associativity(probe)
     trial = probe.trial(name)
     return trial.score(probe.solve(trial))
+
+
+def _barely_moves(probe: Probe) -> bool:
+    losses = (probe.trial(test).score(probe.identity_word) for test in ("inverse", "closure"))
+    return all(mean(one) < probe.options.threshold for one in losses)
 
 
 def _strongest(evidence: Mapping[str, Estimate], threshold: float) -> str:

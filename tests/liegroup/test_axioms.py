@@ -46,7 +46,33 @@ def test_a_cell_that_erases_fails_only_the_inverses(random_sentences):
     words[range(24), np.arange(24) % 3] = 0
     report = liegroup.check_axioms(planted.affine(3), words, random_sentences, controls=[], **SMALL)
     assert holding(report) == set(liegroup.TESTS) - {"inverse", "composite_inverse"}
-    assert report.verdict == "The words do not act like a group: inverse fails."
+    assert report.verdict.endswith("like a group, as far as the search shows: inverse fails.")
+
+
+def test_a_search_that_fails_a_true_group_settles_nothing(random_sentences):
+    inputs = (planted.rotations(4), normal(24, 6), random_sentences)
+    report = liegroup.check_axioms(*inputs, tests=["closure"], max_steps=1, restarts=0, **SMALL)
+    assert report["closure"].outcome == "fails"
+    assert report.verdict.startswith("Whether the words act like a group is open")
+
+
+def test_only_a_floor_proves_that_there_is_no_group(random_sentences):
+    inputs = (nn.RNNCell(4, 2), normal(24, 4), random_sentences)
+    report = liegroup.check_axioms(
+        *inputs, initial_state=[3.0, 3.0], tests=["identity"], controls=[], states=8
+    )
+    assert report.verdict.endswith("a group: identity fails; a floor proves it of identity.")
+
+
+def test_words_that_barely_move_the_state_are_not_credited_with_a_group(random_sentences):
+    cell = gru(12, 4)
+    cell.bias_ih_l0.data[4:8] += 8  # shuts the update gates
+    inputs = (cell, normal(24, 12), random_sentences)
+    options = {"tests": ["identity", "inverse", "closure"], "controls": ["untrained", "do_nothing"]}
+    report = liegroup.check_axioms(*inputs, **options, **SMALL)
+    assert report["inverse"].controls["untrained"].as_well is False
+    assert "doing nothing passes too" in report.verdict
+    assert "twin does worse" not in report.verdict
 
 
 def test_a_unit_that_is_erased_for_good_fails_the_inverse(random_sentences):

@@ -239,6 +239,15 @@ def test_later_training_does_not_reach_an_action():
     assert torch.equal(action(*inputs), before)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_module_is_probed_and_left_as_it_was():
+    cell, inputs = torch.jit.script(Leaky()), (torch.ones(1, M), torch.ones(1, HIDDEN))
+    action = liegroup.as_action(cell)
+    assert cell.training and all(one.requires_grad for one in cell.parameters())
+    assert not torch.allclose(action.untrained(0)(*inputs), action(*inputs))
+    torch.testing.assert_close(action(*inputs), cell.eval()(*inputs))
+
+
 def test_half_precision_is_probed_in_float32_and_left_as_it_was():
     cell = nn.GRU(M, HIDDEN).bfloat16()
     states = torch.full((1, 1, HIDDEN), 0.5, dtype=torch.bfloat16)

@@ -67,6 +67,18 @@ def test_a_random_p_is_enough_when_each_state_has_its_own_word(random_sentences)
     assert report.verdict == "Satisfied even under a random P: inverse (p = 1)."
 
 
+def test_a_p_that_finds_idle_units_is_not_credited_with_a_group(random_sentences, report):
+    def cell(x, h):
+        return torch.cat([h[:, :2], (3 * h[:, 2:] + x).sin()], 1)
+
+    options = {"dimensions": [2], "tests": ["inverse"], "repeats": 1, "problems": 8, "states": 6}
+    idle = liegroup.search_projection(
+        cell, WORDS, random_sentences, initial_state=torch.ones(5), restarts=0, **options
+    )
+    assert idle.verdict.endswith("doing nothing passes too: inverse (p = 2).")
+    assert idle[2]["inverse"].do_nothing_loss < 0.01 < report[3]["inverse"].do_nothing_loss
+
+
 def test_the_report_serialises(report):
     document = json.loads(report.to_json())
     assert (document["format"], document["version"]) == ("liegroup.projection", 1)

@@ -160,6 +160,7 @@ def test_the_shutting_direction_agrees_with_a_linear_program(seed, rows, columns
 
 
 ONES = torch.ones(2, 1, 3)
+LINEAR, GRU = seeded(0, nn.Linear, 2, 3), seeded(0, nn.GRU, 2, 3)
 
 
 @pytest.mark.parametrize(
@@ -173,6 +174,11 @@ ONES = torch.ones(2, 1, 3)
         ({"cell": lambda x, h: (h, h), "input_size": 2}, "one tensor shaped like h"),
         ({"cell": lambda x, h: h + x.detach(), "input_size": 3}, "differentiable"),
         ({"cell": lambda x, h: x + torch.rand_like(h), "input_size": 3}, "same state each time"),
+        ({"cell": lambda x, h: LINEAR(x.detach()) + h, "input_size": 2}, "differentiable"),
+        ({"cell": lambda x, h: GRU(x, h[:1])[0], "input_size": 2}, "independently"),
+        ({"cell": lambda x, h: GRU(x[None, None], h), "input_size": 2}, "raised: GRU"),
+        ({"cell": nn.LazyLinear(3)}, "lazy module"),
+        ({"restarts": 10**11}, "restarts must be at most"),
         ({"input_size": 5}, "words of size 2; got 5"),
         ({"states": ONES[0]}, r"\(problems, states each, n\); got \(1, 3\)"),
         ({"targets": ONES[:1]}, "shaped like states"),

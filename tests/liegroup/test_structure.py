@@ -82,3 +82,10 @@ def test_unused_directions_are_the_null_space_and_the_twin_is_named(random_sente
     assert "two_sided_inverse" in report._repr_html_()
     document = json.loads(report.to_json())
     assert (document["format"], document["untrained_name"]) == ("liegroup.structure", "group")
+
+
+@pytest.mark.parametrize(("scale", "idle"), [(1e-4, True), (1, False)])
+def test_a_group_of_words_that_barely_move_the_state_is_called_so(random_sentences, scale, idle):
+    inputs = (torch.add, scale * normal(24, 2), random_sentences)
+    report = liegroup.find_structure(*inputs, initial_state=[1.0, 2.0], **SMALL)
+    assert (report.name, "doing nothing passes too" in report.reason) == ("group", idle)

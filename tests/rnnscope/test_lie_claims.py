@@ -38,8 +38,8 @@ def verdicts(finding):
     return {name: one.verdict for name, one in finding.readings.items()}
 
 
-def probe(cell, untrained):
-    options = {"problems": 6, "states": 6, "restarts": 0, "controls": ["untrained"]}
+def probe(cell, untrained, controls=("untrained",)):
+    options = {"problems": 6, "states": 6, "restarts": 0, "controls": controls}
     return {
         reading: liegroup.check_axioms(
             cell,
@@ -116,6 +116,15 @@ def test_the_group_needs_all_states_and_a_margin_over_the_twin(learned_group, bo
     assert judge_group(learned_group).verdict == CONFIRMED
     assert judge_group(born_group).verdict == NOT_REPRODUCED
     assert judge_group(no_group).verdict == NOT_REPRODUCED
+
+
+def test_words_that_barely_move_the_state_do_not_confirm_the_group():
+    found = probe(lambda x, h: h + x / 1e4, shrinking, controls=["untrained", "do_nothing"])
+    inverse = found["all_states"]["inverse"]
+    assert (inverse.outcome, inverse.controls["untrained"].as_well) == ("holds", False)
+    finding = judge_group(found)
+    assert finding.verdict == judge_transport(1e-7, 1e-7, inverse).verdict == NOT_REPRODUCED
+    assert "doing nothing passes too" in finding.evidence
 
 
 def test_the_group_is_open_while_an_axiom_is_borderline(learned_group):

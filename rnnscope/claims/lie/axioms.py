@@ -69,12 +69,16 @@ def judge_test(found: Reports, test: str, passes: bool) -> Finding:
 
 def judge_group(found: Reports) -> Finding:
     """Only all_states is the axiom, so that reading decides."""
+    from liegroup.axioms.verdicts import barely_moves
+
     readings = {
         reading: Finding(learned([report[test] for test in _GROUP_AXIOMS]), report.verdict)
         for reading, report in found.items()
     }
     axioms = [found["all_states"][test] for test in _GROUP_AXIOMS]
     losses = ", ".join(f"{one.name} {_outcome(one)} ({_controls(one)})" for one in axioms)
+    if barely_moves(axioms):
+        losses += ", but doing nothing passes too"
     weaker = [found["per_state"][test] for test in _GROUP_AXIOMS]
     passing = sum(one.outcome == "holds" for one in weaker)
     twins = sum(
@@ -90,7 +94,14 @@ def judge_group(found: Reports) -> Finding:
 
 
 def learned(results: Sequence["AxiomResult"]) -> Verdict:
-    """Confirm that tests hold through training: all hold, and the twin is behind on one or more."""
+    """Confirm that tests hold through training: all hold, and the twin is behind on one or more.
+
+    Words that barely move the state pass every test and beat any twin, so they earn nothing.
+    """
+    from liegroup.axioms.verdicts import barely_moves
+
+    if barely_moves(results):
+        return Verdict.NOT_REPRODUCED
     twins = [one.controls["untrained"] for one in results if "untrained" in one.controls]
     if any(twin.as_well is False for twin in twins):
         margin = Verdict.CONFIRMED
