@@ -22,6 +22,8 @@ _RECURRENT = re.compile(
     r"(?:(?P<path>.*)\.)?(?P<part>(?:weight|bias)_(?:ih|hh|hr))"
     r"(?:_l(?P<layer>\d+))?(?P<reverse>_reverse)?"
 )
+# An optimiser's state dict keeps each parameter's moments under "state" and its number.
+_OPTIMISER_STATE = re.compile(r"(?:^|\.)state\.\d+\.")
 _KINDS = {1: "RNN", 3: "GRU", 4: "LSTM"}
 _TOP_LEVEL = "."
 _MOST_LISTED = 12
@@ -225,10 +227,22 @@ def find_embeddings(weights: Weights, name: str | None, *, width: int, rows: int
             f"the vocabulary needs a table of {rows} rows; found {list_tensors(weights, tables)}"
         )
     # An optimiser's moments have the shape of the table, and a tied decoder is the table.
-    fitting = [key for key in fitting if key.endswith("weight")] or fitting
+    fitting = [key for key in fitting if not _OPTIMISER_STATE.search(key)] or fitting
     if any(not torch.equal(weights[key], weights[fitting[0]]) for key in fitting[1:]):
         raise UserError(
             f"found {len(fitting)} tables that could be the word vectors: "
             f"{list_tensors(weights, fitting)}; choose one with --embedding NAME"
         )
-    return fitting[0]
+    plain = [key for key in fitting if not _has_bias(weights, key)]
+    if not plain and name is None:
+        raise UserError(
+            f"only {list_tensors(weights, fitting)} could be the word vectors, and its bias marks "
+            f"it as an output layer; the file holds {list_tensors(weights)}. If it is tied to the "
+            f"words, give --embedding {fitting[0]}; if they pass through another layer first, call "
+            "liegroup.check_axioms from Python"
+        )
+    return (plain or fitting)[0]
+
+
+def _has_bias(weights: Weights, key: str) -> bool:
+    return key.endswith("weight") and f"{key.removesuffix('weight')}bias" in weights

@@ -73,6 +73,15 @@ def test_a_cell_with_a_learned_start_is_found_inside_a_training_snapshot(opened)
     torch.testing.assert_close(last_state(subject, "dog"), expected)
 
 
+def test_an_output_layer_is_never_taken_for_the_words_unasked(opened):
+    stored, table = named(rnn=nn.GRU(3, 3), out=nn.Linear(3, 6)), torch.rand(6, 3)
+    with pytest.raises(UserError, match=r"found 2 tables.*out\.weight.*table"):
+        opened(stored | {"table": table})
+    with pytest.raises(UserError, match=r"output layer.*narrow\.weight \(6, 2\)"):
+        opened(stored | {"narrow.weight": table[:, :2]})
+    assert torch.equal(opened(stored, embedding="out").embeddings, stored["out.weight"])
+
+
 def test_half_precision_is_widened(opened):
     subject = opened(named(words=nn.Embedding(6, 3).half(), rnn=nn.GRU(3, 4).bfloat16()))
     assert last_state(subject, "cat").dtype == torch.float32
