@@ -50,10 +50,12 @@ class PairSample:
         return _correlation(self.distance[chosen], self.difference[chosen]) ** 2
 
     def slope(self, *, initial: bool = False) -> float:
-        """Fit ``difference = slope × distance``, on the initial state or on all the others."""
+        """Return the slope of that line, which need not pass through the origin."""
         chosen = self.initial == initial
-        scale = (self.distance[chosen] ** 2).sum()
-        return float(self.distance[chosen] @ self.difference[chosen] / scale) if scale else math.nan
+        distance, difference = self.distance[chosen], self.difference[chosen]
+        if len(distance) < 3 or not distance.std():
+            return math.nan
+        return float(np.cov(distance, difference)[0, 1] / distance.var(ddof=1))
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -10,7 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cosine as cosine_distance
-from scipy.stats import spearmanr
+from scipy.stats import linregress, spearmanr
 
 from liegroup.errors import LiegroupError
 from liegroup.geometry import action_similarity, initial_state_effect, word_geometry
@@ -172,6 +172,21 @@ def test_the_better_predictor_is_the_one_that_the_cell_reads(sees_length):
     if sees_length:
         assert found.random.slope() == pytest.approx(1e-5, rel=1e-3)
         assert found.random.linear_fit() == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("initial", [True, False])
+def test_the_slope_and_its_r_squared_belong_to_one_line(initial):
+    def cell(x, h):
+        return (h + x).tanh()
+
+    sentences = independent_sentences(60)
+    pairs = action_similarity(
+        cell, noise(60, 3), sentences, initial_state=[1, 0, 0], pairs=300
+    ).random
+    chosen = pairs.initial == initial
+    line = linregress(pairs.distance[chosen], pairs.difference[chosen])
+    assert pairs.slope(initial=initial) == pytest.approx(line.slope)
+    assert pairs.linear_fit(initial=initial) == pytest.approx(line.rvalue**2)
 
 
 def test_zero_states_and_repeated_words_are_left_out():
