@@ -3,7 +3,7 @@
 The GRUs are trained on tweets10, unless checkpoints are given. Times are CPU time on one thread.
 "To reach" is the whole of a call to solve with just enough steps to match Adam's mean loss, for
 which each problem counts with the best word that it met. "Early" is Adam stopped at that same loss,
-with its learning rate raised about threefold for as long as that makes it quicker.
+with its learning rate raised or lowered about threefold for as long as that makes it quicker.
 
     python benchmarks/solver.py [--sizes 64x32 280x220] [--readings ...] [--checkpoints DIR DIR]
 """
@@ -24,7 +24,7 @@ from rnnscope import models
 from rnnscope.corpora import load_labelled
 
 STEPS, RATE = 5000, 0.01
-HIGHER_RATES = (0.03, 0.1, 0.3, 1.0, 3.0)
+HIGHER_RATES, LOWER_RATES = (0.03, 0.1, 0.3, 1.0, 3.0), (0.003, 0.001)
 STEP_COUNTS = (0, 1, 2, 3, 4, 6, 8, 10, 12, 15, 18, 22, 27, 36, 48, 64, 128, 256)
 TO_THE_END_TARGET = 15
 
@@ -69,11 +69,14 @@ def early_adam(
 ) -> tuple[float, float]:
     """Return the seconds and the learning rate of Adam's quickest run to the goal."""
     best, steps = (full_run, RATE), STEPS
-    for rate in HIGHER_RATES:
-        loss, seconds, taken = adam(cell, states, targets, rate, steps, goal)
-        if loss > goal:
+    for rates in (HIGHER_RATES, LOWER_RATES):
+        for rate in rates:
+            loss, seconds, taken = adam(cell, states, targets, rate, steps, goal)
+            if loss > goal:
+                break
+            best, steps = (seconds, rate), taken
+        if steps < STEPS:
             break
-        best, steps = (seconds, rate), taken
     return best
 
 
