@@ -8,7 +8,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable ".[dev,hf]"
+	$(BIN)/pip install --constraint constraints.txt --editable ".[cluster,dev,hf]"
 	touch $@
 
 # Options go in ARGS, as in: make verify ARGS="--only seprank"
