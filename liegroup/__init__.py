@@ -4,6 +4,7 @@
 and embeddings in NLP", on any recurrent cell and beside their controls.
 """
 
+from . import so
 from .actions import Action, as_action
 from .axioms import CONTROLS, TESTS, AxiomReport, AxiomResult, Control, check_axioms
 from .errors import LiegroupError
@@ -30,6 +31,7 @@ __all__ = [
     "find_structure",
     "initial_state_effect",
     "search_projection",
+    "so",
     "solve",
     "word_geometry",
 ]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from .. import so
 from .action import Action, CallableAction
 
 
@@ -18,16 +19,13 @@ def rotations(size: int, generators: Sequence[int] | None = None) -> Action:
     >>> rotations(2)(quarter_turn, torch.tensor([1.0, 0.0])).round().abs()
     tensor([0., 1.])
     """
-    rows, columns = torch.triu_indices(size, size, 1)
-    basis = torch.zeros(len(rows), size, size)
-    basis[range(len(rows)), rows, columns] = 1
-    basis = (basis.mT - basis)[slice(None) if generators is None else list(generators)]
+    basis = so.basis(size)[slice(None) if generators is None else list(generators)]
 
     def turn(words: Tensor, states: Tensor) -> Tensor:
         skew = torch.tensordot(words, basis.to(words), 1)
         return (torch.linalg.matrix_exp(skew) @ states[..., None])[..., 0]
 
-    whole = len(basis) == len(rows)
+    whole = len(basis) == so.dimension(size)
     action = CallableAction(turn, f"SO({size})" if whole else f"part of SO({size})")
     action.input_size, action.state_size = len(basis), size
     return action
