@@ -7,7 +7,14 @@ from .checkpoints import Checkpoint, storable
 from .classifiers.gru import GRUClassifier
 from .classifiers.pooled import PooledClassifier  # noqa: F401 (so that checkpoints know it)
 from .errors import CheckpointError, DivergedError, ModelError
-from .language import TSLM, NGramLM, RecurrentLM, StochasticTSLM, train_language_model
+from .language import (
+    TSLM,
+    BidirectionalLM,
+    NGramLM,
+    RecurrentLM,
+    StochasticTSLM,
+    train_language_model,
+)
 from .text import Tokenizer, Vocabulary
 from .training import History, TrainingOptions, choose_device, mean_loss, pad, seeded, train
 
@@ -19,6 +26,7 @@ __all__ = [
     "AdaptiveBiLSTM",
     "AdaptiveLM",
     "AdaptiveLSTM",
+    "BidirectionalLM",
     "Checkpoint",
     "CheckpointError",
     "DivergedError",

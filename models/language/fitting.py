@@ -12,6 +12,7 @@ from ..errors import DivergedError, ModelError
 from ..text import Tokenizer, Vocabulary
 from ..training import History, TrainingOptions, seeded, train
 from .base import LanguageModel
+from .bidirectional import BidirectionalLM
 from .recurrent import RecurrentLM
 from .tslm import TSLM, StochasticTSLM
 
@@ -24,6 +25,7 @@ _RECIPES: dict[str, tuple[Callable[..., LanguageModel], dict[str, Any], float, f
     "stochastic-tslm": (StochasticTSLM, {}, 0.2, 0.0),
     "lstm-lm": (RecurrentLM, {"cell": "lstm"}, 0.015, 0.1),
     "gru-lm": (RecurrentLM, {"cell": "gru"}, 0.01, 0.1),
+    "bilstm-lm": (BidirectionalLM, {}, 0.015, 0.1),
 }
 ARCHITECTURES = tuple(_RECIPES)
 
@@ -55,7 +57,7 @@ def train_language_model(
     texts
         One sentence each. A text of over 256 tokens is read as several.
     architecture
-        ``"tslm"``, ``"stochastic-tslm"``, ``"lstm-lm"`` or ``"gru-lm"``.
+        ``"tslm"``, ``"stochastic-tslm"``, ``"lstm-lm"``, ``"gru-lm"`` or ``"bilstm-lm"``.
     validation
         Texts that pick the best epoch and stop the run early.
     embedding_size, dropout, learning_rate
