@@ -10,12 +10,12 @@ from matplotlib.colors import to_hex
 from scipy.stats import binomtest
 
 from rnnscope import models
-from rnnscope.cli.commands import train
 from rnnscope.corpora import read_labelled
 from rnnscope.models.classifiers.architectures import DEFAULTS
 from rnnscope.models.language.fitting import ARCHITECTURES
 from rnnscope.models.training import trainer
 from rnnscope.report.depths import depth_figure
+from rnnscope.training.families import FAMILIES, classifiers, language
 
 SMALL = ("--embedding-size", 8, "--hidden-size", 8, "--epochs", 3, "--device", "cpu")
 NO_DROPOUT = ("--dropout", 0, "--word-dropout", 0, "--embedding-dropout", 0)
@@ -50,7 +50,17 @@ def spoil_epoch(patch, number, error):
 
 
 def test_the_command_offers_every_architecture():
-    assert (tuple(DEFAULTS), ARCHITECTURES) == (train.CLASSIFIERS, train.LANGUAGE_MODELS)
+    assert (tuple(DEFAULTS), ARCHITECTURES) == (classifiers.FAMILY.models, language.FAMILY.models)
+
+
+def test_no_two_families_give_one_name_two_meanings():
+    for kind in ("models", "stored"):
+        names = [name for family in FAMILIES for name in getattr(family, kind)]
+        assert len(names) == len(set(names))
+    for kinds in (("reading", "options"), ("predicting",)):
+        options = {o for family in FAMILIES for kind in kinds for o in getattr(family, kind)}
+        names = sorted(option.name for option in options)
+        assert names == sorted(set(names))
 
 
 def test_train_reports_the_saved_models_accuracy_on_held_out_texts(fit, reviews, tmp_path):
@@ -90,7 +100,7 @@ def test_test_texts_that_the_files_own_split_repeats_are_counted(fit, reviews, t
 @pytest.mark.parametrize(("right", "count"), [(0, 5), (30, 40), (1500, 1821)])
 def test_the_interval_is_wilsons(right, count):
     expected = binomtest(right, count).proportion_ci(method="wilson")
-    assert train._wilson(right / count, count) == pytest.approx(tuple(expected), abs=1e-4)
+    assert classifiers._wilson(right / count, count) == pytest.approx(tuple(expected), abs=1e-4)
 
 
 def test_predict_takes_a_text_a_file_or_standard_input(cli, fit, reviews, tmp_path, monkeypatch):

@@ -1,0 +1,1 @@
+"""What ``rnnscope train`` and ``rnnscope predict`` do, for each family of models."""

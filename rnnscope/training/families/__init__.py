@@ -1,0 +1,13 @@
+"""The families of models. Each module named here defines ``FAMILY``."""
+
+import importlib
+
+from ..family import Family
+
+_MODULES = (
+    "classifiers",
+    "language",
+)
+FAMILIES: tuple[Family, ...] = tuple(
+    importlib.import_module(f"{__name__}.{name}").FAMILY for name in _MODULES
+)

@@ -1,0 +1,181 @@
+"""What a family of models gives to the two commands, and what it gets from them."""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from rnnscope.corpora import Labelled, PlainText, read_texts
+from rnnscope.errors import UserError
+from rnnscope.progress import Progress
+
+if TYPE_CHECKING:
+    from rnnscope.models import Checkpoint
+
+_HELD_OUT = {"validation": 0.1, "test": 0.1}
+_LONGEST_PATH = 1024
+_FILE_NAME = re.compile(r"(?!https?:)\S+\.(txt|csv|tsv|jsonl?)", re.IGNORECASE)
+_PERHAPS_A_FILE = re.compile(
+    r"(?!.*https?:)(\S*[/\\]\S*|.+\.(txt|csv|tsv|jsonl?|xlsx?|parquet|gz|zip))", re.IGNORECASE
+)
+
+
+class Option(NamedTuple):
+    """An option of the command line. One of kind ``bool`` is a flag without a value."""
+
+    name: str
+    kind: type
+    metavar: str
+    help: str
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to train. ``reading`` and ``options`` hold only what the user set."""
+
+    source: str
+    model: str
+    reading: Mapping[str, Any]
+    options: Mapping[str, Any]
+    seed: int
+    device: str
+    folder: Path
+    progress: Progress
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The shares to hold out as ``validation`` and as ``test``."""
+        return {part: self.reading.get(part, share) for part, share in _HELD_OUT.items()}
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """The other options of ``reading``, which say how the file is laid out."""
+        return {name: value for name, value in self.reading.items() if name not in _HELD_OUT}
+
+
+@dataclass(frozen=True)
+class Data:
+    """What a family read. The checkpoint records the name, the checksum and the division."""
+
+    content: Any
+    name: str
+    description: str
+    checksum: str
+    notes: Sequence[str] = ()
+    division: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def split(cls, corpus: Labelled | PlainText, job: Job) -> Self:
+        """Divide a corpus as the job asks. The content is then its ``Split``."""
+        division: dict[str, Any] = {"seed": job.seed, **job.shares}
+        parts = corpus.split(**division)
+        return cls(parts, corpus.name, corpus.description, corpus.checksum, corpus.notes, division)
+
+
+class Trained(NamedTuple):
+    """The model to save, and its results for the summary."""
+
+    checkpoint: "Checkpoint"
+    results: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Query:
+    """What to predict. ``options`` holds only what the user set."""
+
+    checkpoint: "Checkpoint"
+    folder: Path
+    source: str
+    options: Mapping[str, Any]
+    device: str
+    as_json: bool
+    note: Callable[[str], None]
+
+    @property
+    def path(self) -> Path | None:
+        """The file or folder that the source names, or None if the source is itself a text."""
+        # A one-word text may happen to name a folder, so a folder of texts needs its slash.
+        found = os.path.isfile(self.source) or (
+            os.sep in self.source and os.path.exists(self.source)
+        )
+        return Path(self.source) if found else None
+
+    def texts(self) -> tuple[str, ...]:
+        """Return the texts of the file, or else the source as one text."""
+        layout = {name: self.options.get(name) for name in ("text", "format", "encoding")}
+        if self.path is not None:
+            corpus = read_texts(self.source, **layout)
+            for remark in corpus.notes:
+                self.note(f"note: {remark}")
+            return corpus.texts
+        if _FILE_NAME.fullmatch(self.source) or any(layout.values()):
+            raise UserError(f"{self.source}: no such file")
+        if not self.source.strip():
+            raise UserError("the text is empty")
+        if len(self.source) < _LONGEST_PATH and _PERHAPS_A_FILE.fullmatch(self.source):
+            self.note(f"note: there is no file {self.source}, so that was read as a text")
+        return (self.source,)
+
+
+class Answer(NamedTuple):
+    """A prediction, as lines for people and as the document for ``--json``."""
+
+    lines: Sequence[str]
+    document: Any
+
+
+class Family(ABC):
+    """Models that read the same data and are scored in the same way.
+
+    Every family loads for ``--help``, so it imports slow libraries inside its methods.
+
+    Attributes
+    ----------
+    models, stored
+        The values of ``--model``, and the names of the classes that their checkpoints hold.
+    reading, options, predicting
+        The options of ``load``, ``train`` and ``predict``. The commands refuse any other.
+    unit, score
+        What the summary's ``rows`` count, and the heading of each epoch's score.
+    """
+
+    title: str
+    models: tuple[str, ...]
+    stored: tuple[str, ...]
+    reading: tuple[Option, ...] = ()
+    options: tuple[Option, ...] = ()
+    predicting: tuple[Option, ...] = ()
+    unit: str = "texts"
+    score: str = "validation accuracy"
+
+    def accepts(self, model: str) -> tuple[Option, ...]:
+        """Return those of ``options`` that one of the models takes."""
+        return self.options
+
+    @abstractmethod
+    def load(self, job: Job) -> Data:
+        """Read and divide the data."""
+
+    @abstractmethod
+    def train(self, job: Job, data: Data) -> Trained:
+        """Train, resuming from ``job.folder``, and score the model on the held-out data."""
+
+    @abstractmethod
+    def report(self, summary: Mapping[str, Any]) -> list[str]:
+        """Return the lines that end the command's output."""
+
+    def export(self, checkpoint: "Checkpoint", folder: Path) -> None:  # noqa: B027
+        """Write any further files beside the saved checkpoint."""
+
+    def predict(self, query: Query) -> Answer:
+        """Apply a trained model."""
+        name = type(query.checkpoint.model).__name__
+        raise UserError(f"{query.folder} holds a {name}, which rnnscope predict does not apply")

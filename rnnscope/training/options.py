@@ -1,0 +1,33 @@
+"""The options that several families share."""
+
+from .family import Option
+
+TEXT = Option("text", str, "COLUMN", "The column of texts, by name or number from 1.")
+LABEL = Option("label", str, "COLUMN", "The column of labels, likewise.")
+FORMAT = Option(
+    "format",
+    str,
+    "FORMAT",
+    "How the file is laid out, where that cannot be told: csv, semicolon, tsv, pipe, jsonl, lines "
+    "or fasttext. A table takes modifiers, as in tsv,unquoted,no-header.",
+)
+ENCODING = Option("encoding", str, "NAME", "The file's encoding, such as cp1251.")
+VALIDATION = Option("validation", float, "SHARE", "Held out to pick the best epoch (0.1).")
+TEST = Option("test", float, "SHARE", "Held out for the reported result (0.1).")
+
+EMBEDDING_SIZE = Option("embedding_size", int, "M", "The size of a word vector.")
+HIDDEN_SIZE = Option("hidden_size", int, "N", "Units in each direction.", aliases=("--width",))
+DEPTH = Option("depth", int, "L", "Layers, or an adaptive model's maximum.")
+ORDER = Option("order", int, "N", "The order of a transport network.")
+EMBEDDINGS = Option("embeddings", str, "SOURCE", "GloVe or word2vec file, or Hugging Face model.")
+DROPOUT = Option("dropout", float, "P", "Dropout before the output layer.")
+
+KEEP_CASE = Option("keep_case", bool, "", "Do not fold case.")
+MIN_COUNT = Option("min_count", int, "N", "Rarer words count as unknown.")
+MAX_LENGTH = Option("max_length", int, "N", "The most tokens read from a text.")
+VOCABULARY_SIZE = Option("vocabulary_size", int, "N", "The most words that the model knows.")
+
+EPOCHS = Option("epochs", int, "N", "The most passes over the data.")
+BATCH_SIZE = Option("batch_size", int, "N", "Examples in a batch.")
+LEARNING_RATE = Option("learning_rate", float, "X", "Adam's first rate.")
+PATIENCE = Option("patience", int, "N", "Epochs without gain before stopping.")
