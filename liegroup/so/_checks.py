@@ -1,5 +1,7 @@
 """Refusals of tensors that are not skew matrices or rotations."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -15,9 +17,10 @@ def check_floats(name: str, values: Tensor) -> None:
         raise LiegroupError(f"{name} must be a float32 or float64 torch tensor, got {found}")
 
 
-def check_size(size: int) -> None:
-    if isinstance(size, bool) or not hasattr(size, "__index__") or size < 1:
-        raise LiegroupError(f"size must be a whole number, at least 1, got {size!r}")
+def check_whole(name: str, value: int, most: float = math.inf) -> None:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not 1 <= value <= most:
+        limits = "at least 1" if most == math.inf else f"from 1 to {most}"
+        raise LiegroupError(f"{name} must be a whole number, {limits}, got {value!r}")
 
 
 def check_square(**matrices: Tensor) -> None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..errors import LiegroupError
-from ._checks import check_floats, check_size, check_square
+from ._checks import check_floats, check_square, check_whole
 
 
 def dimension(size: int) -> int:
@@ -15,7 +15,7 @@ def dimension(size: int) -> int:
     >>> dimension(8)
     28
     """
-    check_size(size)
+    check_whole("size", size)
     return size * (size - 1) // 2
 
 

@@ -1,9 +1,13 @@
-"""The group SO(N)."""
+"""The group SO(N): the exponential, distances and uniform samples."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from ._checks import check_skew
+from ._checks import check_rotation, check_skew, check_square, check_whole
+from .algebra import to_coordinates
+from .logarithm import unchecked_log
 
 
 def exp(skew: Tensor) -> Tensor:
@@ -13,4 +17,46 @@ def exp(skew: Tensor) -> Tensor:
     tensor([-1., -1.])
     """
     check_skew("skew", skew)
-    return torch.linalg.matrix_exp(((skew - skew.mT) / 2).contiguous())
+    skew = ((skew - skew.mT) / 2).contiguous()
+    if skew.shape[:-2].numel() == 1:
+        # For a lone small matrix torch takes a shorter series, which loses five digits in float64.
+        return torch.linalg.matrix_exp(torch.stack([skew, skew]))[0]
+    return torch.linalg.matrix_exp(skew)
+
+
+def distance(first: Tensor, second: Tensor) -> Tensor:
+    """Return the geodesic distance √(Σ θ²), over the angles of the rotation AᵀB between the two.
+
+    It is the length of log(AᵀB)'s coordinates, so in two and three dimensions it is the angle.
+
+    >>> distance(torch.eye(2), -torch.eye(2))
+    tensor(3.1416)
+    """
+    check_square(first=first, second=second)
+    check_rotation("first", first)
+    check_rotation("second", second)
+    return torch.linalg.vector_norm(to_coordinates(unchecked_log(first.mT @ second)), dim=-1)
+
+
+def haar(
+    size: int,
+    shape: int | Sequence[int] = (),
+    *,
+    generator: torch.Generator | None = None,
+    dtype: torch.dtype | None = None,
+    device: torch.device | str | None = None,
+) -> Tensor:
+    """Draw rotations of shape (*shape, size, size) from the uniform distribution, Haar's.
+
+    >>> haar(3, 10, generator=torch.Generator().manual_seed(0)).shape
+    torch.Size([10, 3, 3])
+    """
+    check_whole("size", size)
+    batch = shape if isinstance(shape, Sequence) else (shape,)
+    normal = torch.randn(*batch, size, size, generator=generator, dtype=dtype, device=device)
+    check_square(samples=normal)
+    axes, triangle = torch.linalg.qr(normal)
+    # QR's own choice of signs is not uniform.
+    axes = torch.where(triangle.diagonal(dim1=-2, dim2=-1)[..., None, :] < 0, -axes, axes)
+    axes[..., 0] *= torch.linalg.det(axes).sign()[..., None]
+    return axes.contiguous()
