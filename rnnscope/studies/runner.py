@@ -1,7 +1,7 @@
 """Running the cells that a folder still lacks."""
 
-import time
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 from rnnscope.errors import UserError
@@ -9,6 +9,7 @@ from rnnscope.progress import Progress, silent
 
 from .cells import Cell, Plan
 from .folder import Stored, StudyFolder
+from .pools.attempt import Pool, in_this_process
 
 
 @dataclass(frozen=True)
@@ -20,52 +21,94 @@ class Outcome:
     stored: Stored
 
 
+def tags(plan: Plan) -> list[list[str]]:
+    """Return the plan's tags by kind. A tag's kind is its position in ``Cell.tags``."""
+    kinds = zip(*(cell.tags for cell in plan.cells), strict=True)
+    return [list(dict.fromkeys(kind)) for kind in kinds]
+
+
 def chosen(plan: Plan, only: Sequence[str] = ()) -> list[Cell]:
     """Return the cells that ``only`` picks.
 
-    Tags of one kind are alternatives, and tags of different kinds must all hold. A tag's kind is
-    its position in ``Cell.tags``.
+    Tags of one kind are alternatives, and tags of different kinds must all hold.
     """
-    kinds = [set(tags) for tags in zip(*(cell.tags for cell in plan.cells), strict=True)]
-    known = [tag for kind in kinds for tag in sorted(kind)]
+    kinds = tags(plan)
+    known = [tag for kind in kinds for tag in kind]
     for tag in only:
         if tag not in known:
             raise UserError(f"--only takes one of {', '.join(known)}; got {tag}")
-    wanted = [kind.intersection(only) for kind in kinds]
-    return [
+    wanted = [set(kind).intersection(only) for kind in kinds]
+    cells = [
         cell
         for cell in plan.cells
-        if all(tag in tags for tag, tags in zip(cell.tags, wanted, strict=True) if tags)
+        if all(tag in kind for tag, kind in zip(cell.tags, wanted, strict=True) if kind)
     ]
+    if only and not cells:
+        raise UserError(f"--only: no cell is {' and '.join(only)} at once")
+    return cells
+
+
+def load_data(plan: Plan, only: Sequence[str] = (), progress: Progress = silent) -> list[str]:
+    """Load the plan's data, and return what the user should know of the chosen cells' part."""
+    cells = chosen(plan, only)
+    for cell in plan.cells:
+        cell.data.problem(progress)
+    problems = [problem for cell in cells if (problem := cell.data.problem())]
+    if problems and len(problems) == len(cells):
+        raise problems[0]
+    notes = [*plan.notes, *(f"some cells cannot run: {problem}" for problem in problems)]
+    for data in dict.fromkeys(cell.data for cell in cells if not cell.data.problem()):
+        notes += getattr(data.value, "notes", ())
+    return list(dict.fromkeys(notes))
 
 
 def run(
-    plan: Plan, folder: StudyFolder, *, only: Sequence[str] = (), progress: Progress = silent
+    plan: Plan,
+    folder: StudyFolder,
+    *,
+    only: Sequence[str] = (),
+    pool: Pool = in_this_process,
+    progress: Progress = silent,
 ) -> Outcome:
-    """Run and store each missing cell in turn.
+    """Run and store each missing cell.
 
-    A cell that fails does not end the rest, unless it raises :class:`UserError`: that is a
-    mistake in the options, which every other cell would meet too. The plan replaces the folder's
-    last one only once a cell has worked, so such a mistake leaves earlier results in force.
+    A cell that fails or lacks its data does not end the rest, unless it raises :class:`UserError`:
+    that is a mistake in the options, which every other cell would meet too. The plan replaces the
+    folder's last one only once a cell has worked, so a mistake leaves earlier results in force.
     """
+    load_data(plan, only, progress)
     cells = chosen(plan, only)
     folder.prepare()
-    finished, failures = 0, {}
-    for done, cell in enumerate(cells):
-        if folder.has(cell):
-            continue
-        progress(f"{plan.study}: {cell.name}", done, len(cells))
-        start = time.process_time()
-        try:
-            result = cell.work(cell.settings)
-        except UserError:
-            raise
-        except Exception as error:
-            failures[cell.name] = f"{type(error).__name__}: {error}"
-        else:
-            folder.save(cell, result, time.process_time() - start)
-            if not finished:
-                folder.save_plan(plan)
-            finished += 1
+    stored = folder.finished(plan)
+    missing = [cell for cell in cells if cell.name not in stored]
+    failures = {cell.name: str(problem) for cell in missing if (problem := cell.data.problem())}
+    waiting = [cell for cell in missing if cell.name not in failures]
+    for extra in dict.fromkeys(extra for cell in waiting for extra in cell.extras):
+        if problem := extra.problem(progress):
+            raise problem
+
+    finished = 0
+
+    def status(doing: str) -> None:
+        done = len(cells) - len(missing) + finished + len(failures)
+        progress(f"{plan.study}: {doing}", done, len(cells))
+
+    try:
+        with closing(pool(waiting, status)) as attempts:
+            for cell, attempt in attempts:
+                if attempt.mistake:
+                    raise UserError(attempt.error)
+                if attempt.result is None:
+                    failures[cell.name] = attempt.error
+                    continue
+                folder.save(cell, attempt.result, attempt.seconds, attempt.versions)
+                if not finished:
+                    folder.save_plan(plan)
+                finished += 1
+    except BaseException:
+        if finished:
+            folder.export()
+        raise
     folder.save_plan(plan)
-    return Outcome(finished, failures, folder.results(plan))
+    folder.export()
+    return Outcome(finished, failures, folder.load() or Stored(plan.options, ()))

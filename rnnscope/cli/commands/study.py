@@ -1,6 +1,8 @@
 """``rnnscope study``: run a grid of trainings, or the part of it that is still missing."""
 
-import math
+from collections import defaultdict
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,124 +13,173 @@ from rnnscope.errors import UserError
 from ..output import JsonFlag, note, progress_display, show, show_json, show_table
 
 if TYPE_CHECKING:
-    from rnnscope.studies.cells import Cell, Plan
-    from rnnscope.studies.intervals import Estimate
-    from rnnscope.studies.table_1.summary import Table
+    from rnnscope.studies.cells import Plan
+    from rnnscope.studies.folder import StudyFolder
+    from rnnscope.studies.pools.attempt import Pool
+    from rnnscope.studies.runner import Outcome
+
+_MOST_JOBS = 256
 
 
 def command(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The study: table-1.")],
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="NAME", help="table-1, gru-grid, projection, depth-width or context-similarity."
+        ),
+    ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Results go in DIR/NAME, and resume from it.")
     ] = None,
     scale: Annotated[
         str,
-        typer.Option(
-            metavar="quick|paper",
-            help="quick: 3 of the 10 folds, or 3 seeds. paper: all 10 folds, or 5 seeds.",
-        ),
+        typer.Option(metavar="quick|paper", help="A grid that fits 2 cores, or the paper's own."),
     ] = "quick",
     only: Annotated[
         list[str] | None,
-        typer.Option(metavar="TAG", help="Run just this model or set for now. Can be repeated."),
+        typer.Option(
+            metavar="TAG",
+            help="Run just these cells for now; --dry-run lists the tags. Repeatable.",
+        ),
+    ] = None,
+    data: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|PATH", help="Other data, for a study that trains on one set."),
     ] = None,
     embeddings: Annotated[
         str | None,
+        typer.Option(metavar="SOURCE", help="Other pretrained vectors, for a study that uses any."),
+    ] = None,
+    encoder: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Another encoder, for depth-width.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Seeds the splits and the trainings.")] = 0,
+    jobs: Annotated[
+        int | None,
         typer.Option(
-            metavar="SOURCE",
-            help="A Hugging Face model, a GloVe or word2vec file, or random. The default is "
-            "all-MiniLM-L6-v2's input table, which needs the extra hf.",
+            metavar="N", min=1, max=_MOST_JOBS, help="Run N cells at once, in local processes."
         ),
     ] = None,
-    seed: Annotated[int, typer.Option(help="Seeds the folds and the trainings.")] = 0,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Run on this Dask scheduler; needs the extra cluster."
+        ),
+    ] = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Start from an exported study's results.")
+    ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Count the cells and estimate the time.")
+    ] = False,
+    summary: Annotated[
+        bool,
+        typer.Option("--summary", help="Train nothing: show and export the latest run's results."),
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run one of the papers' experiments. A second run does only what is missing.
 
-    Example: rnnscope study table-1 --scale paper --out studies
+    Example: rnnscope study table-1 --scale paper --jobs 2 --out studies
     """
-    if name != "table-1":
-        raise UserError(f"this version has one study, table-1; got {name}")
-    if out is None and not dry_run:
-        raise UserError("--out DIR is needed, to keep the results in")
-
-    from rnnscope.studies import runner
+    from rnnscope.studies import registry, runner
     from rnnscope.studies.folder import StudyFolder
-    from rnnscope.studies.table_1 import plan as planning
-    from rnnscope.studies.table_1.export import export
-    from rnnscope.studies.table_1.summary import summarise
 
-    source = planning.EMBEDDINGS if embeddings is None else embeddings
-    with progress_display() as progress:
-        plan = planning.plan(scale, embeddings=source, seed=seed, progress=progress)
-    for remark in plan.notes:
-        note(f"note: {remark}")
-    folder = None if out is None else StudyFolder(out, name)
+    registry.find(name)
+    if jobs is not None and scheduler is not None:
+        raise UserError("give --jobs or --scheduler, not both")
+    if dry_run and summary:
+        raise UserError("give --dry-run or --summary, not both")
+    if out is None and (resume or not dry_run):
+        raise UserError("--out DIR is needed, to keep the results in")
+    folder = None if out is None else StudyFolder(out, name, resume)
+    own = {"data": data, "embeddings": embeddings, "encoder": encoder}
+
+    if folder and summary:
+        if only or seed or scale != "quick" or any(own.values()):
+            note("note: --summary follows the latest run's options, not those given here")
+        if (stored := folder.load()) is None:
+            raise UserError(f"{out} holds no results of {name}; run it without --summary first")
+        folder.export()
+        return _report(folder, runner.Outcome(0, {}, stored), as_json)
+
+    plan = registry.make_plan(name, scale, seed=seed, **own)
     if dry_run or folder is None:
-        cells = runner.chosen(plan, only or ())
-        missing = [cell for cell in cells if folder is None or not folder.has(cell)]
-        return _show_estimate(plan, cells, missing, as_json)
-
-    with progress_display() as progress:
-        outcome = runner.run(plan, folder, only=only or (), progress=progress)
-    table = summarise(outcome.stored)
-    files = export(table, folder.path)
-    left = sum(record.result is None for record in outcome.stored.records)
-    if as_json:
-        counts = {"cells": len(plan.cells), "ran": outcome.finished, "missing": left}
-        show_json({"study": name, **counts, "failed": outcome.failures, **table.to_dict()})
-    else:
-        _show_results(table)
-        show(f"\nRan {outcome.finished} of the {len(plan.cells)} cells; {left} are still missing.")
-        if files:
-            show(f"Wrote {', '.join(path.name for path in files)} in {folder.path}.")
-    for cell, error in outcome.failures.items():
-        note(f"error: {cell} failed: {error}")
-    if outcome.failures:
-        raise typer.Exit(1)
+        return _estimate(plan, folder, only or [], jobs or 1, as_json)
+    with _pool(jobs, scheduler) as pool:
+        with progress_display() as progress:
+            remarks = runner.load_data(plan, only or (), progress)
+        for remark in remarks:
+            note(f"note: {remark}")
+        try:
+            with progress_display() as progress:
+                outcome = runner.run(plan, folder, only=only or (), pool=pool, progress=progress)
+        except KeyboardInterrupt:
+            note(f"Stopped. The finished cells are in {folder.path}; the same command resumes.")
+            raise typer.Exit(130) from None
+    _report(folder, outcome, as_json)
 
 
-def _show_estimate(plan: "Plan", cells: list["Cell"], missing: list["Cell"], as_json: bool) -> None:
-    seconds = round(sum(cell.seconds for cell in missing))
+def _pool(jobs: int | None, scheduler: str | None) -> AbstractContextManager["Pool"]:
+    from rnnscope.studies.pools import attempt, cluster, processes
+
+    if scheduler is not None:
+        return cluster.on_cluster(scheduler)
+    return nullcontext(partial(processes.in_processes, jobs) if jobs else attempt.in_this_process)
+
+
+def _estimate(
+    plan: "Plan", folder: "StudyFolder | None", only: list[str], jobs: int, as_json: bool
+) -> None:
+    from rnnscope.studies import runner
+
+    cells = runner.chosen(plan, only)
+    # Only the data's checksum can tell whether stored results count, so only they call for it.
+    finished = folder.finished(plan) if folder and folder.is_started else set()
+    missing = [cell.seconds for cell in cells if cell.name not in finished]
+    seconds = round(max([sum(missing) / jobs, *missing]))
+    tags = runner.tags(plan)
     if as_json:
         counts = {"cells": len(cells), "missing": len(missing), "estimated_seconds": seconds}
-        show_json({"study": plan.study, **counts, "options": plan.options})
+        show_json({"study": plan.study, **counts, "options": plan.options, "tags": tags})
+        return
+    time = f"{-(-seconds // 60)} min" if seconds < 7200 else f"{seconds / 3600:,.0f} hours"
+    cores = "one core" if jobs == 1 else f"{jobs} cores"
+    show(
+        f"{plan.study} at scale {plan.options['scale']}: {len(cells)} cells, "
+        f"{len(missing)} still to run" + (f", about {time} on {cores}." if missing else ".")
+    )
+    if tags:
+        show(f"--only takes: {'; '.join(map(', '.join, tags))}.")
+
+
+def _report(folder: "StudyFolder", outcome: "Outcome", as_json: bool) -> None:
+    from rnnscope.studies import registry
+    from rnnscope.studies.outputs import write_outputs
+
+    study = registry.find(folder.study)
+    summary = registry.summary_of(folder.study, outcome.stored)
+    files = write_outputs(study, summary, folder.path)
+    cells = len(outcome.stored.records)
+    left = cells - outcome.stored.finished
+    if as_json:
+        counts = {"cells": cells, "ran": outcome.finished, "missing": left}
+        head = {"study": folder.study, **counts, "failed": outcome.failures}
+        show_json({**head, **({} if summary is None else summary.to_dict()), **head})
     else:
-        show(
-            f"{plan.study} at scale {plan.options['scale']}: {len(cells)} cells, {len(missing)} "
-            f"still to run, about {math.ceil(seconds / 60)} min on one core."
-        )
-
-
-def _show_results(table: "Table") -> None:
-    from rnnscope.studies.table_1.paper import PRINTED, TITLES
-    from rnnscope.studies.table_1.plan import MODELS, SETS
-
-    def entry(model: str, name: str) -> str:
-        score, printed = table.scores.get((model, name)), PRINTED.get(model, {}).get(name)
-        lines = [_points(score.accuracy) if score else "-"]
-        if score and score.runs < score.planned:
-            lines.append(f"{score.runs}/{score.planned} runs")
-        return "\n".join([*lines, f"({100 * printed:.1f})"] if printed else lines)
-
-    rows = [[TITLES[row], *(entry(row, name) for name in SETS)] for row in (*MODELS, "sent2vec")]
-    gains = [_points(table.gains[name], "+") if name in table.gains else "-" for name in SETS]
-    show("Accuracy in per cent, ± a 95% interval (the paper's figure in brackets)\n")
-    show_table(["model", *map(TITLES.__getitem__, SETS)], [*rows, ["adaptive gain", *gains]])
-    show("\nThe gain is the Adaptive-BiLSTM minus the BiLSTM, paired by fold or seed.")
-    if table.mean_gain:
-        show(f"Its mean over the paper's five sets: {_points(table.mean_gain, '+')} points.")
-    show(f"Embeddings: {table.options['embeddings']}; random for fastText, none for NB-SVM.")
-    if score := table.scores.get(("adaptive-bilstm", "mpqa")):
-        show(
-            "MPQA repeats texts across folds. On texts not seen in training the Adaptive-BiLSTM "
-            f"has {100 * score.on_new_texts:.1f}."
-        )
-
-
-def _points(estimate: "Estimate", sign: str = "") -> str:
-    half = 100 * (estimate.interval[1] - estimate.mean)
-    return f"{100 * estimate.mean:{sign}z.1f}" + (f"±{half:.1f}" if math.isfinite(half) else "")
+        for part in () if summary is None else study.describe(summary):
+            if isinstance(part, str):
+                show(part)
+            else:
+                show_table(part.headers, part.rows, right=part.right)
+        show(f"\nRan {outcome.finished} of the {cells} cells; {left} are still missing.")
+        if files:
+            names = ", ".join(path.name for path in files)
+            show(f"Wrote {names} and the export {folder.study}.json in {folder.path}.")
+    failed = defaultdict(list)
+    for cell, error in outcome.failures.items():
+        failed[error].append(cell)
+    for error, (first, *others) in failed.items():
+        note(f"error: {first}{f' and {len(others)} more' if others else ''} failed: {error}")
+    if failed:
+        raise typer.Exit(1)

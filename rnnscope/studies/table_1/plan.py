@@ -8,9 +8,9 @@ from typing import Any
 
 from rnnscope.corpora import Labelled, load_labelled
 from rnnscope.errors import UserError
-from rnnscope.progress import Progress, silent
+from rnnscope.progress import Progress
 
-from ..cells import Cell, Plan
+from ..cells import Cell, Data, Plan
 from .training import train_and_test
 
 NAME = "table-1"
@@ -47,6 +47,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 # Chosen on a tenth of TREC's training questions, with the plain BiLSTM.
 _TREC_LSTM = {"learning_rate": 6e-3}
+_WITH_A_TEST_SET = ("sst2", "trec")
+_MILLION_WORDS = {"mr": 0.22, "sst2": 0.19, "cr": 0.08, "subj": 0.24, "mpqa": 0.03, "trec": 0.06}
 _SECONDS_PER_MILLION_WORDS = {
     "adaptive-bilstm": 210,
     "bilstm": 135,
@@ -57,62 +59,53 @@ _SECONDS_PER_MILLION_WORDS = {
 }
 
 
-def plan(
-    scale: str = "quick",
-    *,
-    embeddings: str = EMBEDDINGS,
-    seed: int = 0,
-    progress: Progress = silent,
-) -> Plan:
+def plan(scale: str = "quick", *, seed: int = 0, embeddings: str = EMBEDDINGS) -> Plan:
     """List the cells, the adaptive BiLSTM's and the BiLSTM's first.
 
     ``embeddings`` is a Hugging Face model, a file of word vectors, or ``"random"``. The quick
     scale's cells are among the paper scale's, so a quick run can be continued.
     """
-    if scale not in _RUNS:
-        raise UserError(f"--scale is quick or paper; got {scale}")
-    if not 0 <= seed < 2**31:
-        raise UserError(f"--seed must be from 0 to 2**31 - 1; got {seed}")
-    corpora = {name: load_labelled(name, progress=progress) for name in SETS}
+    corpora = {name: Data(partial(_corpus, name)) for name in SETS}
     vectors = _vectors(embeddings)
     cells = [
         cell
         for model in MODELS
-        for corpus in corpora.values()
-        for cell in _cells(model, corpus, scale, vectors, seed)
+        for name, corpus in corpora.items()
+        for cell in _cells(model, name, corpus, scale, vectors, seed)
     ]
     cells.sort(key=lambda cell: (cell.settings["model"] not in COMPARED, cell.settings["run"]))
     options = {"scale": scale, "embeddings": vectors["embeddings"], "seed": seed}
-    notes = tuple(note for corpus in corpora.values() for note in corpus.notes)
-    return Plan(NAME, options, tuple(cells), notes)
+    return Plan(NAME, options, tuple(cells))
+
+
+def _corpus(name: str, progress: Progress) -> Labelled:
+    return load_labelled(name, progress=progress)
 
 
 def _cells(
-    model: str, corpus: Labelled, scale: str, vectors: dict[str, str], seed: int
+    model: str, name: str, corpus: Data, scale: str, vectors: dict[str, str], seed: int
 ) -> list[Cell]:
     folds, seeds = _RUNS[scale]
-    changes = _TREC_LSTM if corpus.name == "trec" and model.endswith("lstm") else {}
+    changes = _TREC_LSTM if name == "trec" and model.endswith("lstm") else {}
     settings = {
         "revision": _REVISION,
-        "set": corpus.name,
+        "set": name,
         "model": model,
         "options": _OPTIONS[model] | changes,
-        "folds": None if corpus.parts else FOLDS,
+        "folds": None if name in _WITH_A_TEST_SET else FOLDS,
         "seed": seed,
         **(vectors if "embedding_size" in _OPTIONS[model] else {}),
     }
-    words = sum(text.count(" ") + 1 for text in corpus.texts)
-    checksum = corpus.checksum
     return [
         Cell(
-            f"{corpus.name}-{model}-{run}",
+            f"{name}-{model}-{run}",
             settings | {"run": run},
-            checksum,
-            partial(train_and_test, corpus),
-            seconds=words * _SECONDS_PER_MILLION_WORDS[model] / 1e6,
-            tags=(corpus.name, model),
+            corpus,
+            train_and_test,
+            seconds=_MILLION_WORDS[name] * _SECONDS_PER_MILLION_WORDS[model],
+            tags=(name, model),
         )
-        for run in range(seeds if corpus.parts else folds)
+        for run in range(seeds if name in _WITH_A_TEST_SET else folds)
     ]
 
 

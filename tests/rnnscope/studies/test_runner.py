@@ -3,18 +3,19 @@ import json
 import pytest
 
 from rnnscope.errors import UserError
-from rnnscope.studies.cells import Cell, Plan
+from rnnscope.studies.cells import Cell, Data, Plan
 from rnnscope.studies.folder import StudyFolder
 from rnnscope.studies.runner import chosen, run
 
 
 def squares(work=None, *, power=2, checksum="data"):
-    work = work or (lambda settings: {"value": settings["n"] ** settings["power"]})
+    work = work or (lambda data, settings: {"value": settings["n"] ** settings["power"]})
+    data = Data(lambda progress: checksum, str)
     cells = [
         Cell(
             f"n{n}",
             {"n": n, "power": power},
-            checksum,
+            data,
             work,
             tags=(f"n{n}", ("even", "odd")[n % 2]),
         )
@@ -28,7 +29,7 @@ def values(folder):
 
 
 def failing_at(n, error):
-    def work(settings):
+    def work(data, settings):
         if settings["n"] == n:
             raise error
         return {"value": settings["n"] ** 2}

@@ -1,5 +1,4 @@
 import csv
-import pickle
 import random
 from collections import Counter
 from dataclasses import replace
@@ -7,10 +6,11 @@ from dataclasses import replace
 import pytest
 
 from rnnscope.claims.claim import Context, Verdict
-from rnnscope.claims.experiments import CLAIMS
+from rnnscope.claims.experiments.table_1 import CLAIMS
 from rnnscope.corpora import Labelled, load_labelled
 from rnnscope.corpora.named.storage import sources
 from rnnscope.studies.folder import StudyFolder
+from rnnscope.studies.pools.attempt import attempt_pickled, instructions
 from rnnscope.studies.runner import run
 from rnnscope.studies.table_1 import baselines
 from rnnscope.studies.table_1.paper import PRINTED
@@ -35,7 +35,7 @@ def tiny_sets(tmp_path, monkeypatch):
 def planted(out, accuracy, *, rows=2000, only=("adaptive-bilstm", "bilstm")):
     """Store a study whose accuracies are accuracy(model, set), give or take sampling."""
 
-    def work(settings):
+    def work(corpus, settings):
         draw = random.Random(str(settings))
         chance = accuracy(settings["model"], settings["set"])
         right = "".join("01"[draw.random() < chance] for _ in range(rows))
@@ -96,8 +96,8 @@ def test_changed_vectors_rerun_only_the_networks(tmp_path):
 @pytest.mark.parametrize("model", MODELS)
 def test_a_cell_travels_and_reproduces(model):
     cell = next(cell for cell in plan(embeddings="random").cells if cell.tags == ("mr", model))
-    result = cell.work(cell.settings)
-    assert result == pickle.loads(pickle.dumps(cell)).work(cell.settings)
+    result = cell.work(cell.data.value, cell.settings)
+    assert result == attempt_pickled(instructions(cell), cell.data.pickled).result
     assert result["accuracy"] == result["right"].count("1") / 4
     assert ("mean_depth" in result) == model.startswith("adaptive")
 
@@ -122,7 +122,8 @@ def test_the_command_runs_resumes_and_exports(cli, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["gru-grid"], "one study, table-1"),
+        (["table-2"], "the studies are table-1, gru-grid"),
+        (["table-1", "--data", "mr"], "takes no --data"),
         (["table-1", "--scale", "huge"], "quick or paper"),
         (["table-1", "--seed", -1], "--seed"),
         (["table-1", "--only", "gru"], "--only takes"),
@@ -170,4 +171,3 @@ def test_without_a_finished_study_the_evidence_gives_the_command(tmp_path):
         findings = {name: check(context) for name, check in CHECKS.items()}
         assert {finding.verdict for finding in findings.values()} == {Verdict.NOT_RUN}
         assert "rnnscope study table-1 --scale paper" in findings["adaptive-gain"].evidence
-        assert "no study" in findings["context-similarity"].evidence

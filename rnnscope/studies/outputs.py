@@ -1,0 +1,64 @@
+"""A study's summary as files beside its cells: JSON, CSV and figures."""
+
+import csv
+import io
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rnnscope.files import strict_json, write_atomically
+
+from .cells import as_stored
+from .folder import VERSION
+from .study import Study, Summary
+
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_outputs(study: Study[Any], summary: Summary | None, folder: Path) -> list[Path]:
+    """Replace the folder's summary, table and figures, and return their paths."""
+    from rnnscope.report.figures import save_figure
+
+    document, table = folder / "summary.json", folder / "results.csv"
+    for path in (*_figures_listed(document), document, table):  # They may be another plan's.
+        path.unlink(missing_ok=True)
+    if summary is None:
+        return []
+    write_atomically(table, csv_text(summary.rows()))
+    figures = []
+    for name, figure in study.figures(summary):
+        figures.append(folder / f"{name}.png")
+        save_figure(figure, figures[-1])
+    listed = {"figure_files": [path.name for path in figures]}
+    write_atomically(
+        document, strict_json({"version": VERSION, **summary.to_dict(), **listed}) + "\n"
+    )
+    return [document, table, *figures]
+
+
+def csv_text(rows: Sequence[Mapping[str, Any]]) -> str:
+    """Return rows as CSV. Text that a spreadsheet would take for a formula gets an apostrophe."""
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_field, columns))
+    writer.writerows([_field(as_stored(row.get(column))) for column in columns] for row in rows)
+    return text.getvalue()
+
+
+def _field(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(f"{value:.6g}")
+    if isinstance(value, str):
+        text = value.encode(errors="backslashreplace").decode()
+        return f"'{text}" if text.startswith(_FORMULA) else text
+    return json.dumps(value) if isinstance(value, list | dict) else value
+
+
+def _figures_listed(document: Path) -> list[Path]:
+    try:
+        names = json.loads(document.read_bytes())["figure_files"]
+        return [document.with_name(name) for name in names if name.endswith(".png")]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return []

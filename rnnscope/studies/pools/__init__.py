@@ -1,0 +1,1 @@
+"""Where cells run: in this process, in local processes, or on a Dask cluster."""

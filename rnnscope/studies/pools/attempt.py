@@ -1,0 +1,109 @@
+"""Running one cell, in the same way wherever that happens."""
+
+import importlib.metadata
+import os
+import pickle
+import platform
+import sys
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+
+from rnnscope.errors import UserError
+
+from ..cells import Cell, as_stored
+
+_LIBRARIES = ("rnnscope", "torch", "numpy", "scikit-learn", "nltk")
+_THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+# Cells seed generators that belong to the whole process, so two must never run in it at once.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A cell's result, CPU time and libraries, or its error. A ``mistake`` is the user's."""
+
+    result: Mapping[str, Any] | None = None
+    seconds: float = 0.0
+    versions: Mapping[str, str] = field(default_factory=dict)
+    error: str = ""
+    mistake: bool = False
+
+
+Status = Callable[[str], None]
+Pool = Callable[[Sequence[Cell], Status], Generator[tuple[Cell, Attempt], None, None]]
+"""Runs cells, says what it is doing, and yields each as it ends. Closing it stops the work."""
+
+
+def in_this_process(
+    cells: Sequence[Cell], status: Status
+) -> Generator[tuple[Cell, Attempt], None, None]:
+    """Run the cells in turn."""
+    import torch  # noqa: F401  (Loaded within a cell, it would keep to one thread afterwards.)
+
+    for cell in cells:
+        status(cell.name)
+        yield cell, _attempt(cell.work, cell.settings, [data.value for data in cell.inputs])
+
+
+def instructions(cell: Cell) -> bytes:
+    """Return what another process needs, beside the data, to run a cell."""
+    return pickle.dumps((cell.work, cell.settings))
+
+
+def attempt_pickled(instructions: bytes, *inputs: bytes) -> Attempt:
+    """Run a cell that was sent by the process that plans the study."""
+    try:
+        work, settings = pickle.loads(instructions)
+        values = [pickle.loads(data) for data in inputs]
+    except Exception as error:
+        return Attempt(error=f"the worker's libraries cannot load it: {_worded(error)}")
+    return _attempt(work, settings, values)
+
+
+def _attempt(work: Callable[..., Any], settings: Mapping[str, Any], values: list[Any]) -> Attempt:
+    with _ONE_AT_A_TIME, _one_thread():
+        start = time.process_time()
+        try:
+            result = as_stored(dict(work(values[0], settings, *values[1:])))
+        except UserError as error:
+            return Attempt(error=str(error), mistake=True)
+        except Exception as error:
+            return Attempt(error=_worded(error))
+        return Attempt(result, time.process_time() - start, _versions())
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Hold every library to one thread, since sums round differently when threads share them.
+
+    The environment reaches those that the cell has yet to load.
+    """
+    with ExitStack() as restore:
+        if torch := sys.modules.get("torch"):
+            restore.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        restore.enter_context(threadpool_limits(1))
+        for name in _THREAD_SETTINGS:
+            if name in os.environ:
+                restore.callback(os.environ.__setitem__, name, os.environ[name])
+            else:
+                restore.callback(os.environ.pop, name)
+            os.environ[name] = "1"
+        yield
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {library: importlib.metadata.version(library) for library in _LIBRARIES}
+    return {"python": platform.python_version(), **versions}
+
+
+def _worded(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"

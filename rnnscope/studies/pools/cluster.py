@@ -1,0 +1,128 @@
+"""Cells on a dask.distributed cluster, whose workers share no disk with this process."""
+
+import logging
+import time
+import uuid
+import warnings
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from rnnscope.errors import UserError
+
+from ..cells import Cell, Data
+from .attempt import Attempt, Pool, Status, attempt_pickled, instructions
+
+_SECONDS_TO_CONNECT = 5
+_SECONDS_BETWEEN_LOOKS = 0.5
+
+
+@contextmanager
+def on_cluster(address: str) -> Iterator[Pool]:
+    """Connect to a scheduler, and give a pool that runs one cell at a time on each worker."""
+    try:
+        import distributed
+    except ImportError:
+        raise UserError("--scheduler needs pip install 'rnnscope[cluster]'") from None
+    if not address.strip():  # Dask would start a cluster of its own.
+        raise UserError("--scheduler is empty; give an address such as tcp://127.0.0.1:8786")
+    with _quiet():
+        try:
+            client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise UserError(
+                f"--scheduler: no Dask scheduler answers at {address}: {error}"
+            ) from None
+        try:
+            yield partial(_run, client)
+        except (distributed.comm.CommClosedError, CancelledError, _Lost):
+            raise ConnectionError(
+                f"lost the scheduler at {address}; finished cells are saved, so run again to resume"
+            ) from None
+        finally:
+            with suppress(OSError):
+                client.close()
+
+
+class _Lost(Exception):
+    pass
+
+
+def _run(
+    client: Any, cells: Sequence[Cell], status: Status
+) -> Generator[tuple[Cell, Attempt], None, None]:
+    """Hand each idle worker a cell, so that a worker's death counts against that cell alone."""
+    import distributed
+
+    waiting = deque(cells)
+    sent: dict[Data, Any] = {}
+    running: dict[Any, tuple[Cell, str]] = {}
+
+    def submit(function: Any, *arguments: Any, name: str, worker: str) -> Any:
+        key = f"{name}-{uuid.uuid4().hex}"
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return client.submit(
+                function, *arguments, key=key, workers=[worker], allow_other_workers=True
+            )
+
+    while waiting or running:
+        workers = _workers(client)
+        taken = {worker for _, worker in running.values()}
+        for worker in [worker for worker in workers if worker not in taken][: len(waiting)]:
+            cell = waiting.popleft()
+            for data in cell.inputs:
+                # As a task, and not scattered, the data outlives the workers that hold it.
+                if data not in sent:
+                    sent[data] = submit(bytes, data.pickled, name="data", worker=worker)
+            inputs = (sent[data] for data in cell.inputs)
+            future = submit(
+                attempt_pickled, instructions(cell), *inputs, name="cell", worker=worker
+            )
+            running[future] = cell, worker
+        names = ", ".join(cell.name for cell, _ in running.values())
+        status(names if workers else "waiting for a worker to join the scheduler")
+        if running:
+            with suppress(TimeoutError):
+                distributed.wait(list(running), _SECONDS_BETWEEN_LOOKS, "FIRST_COMPLETED")
+        else:
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+        for future in [future for future in running if future.done()]:
+            yield running.pop(future)[0], _outcome(future)
+
+
+def _workers(client: Any) -> list[str]:
+    if client.status != "running":
+        raise _Lost
+    try:
+        return list(client.nthreads())
+    except OSError:
+        raise _Lost from None
+
+
+def _outcome(future: Any) -> Attempt:
+    from distributed import KilledWorker
+
+    try:
+        return future.result()
+    except CancelledError:
+        raise _Lost from None
+    except KilledWorker as error:
+        return Attempt(error=f"{error.allowed_failures + 1} workers died while running it")
+    except Exception as error:
+        return Attempt(error=f"the cluster could not run it: {type(error).__name__}: {error}")
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Keep Dask's tracebacks out of the terminal; what goes wrong is reported in a line."""
+    logger = logging.getLogger("distributed")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

@@ -1,0 +1,102 @@
+"""Cells in local processes.
+
+The standard library's pools end every worker when one dies, so each is managed here on its own.
+"""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Generator, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+
+from ..cells import Cell
+from .attempt import Attempt, Status, attempt_pickled, instructions
+
+
+def in_processes(
+    jobs: int, cells: Sequence[Cell], status: Status
+) -> Generator[tuple[Cell, Attempt], None, None]:
+    """Run up to ``jobs`` cells at once. A cell whose process dies gets one more try, at the end."""
+    waiting, retried = deque(cells), set()
+    idle: list[_Worker] = []
+    busy: dict[_Worker, Cell] = {}
+    try:
+        while waiting or busy:
+            starting = min(len(waiting), jobs - len(busy))
+            idle.extend(_Worker() for _ in range(starting - len(idle)))
+            for _ in range(starting):
+                busy[idle[-1]] = cell = waiting.popleft()
+                idle.pop().give(cell)
+            status(", ".join(cell.name for cell in busy.values()))
+            ready = wait([worker.pipe for worker in busy])
+            for worker in [worker for worker in busy if worker.pipe in ready]:
+                attempt = worker.take()
+                cell = busy.pop(worker)
+                if attempt is not None:
+                    idle.append(worker)
+                    yield cell, attempt
+                elif cell.name in retried:
+                    yield cell, Attempt(error=f"its process died twice ({worker.fate})")
+                else:
+                    retried.add(cell.name)
+                    waiting.append(cell)
+    finally:
+        for worker in (*idle, *busy):
+            worker.stop()
+
+
+class _Worker:
+    def __init__(self) -> None:
+        context = multiprocessing.get_context("spawn")  # A fork would copy the libraries' locks.
+        self.pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
+        self._process.start()
+        theirs.close()
+        self._sent: set[int] = set()
+
+    def give(self, cell: Cell) -> None:
+        new = {id(data): data.pickled for data in cell.inputs if id(data) not in self._sent}
+        self._sent.update(new)
+        with suppress(OSError):  # It has died, which take() reports.
+            self.pipe.send((instructions(cell), list(map(id, cell.inputs)), new))
+
+    def take(self) -> Attempt | None:
+        """Return how the cell went, or None if the process has died."""
+        try:
+            return self.pipe.recv()
+        except (EOFError, OSError):
+            self._process.join(1)
+            self.stop()
+            return None
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self.pipe.close()
+
+    @property
+    def fate(self) -> str:
+        code = self._process.exitcode or 0
+        if code == -9:
+            return "killed, perhaps for lack of memory"
+        return f"signal {-code}" if code < 0 else f"exit status {code}"
+
+
+def _serve(pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C, and stops us.
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    inputs: dict[int, bytes] = {}
+    with suppress(EOFError, OSError):
+        while True:
+            work, keys, new = pipe.recv()
+            inputs.update(new)
+            pipe.send(attempt_pickled(work, *(inputs[key] for key in keys)))
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,50 @@
+"""The studies by name. Each is the ``STUDY`` of a subpackage's ``study.py``, loaded when asked."""
+
+import importlib
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from rnnscope.errors import UserError
+
+from .cells import Plan
+from .folder import Stored, find_stored
+from .study import Study
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+NAMES = ("table-1", "gru-grid", "projection", "depth-width", "context-similarity")
+
+
+def find(name: str) -> Study[Any]:
+    """Return the study of that name."""
+    if name not in NAMES:
+        raise UserError(f"the studies are {', '.join(NAMES)}; got {name}")
+    return importlib.import_module(f"{__package__}.{name.replace('-', '_')}.study").STUDY
+
+
+def make_plan(name: str, scale: str = "quick", *, seed: int = 0, **options: Any) -> Plan:
+    """Check the options, and list a study's cells. An option that is None takes its default."""
+    study = find(name)
+    if scale not in study.scales:
+        raise UserError(f"--scale is {' or '.join(study.scales)}; got {scale}")
+    if not 0 <= seed < 2**31:
+        raise UserError(f"--seed must be from 0 to 2**31 - 1; got {seed}")
+    given = {option: value for option, value in options.items() if value is not None}
+    for option in given:
+        if option not in study.options:
+            raise UserError(f"the study {name} takes no --{option.replace('_', '-')}")
+    return study.plan(scale, seed=seed, **given)
+
+
+def summary_of(name: str, stored: Stored | None) -> Any:
+    """Return the study's summary of its results, or None if there are none."""
+    return find(name).summarise(stored) if stored and stored.finished else None
+
+
+def stored_figures(studies: str | os.PathLike[str], name: str) -> Iterator[tuple[str, "Figure"]]:
+    """Draw and name each figure of a study from its results in a folder, if it has any there."""
+    summary = summary_of(name, find_stored(studies, name))
+    if summary is not None:
+        yield from find(name).figures(summary)

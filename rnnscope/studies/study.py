@@ -1,0 +1,56 @@
+"""What each study gives the runner."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+
+from .cells import Plan
+from .folder import Stored
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Summary(Protocol):
+    """What a study makes of its results."""
+
+    def to_dict(self) -> Mapping[str, Any]:
+        """Return the summary as it stands in ``summary.json``."""
+
+    def rows(self) -> Sequence[Mapping[str, Any]]:
+        """Return the flat rows of ``results.csv``."""
+
+
+_Summary = TypeVar("_Summary", bound=Summary)
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """A table for the terminal. The columns named in ``right`` align right."""
+
+    headers: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    right: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Study(Generic[_Summary]):
+    """A study's four steps.
+
+    ``plan(scale, *, seed, ...)`` lists the cells without loading their data, and its further
+    keywords are the study's own options. ``summarise`` is given any part of the results that is
+    not empty. ``describe`` words a summary for the terminal, and ``figures`` draws it, giving
+    each figure a name.
+    """
+
+    plan: Callable[..., Plan]
+    summarise: Callable[[Stored], _Summary]
+    describe: Callable[[_Summary], Iterable[str | TextTable]]
+    figures: Callable[[_Summary], Iterable[tuple[str, "Figure"]]]
+    scales: tuple[str, ...] = ("quick", "paper")
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """The names of the options that the study takes."""
+        return tuple(inspect.signature(self.plan).parameters)
