@@ -14,7 +14,9 @@ from .language import (
     RecurrentLM,
     StochasticTSLM,
     train_language_model,
+    train_to_perplexity,
 )
+from .tasks import TASKS, EntityTagger, POSTagger, SentimentClassifier, TaskModel
 from .text import Tokenizer, Vocabulary
 from .training import History, TrainingOptions, choose_device, mean_loss, pad, seeded, train
 
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from .classifiers.estimator import TextClassifier
 
 __all__ = [
+    "TASKS",
     "TSLM",
     "AdaptiveBiLSTM",
     "AdaptiveLM",
@@ -30,12 +33,16 @@ __all__ = [
     "Checkpoint",
     "CheckpointError",
     "DivergedError",
+    "EntityTagger",
     "GRUClassifier",
     "History",
     "ModelError",
     "NGramLM",
+    "POSTagger",
     "RecurrentLM",
+    "SentimentClassifier",
     "StochasticTSLM",
+    "TaskModel",
     "TextClassifier",
     "Tokenizer",
     "TrainingOptions",
@@ -48,6 +55,7 @@ __all__ = [
     "storable",
     "train",
     "train_language_model",
+    "train_to_perplexity",
 ]
 
 

@@ -1,14 +1,19 @@
 """Text to train and test on: users' files, named public sets, and a built-in corpus."""
 
+from .annotated.base import Annotated
+from .annotated.loading import documents, load_annotated
 from .corpus import Labelled, PlainText, Split
 from .formats import read_labelled, read_texts
 from .loading import load_labelled, load_text
 from .named.storage import locate
 
 __all__ = [
+    "Annotated",
     "Labelled",
     "PlainText",
     "Split",
+    "documents",
+    "load_annotated",
     "load_labelled",
     "load_text",
     "locate",

@@ -62,7 +62,7 @@ def _named(data: Data, progress: Progress, **options: object) -> Labelled | Plai
     """Return the set that ``data`` names or is the folder of, or else the user's path."""
     name, folder = BUILT_IN if data is None else data, None
     if not (isinstance(name, str) and name in NAMES):
-        folder = _existing(name)
+        folder = existing(name)
         if not is_copy(folder):
             return folder
         name = folder.name
@@ -72,7 +72,8 @@ def _named(data: Data, progress: Progress, **options: object) -> Labelled | Plai
     return load_named(name, progress, folder)
 
 
-def _existing(name: str | os.PathLike[str]) -> Path:
+def existing(name: str | os.PathLike[str]) -> Path:
+    """Return the user's path, or say which set's name it may be a slip for."""
     if name == "":
         raise UserError("the data's name or path is empty")
     path = Path(os.path.expanduser(name))

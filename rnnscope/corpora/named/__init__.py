@@ -28,8 +28,12 @@ def load_named(name: str, progress: Progress, folder: Path | None = None) -> Lab
         raise UserError(f"{name} holds {entry.holds}, not texts to classify or model")
     folder = folder or locate(name, progress=progress)
     corpus = entry.read(folder)
-    warnings = tuple(
+    return replace(corpus, name=name, notes=corpus.notes + alterations(name, folder))
+
+
+def alterations(name: str, folder: Path) -> tuple[str, ...]:
+    """Return a warning for each file of a set that is not the published one."""
+    return tuple(
         f"{path} differs from the published file, so results may not compare with others'"
         for path in altered_files(name, folder)
     )
-    return replace(corpus, name=name, notes=corpus.notes + warnings)

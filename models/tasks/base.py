@@ -1,0 +1,189 @@
+"""What the six task models share: building, training, predicting, scoring and saving."""
+
+import dataclasses
+import inspect
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..checkpoints import Checkpoint
+from ..errors import CheckpointError, ModelError
+from ..text import Vocabulary
+from ..training import History, Progress, TrainingOptions, evaluating, seeded, sorted_batches, train
+from .encoder import UNKNOWN, Encoder, folded
+
+Example = tuple[Any, Any]
+"""An input, which for most tasks is a list of words, and its answer."""
+
+
+class TaskModel(nn.Module):
+    """An encoder with one task's output layer, metric and baseline.
+
+    A subclass defines ``inventory``, ``loss``, ``_predict``, ``tally``, ``metrics`` and
+    ``baseline``. Its attribute ``metric`` is the key of ``metrics`` that picks the best epoch.
+    """
+
+    task: ClassVar[str]
+    metric: ClassVar[str]
+    baseline_name: ClassVar[str]
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    training_options: ClassVar[TrainingOptions] = TrainingOptions()
+
+    def __init__(self, encoder: Mapping[str, Any], **own: Any) -> None:
+        super().__init__()
+        self.encoder = Encoder(**encoder)
+        self.config: dict[str, Any] = {"encoder": self.encoder.config, **own}
+
+    @classmethod
+    def build(cls, examples: Sequence[Example], *, seed: int = 0, **options: Any) -> Self:
+        """Return an untrained model with the words and labels of the training examples.
+
+        The options are the encoder's, the model's own, and ``min_count`` and ``vocabulary_size``,
+        which limit the words that get a vector.
+        """
+        if len(examples) == 0:
+            raise ModelError("there are no training examples")
+        options = {**cls.defaults, **options}
+        sentences = [cls.words(given) for given, _ in examples]
+        vocabulary = Vocabulary.build(
+            map(folded, sentences) if options.get("lowercase", True) else sentences,
+            min_count=options.pop("min_count", 2),
+            max_size=options.pop("vocabulary_size", None),
+            unknown=UNKNOWN,
+        )
+        letters = "".join(sorted({letter for words in sentences for letter in "".join(words)}))
+        shared = {name: options.pop(name) for name in _keywords(Encoder) if name in options}
+        if unknown := options.keys() - _keywords(cls):
+            raise ModelError(f"the {cls.task} model has no option {min(unknown)}")
+        with seeded(seed):
+            encoder = {"words": vocabulary.tokens, "letters": letters, **shared}
+            return cls(encoder, **cls.inventory(examples), **options)
+
+    def fit(
+        self,
+        examples: Sequence[Example],
+        *,
+        validation: Sequence[Example] | None = None,
+        folder: str | os.PathLike[str] | None = None,
+        progress: Progress | None = None,
+        **options: Any,
+    ) -> History:
+        """Train in place, and keep the best epoch. The options are those of TrainingOptions."""
+        return train(
+            self,
+            examples,
+            dataclasses.replace(self.training_options, **options),
+            validation=validation,
+            length=lambda example: len(self.words(example[0])),
+            score=None if validation is None else _headline,
+            folder=folder,
+            progress=progress,
+        )
+
+    def predict(self, inputs: Sequence[Any], *, batch_size: int | None = None) -> list[Any]:
+        """Return an answer for each input."""
+        answers: dict[int, Any] = {}
+        lengths = [len(self.words(given)) for given in inputs]
+        with evaluating(self):
+            for rows in sorted_batches(lengths, batch_size or self.training_options.batch_size):
+                answers.update(zip(rows, self._predict([inputs[row] for row in rows]), strict=True))
+        return [answers[row] for row in range(len(inputs))]
+
+    def evaluate(self, examples: Sequence[Example]) -> dict[str, float]:
+        """Return the task's standard metrics on these examples, as fractions."""
+        answers = self.predict([given for given, _ in examples])
+        return self.compare([gold for _, gold in examples], answers)
+
+    @classmethod
+    def compare(cls, gold: Sequence[Any], predicted: Sequence[Any]) -> dict[str, float]:
+        """Score any system's answers against the true ones."""
+        return cls.metrics(cls.tallies(gold, predicted).sum(axis=0).tolist())
+
+    @classmethod
+    def tallies(cls, gold: Sequence[Any], predicted: Sequence[Any]) -> np.ndarray:
+        """Return a row of counts for each example. Any of them may be summed for ``metrics``."""
+        if len(gold) == 0 or len(gold) != len(predicted):
+            raise ModelError(
+                "scoring needs examples, and one answer for each; "
+                f"got {len(gold)} and {len(predicted)}"
+            )
+        return np.array([cls.tally(*pair) for pair in zip(gold, predicted, strict=True)], float)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a checkpoint, which holds the words and labels too."""
+        Checkpoint(self).save(folder)
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        """Read a checkpoint on to the CPU."""
+        model = Checkpoint.load(folder).model
+        if not isinstance(model, cls):
+            raise CheckpointError(f"{folder} holds a {type(model).__name__}, not a {cls.__name__}")
+        return model
+
+    @staticmethod
+    def words(given: Any) -> Sequence[str]:
+        """Return the words of an input."""
+        return given
+
+    @classmethod
+    def inventory(cls, examples: Sequence[Example]) -> dict[str, Any]:
+        """Return the constructor's arguments that the training data decides, such as labels."""
+        raise NotImplementedError
+
+    def loss(self, examples: Sequence[Example]) -> tuple[Tensor, int]:
+        """Return the mean loss, and how many things it averages over."""
+        raise NotImplementedError
+
+    def _predict(self, inputs: Sequence[Any]) -> list[Any]:
+        raise NotImplementedError
+
+    @staticmethod
+    def tally(gold: Any, predicted: Any) -> Sequence[float]:
+        """Return one example's counts, which add up over examples."""
+        raise NotImplementedError
+
+    @staticmethod
+    def metrics(counts: Sequence[float]) -> dict[str, float]:
+        """Return the metrics that follow from summed tallies."""
+        raise NotImplementedError
+
+    @classmethod
+    def baseline(cls, examples: Sequence[Example], inputs: Sequence[Any]) -> list[Any]:
+        """Return the answers of the task's simple baseline, fitted on ``examples``."""
+        raise NotImplementedError
+
+
+def cross_entropy(logits: Tensor, gold: Sequence[Any], labels: Sequence[Any]) -> tuple[Tensor, int]:
+    """Return the mean loss and its count, leaving out rows whose label training never met."""
+    ids = {label: number for number, label in enumerate(labels)}
+    targets = [ids.get(label, -1) for label in gold]
+    count = len(targets) - targets.count(-1)
+    total = nn.functional.cross_entropy(
+        logits, torch.tensor(targets, device=logits.device), ignore_index=-1, reduction="sum"
+    )
+    return total / max(count, 1), count
+
+
+def f1(matched: float, gold: float, predicted: float) -> tuple[float, float, float]:
+    """Return precision, recall and F1. Each is 0 where there is nothing to divide by.
+
+    >>> f1(1, 4, 1)
+    (1.0, 0.25, 0.4)
+    """
+    if not matched:
+        return 0.0, 0.0, 0.0
+    return matched / predicted, matched / gold, 2 * matched / (gold + predicted)
+
+
+def _headline(model: TaskModel, examples: Sequence[Example]) -> float:
+    return model.evaluate(examples)[model.metric]
+
+
+def _keywords(cls: type) -> set[str]:
+    parameters = inspect.signature(cls).parameters.values()
+    return {one.name for one in parameters if one.kind is one.KEYWORD_ONLY}

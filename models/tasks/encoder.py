@@ -1,0 +1,193 @@
+"""The encoder that the six task models share: word vectors, spelling, and a BiLSTM."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .._checks import fraction, one_of, whole
+from ..adaptive import AdaptiveBiLSTM
+from ..classifiers.base import RANDOM_DEVIATION
+from ..classifiers.encoders import pack, unpack
+from ..errors import ModelError
+from ..text import Vocabulary
+from ..training import pad
+
+ENCODERS = ("bilstm", "adaptive-bilstm")
+UNKNOWN = "<unk>"
+_LETTER_SIZE = 24
+_WINDOW = 4
+# A longer word is spelt by this many letters from its start and from its end.
+_FIRST, _LAST = 5, 7
+_BLANK, _EDGE, _STRANGE = range(3)
+
+
+class Encoder(nn.Module):
+    """Turns lists of words into one state a word.
+
+    >>> states, lengths = Encoder(["<unk>", "dogs"], width=8)([["Dogs", "bark"], ["Yes"]])
+    >>> states.shape, lengths.tolist()
+    (torch.Size([2, 2, 16]), [2, 1])
+
+    Parameters
+    ----------
+    words, letters
+        Those that have a vector of their own. ``words`` must hold ``"<unk>"``.
+    width, depth
+        Units in each direction, and layers. For the adaptive encoder, ``depth`` is the most steps.
+    character_size
+        The number of features that a convolution draws from a word's spelling; 0 for none.
+    feature_size
+        The width of any further features, which the caller then hands to ``forward``.
+    dropout
+        On the inputs and on each layer's outputs, with one mask for a whole sentence.
+    word_dropout
+        The share of words read as unknown in training. They keep their spelling.
+    lowercase
+        Fold case when looking a word up. Its spelling keeps its case.
+    """
+
+    def __init__(
+        self,
+        words: Sequence[str],
+        letters: str = "",
+        *,
+        encoder: str = "bilstm",
+        width: int = 128,
+        depth: int = 1,
+        embedding_size: int = 64,
+        character_size: int = 0,
+        feature_size: int = 0,
+        dropout: float = 0.25,
+        word_dropout: float = 0.1,
+        lowercase: bool = True,
+    ) -> None:
+        super().__init__()
+        self.config: dict[str, Any] = {
+            "words": list(words),
+            "letters": letters,
+            "encoder": one_of("encoder", encoder, ENCODERS),
+            "width": whole("width", width),
+            "depth": whole("depth", depth),
+            "embedding_size": whole("embedding_size", embedding_size),
+            "character_size": whole("character_size", character_size, least=0),
+            "feature_size": whole("feature_size", feature_size, least=0),
+            "dropout": fraction("dropout", dropout),
+            "word_dropout": fraction("word_dropout", word_dropout),
+            "lowercase": bool(lowercase),
+        }
+        self.vocabulary = Vocabulary(words, unknown=UNKNOWN)
+        self.embedding = nn.Embedding(len(words), embedding_size)
+        nn.init.normal_(self.embedding.weight, std=RANDOM_DEVIATION)
+        self.spelling = _Spelling(letters, character_size) if character_size else None
+        self.output_size = 2 * width
+        size = embedding_size + character_size + feature_size
+        self.layers = nn.ModuleList(
+            [_Layer(self.output_size if layer else size, width) for layer in range(depth)]
+            if encoder == "bilstm"
+            else [_AdaptiveLayer(size, width, depth)]
+        )
+
+    def forward(
+        self, sentences: Sequence[Sequence[str]], features: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Return (batch, longest, 2 × width) states, zero on padding, and the lengths.
+
+        The first half of a state has read up to its word, and the second back from the end.
+        """
+        for words in sentences:
+            if isinstance(words, str) or len(words) == 0:
+                raise ModelError(
+                    f"a sentence must be a list of one word or more; got {words!r:.60}"
+                )
+        ids, lengths = pad([self._ids(words) for words in sentences], self.embedding.weight.device)
+        if self.training:
+            hidden = torch.rand(ids.shape, device=ids.device) < self.config["word_dropout"]
+            ids = ids.masked_fill(hidden, self.vocabulary[UNKNOWN])
+        inputs = [self.embedding(ids)]
+        if self.spelling is not None:
+            inputs.append(self.spelling(sentences))
+        if features is not None:
+            inputs.append(features)
+        states = torch.cat(inputs, dim=-1)
+        for layer in self.layers:
+            states = layer(self._dropped(states), lengths)
+        return self._dropped(states) * within(lengths)[..., None], lengths
+
+    def _ids(self, words: Sequence[str]) -> list[int]:
+        return self.vocabulary.encode(folded(words) if self.config["lowercase"] else words)
+
+    def _dropped(self, states: Tensor) -> Tensor:
+        if not self.training:
+            return states
+        mask = states.new_ones(len(states), 1, states.shape[2])
+        return states * nn.functional.dropout(mask, self.config["dropout"])
+
+
+def folded(words: Sequence[str]) -> list[str]:
+    """Return the words in lower case."""
+    return [word.lower() for word in words]
+
+
+def within(lengths: Tensor) -> Tensor:
+    """Return the (batch, longest) mask that is true on words and false on padding."""
+    return torch.arange(int(lengths.max()), device=lengths.device) < lengths[:, None]
+
+
+class _Layer(nn.Module):
+    """One layer of nn.LSTM(bidirectional=True), without packing, which is slow on a CPU.
+
+    Each sentence is reversed within its own length, so that padding always comes last.
+    """
+
+    def __init__(self, input_size: int, width: int) -> None:
+        super().__init__()
+        self.ahead = nn.LSTM(input_size, width, batch_first=True)
+        self.behind = nn.LSTM(input_size, width, batch_first=True)
+
+    def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
+        batch, longest, _ = inputs.shape
+        places = torch.arange(batch * longest, device=inputs.device).view(batch, longest)
+        mirror = (places[:, :1] + (lengths[:, None] - 1 - places[0]) % longest).flatten()
+
+        def mirrored(values: Tensor) -> Tensor:
+            return values.flatten(0, 1).index_select(0, mirror).view(batch, longest, -1)
+
+        ahead, behind = self.ahead(inputs)[0], self.behind(mirrored(inputs))[0]
+        return torch.cat([ahead, mirrored(behind)], dim=-1)
+
+
+class _AdaptiveLayer(nn.Module):
+    def __init__(self, input_size: int, width: int, depth: int) -> None:
+        super().__init__()
+        self.lstm = AdaptiveBiLSTM(input_size, width, max_depth=depth)
+
+    def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
+        return unpack(self.lstm(pack(inputs, lengths))[0], inputs.shape[1])
+
+
+class _Spelling(nn.Module):
+    """A convolution over a word's letters, pooled by its maximum (Ma and Hovy 2016)."""
+
+    def __init__(self, letters: str, size: int) -> None:
+        super().__init__()
+        self._ids = {letter: number for number, letter in enumerate(letters, start=_STRANGE + 1)}
+        self.embedding = nn.Embedding(len(letters) + _STRANGE + 1, _LETTER_SIZE)
+        self.filters = nn.Linear(_WINDOW * _LETTER_SIZE, size)
+
+    def forward(self, sentences: Sequence[Sequence[str]]) -> Tensor:
+        device = self.embedding.weight.device
+        distinct: dict[str, int] = {}
+        rows = [[distinct.setdefault(word, len(distinct)) for word in words] for words in sentences]
+        letters, lengths = pad([self._spelt(word) for word in distinct], device)
+        windows = self.embedding(letters.unfold(1, _WINDOW, 1)).flatten(2)
+        outside = ~within(lengths - _WINDOW + 1)[..., None]
+        features = self.filters(windows).masked_fill(outside, -torch.inf).max(dim=1).values
+        return nn.functional.embedding(pad(rows, device)[0], features.tanh())
+
+    def _spelt(self, word: str) -> list[int]:
+        if len(word) > _FIRST + _LAST:
+            word = word[:_FIRST] + word[-_LAST:]
+        ids = [_EDGE, *(self._ids.get(letter, _STRANGE) for letter in word), _EDGE]
+        return ids + [_BLANK] * (_WINDOW - len(ids))

@@ -1,0 +1,73 @@
+"""Part-of-speech tagging from words and their spelling."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from ..checkpoints import storable
+from ..errors import ModelError
+from ..training import TrainingOptions
+from .base import Example, TaskModel, cross_entropy
+from .encoder import within
+
+
+@storable
+class POSTagger(TaskModel):
+    """A softmax over tags at each word, after Ling et al. (2015). An answer is a tag a word."""
+
+    task = "pos"
+    metric = "accuracy"
+    baseline_name = "most frequent tag"
+    defaults: ClassVar[Mapping[str, Any]] = {"character_size": 64, "dropout": 0.2}
+    training_options = TrainingOptions(epochs=15, batch_size=32, learning_rate=8e-3, patience=None)
+
+    def __init__(self, encoder: Mapping[str, Any], *, labels: Sequence[str]) -> None:
+        super().__init__(encoder, labels=list(labels))
+        self.output = nn.Linear(self.encoder.output_size, len(labels))
+
+    @classmethod
+    def inventory(cls, examples: Sequence[Example]) -> dict[str, Any]:
+        return {"labels": sorted({tag for _, tags in examples for tag in tags})}
+
+    def forward(self, sentences: Sequence[Sequence[str]]) -> Tensor:
+        """Return (words, tags) logits for the sentences' words, one after another."""
+        states, lengths = self.encoder(sentences)
+        return self.output(states)[within(lengths)]
+
+    def loss(self, examples: Sequence[Example]) -> tuple[Tensor, int]:
+        for words, tags in examples:
+            _require_one_each(words, tags)
+        gold = [tag for _, tags in examples for tag in tags]
+        return cross_entropy(self([words for words, _ in examples]), gold, self.config["labels"])
+
+    def _predict(self, inputs: Sequence[Any]) -> list[Any]:
+        best = torch.split(self(inputs).argmax(dim=1), [len(words) for words in inputs])
+        return [tuple(self.config["labels"][tag] for tag in row.tolist()) for row in best]
+
+    @staticmethod
+    def tally(gold: Any, predicted: Any) -> Sequence[float]:
+        _require_one_each(gold, predicted)
+        return sum(one == other for one, other in zip(gold, predicted, strict=True)), len(gold)
+
+    @staticmethod
+    def metrics(counts: Sequence[float]) -> dict[str, float]:
+        return {"accuracy": counts[0] / counts[1]}
+
+    @classmethod
+    def baseline(cls, examples: Sequence[Example], inputs: Sequence[Any]) -> list[Any]:
+        """Give a word its commonest tag, and an unseen word the commonest tag of all."""
+        seen: dict[str, Counter[str]] = defaultdict(Counter)
+        for words, tags in examples:
+            for word, tag in zip(words, tags, strict=True):
+                seen[word][tag] += 1
+        best = {word: tags.most_common(1)[0][0] for word, tags in seen.items()}
+        ((usual, _),) = Counter(tag for _, tags in examples for tag in tags).most_common(1)
+        return [tuple(best.get(word, usual) for word in words) for words in inputs]
+
+
+def _require_one_each(words: Sequence[str], tags: Sequence[str]) -> None:
+    if len(words) != len(tags):
+        raise ModelError(f"each word needs one tag; got {len(tags)} for {len(words)} words")
