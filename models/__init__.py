@@ -6,19 +6,24 @@ from .adaptive import AdaptiveBiLSTM, AdaptiveLM, AdaptiveLSTM, halting_weights
 from .checkpoints import Checkpoint, storable
 from .classifiers.gru import GRUClassifier
 from .classifiers.pooled import PooledClassifier  # noqa: F401 (so that checkpoints know it)
+from .classifiers.transport import TransportClassifier
 from .errors import CheckpointError, DivergedError, ModelError
 from .language import (
     TSLM,
     BidirectionalLM,
+    GeoNN,
     NGramLM,
     RecurrentLM,
     StochasticTSLM,
+    generate,
     train_language_model,
     train_to_perplexity,
 )
 from .tasks import TASKS, EntityTagger, POSTagger, SentimentClassifier, TaskModel
 from .text import Tokenizer, Vocabulary
+from .text.vectors import load_vectors
 from .training import History, TrainingOptions, choose_device, mean_loss, pad, seeded, train
+from .transport import TransportRNN
 
 if TYPE_CHECKING:
     from .classifiers.estimator import TextClassifier
@@ -35,6 +40,7 @@ __all__ = [
     "DivergedError",
     "EntityTagger",
     "GRUClassifier",
+    "GeoNN",
     "History",
     "ModelError",
     "NGramLM",
@@ -46,9 +52,13 @@ __all__ = [
     "TextClassifier",
     "Tokenizer",
     "TrainingOptions",
+    "TransportClassifier",
+    "TransportRNN",
     "Vocabulary",
     "choose_device",
+    "generate",
     "halting_weights",
+    "load_vectors",
     "mean_loss",
     "pad",
     "seeded",

@@ -18,7 +18,7 @@ from ..training import Epoch, History, Progress, TrainingOptions, choose_device,
 from .architectures import build_network, settle
 from .base import RANDOM_DEVIATION, Classifier, Example
 from .inputs import as_labels, as_texts, held_out
-from .pooled import PooledClassifier
+from .pooled import ENCODERS, PooledClassifier
 from .pretrained import append_unused, copy_vectors, with_known_words
 from .schedule import pretrain
 
@@ -47,12 +47,16 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     ----------
     architecture
         ``"adaptive-bilstm"``, ``"adaptive-lstm"``, ``"bilstm"``, ``"lstm"``, ``"transformer"``,
-        or ``"gru"`` for :class:`GRUClassifier`.
+        ``"gru"`` for :class:`GRUClassifier`, or ``"transport"`` and ``"linear-transport"`` for
+        that classifier over a :class:`TransportRNN`. These two take the GRU's defaults below.
     embedding_size, hidden_size
         128, and 64 a direction; the Transformer's width is 128, and the GRU's sizes are 64 and 32.
-        Pretrained vectors keep their size, or are reduced to this one by PCA.
+        Those of linear-transport are 32 and 8. Pretrained vectors keep their size, or are reduced
+        to this one by PCA.
     depth
         An adaptive model's maximum (3), or the layers of an LSTM (1) or a Transformer (2).
+    order
+        The order of transport (2) or of linear-transport (1).
     mode, join, ponder_weight
         As in :class:`AdaptiveBiLSTM`, and the ponder cost's weight in the loss (0.001).
     pretraining_epochs
@@ -98,6 +102,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         embedding_size: int | None = None,
         hidden_size: int | None = None,
         depth: int | None = None,
+        order: int | None = None,
         mode: str | None = None,
         join: str | None = None,
         ponder_weight: float | None = None,
@@ -126,6 +131,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.embedding_size = embedding_size
         self.hidden_size = hidden_size
         self.depth = depth
+        self.order = order
         self.mode = mode
         self.join = join
         self.ponder_weight = ponder_weight
@@ -156,6 +162,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         y: Iterable[Any],
         *,
         validation: tuple[Iterable[str], Iterable[Any]] | None = None,
+        vectors: WordVectors | None = None,
         folder: str | os.PathLike[str] | None = None,
         progress: Progress | None = None,
     ) -> Self:
@@ -164,11 +171,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         ``validation`` is a pair (texts, labels) to use in place of ``validation_fraction``. With a
         ``folder``, a killed run resumes when the call is repeated. After a ``DivergedError`` the
         estimator is fitted, with the last good weights, unless it was the pretraining that failed.
+        ``vectors`` are those that ``embeddings`` names, for a caller who has read them already.
         """
         settings = settle(self.get_params())
         texts, classes, targets, held = self._rows(X, y, validation)
         options = self._options(settings["learning_rate"], int((~held).sum()))
-        tokenizer, sentences, vectors = self._read(texts)
+        tokenizer, sentences, vectors = self._read(texts, vectors)
         vocabulary = self._vocabulary(sentences, held, settings["min_count"], vectors)
         network = self._network(settings, vocabulary, len(classes), vectors)
         examples = [
@@ -308,20 +316,24 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         limit = None if self.max_length is None else whole("max_length", self.max_length)
         return [tokenizer(text)[:limit] for text in texts]
 
-    def _read(self, texts: list[str]) -> tuple[Tokenizer, list[list[str]], WordVectors | None]:
+    def _read(
+        self, texts: list[str], vectors: WordVectors | None
+    ) -> tuple[Tokenizer, list[list[str]], WordVectors | None]:
         tokenizer = Tokenizer(lowercase=bool(self.lowercase))
         if self.embeddings is None:
+            if vectors is not None:
+                raise ModelError("vectors were given, so embeddings must name their source")
             return tokenizer, self._split(tokenizer, texts), None
         if not isinstance(self.embeddings, str | os.PathLike):
             raise ModelError(f"embeddings must be a path or a name; got {self.embeddings!r:.60}")
         size = None if self.embedding_size is None else whole("embedding_size", self.embedding_size)
         deviation = self._deviation(_PRETRAINED_DEVIATION)
-        if names_a_file(self.embeddings):
+        if vectors is None and names_a_file(self.embeddings):
             sentences = self._split(tokenizer, texts)
             wanted = {token for tokens in sentences for token in tokens}
             vectors = read_vectors(self.embeddings, wanted=wanted, lowercase=self.lowercase)
         else:
-            vectors = read_input_table(self.embeddings)
+            vectors = vectors or read_input_table(self.embeddings)
             tokenizer = vectors.tokenizer or tokenizer
             sentences = self._split(tokenizer, texts)
         return tokenizer, sentences, vectors.fitted(size, deviation)
@@ -337,7 +349,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         min_count: int,
         vectors: WordVectors | None,
     ) -> Vocabulary:
-        unknown = None if self.architecture == "gru" else "<unk>"
+        unknown = "<unk>" if self.architecture in ENCODERS else None
         training = (sentences[row] for row in np.flatnonzero(~held))
         vocabulary = Vocabulary.build(training, min_count=min_count, unknown=unknown)
         if vectors is not None:

@@ -1,7 +1,7 @@
 """Pretrained word vectors: from a file, or the input table of a Hugging Face model."""
 
 import os
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -42,6 +42,17 @@ class WordVectors:
         if spread == 0:
             raise ModelError("the pretrained vectors are all the same")
         return replace(self, table=table * np.float32(deviation / spread))
+
+
+def load_vectors(
+    source: str | os.PathLike[str], texts: Iterable[str] = (), *, lowercase: bool = True
+) -> WordVectors:
+    """Read a Hugging Face model's table, or a file's commonest words and those of the ``texts``."""
+    if not names_a_file(source):
+        return read_input_table(source)
+    split = Tokenizer(lowercase=lowercase)
+    wanted = {token for text in texts for token in split(text)}
+    return read_vectors(source, wanted=wanted, lowercase=lowercase)
 
 
 def names_a_file(source: str | os.PathLike[str]) -> bool:

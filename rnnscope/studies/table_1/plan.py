@@ -1,17 +1,14 @@
 """Which trainings make up the table, and with what settings."""
 
-import hashlib
-import os
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from rnnscope.corpora import Labelled, load_labelled
-from rnnscope.errors import UserError
 from rnnscope.progress import Progress
 
 from ..cells import Cell, Data, Plan
 from .training import train_and_test
+from .vectors import Vectors
 
 NAME = "table-1"
 SETS = ("mr", "sst2", "cr", "subj", "mpqa", "trec")
@@ -66,7 +63,7 @@ def plan(scale: str = "quick", *, seed: int = 0, embeddings: str = EMBEDDINGS) -
     scale's cells are among the paper scale's, so a quick run can be continued.
     """
     corpora = {name: Data(partial(_corpus, name)) for name in SETS}
-    vectors = _vectors(embeddings)
+    vectors = Vectors(embeddings)
     cells = [
         cell
         for model in MODELS
@@ -74,7 +71,7 @@ def plan(scale: str = "quick", *, seed: int = 0, embeddings: str = EMBEDDINGS) -
         for cell in _cells(model, name, corpus, scale, vectors, seed)
     ]
     cells.sort(key=lambda cell: (cell.settings["model"] not in COMPARED, cell.settings["run"]))
-    options = {"scale": scale, "embeddings": vectors["embeddings"], "seed": seed}
+    options = {"scale": scale, "embeddings": vectors.source, "seed": seed}
     return Plan(NAME, options, tuple(cells))
 
 
@@ -83,9 +80,10 @@ def _corpus(name: str, progress: Progress) -> Labelled:
 
 
 def _cells(
-    model: str, name: str, corpus: Data, scale: str, vectors: dict[str, str], seed: int
+    model: str, name: str, corpus: Data, scale: str, vectors: Vectors, seed: int
 ) -> list[Cell]:
     folds, seeds = _RUNS[scale]
+    is_network = "embedding_size" in _OPTIONS[model]
     changes = _TREC_LSTM if name == "trec" and model.endswith("lstm") else {}
     settings = {
         "revision": _REVISION,
@@ -94,7 +92,7 @@ def _cells(
         "options": _OPTIONS[model] | changes,
         "folds": None if name in _WITH_A_TEST_SET else FOLDS,
         "seed": seed,
-        **(vectors if "embedding_size" in _OPTIONS[model] else {}),
+        **(vectors.settings if is_network else {}),
     }
     return [
         Cell(
@@ -104,20 +102,7 @@ def _cells(
             train_and_test,
             seconds=_MILLION_WORDS[name] * _SECONDS_PER_MILLION_WORDS[model],
             tags=(name, model),
+            extras=vectors.read_for(corpus) if is_network else (),
         )
         for run in range(seeds if name in _WITH_A_TEST_SET else folds)
     ]
-
-
-def _vectors(embeddings: str) -> dict[str, str]:
-    """Identify the embeddings: by name, and by content too if they are on disk."""
-    path = Path(os.path.expanduser(embeddings))
-    if not embeddings:
-        raise UserError("--embeddings is empty; give a model, a file of vectors, or random")
-    if embeddings == "random" or not path.exists():
-        return {"embeddings": embeddings}
-    digest = hashlib.sha256()
-    for file in filter(Path.is_file, sorted(path.iterdir()) if path.is_dir() else [path]):
-        with file.open("rb") as stream:
-            digest.update(hashlib.file_digest(stream, "sha256").digest())
-    return {"embeddings": str(path.resolve()), "embeddings_sha256": digest.hexdigest()}

@@ -14,7 +14,9 @@ from . import baselines
 _LINEAR: dict[str, Any] = {"fasttext": baselines.fasttext, "nb-svm": baselines.nb_svm}
 
 
-def train_and_test(corpus: Labelled, settings: Mapping[str, Any]) -> dict[str, Any]:
+def train_and_test(
+    corpus: Labelled, settings: Mapping[str, Any], vectors: Any = None
+) -> dict[str, Any]:
     """Return the accuracy, and for each test row whether it was right and whether it was new.
 
     A row is new if its text is not among the training rows. Those two are strings of 0 and 1 in
@@ -27,7 +29,7 @@ def train_and_test(corpus: Labelled, settings: Mapping[str, Any]) -> dict[str, A
         predict = _LINEAR[settings["model"]]
         predicted = predict(train, test.texts, seed=seed, **settings["options"])
     else:
-        predicted, extras = _neural(train, test, settings, seed)
+        predicted, extras = _neural(train, test, settings, vectors, seed)
     right = [guess == label for guess, label in zip(predicted, test.labels, strict=True)]
     known = set(train.texts)
     return {
@@ -53,7 +55,7 @@ def divide(corpus: Labelled, settings: Mapping[str, Any]) -> tuple[Labelled, Lab
 
 
 def _neural(
-    train: Labelled, test: Labelled, settings: Mapping[str, Any], seed: int
+    train: Labelled, test: Labelled, settings: Mapping[str, Any], vectors: Any, seed: int
 ) -> tuple[list[str], dict[str, float]]:
     from rnnscope import models
 
@@ -62,11 +64,11 @@ def _neural(
         settings["model"], embeddings=embeddings, seed=seed, **settings["options"]
     )
     try:
-        classifier.fit(train.texts, train.labels)
+        classifier.fit(train.texts, train.labels, vectors=vectors)
     except models.DivergedError:
         raise
     except models.ModelError as error:
-        raise UserError(f"{error} (--embeddings random needs no download)") from error
+        raise UserError(str(error)) from error
     extras = {}
     if settings["model"].startswith("adaptive"):
         depths = np.concatenate([depth.ravel() for _, depth in classifier.depths(test.texts)])
