@@ -2,15 +2,21 @@
 
 from .bidirectional import BidirectionalLM
 from .fitting import train_language_model
+from .geonn import GeoNN
+from .matching import train_to_perplexity
 from .ngram import NGramLM
 from .recurrent import RecurrentLM
+from .sampling import generate
 from .tslm import TSLM, StochasticTSLM
 
 __all__ = [
     "TSLM",
     "BidirectionalLM",
+    "GeoNN",
     "NGramLM",
     "RecurrentLM",
     "StochasticTSLM",
+    "generate",
     "train_language_model",
+    "train_to_perplexity",
 ]

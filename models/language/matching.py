@@ -1,0 +1,78 @@
+"""Training language models of different sizes to one and the same perplexity."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+
+from .._checks import fraction, positive
+from ..training import Progress, TrainingOptions, choose_device, mean_loss, train
+from .base import LanguageModel
+
+_FIRST_CHECK = 8
+_CLOSE_ENOUGH = math.log(1.002)
+
+
+class _Reached(Exception):
+    pass
+
+
+def train_to_perplexity(
+    model: LanguageModel,
+    sentences: Sequence[Sequence[int]],
+    target: float,
+    options: TrainingOptions,
+    *,
+    validation: Sequence[Sequence[int]],
+    averaging: float = 0.98,
+    progress: Progress | None = None,
+) -> dict[int, float]:
+    """Train a new model in place until its validation perplexity has fallen to ``target``.
+
+    What is checked, and kept, is a moving average of the weights with the decay ``averaging``.
+    Its perplexity falls smoothly, so the run can stop between two batches, close to the target.
+
+    Returns
+    -------
+    dict
+        The perplexity at each check, by the number of updates. The last is the model's own:
+        compare it with the target, which ``options.epochs`` may not have sufficed to reach.
+    """
+    goal = math.log(positive("the target perplexity", target))
+    model._start_from_unigrams(sentences)
+    average = AveragedModel(
+        model,
+        choose_device(options.device),
+        multi_avg_fn=get_ema_multi_avg_fn(fraction("averaging", averaging)),
+    )
+    losses = {0: mean_loss(average.module, validation)}
+    updates, due = 0, _FIRST_CHECK
+
+    def after_batch(stage: str, done: int, total: int) -> None:
+        nonlocal updates, due
+        average.update_parameters(model)
+        updates += 1
+        if progress:
+            progress(stage, done, total)
+        if updates == due:
+            losses[updates] = mean_loss(average.module, validation)
+            if losses[updates] <= goal + _CLOSE_ENOUGH:
+                raise _Reached
+            due += min(_updates_to_go(losses, goal), updates, total)
+
+    if losses[0] > goal + _CLOSE_ENOUGH:
+        with suppress(_Reached):
+            train(model, sentences, options, progress=after_batch)
+    if updates not in losses:
+        losses[updates] = mean_loss(average.module, validation)
+    model.eval().load_state_dict(average.module.state_dict())
+    return {count: math.exp(loss) for count, loss in losses.items()}
+
+
+def _updates_to_go(losses: dict[int, float], goal: float) -> int:
+    """Extend the line through the last two checks. Learning slows, so this seldom overshoots."""
+    (earlier, higher), (now, loss) = list(losses.items())[-2:]
+    if loss >= higher:
+        return now - earlier
+    return math.ceil((loss - goal) * (now - earlier) / (higher - loss))
