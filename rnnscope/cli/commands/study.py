@@ -53,6 +53,10 @@ def command(
     encoder: Annotated[
         str | None, typer.Option(metavar="NAME", help="Another encoder, for depth-width.")
     ] = None,
+    perplexity: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="Where context-similarity stops its language models."),
+    ] = None,
     seed: Annotated[int, typer.Option(help="Seeds the splits and the trainings.")] = 0,
     jobs: Annotated[
         int | None,
@@ -93,7 +97,7 @@ def command(
     if out is None and (resume or not dry_run):
         raise UserError("--out DIR is needed, to keep the results in")
     folder = None if out is None else StudyFolder(out, name, resume)
-    own = {"data": data, "embeddings": embeddings, "encoder": encoder}
+    own = {"data": data, "embeddings": embeddings, "encoder": encoder, "perplexity": perplexity}
 
     if folder and summary:
         if only or seed or scale != "quick" or any(own.values()):

@@ -18,7 +18,7 @@ def trained(target, *, width=8, epochs=10):
 
 def test_models_of_two_sizes_stop_at_one_perplexity_after_different_updates():
     narrow, wide = trained(4, width=6), trained(4, width=24)
-    np.testing.assert_allclose([narrow[max(narrow)], wide[max(wide)]], 4, rtol=0.02)
+    np.testing.assert_allclose([narrow[max(narrow)], wide[max(wide)]], 4, rtol=0.002)
     assert max(wide) < max(narrow) < 160
 
 
@@ -32,3 +32,9 @@ def test_a_target_that_the_words_frequencies_meet_needs_no_update():
     assert list(trained(50)) == [0]
     with pytest.raises(models.ModelError, match="target perplexity must be"):
         trained(float("nan"))
+
+
+def test_a_target_passed_between_two_checks_is_still_met():
+    free = trained(1.9, epochs=2)
+    target = (free[16] + free[32]) / 2
+    assert trained(target, epochs=2)[32] == pytest.approx(target, rel=0.002)

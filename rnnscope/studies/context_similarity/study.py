@@ -1,0 +1,75 @@
+"""The study as the runner sees it, and its words for the terminal."""
+
+import math
+from collections.abc import Iterator
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from ..intervals import Estimate
+from ..study import Study, TextTable
+from .design import BANDS, EFFECTS, NAME, TOLERANCE
+from .plan import plan
+from .summary import MEASURES, Model, Similarities, summarise
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_HEADERS = [measure.replace("_", " ") for measure in MEASURES]
+
+
+def _describe(found: Similarities) -> Iterator[str | TextTable]:
+    models = found.models.values()
+    yield f"Each model was to stop at a validation perplexity of {found.target:.1f}.\n"
+    headers = ["model", "runs", "updates", "validation", "test", "missed"]
+    yield TextTable(headers, [_training(model) for model in models], right=headers[1:])
+    if found.missed:
+        yield (
+            f"\nOff the target by more than {TOLERANCE:.0%}, and left out of the effects: "
+            f"{'; '.join(found.missed)}. Try another --perplexity."
+        )
+    yield f"\nMean cosine of all word pairs in {found.sentences:,} sentences, ± a 95% interval\n"
+    yield TextTable(
+        ["model", *_HEADERS, "paper"],
+        [
+            [one.title, *(_cosine(one.similarity(m, "all")) for m in MEASURES), one.printed]
+            for one in models
+        ],
+    )
+    near, far = BANDS["near"], BANDS["far"]
+    yield f"\nEffects on words {near[0]} to {near[-1]} apart (near), and {far[0]} or more (far)\n"
+    yield TextTable(
+        ["effect", "pairs", *_HEADERS],
+        [
+            [name, band, *(_cosine(found.effect(name, m, band), "+") for m in MEASURES)]
+            for name in EFFECTS
+            for band in BANDS
+        ],
+    )
+    yield "\nWidth is four times the units, and depth three layers for one."
+    yield "Excess is trained less other sentences: what two words owe to sharing a sentence."
+
+
+def _training(model: Model) -> list[str]:
+    updates, validation, test = (
+        fmean(run[key] for run in model.training)
+        for key in ("updates", "validation_perplexity", "test_perplexity")
+    )
+    runs, missed = f"{len(model.results)}/{model.planned}", str(len(model.missed))
+    return [model.title, runs, f"{updates:,.0f}", f"{validation:.1f}", f"{test:.1f}", missed]
+
+
+def _cosine(estimate: Estimate | None, sign: str = "") -> str:
+    if estimate is None:
+        return "-"
+    half = estimate.interval[1] - estimate.mean
+    return f"{estimate.mean:{sign}z.3f}" + (f"±{half:.3f}" if math.isfinite(half) else "")
+
+
+def _figures(found: Similarities) -> Iterator[tuple[str, "Figure"]]:
+    from rnnscope.report.context_similarity import draw_distances, draw_maps
+
+    yield f"{NAME}-maps", draw_maps(found)
+    yield f"{NAME}-distances", draw_distances(found)
+
+
+STUDY = Study(plan, summarise, _describe, _figures)
