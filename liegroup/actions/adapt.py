@@ -26,7 +26,7 @@ def as_action(module: Cell) -> Action:
     module
         nn.GRU, nn.LSTM or nn.RNN of any depth, one of their Cell forms, or any differentiable
         ``cell(x, h) -> h`` that takes batches shaped (batch, m) and (batch, n) and treats their
-        rows independently.
+        rows independently. A module that reads whole sequences may give its cell by ``as_cell()``.
 
     Returns
     -------
@@ -40,6 +40,8 @@ def as_action(module: Cell) -> Action:
         raise LiegroupError(
             f"a cell must be a torch recurrent module or a callable cell(x, h); got {module!r:.80}"
         )
+    if callable(as_cell := getattr(module, "as_cell", None)):
+        module = as_cell()
     if not isinstance(module, nn.Module):
         return CallableAction(module, getattr(module, "__name__", type(module).__name__))
     if isinstance(module, nn.RNNBase) and module.bidirectional:
@@ -73,6 +75,8 @@ class _ModuleAction(CallableAction):
             if isinstance(module, nn.LSTM | nn.LSTMCell):
                 self._widths.append(depth * module.hidden_size)
             self.input_size, self.state_size = module.input_size, sum(self._widths)
+        elif all(isinstance(getattr(module, f"{n}_size", None), int) for n in ("input", "state")):
+            self.input_size, self.state_size = module.input_size, module.state_size  # type: ignore[assignment]
 
     def _call(self, words: Tensor, states: Tensor) -> Tensor:
         module = self._module

@@ -10,6 +10,8 @@ from ..errors import ModelError
 from .base import Classifier
 from .gru import GRUClassifier
 from .pooled import PooledClassifier
+from .transport import ARCHITECTURES as TRANSPORTS
+from .transport import TransportClassifier
 
 _MOST_WEIGHTS = 10**9
 _LARGEST_SIZE = 10**8
@@ -25,22 +27,24 @@ _POOLED = {
     "learning_rate": 3e-3,
 }
 _ADAPTIVE = _POOLED | {"depth": 3, "mode": "steps", "ponder_weight": 0.001}
+_LAST_STATE = {
+    "embedding_size": 64,
+    "hidden_size": 32,
+    "embedding_dropout": 0.0,
+    "word_dropout": 0.0,
+    "dropout": 0.0,
+    "min_count": 5,
+    "learning_rate": 3e-3,
+}
 DEFAULTS: dict[str, dict[str, Any]] = {
     "adaptive-bilstm": _ADAPTIVE | {"join": "concat", "pretraining_epochs": 0},
     "adaptive-lstm": _ADAPTIVE,
     "bilstm": _POOLED,
     "lstm": _POOLED,
     "transformer": _POOLED | {"hidden_size": 128, "depth": 2, "learning_rate": 1e-3},
-    "gru": {
-        "embedding_size": 64,
-        "hidden_size": 32,
-        "embedding_dropout": 0.0,
-        "word_dropout": 0.0,
-        "dropout": 0.0,
-        "min_count": 5,
-        "learning_rate": 3e-3,
-        "initial_state": "uniform",
-    },
+    "gru": _LAST_STATE | {"initial_state": "uniform"},
+    "transport": _LAST_STATE | {"order": 2},
+    "linear-transport": _LAST_STATE | {"embedding_size": 32, "hidden_size": 8, "order": 1},
 }
 _TRAINING = ("min_count", "learning_rate", "pretraining_epochs")
 _NAMES = sorted({name for defaults in DEFAULTS.values() for name in defaults})
@@ -70,7 +74,8 @@ def build_network(
         with torch.device(device):
             if architecture == "gru":
                 return GRUClassifier(vocabulary_size, classes, **shape)
-            return PooledClassifier(vocabulary_size, classes, architecture=architecture, **shape)
+            kind = TransportClassifier if architecture in TRANSPORTS else PooledClassifier
+            return kind(vocabulary_size, classes, architecture=architecture, **shape)
 
     for name in ("embedding_size", "hidden_size"):  # Past this, torch cannot even count them.
         if whole(name, shape[name]) > _LARGEST_SIZE:

@@ -10,8 +10,26 @@ from .base import Classifier
 _UNITS_PER_CLASS = 10
 
 
+class LastStateClassifier(Classifier):
+    """The paper's layers from a last state to the logits: ten tanh units for each class."""
+
+    def _add_head(self) -> None:
+        hidden_size, classes = self.config["hidden_size"], self.config["classes"]
+        self.dense = nn.Linear(hidden_size, classes * _UNITS_PER_CLASS)
+        bound = _UNITS_PER_CLASS**-0.5
+        self.energy_weight = nn.Parameter(
+            torch.empty(classes, _UNITS_PER_CLASS).uniform_(-bound, bound)
+        )
+        self.energy_bias = nn.Parameter(torch.zeros(classes))
+
+    def head(self, states: Tensor) -> Tensor:
+        """Return the (..., classes) logits of (..., n) states."""
+        units = self.dense(self.dropout(states)).tanh().unflatten(-1, self.energy_weight.shape)
+        return (units * self.energy_weight).sum(-1) + self.energy_bias
+
+
 @storable
-class GRUClassifier(Classifier):
+class GRUClassifier(LastStateClassifier):
     """Word vectors, a GRU, ten dense units for each class, and a linear layer to the logits.
 
     >>> model = GRUClassifier(100, 10, embedding_size=8, hidden_size=4)
@@ -54,12 +72,7 @@ class GRUClassifier(Classifier):
         self.config["initial_state"] = one_of("initial_state", initial_state, ("uniform", "zero"))
         level = hidden_size**-0.5 if initial_state == "uniform" else 0.0
         self.register_buffer("initial_state", torch.full((hidden_size,), level))
-        self.dense = nn.Linear(hidden_size, classes * _UNITS_PER_CLASS)
-        bound = _UNITS_PER_CLASS**-0.5
-        self.energy_weight = nn.Parameter(
-            torch.empty(classes, _UNITS_PER_CLASS).uniform_(-bound, bound)
-        )
-        self.energy_bias = nn.Parameter(torch.zeros(classes))
+        self._add_head()
 
     def forward(
         self, ids: Tensor, lengths: Tensor | None = None, initial_state: Tensor | None = None
@@ -71,8 +84,3 @@ class GRUClassifier(Classifier):
         states, _ = self.gru(words, start[None].contiguous())
         last = states[torch.arange(len(ids), device=ids.device), lengths - 1]
         return self.head(torch.where(lengths[:, None] > 0, last, start))
-
-    def head(self, states: Tensor) -> Tensor:
-        """Return the (..., classes) logits of (..., n) states."""
-        units = self.dense(self.dropout(states)).tanh().unflatten(-1, self.energy_weight.shape)
-        return (units * self.energy_weight).sum(-1) + self.energy_bias

@@ -13,6 +13,7 @@ from ..text import Tokenizer, Vocabulary
 from ..training import History, TrainingOptions, seeded, train
 from .base import LanguageModel
 from .bidirectional import BidirectionalLM
+from .geonn import GeoNN
 from .recurrent import RecurrentLM
 from .tslm import TSLM, StochasticTSLM
 
@@ -26,6 +27,7 @@ _RECIPES: dict[str, tuple[Callable[..., LanguageModel], dict[str, Any], float, f
     "lstm-lm": (RecurrentLM, {"cell": "lstm"}, 0.015, 0.1),
     "gru-lm": (RecurrentLM, {"cell": "gru"}, 0.01, 0.1),
     "bilstm-lm": (BidirectionalLM, {}, 0.015, 0.1),
+    "geonn": (GeoNN, {}, 0.01, 0.1),
 }
 ARCHITECTURES = tuple(_RECIPES)
 
@@ -84,7 +86,10 @@ def train_language_model(
     )
     optional = {"embedding_size": embedding_size, "dropout": dropout}
     sizes = {name: value for name, value in optional.items() if value is not None}
-    if build is not StochasticTSLM:
+    if build is GeoNN:
+        if depth != 1:
+            raise ModelError(f"geonn has one layer; got a depth of {depth}")
+    elif build is not StochasticTSLM:
         sizes["depth"] = depth
     elif sizes or depth != 1:
         raise ModelError("stochastic-tslm has one layer, no embedding and no dropout to set")

@@ -23,6 +23,8 @@ from .weights import (
 )
 
 _UNKNOWN_TOKENS = ("<unk>", "[unk]", "<oov>", "[oov]", "_unk", "<unknown>", "@@unknown@@")
+_CELLS = (nn.RNNBase, models.TransportRNN)
+_WITH_A_HEAD = (models.GRUClassifier, models.TransportClassifier)
 _FOR_ANY_MODEL = ("direction", "initial_state")
 
 
@@ -58,20 +60,24 @@ def _from_checkpoint(path: Path, hints: Hints) -> Subject:
             flag = field.name.replace("_", "-")
             raise UserError(f"--{flag} is for a foreign state dict; {path} records its own")
     model, vocabulary = stored.model, stored.vocabulary
-    cells = [name for name, part in model.named_modules() if isinstance(part, nn.RNNBase)]
+    cells = [name for name, part in model.named_modules() if isinstance(part, _CELLS)]
     tables = [part for part in model.modules() if isinstance(part, nn.Embedding)]
     if len(cells) != 1 or not tables:
         kind = getattr(model, "config", {}).get("architecture", type(model).__name__)
         raise UserError(
-            f"the command probes a model built on a plain GRU or LSTM; {path} holds a {kind}. "
-            "For any other cell, call liegroup.check_axioms from Python"
+            f"the command probes a model built on a plain GRU or LSTM, or a TransportRNN; {path} "
+            f"holds a {kind}. For any other cell, call liegroup.check_axioms from Python"
         )
     if vocabulary is None or stored.tokenizer is None:
         raise UserError(f"{path} has no vocabulary or no tokenizer, so it cannot read text")
     weights = model.state_dict()
-    recurrent = find_recurrent(weights, cells[0])
-    action, notes = _action(recurrent, hints)
-    start = weights.get("initial_state")
+    start: Tensor | None
+    if isinstance(rnn := model.get_submodule(cells[0]), models.TransportRNN):
+        action, notes = _transport_action(rnn, hints)
+        start = rnn.initial_state.detach().flatten()
+    else:
+        action, notes = _action(find_recurrent(weights, cells[0]), hints)
+        start = weights.get("initial_state")
     if start is None or not start.any() or hints.initial_state is not None:
         start = _initial_state(action, weights, hints.initial_state, notes)
     return Subject(
@@ -82,7 +88,7 @@ def _from_checkpoint(path: Path, hints: Hints) -> Subject:
         ids={token: number for number, token in enumerate(vocabulary)},
         unknown=None if vocabulary.unknown is None else vocabulary[vocabulary.unknown],
         backward=hints.direction == "backward",
-        readout=model.head if isinstance(model, models.GRUClassifier) else None,
+        readout=model.head if isinstance(model, _WITH_A_HEAD) else None,
         trained_on=stored.details.get("data"),
         notes=tuple(notes),
     )
@@ -129,6 +135,15 @@ def _action(recurrent: Recurrent, hints: Hints) -> tuple[Action, list[str]]:
     if recurrent.bidirectional and recurrent.layers > 1:
         return action, ["only the first layer is probed: the higher ones read both directions"]
     return action, []
+
+
+def _transport_action(rnn: models.TransportRNN, hints: Hints) -> tuple[Action, list[str]]:
+    if hints.direction not in (None, "forward"):
+        raise UserError(f"the network reads only forward; got --direction {hints.direction}")
+    action = as_action(rnn)
+    action.description = f"order-{rnn.order} transport, {rnn.connection} connection"
+    whole = [f"the state is h and its derivatives, {rnn.order} rows in all, scored together"]
+    return action, whole if rnn.order > 1 else []
 
 
 def _initial_state(

@@ -224,7 +224,8 @@ def test_mistakes_in_predicting_are_named(cli, fit):
         (("model", " "), "empty"),
         (("model", "a text", "--figure", "depth.png"), "only an adaptive model"),
         (("model", "a text", "--figure", "depth.jpg"), "must end in"),
-        (("language", "a text"), "rnnscope measure"),
+        (("language", "a text", "--figure", "depth.png"), "--figure does not apply"),
+        (("model", "a text", "--samples", 2), "--samples does not apply"),
     ]:
         outcome = cli("predict", *arguments)
         assert (outcome.status, outcome.out) == (2, "")

@@ -37,6 +37,7 @@ def command(
     """Apply a trained model to texts.
 
     A classifier prints a line for each: the label, its probability and the text, between tabs.
+    A language model continues each as a prompt, which may be empty.
 
     Example: rnnscope predict reviews-model "slow, but never dull" --figure depth.png
     """

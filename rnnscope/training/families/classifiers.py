@@ -16,8 +16,17 @@ from ..overlap import count_rows, overlap_warning
 
 class Classifiers(Family):
     title = "Classifiers"
-    models = ("adaptive-bilstm", "adaptive-lstm", "bilstm", "lstm", "transformer", "gru")
-    stored = ("PooledClassifier", "GRUClassifier")
+    models = (
+        "adaptive-bilstm",
+        "adaptive-lstm",
+        "bilstm",
+        "lstm",
+        "transformer",
+        "gru",
+        "transport",
+        "linear-transport",
+    )
+    stored = ("PooledClassifier", "GRUClassifier", "TransportClassifier")
     reading = (
         shared.TEXT,
         shared.LABEL,
@@ -30,6 +39,7 @@ class Classifiers(Family):
         shared.EMBEDDING_SIZE,
         shared.HIDDEN_SIZE,
         shared.DEPTH,
+        shared.ORDER,
         Option("mode", str, "steps|layers", "What adaptive depth counts."),
         Option("join", str, "concat|product", "How its directions meet."),
         Option("ponder_weight", float, "X", "The price of depth in the loss."),

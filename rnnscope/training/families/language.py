@@ -1,20 +1,28 @@
 """Language models, scored by perplexity."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rnnscope.corpora import load_text
-from rnnscope.errors import UserError
 
 from .. import options as shared
-from ..family import Answer, Data, Family, Job, Query, Trained
+from ..family import Answer, Data, Family, Job, Option, Query, Trained
 from ..overlap import count_rows, overlap_warning
+
+_SAMPLING = (
+    Option("samples", int, "N", "Continuations that a language model draws for each prompt (1)."),
+    Option("max_words", int, "N", "The most words in one (40)."),
+    Option("temperature", float, "X", "Below 1 favours likely words, and 0 takes the likeliest."),
+    Option("top_k", int, "K", "Draw among the K likeliest words alone."),
+    Option("allow_unknown", bool, "", "Let it draw the unknown token."),
+    Option("seed", int, "N", "Fixes the draws (0)."),
+)
 
 
 class LanguageModels(Family):
     title = "Language models"
-    models = ("tslm", "stochastic-tslm", "lstm-lm", "gru-lm", "bilstm-lm")
-    stored = ("TSLM", "StochasticTSLM", "RecurrentLM", "BidirectionalLM")
+    models = ("tslm", "stochastic-tslm", "lstm-lm", "gru-lm", "bilstm-lm", "geonn")
+    stored = ("TSLM", "StochasticTSLM", "RecurrentLM", "BidirectionalLM", "GeoNN")
     reading = (shared.TEXT, shared.FORMAT, shared.ENCODING, shared.VALIDATION, shared.TEST)
     options = (
         shared.EMBEDDING_SIZE,
@@ -28,6 +36,7 @@ class LanguageModels(Family):
         shared.BATCH_SIZE,
         shared.LEARNING_RATE,
     )
+    predicting = (*_SAMPLING, shared.TEXT, shared.FORMAT, shared.ENCODING)
 
     def load(self, job: Job) -> Data:
         return Data.split(load_text(job.source, progress=job.progress, **job.layout), job)
@@ -54,6 +63,7 @@ class LanguageModels(Family):
         model: Any = checkpoint.model
         test = [checkpoint.encode(text) for text in split.test.texts]
         results = {
+            "unigram_perplexity": _unigram_perplexity(checkpoint, split.train.texts, test),
             "epochs": checkpoint.details["history"],
             "best_epoch": checkpoint.details["best_epoch"],
             "test_perplexity": model.perplexity(test) if test else None,
@@ -63,10 +73,42 @@ class LanguageModels(Family):
     def report(self, summary: Mapping[str, Any]) -> list[str]:
         if (perplexity := summary["test_perplexity"]) is None:
             return []
-        return [f"Test perplexity: {perplexity:.1f}.", *overlap_warning(summary)]
+        unigram = f"The unigram model gives {summary['unigram_perplexity']:.1f}."
+        return [f"Test perplexity: {perplexity:.1f}. {unigram}", *overlap_warning(summary)]
 
     def predict(self, query: Query) -> Answer:
-        raise UserError(f"{query.folder} holds a language model, which is for `rnnscope measure`")
+        from rnnscope import models
+
+        checkpoint: Any = query.checkpoint
+        prompts = query.texts() if query.source.strip() else ("",)
+        checkpoint.model.to(models.choose_device(query.device))
+        settings = {o.name: query.options[o.name] for o in _SAMPLING if o.name in query.options}
+        seed = settings.pop("seed", 0)
+        rows: list[dict[str, Any]] = []
+        for number, prompt in enumerate(prompts):
+            drawn = models.generate(checkpoint, prompt, seed=seed + number, **settings)
+            rows.append({"prompt": prompt, "continuations": [" ".join(words) for words in drawn]})
+        tokens = (token for prompt in prompts for token in checkpoint.tokenizer(prompt))
+        if strangers := list(dict.fromkeys(t for t in tokens if t not in checkpoint.vocabulary)):
+            query.note(f"note: the model does not know {', '.join(strangers):.200}")
+        lines = [
+            " ".join(f"{row['prompt']} {words}".split())
+            for row in rows
+            for words in row["continuations"]
+        ]
+        return Answer(lines, {"predictions": rows})
+
+
+def _unigram_perplexity(
+    checkpoint: Any, texts: Sequence[str], test: list[list[int]]
+) -> float | None:
+    from rnnscope import models
+
+    if not test:
+        return None
+    seen = [checkpoint.encode(text) for text in texts]
+    size, boundary = len(checkpoint.vocabulary), checkpoint.model.boundary
+    return models.NGramLM(seen, size, order=1, boundary=boundary).perplexity(test)
 
 
 FAMILY = LanguageModels()

@@ -11,6 +11,7 @@ import seprank
 from rnnscope import models
 
 BUILDERS = {
+    "geonn": lambda: models.GeoNN(12, width=4, embedding_size=5, boundary=1),
     "tslm": lambda: models.TSLM(12, width=4, depth=3, embedding_size=5, boundary=1),
     "stochastic": lambda: models.StochasticTSLM(12, width=4, boundary=1),
     "lstm": lambda: models.RecurrentLM(12, width=4, depth=2, embedding_size=5, boundary=1),

@@ -1,0 +1,216 @@
+"""The transport network of any order, with nn.GRU's calling convention."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import PackedSequence
+
+from .._checks import one_of, whole
+from ..adaptive.layout import Layout
+from ..checkpoints import storable
+from ..errors import ModelError
+from .connections import CONNECTIONS, Weights
+
+# At order 8, a thousand steps that forget nothing give 10¹⁷, whose square float32 only just holds.
+MAX_ORDER = 8
+# Every token costs an N × N matrix and its exponential.
+MAX_ROTATION_SIZE = 256
+
+
+@storable
+class TransportRNN(nn.Module):
+    """A recurrent network whose state solves Dⁿh = 0, where (Du)_t = u_{t+1} − R_{w_t} u_t.
+
+    >>> rnn = TransportRNN(8, 16, order=3, batch_first=True)
+    >>> output, state = rnn(torch.ones(2, 5, 8))
+    >>> output.shape, state.shape
+    (torch.Size([2, 5, 16]), torch.Size([3, 2, 16]))
+
+    This is Eq. 5.8 of Cantrell (2018). The state's rows are u_j = Dʲh. Each word sets
+    u_j ← R_w u_j + u_{j+1}, all at once from the old values, and the last row to R_w of itself.
+    The output is h = u_0, which above order 1 can grow like tⁿ⁻¹.
+
+    Parameters
+    ----------
+    order
+        n, from 1 to 8. Each order adds one row of state, and only its start to the weights.
+    connection
+        ``"gru"`` makes R_w a GRU's step; order 1 is then nn.GRU, and they load each other's state
+        dicts. ``"linear"`` makes it the rotation exp(Σ (W w)_μ Γ_μ) in SO(hidden_size).
+
+    Attributes
+    ----------
+    initial_state : Tensor
+        The (order, hidden_size) start that serves when no ``hx`` is given. It is learned, except
+        that under a GRU's connection h starts at zero.
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        *,
+        order: int = 1,
+        connection: str = "gru",
+        batch_first: bool = False,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.input_size = whole("input_size", input_size)
+        self.hidden_size = self.output_size = whole("hidden_size", hidden_size)
+        self.order = whole("order", order)
+        self.connection = one_of("connection", connection, CONNECTIONS)
+        self.batch_first = bool(batch_first)
+        if self.order > MAX_ORDER:
+            raise ModelError(f"order can be at most {MAX_ORDER}; got {order}")
+        if connection == "linear" and not 2 <= self.hidden_size <= MAX_ROTATION_SIZE:
+            raise ModelError(
+                f"a linear connection needs a hidden_size from 2 to {MAX_ROTATION_SIZE}; "
+                f"got {hidden_size}"
+            )
+        self._connection = CONNECTIONS[connection]
+        shapes = self._connection.shapes(self.input_size, self.hidden_size)
+        self._names = tuple(shapes)
+        if learned := self.order - self._connection.starts_at_zero:
+            shapes["start"] = (learned, self.hidden_size)
+        for name, shape in shapes.items():
+            weight = nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
+            self.register_parameter(name, weight)
+        self.reset_parameters()
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        names = ("input_size", "hidden_size", "order", "connection", "batch_first")
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def initial_state(self) -> Tensor:
+        start = getattr(self, "start", None)
+        if start is None:
+            return self._weights()["weight_ih_l0"].new_zeros(1, self.hidden_size)
+        return functional.pad(start, (0, 0, self.order - len(start), 0))
+
+    def reset_parameters(self) -> None:
+        """Draw fresh weights as nn.GRU does. The start is drawn too: a rotation leaves 0 at 0."""
+        bound = self.hidden_size**-0.5
+        for weight in self.parameters():
+            nn.init.uniform_(weight, -bound, bound)
+
+    def flatten_parameters(self) -> None:
+        """Do nothing; code written for nn.GRU calls this."""
+
+    def forward(
+        self, input: Tensor | PackedSequence, hx: Tensor | None = None
+    ) -> tuple[Any, Tensor]:
+        """Return ``output, state`` as nn.GRU does, the state being (order, batch, hidden_size)."""
+        layout = Layout(input, self.input_size, self.batch_first)
+        return _outputs(layout, *self._run(layout, hx, layout.tokens))
+
+    def read(
+        self, embedding: nn.Embedding, ids: Tensor | PackedSequence, hx: Tensor | None = None
+    ) -> tuple[Any, Tensor]:
+        """Return what ``self(embedding(ids), hx)`` does, working out each distinct word once.
+
+        Under a linear connection most of the time goes on the words' exponentials.
+        """
+        column = (
+            PackedSequence(ids.data[:, None], *ids[1:])
+            if isinstance(ids, PackedSequence)
+            else ids[..., None]
+        )
+        layout = Layout(column, 1, self.batch_first)
+        distinct, places = layout.tokens[:, 0].unique(return_inverse=True)
+        return _outputs(layout, *self._run(layout, hx, embedding(distinct), places))
+
+    def derivatives(self, input: Tensor | PackedSequence, hx: Tensor | None = None) -> Any:
+        """Return h, Dh, … after each word: ``forward``'s output, ending in (order, hidden_size)."""
+        layout = Layout(input, self.input_size, self.batch_first)
+        return layout.restore(self._run(layout, hx, layout.tokens)[0])
+
+    def as_cell(self) -> nn.Module:
+        """Return one step as ``cell(x, h)`` on flat states, sharing the weights.
+
+        ``liegroup`` probes the network through this. Order 1 of a GRU gives an nn.GRUCell.
+        """
+        if (self.order, self.connection) != (1, "gru"):
+            return TransportCell(self)
+        cell = nn.GRUCell(self.input_size, self.hidden_size, device="meta")
+        for name, weight in self._weights().items():
+            setattr(cell, name.removesuffix("_l0"), weight)
+        return cell
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in self.config.items())
+
+    def _weights(self) -> Weights:
+        return {name: getattr(self, name) for name in self._names}
+
+    def _step(self, weights: Weights, prepared: Tensor, state: Tensor) -> Tensor:
+        moved = self._connection.move(weights, prepared, state)
+        return moved if self.order == 1 else moved + functional.pad(state[:, 1:], (0, 0, 0, 1))
+
+    def _run(
+        self, layout: Layout, hx: Tensor | None, words: Tensor, places: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Return the (tokens, order, hidden) states, and each sentence's last one.
+
+        The tokens are the ``words``, or those of them that ``places`` picks.
+        """
+        weights = self._weights()
+        words = _like(weights["weight_ih_l0"], words, "input")
+        state = self._first_state(layout, hx)
+        every, finished = [], []
+        # In half precision a product of rotations soon leaves the group, and sums overflow.
+        with torch.autocast(words.device.type, enabled=False):
+            tokens = self._connection.prepare(weights, words)
+            if places is not None:
+                tokens = tokens.index_select(0, places)
+            for prepared in tokens.split(layout.batch_sizes):
+                if len(prepared) < len(state):
+                    state, ended = state.split([len(prepared), len(state) - len(prepared)])
+                    finished.append(ended)
+                state = self._step(weights, prepared, state)
+                every.append(state)
+        return torch.cat(every), torch.cat([state, *finished[::-1]]).transpose(0, 1).contiguous()
+
+    def _first_state(self, layout: Layout, hx: Tensor | None) -> Tensor:
+        batch, start = layout.batch_sizes[0], self.initial_state
+        if hx is None:
+            return start.expand(batch, -1, -1)
+        shape = (self.order, *(() if layout.unbatched else (batch,)), self.hidden_size)
+        found = tuple(hx.shape) if isinstance(hx, Tensor) else f"a {type(hx).__name__}"
+        if found != shape:
+            raise ModelError(f"hx must be a tensor of shape {shape}, a row an order; got {found}")
+        return layout.sort_state(_like(start, hx, "hx")).transpose(0, 1)
+
+
+class TransportCell(nn.Module):
+    """One step of a :class:`TransportRNN`, on states whose rows are laid end to end."""
+
+    def __init__(self, rnn: TransportRNN) -> None:
+        super().__init__()
+        self.rnn = rnn
+        self.input_size, self.state_size = rnn.input_size, rnn.order * rnn.hidden_size
+
+    def forward(self, words: Tensor, states: Tensor) -> Tensor:
+        rnn, weights = self.rnn, self.rnn._weights()
+        rows = states.unflatten(-1, (rnn.order, rnn.hidden_size))
+        return rnn._step(weights, rnn._connection.prepare(weights, words), rows).flatten(1)
+
+
+def _outputs(layout: Layout, every: Tensor, last: Tensor) -> tuple[Any, Tensor]:
+    return layout.restore(every[:, 0].contiguous()), layout.restore_state(last)
+
+
+def _like(weight: Tensor, given: Tensor, name: str) -> Tensor:
+    convertible = given.dtype == weight.dtype or torch.is_autocast_enabled(weight.device.type)
+    if given.device != weight.device or not convertible:
+        raise ModelError(
+            f"{name} must be {weight.dtype} on {weight.device}, like the weights; "
+            f"got {given.dtype} on {given.device}"
+        )
+    return given.to(weight.dtype)
