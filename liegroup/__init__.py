@@ -9,7 +9,7 @@ from .actions import Action, as_action
 from .axioms import CONTROLS, TESTS, AxiomReport, AxiomResult, Control, check_axioms
 from .errors import LiegroupError
 from .geometry import action_similarity, initial_state_effect, word_geometry
-from .projection import ProjectionReport, search_projection
+from .projection import ProjectionReport, compare_projections, search_projection
 from .solver import Solution, Status, solve
 from .structure import StructureReport, find_structure
 
@@ -28,6 +28,7 @@ __all__ = [
     "action_similarity",
     "as_action",
     "check_axioms",
+    "compare_projections",
     "find_structure",
     "initial_state_effect",
     "search_projection",

@@ -77,44 +77,89 @@ def search_projection(
 
     The other parameters are those of `check_axioms`.
     """
-    tests = read_choices("tests", tests, TESTS)
-    if not tests:
-        raise LiegroupError("tests must name at least one test; got none")
     read_choice("fit_on", fit_on, TESTS)
-    repeats = read_count("repeats", repeats)
     settings = Settings.of(reading, problems, states, bracket_min_norm)
     options = Options(method, threshold, None, limit, max_steps, restarts, seed=seed)
     probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options)
+    (report,) = _search(probe, dimensions, tests, fit_on, [bool(orthonormal)], repeats, progress)
+    return report
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def compare_projections(
+    cell: Cell,
+    embeddings: Any,
+    sentences: Iterable[Iterable[int]],
+    *,
+    dimensions: Iterable[int] | None = None,
+    repeats: int = 3,
+    reading: str = "all_states",
+    initial_state: Any = None,
+    seed: int = 0,
+    tests: Iterable[str] = TESTS,
+    problems: int | None = None,
+    states: int = STATES,
+    progress: Progress | None = None,
+) -> dict[str, ProjectionReport]:
+    """Return `search_projection`'s reports for an "orthonormal" and a "free" P.
+
+    What the two searches have in common, which is the losses with no P and with a random one, is
+    computed once.
+    """
+    settings = Settings.of(reading, problems, states)
+    probe = Probe.of(cell, embeddings, sentences, initial_state, settings, Options(seed=seed))
+    found = _search(probe, dimensions, tests, "composite_inverse", [True, False], repeats, progress)
+    return dict(zip(("orthonormal", "free"), found, strict=True))
+
+
+def _search(
+    probe: Probe,
+    dimensions: Iterable[int] | None,
+    tests: Iterable[str],
+    fit_on: str,
+    kinds: Sequence[bool],
+    repeats: int,
+    progress: Progress | None,
+) -> Iterator[ProjectionReport]:
+    """Give a report for each of ``kinds``, which say whether P is orthonormal."""
+    tests = read_choices("tests", tests, TESTS)
+    if not tests:
+        raise LiegroupError("tests must name at least one test; got none")
+    repeats, threshold = read_count("repeats", repeats), probe.options.threshold
     sizes = _read_dimensions(dimensions, len(probe.initial_state))
 
-    scores: dict[tuple[int, str], list[_Score]] = defaultdict(list)
-    done, total = 0, repeats * len(sizes) * len(tests)
+    scores: dict[tuple[bool, int, str], list[_Score]] = defaultdict(list)
+    done, total = 0, repeats * len(sizes) * len(tests) * len(kinds)
     for repeat in range(repeats):
-        for size, test, score in _repeat(probe, repeat, sizes, tests, fit_on, orthonormal):
-            scores[size, test].append(score)
+        for key, score in _repeat(probe, repeat, sizes, tests, fit_on, kinds):
+            scores[key].append(score)
             done += 1
             if progress:
                 progress("projection", done, total)
-    results = {
-        size: {test: _summarise(scores[size, test], threshold) for test in tests} for size in sizes
-    }
     unprojected = {
-        test: mean([score.unprojected for score in scores[sizes[0], test]]) for test in tests
+        test: mean([score.unprojected for score in scores[kinds[0], sizes[0], test]])
+        for test in tests
     }
-    return ProjectionReport(
-        cell=probe.action.description,
-        reading=reading,
-        threshold=float(threshold),
-        fit_on=fit_on,
-        orthonormal=bool(orthonormal),
-        repeats=repeats,
-        verdict=verdict_on_projection(results, unprojected, threshold),
-        collapsed=has_collapsed(results),
-        results=results,
-        unprojected=unprojected,
-        settings=probe.record(),
-        notes=probe.notes,
-    )
+    for orthonormal in kinds:
+        results = {
+            size: {test: _summarise(scores[orthonormal, size, test], threshold) for test in tests}
+            for size in sizes
+        }
+        yield ProjectionReport(
+            cell=probe.action.description,
+            reading=probe.settings.reading,
+            threshold=float(threshold),
+            fit_on=fit_on,
+            orthonormal=orthonormal,
+            repeats=repeats,
+            verdict=verdict_on_projection(results, unprojected, threshold),
+            collapsed=has_collapsed(results),
+            results=results,
+            unprojected=unprojected,
+            settings=probe.record(),
+            notes=probe.notes,
+        )
 
 
 def _repeat(
@@ -123,8 +168,8 @@ def _repeat(
     sizes: Sequence[int],
     tests: Sequence[str],
     fit_on: str,
-    orthonormal: bool,
-) -> Iterator[tuple[int, str, _Score]]:
+    kinds: Sequence[bool],
+) -> Iterator[tuple[tuple[bool, int, str], _Score]]:
     fitting, scoring = (replace(probe, corpus=half) for half in probe.corpus.halves(repeat))
     teacher = {test: "bracket" if test == "bracket" else fit_on for test in tests}
     lessons = {test: _solved(fitting, test) for test in dict.fromkeys(teacher.values())}
@@ -140,19 +185,24 @@ def _repeat(
         generator = fitting.corpus.generator(f"projection {size}")
         start = random_projection(generator, probe.initial_state, size)
         fitted = {
-            test: fit_projection(*lesson, start, probe.options, orthonormal=orthonormal)
+            (orthonormal, test): fit_projection(
+                *lesson, start, probe.options, orthonormal=orthonormal
+            )
+            for orthonormal in kinds
             for test, lesson in lessons.items()
         }
         for test, (trial, words) in exams.items():
-            projection = fitted[teacher[test]]
-            score = _Score(
-                fitted=projected_loss(trial, words, projection),
-                random=projected_loss(trial, words, start),
-                idle=_idle_loss(trial, projection),
-                rank=effective_rank(projection),
-                unprojected=mean(trial.score(words)),
-            )
-            yield size, test, score
+            random = projected_loss(trial, words, start)
+            for orthonormal in kinds:
+                projection = fitted[orthonormal, teacher[test]]
+                score = _Score(
+                    fitted=projected_loss(trial, words, projection),
+                    random=random,
+                    idle=_idle_loss(trial, projection),
+                    rank=effective_rank(projection),
+                    unprojected=mean(trial.score(words)),
+                )
+                yield (orthonormal, size, test), score
 
 
 def _idle_loss(trial: Trial, projection: Tensor) -> float:

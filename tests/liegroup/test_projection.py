@@ -79,6 +79,16 @@ def test_a_p_that_finds_idle_units_is_not_credited_with_a_group(random_sentences
     assert idle[2]["inverse"].do_nothing_loss < 0.01 < report[3]["inverse"].do_nothing_loss
 
 
+def test_comparing_both_kinds_gives_what_two_searches_give(random_sentences):
+    inputs = torch.nn.GRUCell(3, 4), WORDS, random_sentences
+    options = {"dimensions": [3], "tests": ["inverse"], "repeats": 1, "problems": 3, "states": 3}
+    both = liegroup.compare_projections(*inputs, **options)
+    for kind, report in both.items():
+        alone = liegroup.search_projection(*inputs, orthonormal=kind == "orthonormal", **options)
+        assert report.to_dict() == alone.to_dict()
+    assert both["free"][3]["inverse"].loss != both["orthonormal"][3]["inverse"].loss
+
+
 def test_the_report_serialises(report):
     document = json.loads(report.to_json())
     assert (document["format"], document["version"]) == ("liegroup.projection", 1)
