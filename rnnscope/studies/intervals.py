@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special
 
 CONFIDENCE = 0.95
 
@@ -24,7 +24,7 @@ class Estimate:
         """Student's 95% interval; it is unbounded after a single run."""
         if not self.freedom:
             return -math.inf, math.inf
-        half = float(stats.t.ppf((1 + CONFIDENCE) / 2, self.freedom)) * math.sqrt(self.variance)
+        half = float(special.stdtrit(self.freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(self.variance)
         return self.mean - half, self.mean + half
 
     def to_dict(self) -> dict[str, float]:

@@ -40,7 +40,16 @@ def make_plan(name: str, scale: str = "quick", *, seed: int = 0, **options: Any)
 
 def summary_of(name: str, stored: Stored | None) -> Any:
     """Return the study's summary of its results, or None if there are none."""
-    return find(name).summarise(stored) if stored and stored.finished else None
+    if stored is None or not stored.finished:
+        return None
+    study = find(name)
+    try:
+        return study.summarise(stored)
+    except KeyError as error:
+        raise UserError(
+            f"the stored results of {name} do not fit this version of rnnscope, since they lack "
+            f"{error}; run the study again in a new folder"
+        ) from error
 
 
 def stored_figures(studies: str | os.PathLike[str], name: str) -> Iterator[tuple[str, "Figure"]]:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
+from rnnscope.report.tables import TextTable
+
 from .cells import Plan
 from .folder import Stored
 
@@ -23,15 +25,6 @@ class Summary(Protocol):
 
 
 _Summary = TypeVar("_Summary", bound=Summary)
-
-
-@dataclass(frozen=True)
-class TextTable:
-    """A table for the terminal. The columns named in ``right`` align right."""
-
-    headers: Sequence[str]
-    rows: Sequence[Sequence[object]]
-    right: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Cells on a dask.distributed cluster, whose workers share no disk with this process."""
 
 import logging
-import time
+import threading
 import uuid
 import warnings
 from collections import deque
@@ -55,9 +55,7 @@ def _run(
     client: Any, cells: Sequence[Cell], status: Status
 ) -> Generator[tuple[Cell, Attempt], None, None]:
     """Hand each idle worker a cell, so that a worker's death counts against that cell alone."""
-    import distributed
-
-    waiting = deque(cells)
+    waiting, ended = deque(cells), threading.Event()
     sent: dict[Data, Any] = {}
     running: dict[Any, tuple[Cell, str]] = {}
 
@@ -82,14 +80,12 @@ def _run(
             future = submit(
                 attempt_pickled, instructions(cell), *inputs, name="cell", worker=worker
             )
+            future.add_done_callback(lambda _: ended.set())
             running[future] = cell, worker
         names = ", ".join(cell.name for cell, _ in running.values())
         status(names if workers else "waiting for a worker to join the scheduler")
-        if running:
-            with suppress(TimeoutError):
-                distributed.wait(list(running), _SECONDS_BETWEEN_LOOKS, "FIRST_COMPLETED")
-        else:
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
+        ended.wait(_SECONDS_BETWEEN_LOOKS)
+        ended.clear()
         for future in [future for future in running if future.done()]:
             yield running.pop(future)[0], _outcome(future)
 

@@ -4,14 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
 
 from rnnscope.corpora import Labelled
 from rnnscope.errors import UserError
-
-from . import baselines
-
-_LINEAR: dict[str, Any] = {"fasttext": baselines.fasttext, "nb-svm": baselines.nb_svm}
 
 
 def train_and_test(
@@ -22,11 +17,14 @@ def train_and_test(
     A row is new if its text is not among the training rows. Those two are strings of 0 and 1 in
     an order that is the same for every model, so that models can be compared row by row.
     """
+    from . import baselines
+
+    linear: dict[str, Any] = {"fasttext": baselines.fasttext, "nb-svm": baselines.nb_svm}
     train, test = divide(corpus, settings)
     seed = settings["seed"] + settings["run"]
     extras: dict[str, float] = {}
-    if settings["model"] in _LINEAR:
-        predict = _LINEAR[settings["model"]]
+    if settings["model"] in linear:
+        predict = linear[settings["model"]]
         predicted = predict(train, test.texts, seed=seed, **settings["options"])
     else:
         predicted, extras = _neural(train, test, settings, vectors, seed)
@@ -46,6 +44,8 @@ def divide(corpus: Labelled, settings: Mapping[str, Any]) -> tuple[Labelled, Lab
     The folds are drawn over rows, as is usual for these sets, so a repeated text can fall on both
     sides.
     """
+    from sklearn.model_selection import StratifiedKFold
+
     if settings["folds"] is None:
         split = corpus.split(validation=0, test=0)
         return split.train, split.test

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -105,3 +106,55 @@ def test_tags_of_one_kind_add_and_of_two_kinds_narrow():
     assert [cell.name for cell in chosen(squares(), ["n0", "n1", "n2", "even"])] == ["n0", "n2"]
     with pytest.raises(UserError, match="--only takes"):
         chosen(squares(), ["n7"])
+
+
+def test_settings_match_as_they_are_stored(folder):
+    data = Data(lambda progress: "", str)
+    cell = Cell("one", {"sizes": (1, 2), "by": {10: 1, 9: 2}}, data, lambda data, settings: {})
+    plan = Plan("squares", {}, (cell,))
+    assert [run(plan, folder).finished for _ in range(2)] == [1, 0]
+
+
+def test_a_result_that_is_not_json_fails_its_cell(folder):
+    assert "TypeError" in run(squares(lambda data, settings: {"value": {1}}), folder).failures["n0"]
+
+
+def without_odd_data(plan):
+    def load(progress):
+        raise UserError("no odd data")
+
+    absent = Data(load)
+    cells = (replace(cell, data=absent) if "odd" in cell.tags else cell for cell in plan.cells)
+    return replace(plan, cells=tuple(cells))
+
+
+def test_absent_data_fails_only_its_own_cells(folder):
+    plan = without_odd_data(squares())
+    assert run(plan, folder, only=["even"]).failures == {}
+    assert run(plan, folder).failures == {"n1": "no odd data", "n3": "no odd data"}
+    with pytest.raises(UserError, match="no odd data"):
+        run(plan, folder, only=["odd"])
+    assert values(folder) == [0, None, 4, None]
+
+
+def test_results_outlive_their_data_but_not_their_settings(folder):
+    run(squares(), folder)
+    assert run(without_odd_data(squares()), folder).failures == {}
+    assert values(folder) == [0, 1, 4, 9]
+    run(without_odd_data(squares(power=3)), folder)
+    assert values(folder) == [0, None, 8, None]
+
+
+@pytest.mark.parametrize(
+    "place", ["elsewhere.json", "new/squares.json", "new/squares/squares.json"]
+)
+def test_a_run_resumes_from_an_export(folder, tmp_path, place):
+    run(squares(), folder, only=["odd"])
+    (export := tmp_path / place).parent.mkdir(parents=True, exist_ok=True)
+    export.write_bytes((folder.path / "squares.json").read_bytes())
+    new = StudyFolder(tmp_path / "new", "squares", export if "new" not in place else None)
+    assert new.finished(squares()) == {"n1", "n3"}
+    assert new.finished(squares(power=3)) == new.finished(squares(checksum="other")) == set()
+    assert run(squares(), new).finished == 2
+    export.unlink()
+    assert values(StudyFolder(tmp_path / "new", "squares")) == [0, 1, 4, 9]

@@ -41,7 +41,7 @@ def planted(out, accuracy, *, rows=2000, only=("adaptive-bilstm", "bilstm")):
         right = "".join("01"[draw.random() < chance] for _ in range(rows))
         return {"right": right, "new": "1" * rows}
 
-    real = plan("paper")
+    real = plan("paper", embeddings="random")
     fake = replace(real, cells=tuple(replace(cell, work=work) for cell in real.cells))
     run(fake, StudyFolder(out, "table-1"), only=only)
     return Context(studies=out)
@@ -102,6 +102,28 @@ def test_a_cell_travels_and_reproduces(model):
     assert ("mean_depth" in result) == model.startswith("adaptive")
 
 
+def test_a_file_of_vectors_travels_with_the_cell(tmp_path):
+    (path := tmp_path / "vectors.txt").write_text(
+        "".join(
+            f"{word} {' '.join(str(random.Random(f'{word}{at}').random()) for at in range(128))}\n"
+            for word in ("fine", "dull", "film")
+        )
+    )
+    cell = plan(embeddings=str(path)).cells[0]
+    sent = [data.pickled for data in cell.inputs]
+    path.unlink()
+    assert attempt_pickled(instructions(cell), *sent).result["accuracy"] >= 0.5
+
+
+def test_a_dry_run_needs_no_data(cli, tmp_path, monkeypatch):
+    monkeypatch.delenv("RNNSCOPE_DATA")
+    study = ("study", "table-1", "--scale", "paper", "--out", tmp_path / "out")
+    one, two = (cli(*study, "--dry-run", "--jobs", jobs, "--json").json for jobs in (1, 2))
+    assert one["cells"] == one["missing"] == 300
+    assert one["estimated_seconds"] == pytest.approx(2 * two["estimated_seconds"], abs=1)
+    assert cli(*study).status == 2
+
+
 def test_the_command_runs_resumes_and_exports(cli, tmp_path):
     study = ("study", "table-1", "--out", tmp_path / "out", "--only", "nb-svm", "--json")
     assert cli(*study, "--dry-run").json["cells"] == 18
@@ -125,6 +147,9 @@ def test_the_command_runs_resumes_and_exports(cli, tmp_path):
         (["table-2"], "the studies are table-1, gru-grid"),
         (["table-1", "--data", "mr"], "takes no --data"),
         (["table-1", "--scale", "huge"], "quick or paper"),
+        (["table-1", "--jobs", 0], "--jobs"),
+        (["table-1", "--jobs", 2, "--scheduler", "x"], "not both"),
+        (["table-1", "--resume", "absent.json"], "absent.json"),
         (["table-1", "--seed", -1], "--seed"),
         (["table-1", "--only", "gru"], "--only takes"),
         (["table-1", "--embeddings", "./absent.txt"], "absent.txt"),
