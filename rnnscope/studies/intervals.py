@@ -27,16 +27,6 @@ class Estimate:
         half = float(special.stdtrit(self.freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(self.variance)
         return self.mean - half, self.mean + half
 
-    def in_points(self, sign: str = "", digits: int = 1) -> str:
-        """Write the mean in points, ± half its interval if that is bounded.
-
-        >>> Estimate(0.0312, 1e-5, 9).in_points("+")
-        '+3.1±0.7'
-        """
-        half = 100 * (self.interval[1] - self.mean)
-        spread = f"±{half:.{digits}f}" if math.isfinite(half) else ""
-        return f"{100 * self.mean:{sign}z.{digits}f}{spread}"
-
     def to_dict(self) -> dict[str, float]:
         """Return the mean and the ends of its interval."""
         return dict(zip(("mean", "low", "high"), (self.mean, *self.interval), strict=True))
