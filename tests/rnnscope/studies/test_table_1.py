@@ -33,13 +33,12 @@ def tiny_sets(tmp_path, monkeypatch):
 
 
 def planted(out, accuracy, *, rows=2000, only=("adaptive-bilstm", "bilstm")):
-    """Store a study whose accuracies are accuracy(model, set), give or take sampling."""
+    """Store a study whose accuracies are accuracy(model, set), give or take a swing."""
 
     def work(corpus, settings):
-        draw = random.Random(str(settings))
-        chance = accuracy(settings["model"], settings["set"])
-        right = "".join("01"[draw.random() < chance] for _ in range(rows))
-        return {"right": right, "new": "1" * rows}
+        swing = (settings["run"] % 5 - 2) * (1 if settings["model"] == "bilstm" else -1)
+        right = round(rows * accuracy(settings["model"], settings["set"]) + swing * rows**0.5 / 5)
+        return {"right": ("1" * right + "0" * rows)[:rows], "new": "1" * rows}
 
     real = plan("paper", embeddings="random")
     fake = replace(real, cells=tuple(replace(cell, work=work) for cell in real.cells))
@@ -180,7 +179,12 @@ def test_gains_pair_only_the_runs_that_both_models_have(tmp_path):
     [
         (lambda model, name: printed(model, name) + 0.02, 2000, "confirmed", "confirmed"),
         (lambda model, name: printed("bilstm", name), 2000, "not_reproduced", "not_reproduced"),
-        (lambda model, name: printed("adaptive-bilstm", name), 100, "inconclusive", "inconclusive"),
+        (
+            lambda model, name: printed("adaptive-bilstm", name) - 0.01,
+            100,
+            "inconclusive",
+            "inconclusive",
+        ),
     ],
 )
 def test_each_verdict_can_come_out(tmp_path, accuracy, rows, table, gain):
