@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install verify test lint clean
+.PHONY: install verify claims test lint clean
 
 install: $(INSTALLED)
 
@@ -14,6 +14,11 @@ $(INSTALLED): pyproject.toml constraints.txt
 # Options go in ARGS, as in: make verify ARGS="--only seprank"
 verify: $(INSTALLED)
 	$(BIN)/rnnscope verify $(ARGS)
+
+# Rewrites the manual's ledger. It needs the set tweets10.
+claims: $(INSTALLED)
+	$(BIN)/rnnscope verify --data tweets10 --studies docs/results --out build/claims
+	cp build/claims/claims.md docs/claims.md
 
 test: $(INSTALLED)
 	$(BIN)/pytest $(ARGS)

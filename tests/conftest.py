@@ -73,3 +73,26 @@ def cli(capsys):
         return Outcome(stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def save_tiny_gpt():
+    """Save an untrained Hugging Face model over a text's words: ``save_tiny_gpt(folder, text)``."""
+
+    def save(folder, text):
+        transformers = pytest.importorskip("transformers", reason="needs the extra hf")
+        import tokenizers
+
+        from rnnscope import models
+
+        words = sorted(set(text.split()))
+        ids = {word: number for number, word in enumerate(words)}
+        splitter = tokenizers.Tokenizer(tokenizers.models.WordLevel(ids, unk_token=words[0]))
+        splitter.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+        transformers.PreTrainedTokenizerFast(tokenizer_object=splitter).save_pretrained(folder)
+        sizes = {"vocab_size": len(words), "n_embd": 8, "n_layer": 1, "n_head": 1}
+        config = transformers.GPT2Config(**sizes, bos_token_id=0, initializer_range=0.5)
+        with models.seeded(0):
+            transformers.GPT2LMHeadModel(config).save_pretrained(folder)
+
+    return save

@@ -25,6 +25,11 @@ class _Results:
         return stored, summary_of(self.study, stored)
 
 
+def summary_in(context: Context, study: str) -> Any:
+    """Return what a study makes of the results that this run was given, or None without any."""
+    return context.shared(_Results(study))[1]
+
+
 @dataclass(frozen=True)
 class StudyCheck:
     """A claim's check that gives ``judge`` the summary of ``study``."""
@@ -37,21 +42,26 @@ class StudyCheck:
         stored, summary = context.shared(_Results(self.study))
         if summary is not None and (finding := self.judge(summary)):
             return finding
+        state = "Needs a study"
+        if stored:
+            state = f"The study has {stored.finished} of its {len(stored.records)} cells"
         folder = shlex.quote(str(context.studies or "studies"))
+        return Finding(
+            Verdict.NOT_RUN,
+            f"{state}: run `{self.command(context)} --out {folder}`, "
+            f"then `rnnscope verify --studies {folder}`.",
+        )
+
+    def command(self, context: Context) -> str:
+        """Return the command that runs the study as it was stored, less its folder."""
+        stored, _ = context.shared(_Results(self.study))
         options = stored.options if stored else {"scale": self.scale}
         flags = " ".join(
             f"--{name.replace('_', '-')} {shlex.quote(str(value))}"
             for name, value in options.items()
             if value is not None
         )
-        state = "Needs a study"
-        if stored:
-            state = f"The study has {stored.finished} of its {len(stored.records)} cells"
-        return Finding(
-            Verdict.NOT_RUN,
-            f"{state}: run `rnnscope study {self.study} {flags} --out {folder}`, "
-            f"then `rnnscope verify --studies {folder}`.",
-        )
+        return f"rnnscope study {self.study} {flags}"
 
 
 def from_study(

@@ -2,12 +2,14 @@
 
 Each module of ``commands`` is the subcommand of its name, and defines either a function
 ``command`` or, for a group of subcommands, a Typer ``app``. All are loaded for ``--help``, so they
-import torch and other slow libraries inside their functions.
+import torch and other slow libraries inside their functions. A command that takes a
+``typer.Context`` finds the line that was typed in its ``obj``.
 """
 
 import errno
 import importlib
 import pkgutil
+import shlex
 import sys
 from collections.abc import Sequence
 
@@ -36,8 +38,9 @@ _WRONG_PATH = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command, and exit with 0 if the work was done, 2 for a user's mistake, else 1."""
+    typed = shlex.join(["rnnscope", *(sys.argv[1:] if arguments is None else arguments)])
     try:
-        _application()(args=arguments, prog_name="rnnscope")
+        _application()(args=arguments, prog_name="rnnscope", obj=typed)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         note(f"error: {where}{error.strerror or error}")

@@ -1,6 +1,5 @@
 """What commands print: results on standard output, progress and notes on standard error."""
 
-import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,18 +10,14 @@ import typer
 
 from rnnscope.files import strict_json
 from rnnscope.progress import Progress
+from rnnscope.report.tables import TextTable
+from rnnscope.text import printable
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECONDS_BEFORE_LOGGING = 0.5
 _SECONDS_BETWEEN_LOG_LINES = 5.0
 _PIPE_WIDTH = 140
-
-
-def printable(text: str) -> str:
-    """Spell out the characters that would steer a terminal, so that users' text stays text."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def show(text: str) -> None:
@@ -63,6 +58,17 @@ def show_table(
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH).print(table)
+
+
+def show_blocks(blocks: Iterable[str | TextTable]) -> None:
+    """Print paragraphs and tables, with a blank line between them."""
+    for number, block in enumerate(blocks):
+        if number:
+            show("")
+        if isinstance(block, str):
+            show(block)
+        else:
+            show_table(block.headers, block.rows, right=block.right)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The probe's losses as figures: each test beside its controls, and against the dimension p."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,15 +20,28 @@ _CONTROLS = {
     "do_nothing": ("doing nothing", "x", "C3"),
     "true_group": ("a true group", "+", "C7"),
 }
+_PROJECTION = "Each test's loss against the dimension p, for a fitted projection and a random one"
+CAPTIONS = {
+    "losses": "The mean loss with its 95% interval, beside the controls.",
+    "projection-all-states": f"{_PROJECTION}, with one word for all states.",
+    "projection-per-state": f"{_PROJECTION}, with a word for each state.",
+    "norms": "The lengths of average word vectors.",
+    "cosines": "Cosines between word vectors, in real sentences and in shuffled ones.",
+    "distances": "Distances between word vectors, in real sentences and in shuffled ones.",
+    "similarity": "How differently two words act, against their cosine and their distance.",
+    "initial-state": "How quickly the state forgets where it started.",
+}
+"""By the figure's name."""
 
 
-def draw_findings(findings: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, Figure]]:
-    """Draw what `rnnscope axioms` found, giving each figure with a name for its file."""
-    if "axioms" in findings:
-        yield "losses", draw_losses(findings["axioms"])
-    for reading, report in findings.get("projection", {}).items():
-        yield f"projection-{reading.replace('_', '-')}", draw_projection(report)
-    if found := findings.get("geometry"):
+def draw_part(part: str, found: Mapping[str, Any]) -> Iterator[tuple[str, Figure]]:
+    """Draw one part of what `rnnscope axioms` found, giving each figure with its name."""
+    if part == "axioms":
+        yield "losses", draw_losses(found)
+    elif part == "projection":
+        for reading, report in found.items():
+            yield f"projection-{reading.replace('_', '-')}", draw_projection(report)
+    elif part == "geometry":
         yield "norms", geometry.draw_norms(found["words"])
         yield "cosines", geometry.draw_cosines(found["words"])
         yield "distances", geometry.draw_distances(found["words"])
@@ -36,23 +49,24 @@ def draw_findings(findings: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[s
         yield "initial-state", geometry.draw_initial_state(found["initial_state"])
 
 
-def draw_losses(reports: Mapping[str, AxiomReport]) -> Figure:
-    """Each test's loss with its interval, in a panel for each reading."""
-    figure = new_figure(2 + 4 * len(reports), 4.2)
+def draw_losses(reports: Mapping[str, AxiomReport], tests: Sequence[str] = ()) -> Figure:
+    """The loss of those tests, or of all, with its interval, in a panel for each reading."""
+    tests = tests or list(next(iter(reports.values())))
+    figure = new_figure(2 + 3 * len(reports), 1.6 + 0.4 * len(tests))
     panels = figure.subplots(1, len(reports), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (reading, report) in zip(panels, reports.items(), strict=True):
-        rows = np.arange(len(report))
-        losses = _shown([result.loss for result in report.values()])
-        ends = _shown([result.interval for result in report.values()]).T
+        rows, results = np.arange(len(tests)), [report[test] for test in tests]
+        losses = _shown([result.loss for result in results])
+        ends = _shown([result.interval for result in results]).T
         axes.errorbar(losses, rows, xerr=abs(ends - losses), fmt="o", label="the model")
         for name, (label, marker, colour) in _CONTROLS.items():
-            found = [result.controls.get(name) for result in report.values()]
+            found = [result.controls.get(name) for result in results]
             if any(found):
                 values = _shown([one.loss if one else np.nan for one in found])
                 axes.plot(values, rows + 0.25, marker, color=colour, fillstyle="none", label=label)
         axes.axvline(report.threshold, color="black", linestyle=":", label="threshold")
-        axes.set(xscale="log", xlabel="loss", title=reading, ylim=(len(report) - 0.4, -0.5))
-        axes.set_yticks(rows, list(report))
+        axes.set(xscale="log", xlabel="loss", title=reading, ylim=(len(tests) - 0.4, -0.5))
+        axes.set_yticks(rows, tests)
         axes.xaxis.set_major_formatter(FuncFormatter(_per_cent))
     _legend_below(figure, panels[0])
     return figure

@@ -2,6 +2,7 @@
 
 import io
 import os
+import warnings
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -27,6 +28,13 @@ def figure_format(path: str | os.PathLike[str]) -> str:
 
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
     """Write a figure atomically, in the format of the file's ending."""
+    write_atomically(path, rendered(figure, figure_format(path)))
+
+
+def rendered(figure: Figure, ending: str) -> bytes:
+    """Return the bytes of a figure's file."""
     drawn = io.BytesIO()
-    figure.savefig(drawn, format=figure_format(path), dpi=120)
-    write_atomically(path, drawn.getvalue())
+    with warnings.catch_warnings():  # A user's word that the font lacks is drawn as boxes.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(drawn, format=ending, dpi=120)
+    return drawn.getvalue()

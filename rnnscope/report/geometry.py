@@ -57,6 +57,7 @@ def draw_similarity(similarity: ActionSimilarity) -> Figure:
                 points = values[chosen], sample.difference[chosen]
                 axes.scatter(*points, s=5, alpha=0.5, linewidths=0, label=label)
             axes.set_xlabel(f"{name} (rank correlation {correlation:.2f})")
+            axes.xaxis.set_major_locator(MaxNLocator(5))
         column[0].set_title(title)
     figure.supylabel(r"$|R_{w_1}h - R_{w_2}h|\ /\ |h|$")
     grid[1, 0].legend(title="h", markerscale=3, loc="upper left")

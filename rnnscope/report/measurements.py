@@ -11,6 +11,8 @@ from seprank import Measurement
 
 from .figures import new_figure
 
+CAPTION = "The spectrum at each cut, and the effective rank against the cut and the sample's size."
+
 
 def measurement_figure(measurements: Sequence[Measurement], *, title: str = "") -> Figure:
     """Draw one model's spectra, and its rank and effective rank against cut and sample size."""

@@ -65,17 +65,8 @@ def test_a_classifier_is_measured_on_its_log_odds(cli, architecture, texts, data
     assert "no, yes" in cli("measure", tmp_path / "model", "--data", data, "--class", "x").err
 
 
-def test_a_hugging_face_folder(cli, data, tmp_path):
-    transformers, tokenizers = map(pytest.importorskip, ("transformers", "tokenizers"))
-    vocabulary = {f"w{word}": word for word in range(20)}
-    splitter = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, unk_token="w0"))
-    splitter.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=splitter).save_pretrained(tmp_path / "m")
-    config = transformers.GPT2Config(
-        vocab_size=20, n_embd=8, n_layer=1, n_head=1, bos_token_id=0, initializer_range=0.5
-    )
-    with models.seeded(0):
-        transformers.GPT2LMHeadModel(config).save_pretrained(tmp_path / "m")
+def test_a_hugging_face_folder(cli, data, tmp_path, save_tiny_gpt):
+    save_tiny_gpt(tmp_path / "m", data.read_text())
     report = cli("measure", tmp_path / "m", "--data", data, *SMALL, "--cut", 2, "--json").json
     assert report["architecture"] == "GPT2LMHeadModel"
     assert report["cuts"][0]["saturated"]

@@ -14,20 +14,29 @@ _NEAR_PERPENDICULAR = math.cos(math.radians(75))
 
 
 def cone_geometry(context: Context) -> Finding:
-    from liegroup import word_geometry
-
-    _, embeddings, sentences = context.shared(trained).inputs
-    return on_corpus(context, judge_cone(word_geometry(embeddings, sentences, seed=context.seed)))
+    return on_corpus(context, judge_cone(context.shared(words)))
 
 
 def distance_predicts_action(context: Context) -> Finding:
+    return on_corpus(context, judge_distance(*context.shared(actions)))
+
+
+def words(context: Context) -> "WordGeometry":
+    """Measure the trained word vectors."""
+    from liegroup import word_geometry
+
+    _, embeddings, sentences = context.shared(trained).inputs
+    return word_geometry(embeddings, sentences, seed=context.seed)
+
+
+def actions(context: Context) -> list["ActionSimilarity"]:
+    """Compare the words' actions in the trained GRU, and in its untrained twin."""
     from liegroup import action_similarity, as_action
 
     cell, *text = context.shared(trained).inputs
     twin = as_action(cell).untrained(context.seed)
     assert twin is not None
-    found, untrained = (action_similarity(one, *text, seed=context.seed) for one in (cell, twin))
-    return on_corpus(context, judge_distance(found, untrained))
+    return [action_similarity(one, *text, seed=context.seed) for one in (cell, twin)]
 
 
 def judge_cone(geometry: "WordGeometry") -> Finding:

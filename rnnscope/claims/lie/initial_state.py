@@ -3,18 +3,17 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ..claim import Context, Finding
 from .experiment import Experiment, on_corpus, train, trained
-from .rules import either, every, within
+from .rules import RETRAINING_NOISE, either, every, within
 
-# Retraining one network took the paper's own accuracy from 89.7% to 87.3% (§4.3).
-_NOISE = 0.024
+if TYPE_CHECKING:
+    from liegroup.geometry import InitialStateEffect
 
 
 def initial_state(context: Context) -> Finding:
-    from liegroup import initial_state_effect
-
     experiment = context.shared(trained)
     finding = judge_starts(
         experiment.right(),
@@ -24,14 +23,21 @@ def initial_state(context: Context) -> Finding:
             "the opposite state": _scaled(experiment, -1).right(),
         },
     )
-    effect = initial_state_effect(
-        *experiment.inputs, readout=experiment.model.head, seed=context.seed
-    )
+    effect = context.shared(fading)
     evidence = (
         f"{finding.evidence} Swapping in zero changes "
         f"{effect.starts['zero'].changed:.1%} of the predictions."
     )
     return on_corpus(context, replace(finding, evidence=evidence, figures=effect.to_dict()))
+
+
+def fading(context: Context) -> "InitialStateEffect":
+    """Follow the states from other starts, word by word."""
+    from liegroup import initial_state_effect
+
+    experiment = context.shared(trained)
+    readout = experiment.model.head
+    return initial_state_effect(*experiment.inputs, readout=readout, seed=context.seed)
 
 
 def judge_starts(right: Sequence[bool], **others: Mapping[str, Sequence[bool]]) -> Finding:
@@ -40,7 +46,7 @@ def judge_starts(right: Sequence[bool], **others: Mapping[str, Sequence[bool]]) 
     return Finding(
         either(one.verdict for one in readings.values()),
         f"accuracy moves, in points, {'; '.join(one.evidence for one in readings.values())} "
-        f"(retraining alone moved the paper's by {100 * _NOISE:.1f}).",
+        f"(retraining alone moved the paper's by {100 * RETRAINING_NOISE:.1f}).",
         readings,
     )
 
@@ -54,7 +60,7 @@ def _judge_reading(
     for name, other in starts.items():
         changes = [after - before for before, after in zip(right, other, strict=True)]
         low, high = interval = mean_interval(changes)
-        verdicts.append(within(interval, -_NOISE, _NOISE))
+        verdicts.append(within(interval, -RETRAINING_NOISE, RETRAINING_NOISE))
         cells.append(f"{100 * mean(changes):+.1f}±{50 * (high - low):.1f} from {name}")
         figures[name] = {"change": mean(changes), "interval": interval}
     return Finding(every(verdicts), f"{' and '.join(cells)} if {reading}", figures=figures)

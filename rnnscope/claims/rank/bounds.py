@@ -87,6 +87,11 @@ def eq8_exponent(
         f"At n = 4, L = 3 it gives F = {printed(2, 3)}, and Eq. 23 has {counts[2, 3]}. They differ "
         f"in {len(failed)} of {len(counts)} cases with k, L ≤ 6, and in {len(still_failed)} once "
         "k! is replaced by (k − 1)!.",
+        figures={
+            "counted": list(counts.values()),
+            "printed": [float(printed(*case)) for case in counts],
+            "repaired": [float(repaired(*case)) for case in counts],
+        },
     )
 
 

@@ -23,20 +23,22 @@ _MIDDLE_PAIR = np.einsum("a,bc,d->abcd", _SAME.sum(0), _SAME, _SAME.sum(0))
 def svd_factorisation(context: Context, *, decompose: Callable[..., Any] | None = None) -> Finding:
     """Rebuild planted mixtures from their Schmidt terms, and count the terms."""
     random = np.random.default_rng(context.seed)
-    errors, miscounted = [], 0
+    errors, spectra, miscounted = [], {}, 0
     for components, cut in product(range(1, 6), range(1, 4)):
         counts = np.einsum("ka,kb,kc,kd->abcd", *random.integers(1, 20, (4, components, 3)))
         probabilities = counts / counts.sum()
         terms = (decompose or seprank.schmidt)(probabilities, range(cut))
         errors.append(np.abs(terms.to_tensor() - probabilities).max())
         miscounted += terms.rank != seprank.separation_rank(counts, range(cut))
+        if cut == 2:
+            spectra[components] = seprank.spectrum(probabilities, range(cut)).singular_values
     holds = max(errors) < _ROUNDING and not miscounted
     return Finding(
         Verdict.CONFIRMED if holds else Verdict.REFUTED,
         f"The Schmidt terms rebuild {len(errors)} distributions over four words to within "
         f"{max(errors):.0e}, and number the exact rank in {len(errors) - miscounted} of them. "
         "The factors are orthogonal vectors, not probabilities.",
-        figures={"largest_error": float(max(errors)), "miscounted": miscounted},
+        figures={"largest_error": float(max(errors)), "miscounted": miscounted, "spectra": spectra},
     )
 
 
@@ -45,7 +47,12 @@ def probabilistic_rank(context: Context, *, counts: Sequence[Sequence[int]] = _S
     bounds = seprank.mixture_bounds(np.array(counts), (0,), seed=context.seed)
     rows = ", ".join("".join(map(str, row)) for row in counts)
     witness = f"The distribution with rows {rows} (over {np.sum(counts)}) has rank {bounds.rank}"
-    figures = {"rank": bounds.rank, "lower": bounds.lower, "fooling_set": bounds.fooling_set}
+    figures = {
+        "counts": counts,
+        "rank": bounds.rank,
+        "lower": bounds.lower,
+        "fooling_set": bounds.fooling_set,
+    }
     if bounds.lower > bounds.rank:
         return Finding(
             Verdict.REFUTED,
@@ -75,18 +82,29 @@ def matricization_index(
 
     failed, still_failed = wrong(printed), wrong(repaired)
     unequal = sum(left != right for _, left, right in failed)
+    rows = {
+        name: 1 + np.unique(_rows(2, 2, 3, top(2, 3)))
+        for name, top in (("printed", printed), ("repaired", repaired))
+    }
     return Finding(
         after_repair(printed_holds=not failed, repair_holds=not still_failed),
         f"As printed, the rows are out of range or fractional in {len(failed)} of {len(shapes)} "
         f"shapes, {unequal} of them with unequal sides. With the exponent |S₁| − t, "
         f"{len(still_failed)} are wrong.",
-        figures={"failed": [dict(zip(("dim", "left", "right"), s, strict=True)) for s in failed]},
+        figures={
+            "failed": [dict(zip(("dim", "left", "right"), s, strict=True)) for s in failed],
+            "rows": rows,
+        },
     )
 
 
-def _rows_agree(dim: int, left: int, right: int, top: int) -> bool:
+def _rows(dim: int, left: int, right: int, top: int) -> np.ndarray:
     places = np.indices((dim,) * (left + right))
-    rows = sum(places[t - 1] * float(dim) ** (top - t) for t in range(1, left + 1))
+    return np.tensordot(float(dim) ** (top - np.arange(1, left + 1)), places[:left], axes=1)
+
+
+def _rows_agree(dim: int, left: int, right: int, top: int) -> bool:
+    rows = _rows(dim, left, right, top)
     return bool((seprank.matricize(rows, range(left)) == np.arange(dim**left)[:, None]).all())
 
 

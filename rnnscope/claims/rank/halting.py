@@ -36,8 +36,9 @@ def halting_rule(
     """Ask whether a rule can stop between the first and last steps, with weights that sum to 1."""
     probabilities = np.random.default_rng(context.seed).uniform(0.01, 1, (_CASES, _STEPS))
 
-    def judge(rule: Rule) -> tuple[bool, str]:
-        weights = rule(probabilities)
+    runs = {"printed": printed(probabilities), "repaired": repaired(probabilities)}
+
+    def judge(weights: np.ndarray) -> tuple[bool, str]:
         depths, totals = (weights > 0).sum(axis=1), weights.sum(axis=1)
         between = ((depths > 1) & (depths < _STEPS)).sum()
         return bool(between) and np.allclose(totals, 1), (
@@ -45,10 +46,14 @@ def halting_rule(
             f"weights that sum to {totals.mean():.2f} on average"
         )
 
-    (printed_holds, as_printed), (repair_holds, as_repaired) = judge(printed), judge(repaired)
+    (printed_holds, as_printed), (repair_holds, as_repaired) = map(judge, runs.values())
     return Finding(
         after_repair(printed_holds=printed_holds, repair_holds=repair_holds),
         f"Of {_CASES} random runs of {_STEPS} probabilities, {as_printed}. Under Graves's rule "
         f"(Σp ≥ 1 − ε, the remainder to the last step), {as_repaired}. The printed p = vᵀS also "
         "needs a sigmoid to be a probability.",
+        figures={
+            name: np.bincount((weights > 0).sum(axis=1), minlength=_STEPS + 1)[1:]
+            for name, weights in runs.items()
+        },
     )

@@ -36,17 +36,21 @@ class Grid:
 
 @dataclass(frozen=True)
 class Sweep:
-    """Where a claimed bound exceeds the proved upper bound, or else where it lacks a proof."""
+    """Where a claimed bound exceeds the proved upper bound, or else where it lacks a proof.
+
+    ``pairs`` holds each distinct pair of a proved upper bound and the value claimed beside it.
+    """
 
     grid: Grid
     tried: int
     false: list[dict[str, Any]]
     unproved: list[dict[str, Any]]
+    pairs: list[tuple[int, int]]
 
     def finding(self, remark: str = "") -> Finding:
         """Give the verdict on the range, with ``remark`` added if the bound held."""
         scope = f"{self.tried} architectures with {self.grid}, on {self.grid.inputs} inputs"
-        figures = {"tried": self.tried, "false": self.false, "unproved": self.unproved}
+        figures = {name: getattr(self, name) for name in ("tried", "false", "unproved", "pairs")}
         if self.false:
             verdict = Verdict.REFUTED
             evidence = f"It exceeds the proved upper bound in {len(self.false)} of {scope}."
@@ -61,15 +65,17 @@ class Sweep:
 
 def sweep(context: Context, grid: Grid, claimed: Bound) -> Sweep:
     """Refute the bound by the upper bound if that can be done, and otherwise certify it."""
-    cases = [(size, claimed(**size)) for size in grid]
-    false = [size for size, rank in cases if rank > seprank.upper_bound(**size, inputs=grid.inputs)]
+    cases = [
+        (size, seprank.upper_bound(**size, inputs=grid.inputs), claimed(**size)) for size in grid
+    ]
+    false = [size for size, upper, rank in cases if rank > upper]
     unproved = []
-    for done, (size, rank) in enumerate([] if false else cases):
+    for done, (size, _, rank) in enumerate([] if false else cases):
         context.progress(f"certifying {grid}", done, len(cases))
         proof = seprank.certify(**size, inputs=grid.inputs, seed=context.seed, budget=rank)
         if proof.lower < rank:
             unproved.append(size)
-    return Sweep(grid, len(cases), false, unproved)
+    return Sweep(grid, len(cases), false, unproved, sorted({case[1:] for case in cases}))
 
 
 def letters(size: dict[str, Any]) -> str:

@@ -8,8 +8,9 @@ import typer
 
 from rnnscope.errors import UserError
 from rnnscope.files import strict_json, write_atomically
+from rnnscope.text import printable
 
-from ..output import JsonFlag, note, printable, progress_display, show, show_json
+from ..output import JsonFlag, note, progress_display, show, show_json
 from ..reading import EncodingFlag, FormatFlag, LabelFlag, TextFlag
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def _switch(name: str, text: str) -> Any:
 
 
 def command(
+    typed: typer.Context,
     model: Annotated[
         Path,
         typer.Argument(
@@ -53,7 +55,7 @@ def command(
     ] = False,
     everything: Annotated[bool, _switch("--all", "Add all three.")] = False,
     skip_tests: Annotated[bool, _switch("--skip-tests", "Run only the parts added.")] = False,
-    out: Annotated[Path | None, _flag("DIR", "Write the report and its figures here.")] = None,
+    out: Annotated[Path | None, _flag("DIR", "Write report.html and its parts here.")] = None,
     figure_format: Annotated[Picture, typer.Option(help="Of those figures.")] = Picture["png"],
     test: Annotated[
         list[str] | None, _flag("NAME", "Run this test, such as inverse. Can be repeated.")
@@ -151,7 +153,8 @@ def command(
         chosen = subjects.choose_sentences(
             subject, data, most=sentences, seed=seed, progress=progress, **layout
         )
-    for remark in (*subject.notes, *chosen.notes):
+    remarks = (*subject.notes, *chosen.notes)
+    for remark in remarks:
         note(f"note: {remark}")
     options = {
         "tests": test or None,
@@ -180,13 +183,24 @@ def command(
         findings = subjects.examine(subject, chosen, plan, progress)
 
     document = _document(model, subject, chosen, findings) | {"seed": seed}
-    report = _text(subject, chosen, findings)
+    about = [
+        f"Model: {subject.description}",
+        f"Text: {chosen.description}",
+        f"The vocabulary holds {chosen.coverage:.1%} of the tokens.",
+    ]
+    reports = [str(report) for part in findings.values() for report in part.values()]
+    report = f"\n\n{'=' * 100}\n\n".join(["\n".join(about), *reports])
     if as_json:
         show_json(document)
     else:
         show(report)
     if out is not None:
-        _write(out, document, report, findings, figure_format.value)
+        from rnnscope.report.pages.axioms import write_axioms
+
+        write_atomically(out / "report.json", strict_json(document) + "\n")
+        write_atomically(out / "report.txt", printable(report) + "\n")
+        write_axioms(out, [*about, *remarks], findings, typed.obj, figure_format.value)
+        note(f"Wrote {out / 'report.html'}, and beside it the figures, the text and the JSON.")
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
@@ -200,15 +214,6 @@ def _limit(choice: str | None, subject: "Subject", chosen: "Sentences") -> float
         return None if choice is None else float(choice)
     except ValueError:
         raise UserError(f"--limit must be a number, or words; got {choice!r}") from None
-
-
-def _text(subject: "Subject", chosen: "Sentences", findings: "Findings") -> str:
-    heading = (
-        f"Model: {subject.description}\nText: {chosen.description}\n"
-        f"The vocabulary holds {chosen.coverage:.1%} of the tokens."
-    )
-    reports = [str(report) for part in findings.values() for report in part.values()]
-    return f"\n\n{'=' * 100}\n\n".join([heading, *reports])
 
 
 def _document(
@@ -230,18 +235,3 @@ def _document(
             for part, reports in findings.items()
         },
     }
-
-
-def _write(
-    folder: Path, document: dict[str, Any], report: str, findings: "Findings", ending: str
-) -> None:
-    from rnnscope.report.axioms import draw_findings
-    from rnnscope.report.figures import save_figure
-
-    write_atomically(folder / "report.json", strict_json(document) + "\n")
-    write_atomically(folder / "report.txt", printable(report) + "\n")
-    names = ["report.json", "report.txt"]
-    for name, figure in draw_findings(findings):
-        names.append(f"{name}.{ending}")
-        save_figure(figure, folder / names[-1])
-    note(f"Wrote {', '.join(names)} in {folder}.")

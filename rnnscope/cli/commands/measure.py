@@ -1,7 +1,7 @@
 """``rnnscope measure``: the separation rank that a trained model shows on some text."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,14 +9,17 @@ import typer
 
 from rnnscope.corpora import load_text
 from rnnscope.errors import UserError
+from rnnscope.files import strict_json, write_atomically
+from rnnscope.report.tables import TextTable
+from rnnscope.text import printable
 
-from ..output import JsonFlag, note, progress_display, show, show_json, show_table
+from ..output import JsonFlag, note, progress_display, show_blocks, show_json
 from ..reading import EncodingFlag, FormatFlag, TextFlag
 
 if TYPE_CHECKING:
     from seprank import Measurement
 
-_FORMAT_VERSION = 1
+_FORMAT = {"format": "rnnscope.measure", "version": 1}
 _MANY_UNKNOWN = 0.3
 _READINGS = {
     "sample": "saturated: the rank fills the sample, so it tells only that the model's is as high.",
@@ -26,6 +29,7 @@ _READINGS = {
 
 
 def command(
+    typed: typer.Context,
     model: Annotated[
         str,
         typer.Argument(
@@ -52,6 +56,9 @@ def command(
         str | None,
         typer.Option("--class", metavar="LABEL", help="A classifier's class; else its first."),
     ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write report.html and report.json here.")
+    ] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw it, as .png, .svg or .pdf.")
     ] = None,
@@ -72,13 +79,15 @@ def command(
     Every prefix of a sample is scored with every suffix, and the matrix's rank, spectrum and
     effective rank are reported for each cut and for parts of the sample.
 
-    Example: rnnscope measure distilbert/distilgpt2 --data sentences.txt --plot rank.png
+    Example: rnnscope measure distilbert/distilgpt2 --data sentences.txt --out rank
     """
     cuts = _cuts(cut, length)
     if plot is not None:
         from rnnscope.report.figures import figure_format
 
         figure_format(plot)
+    if out is not None:
+        out.mkdir(parents=True, exist_ok=True)
     with progress_display() as progress:
         corpus = load_text(
             data, text=text, format=file_format, encoding=encoding, progress=progress
@@ -106,22 +115,33 @@ def command(
     unknown = sum(ids.count(subject.unknown) for ids in sentences) / (len(sentences) * length)
     if unknown > _MANY_UNKNOWN:
         notes.append(f"{unknown:.0%} of the sample's tokens are unknown to the model")
-    for remark in (*notes, *(f"cut {each.cut}: {n}" for each in found for n in each.notes)):
+    remarks = [*notes, *(f"cut {each.cut}: {n}" for each in found for n in each.notes)]
+    for remark in remarks:
         note(f"note: {remark}")
 
+    about = {"model": model, "architecture": subject.description, "data": corpus.description}
+    sample = {"kind": found[0].kind, "size": size, "length": length, "seed": seed}
+    document = {**_FORMAT, **about, **sample, "notes": notes, "cuts": list(map(_document, found))}
+    blocks = [f"{model} ({subject.description}) on {corpus.description}", *_tables(found)]
     if as_json:
-        about = {"model": model, "architecture": subject.description, "data": corpus.description}
-        sample = {"kind": found[0].kind, "size": size, "length": length, "seed": seed}
-        cut_rows = [_document(each) for each in found]
-        show_json({"version": _FORMAT_VERSION, **about, **sample, "notes": notes, "cuts": cut_rows})
+        show_json(document)
     else:
-        show(f"{model} ({subject.description}) on {corpus.description}")
-        _show_tables(found)
-    if plot is not None:
-        from rnnscope.report.figures import save_figure
-        from rnnscope.report.measurements import measurement_figure
+        show_blocks(blocks)
+    if out is None and plot is None:
+        return
 
-        save_figure(measurement_figure(found, title=f"{model} on {corpus.name}"), plot)
+    from rnnscope.report.figures import save_figure
+    from rnnscope.report.measurements import CAPTION, measurement_figure
+    from rnnscope.report.pages.page import Command, Picture, write_page
+
+    figure = measurement_figure(found, title=printable(f"{model} on {corpus.name}"))
+    if out is not None:
+        write_atomically(out / "report.json", strict_json(document) + "\n")
+        page = [*blocks, *remarks, Picture(figure, CAPTION), Command(typed.obj)]
+        write_page(out / "report.html", "The measured separation rank", page)
+        note(f"Wrote {out / 'report.html'} and report.json.")
+    if plot is not None:
+        save_figure(figure, plot)
         note(f"Drew {plot}.")
 
 
@@ -146,11 +166,11 @@ def _document(found: "Measurement") -> dict[str, Any]:
     return {key: document[key] for key in document if key not in ("scores", "kind", "length")}
 
 
-def _show_tables(found: Sequence["Measurement"]) -> None:
+def _tables(found: Sequence["Measurement"]) -> Iterator[str | TextTable]:
     first = found[0]
     matrix = "scaled probabilities" if first.kind == "probability" else "centred logits"
     size = len(first.scores)
-    show(f"{size} prefixes × {size} suffixes, {first.length} tokens in all; {matrix}\n")
+    yield f"{size} prefixes × {size} suffixes, {first.length} tokens in all; {matrix}"
     headers = ["cut", "rank", "room", "ended by", "noise floor", "effective rank", "95% interval"]
     rows = [
         [
@@ -165,15 +185,14 @@ def _show_tables(found: Sequence["Measurement"]) -> None:
         ]
         for each in found
     ]
-    show_table([*headers, "largest singular values"], rows, right=headers[:3] + headers[4:])
-    show("\nEffective rank (and rank) on parts of the sample:")
+    yield TextTable([*headers, "largest singular values"], rows, right=headers[:3] + headers[4:])
+    yield "Effective rank (and rank) on parts of the sample:"
     headers = ["cut", *(f"{part.prefixes} × {part.suffixes}" for part in first.growth)]
     rows = [
         [each.cut, *(f"{part.effective_rank:.2f} ({part.rank:.4g})" for part in each.growth)]
         for each in found
     ]
-    show_table(headers, rows, right=headers)
-    show("")
+    yield TextTable(headers, rows, right=headers)
     for reason in dict.fromkeys(each.limited_by for each in found):
-        show(_READINGS[reason])
-    show("The effective rank grows with the sample: compare models at one --size and --length.")
+        yield _READINGS[reason]
+    yield "The effective rank grows with the sample: compare models at one --size and --length."

@@ -29,7 +29,8 @@ def command(
         Path | None, typer.Option(metavar="DIR", help="Results of `rnnscope study`.")
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Also write DIR/claims.json.")
+        Path | None,
+        typer.Option(metavar="DIR", help="Write report.html, claims.md and claims.json here."),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds every random choice.")] = 0,
     as_json: JsonFlag = False,
@@ -55,7 +56,8 @@ def command(
         if data is not None:  # Read now, so that a mistake shows before the long checks.
             for remark in load_labelled(data, progress=progress).notes:
                 note(f"note: {remark}")
-        entries = ledger.run(claims, Context(data, studies, seed, progress))
+        context = Context(data, studies, seed, progress)
+        entries = ledger.run(claims, context)
 
     document = {
         **_FORMAT,
@@ -79,5 +81,9 @@ def command(
         tally = Counter(entry.finding.verdict for entry in entries)
         show("\n" + ", ".join(f"{tally[one]} {one}" for one in Verdict if tally[one]))
     if out is not None:
+        from rnnscope.report.pages.ledger import write_ledger_markdown, write_ledger_page
+
         write_atomically(out / "claims.json", strict_json(document) + "\n")
-        note(f"Saved the ledger in {out / 'claims.json'}")
+        write_ledger_markdown(out / "claims.md", entries, context)
+        write_ledger_page(out / "report.html", entries, context)
+        note(f"Wrote {out / 'report.html'}, and beside it claims.md and claims.json.")

@@ -1,0 +1,1 @@
+"""The HTML pages that verify, axioms and measure write."""

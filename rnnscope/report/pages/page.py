@@ -1,0 +1,106 @@
+"""One self-contained HTML page from plain blocks. Every string is shown as text."""
+
+import base64
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from importlib.resources import files
+
+import jinja2
+from markupsafe import Markup, escape
+from matplotlib.figure import Figure
+
+from rnnscope.files import write_atomically
+from rnnscope.text import printable
+
+from ..figures import rendered
+from ..tables import TextTable
+
+_PIXELS_PER_INCH = 96
+_FEWEST_PIXELS_PER_INCH = 60  # Below this a figure's labels cannot be read, so it scrolls instead.
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure, with a caption that also stands in for it."""
+
+    figure: Figure
+    caption: str
+
+    @property
+    def address(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(rendered(self.figure, 'png')).decode()}"
+
+    @property
+    def widths(self) -> list[int]:
+        """The least width in pixels, and the natural one."""
+        inches = self.figure.get_figwidth()
+        return [round(inches * _FEWEST_PIXELS_PER_INCH), round(inches * _PIXELS_PER_INCH)]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A line of mathematics, in which ``^{…}`` is a superscript and ``_{…}`` a subscript."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Command:
+    """What to type in a shell."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Item:
+    """A name with a verdict and a remark. With ``anchor``, the name leads to that section."""
+
+    name: str
+    verdict: str
+    text: str
+    anchor: str = ""
+
+
+@dataclass(frozen=True)
+class Items:
+    """A list of verdicts."""
+
+    rows: Sequence[Item]
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading over blocks, which may be sections themselves."""
+
+    title: str
+    blocks: Iterable["Block"]
+    anchor: str = ""
+    verdict: str = ""
+
+
+Block = str | Markup | TextTable | Picture | Formula | Command | Items | Section
+"""A string is a paragraph. ``Markup`` is HTML whose maker has escaped it."""
+
+
+def write_page(path: str | os.PathLike[str], title: str, blocks: Iterable[Block]) -> None:
+    """Write the page atomically. It holds its figures, runs no script and needs no network."""
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"kind": lambda block: type(block).__name__, "scripts": with_scripts}
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+    page = template.render(title=title, blocks=blocks, version=version("rnnscope"))
+    write_atomically(path, printable(page))
+
+
+def with_scripts(text: str) -> Markup:
+    """Escape a text, and set its superscripts and subscripts.
+
+    >>> print(with_scripts("m^{k} < R_{w}"))
+    m<sup>k</sup> &lt; R<sub>w</sub>
+    """
+    raised = re.sub(r"\^\{(.*?)\}", r"<sup>\1</sup>", str(escape(text)))
+    return Markup(re.sub(r"_\{(.*?)\}", r"<sub>\1</sub>", raised))

@@ -1,0 +1,96 @@
+"""Tables as Markdown, LaTeX and CSV, in which text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from rnnscope.text import printable
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "≥": r"$\geq$",
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+}
+
+
+class TextTable(NamedTuple):
+    """Rows under headers. The columns named in ``right`` align right."""
+
+    headers: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    right: Sequence[str] = ()
+
+
+def csv_text(rows: Sequence[Mapping[str, object]]) -> str:
+    """Write rows under all their keys. A text that a spreadsheet would run gets a leading quote.
+
+    >>> print(csv_text([{"word": "=1+1", "gain": -0.5}, {"word": "a, b"}]), end="")
+    word,gain
+    '=1+1,-0.5
+    "a, b",
+    """
+    headers, text = list(dict.fromkeys(key for row in rows for key in row)), io.StringIO()
+    lines: list[Sequence[object]] = [
+        headers,
+        *([row.get(header) for header in headers] for row in rows),
+    ]
+    csv.writer(text, lineterminator="\n").writerows(map(_inert, line) for line in lines)
+    return text.getvalue()
+
+
+def _inert(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+
+
+def markdown_text(text: object) -> str:
+    r"""Escape what Markdown would read as markup, on one line.
+
+    >>> print(markdown_text("|S₁| < 2*3 in per_state"))
+    \|S₁\| \< 2\*3 in per_state
+    """
+    return re.sub(
+        r"[\\`*|<\[$~&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(str(text).split())
+    )
+
+
+def markdown(table: TextTable) -> str:
+    """Write a pipe table."""
+    rule = ["--:" if header in table.right else "---" for header in table.headers]
+    head, *rows = ([*map(markdown_text, row)] for row in (table.headers, *table.rows))
+    return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))
+
+
+def latex(table: TextTable) -> str:
+    r"""Write a ``tabular`` for the package booktabs. ``10^x`` is set as a power.
+
+    >>> print(latex(TextTable(["5%"], [["10^42.5"]], right=["5%"])))
+    \begin{tabular}{r}
+    \toprule
+    5\% \\
+    \midrule
+    $10^{42.5}$ \\
+    \bottomrule
+    \end{tabular}
+    """
+    columns = "".join("r" if header in table.right else "l" for header in table.headers)
+    head, *rows = (
+        " & ".join(map(_latex_text, row)) + r" \\" for row in (table.headers, *table.rows)
+    )
+    body = [r"\toprule", head, r"\midrule", *rows, r"\bottomrule"]
+    return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}"])
+
+
+def _latex_text(cell: object) -> str:
+    def replace(found: re.Match[str]) -> str:
+        return f"$10^{{{found[1]}}}$" if found[1] else _LATEX.get(found[0], found[0])
+
+    return re.sub(r"\b10\^([\d.]+(?:e\+\d+)?)|.", replace, str(cell))

@@ -1,0 +1,158 @@
+"""The HTML pages: what they hold, that users' text stays text, and how a browser lays them out."""
+
+import html
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rnnscope import models
+from rnnscope.claims import ledger
+from rnnscope.claims.formulas import FORMULAS
+from rnnscope.cli import main
+from rnnscope.report.pages.page import Command, Item, Items, Section, write_page
+from rnnscope.report.tables import TextTable
+from rnnscope.text import printable
+
+HOSTILE = ["<script>alert(1)</script>", r"$\frac"]
+OWN_TAGS = re.compile(
+    "html|head|meta|title|style|body|main|footer|h[1-3]|section|p|div|span|a|b|ul|li|table|thead"
+    "|tbody|tr|th|td|figure|figcaption|img|pre|code|sub|sup"
+)
+
+
+class Page(HTMLParser):
+    """A page's text, its tags, and the text and pictures of each section that has an id."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.text, self.tags, self.sections, self._open = "", [], {}, []
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+        if tag == "section":
+            self._open.append(dict(attributes).get("id"))
+        self.handle_data("[picture]" * (tag == "img"))
+
+    def handle_endtag(self, tag):
+        if tag == "section":
+            self._open.pop()
+
+    def handle_data(self, data):
+        self.text += data
+        for name in filter(None, self._open):
+            self.sections[name] = self.sections.get(name, "") + data
+
+    def assert_inert(self):
+        for tag, attributes in self.tags:
+            assert OWN_TAGS.fullmatch(tag)
+            assert attributes.get("src", "data:").startswith("data:")
+            assert attributes.get("href", "#").startswith("#")
+
+
+@given(st.text())
+def test_any_text_comes_back_as_it_went_in(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "any.html"
+    inner = [text, Command(text), TextTable([text], [[text]]), Items([Item(text, text, text)])]
+    write_page(path, "title", [Section(text, inner)])
+    page = Page(path)
+    page.assert_inert()
+    assert page.text.count(printable(text)) >= 8
+
+
+def test_every_claim_has_a_formula():
+    assert set(FORMULAS) == {claim.id for claim in ledger.CLAIMS}
+
+
+def test_each_claim_has_its_evidence_figure_and_command(cli, tmp_path):
+    claims = cli("verify", "--only", "seprank", "--seed", 3, "--out", tmp_path, "--json").json
+    page = Page(tmp_path / "report.html")
+    page.assert_inert()
+    for claim in claims["claims"]:
+        section = page.sections[claim["id"]]
+        assert claim["verdict"] in section and claim["evidence"] in section
+        assert ("[picture]" in section) == (claim["verdict"] != "not_run")
+        assert f"rnnscope verify --only {claim['id']} --seed 3" in section
+        assert f"`{claim['id']}`: {claim['verdict']}" in (tmp_path / "claims.md").read_text("utf-8")
+    assert "^{" not in page.text and "<sup>" not in page.text
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    """A classifier whose name, labels and tokens are markup, its texts, and its axioms' page."""
+    folder = tmp_path_factory.mktemp("hostile")
+    rows = np.random.default_rng(0).choice(HOSTILE, size=(60, 8))
+    data, model = folder / "<b>$x^.txt", folder / r"<i>$\frac"
+    data.write_text("\n".join(" ".join(row) for row in rows))
+    with models.seeded(0):
+        gru = models.GRUClassifier(2, 2, embedding_size=8, hidden_size=4)
+    reading = models.Vocabulary(HOSTILE), models.Tokenizer("whitespace")
+    models.Checkpoint(gru, *reading, HOSTILE).save(model)
+    options = ["--test=closure", "--control=none", "--problems=3", "--states=3", "--max-steps=4"]
+    with pytest.raises(SystemExit, match="0"):
+        main(["axioms", str(model), "--data", str(data), *options, "--out", str(folder / "axioms")])
+    return model, data, folder / "axioms" / "report.html"
+
+
+def test_the_axioms_page_shows_tokens_as_text(hostile):
+    page = Page(hostile[2])
+    page.assert_inert()
+    assert "<script>ale" in page.text and r"$\frac" in page.text and "[picture]" in page.text
+
+
+def test_the_measure_page_shows_labels_as_text_and_its_command_repeats_it(cli, hostile, tmp_path):
+    model, data, _ = hostile
+    document = cli("measure", model, "--data", data, "--size", 4, "--out", tmp_path, "--json").json
+    page = Page(tmp_path / "report.html")
+    page.assert_inert()
+    assert HOSTILE[0] in page.text and r"<i>$\frac" in page.text and "[picture]" in page.text
+    assert json.loads((tmp_path / "report.json").read_text()) == document
+    (command,) = (line for line in page.text.splitlines() if line.startswith("rnnscope measure"))
+    assert cli(*shlex.split(command)[1:]).json == document
+
+
+_INSPECT = """<script>onload = () => { document.body.textContent = JSON.stringify(
+  [...document.querySelectorAll("iframe")].map(({contentDocument: page}) => ({
+    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    pictures: [...page.images].map(image => image.naturalWidth),
+    scripts: page.scripts.length,
+    text: page.body.innerText,
+  })))}</script>"""
+
+
+def test_a_browser_fits_the_pages_on_a_phone(cli, hostile, tmp_path):
+    names = ("chromium", "chromium-browser", "google-chrome")
+    browser = next(filter(None, map(shutil.which, names)), None)
+    if browser is None:
+        pytest.skip("needs Chromium or Chrome on the PATH")
+    cli("verify", "--only", "table-2,growth-in-width,table-1", "--out", tmp_path)
+    frames = [
+        f'<iframe width="360" srcdoc="{html.escape(path.read_text("utf-8"))}"></iframe>'
+        for path in (tmp_path / "report.html", hostile[2])
+    ]
+    phone = tmp_path / "phone.html"
+    phone.write_text(f'<meta charset="utf-8">{_INSPECT}{"".join(frames)}', "utf-8")
+    flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", "--disable-quic"]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    dump = subprocess.run(
+        [browser, *flags, f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", phone.as_uri()],
+        capture_output=True,
+        check=True,
+        timeout=120,
+    ).stdout.decode()
+    claims, axioms = json.loads(html.unescape(dump.split("<body>")[-1].split("</body>")[0]))
+    for page in (claims, axioms):
+        assert page["overflow"] == page["scripts"] == 0
+        assert page["pictures"] and all(page["pictures"])
+    assert "refuted" in claims["text"] and "<script>ale" in axioms["text"]
