@@ -18,7 +18,8 @@ FormatFlag = Annotated[
         "--format",
         metavar="FORMAT",
         help="How the file is laid out, where that cannot be told: csv, semicolon, tsv, pipe, "
-        "jsonl, lines or fasttext. A table takes modifiers, as in tsv,unquoted,no-header.",
+        "jsonl, lines, label-last or fasttext. A table takes modifiers, as in "
+        "tsv,unquoted,no-header.",
     ),
 ]
 EncodingFlag = Annotated[

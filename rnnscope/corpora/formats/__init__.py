@@ -10,7 +10,7 @@ from .detection import detect
 from .entries import Entry, parts_of, with_labels
 from .folders import read_folders
 from .json_lines import read_json
-from .lines import read_bare, read_fasttext, read_label_first
+from .lines import read_bare, read_fasttext, read_label_first, read_label_last
 from .options import SEPARATORS, Reading
 from .tables import read_table
 
@@ -33,8 +33,9 @@ def read_labelled(
         The columns or keys, by name in any letter case or by number from 1. They are inferred
         where only one reading makes sense.
     format
-        Words joined by commas: a layout (csv, semicolon, tsv, pipe, jsonl, lines, fasttext),
-        header or no-header, quoted or unquoted, and skip-bad-rows. The rest is inferred.
+        Words joined by commas: a layout (csv, semicolon, tsv, pipe, jsonl, lines, label-last,
+        fasttext), header or no-header, quoted or unquoted, and skip-bad-rows. The rest is
+        inferred.
     encoding
         By default the byte-order mark's, or else UTF-8 with cp1252 for lines that are not.
 
@@ -96,6 +97,8 @@ def _read(path: Path, encoding: str | None, reading: Reading) -> list[Entry]:
     _refuse_columns("one text a line", reading)
     if layout == "fasttext":
         return read_fasttext(content, reading)
+    if layout == "label-last":
+        return read_label_last(content, reading)
     return (read_label_first if reading.needs_labels else read_bare)(content, reading)
 
 

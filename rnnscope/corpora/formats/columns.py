@@ -34,8 +34,16 @@ def find_header(rows: Sequence[Row], reading: Reading) -> Row | None:
     top = rows[:HEADER_WITHIN]
     filled = Counter(_filled(row) for row in rows).most_common(1)[0][0]
     named = [row for row in top if named_cells(row.cells, reading) == 2]
+    named = [row for row in named if not _label_recurs(row, rows)]
     if named:
         return next((row for row in named if _filled(row) >= filled), named[0])
+    numbered = [cell.strip() for cell in top[0].cells if cell.strip()]
+    if len(numbered) > 1 and numbered == list(map(str, range(len(numbered)))):
+        reading.notes.append(
+            f"line {top[0].line} numbers the columns, as pandas does, and was taken as the header; "
+            "see --format no-header"
+        )
+        return top[0]
     if not reading.needs_labels and _filled(top[0]) == 1 and named_cells(top[0].cells, reading):
         return top[0]
     first = next((row for row in top if _filled(row) >= min(filled, 2)), top[0])
@@ -118,6 +126,20 @@ def check_first_row(rows: Sequence[tuple[int, str, str]], reading: Reading) -> N
             "give --format header if it is, or --format no-header if it is data",
             line,
         )
+
+
+def _label_recurs(row: Row, rows: Sequence[Row]) -> bool:
+    """Whether a word that could name the column of labels is one of its classes instead."""
+    places = [at for at, cell in enumerate(row.cells) if folded(cell) in LABEL_NAMES]
+    return bool(places) and all(
+        any(
+            other.cells[at : at + 1] == [row.cells[at]]
+            and not any(folded(cell) in TEXT_NAMES for cell in other.cells)
+            and _filled(other) >= _filled(row)
+            for other in rows
+        )
+        for at in places
+    )
 
 
 def _by_name(

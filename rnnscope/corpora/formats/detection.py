@@ -12,6 +12,8 @@ from .options import SEPARATORS, Reading
 
 _SAMPLE_ROWS = 300
 _JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
+# A label that a separator sets apart is a table's cell.
+_FASTTEXT = re.compile(r"(?:^|(?<![,;|]) )__label__[^\s,;|]*(?!\S)")
 _BY_ENDING = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".psv": "pipe"}
 _JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
 
@@ -32,7 +34,7 @@ def detect(text: str, ending: str, reading: Reading) -> str:
     lines = list(islice((line[0] for line in re.finditer(r"\S[^\n]*", text)), _SAMPLE_ROWS))
     if _JSON.match(text) or ending in _JSON_ENDINGS:
         return "jsonl"
-    if sum(line.startswith("__label__") for line in lines) > len(lines) / 2:
+    if sum(bool(_FASTTEXT.search(line)) for line in lines) > len(lines) / 2:
         return "fasttext"
     expected = _BY_ENDING.get(ending)
     if not (reading.needs_labels or expected or reading.text is not None):

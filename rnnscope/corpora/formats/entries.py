@@ -23,9 +23,10 @@ class Entry(NamedTuple):
 def with_labels(entries: Sequence[Entry], reading: Reading) -> list[Entry]:
     """Reject entries without a label, and note labels that look like slips. None is merged."""
     kept = []
+    marked = all(entry.label.startswith("__label__") for entry in entries if entry.label)
     for entry in entries:
-        if entry.label:
-            kept.append(entry._replace(label=unicodedata.normalize("NFC", entry.label)))
+        if label := entry.label.removeprefix("__label__" * marked):
+            kept.append(entry._replace(label=unicodedata.normalize("NFC", label)))
         else:
             reading.reject(entry.line, f"the text {excerpt(entry.text)} has no label", "add one")
     counts = Counter(entry.label for entry in kept)
@@ -42,6 +43,8 @@ def with_labels(entries: Sequence[Entry], reading: Reading) -> list[Entry]:
     if len(kept) > 2 * len(counts):
         alone = [entry.line for entry in kept if counts[entry.label] == 1 and entry.line]
         reading.remark("rows with a label that no other row has", alone)
+    elif len(kept) == len(counts) > 2:
+        reading.notes.append("no two rows share a label, so these may not be labels; see --label")
     return kept
 
 
@@ -60,5 +63,5 @@ def parts_of(entries: Sequence[Entry], reading: Reading) -> tuple[str, ...]:
 
 def _sense(label: str) -> float | str:
     """Return a label without the differences that a slip of the hand would make."""
-    name = folded(label).rstrip(".")
+    name = "".join(filter(str.isprintable, folded(label))).rstrip(".")
     return float(name.replace(",", ".")) if is_number(name) else name

@@ -1,6 +1,7 @@
-"""Files of one text a line: bare, after a label, or with fastText's ``__label__``."""
+"""Files of one text a line: bare, after or before a label, or with fastText's ``__label__``."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from .columns import HEADER_WITHIN, check_first_row, named_cells
@@ -9,6 +10,11 @@ from .names import is_number, look_like_labels
 from .options import Reading, excerpt
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s*")
+_OPENERS = {
+    *("the", "a", "an", "this", "that", "these", "it", "its", "it's", "i", "i'm", "we", "you"),
+    *("he", "she", "they", "there", "my", "our", "in", "on", "at", "as", "if", "but", "and", "so"),
+}
+_SENTIMENTS = {"pos", "neg", "neu", "positive", "negative", "neutral", "mixed"}
 
 
 def read_bare(text: str, reading: Reading) -> list[Entry]:
@@ -27,12 +33,8 @@ def read_label_first(text: str, reading: Reading) -> list[Entry]:
         entries.append(Entry(number, "".join(rest), label))
     entries = _without_header(entries, reading)
     labels = [entry.label for entry in entries]
-    if reading.layout is None and not look_like_labels(labels):
-        raise reading.error(
-            f"no labels were found: this is not a table, and its {len(labels):,} lines begin with "
-            f"{len(set(labels)):,} different words. If those are the labels, give --format lines"
-        )
     if reading.layout is None:
+        _check_first_words(entries, reading)
         reading.notes.append("inferred: each line's first word is its label")
     if entries and reading.header is None:
         check_first_row([entry[:3] for entry in entries], reading)
@@ -45,6 +47,15 @@ def read_label_first(text: str, reading: Reading) -> list[Entry]:
     return [entry for entry in entries if is_number(entry.label)]
 
 
+def read_label_last(text: str, reading: Reading) -> list[Entry]:
+    """Take each line's last word as its label."""
+    entries = []
+    for number, line in _lines(text):
+        *rest, label = line.rsplit(None, 1)
+        entries.append(Entry(number, "".join(rest), label))
+    return _without_header(entries, reading)
+
+
 def read_fasttext(text: str, reading: Reading) -> list[Entry]:
     """Take the word that begins with ``__label__`` as the label, wherever it stands."""
     entries = []
@@ -55,6 +66,34 @@ def read_fasttext(text: str, reading: Reading) -> list[Entry]:
         else:
             entries.append(Entry(number, _FASTTEXT_LABEL.sub("", line).strip(), *labels[:1]))
     return entries
+
+
+def _check_first_words(entries: list[Entry], reading: Reading) -> None:
+    """Refuse lines whose first words are more likely the start of the text than labels."""
+    labels = [entry.label for entry in entries]
+    first = Counter(labels)
+    last = Counter(word for entry in entries for word in entry.text.split()[-1:])
+    alone = [word for word in first if first[word] == 1 and word.lower() not in _SENTIMENTS]
+    openers = [word.lower() for word in labels if word.lower() in _OPENERS]
+    numbers = all(map(is_number, first))
+    at_the_end = (
+        not numbers
+        and 1 < len(last) < len(first)
+        and all(count > 1 and word[-1].isalnum() for word, count in last.items())
+    )
+    if (
+        look_like_labels(labels)
+        and not (len(alone) > max(5 if numbers else 2, len(labels) / 2))
+        and not (len(set(openers)) > 1 and len(openers) > len(labels) / 2)
+        and not (at_the_end and len(alone) > 2)
+    ):
+        return
+    ends = ", ".join(excerpt(word) for word, _ in last.most_common(3))
+    raise reading.error(
+        f"no labels were found: this is not a table, and its {len(labels):,} lines begin with "
+        f"{len(first):,} different words. If those are the labels, give --format lines"
+        + (f"; if the last words are ({ends}), give --format label-last" if at_the_end else "")
+    )
 
 
 def _without_header(entries: list[Entry], reading: Reading) -> list[Entry]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from rnnscope.errors import UserError
 
 SEPARATORS = {"tsv": "\t", "csv": ",", "semicolon": ";", "pipe": "|"}
-LAYOUTS = (*SEPARATORS, "jsonl", "lines", "fasttext")
+LAYOUTS = (*SEPARATORS, "jsonl", "lines", "label-last", "fasttext")
 _CHOICES = (LAYOUTS, ("header", "no-header"), ("quoted", "unquoted"), ("skip-bad-rows",))
 
 

@@ -59,6 +59,9 @@ def read_table(text: str, separator: str, reading: Reading) -> list[Entry]:
     # Sorting a file moves its header down among the rows.
     above = [row for row in rows if row.line < start]
     titles = [row.line for row in above if shape.label_in(row.cells) not in labels]
+    if len(titles) < len(above):
+        titles = [row.line for row in above if not shape.label_in(row.cells)]
+        reading.notes.append(f"line {start} was taken as the header; see --format no-header")
     reading.remark("title rows above the header were skipped", titles)
     body = [row for row in above if row.line not in titles] + body
 

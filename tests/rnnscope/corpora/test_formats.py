@@ -94,6 +94,10 @@ SAME_ROWS = {
     "label-first.txt": lines("{label} {text} "),
     "label-first-header.txt": "My reviews\nLabel Text\n" + lines("{label}  {text}"),
     "fasttext.txt": lines("__label__{label} {text}"),
+    "fasttext-label-last.txt": lines("{text} __label__{label}"),
+    "fasttext-cells.csv": table([(f"__label__{label}", text) for text, label in ROWS], None),
+    "pandas-numbers.csv": table(header=("0", "1")),
+    "pandas-numbers-and-index.csv": table([(n, *row) for n, row in enumerate(ROWS)], ("", 0, 1)),
     "objects.jsonl": "\n\n".join(map(json.dumps, objects())),
     "objects.txt": "\r\n".join(json.dumps(o, ensure_ascii=False) for o in objects("Text", "CLASS")),
     "array.json": json.dumps(objects(), indent=2),
@@ -147,6 +151,87 @@ def test_any_content_gives_rows_or_a_message(save, content, name, format, read):
         assert len(read(save(content, name), format=format)) > 0
     except UserError as error:
         assert name in str(error)
+
+
+words = st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=6)
+sentences = st.lists(words, min_size=1, max_size=4).map(" ".join)
+
+
+@reusing_tmp_path
+@given(
+    st.lists(st.tuples(sentences, st.sampled_from(["pos", "é", "7"])), min_size=1, max_size=8),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+)
+def test_each_layout_of_lines_gives_back_what_was_written(save, rows, encoding, ending):
+    written = {
+        "lines": lines("{label} {text}", rows),
+        "label-last": lines("{text} {label}", rows),
+        "fasttext": lines("__label__{label} {text}", rows),
+        "jsonl": "\n".join(
+            json.dumps({"text": text, "label": label}, ensure_ascii=False) for text, label in rows
+        ),
+    }
+    for layout, content in written.items():
+        path = save(content.replace("\n", ending).encode(encoding), "data.txt")
+        assert pairs(path, format=f"{layout},no-header") == rows
+        if layout in ("fasttext", "jsonl"):
+            assert pairs(path) == rows
+
+
+@reusing_tmp_path
+@given(
+    st.sampled_from(sorted(SAME_ROWS)), st.integers(0, 400), st.binary(max_size=4), st.booleans()
+)
+def test_damaged_bytes_give_rows_or_a_message(save, name, at, noise, cut_short):
+    whole = save(SAME_ROWS[name], name).read_bytes()
+    at %= len(whole)
+    try:
+        corpus = read_labelled(save(whole[:at] + noise + whole[at + 1 :] * (not cut_short), name))
+    except UserError as error:
+        assert name in str(error)
+    else:
+        assert len(corpus.texts) == len(corpus.labels) > 0
+        assert all(corpus.labels)
+
+
+OPENINGS = [(f"{('the', 'it', 'this')[n % 3]} one {n}", ("pos", "neg")[n % 2]) for n in range(60)]
+
+
+@pytest.mark.parametrize("rows", [ROWS, OPENINGS])
+def test_first_words_are_not_labels_by_default(save, rows):
+    with pytest.raises(UserError, match=r"no labels were found.*--format lines$"):
+        read_labelled(save(lines("{text}", rows), "data.txt"))
+    path = save(lines("{text} {label}", rows), "data.txt")
+    with pytest.raises(UserError, match=r"'pos', 'neg'.*--format label-last"):
+        read_labelled(path)
+    assert pairs(path, format="label-last") == rows
+
+
+@pytest.mark.parametrize("labels", ["pos neg neutral", "1 2 3 4 5", "A B C A B C", "ham spam"])
+def test_a_tiny_file_of_label_first_lines_is_read(save, labels):
+    rows = [("some words", label) for label in labels.split()]
+    assert pairs(save(lines("{label} {text}", rows), "data.txt")) == rows
+
+
+def test_a_row_that_resembles_a_header_costs_no_other_row(save):
+    rows = [("who won it", "intent"), *ROWS[:2], ("question", "intent"), *ROWS[2:]]
+    assert pairs(save(table(rows, None))) == rows
+    rows[0] = ("who won it", "quiz")
+    corpus = read_labelled(save(table(rows, None)))
+    assert len(corpus) == len(rows) - 1
+    assert "line 4 was taken as the header; see --format no-header" in corpus.notes
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        (table([*ROWS, ("x", "pos\u200b")]), "the labels 'pos' and 'pos\\u200b' are kept apart"),
+        ("Well, it was fine\nNo, never again\nGood, not great\n", "no two rows share a label"),
+    ],
+)
+def test_doubtful_labels_are_noted(save, content, note):
+    assert note in " ".join(read_labelled(save(content)).notes)
 
 
 def test_byte_0x85_does_not_end_a_line(save):
@@ -293,8 +378,8 @@ def test_an_oversized_file_is_refused_unread(save):
 
 
 def test_empty_texts_and_near_labels_are_kept_and_noted(save):
-    corpus = read_labelled(save("label,text\nPos,\npos,a\n1,NA\n1.0,null\n"))
-    assert corpus.texts == ("", "a", "NA", "null")
+    corpus = read_labelled(save("label,text\nPos,\npos,a\n1,NA\n1.0,null\npos,b\n"))
+    assert corpus.texts == ("", "a", "NA", "null", "b")
     assert set(corpus.notes) == {
         "rows with an empty text, which were kept (line 2)",
         "the labels 'Pos' and 'pos' are kept apart",
