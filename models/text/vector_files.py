@@ -1,14 +1,15 @@
-"""Reading GloVe and word2vec files, a row at a time."""
+"""Reading GloVe and word2vec files a row at a time, and writing word2vec's text form."""
 
 import gzip
 import itertools
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from io import BufferedIOBase
 from pathlib import Path
 
 import numpy as np
 
+from .._files import write_atomically
 from ..errors import ModelError
 
 _LONGEST_LINE = 1 << 20
@@ -25,6 +26,17 @@ def read_rows(path: Path) -> Iterator[tuple[str, np.ndarray]]:
             yield from _rows(stream, path)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ModelError(f"{path} is truncated or damaged: {error}") from None
+
+
+def write_rows(path: Path, tokens: Sequence[str], table: np.ndarray) -> None:
+    """Write a header, then each token and its vector, with every digit that float32 needs."""
+    lines = [f"{len(tokens)} {table.shape[1]}\n"]
+    for token, vector in zip(tokens, table, strict=True):
+        if token.split() != [token]:
+            raise ModelError(f"word2vec's format needs tokens without spaces; got {token!r:.60}")
+        lines.append(" ".join([token, *(f"{value:.9g}" for value in vector.tolist())]) + "\n")
+    content = "".join(lines).encode()
+    write_atomically(path, gzip.compress(content) if path.suffix == ".gz" else content)
 
 
 def _rows(stream: BufferedIOBase, path: Path) -> Iterator[tuple[str, np.ndarray]]:
