@@ -29,5 +29,6 @@ for architecture in ("linear-transport", "transport"):
         problems=4,
         states=4,
         restarts=0,
+        max_steps=20,
     )
     print(f"{architecture}, {classifier.score(texts, labels):.0%} right: {report.verdict}")

@@ -59,7 +59,8 @@ def train_language_model(
     texts
         One sentence each. A text of over 256 tokens is read as several.
     architecture
-        ``"tslm"``, ``"stochastic-tslm"``, ``"lstm-lm"``, ``"gru-lm"`` or ``"bilstm-lm"``.
+        ``"tslm"``, ``"stochastic-tslm"``, ``"lstm-lm"``, ``"gru-lm"``, ``"bilstm-lm"`` or
+        ``"geonn"``.
     validation
         Texts that pick the best epoch and stop the run early.
     embedding_size, dropout, learning_rate

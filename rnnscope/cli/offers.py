@@ -36,10 +36,11 @@ def chosen(given: Mapping[str, Any], options: Iterable[Option]) -> dict[str, Any
 
 def refuse_others(given: Mapping[str, Any], options: Iterable[Option], model: str) -> None:
     """Refuse an option that the model would ignore."""
-    accepted = {option.name for option in options}
+    accepted = {option.name: option.flag for option in options}
     for name, value in given.items():
         if value is not None and name not in accepted:
-            raise UserError(f"--{name.replace('_', '-')} does not apply to {model}")
+            own = f"; its own options are {', '.join(accepted.values())}" if accepted else ""
+            raise UserError(f"--{name.replace('_', '-')} does not apply to {model}{own}")
 
 
 def _parameter(option: Option) -> inspect.Parameter:

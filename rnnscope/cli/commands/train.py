@@ -16,7 +16,12 @@ _MODELS = {model: family for family in FAMILIES for model in family.models}
 _CHOICES = " ".join(f"{family.title}: {', '.join(family.models)}." for family in FAMILIES)
 
 
-@offering(option for family in FAMILIES for option in (*family.options, *family.reading))
+@offering(
+    option
+    for kind in ("options", "reading")
+    for family in FAMILIES
+    for option in getattr(family, kind)
+)
 def command(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A file, a folder, or a set's name.")],
     out: Annotated[
