@@ -18,11 +18,11 @@ def offering(options: Iterable[Option]) -> Callable[[_Command], _Command]:
     def decorate(command: _Command) -> _Command:
         signature = inspect.signature(command)
         *own, _ = signature.parameters.values()
-        offered: dict[str, inspect.Parameter] = {}
-        for option in options:
-            offered.setdefault(option.name, _parameter(option))
+        meanings: dict[str, list[Option]] = {}
+        for option in dict.fromkeys(options):
+            meanings.setdefault(option.name, []).append(option)
         command.__signature__ = signature.replace(  # type: ignore[attr-defined]
-            parameters=[*own, *offered.values()]
+            parameters=[*own, *map(_parameter, meanings.values())]
         )
         return command
 
@@ -43,9 +43,11 @@ def refuse_others(given: Mapping[str, Any], options: Iterable[Option], model: st
             raise UserError(f"--{name.replace('_', '-')} does not apply to {model}{own}")
 
 
-def _parameter(option: Option) -> inspect.Parameter:
+def _parameter(meanings: list[Option]) -> inspect.Parameter:
+    """Families that use one name for one kind of value share the flag, and each describes it."""
+    option, text = meanings[0], " ".join(one.help for one in meanings)
     described = typer.Option(
-        option.flag, *option.aliases, metavar=option.metavar or None, help=option.help
+        option.flag, *option.aliases, metavar=option.metavar or None, help=text
     )
     return inspect.Parameter(
         option.name,

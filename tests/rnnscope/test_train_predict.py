@@ -53,13 +53,13 @@ def test_the_command_offers_every_architecture():
     assert (tuple(DEFAULTS), ARCHITECTURES) == (classifiers.FAMILY.models, language.FAMILY.models)
 
 
-def test_no_two_families_give_one_name_two_meanings():
+def test_no_two_families_claim_one_model_or_type_one_option_differently():
     for kind in ("models", "stored"):
         names = [name for family in FAMILIES for name in getattr(family, kind)]
         assert len(names) == len(set(names))
     for kinds in (("reading", "options"), ("predicting",)):
         options = {o for family in FAMILIES for kind in kinds for o in getattr(family, kind)}
-        names = sorted(option.name for option in options)
+        names = sorted(name for name, _ in {(option.name, option.kind) for option in options})
         assert names == sorted(set(names))
 
 
