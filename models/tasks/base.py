@@ -3,7 +3,8 @@
 import dataclasses
 import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -73,16 +74,17 @@ class TaskModel(nn.Module):
         **options: Any,
     ) -> History:
         """Train in place, and keep the best epoch. The options are those of TrainingOptions."""
-        return train(
-            self,
-            examples,
-            dataclasses.replace(self.training_options, **options),
-            validation=validation,
-            length=lambda example: len(self.words(example[0])),
-            score=None if validation is None else _headline,
-            folder=folder,
-            progress=progress,
-        )
+        with _flushing_denormals():
+            return train(
+                self,
+                examples,
+                dataclasses.replace(self.training_options, **options),
+                validation=validation,
+                length=lambda example: len(self.words(example[0])),
+                score=None if validation is None else _headline,
+                folder=folder,
+                progress=progress,
+            )
 
     def predict(self, inputs: Sequence[Any], *, batch_size: int | None = None) -> list[Any]:
         """Return an answer for each input."""
@@ -97,6 +99,10 @@ class TaskModel(nn.Module):
         """Return the task's standard metrics on these examples, as fractions."""
         answers = self.predict([given for given, _ in examples])
         return self.compare([gold for _, gold in examples], answers)
+
+    def evaluate_further(self, examples: Sequence[Example]) -> dict[str, dict[str, float]]:
+        """Return the metrics under each harder condition that the task has, by its description."""
+        return {}
 
     @classmethod
     def compare(cls, gold: Sequence[Any], predicted: Sequence[Any]) -> dict[str, float]:
@@ -178,6 +184,17 @@ def f1(matched: float, gold: float, predicted: float) -> tuple[float, float, flo
     if not matched:
         return 0.0, 0.0, 0.0
     return matched / predicted, matched / gold, 2 * matched / (gold + predicted)
+
+
+@contextmanager
+def _flushing_denormals() -> Iterator[None]:
+    """Gradients that fade along a document become denormal, which slows a CPU down."""
+    was_flushing = bool(torch.tensor(1e-30, dtype=torch.float32, device="cpu") * 1e-10 == 0)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)
 
 
 def _headline(model: TaskModel, examples: Sequence[Example]) -> float:

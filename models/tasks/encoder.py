@@ -36,6 +36,9 @@ class Encoder(nn.Module):
         Those that have a vector of their own. ``words`` must hold ``"<unk>"``.
     width, depth
         Units in each direction, and layers. For the adaptive encoder, ``depth`` is the most steps.
+    residual
+        Add each layer's input to its output, from the second layer on. Without that, a deep stack
+        needs several times the updates of a shallow one.
     character_size
         The number of features that a convolution draws from a word's spelling; 0 for none.
     feature_size
@@ -56,6 +59,7 @@ class Encoder(nn.Module):
         encoder: str = "bilstm",
         width: int = 128,
         depth: int = 1,
+        residual: bool = True,
         embedding_size: int = 64,
         character_size: int = 0,
         feature_size: int = 0,
@@ -70,6 +74,7 @@ class Encoder(nn.Module):
             "encoder": one_of("encoder", encoder, ENCODERS),
             "width": whole("width", width),
             "depth": whole("depth", depth),
+            "residual": bool(residual),
             "embedding_size": whole("embedding_size", embedding_size),
             "character_size": whole("character_size", character_size, least=0),
             "feature_size": whole("feature_size", feature_size, least=0),
@@ -101,7 +106,7 @@ class Encoder(nn.Module):
                 raise ModelError(
                     f"a sentence must be a list of one word or more; got {words!r:.60}"
                 )
-        ids, lengths = pad([self._ids(words) for words in sentences], self.embedding.weight.device)
+        ids, lengths = pad([self.ids(words) for words in sentences], self.embedding.weight.device)
         if self.training:
             hidden = torch.rand(ids.shape, device=ids.device) < self.config["word_dropout"]
             ids = ids.masked_fill(hidden, self.vocabulary[UNKNOWN])
@@ -111,11 +116,13 @@ class Encoder(nn.Module):
         if features is not None:
             inputs.append(features)
         states = torch.cat(inputs, dim=-1)
-        for layer in self.layers:
-            states = layer(self._dropped(states), lengths)
+        for number, layer in enumerate(self.layers):
+            outputs = layer(self._dropped(states), lengths)
+            states = states + outputs if number and self.config["residual"] else outputs
         return self._dropped(states) * within(lengths)[..., None], lengths
 
-    def _ids(self, words: Sequence[str]) -> list[int]:
+    def ids(self, words: Sequence[str]) -> list[int]:
+        """Return the words' rows in ``embedding``."""
         return self.vocabulary.encode(folded(words) if self.config["lowercase"] else words)
 
     def _dropped(self, states: Tensor) -> Tensor:

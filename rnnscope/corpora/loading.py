@@ -10,6 +10,7 @@ from rnnscope.progress import Progress, silent
 from .corpus import Labelled, PlainText
 from .formats import read_labelled, read_texts
 from .named import BUILT_IN, NAMES, is_copy, load_named
+from .named.layouts import is_imdb
 
 Data = str | os.PathLike[str] | None
 
@@ -63,9 +64,9 @@ def _named(data: Data, progress: Progress, **options: object) -> Labelled | Plai
     name, folder = BUILT_IN if data is None else data, None
     if not (isinstance(name, str) and name in NAMES):
         folder = existing(name)
-        if not is_copy(folder):
+        if not (is_copy(folder) or is_imdb(folder)):
             return folder
-        name = folder.name
+        name = "imdb" if is_imdb(folder) else folder.name
     for option, value in options.items():
         if value is not None:
             raise UserError(f"--{option} applies to your own files, not to the set {name}")

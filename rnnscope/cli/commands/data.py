@@ -5,9 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from rnnscope.corpora import Labelled, load_labelled, locate
+from rnnscope.corpora import Labelled, load_annotated, load_labelled, locate
+from rnnscope.corpora.annotated.base import Format
+from rnnscope.corpora.annotated.loading import format_of
 from rnnscope.corpora.formats.options import excerpt
-from rnnscope.corpora.inspection import Inspection, inspect
+from rnnscope.corpora.inspection import Inspection, inspect, inspect_annotated
 from rnnscope.corpora.named.catalogue import SETS
 from rnnscope.corpora.named.docstrings import BUILT_IN
 from rnnscope.corpora.named.storage import altered_files, find, sources
@@ -86,13 +88,18 @@ def inspect_data(
     encoding: EncodingFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show how labelled data is read.
+    """Show how labelled texts or annotated files are read.
 
     Also counts empty texts, repeats, and classes too small to split.
 
     Example: rnnscope data inspect train.csv test.csv --text review --label stars
     """
     options: dict[str, Any] = {"text": text, "label": label, "format": format, "encoding": encoding}
+    forms = {format_of(one) for one in data} if text is label is format is None else {None}
+    if len(forms) > 1:
+        raise UserError("the files are in different formats; inspect them one at a time")
+    if form := forms.pop():
+        return _inspect_annotated(form, data, encoding, as_json)
     with progress_display() as progress:
         corpora = [
             replace(load_labelled(one, **options, progress=progress), name=one)
@@ -107,13 +114,47 @@ def inspect_data(
     show_json(asdict(found) | {"first_rows": examples, "checksums": checksums})
 
 
+def _inspect_annotated(form: Format, data: list[str], encoding: str | None, as_json: bool) -> None:
+    with progress_display() as progress:
+        corpora = [
+            replace(load_annotated(one, form.task, encoding=encoding, progress=progress), name=one)
+            for one in dict.fromkeys(data)
+        ]
+    found = inspect_annotated(corpora, form)
+    if as_json:
+        return show_json(found)
+    counts = {name: count for name, count in found.items() if isinstance(count, int)}
+    sizes = (f"{form.rows if name == 'rows' else name}: {n:,}" for name, n in counts.items())
+    show(f"{form.title}, for --model {form.task}; {', '.join(sizes)}\n")
+    if found["labels"]:
+        rows = [[label, f"{count:,}"] for label, count in found["labels"].items()]
+        _show_labels(["label", "count"], rows)
+    _show_splits(found["splits"])
+    for pair, count in found["repeats_across_splits"].items():
+        show(f"{form.rows.capitalize()} in both {pair}: {count:,}")
+    for remark in found["notes"]:
+        show(f"Note: {remark}")
+
+
+def _show_labels(headers: list[str], rows: list[list[str]]) -> None:
+    show_table(headers, rows[:_MOST_LABELS_SHOWN], right=[headers[1]])
+    if len(rows) > _MOST_LABELS_SHOWN:
+        show(f"... and {len(rows) - _MOST_LABELS_SHOWN:,} more, which --json lists")
+    show("")
+
+
+def _show_splits(splits: dict[str, int]) -> None:
+    if splits:
+        show("Splits: " + ", ".join(f"{name} {count:,}" for name, count in splits.items()))
+
+
 def _listing(name: str) -> dict[str, Any]:
     entry, folder = SETS[name], find(name)
     size = sum(source.size for source in sources(name))
     missing = "needs your own copy" if entry.own_copy else f"{size / 1e6:.1f} MB to fetch"
     return {
         "name": name,
-        "holds": entry.holds + ("" if entry.read else " (files only)"),
+        "holds": entry.holds + ("" if entry.read or format_of(name) else " (files only)"),
         "status": "present" if folder else missing,
         "download_bytes": None if entry.own_copy else size,
         "credit": entry.credit,
@@ -131,12 +172,8 @@ def _show_inspection(found: Inspection, first: Labelled) -> None:
         [label, f"{count:,}", excerpt(examples[label]) if label in examples else ""]
         for label, count in found.labels.items()
     ]
-    show_table(["label", "rows", "first text"], rows[:_MOST_LABELS_SHOWN], right=["rows"])
-    if len(rows) > _MOST_LABELS_SHOWN:
-        show(f"... and {len(rows) - _MOST_LABELS_SHOWN:,} more, which --json lists")
-    show("")
-    if found.splits:
-        show("Splits: " + ", ".join(f"{name} {count:,}" for name, count in found.splits.items()))
+    _show_labels(["label", "rows", "first text"], rows)
+    _show_splits(found.splits)
     show(f"Empty texts: {found.empty_texts:,}")
     show(f"Rows that repeat an earlier text: {found.repeated_rows:,}")
     show(f"Texts with more than one label: {found.conflicting_texts:,}")

@@ -56,6 +56,8 @@ class Format:
     read, read_inputs
         Take a file or folder and an encoding. The second serves a file to predict for, which
         need not hold answers; without it, ``read`` serves.
+    is_unlabelled
+        Tells a file to predict for, where ``recognises`` would need its answers.
     count
         What ``rnnscope data inspect`` tells of examples: at least ``tokens`` and ``labels``.
     write
@@ -74,6 +76,7 @@ class Format:
     write: Callable[[Sequence[Example]], str]
     from_words: Callable[[Sequence[str]], Any] = tuple
     read_inputs: Callable[[Path, str | None], Annotated] | None = None
+    is_unlabelled: Callable[[Path], bool] = lambda path: False
 
 
 def read_files(

@@ -97,6 +97,12 @@ def _recognises(path: Path) -> bool:
     return has_sentences and len(tagged) > len(rows) / 2
 
 
+def _is_unlabelled(path: Path) -> bool:
+    """Whether a file to predict for has a word a line, without the tags that would show it."""
+    widths = {len(line.split()) for line in head(path)} - {0}
+    return widths == {1} or (path.suffix.lower() == ".conll" and len(widths) == 1)
+
+
 def _count(examples: Sequence[Example]) -> dict[str, Any]:
     labels = Counter(label for _, entities in examples for _, _, label in entities)
     tokens = sum(len(words) for words, _ in examples)
@@ -121,6 +127,7 @@ FORMAT = Format(
     recognises=_recognises,
     read=read_entities,
     read_inputs=lambda path, code: read_files(path, _PATTERNS, _parse, code, needs_labels=False),
+    is_unlabelled=_is_unlabelled,
     count=_count,
     write=_write,
 )

@@ -86,6 +86,11 @@ def imdb(folder: Path) -> Labelled:
     return replace(_labelled(rows), notes=("<br /> tags were replaced by spaces",))
 
 
+def is_imdb(path: Path) -> bool:
+    """Whether this is the IMDB archive or its unpacked folder, in which ``unsup`` is no class."""
+    return path.name == "aclImdb" or path.match("aclImdb*.tar.gz")
+
+
 def running_text(folder: Path, files: Iterable[str]) -> PlainText:
     """Pool tokenised files of one text a line, leaving out WikiText's ``= headings =``."""
     lines = [line.strip() for file in files for line in _lines(folder / file)]
@@ -131,9 +136,9 @@ def _clean_tweets(rows: list[tuple[str, str]]) -> Labelled:
 
 
 def _reviews(folder: Path) -> Iterator[tuple[str, bytes]]:
-    archive = max(folder.glob("aclImdb*.tar.gz"), default=None)
+    archive = folder if folder.is_file() else max(folder.glob("aclImdb*.tar.gz"), default=None)
     if archive is None:
-        for path in folder.glob("aclImdb/*/*/*.txt"):
+        for path in (folder if is_imdb(folder) else folder / "aclImdb").glob("*/*/*.txt"):
             if _REVIEW.search(path.as_posix()):
                 yield path.as_posix(), path.read_bytes()
         return

@@ -1,0 +1,80 @@
+"""Which trainings make up the study."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+from rnnscope.errors import UserError
+
+from ..cells import Cell, Data, Plan
+from .setup import Recipe, Setup
+from .tasks import SETUPS
+from .training import train_and_test
+
+NAME = "depth-width"
+ENCODERS = ("bilstm", "adaptive-bilstm")
+
+# Raise this when a change of code makes stored results stale although no setting has changed.
+_REVISION = 1
+_DEPTHS = (1, 2, 3)
+_WIDTHS = {"quick": (32, 64, 128), "paper": (100, 125, 150, 175, 200, 225, 250, 300)}
+_SEEDS = {"quick": 2, "paper": 3}
+# Every cell gets the same updates. The rate stays up, since a falling one flattens any curve.
+_EQUAL_TRAINING = {"patience": None, "decay": False}
+
+
+def plan(scale: str = "quick", *, seed: int = 0, encoder: str = ENCODERS[0]) -> Plan:
+    """List each task's run on its full data, and then the grids, one seed after another."""
+    if encoder not in ENCODERS:
+        raise UserError(f"--encoder must be {' or '.join(ENCODERS)}; got {encoder}")
+    cells = [cell for setup in SETUPS for cell in _cells(setup, scale, seed, encoder)]
+    cells.sort(key=lambda cell: (cell.settings["kind"] == "grid", cell.settings["seed"]))
+    return Plan(NAME, {"scale": scale, "seed": seed, "encoder": encoder}, tuple(cells))
+
+
+def _cells(setup: Setup, scale: str, seed: int, encoder: str) -> Iterator[Cell]:
+    whole = Data(setup.load)
+
+    def settings(kind: str, recipe: Recipe, run: int, **size: int) -> dict[str, Any]:
+        return {
+            "revision": _REVISION,
+            "task": setup.task,
+            "kind": kind,
+            "seed": seed + run,
+            "model": {**recipe.model, **size, "encoder": encoder},
+            "training": {**recipe.training, **(_EQUAL_TRAINING if size else {})},
+        }
+
+    full = _cut(whole, setup.full)
+    yield Cell(
+        f"{setup.task}-full",
+        settings("full", setup.full, 0),
+        full,
+        train_and_test,
+        seconds=setup.full.seconds,
+        tags=(setup.task, "full", "run0"),
+    )
+    recipe = setup.quick if scale == "quick" else setup.full
+    data = _cut(whole, recipe) if scale == "quick" else full
+    timed = (2, 64) if scale == "quick" else (recipe.model["depth"], recipe.model["width"])
+    for run, depth, width in product(range(_SEEDS[scale]), _DEPTHS, _WIDTHS[scale]):
+        yield Cell(
+            f"{setup.task}-depth{depth}-width{width}-{run}",
+            settings("grid", recipe, run, depth=depth, width=width),
+            data,
+            train_and_test,
+            seconds=recipe.seconds * _work(depth, width) / _work(*timed),
+            tags=(setup.task, "grid", f"run{run}"),
+        )
+
+
+def _cut(whole: Data, recipe: Recipe) -> Data:
+    if (cut := recipe.cut) is None:
+        return whole
+    return Data(lambda progress: replace(whole.value, examples=cut(whole.value.examples)))
+
+
+def _work(depth: int, width: int) -> float:
+    """Multiplications for a word: the layers', and a rough share for all the rest."""
+    return 8 * width * (128 + width) + (depth - 1) * 24 * width**2 + 150_000

@@ -1,0 +1,83 @@
+"""The study as the runner sees it, and its words for the terminal."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ..intervals import points
+from ..study import Study, TextTable
+from .effects import CONVERGED, LATE_GAIN, PER_PARAMETERS, Grid
+from .plan import NAME, plan
+from .summary import TITLES, Results, summarise
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def _describe(results: Results) -> Iterator[str | TextTable]:
+    if results.full:
+        yield "One run on each task's full data, in per cent, ± a 95% interval over the test set\n"
+        yield _full_runs(results)
+    if not results.grids:
+        yield "\nNo task has a whole grid yet."
+        return
+    yield "\nTest scores in per cent, averaged over seeds\n"
+    widths = next(iter(results.grids.values())).widths
+    rows = [
+        [TITLES[task] if depth == grid.depths[0] else "", depth, *_scores(grid, depth)]
+        for task, grid in results.grids.items()
+        for depth in grid.depths
+    ]
+    yield TextTable(["task", "depth", *(f"width {width}" for width in widths)], rows)
+    yield (
+        f"\nEach * is a run that has not converged: its last third of epochs added over "
+        f"{100 * LATE_GAIN:g} points in validation, or it does not beat the baseline."
+    )
+    yield "\nPoints gained from the least to the greatest depth and width, ± a 95% interval\n"
+    yield _effects(results, per_parameter=False)
+    if results.per_parameter:
+        yield f"\nThe same for each {PER_PARAMETERS:,} weights added\n"
+        yield _effects(results, per_parameter=True)
+
+
+def _full_runs(results: Results) -> TextTable:
+    rows = [
+        [
+            TITLES[task],
+            f"{full.run.result['metric']} {points(full.score)}",
+            f"{full.run.result['baseline']['name']} {100 * full.run.baseline:.1f}",
+            points(full.gain, "+"),
+            (f"{100 * full.aim:g}" if full.aim else "the baseline")
+            + (", met" if full.reaches_aim else ", missed"),
+        ]
+        for task, full in results.full.items()
+    ]
+    return TextTable(["task", "model", "baseline", "gain", "aim"], rows)
+
+
+def _scores(grid: Grid, depth: int) -> Iterator[str]:
+    for width in grid.widths:
+        runs = grid.cells[depth, width]
+        stars = "*" * sum(run.state != CONVERGED for run in runs)
+        yield f"{100 * sum(run.score for run in runs) / len(runs):.1f}{stars}"
+
+
+def _effects(results: Results, *, per_parameter: bool) -> TextTable:
+    rows = []
+    for task, grid in results.grids.items():
+        found = grid.effects(per_parameter=per_parameter)
+        estimates = (points(one, "+", 2) for one in (found.depth, found.width, found.difference))
+        reach = " to ".join(f"{100 * end:+z.2f}" for end in found.reach)
+        rows.append([TITLES[task], grid.seeds, *estimates, reach if grid.seeds > 1 else "-"])
+    return TextTable(["task", "seeds", "depth", "width", "width − depth", "allowing for *"], rows)
+
+
+def _figures(results: Results) -> Iterator[tuple[str, "Figure"]]:
+    from rnnscope.report.depth_width import draw_curves, draw_effects, draw_scores
+
+    if results.grids:
+        yield NAME, draw_scores(results)
+        yield f"{NAME}-effects", draw_effects(results)
+        yield f"{NAME}-curves", draw_curves(results)
+
+
+STUDY = Study(plan, summarise, _describe, _figures)

@@ -1,0 +1,126 @@
+"""From stored cells to each task's full run and grid."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..folder import Record, Stored
+from ..intervals import Estimate
+from .effects import Grid, Run, jackknife
+from .tasks import SETUPS
+
+SHORT_RANGE = ("pos", "ner", "constituency")
+LONG_RANGE = ("word-sense", "sentiment", "coreference")
+TITLES = {setup.task: setup.title for setup in SETUPS}
+
+
+@dataclass(frozen=True)
+class FullRun:
+    """A task's run on all its data. There is one seed, so intervals cover the test set alone."""
+
+    run: Run
+    aim: float | None
+
+    @property
+    def score(self) -> Estimate:
+        return jackknife(self.run.score, self.run.result["model"]["without"])
+
+    @property
+    def gain(self) -> Estimate:
+        """The score minus the baseline's, paired by test example."""
+        model, baseline = (self.run.result[who]["without"] for who in ("model", "baseline"))
+        return jackknife(self.run.score - self.run.baseline, np.subtract(model, baseline))
+
+    @property
+    def reaches_aim(self) -> bool:
+        """Whether the score reaches the aim, and the gain's interval lies above zero."""
+        return self.gain.interval[0] > 0 and self.run.score >= (self.aim or 0)
+
+    def to_dict(self) -> dict[str, Any]:
+        result = self.run.result
+        return {
+            "metric": result["metric"],
+            "score": self.score.to_dict(),
+            "metrics": result["model"]["metrics"],
+            "baseline": {key: result["baseline"][key] for key in ("name", "metrics")},
+            "gain": self.gain.to_dict(),
+            "aim": self.aim,
+            "reaches_aim": self.reaches_aim,
+        }
+
+
+@dataclass(frozen=True)
+class Results:
+    """The finished runs. ``grids`` holds, for each task, the seeds whose every cell has run."""
+
+    options: Mapping[str, Any]
+    runs: tuple[Run, ...]
+    full: Mapping[str, FullRun]
+    grids: Mapping[str, Grid]
+
+    @property
+    def per_parameter(self) -> bool:
+        """Whether depth costs weights, as layers do and the adaptive encoder's steps do not."""
+        return self.runs[0].settings["model"]["encoder"] == "bilstm"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the full runs, and each grid's effects."""
+        grids = {
+            task: {
+                "seeds": grid.seeds,
+                "not_converged": grid.flagged,
+                "parameters_added": {
+                    name: round(grid.parameters_added(axis))
+                    for axis, name in enumerate(("depth", "width"))
+                },
+                "effects": grid.effects().to_dict(),
+                "effects_per_100k_parameters": grid.effects(per_parameter=True).to_dict()
+                if self.per_parameter
+                else None,
+            }
+            for task, grid in self.grids.items()
+        }
+        full = {task: one.to_dict() for task, one in self.full.items()}
+        return {"options": self.options, "full": full, "grids": grids}
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Return a row for each run."""
+        return [
+            {
+                **{key: run.settings[key] for key in ("task", "kind", "seed")},
+                **dict(zip(("depth", "width"), run.size, strict=True)),
+                **{key: run.result[key] for key in ("parameters", "updates", "best_epoch")},
+                "metric": run.result["metric"],
+                "score": run.score,
+                "baseline": run.baseline,
+                "late_gain": run.late_gain,
+                "state": run.state,
+            }
+            for run in self.runs
+        ]
+
+
+def summarise(stored: Stored) -> Results:
+    """Gather whatever has run."""
+    runs = _finished(stored.records)
+    aims = {setup.task: setup.aim for setup in SETUPS}
+    full, grids = {}, {}
+    for task in (*SHORT_RANGE, *LONG_RANGE):
+        for run in runs:
+            if (run.settings["task"], run.settings["kind"]) == (task, "full"):
+                full[task] = FullRun(run, aims[task])
+        cells = [
+            record
+            for record in stored.records
+            if (record.settings["task"], record.settings["kind"]) == (task, "grid")
+        ]
+        unfinished = {record.settings["seed"] for record in cells if record.result is None}
+        if whole := [record for record in cells if record.settings["seed"] not in unfinished]:
+            grids[task] = Grid(_finished(whole))
+    return Results(stored.options, runs, full, grids)
+
+
+def _finished(records: Sequence[Record]) -> tuple[Run, ...]:
+    return tuple(Run(one.settings, one.result) for one in records if one.result is not None)

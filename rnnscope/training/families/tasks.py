@@ -1,0 +1,166 @@
+"""The task models that read annotated files, each scored by its task's metric."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rnnscope.corpora import load_annotated
+from rnnscope.corpora.annotated import FORMATS
+from rnnscope.corpora.annotated.base import Format
+from rnnscope.corpora.annotated.loading import format_for
+from rnnscope.errors import UserError
+
+from .. import options as shared
+from ..family import Answer, Data, Family, Job, Option, Query, Trained
+from ..overlap import count_rows, overlap_warning
+
+_TRAINING = (shared.EPOCHS, shared.BATCH_SIZE, shared.LEARNING_RATE, shared.PATIENCE)
+COMMON = (
+    Option("encoder", str, "NAME", "A task model's encoder: bilstm or adaptive-bilstm."),
+    Option("character_size", int, "N", "Features drawn from a word's spelling; 0 for none."),
+    Option("word_dropout", float, "P", "Dropout on whole words."),
+    shared.EMBEDDING_SIZE,
+    shared.HIDDEN_SIZE,
+    shared.DEPTH,
+    shared.DROPOUT,
+    shared.MIN_COUNT,
+    shared.VOCABULARY_SIZE,
+    *_TRAINING,
+)
+_OWN: dict[str, tuple[Option, ...]] = {
+    "ner": (Option("language_model", Path, "DIR", "A bilstm-lm whose states ner also reads."),),
+    "word-sense": (Option("window", int, "N", "Words that word-sense reads on each side."),),
+    "coreference": (
+        Option("antecedents", int, "N", "Earlier mentions that coreference may link to."),
+        Option("longest_mention", int, "N", "The most words in a mention that is not given."),
+    ),
+}
+# Treebanks write these as words of their own.
+_CLITIC = re.compile(r"(?<=\w)(?=(?:n['’]t|['’](?:s|re|ve|ll|d|m))$)", re.IGNORECASE)
+
+
+class Tasks(Family):
+    title = "Annotation"
+    models = tuple(form.task for form in FORMATS)
+    stored: tuple[str, ...] = (
+        *("POSTagger", "EntityTagger"),
+        *("Parser", "SenseClassifier", "CoreferenceResolver"),
+    )
+    reading: tuple[Option, ...] = (shared.ENCODING, shared.VALIDATION, shared.TEST)
+    options = (*COMMON, shared.KEEP_CASE, *(option for own in _OWN.values() for option in own))
+    predicting: tuple[Option, ...] = (shared.ENCODING,)
+    unit = "examples"
+    score = "validation score"
+
+    def accepts(self, model: str) -> tuple[Option, ...]:
+        return (*COMMON, shared.KEEP_CASE, *_OWN.get(model, ()))
+
+    def load(self, job: Job) -> Data:
+        corpus: Any = load_annotated(job.source, job.model, progress=job.progress, **job.layout)
+        return Data.split(corpus, job)
+
+    def examples(self, part: Any) -> Sequence[Any]:
+        """Return one part of the split as the model's examples."""
+        return part.examples
+
+    def train(self, job: Job, data: Data) -> Trained:
+        from rnnscope import models
+
+        split = data.content
+        train, validation, test = map(self.examples, (split.train, split.validation, split.test))
+        model, training = _build(job, train)
+        try:
+            history = model.fit(
+                train,
+                validation=validation or None,
+                folder=job.folder,
+                progress=job.progress,
+                device=job.device,
+                seed=job.seed,
+                **training,
+            )
+        except models.DivergedError as error:
+            error.checkpoint = models.Checkpoint(model)
+            raise
+        results = {
+            "vocabulary": len(model.encoder.vocabulary),
+            "epochs": [dataclasses.asdict(epoch) for epoch in history.epochs],
+            "best_epoch": history.best_epoch,
+            "metric": model.metric,
+            "test": None,
+            "further": {},
+            "baseline": None,
+        }
+        if test:
+            inputs, gold = zip(*test, strict=True)
+            simple = model.compare(gold, model.baseline(train, inputs))
+            results["test"] = model.evaluate(test)
+            results["further"] = model.evaluate_further(test)
+            results["baseline"] = {"name": model.baseline_name, "test": simple}
+        return Trained(models.Checkpoint(model), count_rows(split) | results)
+
+    def report(self, summary: Mapping[str, Any]) -> list[str]:
+        if summary["test"] is None:
+            return []
+        metric, baseline = summary["metric"], summary["baseline"]
+        others = [f"{name} {one:.1%}" for name, one in summary["test"].items() if name != metric]
+        return [
+            f"Test {metric}: {summary['test'][metric]:.1%}"
+            + (f" ({', '.join(others)})" if others else "")
+            + f". The baseline, {baseline['name']}, gives {baseline['test'][metric]:.1%}.",
+            *(f"With {how}: {one[metric]:.1%}." for how, one in summary["further"].items()),
+            *overlap_warning(summary),
+        ]
+
+    def predict(self, query: Query) -> Answer:
+        model = on_device(query)
+        form = format_for(model.task)
+        inputs = _inputs(query, form)
+        examples = list(zip(inputs, model.predict(inputs), strict=True))
+        rows = [{"words": model.words(given), "answer": answer} for given, answer in examples]
+        lines = form.write(examples).removesuffix("\n").split("\n")
+        return Answer(lines, {"task": model.task, "predictions": rows})
+
+
+def on_device(query: Query) -> Any:
+    """Return the query's model, on the device that it asks for."""
+    from rnnscope import models
+
+    return query.checkpoint.model.to(models.choose_device(query.device))
+
+
+def _build(job: Job, examples: Sequence[Any]) -> tuple[Any, dict[str, Any]]:
+    """Return the untrained model, and the options that are left for training it."""
+    from rnnscope import models
+
+    options = dict(job.options)
+    training = {one.name: options.pop(one.name) for one in _TRAINING if one.name in options}
+    if "hidden_size" in options:
+        options["width"] = options.pop("hidden_size")
+    if options.pop("keep_case", False):
+        options["lowercase"] = False
+    try:
+        return models.TASKS[job.model].build(examples, seed=job.seed, **options), training
+    except models.CheckpointError as error:
+        raise UserError(f"--language-model: {error}") from None
+
+
+def _inputs(query: Query, form: Format) -> list[Any]:
+    """Read a file in the task's format, or else plain text with a sentence a line."""
+    from rnnscope.models import Tokenizer
+
+    if query.path is not None and (form.recognises(query.path) or form.is_unlabelled(query.path)):
+        corpus = (form.read_inputs or form.read)(query.path, query.options.get("encoding"))
+        for remark in corpus.notes:
+            query.note(f"note: {remark}")
+        return [given for given, _ in corpus.examples]
+    texts, split = query.texts(), Tokenizer(lowercase=False)
+    if query.path is not None:
+        query.note(f"note: the file is not {form.title}, so each line was read as plain text")
+    sentences = ([word for token in split(text) for word in _CLITIC.split(token)] for text in texts)
+    return [form.from_words(words) for words in sentences if words]
+
+
+FAMILY = Tasks()

@@ -1,0 +1,165 @@
+"""The depth-against-width study: its plan, a cell, and verdicts on planted results."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from rnnscope.claims.experiments.depth_width import long_range_depth, short_range_width
+from rnnscope.corpora import Split
+from rnnscope.report.figures import rendered
+from rnnscope.studies.depth_width.effects import CONVERGED, RISING, STUCK, Run, jackknife
+from rnnscope.studies.depth_width.plan import plan
+from rnnscope.studies.depth_width.setup import TaskData
+from rnnscope.studies.depth_width.study import STUDY
+from rnnscope.studies.depth_width.summary import LONG_RANGE, SHORT_RANGE, summarise
+from rnnscope.studies.folder import Record, Stored
+
+FLAT, CLIMBING = [0.5, 0.7, 0.7, 0.7, 0.704, 0.69], [0.5, 0.6, 0.65, 0.7, 0.7, 0.71]
+
+
+def result(score, *, curve=FLAT, without=None, parameters=0):
+    def scores(value, blocks):
+        return {"metrics": {"F1": value}, "without": blocks or [value] * 10}
+
+    return {
+        "metric": "F1",
+        "model": scores(score, without),
+        "baseline": {"name": "guessing", **scores(0.3, None)},
+        "validation": curve,
+        "best_epoch": 5,
+        "updates": 60,
+        "parameters": parameters,
+    }
+
+
+def planted(depth, width, *, noise=0.002, seed=0, rising=lambda size: False, tasks=None, **options):
+    """Scores that gain ``depth`` and ``width`` across the grid. Width costs four times as much."""
+    random, records = np.random.default_rng(seed), []
+    for cell in plan(**options).cells:
+        settings = cell.settings
+        if tasks and settings["task"] not in tasks:
+            continue
+        size = settings["model"]["depth"], settings["model"]["width"]
+        deep, wide = (size[0] - 1) / 2, np.log2(size[1] / 32) / 2
+        found = result(
+            float(0.6 + depth * deep + width * wide + random.normal(0, noise)),
+            curve=CLIMBING if rising(size) else FLAT,
+            parameters=100_000 * deep + 400_000 * wide,
+        )
+        records.append(Record(settings, found))
+    return Stored({"scale": "quick"}, tuple(records))
+
+
+def verdicts(finding):
+    return [one.verdict.value for one in finding.readings.values()]
+
+
+@pytest.mark.parametrize(
+    ("scale", "widths", "seeds"),
+    [("quick", {32, 64, 128}, 2), ("paper", {100, 125, 150, 175, 200, 225, 250, 300}, 3)],
+)
+def test_cells_of_a_task_differ_only_in_size_and_seed(scale, widths, seeds):
+    cells = plan(scale).cells
+    assert [cell.settings["kind"] for cell in cells[:7]] == ["full"] * 6 + ["grid"]
+    assert [cell.settings["seed"] for cell in cells] == sorted(c.settings["seed"] for c in cells)
+    for task in (*SHORT_RANGE, *LONG_RANGE):
+        grid = [cell for cell in cells[6:] if cell.settings["task"] == task]
+        sizes = [tuple(cell.settings["model"][key] for key in ("depth", "width")) for cell in grid]
+        assert sorted(sizes) == sorted([(d, w) for d in (1, 2, 3) for w in widths] * seeds)
+        assert all(cell.data is grid[0].data for cell in grid)
+        assert all(cell.settings["training"] == grid[0].settings["training"] for cell in grid)
+        assert grid[0].settings["training"]["patience"] is None
+
+
+def test_a_cell_trains_and_leaves_out_each_block_of_the_test_set():
+    train = [(("a", "cat"), ("DET", "NOUN")), (("cats",), ("NOUN",))]
+    test = [(("a", "cat"), ("DET", "NOUN")), (("a",), ("X",)), (("dog",), ("NOUN",))]
+    (cell, *_) = (one for one in plan(encoder="adaptive-bilstm").cells if "grid" in one.tags)
+    training = {**cell.settings["training"], "epochs": 3, "batch_size": 1}
+    found = cell.work(TaskData(Split(train, train, test)), {**cell.settings, "training": training})
+    assert (found["updates"], len(found["validation"]), found["words"]) == (6, 3, 3)
+    assert found["baseline"]["metrics"] == {"accuracy": 0.75}
+    assert found["baseline"]["without"] == pytest.approx([1 / 2, 1, 2 / 3], abs=1e-5)
+
+
+def test_the_jackknife_of_a_mean_is_students_interval():
+    values = np.random.default_rng(0).normal(size=12)
+    found = jackknife(values.mean(), (values.sum() - values) / 11)
+    assert found.interval == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())
+
+
+def test_a_run_has_converged_if_its_curve_is_flat_above_the_baseline():
+    runs = result(0.7), result(0.7, curve=CLIMBING), result(0.3)
+    assert [Run({}, one).state for one in runs] == [CONVERGED, RISING, STUCK]
+
+
+def test_planted_effects_are_found_again():
+    grid = summarise(planted(0.02, 0.06, noise=0)).grids["pos"]
+    for per_parameter, expected in ((False, (0.02, 0.06, 0.04)), (True, (0.02, 0.015, -0.005))):
+        found = grid.effects(per_parameter=per_parameter)
+        assert (found.depth.mean, found.width.mean, found.difference.mean) == pytest.approx(
+            expected
+        )
+
+
+def test_the_interval_covers_the_truth_and_allows_for_the_test_set():
+    stored, covered = planted(0.02, 0.05, noise=0, tasks=["pos"]), 0
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        # Each block of the test set favours wide models by an amount of its own.
+        luck, records = random.normal(0, 0.03, 10), []
+        for record in stored.records:
+            run = Run(record.settings, record.result)
+            blocks = run.score + random.normal(0, 0.005) + luck * (run.size[1] == 128)
+            without = list((blocks.sum() - blocks) / 9)
+            records.append(replace(record, result=result(blocks.mean(), without=without)))
+        low, high = summarise(Stored({}, records)).grids["pos"].effects().difference.interval
+        covered += low < 0.03 < high
+    assert 182 <= covered <= 198
+
+
+@pytest.mark.parametrize(
+    ("depth", "width", "short", "long"),
+    [
+        (0.0, 0.05, ["confirmed"] * 2, ["not_reproduced"] * 2),
+        (0.05, 0.0, ["not_reproduced"] * 2, ["confirmed"] * 2),
+        (0.0, 0.0, ["inconclusive"] * 2, ["inconclusive"] * 2),
+        (0.03, 0.06, ["confirmed", "not_reproduced"], ["not_reproduced", "confirmed"]),
+    ],
+)
+def test_each_verdict(depth, width, short, long):
+    results = summarise(planted(depth, width))
+    for judge, expected in ((short_range_width, short), (long_range_depth, long)):
+        assert verdicts(judge(results)) == expected
+        assert judge(results).verdict.value == expected[0]
+
+
+def test_undertrained_deep_models_do_not_count_for_width():
+    assert verdicts(short_range_width(summarise(planted(-0.05, -0.01))))[0] == "confirmed"
+    doubtful = short_range_width(summarise(planted(-0.05, -0.01, rising=lambda size: size[0] == 3)))
+    assert verdicts(doubtful)[0] == "inconclusive"
+    assert "undertraining could explain it" in doubtful.evidence
+
+
+def test_adaptive_steps_have_no_effect_per_parameter():
+    results = summarise(planted(0, 0.05, encoder="adaptive-bilstm"))
+    assert verdicts(short_range_width(results)) == ["confirmed"]
+    assert results.to_dict()["grids"]["pos"]["effects_per_100k_parameters"] is None
+
+
+def test_a_partial_study_settles_nothing_that_it_lacks():
+    assert short_range_width(summarise(planted(0, 0.05, tasks=LONG_RANGE))) is None
+    assert (
+        verdicts(short_range_width(summarise(planted(0, 0.05, tasks=["pos"]))))[0] == "inconclusive"
+    )
+    stored = planted(0, 0.05, tasks=["pos"])
+    records = (*stored.records[:-1], replace(stored.records[-1], result=None))
+    results = summarise(replace(stored, records=records))
+    assert results.grids["pos"].seeds == 1
+    assert short_range_width(results) is None
+    assert "93, missed" in str(list(STUDY.describe(results)))
+    assert len(results.rows()) == 18
+    for _, figure in STUDY.figures(results):
+        assert rendered(figure, "png")
