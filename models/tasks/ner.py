@@ -21,6 +21,8 @@ Entity = tuple[int, int, str]
 """The position of its first word, the position after its last, and its type."""
 
 _OUTSIDE = ("O", "")
+# The CRF's memory grows with the square of this.
+_MOST_TYPES = 100
 
 
 @storable
@@ -87,6 +89,8 @@ class EntityTagger(TaskModel):
         labels = {label for _, entities in examples for *_, label in entities}
         if not labels:
             raise ModelError("the training sentences hold no entity")
+        if len(labels) > _MOST_TYPES:
+            raise ModelError(f"there may be at most {_MOST_TYPES} entity types; got {len(labels)}")
         return {"labels": sorted(labels)}
 
     def forward(self, sentences: Sequence[Sequence[str]]) -> tuple[Tensor, Tensor]:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _HELD_OUT = {"validation": 0.1, "test": 0.1}
 _LONGEST_PATH = 1024
-_FILE_NAME = re.compile(r"(?!https?:)\S+\.(txt|csv|tsv|jsonl?)", re.IGNORECASE)
+_FILE_NAME = re.compile(r"(?!https?:)\S+\.(txt|csv|tsv|jsonl?|conllu?|mrg|xml)", re.IGNORECASE)
 _PERHAPS_A_FILE = re.compile(
     r"(?!.*https?:)(\S*[/\\]\S*|.+\.(txt|csv|tsv|jsonl?|xlsx?|parquet|gz|zip))", re.IGNORECASE
 )

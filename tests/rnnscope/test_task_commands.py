@@ -27,6 +27,7 @@ def test_tagging(cli, tmp_path):
     assert cli("predict", out, "We3 fish").out == expected
     data.write_text(ROW.format(1, "We3", "_") + ROW.format(2, "fish", "_"))
     assert cli("predict", out, data).out == expected
+    assert "no such file" in cli("predict", out, tmp_path / "absent.conllu").err
     (row,) = cli("predict", out, "We don't.", "--json").json["predictions"]
     assert row["words"] == ["We", "do", "n't", "."]
 

@@ -117,6 +117,7 @@ def test_a_document_is_read_up_to_its_limit():
         (POSTagger, [(("a",), ("N",))], {"widht": 3}, "no option widht"),
         (POSTagger, [(("a",), ("N",))], {"encoder": "gru"}, "encoder must be one of"),
         (EntityTagger, [(("a",), ())], {}, "no entity"),
+        (EntityTagger, [(("a",), ((0, 1, str(n)),)) for n in range(101)], {}, "at most 100"),
         (EntityTagger, [(("a",), ((0, 2, "X"),))], {}, "within their sentence"),
         (EntityTagger, [(("a", "b"), ((0, 2, "X"), (1, 2, "X")))], {}, "not overlap"),
         (SentimentClassifier, [(("a",), "pos")], {}, "two labels"),
