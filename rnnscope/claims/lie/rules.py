@@ -4,6 +4,9 @@ from collections.abc import Iterable
 
 from ..claim import Verdict
 
+# Retraining one network took the paper's own accuracy from 89.7% to 87.3% (§4.3).
+RETRAINING_NOISE = 0.024
+
 _WORST_FIRST = (Verdict.NOT_REPRODUCED, Verdict.INCONCLUSIVE, Verdict.CONFIRMED)
 
 

@@ -1,0 +1,86 @@
+"""The cells that set frozen pretrained vectors against embeddings trained end to end."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rnnscope.corpora import Labelled, locate
+from rnnscope.errors import UserError
+from rnnscope.progress import Progress
+
+from ..cells import Data
+from .training import rounded, scores, train_gru
+
+if TYPE_CHECKING:
+    from rnnscope.models import WordVectors
+
+GLOVE = "glove"
+EMBEDDINGS = ("end_to_end", "frozen")
+# With "covered", both networks read only the words that have a pretrained vector.
+WORDS = ("all", "covered")
+
+_GLOVE_FILE = "glove.6B.50d-relativized.txt"
+
+
+@dataclass(frozen=True)
+class WithVectors:
+    """A corpus, and the pretrained vectors to read it with."""
+
+    corpus: Labelled
+    vectors: "WordVectors"
+
+    @property
+    def checksum(self) -> str:
+        """The SHA-256 of both."""
+        words = json.dumps([self.corpus.checksum, self.vectors.vocabulary.tokens])
+        return hashlib.sha256(words.encode() + self.vectors.table.tobytes()).hexdigest()
+
+
+def with_vectors(corpus: Data, source: str, progress: Progress) -> WithVectors:
+    """Read the named set ``glove``, or a GloVe or word2vec file."""
+    from rnnscope.models import ModelError, Tokenizer, load_vectors
+
+    path = locate(GLOVE, progress=progress) / _GLOVE_FILE if source == GLOVE else Path(source)
+    try:
+        vectors = load_vectors(path, corpus.value.texts)
+    except ModelError as error:
+        raise UserError(str(error)) from error
+    tokens = chain.from_iterable(map(Tokenizer(), corpus.value.texts))
+    if not any(token in vectors.vocabulary for token in tokens):
+        raise UserError(f"{path} holds none of the words of {corpus.value.name}")
+    return WithVectors(corpus.value, vectors)
+
+
+def train_and_compare(data: WithVectors, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the accuracy, the vectors' coverage, and a 0 or 1 for each test text."""
+    from rnnscope.models import Tokenizer
+
+    def covered(part: Labelled) -> Labelled:
+        kept = (filter(known.__contains__, tokenize(text)) for text in part.texts)
+        return replace(part, texts=tuple(map(" ".join, kept)))
+
+    known, size, tokenize = data.vectors.vocabulary, data.vectors.table.shape[1], Tokenizer()
+    split = data.corpus.split(seed=settings["split"])
+    tokens = [token for text in split.train.texts for token in tokenize(text)]
+    kinds = {"tokens": tokens, "words": list(filter(str.isalpha, tokens)), "types": set(tokens)}
+    if settings["words"] == "covered":
+        split = replace(split, **{name: covered(part) for name, part in vars(split).items()})
+    if settings["embeddings"] == "frozen":
+        frozen = {"embeddings": "pretrained", "freeze_embeddings": True}
+        classifier = train_gru(split, settings, data.vectors, **frozen)
+    else:
+        classifier = train_gru(split, settings, embedding_size=size)
+    guesses = zip(classifier.predict(split.test.texts).tolist(), split.test.labels, strict=True)
+    return {
+        **scores(classifier, split),
+        "m": size,
+        "coverage": {
+            kind: rounded(sum(one in known for one in found) / max(len(found), 1))
+            for kind, found in kinds.items()
+        },
+        "right": "".join("01"[guess == label] for guess, label in guesses),
+    }

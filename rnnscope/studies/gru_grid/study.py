@@ -1,0 +1,106 @@
+"""The grid as the runner sees it, and its words for the terminal."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rnnscope.report.tables import TextTable
+
+from ..intervals import points
+from ..study import Study
+from .plan import NAME, plan
+from .sensitivity import PRINTED_FISHER, PRINTED_RATIO, Sensitivity
+from .strata import Twins
+from .summary import Grid, Pretrained, summarise
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def correlation(value: float) -> str:
+    """Write a correlation, or a dash where there is none.
+
+    >>> correlation(-0.456), correlation(math.nan)
+    ('-0.46', '-')
+    """
+    return "-" if math.isnan(value) else f"{value:+z.2f}"
+
+
+def _describe(grid: Grid) -> Iterator[str | TextTable]:
+    if grid.losses:
+        columns = [f"n={n}" for n in grid.sizes]
+        rows = [
+            [m, *("-" if np.isnan(one) else f"{100 * one:.1f}" for one in row)]
+            for m, row in zip(grid.sizes, grid.accuracy, strict=True)
+        ]
+        yield f"Test accuracy on {grid.options['data']}, in per cent\n"
+        yield TextTable(["m", *columns], rows, right=["m", *columns])
+        if not grid.learned:
+            yield "No network is clearly better than guessing."
+    if grid.sensitivity:
+        yield from _sensitivity(grid.sensitivity)
+    else:
+        yield "\nThe Fisher information and the strata need every cell of the grid."
+    for reading, tests in grid.strata.items():
+        yield f"\nStrata under {reading}, as trained / untrained, over {grid.accuracy.size} cells\n"
+        headers = ["test", "loss against m/n", "cells under 1%", "all, from m/n", "likeness"]
+        yield TextTable(
+            headers, [[test, *_strata(one)] for test, one in tests.items()], headers[1:]
+        )
+    if grid.strata:
+        yield "\nLoss against m/n, and the twins' likeness, are rank correlations."
+    if grid.pretrained:
+        yield from _pretrained(grid.pretrained)
+
+
+def _sensitivity(found: Sensitivity) -> Iterator[str | TextTable]:
+    headers = ["size", "points a doubling", "Fisher information", "the paper's"]
+    rows = [
+        [size, points(slope, "+", 2), f"{found.fisher[size]:.2e}", f"{PRINTED_FISHER[size]:.2e}"]
+        for size, slope in found.per_doubling.items()
+    ]
+    low, high = found.ratio_interval
+    yield "\nSensitivity, ± a 95% interval\n"
+    yield TextTable(headers, rows, headers[1:])
+    yield (
+        f"\nn's information over m's is {found.ratio:.2f} ({low:.2f} to {high:.2f}); the paper has "
+        f"{PRINTED_RATIO}. The cells' noise of {100 * found.noise:.2f} points would by itself give "
+        f"each {found.fisher_of_noise:.2e}."
+    )
+
+
+def _strata(twins: Twins) -> list[str]:
+    both = (twins.trained, twins.untrained)
+    return [
+        " / ".join(correlation(one.correlation) for one in both),
+        " / ".join(str(one.passing) for one in both),
+        " / ".join("-" if one.holds_from is None else f"{one.holds_from:.3g}" for one in both),
+        correlation(twins.likeness),
+    ]
+
+
+def _pretrained(found: Pretrained) -> Iterator[str | TextTable]:
+    headers = ["words read", "n", "seeds", "end to end", "frozen", "gap"]
+    rows = [
+        [one.words, one.n, one.runs, *map(points, (one.end_to_end, one.frozen, one.gap))]
+        for one in found.comparisons
+    ]
+    tokens, words, types = (f"{found.coverage[kind]:.1%}" for kind in ("tokens", "words", "types"))
+    yield (
+        f"\nAccuracy in per cent with frozen vectors of size {found.m}. They cover {tokens} of the "
+        f"training tokens, {words} of the alphabetic ones, and {types} of the different ones.\n"
+    )
+    yield TextTable(headers, rows, headers[1:])
+
+
+def _figures(grid: Grid) -> Iterator[tuple[str, "Figure"]]:
+    from rnnscope.report.gru_grid import draw_accuracy, draw_losses
+
+    yield f"{NAME}-accuracy", draw_accuracy(grid)
+    for reading in grid.losses:
+        yield f"{NAME}-{reading.replace('_', '-')}", draw_losses(grid, reading)
+
+
+STUDY = Study(plan, summarise, _describe, _figures)

@@ -1,0 +1,54 @@
+"""Which networks are scanned, and with what settings."""
+
+from ..cells import Cell, Data, Plan
+from ..gru_grid.plan import DATA, labelled
+from ..gru_grid.training import recipe, training_seconds
+from .scanning import train_and_scan
+
+NAME = "projection"
+SIZES = ((280, 220), (180, 220), (100, 180))
+
+# Raise this when a change of code makes stored results stale although no setting has changed.
+_REVISION = 1
+# How often each size is trained. The paper's figures show two networks of the first.
+_TRAININGS = {"quick": (2, 1, 1), "paper": (3, 3, 3)}
+_REPEATS = {"quick": 3, "paper": 10}
+_READINGS = {
+    "quick": {"per_state": {"problems": 24}, "all_states": {"problems": 6}},
+    "paper": {"per_state": {"problems": 256}, "all_states": {"problems": 32}},
+}
+_SECONDS_FOR_ONE_P = {"quick": 15, "paper": 80}
+
+
+def plan(scale: str = "quick", *, seed: int = 0, data: str = DATA) -> Plan:
+    """List a cell for each network. ``seed`` fixes the split, which all of them share."""
+    corpus = labelled(data)
+    cells = [
+        _cell(scale, corpus, m, n, seed, run)
+        for (m, n), trainings in zip(SIZES, _TRAININGS[scale], strict=True)
+        for run in range(trainings)
+    ]
+    cells.sort(key=lambda cell: cell.settings["run"])
+    return Plan(NAME, {"scale": scale, "seed": seed, "data": data}, tuple(cells))
+
+
+def _cell(scale: str, corpus: Data, m: int, n: int, seed: int, run: int) -> Cell:
+    dimensions = list(range(20, n - 19, 20)) if scale == "paper" else [20, 60, 100, 140, n - 20]
+    training = recipe(scale, m, n)
+    settings = {
+        "revision": _REVISION,
+        "m": m,
+        "n": n,
+        "run": run,
+        "split": seed,
+        "seed": seed + run,
+        "training": training,
+        "dimensions": dimensions,
+        "repeats": _REPEATS[scale],
+        "readings": _READINGS[scale],
+    }
+    seconds = training_seconds(m, n, training["epochs"])
+    seconds += _REPEATS[scale] * len(dimensions) * _SECONDS_FOR_ONE_P[scale]
+    return Cell(
+        f"m{m}-n{n}-{run}", settings, corpus, train_and_scan, seconds, (f"m{m}", f"run{run}")
+    )

@@ -1,0 +1,62 @@
+"""The projection curves as the runner sees them, and their words for the terminal."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rnnscope.report.tables import TextTable
+
+from ..gru_grid.study import correlation
+from ..study import Study
+from .plan import NAME, plan
+from .scanning import SATISFIED
+from .summary import KINDS, READINGS, Curve, Network, Projections, summarise
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def _describe(found: Projections) -> Iterator[str | TextTable]:
+    accuracies = ", ".join(f"{one.name} {one.accuracy:.1%}" for one in found.networks)
+    yield f"Test accuracy on {found.options['data']}: {accuracies}."
+    headers = ["network", "P", "best p", "shared", "under 1%", "closure with bracket"]
+    for reading in READINGS:
+        rows = [_row(network, reading, kind) for network in found.networks for kind in KINDS]
+        yield f"\nUnder {reading}\n"
+        yield TextTable(headers, rows, headers[-1:])
+        each = (f"{kind} {correlation(found.best_with_accuracy(reading, kind))}" for kind in KINDS)
+        yield f"\nBest p with accuracy, over the networks: {', '.join(each)}."
+    yield (
+        f"\nThe best p is given for {', '.join(SATISFIED)}; losses under 0.01% tie. Those four "
+        "share it if they agree within 40. Correlations are of ranks, and a dash means that too "
+        "little varies."
+    )
+
+
+def _row(network: Network, reading: str, kind: str) -> list[str]:
+    scan = network.scans[reading, kind]
+    return [
+        network.name,
+        kind,
+        " ".join(_best(scan.curves[test]) for test in SATISFIED),
+        _span(*scan.shared) if scan.shared else "no",
+        "yes" if scan.satisfied else "no",
+        correlation(scan.closure_with_bracket),
+    ]
+
+
+def _best(curve: Curve) -> str:
+    return "any" if curve.is_flat else "/".join(map(str, curve.best)) if curve.best else "-"
+
+
+def _span(low: int, high: int) -> str:
+    return str(low) if low == high else f"{low}-{high}"
+
+
+def _figures(found: Projections) -> Iterator[tuple[str, "Figure"]]:
+    from rnnscope.report.projection import draw_curves
+
+    for reading in READINGS:
+        yield f"{NAME}-{reading.replace('_', '-')}", draw_curves(found, reading)
+
+
+STUDY = Study(plan, summarise, _describe, _figures)

@@ -1,0 +1,250 @@
+"""The grid's cells, its statistics against oracles, and its claims on planted results."""
+
+import csv
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from liegroup import TESTS
+from rnnscope.claims.claim import Verdict
+from rnnscope.claims.lie.grids import accuracy_grid, dimension_strata, pretrained_vectors
+from rnnscope.files import strict_json
+from rnnscope.studies.folder import Record, Stored
+from rnnscope.studies.gru_grid import plan as planning
+from rnnscope.studies.gru_grid.sensitivity import fisher_information, sensitivity
+from rnnscope.studies.gru_grid.strata import compare
+from rnnscope.studies.gru_grid.study import STUDY
+from rnnscope.studies.gru_grid.summary import summarise
+
+CONFIRMED, NOT_REPRODUCED = Verdict.CONFIRMED, Verdict.NOT_REPRODUCED
+INCONCLUSIVE = Verdict.INCONCLUSIVE
+SIZES = (20, 40, 80, 160, 280)
+
+
+def strata(m, n):
+    return max(0.2 * (n / m) - 0.15, 1e-5)
+
+
+def planted(
+    accuracy=lambda m, n: 0.8,
+    *,
+    noise=0.002,
+    trained=strata,
+    untrained=strata,
+    frozen=None,
+    learned=True,
+    skip=lambda cell: False,
+):
+    """Summarise a quick plan's made-up results. Under all_states every loss is about 30%."""
+    random, plan = np.random.default_rng(0), planning.plan()
+    frozen = {"all": 0.6, "covered": 0.6} | (frozen or {})
+
+    def result(settings):
+        if settings["part"] == "vectors":
+            level = frozen[settings["words"]] if settings["embeddings"] == "frozen" else 0.8
+            right = "".join(map(str, (random.random(2000) < level).astype(int)))
+            coverage = {"tokens": 0.6, "words": 0.7, "types": 0.2}
+            return {"accuracy": level, "m": 50, "coverage": coverage, "right": right}
+        m, n = settings["m"], settings["n"]
+        pairs = {"per_state": (trained(m, n), untrained(m, n)), "all_states": (0.3 * n / m, 0.3)}
+        losses = {
+            reading: {"trained": dict.fromkeys(TESTS, one), "untrained": dict.fromkeys(TESTS, twin)}
+            for reading, (one, twin) in pairs.items()
+        }
+        return {"accuracy": accuracy(m, n) + noise * random.normal(), "losses": losses}
+
+    records = (
+        Record(cell.settings, None if skip(cell) else result(cell.settings) | {"learned": learned})
+        for cell in plan.cells
+    )
+    return summarise(Stored(plan.options, tuple(records)))
+
+
+def rising(in_m, in_n):
+    return lambda m, n: 0.6 + in_m * np.log2(m / 20) + in_n * np.log2(n / 20)
+
+
+def test_the_paper_scale_is_the_papers_grid(cli):
+    cells = [cell.settings for cell in planning.plan("paper").cells if cell.tags[0] == "grid"]
+    steps = range(20, 281, 20)
+    assert [(one["m"], one["n"]) for one in cells] == [(m, n) for m in steps for n in steps]
+    assert {one["training"]["epochs"] for one in cells} == {10}
+    assert len({one["seed"] for one in cells}) == 196 and {one["split"] for one in cells} == {0}
+    dry = cli("study", "gru-grid", "--scale", "paper", "--only", "grid", "--dry-run", "--json")
+    assert dry.json["cells"] == 196
+
+
+@given(st.floats(-2e-3, 2e-3), st.floats(-2e-3, 2e-3), st.sampled_from([SIZES, range(20, 281, 20)]))
+def test_fisher_information_is_that_of_a_known_family(in_m, in_n, sizes):
+    # A coin with a = sin²(cθ) has the Fisher information 4c², whatever θ is.
+    offsets = np.array(sizes) - 150
+    accuracy = np.sin(np.pi / 4 + in_m * offsets[:, None] + in_n * offsets) ** 2
+    expected = pytest.approx((4 * in_m**2, 4 * in_n**2), rel=0.1, abs=1e-20)
+    assert fisher_information(accuracy, sizes) == expected
+
+
+def test_an_uneven_grid_averages_over_the_same_region_as_an_even_one():
+    def information(sizes):
+        accuracy = np.tile(0.5 + 1e-3 * np.minimum(sizes, 40), (len(sizes), 1))
+        return fisher_information(accuracy, sizes)[1]
+
+    assert information(SIZES) == pytest.approx(information(range(20, 281, 20)))
+
+
+@given(st.integers(0, 1000))
+def test_the_slopes_are_those_of_least_squares(seed):
+    accuracy = np.random.default_rng(seed).uniform(0.5, 0.9, (3, 3))
+    sizes = (20, 60, 280)
+    design = np.array([[1, np.log2(m), np.log2(n)] for m in sizes for n in sizes])
+    slopes, (squares,), *_ = np.linalg.lstsq(design, accuracy.ravel())
+    variances = squares / 6 * np.linalg.inv(design.T @ design).diagonal()
+    for place, found in enumerate(sensitivity(accuracy, sizes).per_doubling.values(), start=1):
+        assert (found.mean, found.variance) == pytest.approx((slopes[place], variances[place]))
+
+
+@pytest.mark.parametrize("slope", [0, 0.004, 0.03])
+def test_equal_sensitivities_are_seldom_told_apart(slope):
+    random, truth = np.random.default_rng(0), rising(slope, slope)(*np.ix_(SIZES, SIZES))
+    found = [sensitivity(random.normal(truth, 0.004), SIZES).ratio_interval for _ in range(60)]
+    assert sum(low < 1 < high for low, high in found) >= 54
+
+
+def test_strata_begin_after_the_last_failure():
+    sizes = (10, 20, 40)
+    losses = np.array([[0.001, 0.2, 0.4], [0.002, 0.02, 0.3], [0.0002, 0.003, 0.005]])
+    found = compare(losses, np.where(losses < 0.01, 1e-5 * losses, 0.5), sizes)
+    assert (found.trained.passing, found.trained.holds_from, found.agreeing) == (5, 2, 9)
+    ratios = [m / n for m in sizes for n in sizes]
+    assert found.trained.correlation == stats.spearmanr(losses.ravel(), ratios).statistic
+    assert compare(losses.T, losses, sizes).trained.holds_from is None
+    # Under the solver's tolerance there is no order to find.
+    assert np.isnan(compare(1e-5 * losses, losses, sizes).trained.correlation)
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "noise", "verdict"),
+    [
+        (rising(0.02, 0.04), 0.002, CONFIRMED),
+        (rising(0.04, 0.02), 0.002, NOT_REPRODUCED),
+        (rising(-0.01, 0.04), 0.002, NOT_REPRODUCED),
+        (rising(0.03, 0.03), 0.001, NOT_REPRODUCED),
+        (rising(0.02, 0.02), 0.02, INCONCLUSIVE),
+    ],
+)
+def test_accuracy_must_rise_with_both_sizes_and_more_with_n(accuracy, noise, verdict):
+    assert accuracy_grid(planted(accuracy, noise=noise)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("frozen", "verdict"),
+    [
+        ({}, CONFIRMED),
+        ({"all": 0.83}, NOT_REPRODUCED),
+        ({"covered": 0.83}, NOT_REPRODUCED),
+        ({"all": 0.775}, INCONCLUSIVE),
+    ],
+)
+def test_end_to_end_must_win_on_the_covered_words_too(frozen, verdict):
+    finding = pretrained_vectors(planted(frozen=frozen))
+    assert finding.verdict == verdict and "60% of the tokens" in finding.evidence
+
+
+@pytest.mark.parametrize(
+    ("trained", "verdict"),
+    [
+        (strata, CONFIRMED),
+        (lambda m, n: 0.02 + strata(m, n), NOT_REPRODUCED),
+        (lambda m, n: strata(n, m), NOT_REPRODUCED),
+        (lambda m, n: 1e-5, NOT_REPRODUCED),
+        (lambda m, n: 1e-3 if m > 3 * n else 0.1 + (m + n) / 1000, INCONCLUSIVE),
+    ],
+)
+def test_strata_must_be_ordered_and_end_in_a_pass(trained, verdict):
+    finding = dimension_strata(planted(trained=trained))
+    assert finding.verdict == finding.readings["per_state"].verdict == verdict
+    assert finding.readings["all_states"].verdict == NOT_REPRODUCED
+
+
+def test_the_evidence_says_whether_the_twins_have_strata():
+    assert "twins have strata too" in dimension_strata(planted()).evidence
+    alone = dimension_strata(planted(untrained=lambda m, n: 0.3)).evidence
+    assert "strata too" not in alone and "twins' are level and never hold" in alone
+
+
+@pytest.mark.parametrize("judge", [accuracy_grid, dimension_strata, pretrained_vectors])
+def test_nothing_is_judged_from_part_of_the_cells_or_from_guessing(judge):
+    assert judge(planted(skip=lambda cell: cell.name in ("m20-n40", "frozen-all-n80-1"))) is None
+    assert judge(planted(rising(0.02, 0.04), learned=False)).verdict == INCONCLUSIVE
+
+
+@pytest.mark.parametrize("name", ["m20-n40", "frozen-all-n80-1"])
+def test_a_single_cell_can_be_shown(name):
+    grid = planted(skip=lambda cell: cell.name != name)
+    assert list(STUDY.describe(grid)) and strict_json(grid.to_dict())
+    assert len(grid.rows()) == (14 if name == "m20-n40" else 1)
+    assert next(iter(STUDY.figures(grid)))[0] == "gru-grid-accuracy"
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Texts whose class shows in one word alone, and vectors for all the other words."""
+    random = np.random.default_rng(0)
+    texts = (" ".join(f"w{word}x" for word in random.integers(12, size=4)) for _ in range(300))
+    rows = (f"{text} {('dull', 'fine')[row % 2]},{row % 2}\n" for row, text in enumerate(texts))
+    (tmp_path / "texts.csv").write_text("text,label\n" + "".join(rows))
+    vectors = (f"w{word}x {' '.join(map(str, random.normal(size=3)))}\n" for word in range(12))
+    (tmp_path / "vectors.txt").write_text("".join(vectors))
+    return tmp_path / "texts.csv", tmp_path / "vectors.txt"
+
+
+def test_a_real_run_reaches_the_ledger(cli, files, tmp_path, monkeypatch):
+    small = {"per_state": {"problems": 2}, "all_states": {"problems": 2, "states": 2}}
+    small = {reading: sizes | {"max_steps": 8} for reading, sizes in small.items()}
+    monkeypatch.setitem(planning._SCALES, "quick", planning._Scale((2, 8), small, (4,), 3, 1))
+    monkeypatch.setattr("rnnscope.report.figures.rendered", lambda figure, ending: b"")
+    out = tmp_path / "out"
+    ran = cli("study", "gru-grid", "--data", files[0], "--embeddings", files[1], "--out", out)
+    assert ran.status == 0, ran.err
+    assert "cover 80.0% of the training tokens" in ran.out
+    assert len(list((out / "gru-grid").glob("*.png"))) == 3
+    with (out / "gru-grid" / "results.csv").open() as stream:
+        rows = list(csv.DictReader(stream))
+    inverse = {
+        (row["m"], row["n"]): (float(row["loss"]), float(row["untrained_loss"]))
+        for row in rows
+        if (row["reading"], row["test"]) == ("per_state", "inverse")
+    }
+    assert max(inverse["8", "2"]) < min(inverse["2", "8"]) and len(set(inverse["2", "8"])) == 2
+    for row in (row for row in rows if row["embeddings"] == "end_to_end" and row["m"] == "3"):
+        assert (float(row["accuracy"]) > 0.9) == (row["words"] == "all")
+    claim = cli("verify", "--only", "pretrained-vectors", "--studies", out, "--json").json
+    assert claim["claims"][0]["verdict"] == "inconclusive"  # One seed gives no interval.
+
+
+def test_a_cell_carries_its_vectors_and_is_identified_by_them(files):
+    def cell():
+        return planning.plan(data=str(files[0]), embeddings=str(files[1])).cells[-1]
+
+    first = cell()
+    carried, name = pickle.loads(first.data.pickled), first.file
+    files[1].write_text("w0x 1 2 3\nw1x 3 2 1\n")
+    assert cell().file != name
+    files[1].unlink()
+    brief = replace(first, settings={**first.settings, "n": 4, "training": {"epochs": 1}})
+    assert brief.work(carried, brief.settings)["m"] == 3
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(None, "is no file"), ("other 1 2\nwords 2 1\n", "none of the words"), ("a 1\nb\n", "line 2")],
+)
+def test_bad_vectors_are_refused(cli, files, tmp_path, content, message):
+    files[1].write_text(content) if content else files[1].unlink()
+    options = ("--data", files[0], "--embeddings", files[1], "--only", "vectors")
+    refused = cli("study", "gru-grid", *options, "--out", tmp_path / "out")
+    assert refused.status == 2 and message in " ".join(refused.err.split())

@@ -1,0 +1,129 @@
+"""The projection study's cells, what it reads from its curves, and its claim on planted ones."""
+
+import math
+
+import numpy as np
+import pytest
+
+from rnnscope.claims.claim import Verdict
+from rnnscope.claims.lie.grids import latent_dimension
+from rnnscope.corpora import Labelled
+from rnnscope.files import strict_json
+from rnnscope.studies.cells import as_stored
+from rnnscope.studies.folder import Record, Stored
+from rnnscope.studies.projection.plan import plan
+from rnnscope.studies.projection.scanning import SATISFIED, TESTS
+from rnnscope.studies.projection.study import STUDY
+from rnnscope.studies.projection.summary import summarise
+
+
+def dip(p, best=100, level=0.005):
+    return level * (1 + abs(p - best) / 100)
+
+
+def planted(loss, *, noise=1e-5, kind="free", learned=True, cells=None):
+    """Give one kind of P the losses loss(p, test, settings) under per_state; all else fails."""
+    random, planned = np.random.default_rng(0), plan("paper")
+
+    def curves(settings, test, loss):
+        dimensions = settings["dimensions"]
+        means = np.array([[loss(p, test, settings)] for p in dimensions])
+        failing = [[0.3, 0.3]] * len(dimensions)
+        return {
+            "free": failing,
+            "orthonormal": failing,
+            kind: np.abs(means + noise * random.normal(size=(len(means), 3))).tolist(),
+            "random": [0.3] * len(dimensions),
+            "free_rank": [1.5] * len(dimensions),
+            "unprojected": 0.4,
+        }
+
+    def result(settings):
+        readings = {"per_state": loss, "all_states": lambda *given: 0.3}
+        return {
+            "accuracy": 0.8 + settings["m"] / 1e4,
+            "learned": learned,
+            "curves": {
+                reading: {test: curves(settings, test, one) for test in TESTS}
+                for reading, one in readings.items()
+            },
+        }
+
+    records = [Record(cell.settings, result(cell.settings)) for cell in planned.cells[:cells]]
+    records += [Record(cell.settings) for cell in planned.cells[len(records) :]]
+    return summarise(Stored(planned.options, tuple(records)))
+
+
+def test_both_scales_have_the_papers_sizes_and_a_retraining():
+    for scale in ("quick", "paper"):
+        cells = [cell.settings for cell in plan(scale).cells]
+        assert {(one["m"], one["n"]) for one in cells} == {(280, 220), (180, 220), (100, 180)}
+        assert len({one["seed"] for one in cells if one["m"] == 280}) > 1
+        assert min(one["repeats"] for one in cells) > 1
+    for one in cells:
+        assert (one["repeats"], one["dimensions"]) == (10, list(range(20, one["n"], 20)))
+
+
+@pytest.mark.parametrize(
+    ("loss", "options", "verdict"),
+    [
+        (lambda p, test, cell: dip(p), {}, "confirmed"),
+        (lambda p, test, cell: dip(p), {"kind": "orthonormal"}, "confirmed"),
+        (lambda p, test, cell: dip(p, 120 if test == "inverse" else 100), {}, "confirmed"),
+        (lambda p, test, cell: dip(p, 100 if cell["m"] > 100 else 20), {}, "confirmed"),
+        (lambda p, test, cell: dip(p, 160 if test == "inverse" else 100), {}, "not_reproduced"),
+        (lambda p, test, cell: dip(p, 20), {}, "not_reproduced"),
+        (lambda p, test, cell: dip(p, level=0.05), {}, "not_reproduced"),
+        (lambda p, test, cell: dip(p, level=2e-5), {"noise": 0}, "not_reproduced"),
+        (lambda p, test, cell: dip(p, 20 if cell["run"] else 100), {}, "inconclusive"),
+        (lambda p, test, cell: 0.001 if p == 100 else 0.009, {"noise": 0.002}, "inconclusive"),
+        (lambda p, test, cell: dip(p), {"learned": False}, "inconclusive"),
+    ],
+)
+def test_the_tests_must_hold_in_a_dip_that_they_share(loss, options, verdict):
+    finding = latent_dimension(planted(loss, **options))
+    assert finding.verdict == Verdict(verdict)
+    assert strict_json(finding.to_dict())
+
+
+def test_part_of_the_study_is_shown_but_not_judged():
+    found = planted(lambda p, test, cell: dip(p), cells=1)
+    assert latent_dimension(found) is None
+    assert "(280, 220) 82.8%" in next(iter(STUDY.describe(found)))
+    name, figure = next(iter(STUDY.figures(found)))
+    free = figure.axes[0].lines[0]
+    assert name == "projection-per-state" and free.get_xdata()[free.get_ydata().argmin()] == 100
+
+
+def test_the_best_p_is_set_against_accuracy_and_closure_against_the_bracket():
+    def loss(p, test, cell):
+        violated = {"closure": p / 1000, "bracket": 1 - p / 1000}
+        return dip(p, cell["m"] // 2) if test in SATISFIED else violated[test]
+
+    found = planted(loss)
+    assert found.best_with_accuracy("per_state", "free") > 0.9
+    assert math.isnan(found.best_with_accuracy("per_state", "random"))
+    scan = found.networks[0].scans["per_state", "free"]
+    assert scan.shared == (140, 140) and scan.closure_with_bracket == pytest.approx(-1)
+    assert found.networks[0].scans["per_state", "random"].shared is None
+
+
+def test_a_real_cell_gives_every_curve(monkeypatch):
+    monkeypatch.setattr("liegroup.projection.fit._ROUNDS", 1)
+    monkeypatch.setattr("liegroup.projection.fit._STEPS", 2)
+    random, cell = np.random.default_rng(0), plan().cells[0]
+    words = random.integers(12, size=(300, 4)) + 12 * (np.arange(300) % 2)[:, None]
+    texts = tuple(" ".join(f"w{word}x" for word in row) for row in words)
+    sizes = {"problems": 2, "states": 2}
+    settings = cell.settings | {"m": 2, "n": 4, "dimensions": [1, 4], "repeats": 1}
+    settings["training"] = {"epochs": 2, "learning_rate": 0.05}
+    settings["readings"] = dict.fromkeys(settings["readings"], sizes)
+    result = as_stored(cell.work(Labelled(texts, ("a", "b") * 150), settings))
+    found = summarise(Stored({}, (Record(settings, result),)))
+    (network,) = found.networks
+    assert network.learned and len(found.rows()) == 2 * 3 * 6 * 2
+    # Two unknowns solve one equation, but not four; and a square orthonormal P changes no norm.
+    for kind in ("orthonormal", "random"):
+        few, every = network.scans["per_state", kind].curves["inverse"].mean
+        assert few < 0.01 < every
+        assert every == pytest.approx(network.unprojected["per_state", "inverse"], rel=0.05)
