@@ -12,7 +12,7 @@ SIZES = ((280, 220), (180, 220), (100, 180))
 _REVISION = 1
 # How often each size is trained. The paper's figures show two networks of the first.
 _TRAININGS = {"quick": (2, 1, 1), "paper": (3, 3, 3)}
-_REPEATS = {"quick": 3, "paper": 10}
+_REPEATS = {"quick": 2, "paper": 10}
 _READINGS = {
     "quick": {"per_state": {"problems": 24}, "all_states": {"problems": 6}},
     "paper": {"per_state": {"problems": 256}, "all_states": {"problems": 32}},
