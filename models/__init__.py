@@ -19,9 +19,19 @@ from .language import (
     train_language_model,
     train_to_perplexity,
 )
-from .tasks import TASKS, EntityTagger, POSTagger, SentimentClassifier, TaskModel
+from .liegr import Cooccurrences, LieGr, count_cooccurrences, train_liegr
+from .tasks import (
+    TASKS,
+    CoreferenceResolver,
+    EntityTagger,
+    Parser,
+    POSTagger,
+    SenseClassifier,
+    SentimentClassifier,
+    TaskModel,
+)
 from .text import Tokenizer, Vocabulary
-from .text.vectors import load_vectors
+from .text.vectors import WordVectors, load_vectors
 from .training import History, TrainingOptions, choose_device, mean_loss, pad, seeded, train
 from .transport import TransportRNN
 
@@ -37,15 +47,20 @@ __all__ = [
     "BidirectionalLM",
     "Checkpoint",
     "CheckpointError",
+    "Cooccurrences",
+    "CoreferenceResolver",
     "DivergedError",
     "EntityTagger",
     "GRUClassifier",
     "GeoNN",
     "History",
+    "LieGr",
     "ModelError",
     "NGramLM",
     "POSTagger",
+    "Parser",
     "RecurrentLM",
+    "SenseClassifier",
     "SentimentClassifier",
     "StochasticTSLM",
     "TaskModel",
@@ -55,7 +70,9 @@ __all__ = [
     "TransportClassifier",
     "TransportRNN",
     "Vocabulary",
+    "WordVectors",
     "choose_device",
+    "count_cooccurrences",
     "generate",
     "halting_weights",
     "load_vectors",
@@ -65,6 +82,7 @@ __all__ = [
     "storable",
     "train",
     "train_language_model",
+    "train_liegr",
     "train_to_perplexity",
 ]
 

@@ -95,6 +95,10 @@ class TaskModel(nn.Module):
                 answers.update(zip(rows, self._predict([inputs[row] for row in rows]), strict=True))
         return [answers[row] for row in range(len(inputs))]
 
+    def remarks(self, inputs: Sequence[Any]) -> list[str]:
+        """Return what a reader of the answers for these inputs should know."""
+        return []
+
     def evaluate(self, examples: Sequence[Example]) -> dict[str, float]:
         """Return the task's standard metrics on these examples, as fractions."""
         answers = self.predict([given for given, _ in examples])

@@ -119,6 +119,8 @@ class Tasks(Family):
         form = format_for(model.task)
         inputs = _inputs(query, form)
         examples = list(zip(inputs, model.predict(inputs), strict=True))
+        for remark in model.remarks(inputs):
+            query.note(f"note: {remark}")
         rows = [{"words": model.words(given), "answer": answer} for given, answer in examples]
         lines = form.write(examples).removesuffix("\n").split("\n")
         return Answer(lines, {"task": model.task, "predictions": rows})

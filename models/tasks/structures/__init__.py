@@ -1,0 +1,1 @@
+"""The tasks whose answers are structures: trees, senses of a marked word, and entities."""

@@ -1,0 +1,1 @@
+"""The formats for trees, word senses and coreference."""
