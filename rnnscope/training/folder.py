@@ -32,6 +32,8 @@ def train_into(family: Family, job: Job, data: Data, *, overwrite: bool) -> dict
         try:
             checkpoint, results = family.train(job, data)
         except models.CheckpointError as error:
+            if not any((folder / name).is_file() for name in _RESUME_FILES):
+                raise  # The fault is in another checkpoint, which an option names.
             if not overwrite:
                 raise UserError(f"{error} (--overwrite does that)") from None
             _forget_run(folder)
