@@ -1,19 +1,15 @@
 """A study's summary as files beside its cells: JSON, CSV and figures."""
 
-import csv
-import io
 import json
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rnnscope.files import strict_json, write_atomically
+from rnnscope.report.tables import csv_text
 
 from .cells import as_stored
 from .folder import VERSION
 from .study import Study, Summary
-
-_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write_outputs(study: Study[Any], summary: Summary | None, folder: Path) -> list[Path]:
@@ -25,7 +21,8 @@ def write_outputs(study: Study[Any], summary: Summary | None, folder: Path) -> l
         path.unlink(missing_ok=True)
     if summary is None:
         return []
-    write_atomically(table, csv_text(summary.rows()))
+    rows = [{key: _field(row[key]) for key in row} for row in as_stored(list(summary.rows()))]
+    write_atomically(table, csv_text(rows))
     figures = []
     for name, figure in study.figures(summary):
         figures.append(folder / f"{name}.png")
@@ -37,22 +34,9 @@ def write_outputs(study: Study[Any], summary: Summary | None, folder: Path) -> l
     return [document, table, *figures]
 
 
-def csv_text(rows: Sequence[Mapping[str, Any]]) -> str:
-    """Return rows as CSV. Text that a spreadsheet would take for a formula gets an apostrophe."""
-    columns = list(dict.fromkeys(column for row in rows for column in row))
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_field, columns))
-    writer.writerows([_field(as_stored(row.get(column))) for column in columns] for row in rows)
-    return text.getvalue()
-
-
 def _field(value: Any) -> Any:
     if isinstance(value, float):
         return float(f"{value:.6g}")
-    if isinstance(value, str):
-        text = value.encode(errors="backslashreplace").decode()
-        return f"'{text}" if text.startswith(_FORMULA) else text
     return json.dumps(value) if isinstance(value, list | dict) else value
 
 

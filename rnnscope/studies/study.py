@@ -13,6 +13,8 @@ from .folder import Stored
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+__all__ = ["Study", "Summary", "TextTable"]
+
 
 class Summary(Protocol):
     """What a study makes of its results."""
