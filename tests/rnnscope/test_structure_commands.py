@@ -54,6 +54,8 @@ def test_coreference(cli, tmp_path):
     assert "Test CoNLL F1: 100.0%" in report
     assert "With mentions found by the model instead of given: 100.0%" in report
     assert cli("predict", out, "Ann met Bo. She left").out == conll2012.FORMAT.write(examples[:1])
+    plain = conll2012.FORMAT.from_words(["Mr", ".", "Li", "!", "Go"])
+    assert plain[:2] == ((("Mr.", "Li", "!"), ("Go",)), None)
     for marked, count in ((entities, 1), ([], 0)):
         data.write_text(conll2012.FORMAT.write([(examples[0][0], marked)]))
         outcome = cli("predict", out, data)

@@ -15,10 +15,11 @@ MOST_WORDS = 50_000
 
 _PATTERNS = ("*.conll", "*_conll")
 _BEGIN, _END = "#begin document", "#end document"
-_TITLE = re.compile(r"\((.*)\)(?:;\s*part\s+(\S+))?;?")
+_HEADING = re.compile(r"\((.*)\)(?:;\s*part\s+(\S+))?;?")
 _MARK = re.compile(r"(\(?)([0-9]+)(\)?)")
 _LIKE_MARKS = re.compile(r"\([0-9]|[0-9]+\)")
 _NO_MARKS = ("", "-", "_")
+_TITLE_OF_PERSON = re.compile(r"\b(Mr|Mrs|Ms|Dr|St) \.")
 _STOPS = (".", "!", "?")
 
 
@@ -51,7 +52,7 @@ def _parse(text: str, reading: Reading) -> Iterator[tuple[str, Any, Any]]:
             if document:
                 raise reading.error(f"the document of line {document.line} has no {_END}", number)
             title = line.removeprefix(_BEGIN).strip()
-            name, part = found.groups("0") if (found := _TITLE.fullmatch(title)) else (title, "0")
+            name, part = found.groups("0") if (found := _HEADING.fullmatch(title)) else (title, "0")
             document = _Document(number, name, part)
         elif line.startswith(_END) and document:
             yield _finished(document, reading)
@@ -166,7 +167,7 @@ def _write(examples: Sequence[Example]) -> str:
 def _from_words(words: Sequence[str]) -> tuple[Any, ...]:
     """A plain text is one document, whose sentences end at a stop. No mentions are given."""
     sentences: list[list[str]] = [[]]
-    for word in words:
+    for word in _TITLE_OF_PERSON.sub(r"\1.", " ".join(words)).split():
         sentences[-1].append(word)
         if word in _STOPS:
             sentences.append([])
