@@ -58,6 +58,8 @@ def load_vectors(
 def names_a_file(source: str | os.PathLike[str]) -> bool:
     """Tell a file of vectors from a Hugging Face model's name or folder."""
     path = Path(source).expanduser()
+    if (path / "vectors.txt").is_file() and not (path / "config.json").exists():
+        raise ModelError(f"embeddings: {path} is a folder; name the file {path / 'vectors.txt'}")
     if path.exists():
         return not path.is_dir()
     name = os.fspath(source)
