@@ -17,7 +17,7 @@ _PANELS = {
     "trained": "trained, one sentence",
     "other_sentences": "trained, different sentences",
     "excess": "the first less the second",
-    "untrained": "untrained, one sentence",
+    "untrained": "untrained, one sentence (own scale)",
 }
 _LONGEST_LABEL = 16
 
@@ -46,14 +46,15 @@ def draw_maps(found: Similarities) -> Figure:
 def draw_distances(found: Similarities) -> Figure:
     """Draw a row for depth and one for width, with a panel for each measure."""
     figure = new_figure(12, 6.5)
-    panels = figure.subplots(2, len(_PANELS), sharex=True, sharey=True)
+    panels = figure.subplots(2, len(_PANELS), sharex=True, sharey="col")
+    panels[0, 1].sharey(panels[0, 0])
+    panels[0, 2].sharey(panels[0, 0])
     colours = {size: f"C{number}" for number, size in enumerate(PRINTED)}
     for row, (name, sizes) in zip(panels, _ROWS.items(), strict=True):
         present = [size for size in sizes if size in found.models]
         for axes, measure in zip(row, _PANELS, strict=True):
             for size in present:
                 _curve(axes, found.models[size], measure, colours[size])
-            axes.axhline(0, color="black", linewidth=0.8)
             axes.set_xticks([1, *DISTANCES[4::5]])
             axes.grid(alpha=0.25)
         row[0].set_ylabel(f"{name}: mean cosine")

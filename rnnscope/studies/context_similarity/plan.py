@@ -24,7 +24,7 @@ _SCALES: dict[str, dict[str, Any]] = {
         "vocabulary_size": 2000,
         "model": {"embedding_size": 32, "dropout": 0.0},
         "training": {"epochs": 4, "batch_size": 16, "learning_rate": 0.01, "decay": False},
-        "seconds": 45,
+        "seconds": 55,
     },
     "paper": {
         "seeds": 5,

@@ -14,7 +14,8 @@ from .summary import MEASURES, Model, Similarities, summarise
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_HEADERS = [measure.replace("_", " ") for measure in MEASURES]
+_SHOWN = MEASURES[:4]
+_HEADERS = [measure.replace("_", " ") for measure in _SHOWN]
 
 
 def _describe(found: Similarities) -> Iterator[str | TextTable]:
@@ -31,7 +32,7 @@ def _describe(found: Similarities) -> Iterator[str | TextTable]:
     yield TextTable(
         ["model", *_HEADERS, "paper"],
         [
-            [one.title, *(_cosine(one.similarity(m, "all")) for m in MEASURES), one.printed]
+            [one.title, *(_cosine(one.similarity(m, "all")) for m in _SHOWN), one.printed]
             for one in models
         ],
     )
@@ -40,7 +41,7 @@ def _describe(found: Similarities) -> Iterator[str | TextTable]:
     yield TextTable(
         ["effect", "pairs", *_HEADERS],
         [
-            [name, band, *(_cosine(found.effect(name, m, band), "+") for m in MEASURES)]
+            [name, band, *(_cosine(found.effect(name, m, band), "+") for m in _SHOWN)]
             for name in EFFECTS
             for band in BANDS
         ],

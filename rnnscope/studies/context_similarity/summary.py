@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ Result = Mapping[str, Any]
 Span = int | str
 SPANS: tuple[Span, ...] = (*DISTANCES, *BANDS)
 # "excess" is the trained model's cosine within a sentence less that between sentences.
-MEASURES = ("trained", "other_sentences", "excess", "untrained")
+MEASURES = ("trained", "other_sentences", "excess", "untrained", "untrained_other_sentences")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Model:
 
     def similarity(self, measure: str, span: Span) -> Estimate:
         """Return the mean cosine at a distance or in a band, over all finished runs."""
-        return across_seeds([_blocks(result, measure, span) for result in self.results.values()])
+        return _estimate([_blocks(result, measure, span) for result in self.results.values()])
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Similarities:
             )
             for run in self.paired_runs(name)
         ]
-        return across_seeds(gaps) if gaps else None
+        return _estimate(gaps) if gaps else None
 
     def rows(self) -> list[dict[str, Any]]:
         """Return a row for each model, measure and distance or band."""
@@ -166,9 +166,14 @@ def summarise(stored: Stored) -> Similarities:
     )
 
 
+def _estimate(runs: list[Any]) -> Estimate:
+    """Keep to the seeds' degrees of freedom, lest a few that agree by chance narrow an interval."""
+    return replace(across_seeds(runs), freedom=len(runs) - 1)
+
+
 def _blocks(result: Result, measure: str, span: Span) -> Any:
     if measure == "excess":
         return _blocks(result, "trained", span) - _blocks(result, "other_sentences", span)
-    weights = result["untrained" if measure == "untrained" else "trained"]
-    table = weights["other" if measure == "other_sentences" else "same"]
+    weights = result["untrained" if measure.startswith("untrained") else "trained"]
+    table = weights["other" if measure.endswith("other_sentences") else "same"]
     return np.asarray(table, dtype=float)[:, SPANS.index(span)]

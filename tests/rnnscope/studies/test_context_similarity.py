@@ -6,6 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cosine
+from scipy.stats import ttest_rel
 
 from rnnscope import models
 from rnnscope.claims.experiments.context_similarity import judge
@@ -152,3 +153,16 @@ def test_the_command_trains_on_a_users_text_and_finds_its_topics(cli, tmp_path):
     assert len(list(tmp_path.glob("*/*.png"))) == 2
     refused = cli(*command, "--perplexity", 0.5)
     assert (refused.status, "above 1" in refused.err) == (2, True)
+
+
+def test_an_interval_is_no_narrower_than_students_over_the_seeds_alone():
+    found = planted(PAPER, noise=0.01)
+    deep, shallow = (found.models[size].results.values() for size in ((3, 1), (1, 1)))
+    means = [
+        [np.mean(run["trained"]["same"], axis=0)[SPANS.index("far")] for run in runs]
+        for runs in (deep, shallow)
+    ]
+    plain = ttest_rel(*means).confidence_interval()
+    effect = found.effect("depth", "trained", "far")
+    assert effect.mean == pytest.approx(np.mean(plain))
+    assert effect.interval[0] < plain.low < plain.high < effect.interval[1]
