@@ -124,7 +124,10 @@ def _inspect_annotated(form: Format, data: list[str], encoding: str | None, as_j
     if as_json:
         return show_json(found)
     counts = {name: count for name, count in found.items() if isinstance(count, int)}
-    sizes = (f"{form.rows if name == 'rows' else name}: {n:,}" for name, n in counts.items())
+    sizes = (
+        f"{form.rows if name == 'rows' else name.replace('_', ' ')}: {n:,}"
+        for name, n in counts.items()
+    )
     show(f"{form.title}, for --model {form.task}; {', '.join(sizes)}\n")
     if found["labels"]:
         rows = [[label, f"{count:,}"] for label, count in found["labels"].items()]
