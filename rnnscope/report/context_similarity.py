@@ -17,7 +17,7 @@ _PANELS = {
     "trained": "trained, one sentence",
     "other_sentences": "trained, different sentences",
     "excess": "the first less the second",
-    "untrained": "untrained, one sentence (own scale)",
+    "untrained": "untrained (own scale)",
 }
 _LONGEST_LABEL = 16
 
