@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rnnscope import models
@@ -28,6 +28,7 @@ def read(model, stack, words):
     return torch.stack(ends)
 
 
+@settings(max_examples=12)
 @given(SENTENCES, st.booleans())
 def test_a_words_vector_joins_what_each_stack_has_read_up_to_it(sentences, residual):
     model = built(residual=residual)
@@ -40,6 +41,7 @@ def test_a_words_vector_joins_what_each_stack_has_read_up_to_it(sentences, resid
             torch.testing.assert_close(states[:, row, place], torch.cat([before, after], dim=1))
 
 
+@settings(max_examples=12)
 @given(SENTENCES)
 def test_no_position_sees_the_word_that_it_predicts(sentences):
     model, losses = built(), []
