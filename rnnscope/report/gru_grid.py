@@ -62,7 +62,7 @@ def draw_losses(grid: Grid, reading: str) -> Figure:
     for axes, network in zip(panels[:, 0], ("trained", "untrained"), strict=True):
         axes.set_ylabel(f"{network}\nn")
     keys = [Line2D([], [], color="red"), Line2D([], [], color="silver", linestyle=":")]
-    title = f"loss under {reading} (%), on a log scale from 0.01 up"
+    title = f"loss under {reading} (%), on log scales; under 0.01 is drawn as 0.01"
     figure.legend(keys, ["1%", "m = n"], loc="outside lower center", ncols=2, title=title)
     return figure
 

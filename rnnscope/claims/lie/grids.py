@@ -108,7 +108,8 @@ def latent_dimension(found: "Projections") -> Finding | None:
 
 
 def _where(grid: "Grid") -> str:
-    return f"On {grid.options['data']}, {len(grid.sizes)} × {len(grid.sizes)} GRUs"
+    side, options = len(grid.sizes), grid.options
+    return f"On {options['data']}, {side} × {side} GRUs at the {options['scale']} scale"
 
 
 def _strata_under(grid: "Grid", reading: str) -> Finding:
