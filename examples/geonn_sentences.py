@@ -81,8 +81,9 @@ points = geonn.model.geodesic(ids).points[0].detach().numpy()
 left, spread, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
 plane, share = (left * spread)[:, :2], (spread[:2] ** 2).sum() / (spread**2).sum()
 path.plot(*plane.T, "o-", alpha=0.5)
-for word, point in zip(words, plane, strict=True):
-    path.annotate(word, point, xytext=(4, 4), textcoords="offset points", parse_math=False)
+for number, (word, point) in enumerate(zip(words, plane, strict=True)):
+    offset, side = ((5, 5), "left") if number % 4 != 2 else ((0, -14), "center")
+    path.annotate(word, point, offset, textcoords="offset points", ha=side, parse_math=False)
 path.margins(0.12)
 path.set(title="GeoNN's point after each word", xlabel=f"principal plane ({share:.0%} of variance)")
 save_figure(figure, options.out / "geonn.png")

@@ -1,5 +1,7 @@
 """Continuing a prompt with any of the recurrent language models."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -54,11 +56,12 @@ def generate(
     banned = None if allow_unknown or vocabulary.unknown is None else vocabulary[vocabulary.unknown]
 
     device = device_of(model)
-    ids = torch.tensor([model.boundary, *checkpoint.encode(prompt)], device=device)
-    ids, state = ids.expand(samples, -1), None
+    read = torch.tensor([[model.boundary, *checkpoint.encode(prompt)]], device=device)
+    ids = read[:, -1:].expand(samples, 1)
     drawn: list[Tensor] = []
     ended = torch.zeros(samples, dtype=torch.bool)
     with evaluating(model):
+        state = _copies(model._encode(read[:, :-1], None)[1], samples) if read.numel() > 1 else None
         while len(drawn) < max_words and not ended.all():
             features, state = model._encode(ids, state)
             logits = model._logits(features[:, -1]).cpu().double()
@@ -69,6 +72,12 @@ def generate(
             ids = drawn[-1][:, None].to(device)
     rows = [[*row, model.boundary] for row in torch.stack(drawn, 1).tolist()]
     return [[vocabulary.tokens[word] for word in row[: row.index(model.boundary)]] for row in rows]
+
+
+def _copies(state: Any, count: int) -> Any:
+    if isinstance(state, Tensor):
+        return state.repeat_interleave(count, dim=1)
+    return tuple(_copies(part, count) for part in state)
 
 
 def _draw(logits: Tensor, choices: int, temperature: float, generator: torch.Generator) -> Tensor:

@@ -39,7 +39,7 @@ def refuse_others(given: Mapping[str, Any], options: Iterable[Option], model: st
     accepted = {option.name: option.flag for option in options}
     for name, value in given.items():
         if value is not None and name not in accepted:
-            own = f"; its own options are {', '.join(accepted.values())}" if accepted else ""
+            own = f"; models of its kind take {', '.join(accepted.values())}" if accepted else ""
             raise UserError(f"--{name.replace('_', '-')} does not apply to {model}{own}")
 
 
