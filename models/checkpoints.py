@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from ._files import require_format, tensors_to_bytes, to_json, write_atomically
+from ._limits import Allowance
 from .errors import CheckpointError
 from .text import Tokenizer, Vocabulary
 from .training import seeded
@@ -22,6 +23,8 @@ DESCRIPTION_FILE = "checkpoint.json"
 _FORMAT = "rnnscope checkpoint"
 _VERSION = 1
 _WEIGHTS_FILE = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
+_LARGEST_DESCRIPTION = 2**28
+_UNSTORED_NUMBERS = 2**26  # Room for buffers that a constructor computes.
 _CLASSES: dict[str, type[nn.Module]] = {}
 
 ModuleClass = TypeVar("ModuleClass", bound=type[nn.Module])
@@ -93,9 +96,11 @@ class Checkpoint:
     def load(cls, folder: str | os.PathLike[str]) -> Self:
         """Read a checkpoint on to the CPU, in eval mode. Nothing in it is unpickled or run."""
         path = _find_description(Path(folder))
+        if path.stat().st_size > _LARGEST_DESCRIPTION:
+            raise CheckpointError(f"{path} is over the limit of 256 MiB for a description")
         try:
             document = json.loads(path.read_bytes())
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise CheckpointError(f"{path} is truncated or damaged: {error}") from None
         require_format(document, _FORMAT, _VERSION, path)
         try:
@@ -146,7 +151,9 @@ def _build(name: str, config: Mapping[str, Any], weights: dict[str, Tensor]) -> 
             f"the checkpoint holds a {name!r}, which is none of {', '.join(sorted(_CLASSES))}; "
             "import the module that defines it, or upgrade rnnscope"
         )
-    with seeded(0), torch.device("cpu"):
+    stored = sum(weight.numel() for weight in weights.values())
+    refusal = f"its sizes ask for far more than the {stored:,} weights that are stored"
+    with seeded(0), torch.device("cpu"), Allowance(4 * stored + _UNSTORED_NUMBERS, refusal):
         model = _CLASSES[name](**config)
     for key, value in model.state_dict(keep_vars=True).items():
         if key in weights:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from .._checks import fraction, one_of, whole
+from .._limits import checked_depth
 from ..checkpoints import storable
 from ..errors import ModelError
 from .cell import Cell, State, Trace
@@ -64,7 +65,7 @@ class _Adaptive(nn.Module):
         super().__init__()
         self.input_size = whole("input_size", input_size)
         self.hidden_size = self.output_size = whole("hidden_size", hidden_size)
-        self.max_depth = whole("max_depth", max_depth)
+        self.max_depth = checked_depth(max_depth, "max_depth")
         self.mode = one_of("mode", mode, MODES)
         self.epsilon = fraction("epsilon", epsilon)
         self.batch_first = bool(batch_first)

@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from .._checks import one_of, whole
+from .._checks import one_of
+from .._limits import build_within_limit
 from ..errors import ModelError
 from .base import Classifier
 from .gru import GRUClassifier
@@ -13,8 +14,6 @@ from .pooled import PooledClassifier
 from .transport import ARCHITECTURES as TRANSPORTS
 from .transport import TransportClassifier
 
-_MOST_WEIGHTS = 10**9
-_LARGEST_SIZE = 10**8
 _POOLED = {
     "embedding_size": 128,
     "hidden_size": 64,
@@ -70,17 +69,11 @@ def build_network(
     """Build the network on the CPU, having first counted its weights without allocating them."""
     shape = {name: value for name, value in settings.items() if name not in _TRAINING}
 
-    def build(device: str) -> Classifier:
-        with torch.device(device):
-            if architecture == "gru":
-                return GRUClassifier(vocabulary_size, classes, **shape)
-            kind = TransportClassifier if architecture in TRANSPORTS else PooledClassifier
-            return kind(vocabulary_size, classes, architecture=architecture, **shape)
+    def build() -> Classifier:
+        if architecture == "gru":
+            return GRUClassifier(vocabulary_size, classes, **shape)
+        kind = TransportClassifier if architecture in TRANSPORTS else PooledClassifier
+        return kind(vocabulary_size, classes, architecture=architecture, **shape)
 
-    for name in ("embedding_size", "hidden_size"):  # Past this, torch cannot even count them.
-        if whole(name, shape[name]) > _LARGEST_SIZE:
-            raise ModelError(f"{name} can be at most {_LARGEST_SIZE:,}; got {shape[name]:,}")
-    count = sum(weight.numel() for weight in build("meta").parameters())
-    if count > _MOST_WEIGHTS:
-        raise ModelError(f"a classifier has at most {_MOST_WEIGHTS:,} weights; this has {count:,}")
-    return build("cpu")
+    with torch.device("cpu"):
+        return build_within_limit(build)

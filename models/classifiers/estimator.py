@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import fraction, positive, whole
+from .._limits import check_classes
 from ..checkpoints import Checkpoint
 from ..errors import CheckpointError, DivergedError, ModelError
 from ..text import Tokenizer, Vocabulary
@@ -286,6 +287,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         classes, targets = np.unique(as_labels(y, len(texts)), return_inverse=True)
         if len(classes) < 2:
             raise ModelError(f"training needs two classes or more; got {classes.tolist()}")
+        check_classes(len(classes))
         if validation is None:
             share = fraction("validation_fraction", self.validation_fraction)
             return texts, classes, targets, held_out(targets, share, whole("seed", self.seed, 0))

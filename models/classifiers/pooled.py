@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from .._checks import non_negative, one_of, whole
+from .._limits import checked_depth
 from ..adaptive import AdaptiveBiLSTM, AdaptiveLSTM
 from ..adaptive.lstm import JOINS, MODES
 from ..checkpoints import storable
@@ -44,7 +45,7 @@ class PooledClassifier(Classifier):
         self.config |= {
             "architecture": one_of("architecture", architecture, ENCODERS),
             "hidden_size": whole("hidden_size", hidden_size),
-            "depth": whole("depth", depth),
+            "depth": checked_depth(depth),
             "mode": one_of("mode", mode, MODES),
             "join": one_of("join", join, JOINS),
             "ponder_weight": non_negative("ponder_weight", ponder_weight),

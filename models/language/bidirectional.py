@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .._checks import fraction, whole
+from .._limits import checked_depth
 from ..checkpoints import storable
 from ..training import device_of, pad
 from ..training.batches import checked_lengths
@@ -49,7 +50,7 @@ class BidirectionalLM(LanguageModel):
         boundary: int = 0,
     ) -> None:
         super().__init__(vocabulary_size, boundary)
-        width, depth = whole("width", width), whole("depth", depth)
+        width, depth = whole("width", width), checked_depth(depth)
         embedding_size = whole("embedding_size", embedding_size)
         self.residual = bool(residual)
         self.output_size = 2 * width

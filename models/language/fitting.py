@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._checks import one_of, whole
+from .._limits import build_within_limit
 from ..checkpoints import Checkpoint
 from ..errors import DivergedError, ModelError
 from ..text import Tokenizer, Vocabulary
@@ -110,10 +111,9 @@ def train_language_model(
     if validation is not None:
         held_out = [vocabulary.encode(s) for s in _sentences("validation", validation, tokenizer)]
 
+    sizes |= {"width": width, "boundary": vocabulary[BOUNDARY]}
     with seeded(seed):
-        model = build(
-            len(vocabulary), width=width, boundary=vocabulary[BOUNDARY], **arguments, **sizes
-        )
+        model = build_within_limit(lambda: build(len(vocabulary), **arguments, **sizes))
     model._start_from_unigrams(examples)
     try:
         history = train(

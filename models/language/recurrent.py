@@ -5,6 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from .._checks import fraction, one_of, whole
+from .._limits import checked_depth
 from ..checkpoints import storable
 from .base import LanguageModel, WordTable
 
@@ -39,7 +40,7 @@ class RecurrentLM(LanguageModel):
         boundary: int = 0,
     ) -> None:
         super().__init__(vocabulary_size, boundary)
-        width, depth = whole("width", width), whole("depth", depth)
+        width, depth = whole("width", width), checked_depth(depth)
         embedding_size = whole("embedding_size", embedding_size)
         self.config |= {
             "cell": one_of("cell", cell, _CELLS),

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .._checks import fraction, whole
+from .._limits import checked_depth
 from ..checkpoints import storable
 from ..training import device_of, evaluating
 from .base import LanguageModel, WordTable
@@ -58,7 +59,7 @@ class TSLM(LanguageModel):
         boundary: int = 0,
     ) -> None:
         super().__init__(vocabulary_size, boundary)
-        width, depth = whole("width", width), whole("depth", depth)
+        width, depth = whole("width", width), checked_depth(depth)
         embedding_size = whole("embedding_size", embedding_size)
         self.config |= {
             "width": width,

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .._limits import build_within_limit, check_classes
 from ..checkpoints import Checkpoint
 from ..errors import CheckpointError, ModelError
 from ..text import Vocabulary
@@ -33,6 +34,7 @@ class TaskModel(nn.Module):
     baseline_name: ClassVar[str]
     defaults: ClassVar[Mapping[str, Any]] = {}
     training_options: ClassVar[TrainingOptions] = TrainingOptions()
+    most_words: ClassVar[int | None] = None
 
     def __init__(self, encoder: Mapping[str, Any], **own: Any) -> None:
         super().__init__()
@@ -60,9 +62,11 @@ class TaskModel(nn.Module):
         shared = {name: options.pop(name) for name in _keywords(Encoder) if name in options}
         if unknown := options.keys() - _keywords(cls):
             raise ModelError(f"the {cls.task} model has no option {min(unknown)}")
+        encoder = {"words": vocabulary.tokens, "letters": letters, **shared}
+        inventory = cls.inventory(examples)
+        check_classes(len(inventory.get("labels", ())))
         with seeded(seed):
-            encoder = {"words": vocabulary.tokens, "letters": letters, **shared}
-            return cls(encoder, **cls.inventory(examples), **options)
+            return build_within_limit(lambda: cls(encoder, **inventory, **options))
 
     def fit(
         self,
@@ -74,6 +78,7 @@ class TaskModel(nn.Module):
         **options: Any,
     ) -> History:
         """Train in place, and keep the best epoch. The options are those of TrainingOptions."""
+        self._check_lengths(given for given, _ in (*examples, *(validation or ())))
         with _flushing_denormals():
             return train(
                 self,
@@ -88,6 +93,7 @@ class TaskModel(nn.Module):
 
     def predict(self, inputs: Sequence[Any], *, batch_size: int | None = None) -> list[Any]:
         """Return an answer for each input."""
+        self._check_lengths(inputs)
         answers: dict[int, Any] = {}
         lengths = [len(self.words(given)) for given in inputs]
         with evaluating(self):
@@ -148,6 +154,15 @@ class TaskModel(nn.Module):
     def loss(self, examples: Sequence[Example]) -> tuple[Tensor, int]:
         """Return the mean loss, and how many things it averages over."""
         raise NotImplementedError
+
+    def _check_lengths(self, inputs: Iterable[Any]) -> None:
+        """A batch is padded to its longest sentence, so one without an end would fill memory."""
+        longest = max(map(self.words, inputs), key=len, default=())
+        if self.most_words is not None and len(longest) > self.most_words:
+            raise ModelError(
+                f"the {self.task} model takes sentences of at most {self.most_words:,} words; the "
+                f"one that begins {' '.join(longest[:8])!r:.60} has {len(longest):,}"
+            )
 
     def _predict(self, inputs: Sequence[Any]) -> list[Any]:
         raise NotImplementedError

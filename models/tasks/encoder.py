@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .._checks import fraction, one_of, whole
+from .._limits import checked_depth
 from ..adaptive import AdaptiveBiLSTM
 from ..classifiers.base import RANDOM_DEVIATION
 from ..classifiers.encoders import pack, unpack
@@ -73,7 +74,7 @@ class Encoder(nn.Module):
             "letters": letters,
             "encoder": one_of("encoder", encoder, ENCODERS),
             "width": whole("width", width),
-            "depth": whole("depth", depth),
+            "depth": checked_depth(depth),
             "residual": bool(residual),
             "embedding_size": whole("embedding_size", embedding_size),
             "character_size": whole("character_size", character_size, least=0),

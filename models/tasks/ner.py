@@ -38,6 +38,7 @@ class EntityTagger(TaskModel):
     baseline_name = "memorised entities"
     defaults: ClassVar[Mapping[str, Any]] = {"character_size": 64, "width": 96, "dropout": 0.3}
     training_options = TrainingOptions(epochs=15, batch_size=32, learning_rate=6e-3, patience=None)
+    most_words = 10_000
 
     def __init__(
         self,

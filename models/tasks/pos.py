@@ -23,6 +23,7 @@ class POSTagger(TaskModel):
     baseline_name = "most frequent tag"
     defaults: ClassVar[Mapping[str, Any]] = {"character_size": 64, "dropout": 0.2}
     training_options = TrainingOptions(epochs=15, batch_size=32, learning_rate=8e-3, patience=None)
+    most_words = 10_000
 
     def __init__(self, encoder: Mapping[str, Any], *, labels: Sequence[str]) -> None:
         super().__init__(encoder, labels=list(labels))

@@ -1,5 +1,6 @@
 """Reading GloVe and word2vec files a row at a time, and writing word2vec's text form."""
 
+import codecs
 import gzip
 import itertools
 import zlib
@@ -40,10 +41,11 @@ def write_rows(path: Path, tokens: Sequence[str], table: np.ndarray) -> None:
 
 
 def _rows(stream: BufferedIOBase, path: Path) -> Iterator[tuple[str, np.ndarray]]:
-    first = stream.readline(_LONGEST_LINE).removeprefix(b"\xef\xbb\xbf")
-    fields = first.split()
-    if len(fields) != 2 or not all(field.isdigit() for field in fields):
-        yield from _text_rows(itertools.chain([first], stream), path, None, first_line=1)
+    lines = iter(lambda: stream.readline(_LONGEST_LINE + 1), b"")
+    first = next(lines, b"")
+    fields = first.removeprefix(codecs.BOM_UTF8).split()
+    if len(fields) != 2 or not all(field.isdigit() and len(field) < 20 for field in fields):
+        yield from _text_rows(itertools.chain([first], lines), path, None, first_line=1)
         return
     count, size = map(int, fields)
     if not 0 < size < _LONGEST_LINE:
@@ -51,7 +53,7 @@ def _rows(stream: BufferedIOBase, path: Path) -> Iterator[tuple[str, np.ndarray]
     body = stream.tell()
     is_text = _trailing_numbers(stream.readline(_LONGEST_LINE).split()) > 0
     stream.seek(body)
-    rows = _text_rows(stream, path, size, 2) if is_text else _binary_rows(stream, path, size)
+    rows = _text_rows(lines, path, size, 2) if is_text else _binary_rows(stream, path, size)
     found = 0
     for row in rows:
         found += 1
@@ -64,8 +66,10 @@ def _text_rows(
     lines: Iterator[bytes], path: Path, size: int | None, first_line: int
 ) -> Iterator[tuple[str, np.ndarray]]:
     for number, line in enumerate(lines, start=first_line):
+        if len(line) > _LONGEST_LINE:
+            raise ModelError(f"{path}, line {number}: a line of vectors may have at most 1 MiB")
         # Bytes split on ASCII spaces alone, so a non-breaking space stays inside its token.
-        fields = line.split()
+        fields = (line.removeprefix(codecs.BOM_UTF8) if number == 1 else line).split()
         if not fields:
             continue
         size = size or _trailing_numbers(fields)
@@ -75,7 +79,8 @@ def _text_rows(
                 f"as in a GloVe or word2vec file; got {_trailing_numbers(fields)} numbers"
             )
         try:
-            vector = np.array(fields[-size:], dtype=np.float32)
+            with np.errstate(over="ignore"):  # Refused below, as infinite.
+                vector = np.array(fields[-size:], dtype=np.float32)
         except ValueError as error:
             raise ModelError(f"{path}, line {number}: {error}") from None
         yield _decode(b" ".join(fields[:-size])), _finite(vector, f"{path}, line {number}")
@@ -86,6 +91,8 @@ def _binary_rows(stream: BufferedIOBase, path: Path, size: int) -> Iterator[tupl
         token = bytearray()
         while (byte := stream.read(1)) not in (b" ", b""):
             token += byte
+            if len(token) > _LONGEST_LINE:
+                raise ModelError(f"{path} is damaged: a token may have at most 1 MiB")
         if not byte and not token.strip():
             return
         name, content = _decode(bytes(token.lstrip(b"\n"))), stream.read(4 * size)

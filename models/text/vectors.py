@@ -57,7 +57,7 @@ def load_vectors(
 
 def names_a_file(source: str | os.PathLike[str]) -> bool:
     """Tell a file of vectors from a Hugging Face model's name or folder."""
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))
     if (path / "vectors.txt").is_file() and not (path / "config.json").exists():
         raise ModelError(f"embeddings: {path} is a folder; name the file {path / 'vectors.txt'}")
     if path.exists():
@@ -78,7 +78,7 @@ def read_vectors(
     """
     rows: dict[str, np.ndarray] = {}
     exact: set[str] = set()
-    for number, (token, vector) in enumerate(read_rows(Path(path).expanduser())):
+    for number, (token, vector) in enumerate(read_rows(Path(os.path.expanduser(path)))):
         word = token.lower() if lowercase and token not in wanted else token
         if word in exact or (number >= COMMON_WORDS and word not in wanted):
             continue
@@ -93,7 +93,7 @@ def read_vectors(
 
 def read_input_table(source: str | os.PathLike[str]) -> WordVectors:
     """Read a Hugging Face model's word pieces and their vectors, running none of its own code."""
-    folder = Path(source).expanduser()
+    folder = Path(os.path.expanduser(source))
     # A folder may change between calls, so only a published model is remembered.
     return _input_table(str(folder)) if folder.is_dir() else _published_table(os.fspath(source))
 

@@ -229,7 +229,7 @@ def measure_cuts(
     if cuts is not None and not np.iterable(cuts):
         raise SeprankError(f"cuts must list the cuts, as (2, 4) or [3]; got {cuts!r}")
     sentences = list(sentences)
-    cuts = list(range(1, whole_number("length", length, least=2)) if cuts is None else cuts)
+    cuts = range(1, whole_number("length", length, least=2)) if cuts is None else list(cuts)
     if not cuts:
         raise SeprankError("cuts must not be empty")
     samples = [draw_sample(sentences, size=size, length=length, cut=c, seed=seed) for c in cuts]

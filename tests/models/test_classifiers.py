@@ -154,7 +154,7 @@ def test_a_diverged_fit_leaves_a_usable_estimator():
         ({"architecture": "gru", "depth": 2}, TEXTS, LABELS, "depth applies to"),
         ({"architecture": "transformer", "hidden_size": 6}, TEXTS, LABELS, "4 heads"),
         ({"dropout": 1}, TEXTS, LABELS, "dropout must be"),
-        ({"hidden_size": 10**10}, TEXTS, LABELS, "hidden_size can be at most"),
+        ({"hidden_size": 10**10}, TEXTS, LABELS, "at most 1,000,000,000 weights"),
         ({}, {"a", "b"}, [0, 1], "got one set"),
         ({}, ["a", "b"], {0: "x", 1: "y"}, "labels must be a list"),
         ({}, "one text", [0], "list of strings"),

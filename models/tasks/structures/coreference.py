@@ -21,6 +21,7 @@ Span = tuple[int, int]
 """A mention's first word and the word after its last, counted through the whole document."""
 
 MOST_WORDS = 50_000
+_LONGEST_MENTION = 500
 # The encoder reads passages of at most this many words, which end with a sentence where they can.
 _PASSAGE = 50
 # Distances and lengths are told apart in classes that end at these numbers.
@@ -79,6 +80,10 @@ class CoreferenceResolver(TaskModel):
             antecedents=whole("antecedents", antecedents),
             longest_mention=whole("longest_mention", longest_mention),
         )
+        if longest_mention > _LONGEST_MENTION:
+            raise ModelError(
+                f"longest_mention can be at most {_LONGEST_MENTION}; got {longest_mention:,}"
+            )
         size = self.encoder.output_size
         self.ends = nn.Linear(size, 2 * span_size)
         self.is_mention = nn.Linear(span_size, 1)
