@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,36 @@ import platformdirs
 
 from seprank._files import write_atomically
 
-__all__ = ["cache_folder", "strict_json", "write_atomically"]
+from .errors import UserError
+
+__all__ = ["cache_folder", "read_bounded", "require_writable", "strict_json", "write_atomically"]
+
+_MOST_BYTES = 2**28
 
 
 def cache_folder() -> Path:
     """Return ``RNNSCOPE_CACHE`` if it is set, or else the platform's cache folder for rnnscope."""
     return Path(os.environ.get("RNNSCOPE_CACHE") or platformdirs.user_cache_dir("rnnscope"))
+
+
+def read_bounded(path: Path) -> bytes:
+    """Return the bytes of a study's or a vocabulary's file, which may have at most 256 MiB."""
+    if path.stat().st_size <= _MOST_BYTES:
+        with path.open("rb") as stream:  # A pipe has no size to ask for.
+            content = stream.read() if path.is_file() else stream.read(_MOST_BYTES + 1)
+        if len(content) <= _MOST_BYTES:
+            return content
+    raise UserError(f"{path} is over the limit of 256 MiB for such a file; is it the right one?")
+
+
+def require_writable(folder: Path) -> None:
+    """Fail now, and not after long work, if no file could be saved there. Nothing is left."""
+    nearest = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
+    try:
+        with tempfile.TemporaryFile(buffering=0, dir=nearest) as trial:
+            trial.write(b"\0")
+    except OSError as error:
+        raise OSError(error.errno, f"cannot write there: {error.strerror}", str(folder)) from None
 
 
 def strict_json(document: Any) -> str:

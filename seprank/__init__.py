@@ -4,14 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from .errors import CertificateError, SeprankError, TooLargeError
-from .exact.bounds import lower_bound, multiset, paper_bound, upper_bound
-from .exact.counts import format_count
 
 if TYPE_CHECKING:
     from . import log10, symbolic
     from .certificates.certificate import Certificate, recheck
     from .certificates.search import certify
     from .designs import Design, design
+    from .exact.bounds import lower_bound, multiset, paper_bound, upper_bound
+    from .exact.counts import format_count
     from .measuring.causal import CausalScorer
     from .measuring.measurement import Measurement, measure, measure_cuts
     from .measuring.samples import draw_sample
@@ -80,8 +80,10 @@ __all__ = [
     "upper_bound",
 ]
 
-# These modules load NumPy, sympy or torch, so each waits until one of its names is used.
+# These modules load mpmath, NumPy, sympy or torch, so each waits until one of its names is used.
 _LAZY = {
+    "exact.bounds": ("lower_bound", "multiset", "paper_bound", "upper_bound"),
+    "exact.counts": ("format_count",),
     "rac": ("RAC",),
     "certificates.search": ("certify",),
     "certificates.certificate": ("Certificate", "recheck"),
@@ -117,7 +119,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f".{name}", __name__)
     for module, names in _LAZY.items():
         if name in names:
-            return getattr(importlib.import_module(f".{module}", __name__), name)
+            globals()[name] = getattr(importlib.import_module(f".{module}", __name__), name)
+            return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -8,12 +8,16 @@ import torch and other slow libraries inside their functions. A command that tak
 
 import errno
 import importlib
+import io
 import pkgutil
+import re
 import shlex
 import sys
 from collections.abc import Sequence
+from typing import Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from . import commands
 from .output import note
@@ -29,18 +33,35 @@ _WRONG_PATH = {
     errno.EACCES,
     errno.EEXIST,
     errno.EISDIR,
+    errno.ELOOP,
     errno.ENAMETOOLONG,
     errno.ENOENT,
     errno.ENOTDIR,
+    errno.EPERM,
     errno.EROFS,
 }
+# torch reports a failed allocation as a RuntimeError.
+_NO_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory|bad_alloc")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run the command, and exit with 0 if the work was done, 2 for a user's mistake, else 1."""
-    typed = shlex.join(["rnnscope", *(sys.argv[1:] if arguments is None else arguments)])
+    """Run the command, and exit with 0 if the work was done, 2 for a user's mistake, else 1.
+
+    After Ctrl-C the status is 130.
+    """
+    words = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors != "backslashreplace":
+        sys.stdout.reconfigure(errors="backslashreplace")  # For a terminal that lacks × or ≥.
     try:
-        _application()(args=arguments, prog_name="rnnscope", obj=typed)
+        application = _application(words[0] if words else None)
+        application(args=arguments, prog_name="rnnscope", obj=shlex.join(["rnnscope", *words]))
+    except KeyboardInterrupt:
+        _stop()
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not _NO_MEMORY.search(str(error)):
+            raise
+        note("error: out of memory; try smaller sizes, a smaller batch or a part of the data")
+        sys.exit(1)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         note(f"error: {where}{error.strerror or error}")
@@ -52,6 +73,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(2)
 
 
+class _Commands(TyperGroup):
+    """Answers Ctrl-C with a line, where Typer would exit in silence."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            _stop()
+
+
+def _stop() -> NoReturn:
+    note("Stopped. What was already saved is kept.")
+    sys.exit(130)
+
+
 def _is_mistake(error: ValueError) -> bool:
     return any(
         module in sys.modules and isinstance(error, getattr(sys.modules[module], name))
@@ -59,8 +95,10 @@ def _is_mistake(error: ValueError) -> bool:
     )
 
 
-def _application() -> typer.Typer:
+def _application(wanted: str | None = None) -> typer.Typer:
+    """Load the wanted command alone, or all of them if it is none."""
     application = typer.Typer(
+        cls=_Commands,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -74,10 +112,11 @@ def _application() -> typer.Typer:
         Example: rnnscope verify --only seprank
         """
 
-    for found in pkgutil.iter_modules(commands.__path__):
-        module = importlib.import_module(f"{commands.__name__}.{found.name}")
+    names = [found.name for found in pkgutil.iter_modules(commands.__path__)]
+    for name in [wanted] if wanted in names else names:
+        module = importlib.import_module(f"{commands.__name__}.{name}")
         if hasattr(module, "app"):
-            application.add_typer(module.app, name=found.name)
+            application.add_typer(module.app, name=name)
         else:
-            application.command(found.name)(module.command)
+            application.command(name)(module.command)
     return application

@@ -1,10 +1,11 @@
 """What commands print: results on standard output, progress and notes on standard error."""
 
+import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -22,12 +23,12 @@ _PIPE_WIDTH = 140
 
 def show(text: str) -> None:
     """Print a result."""
-    sys.stdout.write(printable(text) + "\n")
+    _write(sys.stdout, printable(text) + "\n")
 
 
 def note(text: str) -> None:
     """Print a remark or an error that is not part of the result."""
-    sys.stderr.write(printable(text) + "\n")
+    _write(sys.stderr, printable(text) + "\n")
 
 
 def show_json(document: Any) -> None:
@@ -57,7 +58,10 @@ def show_table(
         )
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
-    Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH).print(table)
+    console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
+    with console.capture() as drawn:
+        console.print(table)
+    _write(sys.stdout, drawn.get())
 
 
 def show_blocks(blocks: Iterable[str | TextTable]) -> None:
@@ -94,6 +98,18 @@ def progress_display() -> Iterator[Progress]:
         yield lambda stage, done, total: display.update(
             task, description=printable(stage), completed=done, total=total
         )
+
+
+def _write(stream: TextIO, text: str) -> None:
+    """Outlive a reader who has left, as ``head`` does: the command may still have files to save."""
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError as error:
+        with open(os.devnull, "wb") as nowhere:  # Or Python would flush again as it exits.
+            os.dup2(nowhere.fileno(), stream.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
 
 
 def _log_lines() -> Progress:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from rnnscope.errors import UserError
-from rnnscope.files import write_atomically
+from rnnscope.files import read_bounded, write_atomically
 
 VERSION = 1
 
@@ -51,7 +51,7 @@ def write_export(
 def read_export(path: Path, study: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Return the options and the cells that :func:`write_export` was given."""
     try:
-        document = json.loads(path.read_bytes())
+        document = json.loads(read_bounded(path))
         if document["format"] != _FORMAT:
             raise UserError(f"{path} is not an exported study")
         if document["version"] > VERSION:

@@ -174,7 +174,7 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         document = json.loads(path.read_bytes())
         newer = document["version"] > VERSION
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except (FileNotFoundError, ValueError, KeyError, TypeError, RecursionError):
         return {}
     if newer:
         raise UserError(f"{path} was written by a newer rnnscope; upgrade, or use another folder")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rnnscope.errors import UserError
+from rnnscope.files import read_bounded
 
 _TOKEN_AND_NUMBER = re.compile(r"(.+)[\t ](\d{1,18})")
 
@@ -27,7 +28,7 @@ class VocabularyFile:
 def read_vocabulary(path: Path, first_id: int | None = None) -> VocabularyFile:
     """Read a token a line (with or without an id or a count), a JSON list, or a JSON object."""
     try:
-        text = path.read_bytes().decode("utf-8-sig")
+        text = read_bounded(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise UserError(
             f"a vocabulary must be UTF-8 text or JSON; {path} is not, at byte {error.start}"

@@ -193,6 +193,10 @@ def format_count(count: int) -> str:
     >>> len(format_count(300**2000))
     4955
     """
+    count = whole_number("count", count, least=0)
+    if count.bit_length() <= _CHEAP_BITS:  # Python's limit is never under 640 digits.
+        return str(count)
+
     import flint
 
-    return str(flint.fmpz(whole_number("count", count, least=0)))
+    return str(flint.fmpz(count))

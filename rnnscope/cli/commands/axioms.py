@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rnnscope.errors import UserError
-from rnnscope.files import strict_json, write_atomically
+from rnnscope.files import require_writable, strict_json, write_atomically
 from rnnscope.text import printable
 
 from ..output import JsonFlag, note, progress_display, show, show_json
@@ -132,6 +132,8 @@ def command(
     }
     if not any(wanted.values()):
         raise UserError("--skip-tests needs --structure, --projection or --geometry beside it")
+    if out is not None:
+        require_writable(out)
 
     from rnnscope import subjects
 
@@ -177,8 +179,6 @@ def command(
     for name in plan.unused:
         flag = {"tests": "test", "controls": "control"}.get(name, name.replace("_", "-"))
         note(f"note: --{flag} has no effect on the parts that run")
-    if out is not None:
-        out.mkdir(parents=True, exist_ok=True)
     with progress_display() as progress:
         findings = subjects.examine(subject, chosen, plan, progress)
 

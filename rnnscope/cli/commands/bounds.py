@@ -13,7 +13,7 @@ import seprank
 from rnnscope.cli.output import JsonFlag, note, progress_display, show, show_blocks, show_json
 from rnnscope.cli.sizes import MAX_ROWS, InputKind, InputsFlag, read_numbers
 from rnnscope.errors import UserError
-from rnnscope.files import write_atomically
+from rnnscope.files import require_writable, write_atomically
 from rnnscope.report.tables import TextTable, csv_text, latex, markdown, markdown_text
 
 _BOUNDS = ("paper_bound", "lower_bound", "upper_bound")
@@ -52,6 +52,8 @@ def command(
     Example: rnnscope bounds --width 2-4 --depth 1-3 --length 4 --dim 4 --certify --out ranks.tex
     """
     form = _form(export and export.value, out, as_json)
+    if out is not None:
+        require_writable(out.parent)
     given = zip(_SIZES, (width, depth, length, dim, cut), strict=True)
     axes = {name: read_numbers(f"--{name}", text) for name, text in given if text is not None}
     if (count := math.prod(map(len, axes.values()))) > MAX_ROWS:

@@ -10,6 +10,7 @@ import seprank
 from rnnscope.cli.output import JsonFlag, note, progress_display, show, show_json
 from rnnscope.cli.sizes import CutFlag, InputKind
 from rnnscope.errors import UserError
+from rnnscope.files import require_writable
 
 
 def command(
@@ -48,6 +49,8 @@ def command(
         raise UserError(f"--check takes everything from the file; leave out --{next(iter(given))}")
     if check is None and (missing := [f"--{name}" for name in size if name not in given]):
         raise UserError(f"give {', '.join(missing)}, or --check FILE to recheck a certificate")
+    if out is not None:
+        require_writable(out.parent)
 
     limit = math.ceil(memory * 2**30)
     with progress_display() as progress:

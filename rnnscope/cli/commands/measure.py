@@ -9,7 +9,7 @@ import typer
 
 from rnnscope.corpora import load_text
 from rnnscope.errors import UserError
-from rnnscope.files import strict_json, write_atomically
+from rnnscope.files import require_writable, strict_json, write_atomically
 from rnnscope.report.tables import TextTable
 from rnnscope.text import printable
 
@@ -86,8 +86,9 @@ def command(
         from rnnscope.report.figures import figure_format
 
         figure_format(plot)
+        require_writable(plot.parent)
     if out is not None:
-        out.mkdir(parents=True, exist_ok=True)
+        require_writable(out)
     with progress_display() as progress:
         corpus = load_text(
             data, text=text, format=file_format, encoding=encoding, progress=progress

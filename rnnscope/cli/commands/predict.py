@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from rnnscope.corpora.formats.decoding import MOST_BYTES
 from rnnscope.errors import UserError
 from rnnscope.training.families import FAMILIES
 from rnnscope.training.family import Query
@@ -67,5 +68,5 @@ def _named(source: str) -> Iterator[str]:
         return
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "standard input")
-        copy.write_bytes(sys.stdin.buffer.read())
+        copy.write_bytes(sys.stdin.buffer.read(MOST_BYTES + 1))
         yield os.fspath(copy)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rnnscope.errors import UserError
+from rnnscope.files import require_writable
 
 from ..output import JsonFlag, note, progress_display, show, show_json, show_table
 
@@ -110,6 +111,7 @@ def command(
     plan = registry.make_plan(name, scale, seed=seed, **own)
     if dry_run or folder is None:
         return _estimate(plan, folder, only or [], jobs or 1, as_json)
+    require_writable(folder.path / "cells")
     with _pool(jobs, scheduler) as pool:
         with progress_display() as progress:
             remarks = runner.load_data(plan, only or (), progress)

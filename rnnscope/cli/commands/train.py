@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from rnnscope.errors import UserError
+from rnnscope.files import require_writable
 from rnnscope.training.families import FAMILIES
 from rnnscope.training.family import Family, Job
 
@@ -51,6 +52,7 @@ def command(
         raise UserError(f"--model must be one of {', '.join(_MODELS)}; got {model}")
     if out.exists() and not out.is_dir():
         raise UserError(f"--out must be a folder; {out} is a file")
+    require_writable(out)
     family = _MODELS[model]
     refuse_others(given, (*family.accepts(model), *family.reading), model)
     reading, options = chosen(given, family.reading), chosen(given, family.options)

@@ -1,7 +1,6 @@
 """``rnnscope verify``."""
 
 from collections import Counter
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import typer
 
 from rnnscope.cli.output import JsonFlag, note, progress_display, show, show_json, show_table
 from rnnscope.errors import UserError
-from rnnscope.files import strict_json, write_atomically
+from rnnscope.files import require_writable, strict_json, write_atomically
 
 _FORMAT = {"format": "rnnscope-ledger", "version": 1}
 
@@ -41,6 +40,8 @@ def command(
 
     Example: rnnscope verify --only liegroup --data tweets10
     """
+    from importlib.metadata import version
+
     from rnnscope.claims import ledger
     from rnnscope.claims.claim import Context, Verdict
     from rnnscope.corpora import load_labelled
@@ -51,7 +52,7 @@ def command(
             f"--studies takes the folder given to `rnnscope study --out`; got {studies}"
         )
     if out is not None:
-        out.mkdir(parents=True, exist_ok=True)
+        require_writable(out)
     with progress_display() as progress:
         if data is not None:  # Read now, so that a mistake shows before the long checks.
             for remark in load_labelled(data, progress=progress).notes:

@@ -11,7 +11,7 @@ from typing import Any
 from rnnscope.errors import UserError
 
 from ..corpus import _Corpus
-from ..formats.decoding import decode, read_text
+from ..formats.decoding import check_total, decode, read_text
 from ..formats.names import PART_NAMES
 from ..formats.options import Reading
 
@@ -94,6 +94,7 @@ def read_files(
     files = files_in(path, patterns)
     if not files:
         raise UserError(f"{path} holds no file named like {' or '.join(patterns)}")
+    check_total(path, files)
     rows, parts, notes = [], [], []
     for file in files:
         decoded = read_text(file, encoding)

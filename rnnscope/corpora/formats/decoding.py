@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,8 +42,14 @@ def read_text(path: Path, encoding: str | None = None) -> Decoded:
         with path.open("rb") as stream:  # A pipe has no size to ask for.
             content = stream.read() if path.is_file() else stream.read(MOST_BYTES + 1)
     if too_large or len(content) > MOST_BYTES:
-        raise UserError(f"{path} is over the limit of 1 GiB for text held in memory; take a part")
+        raise _too_large(path)
     return decode(content, str(path), encoding)
+
+
+def check_total(folder: Path, files: Iterable[Path]) -> None:
+    """Refuse a folder whose files together have more than ``MOST_BYTES``."""
+    if sum(file.stat().st_size for file in files) > MOST_BYTES:
+        raise _too_large(folder)
 
 
 def read_lines(path: Path) -> list[str]:
@@ -110,6 +117,10 @@ def _decode_by_line(content: bytes, name: str) -> tuple[str, tuple[str, ...]]:
         f"{western[0]:,}); --encoding sets another"
     )
     return "".join(lines), (note,)
+
+
+def _too_large(path: Path) -> UserError:
+    return UserError(f"{path} is over the limit of 1 GiB for text held in memory; take a part")
 
 
 def _unknown_encoding(name: str, line: int) -> UserError:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .decoding import read_text
+from .decoding import check_total, read_text
 from .entries import Entry
 from .names import PART_NAMES, folded
 from .options import Reading
@@ -20,10 +20,18 @@ def read_folders(root: Path, encoding: str | None, reading: Reading) -> list[Ent
         classes = [(top.name, one) for top in tops for one in _class_folders(top, reading)]
         if not classes:
             raise reading.error(f"{tops[0].name} needs one subfolder for each class")
+    files = {
+        folder: [
+            path
+            for path in sorted(folder.rglob("*"))
+            if _counts(path, folder) and not path.is_dir()
+        ]
+        for _, folder in classes
+    }
+    check_total(root, (path for paths in files.values() for path in paths))
     entries, inferred = [], 0
     for part, folder in classes:
-        files = [path for path in sorted(folder.rglob("*")) if _counts(path, folder)]
-        texts = [read_text(path, encoding) for path in files if not path.is_dir()]
+        texts = [read_text(path, encoding) for path in files[folder]]
         if not texts:
             reading.notes.append(f"the folder {folder.relative_to(root)} holds no files")
         entries += [Entry(0, one.text.strip(), folder.name, part) for one in texts]

@@ -48,6 +48,13 @@ def read_json(text: str, reading: Reading) -> list[Entry]:
     return entries
 
 
+class _Uncounted(str):
+    """A JSONDecodeError counts the lines above it: quadratic time, over many bad rows."""
+
+    def count(self, *_: Any) -> int:
+        return 0
+
+
 def _objects(text: str, reading: Reading) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield each object with its line. Numbers stay as written, since they may be labels."""
     decoder = json.JSONDecoder(
@@ -58,11 +65,12 @@ def _objects(text: str, reading: Reading) -> Iterator[tuple[int, dict[str, Any]]
         if not text.endswith("]"):
             raise reading.error("the JSON array is never closed; the file may be cut short")
         text = text.replace("[", " ", 1)[:-1]
+    source = _Uncounted(text) if reading.skips_bad_rows else text
     line, counted, position = 1, 0, 0
     while (gap := _BETWEEN.match(text, position)) and (position := gap.end()) < len(text):
         line, counted = line + text.count("\n", counted, position), position
         try:
-            value, position = decoder.raw_decode(text, position)
+            value, position = decoder.raw_decode(source, position)
         except (json.JSONDecodeError, RecursionError) as error:
             reading.reject(line, f"this is not JSON ({getattr(error, 'msg', 'nested too deeply')})")
             position = text.find("\n", position) + 1 or len(text)

@@ -7,7 +7,6 @@ until a library has enough sentences, so the corpus depends on the installed ver
 import ast
 import contextlib
 import hashlib
-import importlib.metadata
 import importlib.util
 import json
 import re
@@ -49,6 +48,8 @@ _PLAIN_WORD = re.compile(r"\(?[A-Za-z][A-Za-z'-]*\)?[,.;:?!]?")
 
 def docstring_corpus(progress: Progress = silent) -> Labelled:
     """Return the corpus, from the cache if it was built for these versions of the libraries."""
+    import importlib.metadata
+
     versions = {
         library: importlib.metadata.version(library.replace("sklearn", "scikit-learn"))
         for library in LIBRARIES

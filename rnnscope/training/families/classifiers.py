@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rnnscope.corpora import load_labelled
+from rnnscope.files import require_writable
 
 from .. import options as shared
 from ..family import Answer, Data, Family, Job, Option, Query, Trained
@@ -121,6 +122,7 @@ class Classifiers(Family):
             from rnnscope.report.figures import figure_format
 
             figure_format(figure)
+            require_writable(figure.parent)
         texts = query.texts()
         classifier = models.TextClassifier.load(query.folder, device=query.device)
         labels = classifier.classes_.tolist()

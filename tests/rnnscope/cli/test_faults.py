@@ -1,0 +1,176 @@
+"""Wrong files, and faults of the machine: one line, no traceback, and nothing saved is lost."""
+
+import errno
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+import torch
+
+import seprank
+from rnnscope import models
+from rnnscope.models.tasks import POSTagger
+
+SIZE = "--width 3 --depth 2 --length 4 --dim 4"
+TRAIN = "train rows.csv --model lstm --embedding-size 4 --hidden-size 4 --epochs 3 --out model"
+
+
+@pytest.fixture
+def run(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("rows.csv").write_text("text,label\n" + "".join(f"a b {n},{n % 2}\n" for n in range(40)))
+    return lambda line: cli(*line.split())
+
+
+def failing(error):
+    def fail(*arguments, **options):
+        raise error
+
+    return fail
+
+
+def errors(outcome):
+    """Standard error, without the notes on the data and the lines of progress."""
+    return [line for line in outcome.err.splitlines() if not line.startswith(("note:", "epoch"))]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+@pytest.mark.parametrize("content", [b"", random.Random(0).randbytes(999), b"[" * 9999], ids=len)
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(f"train wrong/checkpoint.json --model {name} --out new" for name in models.TASKS),
+        "train rows.csv --embeddings wrong/checkpoint.json --out new",
+        "predict wrong hello",
+        "measure wrong --data rows.csv",
+        "axioms wrong --data rows.csv",
+        "data inspect wrong/checkpoint.json",
+        "verify --data wrong/checkpoint.json",
+        "certify --check wrong/checkpoint.json",
+        "study table-1 --summary --out new --resume wrong/checkpoint.json",
+    ],
+)
+def test_an_empty_binary_or_wrong_file_is_named(run, line, content):
+    Path("wrong").mkdir()
+    Path("wrong/checkpoint.json").write_bytes(content)
+    outcome = run(line)
+    assert outcome.status == 2
+    assert "checkpoint.json" in errors(outcome)[0]
+
+
+@pytest.mark.parametrize("command", ["measure", "axioms"])
+def test_a_model_of_the_wrong_kind_is_named(run, command):
+    for model in models.LieGr(["a", "b"]), POSTagger({"words": ["<unk>"]}, labels=["N"]):
+        models.Checkpoint(model).save("model")
+        outcome = run(f"{command} model --data rows.csv")
+        assert outcome.status == 2
+        assert type(model).__name__ in errors(outcome)[0]
+
+
+def test_an_unknown_users_home_is_a_missing_file(run):
+    assert "no file or folder" in run(f"{TRAIN} --embeddings ~nobody-at-all/glove.txt").err
+
+
+@pytest.mark.parametrize("allocate", [lambda: bytearray(2**62), lambda: torch.empty(2**58)])
+def test_running_out_of_memory_takes_one_line(run, monkeypatch, allocate):
+    monkeypatch.setattr(seprank, "certify", lambda **_: allocate())
+    outcome = run(f"certify {SIZE}")
+    assert (outcome.status, outcome.err.count("\n")) == (1, 1)
+    assert "out of memory" in outcome.err
+
+
+def test_a_bug_is_not_taken_for_a_lack_of_memory(run, monkeypatch):
+    monkeypatch.setattr(seprank, "certify", failing(RuntimeError("planted")))
+    with pytest.raises(RuntimeError, match="planted"):
+        run(f"certify {SIZE}")
+
+
+@pytest.mark.parametrize("number", [errno.EACCES, errno.EROFS, errno.ENOSPC])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "train absent.csv --out a/b",
+        "axioms absent --data absent.txt --out a/b",
+        "measure absent --data absent.txt --out a/b",
+        "measure absent --data absent.txt --plot a/b/rank.png",
+        "verify --data absent.txt --out a/b",
+        "study projection --data absent.txt --out a/b",
+        f"certify {SIZE} --width 0 --out a/b/proof.json",
+        f"bounds {SIZE} --width 0 --out a/b/table.md",
+    ],
+)
+def test_a_folder_that_cannot_be_written_is_refused_first(run, monkeypatch, line, number):
+    """Each line holds a second mistake, which the work would meet at once."""
+    monkeypatch.setattr(tempfile, "TemporaryFile", failing(OSError(number, os.strerror(number))))
+    outcome = run(line)
+    (said,) = errors(outcome)
+    assert said.startswith(f"error: {Path('a/b')}")
+    assert said.endswith(f"cannot write there: {os.strerror(number)}")
+    assert outcome.status == (1 if number == errno.ENOSPC else 2)
+
+
+@pytest.mark.parametrize("writes", [1, 3, 4], ids=["an epoch", "the weights", "the description"])
+@pytest.mark.parametrize(
+    ("fault", "status", "said"),
+    [
+        (KeyboardInterrupt(), 130, "Stopped."),
+        (OSError(errno.ENOSPC, "No space left"), 1, "No space left"),
+        (OSError(errno.EROFS, "Read-only"), 2, "Read-only"),
+    ],
+)
+def test_a_fault_while_saving_loses_nothing(run, monkeypatch, fault, status, said, writes):
+    assert run(f"{TRAIN} --epochs 1").status == 0
+    before, done = contents("model"), []
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            os, "fsync", lambda _: failing(fault)() if done[writes - 1 :] else done.append(1)
+        )
+        outcome = run(f"{TRAIN} --overwrite")
+    (line,) = errors(outcome)
+    assert outcome.status == status
+    assert said in line
+    assert contents("model").items() >= before.items()
+    assert not list(Path("model").glob("*.part"))
+
+    again = []
+    monkeypatch.setattr(os, "fsync", again.append)
+    assert run(f"{TRAIN} --overwrite").status == 0
+    assert len(again) == 3 - min(writes, 3) + 2  # The epochs not yet saved, and the checkpoint.
+
+
+def start(line, folder, **options):
+    """Run the command in a process whose output is buffered and takes only ASCII."""
+    environment = os.environ | {"PYTHONIOENCODING": "ascii", "PYTHONUNBUFFERED": ""}
+    command = [sys.executable, "-m", "rnnscope", *line.split()]
+    return subprocess.run(command, cwd=folder, env=environment, stderr=subprocess.PIPE, **options)
+
+
+def test_a_closed_pipe_does_not_stop_the_saving(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    outcome = start(f"certify {SIZE} --out proof.json", tmp_path, stdout=writer)
+    os.close(writer)
+    assert outcome.returncode == 0
+    assert outcome.stderr.splitlines()[-1] == b"Saved the certificate in proof.json"
+    assert seprank.recheck(tmp_path / "proof.json").exact
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_output_to_a_full_disk_takes_one_line(tmp_path):
+    with open("/dev/full", "wb") as full:
+        outcome = start(f"bounds {SIZE} --json", tmp_path, stdout=full)
+    assert (outcome.returncode, outcome.stderr) == (1, b"error: No space left on device\n")
+
+
+def test_a_terminal_without_unicode_gets_escapes(tmp_path):
+    (tmp_path / "rows.csv").write_text("text,label\nthé vert,a\nblack tea,b\n", encoding="utf-8")
+    outcome = start("data inspect rows.csv", tmp_path, stdout=subprocess.PIPE)
+    assert (outcome.returncode, outcome.stderr) == (0, b"")
+    assert rb"th\xe9 vert" in outcome.stdout
