@@ -17,6 +17,7 @@ def _describe(results: Results) -> Iterator[str | TextTable]:
     if results.full:
         yield "One run on each task's full data, in per cent, ± a 95% interval over the test set\n"
         yield _full_runs(results)
+        yield from _other_metrics(results)
     if not results.grids:
         yield "\nNo task has a whole grid yet."
         return
@@ -52,6 +53,16 @@ def _full_runs(results: Results) -> TextTable:
         for task, full in results.full.items()
     ]
     return TextTable(["task", "model", "baseline", "gain", "aim"], rows)
+
+
+def _other_metrics(results: Results) -> Iterator[str]:
+    for task, full in results.full.items():
+        result = full.run.result
+        named = {"model": result["model"]["metrics"], "baseline": result["baseline"]["metrics"]}
+        if len(named["model"]) > 1:
+            yield f"\n{TITLES[task]}"
+            for name, metrics in (named | result.get("further", {})).items():
+                yield f"  {name}: " + ", ".join(f"{k} {100 * v:.1f}" for k, v in metrics.items())
 
 
 def _scores(grid: Grid, depth: int) -> Iterator[str]:

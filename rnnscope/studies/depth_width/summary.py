@@ -45,6 +45,7 @@ class FullRun:
             "score": self.score.to_dict(),
             "metrics": result["model"]["metrics"],
             "baseline": {key: result["baseline"][key] for key in ("name", "metrics")},
+            "further": result.get("further", {}),
             "gain": self.gain.to_dict(),
             "aim": self.aim,
             "reaches_aim": self.reaches_aim,
