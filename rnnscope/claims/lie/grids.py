@@ -186,7 +186,7 @@ def _dip(curve: "Curve") -> Verdict:
     """Judge whether the loss is higher at both ends than at its best p, pairing the repeats."""
     from liegroup.statistics import mean_interval
 
-    if not curve.best or {curve.dimensions[0], curve.dimensions[-1]} & set(curve.best):
+    if {curve.dimensions[0], curve.dimensions[-1]} & set(curve.best):
         return Verdict.NOT_REPRODUCED
     lowest = curve.losses[curve.dimensions.index(curve.best[0])]
     rises = [mean_interval(curve.losses[end] - lowest) for end in (0, -1)]

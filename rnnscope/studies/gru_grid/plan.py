@@ -31,7 +31,7 @@ class _Scale(NamedTuple):
 
 _SCALES = {
     "quick": _Scale(
-        (20, 40, 80, 160, 280),
+        (20, 40, 80, 160),
         {"per_state": {"problems": 24}, "all_states": {"problems": 8}},
         (80,),
         4,
@@ -85,7 +85,7 @@ def _grid(scale: str, corpus: Data, seed: int) -> Iterator[Cell]:
             "readings": readings,
         }
         seconds = training_seconds(m, n, training["epochs"])
-        seconds += readings["all_states"]["problems"] * (0.2 + n * (m + n) / 60_000)
+        seconds += readings["all_states"]["problems"] * (0.9 + n * (m + n) / 40_000)
         tags = ("grid", f"m{m}", f"n{n}")
         yield Cell(f"m{m}-n{n}", settings, corpus, train_and_probe, seconds, tags)
 

@@ -17,7 +17,7 @@ _READINGS = {
     "quick": {"per_state": {"problems": 24}, "all_states": {"problems": 6}},
     "paper": {"per_state": {"problems": 256}, "all_states": {"problems": 32}},
 }
-_SECONDS_FOR_ONE_P = {"quick": 15, "paper": 80}
+_SECONDS_FOR_ONE_P = {"quick": 21, "paper": 120}
 
 
 def plan(scale: str = "quick", *, seed: int = 0, data: str = DATA) -> Plan:

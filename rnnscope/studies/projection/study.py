@@ -24,7 +24,7 @@ def _describe(found: Projections) -> Iterator[str | TextTable]:
         yield f"\nUnder {reading}\n"
         yield TextTable(headers, rows, headers[-1:])
         each = (f"{kind} {correlation(found.best_with_accuracy(reading, kind))}" for kind in KINDS)
-        yield f"\nBest p with accuracy, over the networks: {', '.join(each)}."
+        yield f"\nBest p with accuracy, over {len(found.networks)} networks: {', '.join(each)}."
     yield (
         f"\nThe best p is given for {', '.join(SATISFIED)}; losses under 0.01% tie. Those four "
         "share it if they agree within 40. Correlations are of ranks, and a dash means that too "
@@ -37,7 +37,7 @@ def _row(network: Network, reading: str, kind: str) -> list[str]:
     return [
         network.name,
         kind,
-        " ".join(_best(scan.curves[test]) for test in SATISFIED),
+        ", ".join(_best(scan.curves[test]) for test in SATISFIED),
         _span(*scan.shared) if scan.shared else "no",
         "yes" if scan.satisfied else "no",
         correlation(scan.closure_with_bracket),
@@ -45,7 +45,7 @@ def _row(network: Network, reading: str, kind: str) -> list[str]:
 
 
 def _best(curve: Curve) -> str:
-    return "any" if curve.is_flat else "/".join(map(str, curve.best)) if curve.best else "-"
+    return "any" if curve.is_flat else _span(curve.best[0], curve.best[-1])
 
 
 def _span(low: int, high: int) -> str:

@@ -54,13 +54,15 @@ class Scan:
 
     @property
     def shared(self) -> tuple[int, int] | None:
-        """The narrowest range of p that holds a best p of each of the four tests, if one region.
+        """The range of p that is best for all four tests, or else one region with a best of each.
 
-        Flat curves have no best p to share. Of equal ranges, this is the lowest.
+        Flat curves have no best p to share.
         """
         four = [self.curves[test] for test in SATISFIED]
         if any(curve.is_flat for curve in four):
             return None
+        if common := set.intersection(*(set(curve.best) for curve in four)):
+            return min(common), max(common)
         choices = product(*(curve.best for curve in four))
         width, low = min((max(choice) - min(choice), min(choice)) for choice in choices)
         return (low, low + width) if width <= _REGION else None

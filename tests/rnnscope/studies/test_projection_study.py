@@ -108,6 +108,12 @@ def test_the_best_p_is_set_against_accuracy_and_closure_against_the_bracket():
     assert found.networks[0].scans["per_state", "random"].shared is None
 
 
+def test_ties_at_the_solvers_tolerance_are_all_best():
+    found = planted(lambda p, test, cell: 1e-9 * p if p < cell["m"] else 0.1, noise=0)
+    shared = {one.m: one.scans["per_state", "free"].shared for one in found.networks}
+    assert shared == {280: None, 180: (20, 160), 100: (20, 80)}
+
+
 def test_a_real_cell_gives_every_curve(monkeypatch):
     monkeypatch.setattr("liegroup.projection.fit._ROUNDS", 1)
     monkeypatch.setattr("liegroup.projection.fit._STEPS", 2)
