@@ -12,15 +12,13 @@ from .folder import VERSION
 from .study import Study, Summary
 
 
-def write_outputs(study: Study[Any], summary: Summary | None, folder: Path) -> list[Path]:
+def write_outputs(study: Study[Any], summary: Summary, folder: Path) -> list[Path]:
     """Replace the folder's summary, table and figures, and return their paths."""
     from rnnscope.report.figures import save_figure
 
     document, table = folder / "summary.json", folder / "results.csv"
     for path in (*_figures_listed(document), document, table):  # They may be another plan's.
         path.unlink(missing_ok=True)
-    if summary is None:
-        return []
     rows = [{key: _field(row[key]) for key in row} for row in as_stored(list(summary.rows()))]
     write_atomically(table, csv_text(rows))
     figures = []

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 NAMES = ("table-1", "gru-grid", "projection", "depth-width", "context-similarity")
+_SCALES = ("quick", "paper")
 
 
 def find(name: str) -> Study[Any]:
@@ -27,8 +28,8 @@ def find(name: str) -> Study[Any]:
 def make_plan(name: str, scale: str = "quick", *, seed: int = 0, **options: Any) -> Plan:
     """Check the options, and list a study's cells. An option that is None takes its default."""
     study = find(name)
-    if scale not in study.scales:
-        raise UserError(f"--scale is {' or '.join(study.scales)}; got {scale}")
+    if scale not in _SCALES:
+        raise UserError(f"--scale is {' or '.join(_SCALES)}; got {scale}")
     if not 0 <= seed < 2**31:
         raise UserError(f"--seed must be from 0 to 2**31 - 1; got {seed}")
     given = {option: value for option, value in options.items() if value is not None}
@@ -45,10 +46,11 @@ def summary_of(name: str, stored: Stored | None) -> Any:
     study = find(name)
     try:
         return study.summarise(stored)
-    except KeyError as error:
+    except (LookupError, TypeError, ValueError) as error:
+        cause = f"they lack {error}" if isinstance(error, KeyError) else error
         raise UserError(
-            f"the stored results of {name} do not fit this version of rnnscope, since they lack "
-            f"{error}; run the study again in a new folder"
+            f"the stored results of {name} are damaged, or do not fit this version of rnnscope "
+            f"({cause}); run the study again in a new folder"
         ) from error
 
 

@@ -8,7 +8,7 @@ from rnnscope.errors import UserError
 from rnnscope.progress import Progress, silent
 
 from .cells import Cell, Plan
-from .folder import Stored, StudyFolder
+from .folder import Record, Stored, StudyFolder
 from .pools.attempt import Pool, in_this_process
 
 
@@ -109,6 +109,9 @@ def run(
         if finished:
             folder.export()
         raise
+    if failures and not (finished or stored):
+        unrun = tuple(Record(cell.settings) for cell in plan.cells)
+        return Outcome(0, failures, Stored(plan.options, unrun))
     folder.save_plan(plan)
     folder.export()
     return Outcome(finished, failures, folder.load() or Stored(plan.options, ()))

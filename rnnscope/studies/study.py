@@ -43,7 +43,6 @@ class Study(Generic[_Summary]):
     summarise: Callable[[Stored], _Summary]
     describe: Callable[[_Summary], Iterable[str | TextTable]]
     figures: Callable[[_Summary], Iterable[tuple[str, "Figure"]]]
-    scales: tuple[str, ...] = ("quick", "paper")
 
     @property
     def options(self) -> tuple[str, ...]:

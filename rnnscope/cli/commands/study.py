@@ -165,7 +165,8 @@ def _report(folder: "StudyFolder", outcome: "Outcome", as_json: bool) -> None:
 
     study = registry.find(folder.study)
     summary = registry.summary_of(folder.study, outcome.stored)
-    files = write_outputs(study, summary, folder.path)
+    # A run in which nothing worked leaves an earlier run's files alone.
+    files = [] if summary is None else write_outputs(study, summary, folder.path)
     cells = len(outcome.stored.records)
     left = cells - outcome.stored.finished
     if as_json:

@@ -67,6 +67,7 @@ def test_results_of_version_1_still_open(where):
         ('"name":', '"title":', "damaged"),
         ('"accuracy"', '"score"', None),
         ('"right"', '"wrong"', "do not fit this version"),
+        ('"right":', '"right":"yes","was":', "are damaged"),
     ],
 )
 def test_a_bad_export_is_refused_by_name(cli, tmp_path, old, new, cause):

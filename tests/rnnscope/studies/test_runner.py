@@ -71,6 +71,15 @@ def test_a_mistaken_run_leaves_the_last_results_in_force(folder):
     assert values(folder) == [0, 1, 4, 9]
 
 
+def test_so_does_a_run_in_which_every_cell_fails(folder):
+    run(squares(), folder)
+    export = (folder.path / "squares.json").read_bytes()
+    outcome = run(squares(lambda data, settings: 1 / 0, checksum="unfit"), folder)
+    assert (len(outcome.failures), outcome.stored.finished) == (4, 0)
+    assert values(folder) == [0, 1, 4, 9]
+    assert (folder.path / "squares.json").read_bytes() == export
+
+
 def test_other_settings_or_data_are_neither_mixed_in_nor_lost(folder):
     run(squares(), folder)
     run(squares(power=3), folder, only=["odd"])
