@@ -114,6 +114,34 @@ def test_equal_sensitivities_are_seldom_told_apart(slope):
     assert sum(low < 1 < high for low, high in found) >= 54
 
 
+def test_the_noise_is_what_a_row_and_a_column_effect_leave():
+    accuracy = np.random.default_rng(0).uniform(0.5, 0.9, (4, 4))
+    design = np.array([[*row, *column[1:]] for row in np.eye(4) for column in np.eye(4)])
+    _, (squares,), rank, _ = np.linalg.lstsq(design, accuracy.ravel())
+    assert sensitivity(accuracy, SIZES[:4]).noise ** 2 == pytest.approx(squares / (16 - rank))
+
+
+def test_losses_that_ignore_the_sizes_seldom_seem_ordered():
+    losses = np.random.default_rng(0).uniform(0.1, 1, (200, 2, 4, 4))
+    twins = [compare(*pair, SIZES[:4]) for pair in losses]
+    found = [one.interval for pair in twins for one in (pair.trained, pair.untrained)]
+    assert 0.92 < np.mean([low < 0 < high for low, high in found]) < 0.98
+
+
+def test_the_gap_to_frozen_vectors_is_paired_by_text():
+    def result(settings):
+        hard = "0" * 49 + "01"[settings["embeddings"] == "end_to_end"]
+        return {"m": 50, "coverage": {}, "learned": True, "right": "1" * 50 + hard}
+
+    plan = planning.plan()
+    records = (
+        Record(cell.settings, result(cell.settings) if cell.tags[0] == "vectors" else None)
+        for cell in plan.cells
+    )
+    gap = summarise(Stored(plan.options, tuple(records))).pretrained.comparisons[0].gap
+    assert gap.interval == pytest.approx(stats.ttest_1samp([1] + [0] * 99, 0).confidence_interval())
+
+
 def test_strata_begin_after_the_last_failure():
     sizes = (10, 20, 40)
     losses = np.array([[0.001, 0.2, 0.4], [0.002, 0.02, 0.3], [0.0002, 0.003, 0.005]])

@@ -86,6 +86,16 @@ def test_the_tests_must_hold_in_a_dip_that_they_share(loss, options, verdict):
     assert strict_json(finding.to_dict())
 
 
+@pytest.mark.parametrize("end", [20, 200])
+def test_a_dip_must_be_clear_of_the_noise_at_both_ends(end):
+    found = planted(lambda p, test, cell: dip(p))
+    for network in found.networks[:6]:
+        for curve in network.scans["per_state", "free"].curves.values():
+            lowest, row = (curve.dimensions.index(p) for p in (100, end))
+            curve.losses[row] = curve.losses[lowest] + [0.003, -0.002, 0]
+    assert latent_dimension(found).verdict == Verdict.INCONCLUSIVE
+
+
 def test_part_of_the_study_is_shown_but_not_judged():
     found = planted(lambda p, test, cell: dip(p), cells=1)
     assert latent_dimension(found) is None
