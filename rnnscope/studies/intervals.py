@@ -10,6 +10,9 @@ from scipy import special
 
 CONFIDENCE = 0.95
 
+# From here Welch's 95% interval covers at least 94%. With two seeds it can cover only 87%.
+_ENOUGH_SEEDS = 5
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -46,11 +49,17 @@ def across_seeds(scores: Sequence[ArrayLike]) -> Estimate:
     """Estimate from each row's score on one test set, once a seed.
 
     Both the seeds and the test rows are samples, so their variances add. That counts their
-    interaction twice, which errs on the wide side.
+    interaction twice, which errs on the wide side. A few seeds can agree by chance, so with fewer
+    than five each variance keeps its own Student's multiplier (Banerjee 1961).
     """
     table = np.asarray(scores, dtype=float)
     seeds, rows = _sample(table.mean(axis=1)), _sample(table.mean(axis=0))
-    return _combine(seeds.mean, [seeds, rows], weight=1)
+    both = _combine(seeds.mean, [seeds, rows], weight=1)
+    if len(table) >= _ENOUGH_SEEDS or not 0 < both.variance < math.inf:
+        return both
+    half = math.hypot(*(one.interval[1] - one.mean for one in (seeds, rows)))
+    freedom = special.stdtridf((1 + CONFIDENCE) / 2, half / math.sqrt(both.variance))
+    return Estimate(both.mean, both.variance, float(freedom))
 
 
 def average(estimates: Sequence[Estimate]) -> Estimate:

@@ -36,6 +36,24 @@ def test_seeds_and_rows_cover_a_planted_mean(by_seed, by_row):
     assert 0.92 < covered / 400 < 0.98
 
 
+@pytest.mark.parametrize("seeds", [2, 3])
+def test_few_seeds_that_agree_by_chance_do_not_narrow_the_interval(seeds):
+    # The seeds' error is three times the rows', where Welch's interval covers least.
+    random, covered = np.random.default_rng(0), 0
+    for _ in range(2000):
+        scores = random.normal(0, 3 * math.sqrt(seeds), (seeds, 1)) + random.normal(0, 10, 100)
+        low, high = across_seeds(scores).interval
+        covered += low < 0 < high
+    assert 0.945 < covered / 2000 < 0.98
+
+
+def test_seeds_that_are_equal_leave_the_interval_of_the_rows():
+    rows = np.arange(5000) % 3
+    expected = stats.ttest_1samp(rows, 0).confidence_interval()
+    assert across_seeds([rows, rows]).interval == pytest.approx(expected)
+    assert across_seeds([[1, 1], [1, 1]]).interval == (1, 1)
+
+
 def test_one_run_bounds_nothing():
     for estimate in (across_folds([[1, 0]], 10), across_seeds([[1, 0]])):
         assert estimate.interval == average([estimate, Estimate(0, 1, 9)]).interval
