@@ -22,7 +22,7 @@ from rnnscope.corpora import load_labelled, load_text, locate
 from rnnscope.files import write_atomically
 from rnnscope.models.text.vector_files import write_rows
 from rnnscope.report.figures import new_figure, save_figure
-from rnnscope.studies.intervals import across_seeds
+from rnnscope.studies.intervals import Estimate, across_seeds
 
 SIZE = 45
 GROUPS = {"SO(10)": ((10,), False), "SO(6)³": ((6, 6, 6), False), "SO(6)³ tower": ((6, 6, 6), True)}
@@ -69,7 +69,11 @@ def score_words(
         found[name] = {"cosines": cosines, "ratings": [float(r[2]) for r in rows], "total": total}
     rows, total = read_rows("questions-words.txt", 4, vocabulary)
     ids = np.array([vocabulary.encode(row) for row in rows], dtype=int).reshape(-1, 4)
-    found["analogies"] = {"wanted": ids[:, 3].tolist(), "total": total}
+    found["analogies"] = {
+        "asked": ids[:, :3].tolist(),
+        "wanted": ids[:, 3].tolist(),
+        "total": total,
+    }
     if model is None:
         return found | {"addition": add_unit_vectors(unit, ids[:, :3]).tolist()}
     questions = [row[:3] for row in rows]
@@ -157,6 +161,21 @@ def scores(runs: list[dict], test: str) -> np.ndarray:
     return 100 * items(runs, test).mean(axis=1)
 
 
+def across_word_pairs(table: np.ndarray, questions: np.ndarray) -> tuple[float, float]:
+    """Return a 95% interval from (seeds, questions) scores of analogies, which are dependent.
+
+    Thousands of questions (a, b, c, d) are made from a few hundred pairs (a, b) and (c, d). The
+    variance is Fafchamps and Gubert's (2007) for dyads, and at least that of independent questions.
+    """
+    _, pairs = np.unique(questions.reshape(-1, 2), axis=0, return_inverse=True)
+    errors, seeds = table.mean(axis=0) - table.mean(), table.mean(axis=1)
+    sums, own = np.bincount(pairs.ravel(), errors.repeat(2)), errors @ errors
+    variance = max(sums @ sums - own, own) / len(errors) ** 2
+    parts = [(variance, len(sums) - 1), (seeds.var(ddof=1) / len(seeds), len(seeds) - 1)]
+    half = np.hypot(*(Estimate(0, *part).interval[1] for part in parts))
+    return table.mean() - half, table.mean() + half
+
+
 def gain(runs: list[dict], others: list[dict], test: str, other_test: str | None = None) -> str:
     """Give a paired difference and its 95% interval, over both the seeds and the test's items."""
     ours, theirs = items(runs, test), items(others, other_test or test)
@@ -168,6 +187,9 @@ def gain(runs: list[dict], others: list[dict], test: str, other_test: str | None
             first, second = (spearman(x[seeds][:, pairs], ratings[pairs]) for x in (ours, theirs))
             draws.append(np.mean(first - second))
         low, high = np.quantile(draws, [0.025, 0.975])
+    elif test in WAYS:
+        questions = np.column_stack([runs[0]["analogies"][key] for key in ("asked", "wanted")])
+        low, high = across_word_pairs(ours - theirs, questions)
     else:
         low, high = across_seeds(ours - theirs).interval
     mean = np.mean(scores(runs, test) - scores(others, other_test or test))
@@ -187,10 +209,10 @@ def show(results: dict) -> None:
         for name, own in runs.items():
             values = [scores(own, test) for test in tests if test in own[0]]
             print(name, *(f"{v.mean():.1f} ± {v.std(ddof=1):.1f}" for v in values), sep=" | ")
-    print("\ndifference (95% interval) | " + " | ".join([*PAIRS, *TASKS]))
+    print("\ndifference (95% interval) | " + " | ".join([*PAIRS, *TASKS, "addition"]))
     rivals = [(name, other) for other in BASELINES for name in GROUPS]
     for name, other in [*rivals, ("SO(6)³ tower", "SO(6)³")]:
-        gains = [gain(runs[name], runs[other], test) for test in (*PAIRS, *TASKS)]
+        gains = [gain(runs[name], runs[other], test) for test in (*PAIRS, *TASKS, "addition")]
         print(f"{name} − {other}", *gains, sep=" | ")
     print(
         "\nminus addition (95% interval), and the share of like answers | " + " | ".join(WAYS[1:])

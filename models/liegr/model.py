@@ -49,6 +49,8 @@ class LieGr(nn.Module):
         self, words: Iterable[str], sizes: int | Sequence[int] = 10, *, tower: bool = False
     ) -> None:
         super().__init__()
+        if isinstance(words, str):
+            raise ModelError("words must be a list of strings, not one string")
         self.vocabulary = Vocabulary(words)
         self.sizes, self.tower = check_group(sizes, tower), bool(tower)
         entries = len(self.vocabulary) * sum(size**2 for size in self.sizes)

@@ -38,6 +38,11 @@ def trained():
     return train_liegr(topical(), 4, epochs=3, device="cpu")
 
 
+@pytest.fixture(scope="module")
+def script():
+    return runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/liegr_quality.py"))
+
+
 @given(
     st.lists(st.lists(st.sampled_from("abcdefg"), max_size=12), max_size=8),
     st.integers(1, 6),
@@ -83,6 +88,18 @@ def test_the_sparse_loss_and_its_gradient_are_those_of_all_pairs(sizes, tower):
     assert sparse.item() == pytest.approx(dense.item())
     weights = list(objective.parameters())
     torch.testing.assert_close(*(torch.autograd.grad(loss, weights) for loss in (sparse, dense)))
+
+
+def test_the_explained_share_is_that_of_the_whole_table(monkeypatch):
+    objectives, train = [], fitting.train
+    monkeypatch.setattr(fitting, "train", lambda *a, **k: objectives.append(a[0]) or train(*a, **k))
+    found = count_cooccurrences(topical())
+    checkpoint = train_liegr(found, 4, epochs=1, device="cpu")
+    (rotations,), gains = checkpoint.model.rotations(), objectives[0].log_gains.detach().exp()
+    fitted = gains * gains.T * (torch.einsum("iab,jab->ij", rotations, rotations) / 4 - 0.8)
+    table = torch.from_numpy(found.ppmi().toarray())
+    share = 1 - (fitted - table).square().sum() / table.square().sum()
+    assert checkpoint.details["explained"] == pytest.approx(share.item(), abs=1e-4)
 
 
 def test_the_tower_is_equation_5_10():
@@ -214,6 +231,7 @@ def test_a_stopped_run_resumes_to_the_same_words(trained, tmp_path):
         (lambda: spread((3,)).analogies(["w0", "w1", "w2"]), r"list of \(a, b, c\)"),
         (lambda: spread((3,)).analogies([], "division"), "addition, product, bch"),
         (lambda: spread((3,)).analogies([], "product", order=3), "alone"),
+        (lambda: LieGr("word"), "not one string"),
         (lambda: LieGr(["new york"]).export("unwritten.txt"), "without spaces"),
     ],
 )
@@ -245,13 +263,24 @@ def test_the_commands_train_export_and_answer(cli, tmp_path):
         assert refusal.status == 2 and message in refusal.err
 
 
-def test_the_evaluation_scores_as_gensim_does(shared, monkeypatch):
+def test_intervals_on_analogies_cover_though_questions_share_their_pairs(script):
+    random = np.random.default_rng(0)
+    first, second = np.nonzero(np.kron(np.eye(4), np.ones((12, 12))) - np.eye(48))
+    questions = np.column_stack([first, first + 48, second, second + 48])
+    covered = []
+    for ease in random.normal(size=(1000, 48)):
+        table = 0.3 * ease[first] + ease[second] + random.normal(size=(3, len(first)))
+        low, high = script["across_word_pairs"](table, questions)
+        covered.append(low < 0 < high)
+    assert 0.9 < np.mean(covered) < 0.995
+
+
+def test_the_evaluation_scores_as_gensim_does(script, shared, monkeypatch):
     from gensim.models import KeyedVectors
 
     from rnnscope.models.text.vectors import read_vectors
 
     monkeypatch.setenv("RNNSCOPE_DATA", str(shared / "data"))
-    script = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/liegr_quality.py"))
     glove = read_vectors(shared / "data/glove/glove.6B.50d-relativized.txt")
     words, table = glove.vocabulary.tokens[:3000], glove.table[:3000]
     runs = [script["score_words"](models.Vocabulary(words), table, None)]
