@@ -23,6 +23,7 @@ def rotations(size: int, generators: Sequence[int] | None = None) -> Action:
 
     def turn(words: Tensor, states: Tensor) -> Tensor:
         skew = torch.tensordot(words, basis.to(words), 1)
+        # so.exp would refuse a trial word that is not finite; the solver needs NaN, to back off.
         return (torch.linalg.matrix_exp(skew) @ states[..., None])[..., 0]
 
     whole = len(basis) == so.dimension(size)

@@ -190,3 +190,11 @@ def test_the_classifier_learns_word_order(architecture, word_dropout):
     ragged = ["man", "", "dog bites man bites dog"]
     alone = np.concatenate([classifier.predict_proba([text]) for text in ragged])
     np.testing.assert_allclose(classifier.predict_proba(ragged), alone, atol=1e-5)
+
+
+def test_the_classifier_reads_the_direction_of_h_and_not_its_size():
+    with models.seeded(0):
+        model = models.TransportClassifier(9, 3, embedding_size=3, hidden_size=4, order=3).eval()
+    ids = torch.tensor([[2, 5, 8, 3]])
+    last = model.rnn(model.embedding(ids))[0][:, -1]
+    torch.testing.assert_close(model(ids), model.head(1000 * last))

@@ -95,6 +95,15 @@ def test_the_options_of_sampling():
     assert greedy == models.generate(checkpoint, "a", temperature=1e-300, samples=9)
 
 
+def test_top_k_draws_among_the_likeliest_words_alone():
+    checkpoint = untrained()
+    likeliest = checkpoint.model.eval()(torch.tensor([[0, 2]]))[0][0, -1].topk(2).indices
+    options = {"samples": 200, "max_words": 1, "allow_unknown": True, "temperature": 100}
+    drawn = models.generate(checkpoint, "a", top_k=2, **options)
+    found = {checkpoint.vocabulary[words[0]] if words else 0 for words in drawn}
+    assert found == set(likeliest.tolist())
+
+
 def test_mistakes_are_named():
     for options, message in [
         ({"prompt": ["a"]}, "one string"),
