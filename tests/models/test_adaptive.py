@@ -326,5 +326,5 @@ def test_mistakes_are_named(call, message):
 
 
 def test_a_sum_that_just_reaches_the_threshold_halts():
-    weights = models.halting_weights(torch.tensor([0.5, 0.25, 0.125]), epsilon=0.25)
+    weights = halting_weights(torch.tensor([0.5, 0.25, 0.125]), epsilon=0.25)
     assert weights.tolist() == [0.5, 0.5, 0.0]
