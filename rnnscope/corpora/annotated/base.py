@@ -11,7 +11,7 @@ from typing import Any
 from rnnscope.errors import UserError
 
 from ..corpus import _Corpus
-from ..formats.decoding import check_total, decode, read_text
+from ..formats.decoding import Decoded, check_total, decode, read_text
 from ..formats.names import PART_NAMES
 from ..formats.options import Reading
 
@@ -87,34 +87,45 @@ def read_files(
     *,
     needs_labels: bool = True,
 ) -> Annotated:
-    """Parse a file, or a folder's files that match a pattern, into (key, input, answer) rows.
-
-    Where a folder's files are named as training and held-out parts, that split is kept.
-    """
+    """Parse a file, or a folder's files that match a pattern, into (key, input, answer) rows."""
     files = files_in(path, patterns)
     if not files:
         raise UserError(f"{path} holds no file named like {' or '.join(patterns)}")
     check_total(path, files)
-    rows, parts, notes = [], [], []
-    for file in files:
-        decoded = read_text(file, encoding)
+    texts = ((file, read_text(file, encoding)) for file in files)
+    return parse_files(path, texts, parse, needs_labels=needs_labels)
+
+
+def parse_files(
+    path: Path, texts: Iterable[tuple[Path, Decoded]], parse: Parser, *, needs_labels: bool
+) -> Annotated:
+    """Parse and join the files of a folder or an archive.
+
+    Where they, or else their folders, are named as training and held-out parts, that split is kept.
+    """
+    rows, parts, notes, strays = [], [], [], []
+    for file, decoded in texts:
         reading = Reading(str(file), needs_labels=needs_labels, notes=list(decoded.notes))
         found = list(parse(decoded.text, reading))
         if not found:
             raise reading.error("it holds no examples")
+        name = file.relative_to(path)
         rows += found
-        parts += [_part(file)] * len(found)
-        notes += [f"{file.name}: {note}" if len(files) > 1 else note for note in reading.notes]
+        parts += [_part(name)] * len(found)
+        strays += [] if parts[-1] else [name]
+        notes += [(name, note) for note in reading.notes]
     is_split = "train" in parts and len(set(parts)) > 1
-    if is_split and "" in parts:
-        stray = files[[_part(file) for file in files].index("")].name
-        notes.append(f"the files were pooled, since {stray} is not named as train, dev or test")
+    remarks = [note if len(found) == len(rows) else f"{name}: {note}" for name, note in notes]
+    if is_split and strays:
+        remarks.append(
+            f"the files were pooled, since {strays[0]} is not named as train, dev or test"
+        )
     return Annotated(
         tuple(key for key, _, _ in rows),
         tuple((given, answer) for _, given, answer in rows),
         name=str(path),
-        notes=tuple(notes),
-        parts=tuple(parts) if is_split and "" not in parts else (),
+        notes=tuple(remarks),
+        parts=tuple(parts) if is_split and not strays else (),
     )
 
 
@@ -126,8 +137,12 @@ def files_in(path: Path, patterns: Sequence[str]) -> list[Path]:
     return sorted(file for file in found if file.is_file() and not file.name.startswith("."))
 
 
-def head(path: Path) -> list[str]:
-    """Return a file's first whole lines; none if it is a folder, a pipe or not text."""
+def head(path: Path, patterns: Sequence[str] = ()) -> list[str]:
+    """Return the first whole lines of a file, or of a folder's first file that matches a pattern.
+
+    A pipe has none, and nor has a file that is not text.
+    """
+    path = next(iter(files_in(path, patterns)), path)
     if not path.is_file():
         return []
     with path.open("rb") as stream:
@@ -153,6 +168,6 @@ def blocks(text: str) -> Iterator[list[tuple[int, str]]]:
             block = []
 
 
-def _part(file: Path) -> str:
-    words = re.findall("[a-z]+", file.name.lower())
+def _part(name: Path) -> str:
+    words = re.findall("[a-z]+", str(name).lower())
     return next((_PART_NAMES[word] for word in reversed(words) if word in _PART_NAMES), "")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..formats.options import Reading, excerpt
-from .base import Annotated, Example, Format, blocks, files_in, head, read_files
+from .base import Annotated, Example, Format, blocks, head, read_files
 
 _PATTERNS = (
     *("*.conll", "*.bio", "*.iob", "*.iob2", "*.bioes"),
@@ -20,7 +20,8 @@ _BILOU = str.maketrans("LU", "ES")
 # Only these separate columns: a word may hold a no-break space.
 _COLUMN = re.compile(r"[^ \t]+")
 
-_Row = tuple[int, str, str]
+_Row = tuple[int, list[str], str]
+"""A line's number, its columns and its tag."""
 
 
 def read_entities(path: str | Path, encoding: str | None = None) -> Annotated:
@@ -34,9 +35,23 @@ def read_entities(path: str | Path, encoding: str | None = None) -> Annotated:
 def _parse(text: str, reading: Reading) -> Iterator[tuple[str, Any, Any]]:
     sentences = list(_sentences(text, reading))
     marks_ends = any(tag[0] in "ESLU" for rows in sentences for _, _, tag in rows)
+    is_numbered = any(len(rows) > 1 for rows in sentences) and all(
+        _is_numbered(rows, least=2 + reading.needs_labels) for rows in sentences
+    )
+    if is_numbered:
+        reading.notes.append("the first column numbers the words, so the second was read as them")
     for rows in sentences:
-        words = tuple(word for _, word, _ in rows)
+        words = tuple(columns[is_numbered] for _, columns, _ in rows)
         yield " ".join(words), words, _entities(rows, marks_ends, reading)
+
+
+def _is_numbered(rows: list[_Row], least: int) -> bool:
+    """Whether the lines have so many columns, of which the first counts from 0 or 1."""
+    start = rows[0][1][0] != "0"
+    return all(
+        len(columns) >= least and columns[0] == str(place)
+        for place, (_, columns, _) in enumerate(rows, start)
+    )
 
 
 def _sentences(text: str, reading: Reading) -> Iterator[list[_Row]]:
@@ -60,7 +75,7 @@ def _sentences(text: str, reading: Reading) -> Iterator[list[_Row]]:
                     f"got {excerpt(line)}",
                     number,
                 )
-            rows.append((number, columns[0], columns[-1] if reading.needs_labels else "O"))
+            rows.append((number, columns, columns[-1] if reading.needs_labels else "O"))
         if rows:
             yield rows
 
@@ -88,7 +103,7 @@ def _entities(rows: list[_Row], marks_ends: bool, reading: Reading) -> tuple[Any
 
 
 def _recognises(path: Path) -> bool:
-    lines = [line for file in files_in(path, _PATTERNS)[:1] for line in head(file)]
+    lines = head(path, _PATTERNS)
     rows = [columns for line in lines if (columns := line.split()) and not _is_comment(columns)]
     tagged = [row for row in rows if len(row) > 1 and _TAG.fullmatch(row[-1])]
     has_sentences = any(not line.strip() for line in lines[:-1]) or any(

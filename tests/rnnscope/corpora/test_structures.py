@@ -103,6 +103,28 @@ def test_many_files_are_split_by_file_and_a_few_by_sentence(tmp_path):
     assert treebank.read_trees(tmp_path).texts == ("a", "b")
 
 
+@pytest.mark.parametrize("name", ["{}.mrg", "{}/a.mrg"])
+def test_a_folder_and_its_archive_keep_a_named_split(tmp_path, name):
+    with zipfile.ZipFile(tmp_path / "bank.zip", "w") as archive:
+        for part in ("dev", "test", "train"):
+            archive.writestr(name.format(part), f"(S (NN {part}))")
+        archive.extractall(tmp_path / "test")
+    for path in ("bank.zip", "test"):
+        assert treebank.read_trees(tmp_path / path).parts == ("validation", "test", "train")
+
+
+def test_an_unknown_declared_encoding_is_the_files_fault(tmp_path):
+    (path := tmp_path / "a.xml").write_text(f'<?xml version="1.0" encoding="odd"?>{SENSE}')
+    with pytest.raises(UserError, match=r"a\.xml, line 1: the declared encoding odd"):
+        senseval.read_senses(path)
+    assert senseval.read_senses(path, "ascii")
+
+
+def test_plain_text_marks_one_target():
+    with pytest.raises(UserError, match="only one"):
+        senseval.FORMAT.from_words(["<head>", "a", "</head>"] * 2)
+
+
 def test_a_bad_archive_is_refused(tmp_path, monkeypatch):
     with zipfile.ZipFile(path := tmp_path / "bank.zip", "w") as archive:
         archive.writestr("a/b.mrg", "\n(S (NN a)")

@@ -77,6 +77,14 @@ def test_written_entities_read_back(read, pieces):
     assert read(format_for("ner").write(examples), "ner") == examples
 
 
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_column_that_numbers_the_words_is_not_the_words(read, start):
+    text = f"{start}\tin\tO\n{start + 1}\tRome\tB-LOC\n\n{start}\tHi\tO\n"
+    assert read(text, "ner") == ((("in", "Rome"), ((1, 2, "LOC"),)), (("Hi",), ()))
+    for numbers in ("1 O\n2 O\n", "1 CD O\n2 CD O\n\nHi UH O\n"):
+        assert read(numbers, "ner")[0][0] == ("1", "2")
+
+
 def test_written_tags_read_back(read):
     examples = read(CONLLU, "pos")
     assert read(format_for("pos").write(examples), "pos") == examples

@@ -2,15 +2,14 @@
 
 import zipfile
 import zlib
+from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from rnnscope.errors import UserError
 
-from ...formats.decoding import MOST_BYTES, decode
-from ...formats.options import Reading
-from ..base import Annotated, Parser, files_in
+from ...formats.decoding import MOST_BYTES, Decoded, decode
+from ..base import Annotated, Parser, files_in, parse_files
 
 
 def archive_at(path: Path, pattern: str) -> Path | None:
@@ -33,27 +32,23 @@ def read_archive(
     *,
     needs_labels: bool = True,
 ) -> Annotated:
-    """Parse the members whose names match the pattern, at most 1 GiB of them, and pool them."""
-    rows: list[tuple[str, Any, Any]] = []
-    notes = []
+    """Parse the members whose names match the pattern, at most 1 GiB of them."""
+    return parse_files(path, _texts(path, pattern, encoding), parse, needs_labels=needs_labels)
+
+
+def _texts(path: Path, pattern: str, encoding: str | None) -> Iterator[tuple[Path, Decoded]]:
     with zipfile.ZipFile(path) as archive:
         members = _members(archive, pattern)
         if sum(member.file_size for member in members) > MOST_BYTES:
             raise UserError(f"{path} unpacks to more than the limit of 1 GiB; take a part")
         for member in members:
-            name = f"{path}/{member.filename}"
+            name = Path(f"{path}/{member.filename}")
             try:
                 with archive.open(member) as stream:
-                    decoded = decode(stream.read(member.file_size), name, encoding)
+                    content = stream.read(member.file_size)
             except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
                 raise UserError(f"{name} cannot be unpacked: {error}") from None
-            reading = Reading(name, needs_labels=needs_labels, notes=list(decoded.notes))
-            rows += parse(decoded.text, reading)
-            notes += [f"{member.filename}: {note}" for note in reading.notes]
-    if not rows:
-        raise UserError(f"{path} holds no examples")
-    keys, examples = tuple(row[0] for row in rows), tuple(row[1:] for row in rows)
-    return Annotated(keys, examples, name=str(path), notes=tuple(notes))
+            yield name, decode(content, str(name), encoding)
 
 
 def _members(archive: zipfile.ZipFile, pattern: str) -> list[zipfile.ZipInfo]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...formats.options import Reading, excerpt
-from ..base import Annotated, Example, Format, files_in, head, read_files
+from ..base import Annotated, Example, Format, head, read_files
 
 # The resolver's limit, checked here so that the refusal comes at once and with its line.
 MOST_WORDS = 50_000
@@ -122,8 +122,7 @@ def _finished(document: _Document, reading: Reading) -> tuple[str, Any, Any]:
 
 
 def _recognises(path: Path) -> bool:
-    lines = [line for file in files_in(path, _PATTERNS)[:1] for line in head(file)]
-    return any(line.startswith(_BEGIN) for line in lines[:10])
+    return any(line.startswith(_BEGIN) for line in head(path, _PATTERNS)[:10])
 
 
 def _count(examples: Sequence[Example]) -> dict[str, Any]:

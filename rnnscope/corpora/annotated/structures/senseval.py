@@ -4,6 +4,7 @@ No DTD or other external entity is ever opened. A named entity is looked up in a
 one that the file declares itself may be only a short plain text.
 """
 
+import codecs
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -202,12 +203,17 @@ def _declared_encoding(files: Sequence[Path]) -> str | None:
     for file in filter(Path.is_file, files):
         with file.open("rb") as stream:
             found = _DECLARED.match(stream.read(200))
-        names.add(found[1].decode() if found else None)
+        names.add(name := found[1].decode() if found else None)
+        try:
+            codecs.lookup(name or "utf-8")
+        except LookupError:
+            cause = f"the declared encoding {name} is not known; give --encoding"
+            raise Reading(str(file)).error(cause, 1) from None
     return names.pop() if len(names) == 1 else None
 
 
 def _recognises(path: Path) -> bool:
-    text = "".join(line for file in files_in(path, _PATTERNS)[:1] for line in head(file)).lstrip()
+    text = "".join(head(path, _PATTERNS)).lstrip()
     return (text.startswith("<") and "<lexelt" in text) or bool(archive_at(path, _ARCHIVED))
 
 
@@ -243,9 +249,9 @@ def _item(words: Sequence[str], target: int, item: str, _: str) -> str:
 def _from_words(words: Sequence[str]) -> tuple[tuple[str, ...], int, str, str]:
     marked = re.fullmatch(r"(.*?)<head>(.*?)</head>(.*)", " ".join(words))
     before, target, after = (part.split() for part in marked.groups()) if marked else ([], [], [])
-    if not target:
+    if not target or "<head>" in after:
         raise UserError(
-            "mark the word to disambiguate, as in 'a <head>hard</head> question'; "
+            "mark the word to disambiguate, only one, as in 'a <head>hard</head> question'; "
             f"got {excerpt(' '.join(words))}"
         )
     return (*before, *target, *after), len(before), "", ""

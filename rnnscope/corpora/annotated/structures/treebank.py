@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...formats.options import Reading, excerpt
-from ..base import Annotated, Example, Format, files_in, head, read_files
+from ..base import Annotated, Example, Format, head, read_files
 from .archives import archive_at, read_archive
 
 MOST_NESTING = 1000
@@ -142,7 +142,7 @@ def _close(bracket: _Open, tree: _Tree, reading: Reading, *, is_outer: bool) -> 
 
 
 def _recognises(path: Path) -> bool:
-    lines = [line for file in files_in(path, _PATTERNS)[:1] for line in head(file)]
+    lines = head(path, _PATTERNS)
     text = " ".join(line.strip() for line in lines if not line.startswith(_REMARKS))
     return path.suffix in _ENDINGS or bool(_START.match(text) or archive_at(path, _ARCHIVED))
 
