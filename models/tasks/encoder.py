@@ -37,6 +37,7 @@ class Encoder(nn.Module):
         Those that have a vector of their own. ``words`` must hold ``"<unk>"``.
     width, depth
         Units in each direction, and layers. For the adaptive encoder, ``depth`` is the most steps.
+        Its default is 3 steps, since one leaves nothing to adapt; the plain one's is 1 layer.
     residual
         Add each layer's input to its output, from the second layer on. Without that, a deep stack
         needs several times the updates of a shallow one.
@@ -59,7 +60,7 @@ class Encoder(nn.Module):
         *,
         encoder: str = "bilstm",
         width: int = 128,
-        depth: int = 1,
+        depth: int | None = None,
         residual: bool = True,
         embedding_size: int = 64,
         character_size: int = 0,
@@ -69,6 +70,8 @@ class Encoder(nn.Module):
         lowercase: bool = True,
     ) -> None:
         super().__init__()
+        if depth is None:
+            depth = 1 if encoder == "bilstm" else 3
         self.config: dict[str, Any] = {
             "words": list(words),
             "letters": letters,

@@ -56,6 +56,10 @@ def test_a_silent_upper_layer_hands_on_the_one_below():
     torch.testing.assert_close(deep([WORDS]), shallow([WORDS]))
 
 
+def test_the_adaptive_encoder_has_steps_to_choose_from_by_default():
+    assert encoder(encoder="adaptive-bilstm").layers[0].lstm.max_depth == 3
+
+
 def test_only_spelling_tells_unknown_words_apart():
     for size in (0, 5):
         one, other = encoder(character_size=size)([["tast"], ["Cass"]])[0]

@@ -103,6 +103,19 @@ def test_language_model_features_are_read_frozen_and_saved(tmp_path):
     assert not torch.allclose(loaded(sentence)[0], model(sentence)[0])
 
 
+def test_padding_does_not_reach_a_documents_maximum():
+    model = SentimentClassifier.build(EXAMPLES[SentimentClassifier], **SMALL)
+    torch.testing.assert_close(model([("bad",), ("so", "very")])[:1], model([("bad",)]))
+
+
+def test_an_entity_ends_with_the_type_that_it_began_with():
+    model = EntityTagger.build(EXAMPLES[EntityTagger], **SMALL)
+    begin, same, other = map(model._ids.get, [("B", "PER"), ("E", "PER"), ("E", "LOC")])
+    emissions = torch.zeros(1, 2, len(model._ids))
+    emissions[0, 0, begin], emissions[0, 1, other] = 2, 1
+    assert model.crf.decode(emissions, torch.tensor([2])) == [[begin, same]]
+
+
 def test_a_document_is_read_up_to_its_limit():
     model = SentimentClassifier.build(EXAMPLES[SentimentClassifier], max_length=2, **SMALL)
     cut, whole = model([("not", "bad", "so"), ("not", "bad")])

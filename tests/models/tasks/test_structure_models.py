@@ -79,6 +79,17 @@ def test_every_parse_is_a_tree_over_the_whole_sentence(words):
         assert a <= c < d <= b or b <= c
 
 
+@pytest.mark.parametrize(("silent", "reached"), [("behind", [2, 3]), ("ahead", [0, 1])])
+def test_a_gap_reads_forward_up_to_it_and_backward_down_to_it(silent, reached):
+    model = Parser.build(TREES, **SMALL).double().eval()
+    for weight in getattr(model.encoder.layers[0], silent).parameters():
+        weight.detach().zero_()
+    # Layer normalisation spills the other direction into the silent half.
+    model.gaps.weight.detach().chunk(2, dim=1)[silent == "behind"].zero_()
+    one, other = model._encode([["the", "a", "ran"], ["the", "b", "ran"]])[0][1]
+    assert [gap for gap in range(4) if not torch.allclose(one[gap], other[gap])] == reached
+
+
 def test_a_chain_of_labels_over_one_span_keeps_its_order():
     assert trained(Parser).predict([TREES[3][0]]) == [TREES[3][1]]
 
