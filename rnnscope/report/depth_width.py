@@ -66,6 +66,10 @@ def draw_effects(results: Results) -> Figure:
     """Draw the gains from depth and from width, in all and for each weight added."""
     figure = new_figure(11, 4)
     units = ("from the least to the greatest", f"for each {PER_PARAMETERS:,} weights added")
+    names = [
+        TITLES[task] + ("" if grid.seeds > 1 else "\n(one seed: no interval)")
+        for task, grid in results.grids.items()
+    ]
     panels = figure.subplots(1, 1 + results.per_parameter, sharey=True, squeeze=False)[0]
     for axes, unit, per_parameter in zip(panels, units, (False, True), strict=False):
         found = [grid.effects(per_parameter=per_parameter) for grid in results.grids.values()]
@@ -80,7 +84,7 @@ def draw_effects(results: Results) -> Figure:
                 label=f"{name}, with 95% interval",
             )
         axes.axvline(0, color="black", linewidth=0.8)
-        axes.set_yticks(range(len(found)), [TITLES[task] for task in results.grids])
+        axes.set_yticks(range(len(found)), names)
         axes.set_ylim(len(found) - 0.5, -0.5)
         axes.set_xlabel(f"points gained, {unit}")
         axes.grid(alpha=0.25)
@@ -94,7 +98,7 @@ def _panels(figure: Figure, results: Results, part: str) -> Iterator[tuple[Axes,
         reach = "short" if task in SHORT_RANGE else "long"
         axes.set_title(f"{TITLES.get(task, task)} ({reach} range)", fontsize="medium")
         if (grid := results.grids.get(task)) is None:
-            axes.text(0.5, 0.5, "not run", ha="center", va="center", color="grey")
+            axes.text(0.5, 0.5, "no whole grid", ha="center", va="center", color="grey")
             axes.set(xticks=[], yticks=[])
             continue
         axes.set_ylabel(f"{part} {grid.runs[0].result['metric']} (%)")

@@ -37,10 +37,12 @@ def _judge(results: "Results", tasks: Sequence[str], favoured: str) -> Finding |
         each = readings["per_parameter"] = _reading(results, tasks, favoured, per_parameter=True)
         aside = f"Per parameter added it is {each.verdict.value.replace('_', ' ')}. "
     depths, widths = grids[0].depths, grids[0].widths
+    if (scale := results.options["scale"]) == "quick":
+        scale += " (little training data, which may leave width nothing to gain)"
     evidence = (
         f"From depth {depths[0]} to {depths[-1]} and width {widths[0]} to {widths[-1]}: "
         f"{whole.evidence} {aside}"
-        f"Scale {results.options['scale']}, {min(grid.seeds for grid in grids)} seeds; "
+        f"Scale {scale}, {min(grid.seeds for grid in grids)} seeds; "
         f"{sum(grid.flagged for grid in grids)} of {sum(len(grid.runs) for grid in grids)} runs "
         "had not converged."
     )

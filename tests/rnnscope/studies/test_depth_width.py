@@ -13,7 +13,7 @@ from rnnscope.studies.depth_width.effects import CONVERGED, RISING, STUCK, Run, 
 from rnnscope.studies.depth_width.plan import plan
 from rnnscope.studies.depth_width.setup import TaskData
 from rnnscope.studies.depth_width.study import STUDY
-from rnnscope.studies.depth_width.summary import LONG_RANGE, SHORT_RANGE, summarise
+from rnnscope.studies.depth_width.summary import LONG_RANGE, SHORT_RANGE, FullRun, summarise
 from rnnscope.studies.folder import Record, Stored
 
 FLAT, CLIMBING = [0.5, 0.7, 0.7, 0.7, 0.704, 0.69], [0.5, 0.6, 0.65, 0.7, 0.7, 0.71]
@@ -141,6 +141,19 @@ def test_undertrained_deep_models_do_not_count_for_width():
     doubtful = short_range_width(summarise(planted(-0.05, -0.01, rising=lambda size: size[0] == 3)))
     assert verdicts(doubtful)[0] == "inconclusive"
     assert "undertraining could explain it" in doubtful.evidence
+
+
+def test_the_stretch_is_what_raising_the_flagged_runs_would_do():
+    grid = summarise(planted(0, 0.06, noise=0, rising=lambda size: size == (3, 32))).grids["pos"]
+    # Raised by 0.06, that cell adds 0.02 to the effect of depth and takes 0.02 from width's.
+    assert grid.effects().reach == pytest.approx((0.02, 0.06))
+
+
+def test_the_gain_over_the_baseline_is_paired_by_block():
+    found = result(0.31, without=[0.21, 0.41] * 5)
+    assert not FullRun(Run({}, found), None).reaches_aim
+    found["baseline"]["without"] = [0.2, 0.4] * 5
+    assert FullRun(Run({}, found), None).gain.interval == pytest.approx((0.01, 0.01))
 
 
 def test_adaptive_steps_have_no_effect_per_parameter():
