@@ -97,5 +97,5 @@ def _draw_pretrained(axes: Axes, found: Pretrained) -> None:
     axes.axhline(_PRINTED_WITH_GLOVE, color="C1", linestyle=":", label="GloVe in the paper")
     axes.set_xticks(places, [f"{_WORDS[one.words]}\nn = {one.n}" for one in found.comparisons])
     axes.set(xlim=(-0.5, len(places) - 0.5), ylabel="test accuracy (%), with 95% interval")
-    axes.set_title(f"pretrained vectors, covering {found.coverage['tokens']:.0%} of tokens")
+    axes.set_title(f"vectors that cover {found.coverage['tokens']:.0%} of tokens")
     axes.legend(loc="best")
