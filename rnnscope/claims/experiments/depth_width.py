@@ -73,6 +73,9 @@ def _reading(
         outcome = f"{'width' if low > 0 else 'depth'} ahead" if low > 0 or high < 0 else "undecided"
         if outcome != "undecided" and verdicts[-1] is Verdict.INCONCLUSIVE:
             outcome += ", but undertraining could explain it"
+        if verdicts[-1] is Verdict.CONFIRMED and getattr(effects, favoured).interval[0] <= 0:
+            verdicts[-1] = Verdict.INCONCLUSIVE
+            outcome += ", but not shown to help"
         parts.append(
             f"{TITLES[task]} depth {points(effects.depth, '+', 2)}, "
             f"width {points(effects.width, '+', 2)} ({outcome})"

@@ -137,8 +137,8 @@ def test_each_verdict(depth, width, short, long):
 
 
 def test_undertrained_deep_models_do_not_count_for_width():
-    assert verdicts(short_range_width(summarise(planted(-0.05, -0.01))))[0] == "confirmed"
-    doubtful = short_range_width(summarise(planted(-0.05, -0.01, rising=lambda size: size[0] == 3)))
+    assert verdicts(short_range_width(summarise(planted(-0.05, 0.01))))[0] == "confirmed"
+    doubtful = short_range_width(summarise(planted(-0.05, 0.01, rising=lambda size: size[0] == 3)))
     assert verdicts(doubtful)[0] == "inconclusive"
     assert "undertraining could explain it" in doubtful.evidence
 
@@ -154,6 +154,12 @@ def test_the_gain_over_the_baseline_is_paired_by_block():
     assert not FullRun(Run({}, found), None).reaches_aim
     found["baseline"]["without"] = [0.2, 0.4] * 5
     assert FullRun(Run({}, found), None).gain.interval == pytest.approx((0.01, 0.01))
+
+
+def test_doing_less_harm_is_not_helping():
+    finding = long_range_depth(summarise(planted(-0.01, -0.05)))
+    assert verdicts(finding)[0] == "inconclusive"
+    assert "depth ahead, but not shown to help" in finding.evidence
 
 
 def test_adaptive_steps_have_no_effect_per_parameter():
