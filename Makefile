@@ -21,7 +21,7 @@ claims: $(INSTALLED)
 	cp build/claims/claims.md docs/claims.md
 
 test: $(INSTALLED)
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

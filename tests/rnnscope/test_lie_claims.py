@@ -19,6 +19,7 @@ from rnnscope.claims.lie.initial_state import judge_starts
 from rnnscope.claims.lie.transport import judge_transport, residual
 from rnnscope.errors import UserError
 from rnnscope.files import strict_json
+from rnnscope.report.claims.lie import DRAWINGS
 
 CONFIRMED, NOT_REPRODUCED, INCONCLUSIVE = (
     Verdict.CONFIRMED,
@@ -229,6 +230,8 @@ def test_the_claims_share_one_training_and_name_the_corpus(tmp_path, small, monk
         assert "\n" not in finding.evidence and len(finding.evidence) < 320
         assert finding.verdict.value in strict_json(finding.to_dict())
     assert found["identity"].verdict == CONFIRMED
+    for name in set(CHECKS) - set(NEED_A_STUDY):
+        assert DRAWINGS[name](context).figure.axes[0].has_data()
     assert found["lie-group"].verdict == NOT_REPRODUCED
     assert found["inverse"].figures["model"]["accuracy"] > 0.9
 

@@ -16,10 +16,10 @@ SHOWN = {
     "table-1": ("table-1", "Each model's accuracy beside the paper's."),
     "adaptive-gain": ("table-1", "The paired gains are in the last panel."),
     "short-range-width": ("depth-width", "Each task's score against depth and width."),
-    "long-range-depth": ("depth-width", "Each task's score against depth and width."),
+    "long-range-depth": ("depth-width-effects", "What depth and width add in each task."),
     "context-similarity": ("context-similarity-distances", "Mean similarity against distance."),
     "dimension-strata": ("gru-grid-per-state", "Each test's loss over (m, n)."),
-    "latent-dimension": ("projection", "Each test's loss against the dimension p."),
+    "latent-dimension": ("projection-per-state", "Each test's loss against the dimension p."),
     "accuracy-grid": ("gru-grid-accuracy", "Accuracy over (m, n)."),
     "pretrained-vectors": ("gru-grid-accuracy", "Frozen GloVe vectors beside learned ones."),
 }
