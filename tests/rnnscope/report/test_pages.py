@@ -19,8 +19,9 @@ from rnnscope import models
 from rnnscope.claims import ledger
 from rnnscope.claims.formulas import FORMULAS
 from rnnscope.cli import main
+from rnnscope.report.claims.studies import SHOWN
 from rnnscope.report.pages.page import Command, Item, Items, Section, write_page
-from rnnscope.report.tables import TextTable
+from rnnscope.report.tables import TextTable, markdown_text
 from rnnscope.text import printable
 
 HOSTILE = ["<script>alert(1)</script>", r"$\frac"]
@@ -85,6 +86,18 @@ def test_each_claim_has_its_evidence_figure_and_command(cli, tmp_path):
         assert f"rnnscope verify --only {claim['id']} --seed 3" in section
         assert f"`{claim['id']}`: {claim['verdict']}" in (tmp_path / "claims.md").read_text("utf-8")
     assert "^{" not in page.text and "<sup>" not in page.text
+
+
+def test_the_stored_studies_settle_their_claims_as_the_manual_says(cli, tmp_path):
+    docs = Path(__file__).parents[3] / "docs"
+    options = ("--only", ",".join(SHOWN), "--studies", docs / "results", "--out", tmp_path)
+    claims = cli("verify", *options, "--json").json["claims"]
+    page, manual = Page(tmp_path / "report.html"), (docs / "claims.md").read_text("utf-8")
+    page.assert_inert()
+    for claim in claims:
+        assert claim["verdict"] != "not_run" and "[picture]" in page.sections[claim["id"]]
+        assert f"`{claim['id']}`: {claim['verdict']}" in manual
+        assert markdown_text(claim["evidence"]) in manual
 
 
 @pytest.fixture(scope="module")
