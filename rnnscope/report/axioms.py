@@ -52,7 +52,7 @@ def draw_part(part: str, found: Mapping[str, Any]) -> Iterator[tuple[str, Figure
 def draw_losses(reports: Mapping[str, AxiomReport], tests: Sequence[str] = ()) -> Figure:
     """The loss of those tests, or of all, with its interval, in a panel for each reading."""
     tests = tests or list(next(iter(reports.values())))
-    figure = new_figure(2 + 3 * len(reports), 1.6 + 0.4 * len(tests))
+    figure = new_figure(2 + 3.5 * len(reports), 1.6 + 0.4 * len(tests))
     panels = figure.subplots(1, len(reports), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (reading, report) in zip(panels, reports.items(), strict=True):
         rows, results = np.arange(len(tests)), [report[test] for test in tests]

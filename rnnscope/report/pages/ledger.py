@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from rnnscope.claims.claim import Context, Verdict
 from rnnscope.claims.formulas import FORMULAS, NOTATION
 from rnnscope.claims.ledger import PAPERS, Entry
+from rnnscope.claims.stored import StudyCheck
 from rnnscope.files import write_atomically
 from rnnscope.text import printable
 
@@ -119,14 +120,15 @@ def _section(entry: Entry, context: Context) -> Section:
 
 
 def _command(context: Context, entries: Sequence[Entry]) -> str:
-    """The command that checks just these claims again."""
+    """The command that checks just these claims again, with only the inputs that they read."""
     names = []
     for paper, own in _by_paper(entries):
         names += [paper] if len(own) == len(PAPERS[paper]) else [e.claim.id for e in own]
+    afresh = [entry.claim for entry in entries if not isinstance(entry.claim.check, StudyCheck)]
     options = {
         "only": ",".join(names) if names != list(PAPERS) else None,
-        "data": context.data,
-        "studies": context.studies,
+        "data": context.data if set(afresh) & set(PAPERS["liegroup"]) else None,
+        "studies": context.studies if len(afresh) < len(entries) else None,
         "seed": context.seed or None,
     }
     flags = (

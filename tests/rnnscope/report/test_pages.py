@@ -98,6 +98,7 @@ def test_the_stored_studies_settle_their_claims_as_the_manual_says(cli, tmp_path
         assert claim["verdict"] != "not_run" and "[picture]" in page.sections[claim["id"]]
         assert f"`{claim['id']}`: {claim['verdict']}" in manual
         assert markdown_text(claim["evidence"]) in manual
+        assert f"verify --only {claim['id']} --studies " in page.sections[claim["id"]]
 
 
 @pytest.fixture(scope="module")
