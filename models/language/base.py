@@ -17,8 +17,11 @@ class LanguageModel(nn.Module):
     """A network that reads words and predicts each next one.
 
     A sentence is read after the id ``boundary``, and ends by predicting it. States have the batch
-    on axis 1, as those of torch's recurrent modules do.
+    on axis 1, as those of torch's recurrent modules do. A subclass predicts through its table
+    ``words``, unless it gives its own `_logits` and `_word_bias`.
     """
+
+    words: "WordTable"
 
     def __init__(self, vocabulary_size: int, boundary: int) -> None:
         super().__init__()
@@ -57,13 +60,13 @@ class LanguageModel(nn.Module):
             self._word_bias().add_((logs - logs.mean()).to(device_of(self)))
 
     def _word_bias(self) -> Tensor:
-        raise NotImplementedError
+        return self.words.bias
 
     def _encode(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
         raise NotImplementedError
 
     def _logits(self, features: Tensor) -> Tensor:
-        raise NotImplementedError
+        return self.words.logits(features)
 
     def _mean_loss(self, features: Tensor, targets: Tensor) -> Tensor:
         return functional.cross_entropy(self._logits(features), targets)

@@ -115,9 +115,3 @@ class BidirectionalLM(LanguageModel):
     def _encode(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
         outputs, state = self._read(self.rightward, ids, state)
         return self.dropout(outputs[-1]), state
-
-    def _logits(self, features: Tensor) -> Tensor:
-        return self.words.logits(features)
-
-    def _word_bias(self) -> Tensor:
-        return self.words.bias

@@ -68,9 +68,3 @@ class GeoNN(LanguageModel):
     def _encode(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
         points, state = self.rnn(self.dropout(self.words.embedding(ids)), state)
         return self.dropout(points), state
-
-    def _logits(self, features: Tensor) -> Tensor:
-        return self.words.logits(features)
-
-    def _word_bias(self) -> Tensor:
-        return self.words.bias

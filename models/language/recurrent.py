@@ -56,9 +56,3 @@ class RecurrentLM(LanguageModel):
     def _encode(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
         states, state = self.layers(self.dropout(self.words.embedding(ids)), state)
         return self.dropout(states), state
-
-    def _logits(self, features: Tensor) -> Tensor:
-        return self.words.logits(features)
-
-    def _word_bias(self) -> Tensor:
-        return self.words.bias

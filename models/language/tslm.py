@@ -130,9 +130,6 @@ class TSLM(LanguageModel):
         unit = functional.normalize(features, dim=-1) * features.shape[-1] ** 0.5
         return self.words.logits(self.dropout(unit - unit.mean(dim=-1, keepdim=True)))
 
-    def _word_bias(self) -> Tensor:
-        return self.words.bias
-
 
 @storable
 class StochasticTSLM(LanguageModel):
