@@ -64,15 +64,12 @@ def show_table(
     _write(sys.stdout, drawn.get())
 
 
-def show_blocks(blocks: Iterable[str | TextTable]) -> None:
-    """Print paragraphs and tables, with a blank line between them."""
-    for number, block in enumerate(blocks):
-        if number:
-            show("")
-        if isinstance(block, str):
-            show(block)
-        else:
-            show_table(block.headers, block.rows, right=block.right)
+def show_block(block: str | TextTable) -> None:
+    """Print a paragraph or a table."""
+    if isinstance(block, str):
+        show(block)
+    else:
+        show_table(block.headers, block.rows, right=block.right)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import seprank
-from rnnscope.cli.output import JsonFlag, note, progress_display, show, show_blocks, show_json
+from rnnscope.cli.output import JsonFlag, note, progress_display, show, show_block, show_json
 from rnnscope.cli.sizes import MAX_ROWS, InputKind, InputsFlag, read_numbers
 from rnnscope.errors import UserError
 from rnnscope.files import require_writable, write_atomically
@@ -70,7 +70,7 @@ def command(
     elif form and out is None:
         show(_exported(rows, remarks, form).rstrip("\n"))
     else:
-        show_blocks([_table(rows)])
+        show_block(_table(rows))
         for remark in remarks:
             note(remark)
 

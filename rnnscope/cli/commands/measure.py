@@ -13,7 +13,7 @@ from rnnscope.files import require_writable, strict_json, write_atomically
 from rnnscope.report.tables import TextTable
 from rnnscope.text import printable
 
-from ..output import JsonFlag, note, progress_display, show_blocks, show_json
+from ..output import JsonFlag, note, progress_display, show, show_block, show_json
 from ..reading import EncodingFlag, FormatFlag, TextFlag
 
 if TYPE_CHECKING:
@@ -123,11 +123,14 @@ def command(
     about = {"model": model, "architecture": subject.description, "data": corpus.description}
     sample = {"kind": found[0].kind, "size": size, "length": length, "seed": seed}
     document = {**_FORMAT, **about, **sample, "notes": notes, "cuts": list(map(_document, found))}
-    blocks = [f"{model} ({subject.description}) on {corpus.description}", *_tables(found)]
+    heading, tables = f"{model} ({subject.description}) on {corpus.description}", [*_tables(found)]
     if as_json:
         show_json(document)
     else:
-        show_blocks(blocks)
+        show(heading)
+        for block in tables:
+            show("")
+            show_block(block)
     if out is None and plot is None:
         return
 
@@ -138,7 +141,7 @@ def command(
     figure = measurement_figure(found, title=printable(f"{model} on {corpus.name}"))
     if out is not None:
         write_atomically(out / "report.json", strict_json(document) + "\n")
-        page = [*blocks, *remarks, Picture(figure, CAPTION), Command(typed.obj)]
+        page = [heading, *tables, *remarks, Picture(figure, CAPTION), Command(typed.obj)]
         write_page(out / "report.html", "The measured separation rank", page)
         note(f"Wrote {out / 'report.html'} and report.json.")
     if plot is not None:

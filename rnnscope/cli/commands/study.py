@@ -11,7 +11,7 @@ import typer
 from rnnscope.errors import UserError
 from rnnscope.files import require_writable
 
-from ..output import JsonFlag, note, progress_display, show, show_json, show_table
+from ..output import JsonFlag, note, progress_display, show, show_block, show_json
 
 if TYPE_CHECKING:
     from rnnscope.studies.cells import Plan
@@ -175,10 +175,7 @@ def _report(folder: "StudyFolder", outcome: "Outcome", as_json: bool) -> None:
         show_json({**head, **({} if summary is None else summary.to_dict()), **head})
     else:
         for part in () if summary is None else study.describe(summary):
-            if isinstance(part, str):
-                show(part)
-            else:
-                show_table(part.headers, part.rows, right=part.right)
+            show_block(part)
         show(f"\nRan {outcome.finished} of the {cells} cells; {left} are still missing.")
         if files:
             names = ", ".join(path.name for path in files)
