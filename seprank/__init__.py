@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from .exact.bounds import lower_bound, multiset, paper_bound, upper_bound
     from .exact.counts import format_count
     from .measuring.causal import CausalScorer
+    from .measuring.classifier import ClassifierScorer
+    from .measuring.language import RecurrentScorer
     from .measuring.measurement import Measurement, measure, measure_cuts
     from .measuring.samples import draw_sample
-    from .measuring.scorers import ClassifierScorer, RecurrentScorer
     from .rac import RAC
     from .tensor import (
         Mixture,
@@ -109,7 +110,8 @@ _LAZY = {
     ),
     "measuring.measurement": ("Measurement", "measure", "measure_cuts"),
     "measuring.samples": ("draw_sample",),
-    "measuring.scorers": ("ClassifierScorer", "RecurrentScorer"),
+    "measuring.classifier": ("ClassifierScorer",),
+    "measuring.language": ("RecurrentScorer",),
     "measuring.causal": ("CausalScorer",),
 }
 

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from ..errors import SeprankError
+from .language import LanguageScorer
 from .samples import Ids
-from .scorers import DEFAULT_MEMORY, LanguageScorer
+from .scorers import DEFAULT_MEMORY
 
 
 class CausalScorer(LanguageScorer):
