@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, its Python runs, and its commands are ones that exist."""
+"""The manual's links lead somewhere, and its Python and its commands run."""
 
 import re
 import shlex
@@ -8,14 +8,43 @@ from pathlib import Path
 import numpy as np
 import pytest
 import typer
+from safetensors.torch import save_file
+from torch import nn
 
 from rnnscope import models
 from rnnscope.cli import _application
+from rnnscope.corpora.annotated.structures import conll2012, senseval
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
     path: path.read_text(encoding="utf-8")
     for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
+}
+
+TAGGED = "1\tn{}\t_\tNOUN" + "\t_" * 6 + "\n2\tran\t_\tVERB" + "\t_" * 6 + "\n\n"
+ANNOTATED = {
+    "mine.conllu": TAGGED,
+    "new.conllu": TAGGED,
+    "mine.mrg": "(TOP (S (NP (DT the) (NN n{})) (VP (VBD ran))))\n",
+    "entities.txt": "in O\nX{} I-LOC\n\n",
+}
+# Smaller data, one claim for a paper's, and smaller sizes.
+STAND_INS = {
+    "tweets10": "reviews.csv",
+    "sst2": "reviews.csv",
+    "mr": "cr",
+    "conll2003": "entities.txt",
+    "senseval_4words": "senses.xml",
+    "litbank": "stories.conll",
+    "liegroup": "cone-geometry",
+    **{"20": "2", "100": "3", "128": "8", "200": "4", "220": "4", "280": "8"},
+}
+# Added to a command, so that it takes a moment. Whole studies and ledgers have their own tests.
+SHORTENED = {
+    "train": "--epochs 1 --overwrite",
+    "axioms": "--problems 2 --states 2 --sentences 30 --max-steps 1 --restarts 0",
+    "study": "--dry-run",
+    "verify": "--only table-2",
 }
 
 
@@ -46,13 +75,29 @@ def readers_folder(tmp_path_factory):
     """Small stand-ins for the files, the named set and the models that the manual mentions."""
     folder = tmp_path_factory.mktemp("reader")
     words = ["the", "company", "said", "it", "will", "be", "slow", "but", "never", "dull"]
-    texts = [" ".join(row) for row in np.random.default_rng(0).choice(words, size=(80, 9))]
+    words += ["man", "king", "woman"]
+    texts = [" ".join(row) for row in np.random.default_rng(0).choice(words, size=(120, 9))]
     (folder / "sentences.txt").write_text("\n".join(texts))
     rows = [(int("dull" in text), text) for text in texts]
     (folder / "reviews.csv").write_text("label,text\n" + "".join(f"{a},{b}\n" for a, b in rows))
     (folder / "cr").mkdir()
     (folder / "cr" / "custrev.all").write_text("".join(f"{a} {b}\n" for a, b in rows))
     models.train_language_model(texts, "tslm", width=3, epochs=1).save(folder / "my-tslm")
+    for name in ("held-out.txt", "news.txt", "three-reviews.txt"):
+        (folder / name).write_text("\n".join(texts[: 3 if "three" in name else None]))
+    for name in ("train.csv", "test.csv"):
+        shutil.copy(folder / "reviews.csv", folder / name)
+    (folder / "vocab.txt").write_text("\n".join(words))
+    with models.seeded(0):
+        theirs = nn.ModuleDict({"words": nn.Embedding(len(words), 6), "rnn": nn.LSTM(6, 3)})
+    save_file(theirs.state_dict(), folder / "lstm.safetensors")
+    for name, sentence in ANNOTATED.items():
+        (folder / name).write_text("".join(map(sentence.format, range(20))))
+    senses = [(((f"n{n}", "interest"), 1, "interest.n", f"{n}"), (f"{n % 2}",)) for n in range(20)]
+    (folder / "senses.xml").write_text(senseval.FORMAT.write(senses))
+    story, ann = [["Ann", "ran"], ["She", "left"]], [(0, 1), (2, 3)]
+    stories = [((story, None, f"{n}", "0"), [ann]) for n in range(20)]
+    (folder / "stories.conll").write_text(conll2012.FORMAT.write(stories))
     return folder
 
 
@@ -85,11 +130,28 @@ def parse(line):
     return command.make_context(line, words)
 
 
+def shell_commands(page):
+    """The page's own commands, from its shell blocks and the README's table."""
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    if page.name == "README.md":
+        lines += re.findall(r"`(rnnscope \w+ .*?)`", PAGES[page])
+    return [re.split(r" [|>] ", line)[0] for line in lines if line.startswith("rnnscope ")]
+
+
 @pages("sh")
-def test_commands_parse(page):
-    for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
-        if line.startswith("rnnscope "):
-            assert parse(re.split(r" [|>] ", line)[0]).params
+def test_commands_run(page, readers_folder, tmp_path, monkeypatch, save_tiny_gpt, cli):
+    monkeypatch.chdir(shutil.copytree(readers_folder, tmp_path / "reader"))
+    monkeypatch.setenv("RNNSCOPE_DATA", str(readers_folder))
+    shutil.copytree(ROOT / "docs" / "results", "docs/results")
+    for line in shell_commands(page):
+        assert parse(line).params
+        name, *words = (STAND_INS.get(word, word) for word in shlex.split(line, comments=True)[1:])
+        for word in {"distilbert/distilgpt2", "sentence-transformers/all-MiniLM-L6-v2"} & {*words}:
+            save_tiny_gpt(word, Path("sentences.txt").read_text())
+        if name == "study" and not Path("studies").exists():
+            shutil.copytree("docs/results", "studies")
+        outcome = cli(name, *words, *SHORTENED.get(name, "").split())
+        assert outcome.status == 0, f"{line}: {outcome.err}"
 
 
 def commands(group, name="rnnscope"):
