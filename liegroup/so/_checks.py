@@ -9,17 +9,18 @@ from ..errors import LiegroupError
 
 # Wide enough for a long product in float32, or for a matrix printed to four decimals.
 TOLERANCE = 1e-3
+FLOATS = (torch.float32, torch.float64)
 
 
 def check_floats(name: str, values: Tensor) -> None:
-    if not isinstance(values, Tensor) or values.dtype not in (torch.float32, torch.float64):
+    if not isinstance(values, Tensor) or values.dtype not in FLOATS:
         found = values.dtype if isinstance(values, Tensor) else type(values).__name__
         raise LiegroupError(f"{name} must be a float32 or float64 torch tensor, got {found}")
 
 
-def check_whole(name: str, value: int, most: float = math.inf) -> None:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not 1 <= value <= most:
-        limits = "at least 1" if most == math.inf else f"from 1 to {most}"
+def check_whole(name: str, value: int, most: float = math.inf, least: int = 1) -> None:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
+        limits = f"at least {least}" if most == math.inf else f"from {least} to {most}"
         raise LiegroupError(f"{name} must be a whole number, {limits}, got {value!r}")
 
 

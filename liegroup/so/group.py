@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ._checks import check_rotation, check_skew, check_square, check_whole
+from ..errors import LiegroupError
+from ._checks import FLOATS, check_rotation, check_skew, check_square, check_whole
 from .algebra import to_coordinates
 from .logarithm import unchecked_log
 
@@ -53,8 +54,11 @@ def haar(
     """
     check_whole("size", size)
     batch = shape if isinstance(shape, Sequence) else (shape,)
+    for count in batch:
+        check_whole("each entry of shape", count, least=0)
+    if (dtype or torch.get_default_dtype()) not in FLOATS:
+        raise LiegroupError(f"dtype must be torch.float32 or torch.float64, got {dtype!r}")
     normal = torch.randn(*batch, size, size, generator=generator, dtype=dtype, device=device)
-    check_square(samples=normal)
     axes, triangle = torch.linalg.qr(normal)
     # QR's own choice of signs is not uniform.
     axes = torch.where(triangle.diagonal(dim1=-2, dim2=-1)[..., None, :] < 0, -axes, axes)

@@ -358,7 +358,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             return with_known_words(vocabulary, sentences, vectors)
         if not set(vocabulary) - {unknown}:
             raise ModelError(
-                f"no token occurs {min_count} times in the training texts; lower min_count"
+                f"no token occurs {min_count} times in the training texts; "
+                "give more text, or lower min_count"
             )
         return vocabulary
 

@@ -114,6 +114,8 @@ class LieGr(nn.Module):
 
     def nearest(self, word: str, count: int = 10) -> list[tuple[str, float]]:
         """Return the other words whose Lie vectors have the highest cosines with this one's."""
+        if not isinstance(word, str):
+            raise ModelError(f"word must be one string; got {word!r:.60}")
         return self._rank(self.vectors([word]), self._ids([word])[:, None], count)[0]
 
     def analogies(

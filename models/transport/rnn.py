@@ -117,6 +117,11 @@ class TransportRNN(nn.Module):
 
         Under a linear connection most of the time goes on the words' exponentials.
         """
+        if embedding.embedding_dim != self.input_size:
+            raise ModelError(
+                f"the embedding must be of input_size {self.input_size}; "
+                f"got {embedding.embedding_dim}"
+            )
         column = (
             PackedSequence(ids.data[:, None], *ids[1:])
             if isinstance(ids, PackedSequence)

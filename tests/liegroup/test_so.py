@@ -260,6 +260,8 @@ def test_log_stays_on_the_device():
         (lambda: so.bch(*skews(2, 2), order=0), "from 1 to 20"),
         (lambda: so.bch(*skews(2, 2), order=10**6), "from 1 to 20"),
         (lambda: so.haar(0), "at least 1"),
+        (lambda: so.haar(3, (2, -1)), "shape must be a whole number, at least 0"),
+        (lambda: so.haar(3, dtype=torch.long), "dtype must be"),
     ],
 )
 def test_refusals(call, message):

@@ -120,6 +120,8 @@ def test_every_way_of_reading_agrees(connection):
     both = [rnn.read(table, ids), rnn(table(ids))]
     torch.testing.assert_close(*both)
     torch.testing.assert_close(*(torch.autograd.grad(one.sum(), table.weight) for one, _ in both))
+    with pytest.raises(models.ModelError, match="input_size 3; got 5"):
+        rnn.read(nn.Embedding(7, 5), ids)
 
     action, flat = liegroup.as_action(rnn), rnn.initial_state.flatten()
     assert (action.input_size, action.state_size) == (3, 12)
