@@ -37,7 +37,12 @@ STAND_INS = {
     "senseval_4words": "senses.xml",
     "litbank": "stories.conll",
     "liegroup": "cone-geometry",
-    **{"20": "2", "100": "3", "128": "8", "200": "4", "220": "4", "280": "8"},
+    "20": "2",
+    "100": "3",
+    "128": "8",
+    "200": "4",
+    "220": "4",
+    "280": "8",
 }
 # Added to a command, so that it takes a moment. Whole studies and ledgers have their own tests.
 SHORTENED = {
