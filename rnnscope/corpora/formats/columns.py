@@ -1,5 +1,6 @@
 """Finding a table's header, and its columns of texts and labels."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -16,6 +17,8 @@ from .names import (
 from .options import Reading, excerpt
 
 HEADER_WITHIN = 30
+_SAMPLE_ROWS = 300
+_NUMERIC = re.compile(r"[-+]?\d[-+\d.,:/ TZ]*")  # A number, a date or a time.
 
 
 def named_cells(cells: Sequence[str], reading: Reading) -> int:
@@ -55,9 +58,10 @@ def find_header(rows: Sequence[Row], reading: Reading) -> Row | None:
     cells = {(at, cell.strip()) for at, cell in enumerate(first.cells) if cell.strip()}
     if any(cells.intersection(enumerate(map(str.strip, row.cells))) for row in others):
         return None
-    if not (named_cells(first.cells, reading) or "id" in map(folded, first.cells)):
+    known = named_cells(first.cells, reading) or "id" in map(folded, first.cells)
+    if not known and (reading.needs_labels or not _heads_numbers(first, others)):
         return None
-    if reading.needs_labels:
+    if reading.needs_labels or not known:
         reading.notes.append(f"line {first.line} was taken as the header; see --format no-header")
     return first
 
@@ -126,6 +130,20 @@ def check_first_row(rows: Sequence[tuple[int, str, str]], reading: Reading) -> N
             "give --format header if it is, or --format no-header if it is data",
             line,
         )
+
+
+def _heads_numbers(first: Row, rows: Sequence[Row]) -> bool:
+    """Whether the row holds no number or date, and stands over a column of mostly those."""
+    if len(rows) < 2 or _filled(first) < 2 or any(map(_is_numeric, first.cells)):
+        return False
+    rows = rows[:_SAMPLE_ROWS]
+    numeric = Counter(at for row in rows for at, cell in enumerate(row.cells) if _is_numeric(cell))
+    named = (at for at, name in enumerate(first.cells) if name.strip())
+    return any(numeric[at] > 0.7 * len(rows) for at in named)
+
+
+def _is_numeric(cell: str) -> bool:
+    return bool(_NUMERIC.fullmatch(cell.strip()))
 
 
 def _label_recurs(row: Row, rows: Sequence[Row]) -> bool:

@@ -11,6 +11,7 @@ from .names import look_like_labels
 from .options import SEPARATORS, Reading
 
 _SAMPLE_ROWS = 300
+_ENOUGH_ROWS = 5
 _JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 # A label that a separator sets apart is a table's cell.
 _FASTTEXT = re.compile(r"(?:^|(?<![,;|]) )__label__[^\s,;|]*(?!\S)")
@@ -45,7 +46,8 @@ def detect(text: str, ending: str, reading: Reading) -> str:
     if fit.header_names > 1 or (fit.header_names and fit.even):
         return best
     if not reading.needs_labels:  # A lone column of sentences has commas too.
-        return best if fit.even and fit.repetition else expected or best
+        beyond_chance = best != "csv" and (fit.in_first_words or len(lines) >= _ENOUGH_ROWS)
+        return best if fit.even and (fit.repetition or beyond_chance) else expected or best
     if fit.even and (fit.repetition or fit.in_first_words or best == "tsv"):
         return best
     told = expected or reading.text is not None or reading.label is not None

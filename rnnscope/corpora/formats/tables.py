@@ -11,6 +11,9 @@ from .names import folded
 from .options import Reading, excerpt
 
 _UNQUOTED = "quote its text, or give --format unquoted if the file never quotes"
+_OTHER_SEPARATOR = (
+    "give --format lines if each line is a text, or the true separator, as in --format semicolon"
+)
 _BACKSLASH = 'write a quote inside quotes as "" and not as \\"'
 
 
@@ -69,7 +72,7 @@ def read_table(text: str, separator: str, reading: Reading) -> list[Entry]:
     if entries and header is None and reading.header is None:
         if reading.needs_labels:
             check_first_row([entry[:3] for entry in entries], reading)
-        reading.notes.append("no header was found, so the first row is data")
+        reading.notes.append("no header was found, so the first row is data; see --format header")
     reading.remark("rows that span lines", [row.line for row in body if "\n" in row.source])
     stray = [row.line for row in body if row.stray]
     if separator != "\t":
@@ -121,7 +124,8 @@ def _entry(row: Row, shape: _Shape, labels: set[str | None], reading: Reading) -
         return shape.entry(row.line, shape.rejoined(row.cells))
     entry, count = shape.entry(row.line, row.cells), _used(row.cells)
     if count > shape.width:
-        cure = _BACKSLASH if '\\"' in row.source else _UNQUOTED
+        cure = _UNQUOTED if shape.width > 1 else _OTHER_SEPARATOR
+        cure = _BACKSLASH if '\\"' in row.source else cure
         reading.reject(row.line, _miscount(row, count, shape), cure)
         return None
     # A short row may only lack columns that are not needed, and must not look shifted.

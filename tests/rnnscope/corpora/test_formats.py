@@ -432,3 +432,21 @@ def test_class_folders_inside_train_and_test(save, tmp_path):
 )
 def test_texts_alone(save, name, content):
     assert read_texts(save(content, name)).texts == tuple(text for text, _ in ROWS)
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("other", ["{}", "0{}.02.2024", "2024-02-0{} 10:30"])
+@pytest.mark.parametrize("headed", [True, False])
+def test_texts_beside_numbers_or_dates_under_unknown_names(save, delimiter, other, headed):
+    rows = [(text, other.format(number)) for number, (text, _) in enumerate(ROWS, 1)]
+    content = table(rows, headed and ("Was sagen Sie dazu?", "Nr."), delimiter=delimiter)
+    corpus = read_texts(save(content))
+    assert corpus.texts == tuple(text for text, _ in ROWS)
+    assert ("--format no-header" if headed else "--format header") in " ".join(corpus.notes)
+
+
+def test_commas_in_a_lone_column_point_to_the_options_that_read_it(save):
+    path = save('plain\nfine, warm\nslow\n"a, b"\n')
+    with pytest.raises(UserError, match=r"--format lines .* --format semicolon"):
+        read_texts(path)
+    assert read_texts(path, format="semicolon").texts == ("plain", "fine, warm", "slow", "a, b")
