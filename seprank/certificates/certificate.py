@@ -115,7 +115,7 @@ def recheck(
         raise CertificateError(f"{path} lacks the field {error}") from None
     except (ValueError, TypeError, ZeroDivisionError) as error:
         raise CertificateError(f"{path} holds a wrong value: {error}") from None
-    check_memory(block, whole_number("memory_limit", memory_limit), "raise the limit")
+    check_memory(block, whole_number("memory_limit", memory_limit), "allow more memory")
 
     try:
         rank, entries_sha256 = eliminate(block, progress)

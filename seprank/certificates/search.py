@@ -67,9 +67,9 @@ def certify(
     goal = min(upper, MAX_SIZE if budget is None else whole_number("budget", budget, most=MAX_SIZE))
 
     least = Block(size, inputs, weights, _prime(weights), seed, 1, 1)
-    check_memory(least, memory_limit, "the network itself takes that much, so raise the limit")
+    check_memory(least, memory_limit, "the network itself takes that much, so allow more memory")
     block = _resized(least, goal)
-    check_memory(block, memory_limit, "give a smaller budget for the rank, or raise the limit")
+    check_memory(block, memory_limit, "give a budget below that rank, or allow more memory")
 
     # Random rows or stems can repeat what others do, so a block that falls short is grown.
     best, side, failures = None, goal, 0

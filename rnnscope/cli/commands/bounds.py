@@ -78,11 +78,14 @@ def command(
 def _form(given: str | None, out: Path | None, as_json: bool) -> str | None:
     if given and as_json and out is None:
         raise UserError("--format and --json both print; give one, or add --out FILE")
-    if given or out is None:
+    if out is None:
         return given
-    if out.suffix.lower() not in _ENDINGS:
+    implied = _ENDINGS.get(out.suffix.lower())
+    if not (given or implied):
         raise UserError(f"--out must end in .md, .tex or .csv, or have --format; got {out}")
-    return _ENDINGS[out.suffix.lower()]
+    if given and implied and given != implied:
+        raise UserError(f"--format is {given}, but the ending says {implied} in {out}")
+    return given or implied
 
 
 def _row(size: dict[str, int], inputs: str) -> dict[str, Any]:

@@ -29,7 +29,9 @@ def command(
     budget: Annotated[int | None, typer.Option(help="The highest rank to try for.")] = None,
     memory: Annotated[float, typer.Option(help="The memory limit, in GiB.")] = 4.0,
     out: Annotated[Path | None, typer.Option(help="Save the certificate in this file.")] = None,
-    check: Annotated[Path | None, typer.Option(help="Redo the proof in a saved file.")] = None,
+    check: Annotated[
+        list[Path] | None, typer.Option(help="Redo the proof in a saved file. Can be repeated.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Prove a network's separation rank, or recheck a saved proof.
@@ -45,24 +47,30 @@ def command(
     size = {"width": width, "depth": depth, "length": length, "dim": dim}
     options = {"cut": cut, "inputs": inputs and inputs.value, "seed": seed, "budget": budget}
     given: dict[str, Any] = {name: one for name, one in (size | options).items() if one is not None}
-    if check is not None and given:
+    files = check or []
+    if files and given:
         raise UserError(f"--check takes everything from the file; leave out --{next(iter(given))}")
-    if check is None and (missing := [f"--{name}" for name in size if name not in given]):
+    if not files and (missing := [f"--{name}" for name in size if name not in given]):
         raise UserError(f"give {', '.join(missing)}, or --check FILE to recheck a certificate")
+    if len(files) > 1 and (as_json or out is not None):
+        raise UserError(f"--json and --out take one certificate; --check names {len(files)}")
     if out is not None:
         require_writable(out.parent)
 
     limit = math.ceil(memory * 2**30)
     with progress_display() as progress:
-        if check is None:
-            certificate = seprank.certify(**given, memory_limit=limit, progress=progress)
-        else:
-            certificate = seprank.recheck(check, memory_limit=limit, progress=progress)
+        proofs = [seprank.recheck(file, memory_limit=limit, progress=progress) for file in files]
+        certificate = (
+            proofs[0] if files else seprank.certify(**given, memory_limit=limit, progress=progress)
+        )
     if as_json:
         show_json(certificate.to_dict())
+    elif files:
+        for file, proof in zip(files, proofs, strict=True):
+            show(f"Rechecked {file}: {proof}")
     else:
-        show(f"{'Proved' if check is None else 'Rechecked'}: {certificate}")
-        if check is None and not certificate.exact:
+        show(f"Proved: {certificate}")
+        if not certificate.exact:
             _explain_gap(certificate.lower, budget, size | {"cut": cut})
     if out is not None:
         certificate.save(out)

@@ -55,10 +55,13 @@ def test_bounds_writes_every_digit_or_else_the_logarithm(cli):
 def test_certify_saves_and_rechecks(cli, tmp_path):
     path = tmp_path / "proof.json"
     assert cli("certify", *WITNESS, "--out", path, "--json").json == json.loads(path.read_text())
-    assert cli("certify", "--check", path).out.startswith("Rechecked: rank = 12 ")
-    path.write_text(path.read_text().replace('"lower": 12', '"lower": 15'))
-    outcome = cli("certify", "--check", path)
-    assert (outcome.status, outcome.out) == (2, "")
+    assert cli("certify", "--check", path).out.startswith(f"Rechecked {path}: rank = 12 ")
+    assert cli("certify", "--check", path, "--check", path).out.count("Rechecked") == 2
+    forged = tmp_path / "forged.json"
+    forged.write_text(path.read_text().replace('"lower": 12', '"lower": 15'))
+    for files in ([forged], [forged, path], [path, forged]):
+        outcome = cli("certify", *(word for file in files for word in ("--check", file)))
+        assert (outcome.status, outcome.out, "forged.json" in outcome.err) == (2, "", True)
 
 
 def test_certify_says_when_the_budget_ran_out(cli):
@@ -104,6 +107,8 @@ def test_the_ledger_has_each_claim_once():
         (("certify", "--width", 3), "give --depth, --length, --dim"),
         (("certify", "--check", "absent.json"), "absent.json: No such file"),
         (("certify", "--check", "absent.json", "--seed", 1), "leave out --seed"),
+        (("certify", "--check", "a", "--check", "b", "--json"), "take one certificate"),
+        (("bounds", *WITNESS, "--format", "latex", "--out", "x.md"), "ending says markdown"),
         (("certify", *WITNESS, "--memory", "nan"), "--memory"),
         (("certify", *WITNESS, "--length", 40), "memory limit"),
         (("design", "--rank", 0, "--length", 4, "--dim", 4), "rank must be at least 1"),

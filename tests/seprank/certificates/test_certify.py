@@ -197,7 +197,7 @@ def test_too_much_work_is_refused_before_it_starts():
     def started(*_):
         pytest.fail("the work started")
 
-    with pytest.raises(TooLargeError, match=r"4\.00 GiB; give a smaller budget"):
+    with pytest.raises(TooLargeError, match=r"4\.00 GiB; give a budget below"):
         seprank.certify(width=64, depth=3, length=20, dim=1000, progress=started)
     with pytest.raises(TooLargeError, match="memory limit"):
         seprank.certify(width=3, depth=4, length=4, dim=4, memory_limit=1000, progress=started)
