@@ -144,7 +144,8 @@ def _read_initial_state(action: Action, state: Any, table: Tensor) -> Tensor:
         if action.state_size is None:
             raise LiegroupError(
                 f"initial_state is required, since {action.description} does not tell the size of "
-                "its state; the paper's is torch.full((n,), n ** -0.5)"
+                "its state; the paper's is torch.full((n,), n ** -0.5). If that is a whole model, "
+                "pass the nn.GRU, nn.LSTM or cell inside it instead"
             )
         return table.new_full((action.state_size,), action.state_size**-0.5)
     is_pair = (

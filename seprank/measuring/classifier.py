@@ -38,6 +38,7 @@ class ClassifierScorer(Scorer):
         self, model: nn.Module, *, label: int = 0, state_axis: int = 1, memory: int = DEFAULT_MEMORY
     ) -> None:
         super().__init__(model, memory)
+        self._require_call(("ids",), "Wrap it in a module or a function that supplies the rest")
         self.label = whole_number("label", label, least=0)
         self.state_axis = whole_number("state_axis", state_axis, least=0)
         self._stateful: bool | None = None
@@ -73,6 +74,7 @@ class ClassifierScorer(Scorer):
                 f"got {getattr(logits, 'shape', type(logits).__name__)}"
             )
         logits = logits.cpu().double().reshape(count, -1)
+        self._refuse_probabilities(logits)
         classes = logits.shape[1]
         if self.label >= classes:
             raise SeprankError(f"label must be below the {classes} classes; got {self.label}")

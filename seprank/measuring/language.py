@@ -1,6 +1,5 @@
 """Scorers round language models, which give the log-probability of a text."""
 
-import inspect
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ class LanguageScorer(Scorer):
     def __init__(self, model: nn.Module, start: int | None, memory: int) -> None:
         super().__init__(model, memory)
         self.start = None if start is None else whole_number("start", start, least=0)
+        self._check_call()
         with self._evaluating():
             logits, state = self._step(self._tensor([[0, 0], [0, 1], [0, 1]]), None)
         if not isinstance(logits, Tensor) or logits.dim() != 3 or logits.shape[:2] != (3, 2):
@@ -26,6 +26,7 @@ class LanguageScorer(Scorer):
                 "a language model must give logits of shape (batch, length, vocabulary); "
                 f"for ids of shape (3, 2) got {getattr(logits, 'shape', type(logits).__name__)}"
             )
+        self._refuse_probabilities(logits)
         self._outputs, self._stateful = logits.shape[2], state is not None
         self._state_bytes = self._size_of(state) // 3
         first = logits[:, 0].float().log_softmax(dim=-1).nan_to_num(neginf=0)
@@ -36,6 +37,9 @@ class LanguageScorer(Scorer):
             )
         if self.start is not None:
             self._check(np.array([[self.start]]), 1)
+
+    def _check_call(self) -> None:
+        pass
 
     def _step(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
         raise NotImplementedError
@@ -115,19 +119,13 @@ class RecurrentScorer(LanguageScorer):
         memory: int = DEFAULT_MEMORY,
     ) -> None:
         self.state_axis = whole_number("state_axis", state_axis, least=0)
-        if isinstance(model, nn.Module):
-            try:
-                inspect.signature(model.forward).bind(None, None)
-            except TypeError as error:
-                raise SeprankError(
-                    f"model(ids, state) must be a valid call: {error}. A model with no state can "
-                    "be measured through a plain function"
-                ) from None
-            except ValueError:  # A traced module shows no signature.
-                pass
         super().__init__(
             model, getattr(model, "boundary", None) if start is None else start, memory
         )
+
+    def _check_call(self) -> None:
+        way_out = "A model with no state can be measured through a plain function"
+        self._require_call(("ids", "state"), way_out)
 
     def _step(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
         result = self.model(ids, state)

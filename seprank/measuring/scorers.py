@@ -1,5 +1,6 @@
 """What scorers round torch models share: each prefix is encoded once, under a memory cap."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,6 +18,7 @@ from .scores import Progress, whole_pairs
 DEFAULT_MEMORY = 2**29
 _MAX_BATCH = 4096
 _CPU_TOKENS = 384  # Larger batches fall out of a CPU's caches, and are slower.
+_TELLING_ROWS = 3  # Fewer rows of logits could sum to 1 by chance.
 _ACTIVATIONS = 16  # Numbers alive at once for each token, as a multiple of the model's width.
 
 
@@ -107,6 +109,26 @@ class Scorer:
         size = self._vocabulary_size()
         if size is not None and ids.max() >= size:
             raise SeprankError(f"id {ids.max()} is outside the vocabulary, which has {size:,} ids")
+
+    def _require_call(self, arguments: tuple[str, ...], way_out: str) -> None:
+        try:
+            inspect.signature(self.model.forward).bind(*arguments)
+        except TypeError as error:
+            call = f"model({', '.join(arguments)})"
+            raise SeprankError(f"{call} must be a valid call: {error}. {way_out}") from None
+        except ValueError:  # A traced module shows no signature.
+            pass
+
+    def _refuse_probabilities(self, logits: Tensor) -> None:
+        """A second softmax would flatten them, and the rank would be wrong without a sign."""
+        rows = logits.flatten(0, -2)
+        if len(rows) < _TELLING_ROWS or rows.shape[1] < 2 or rows.min() < 0:
+            return
+        if (rows.cpu().double().sum(dim=1) - 1).abs().max() <= max(4 * self.score_epsilon, 1e-5):
+            raise SeprankError(
+                "the model must give logits or log-probabilities; got probabilities that sum to 1. "
+                "Leave out its last softmax, or take their logarithm"
+            )
 
     def _tensor(self, ids: Any) -> Tensor:
         device = next((weight.device for weight in self.model.parameters()), None)

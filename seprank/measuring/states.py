@@ -20,9 +20,12 @@ def each_part(state: Any, change: Callable[[Tensor], Any]) -> Any:
 def check_state(state: Any, axis: int, batch: int) -> None:
     def check(part: Tensor) -> None:
         if part.dim() <= axis or part.shape[axis] != batch:
+            hint = (
+                "" if batch in part.shape else ". Ids come as (batch, length): is batch_first set?"
+            )
             raise SeprankError(
                 f"state_axis={axis} must be the state's batch axis; for a batch of {batch} got a "
-                f"state of shape {tuple(part.shape)}"
+                f"state of shape {tuple(part.shape)}{hint}"
             )
 
     each_part(state, check)

@@ -193,3 +193,30 @@ def test_refusals():
         measure(ClassifierScorer(BagOfWords()), PREFIXES, SUFFIXES)
     with pytest.raises(SeprankError, match="3 classes"):
         ClassifierScorer(BagOfWords(), label=3)(PREFIXES)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+def test_probabilities_are_not_taken_for_logits(dtype):
+    class Softened(Recurrent):
+        def forward(self, ids, state=None):
+            logits, state = super().forward(ids, state)
+            return logits.softmax(-1), state
+
+    with pytest.raises(SeprankError, match="softmax"):
+        RecurrentScorer(Softened().to(dtype))
+    classifier = nn.Sequential(BagOfWords(), nn.Softmax(-1)).to(dtype)
+    with pytest.raises(SeprankError, match="softmax"):
+        measure(ClassifierScorer(classifier), PREFIXES, SUFFIXES, kind="logit")
+
+
+def test_a_module_of_another_convention_is_told_which():
+    class WithLengths(BagOfWords):
+        def forward(self, ids, lengths):
+            return super().forward(ids)
+
+    with pytest.raises(SeprankError, match=r"model\(ids\) must be a valid call.*'lengths'"):
+        ClassifierScorer(WithLengths())
+    time_first = Recurrent()
+    time_first.layers.batch_first = False
+    with pytest.raises(SeprankError, match="batch_first"):
+        RecurrentScorer(time_first)
