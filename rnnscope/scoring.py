@@ -41,6 +41,12 @@ def open_subject(
     if precision not in (None, "float32", "float64"):
         raise UserError(f"--precision must be float32 or float64; got {precision!r}")
     place, path = models.choose_device(device), Path(source)
+    if path.is_file() and path.name != "checkpoint.json":
+        raise UserError(
+            f"{source} is one file, and weights alone do not say how a model scores text. MODEL is "
+            "a folder from rnnscope train or a Hugging Face model. Measure your own module in "
+            "Python, with seprank.RecurrentScorer or ClassifierScorer (see docs/measure.md)"
+        )
     is_local = path.exists() or source.startswith((".", "/", "~"))
     if is_local and not (path / "config.json").is_file():
         checkpoint = models.Checkpoint.load(path)

@@ -12,7 +12,7 @@ from rnnscope.cli import _application
 
 MODULES = (
     *("seprank", "seprank.log10", "seprank.symbolic", "liegroup", "liegroup.so"),
-    *("rnnscope.models", "rnnscope.corpora"),
+    *("rnnscope.models", "rnnscope.corpora", "rnnscope.report.measurements"),
 )
 LISTED = Path(__file__).with_name("public_names.txt")
 
@@ -52,7 +52,7 @@ def test_the_list_is_what_is_public():
     assert public() == {name: words.split() for name, _, words in lines}
 
 
-@pytest.mark.parametrize("module", ["seprank", "liegroup", "rnnscope.models", "rnnscope.corpora"])
+@pytest.mark.parametrize("module", ["seprank", "liegroup", *MODULES[-3:]])
 def test_the_manual_has_each_name(module):
     manual = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
     section = manual.partition(f"## `{module}`")[2].partition("\n## ")[0]

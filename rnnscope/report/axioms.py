@@ -28,7 +28,8 @@ CAPTIONS = {
     "norms": "The lengths of average word vectors.",
     "cosines": "Cosines between word vectors, in real sentences and in shuffled ones.",
     "distances": "Distances between word vectors, in real sentences and in shuffled ones.",
-    "similarity": "How differently two words act, against their cosine and their distance.",
+    "similarity": "How differently two words act, against their cosine and their distance. "
+    "The table's correlation by angle is that by cosine, with the other sign.",
     "initial-state": "How quickly the state forgets where it started.",
 }
 """By the figure's name."""

@@ -1,21 +1,59 @@
-"""Figures of measured separation ranks."""
+"""The figure and the page of measured separation ranks."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from rnnscope.errors import UserError
+from rnnscope.files import strict_json, write_atomically
+from rnnscope.text import printable
 from seprank import Measurement
 
 from .figures import new_figure
+from .measurement_text import measurement_document, measurement_remarks, measurement_tables
+from .pages.page import Block, Command, Picture, write_page
 
-CAPTION = "The spectrum at each cut, and the effective rank against the cut and the sample's size."
+__all__ = ["measurement_figure", "write_measurements"]
+
+_CAPTION = "The spectrum at each cut, and the effective rank against the cut and the sample's size."
 
 
-def measurement_figure(measurements: Sequence[Measurement], *, title: str = "") -> Figure:
+def write_measurements(
+    folder: str | os.PathLike[str],
+    measurements: Measurement | Sequence[Measurement],
+    *,
+    title: str = "",
+    about: Mapping[str, Any] | None = None,
+    command: str = "",
+) -> None:
+    """Write ``report.html`` and ``report.json`` for one model's cuts, as ``rnnscope measure`` does.
+
+    ``about`` adds fields to the JSON, and the page shows its ``"notes"``. ``command`` is shown as
+    the way to repeat the run.
+    """
+    found, about, folder = _listed(measurements), about or {}, Path(folder).expanduser()
+    write_atomically(folder / "report.json", strict_json(measurement_document(found, about)) + "\n")
+    page: list[Block] = [
+        *([title] if title else []),
+        *measurement_tables(found),
+        *measurement_remarks(found, about.get("notes", ())),
+        Picture(measurement_figure(found), _CAPTION),
+        *([Command(command)] if command else []),
+    ]
+    write_page(folder / "report.html", "The measured separation rank", page)
+
+
+def measurement_figure(
+    measurements: Measurement | Sequence[Measurement], *, title: str = ""
+) -> Figure:
     """Draw one model's spectra, and its rank and effective rank against cut and sample size."""
+    measurements = _listed(measurements)
     figure = new_figure(12, 3.8)
     spectra, by_cut, by_size = figure.subplots(1, 3)
     for number, found in enumerate(measurements):
@@ -39,8 +77,17 @@ def measurement_figure(measurements: Sequence[Measurement], *, title: str = "") 
     for axes in (spectra, by_cut, by_size):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     if title:
-        figure.suptitle(title, parse_math=False)
+        figure.suptitle(printable(title), parse_math=False)
     return figure
+
+
+def _listed(measurements: Measurement | Sequence[Measurement]) -> list[Measurement]:
+    found = list(measurements) if isinstance(measurements, Sequence) else [measurements]
+    if not found or not all(isinstance(each, Measurement) for each in found):
+        raise UserError("measurements must be what seprank.measure or measure_cuts returned")
+    if len({(each.kind, each.length, each.scores.shape) for each in found}) > 1:
+        raise UserError("measurements must share their kind, their length and the sample's size")
+    return found
 
 
 def _draw_spectrum(axes: Axes, found: Measurement, colour: str) -> None:

@@ -31,10 +31,12 @@ class TextTable(NamedTuple):
 def csv_text(rows: Sequence[Mapping[str, object]]) -> str:
     """Write rows under all their keys. A text that a spreadsheet would run gets a leading quote.
 
-    >>> print(csv_text([{"word": "=1+1", "gain": -0.5}, {"word": "a, b"}]), end="")
+    >>> rows = [{"word": "=1+1", "gain": -0.5}, {"word": "a, b"}, {"word": "-1"}]
+    >>> print(csv_text(rows), end="")
     word,gain
     '=1+1,-0.5
     "a, b",
+    -1,
     """
     headers, text = list(dict.fromkeys(key for row in rows for key in row)), io.StringIO()
     lines: list[Sequence[object]] = [
@@ -46,7 +48,7 @@ def csv_text(rows: Sequence[Mapping[str, object]]) -> str:
 
 
 def _inert(value: object) -> object:
-    if not isinstance(value, str):
+    if not isinstance(value, str) or re.fullmatch(r"[-+]\d+(\.\d+)?", value):
         return value
     return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
 

@@ -126,10 +126,11 @@ class Query:
 
 
 class Answer(NamedTuple):
-    """A prediction, as lines for people and as the document for ``--json``."""
+    """A prediction: lines for people, the document for ``--json``, and any rows for a CSV file."""
 
     lines: Sequence[str]
     document: Any
+    table: Sequence[Mapping[str, object]] = ()
 
 
 class Family(ABC):

@@ -4,7 +4,7 @@ import math
 import numbers
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -92,6 +92,12 @@ class Measurement:
             quiet = _CLEAR_GAP * self.noise_floor <= np.abs(self.scores).mean()
             return "model" if quiet and self.kind == "logit" else "noise"
         return "model" if self.gap >= _CLEAR_GAP else "noise"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the findings, without the scores, as lists and numbers."""
+        found = asdict(self) | {"gap": self.gap, "limited_by": self.limited_by}
+        del found["scores"]
+        return found | {"singular_values": self.singular_values.tolist()}
 
     def __str__(self) -> str:
         height, width = self.scores.shape

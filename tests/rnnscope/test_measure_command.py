@@ -1,8 +1,12 @@
+import json
+
 import numpy as np
 import pytest
 
 import seprank
 from rnnscope import models
+from rnnscope.errors import UserError
+from rnnscope.report.measurements import write_measurements
 from rnnscope.scoring import open_subject
 
 SMALL = ("--size", 10, "--length", 4)
@@ -102,3 +106,22 @@ def test_a_missing_checkpoint(cli, data, tmp_path):
     outcome = cli("measure", tmp_path / "absent", "--data", data)
     assert outcome.status == 2
     assert "no checkpoint" in outcome.err
+
+
+def test_a_lone_file_of_weights_is_pointed_to_the_scorers(cli, data, tmp_path):
+    (weights := tmp_path / "lm.pt").write_bytes(b"")
+    outcome = cli("measure", weights, "--data", data)
+    assert (outcome.status, "seprank.RecurrentScorer" in outcome.err) == (2, True)
+
+
+def test_a_measurement_made_in_python_gets_the_page(tmp_path):
+    topics = np.log(np.random.default_rng(0).dirichlet(np.ones(20), size=3))
+    sample = np.random.default_rng(1).integers(20, size=(2, 16, 4))
+    found = seprank.measure(lambda ids: np.logaddexp.reduce(topics[:, ids].sum(axis=-1)), *sample)
+    write_measurements(tmp_path / "rank", found, title="<script>")
+    (cut,) = json.loads((tmp_path / "rank" / "report.json").read_text())["cuts"]
+    assert (cut["rank"], cut["limited_by"]) == (3, "model")
+    assert cut["singular_values"] == found.singular_values.tolist()
+    assert "&lt;script&gt;" in (tmp_path / "rank" / "report.html").read_text()
+    with pytest.raises(UserError, match="measure_cuts returned"):
+        write_measurements(tmp_path, [])

@@ -1,7 +1,9 @@
 """``rnnscope train`` and ``rnnscope predict``, as a user runs them."""
 
+import csv
 import io
 import itertools
+import json
 import sys
 
 import numpy as np
@@ -230,3 +232,24 @@ def test_mistakes_in_predicting_are_named(cli, fit):
         outcome = cli("predict", *arguments)
         assert (outcome.status, outcome.out) == (2, "")
         assert message in outcome.err
+
+
+def test_predictions_are_saved_by_the_files_ending(cli, fit, tmp_path):
+    fit()
+    given = tmp_path / "new.csv"
+    given.write_text('text\n"a fine,\nv"\n=dull(x)\n')
+    for name in ("labels.csv", "labels.json", "labels.txt"):
+        outcome = cli("predict", "model", given, "--out", name)
+        assert (outcome.status, outcome.out) == (0, "")
+    document = cli("predict", "model", given, "--json").json
+    assert json.loads((tmp_path / "labels.json").read_text()) == document
+    assert (tmp_path / "labels.txt").read_text() == cli("predict", "model", given).out
+    rows = list(csv.DictReader(io.StringIO((tmp_path / "labels.csv").read_text())))
+    assert [row["text"] for row in rows] == ["a fine,\nv", "'=dull(x)"]
+    for row, expected in zip(rows, document["predictions"], strict=True):
+        assert row["label"] == expected["label"]
+        assert float(row["p(DULL)"]) == expected["probabilities"]["DULL"]
+
+    before = given.read_text()
+    assert "would overwrite" in cli("predict", "model", given, "--out", "./new.csv").err
+    assert given.read_text() == before

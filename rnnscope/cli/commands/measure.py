@@ -1,31 +1,23 @@
 """``rnnscope measure``: the separation rank that a trained model shows on some text."""
 
-import dataclasses
-from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from rnnscope.corpora import load_text
 from rnnscope.errors import UserError
-from rnnscope.files import require_writable, strict_json, write_atomically
-from rnnscope.report.tables import TextTable
-from rnnscope.text import printable
+from rnnscope.files import require_writable
+from rnnscope.report.measurement_text import (
+    measurement_document,
+    measurement_remarks,
+    measurement_tables,
+)
 
 from ..output import JsonFlag, note, progress_display, show, show_block, show_json
 from ..reading import EncodingFlag, FormatFlag, TextFlag
 
-if TYPE_CHECKING:
-    from seprank import Measurement
-
-_FORMAT = {"format": "rnnscope.measure", "version": 1}
 _MANY_UNKNOWN = 0.3
-_READINGS = {
-    "sample": "saturated: the rank fills the sample, so it tells only that the model's is as high.",
-    "noise": "noise: the spectrum sinks under the floor with no clear gap; the rank is a floor.",
-    "model": "clear gap: the model shows no more than this rank on these texts.",
-}
 
 
 def command(
@@ -116,36 +108,30 @@ def command(
     unknown = sum(ids.count(subject.unknown) for ids in sentences) / (len(sentences) * length)
     if unknown > _MANY_UNKNOWN:
         notes.append(f"{unknown:.0%} of the sample's tokens are unknown to the model")
-    remarks = [*notes, *(f"cut {each.cut}: {n}" for each in found for n in each.notes)]
-    for remark in remarks:
+    for remark in measurement_remarks(found, notes):
         note(f"note: {remark}")
 
-    about = {"model": model, "architecture": subject.description, "data": corpus.description}
-    sample = {"kind": found[0].kind, "size": size, "length": length, "seed": seed}
-    document = {**_FORMAT, **about, **sample, "notes": notes, "cuts": list(map(_document, found))}
-    heading, tables = f"{model} ({subject.description}) on {corpus.description}", [*_tables(found)]
+    names = {"model": model, "architecture": subject.description, "data": corpus.description}
+    about = {**names, "seed": seed, "notes": notes}
+    heading = f"{model} ({subject.description}) on {corpus.description}"
     if as_json:
-        show_json(document)
+        show_json(measurement_document(found, about))
     else:
         show(heading)
-        for block in tables:
+        for block in measurement_tables(found):
             show("")
             show_block(block)
     if out is None and plot is None:
         return
 
     from rnnscope.report.figures import save_figure
-    from rnnscope.report.measurements import CAPTION, measurement_figure
-    from rnnscope.report.pages.page import Command, Picture, write_page
+    from rnnscope.report.measurements import measurement_figure, write_measurements
 
-    figure = measurement_figure(found, title=printable(f"{model} on {corpus.name}"))
     if out is not None:
-        write_atomically(out / "report.json", strict_json(document) + "\n")
-        page = [heading, *tables, *remarks, Picture(figure, CAPTION), Command(typed.obj)]
-        write_page(out / "report.html", "The measured separation rank", page)
+        write_measurements(out, found, title=heading, about=about, command=typed.obj)
         note(f"Wrote {out / 'report.html'} and report.json.")
     if plot is not None:
-        save_figure(figure, plot)
+        save_figure(measurement_figure(found, title=f"{model} on {corpus.name}"), plot)
         note(f"Drew {plot}.")
 
 
@@ -163,40 +149,3 @@ def _cuts(given: str | None, length: int) -> list[int] | None:
     if cuts[0] < 1 or cuts[-1] >= length:
         raise UserError(f"--cut must be all, or numbers from 1 to {length - 1}; got {given!r}")
     return cuts
-
-
-def _document(found: "Measurement") -> dict[str, Any]:
-    document = dataclasses.asdict(found) | {"gap": found.gap, "limited_by": found.limited_by}
-    return {key: document[key] for key in document if key not in ("scores", "kind", "length")}
-
-
-def _tables(found: Sequence["Measurement"]) -> Iterator[str | TextTable]:
-    first = found[0]
-    matrix = "scaled probabilities" if first.kind == "probability" else "centred logits"
-    size = len(first.scores)
-    yield f"{size} prefixes × {size} suffixes, {first.length} tokens in all; {matrix}"
-    headers = ["cut", "rank", "room", "ended by", "noise floor", "effective rank", "95% interval"]
-    rows = [
-        [
-            each.cut,
-            each.rank,
-            each.limit,
-            _READINGS[each.limited_by].partition(":")[0],
-            f"{each.noise_floor:.1e}",
-            f"{each.effective_rank:.2f}",
-            "{:.2f} to {:.2f}".format(*each.interval) if each.interval else "none",
-            " ".join(f"{value:.2g}" for value in each.singular_values[:5]),
-        ]
-        for each in found
-    ]
-    yield TextTable([*headers, "largest singular values"], rows, right=headers[:3] + headers[4:])
-    yield "Effective rank (and rank) on parts of the sample:"
-    headers = ["cut", *(f"{part.prefixes} × {part.suffixes}" for part in first.growth)]
-    rows = [
-        [each.cut, *(f"{part.effective_rank:.2f} ({part.rank:.4g})" for part in each.growth)]
-        for each in found
-    ]
-    yield TextTable(headers, rows, right=headers)
-    for reason in dict.fromkeys(each.limited_by for each in found):
-        yield _READINGS[reason]
-    yield "The effective rank grows with the sample: compare models at one --size and --length."

@@ -12,8 +12,11 @@ import typer
 
 from rnnscope.corpora.formats.decoding import MOST_BYTES
 from rnnscope.errors import UserError
+from rnnscope.files import require_writable, strict_json, write_atomically
+from rnnscope.report.tables import csv_text
+from rnnscope.text import printable
 from rnnscope.training.families import FAMILIES
-from rnnscope.training.family import Query
+from rnnscope.training.family import Answer, Query
 
 from ..offers import chosen, offering, refuse_others
 from ..output import JsonFlag, note, show, show_json
@@ -29,6 +32,12 @@ def command(
             help="One text, a file with one a line or a table of them, or - for standard input.",
         ),
     ],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Save it: as .json, a classifier's as .csv, or as shown."
+        ),
+    ] = None,
     device: Annotated[
         str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")
     ] = "auto",
@@ -41,7 +50,16 @@ def command(
     A language model continues each as a prompt, which may be empty.
 
     Example: rnnscope predict reviews-model "slow, but never dull" --figure depth.png
+
+    Example: rnnscope predict reviews-model new-reviews.csv --out labelled.csv
     """
+    if out is not None:
+        if out.is_dir():
+            raise UserError(f"--out takes a file's name; {out} is a folder")
+        if out.exists() and os.path.exists(source) and out.samefile(source):
+            raise UserError(f"--out would overwrite the texts in {source}; give another name")
+        require_writable(out.parent)
+
     from rnnscope import models
 
     checkpoint = models.Checkpoint.load(model)
@@ -51,13 +69,27 @@ def command(
         raise UserError(f"{model} holds a {name}, which rnnscope predict does not apply")
     refuse_others(given, family.predicting, f"{model}, which holds a {name}")
     options = chosen(given, family.predicting)
+    in_full = as_json or (out is not None and out.suffix.lower() == ".json")
     with _named(source) as source:
-        answer = family.predict(Query(checkpoint, model, source, options, device, as_json, note))
+        answer = family.predict(Query(checkpoint, model, source, options, device, in_full, note))
+    if out is not None:
+        write_atomically(out, _saved(answer, out.suffix.lower(), name))
+        note(f"Wrote {out}.")
     if as_json:
         show_json(answer.document)
-    else:
+    elif out is None:
         for line in answer.lines:
             show(line)
+
+
+def _saved(answer: Answer, ending: str, model: str) -> str:
+    if ending == ".json":
+        return strict_json(answer.document) + "\n"
+    if ending != ".csv":
+        return "".join(f"{printable(line)}\n" for line in answer.lines)
+    if not answer.table:
+        raise UserError(f"a {model}'s predictions are no table; end --out in .json or .txt")
+    return csv_text(answer.table)
 
 
 @contextmanager

@@ -145,7 +145,12 @@ class Classifiers(Family):
             f"{_one_line(row['label'])}\t{row['probability']:.3f}\t{_one_line(row['text'])}"
             for row in rows
         ]
-        return Answer(lines, {"labels": labels, "predictions": rows})
+        table = [
+            {name: row[name] for name in ("text", "label", "probability")}
+            | {f"p({label})": share for label, share in row["probabilities"].items()}
+            for row in rows
+        ]
+        return Answer(lines, {"labels": labels, "predictions": rows}, table)
 
 
 def _count_long(classifier: Any, texts: tuple[str, ...]) -> int:
