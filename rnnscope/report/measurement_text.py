@@ -59,4 +59,4 @@ def measurement_tables(found: Sequence["Measurement"]) -> Iterator[str | TextTab
     yield TextTable(headers, rows, right=headers)
     for reason in dict.fromkeys(each.limited_by for each in found):
         yield _READINGS[reason]
-    yield "The effective rank grows with the sample: compare models at one --size and --length."
+    yield "The effective rank grows with the sample: compare models at one size and length."

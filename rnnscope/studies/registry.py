@@ -1,18 +1,13 @@
 """The studies by name. Each is the ``STUDY`` of a subpackage's ``study.py``, loaded when asked."""
 
 import importlib
-import os
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rnnscope.errors import UserError
 
 from .cells import Plan
-from .folder import Stored, find_stored
+from .folder import Stored
 from .study import Study
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 NAMES = ("table-1", "gru-grid", "projection", "depth-width", "context-similarity")
 _SCALES = ("quick", "paper")
@@ -52,10 +47,3 @@ def summary_of(name: str, stored: Stored | None) -> Any:
             f"the stored results of {name} are damaged, or do not fit this version of rnnscope "
             f"({cause}); run the study again in a new folder"
         ) from error
-
-
-def stored_figures(studies: str | os.PathLike[str], name: str) -> Iterator[tuple[str, "Figure"]]:
-    """Draw and name each figure of a study from its results in a folder, if it has any there."""
-    summary = summary_of(name, find_stored(studies, name))
-    if summary is not None:
-        yield from find(name).figures(summary)

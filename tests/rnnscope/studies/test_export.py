@@ -46,13 +46,12 @@ def test_an_export_gives_back_what_it_was_given(tmp_path, pool, picks):
 def test_results_of_version_1_still_open(where):
     stored = find_stored(VERSION_1 / where, "table-1")
     assert (stored.finished, len(stored.records)) == (2, 3)
-    score = registry.summary_of("table-1", stored).scores["nb-svm", "cr"]
+    summary = registry.summary_of("table-1", stored)
+    score = summary.scores["nb-svm", "cr"]
     printed = [record.result["accuracy"] for record in stored.records[:2]]
     assert score.accuracy.mean == pytest.approx(sum(printed) / 2)
     assert 0.7 < score.accuracy.mean < 0.9
-    assert [name for name, _ in registry.stored_figures(VERSION_1 / where, "table-1")] == [
-        "table-1"
-    ]
+    assert [name for name, _ in registry.find("table-1").figures(summary)] == ["table-1"]
 
 
 @pytest.mark.parametrize(
