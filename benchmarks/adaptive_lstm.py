@@ -40,7 +40,7 @@ class TextbookDirection(nn.Module):
             {name: weights[f"{name}_l0{suffix}"] for name in self.cell.state_dict()}
         )
         self.halting.load_state_dict(
-            {name: weights[f"halting_{name}{suffix}"][None] for name in ("weight", "bias")}
+            {name: weights[f"halting_{name}{suffix}"] for name in ("weight", "bias")}
         )
         self.epsilon, self.backwards = model.epsilon, bool(suffix)
 

@@ -1,0 +1,28 @@
+"""The benchmarks still fit the library. Nothing is timed here."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+import torch
+from torch.nn.utils.rnn import pad_packed_sequence
+
+from rnnscope import models
+
+FOLDER = Path(__file__).parents[1] / "benchmarks"
+
+
+@pytest.mark.parametrize("script", sorted(FOLDER.glob("*.py")), ids=lambda path: path.stem)
+def test_a_script_loads_and_gives_its_command(script):
+    assert f"python benchmarks/{script.name}" in runpy.run_path(str(script))["__doc__"]
+
+
+def test_the_textbook_loop_computes_what_the_adaptive_bilstm_does():
+    script = runpy.run_path(str(FOLDER / "adaptive_lstm.py"))
+    size, lengths = script["SIZE"], torch.tensor([2, 4])
+    with models.seeded(0):
+        model = models.AdaptiveBiLSTM(size, size, max_depth=script["DEPTH"])
+        words = torch.randn(4, 2, size)
+        directions = [script["TextbookDirection"](model, suffix) for suffix in ("", "_reverse")]
+    ours = pad_packed_sequence(model(script["pack"](words, lengths))[0])[0]
+    torch.testing.assert_close(ours, torch.cat([one(words, lengths) for one in directions], -1))
