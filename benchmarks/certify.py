@@ -1,6 +1,8 @@
 """Time ``seprank.certify`` against FLINT alone, and show what sympy and float64 SVD would give.
 
 ``--large`` adds rank 7,840, with its peak memory, and takes a few minutes.
+
+    python benchmarks/certify.py [--large] [--patience 20]
 """
 
 import argparse
