@@ -14,7 +14,14 @@ from seprank._files import write_atomically
 
 from .errors import UserError
 
-__all__ = ["cache_folder", "read_bounded", "require_writable", "strict_json", "write_atomically"]
+__all__ = [
+    "cache_folder",
+    "read_bounded",
+    "require_out_file",
+    "require_writable",
+    "strict_json",
+    "write_atomically",
+]
 
 _MOST_BYTES = 2**28
 
@@ -42,6 +49,13 @@ def require_writable(folder: Path) -> None:
             trial.write(b"\0")
     except OSError as error:
         raise OSError(error.errno, f"cannot write there: {error.strerror}", str(folder)) from None
+
+
+def require_out_file(out: Path) -> None:
+    """Fail now if ``--out`` could not be saved as one file."""
+    if out.is_dir():
+        raise UserError(f"--out takes a file's name; {out} is a folder")
+    require_writable(out.parent)
 
 
 def strict_json(document: Any) -> str:

@@ -10,7 +10,7 @@ import seprank
 from rnnscope.cli.output import JsonFlag, note, progress_display, show, show_json
 from rnnscope.cli.sizes import CutFlag, InputKind
 from rnnscope.errors import UserError
-from rnnscope.files import require_writable
+from rnnscope.files import require_out_file
 
 
 def command(
@@ -42,8 +42,6 @@ def command(
     """
     if not 0 < memory < 2**30:
         raise UserError(f"--memory takes a positive number of GiB; got {memory}")
-    if out is not None and out.is_dir():
-        raise UserError(f"--out takes a file's name; {out} is a folder")
     size = {"width": width, "depth": depth, "length": length, "dim": dim}
     options = {"cut": cut, "inputs": inputs and inputs.value, "seed": seed, "budget": budget}
     given: dict[str, Any] = {name: one for name, one in (size | options).items() if one is not None}
@@ -55,7 +53,7 @@ def command(
     if len(files) > 1 and (as_json or out is not None):
         raise UserError(f"--json and --out take one certificate; --check names {len(files)}")
     if out is not None:
-        require_writable(out.parent)
+        require_out_file(out)
 
     limit = math.ceil(memory * 2**30)
     with progress_display() as progress:

@@ -12,7 +12,7 @@ import typer
 
 from rnnscope.corpora.formats.decoding import MOST_BYTES
 from rnnscope.errors import UserError
-from rnnscope.files import require_writable, strict_json, write_atomically
+from rnnscope.files import require_out_file, strict_json, write_atomically
 from rnnscope.report.tables import csv_text
 from rnnscope.text import printable
 from rnnscope.training.families import FAMILIES
@@ -54,11 +54,9 @@ def command(
     Example: rnnscope predict reviews-model new-reviews.csv --out labelled.csv
     """
     if out is not None:
-        if out.is_dir():
-            raise UserError(f"--out takes a file's name; {out} is a folder")
+        require_out_file(out)
         if out.exists() and os.path.exists(source) and out.samefile(source):
             raise UserError(f"--out would overwrite the texts in {source}; give another name")
-        require_writable(out.parent)
 
     from rnnscope import models
 

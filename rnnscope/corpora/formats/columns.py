@@ -17,7 +17,7 @@ from .names import (
 from .options import Reading, excerpt
 
 HEADER_WITHIN = 30
-_SAMPLE_ROWS = 300
+SAMPLE_ROWS = 300
 _NUMERIC = re.compile(r"[-+]?\d[-+\d.,:/ TZ]*")  # A number, a date or a time.
 
 
@@ -136,7 +136,7 @@ def _heads_numbers(first: Row, rows: Sequence[Row]) -> bool:
     """Whether the row holds no number or date, and stands over a column of mostly those."""
     if len(rows) < 2 or _filled(first) < 2 or any(map(_is_numeric, first.cells)):
         return False
-    rows = rows[:_SAMPLE_ROWS]
+    rows = rows[:SAMPLE_ROWS]
     numeric = Counter(at for row in rows for at, cell in enumerate(row.cells) if _is_numeric(cell))
     named = (at for at, name in enumerate(first.cells) if name.strip())
     return any(numeric[at] > 0.7 * len(rows) for at in named)

@@ -5,12 +5,11 @@ from collections import Counter
 from itertools import islice
 from typing import NamedTuple
 
-from .columns import HEADER_WITHIN, named_cells
+from .columns import HEADER_WITHIN, SAMPLE_ROWS, named_cells
 from .delimited import cut_rows
 from .names import look_like_labels
 from .options import SEPARATORS, Reading
 
-_SAMPLE_ROWS = 300
 _ENOUGH_ROWS = 5
 _JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 # A label that a separator sets apart is a table's cell.
@@ -32,7 +31,7 @@ class _Fit(NamedTuple):
 
 def detect(text: str, ending: str, reading: Reading) -> str:
     """Return one of the layouts that ``--format`` takes."""
-    lines = list(islice((line[0] for line in re.finditer(r"\S[^\n]*", text)), _SAMPLE_ROWS))
+    lines = list(islice((line[0] for line in re.finditer(r"\S[^\n]*", text)), SAMPLE_ROWS))
     if _JSON.match(text) or ending in _JSON_ENDINGS:
         return "jsonl"
     if sum(bool(_FASTTEXT.search(line)) for line in lines) > len(lines) / 2:
@@ -59,7 +58,7 @@ def detect(text: str, ending: str, reading: Reading) -> str:
 
 def _fit(text: str, layout: str, expected: str | None, lines: list[str], reading: Reading) -> _Fit:
     separator = SEPARATORS[layout]
-    rows = [row.cells for row in islice(cut_rows(text, separator), _SAMPLE_ROWS)]
+    rows = [row.cells for row in islice(cut_rows(text, separator), SAMPLE_ROWS)]
     cut = [cells for cells in rows if len(cells) > 1]
     if not cut:
         return _Fit(0, False, 0, layout == expected, 0, False)
