@@ -13,10 +13,10 @@ from dataclasses import replace
 from functools import partial
 
 from rnnscope.corpora import load_labelled
-from rnnscope.studies import runner
-from rnnscope.studies.cells import Data, Plan
-from rnnscope.studies.folder import StudyFolder
-from rnnscope.studies.pools.processes import in_processes
+from rnnscope.runner import running
+from rnnscope.runner.jobs import Data, Plan
+from rnnscope.runner.folder import StudyFolder
+from rnnscope.runner.pools.processes import in_processes
 from rnnscope.studies.table_1.plan import plan
 
 TARGET = 1.7

@@ -1,1 +1,5 @@
-"""The ledger of the two papers' claims."""
+"""What a claim, a verdict and a basis are. ``ledger`` and ``studies`` declare the claims."""
+
+from .claim import Basis, Claim, Context, Drawing, Finding, Verdict
+
+__all__ = ["Basis", "Claim", "Context", "Drawing", "Finding", "Verdict"]

@@ -4,15 +4,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from rnnscope.progress import Progress, silent
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _Shared = TypeVar("_Shared")
+
+Drawing = tuple["Figure", str]
+"""A figure and its caption."""
 
 
 class Verdict(StrEnum):
-    """How a claim came out; docs/claims.md defines each word."""
+    """How a claim came out."""
 
     CONFIRMED = "confirmed"
     REFUTED = "refuted"
@@ -22,54 +28,81 @@ class Verdict(StrEnum):
     NOT_RUN = "not_run"
 
 
+class Basis(StrEnum):
+    """What a verdict rests on."""
+
+    PROOF = "proof"
+    RANGE = "range"
+    EXPERIMENT = "experiment"
+
+
 @dataclass(frozen=True)
 class Finding:
-    """A verdict, with its evidence in a line.
+    """A verdict with its evidence.
 
-    ``readings`` maps the name of each reading to its own finding, where a claim has several.
-    ``figures`` holds the numbers behind the evidence, in a form that serialises to JSON.
+    ``summary`` is one plain sentence that a student can follow, and ``details`` give the figures
+    after it. ``readings`` holds a finding for each way to read the claim, named in words.
+    ``figures`` holds the numbers, ready for JSON. ``untrained_too`` says that the claim is
+    confirmed for an untrained network as well, so that it shows nothing about training.
     """
 
     verdict: Verdict
-    evidence: str
+    summary: str
+    details: str = ""
     readings: Mapping[str, "Finding"] = field(default_factory=dict)
     figures: Mapping[str, Any] = field(default_factory=dict)
+    untrained_too: bool = False
+
+    @property
+    def evidence(self) -> str:
+        """The plain sentence, then the figures."""
+        return f"{self.summary} {self.details}".strip()
 
     def to_dict(self) -> dict[str, Any]:
         """Return the finding as it stands in ``rnnscope verify --json``."""
-        document: dict[str, Any] = {"verdict": self.verdict.value, "evidence": self.evidence}
-        if self.readings:
-            document["readings"] = {name: one.to_dict() for name, one in self.readings.items()}
-        if self.figures:
-            document["figures"] = dict(self.figures)
-        return document
+        optional = {
+            "untrained_too": self.untrained_too,
+            "readings": {name: one.to_dict() for name, one in self.readings.items()},
+            "figures": dict(self.figures),
+        }
+        given = {key: value for key, value in optional.items() if value}
+        return {"verdict": self.verdict.value, "evidence": self.evidence, **given}
 
 
 @dataclass(frozen=True)
 class Context:
     """One run of the ledger: the user's choices, and the work that several claims share.
 
-    ``data`` is a named set or a path, or None for the built-in corpus. ``studies`` is the folder
-    of finished studies, if there is one.
+    ``data`` is a named set or a path, or None for the built-in corpus. ``studies`` is a folder of
+    study results, or None for those that ship with rnnscope.
     """
 
     data: str | None = None
     studies: Path | None = None
     seed: int = 0
     progress: Progress = silent
-    _done: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
+    _done: dict[tuple[Any, ...], Any] = field(default_factory=dict, init=False, repr=False)
 
-    def shared(self, work: Callable[["Context"], _Shared]) -> _Shared:
-        """Return ``work(self)``, computing it once in this run."""
-        if work not in self._done:
-            self._done[work] = work(self)
-        return self._done[work]
+    def shared(self, work: Callable[..., _Shared], *arguments: Any) -> _Shared:
+        """Return ``work(self, *arguments)``, computing it once in this run."""
+        if (key := (work, *arguments)) not in self._done:
+            self._done[key] = work(self, *arguments)
+        return self._done[key]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Claim:
-    """A statement from one of the papers, and the function that checks it."""
+    """A statement from one of the papers, with all that the ledger shows of it.
+
+    In ``formula``, ``^{…}`` is a superscript and ``_{…}`` a subscript. ``figure`` draws the
+    evidence of a finding. ``study`` names the study whose stored results the check judges.
+    """
 
     id: str
+    paper: Literal["seprank", "liegroup"]
     statement: str
+    formula: str
+    basis: Basis
     check: Callable[[Context], Finding]
+    figure: Callable[[Context, Finding], Drawing | None]
+    study: str | None = None

@@ -7,8 +7,8 @@ from typing import Any
 from rnnscope.files import strict_json, write_atomically
 from rnnscope.report.tables import csv_text
 
-from .cells import as_stored
-from .folder import VERSION
+from rnnscope.runner.jobs import as_stored
+from rnnscope.runner.folder import VERSION
 from .study import Study, Summary
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from rnnscope.errors import UserError
 
-from .cells import Plan
-from .folder import Stored
+from rnnscope.runner.jobs import Plan
+from rnnscope.runner.folder import Stored
 from .study import Study
 
 NAMES = ("table-1", "gru-grid", "projection", "depth-width", "context-similarity")

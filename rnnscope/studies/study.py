@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from rnnscope.report.tables import TextTable
 
-from .cells import Plan
-from .folder import Stored
+from rnnscope.runner.jobs import Plan
+from rnnscope.runner.folder import Stored
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

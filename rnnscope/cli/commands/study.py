@@ -14,9 +14,9 @@ from rnnscope.files import require_writable
 from ..output import JsonFlag, note, progress_display, show, show_block, show_json
 
 if TYPE_CHECKING:
-    from rnnscope.studies.cells import Plan
-    from rnnscope.studies.folder import StudyFolder
-    from rnnscope.studies.pools.attempt import Pool
+    from rnnscope.runner.jobs import Plan
+    from rnnscope.runner.folder import StudyFolder
+    from rnnscope.runner.pools.attempt import Pool
     from rnnscope.studies.runner import Outcome
 
 _MOST_JOBS = 256
@@ -88,7 +88,7 @@ def command(
     Example: rnnscope study table-1 --scale paper --jobs 2 --out studies
     """
     from rnnscope.studies import registry, runner
-    from rnnscope.studies.folder import StudyFolder
+    from rnnscope.runner.folder import StudyFolder
 
     registry.find(name)
     if jobs is not None and scheduler is not None:
@@ -127,7 +127,7 @@ def command(
 
 
 def _pool(jobs: int | None, scheduler: str | None) -> AbstractContextManager["Pool"]:
-    from rnnscope.studies.pools import attempt, cluster, processes
+    from rnnscope.runner.pools import attempt, cluster, processes
 
     if scheduler is not None:
         return cluster.on_cluster(scheduler)
@@ -137,7 +137,7 @@ def _pool(jobs: int | None, scheduler: str | None) -> AbstractContextManager["Po
 def _estimate(
     plan: "Plan", folder: "StudyFolder | None", only: list[str], jobs: int, as_json: bool
 ) -> None:
-    from rnnscope.studies import runner
+    from rnnscope.runner import running
 
     cells = runner.chosen(plan, only)
     # Only the data's checksum can tell whether stored results count, so only they call for it.

@@ -8,7 +8,7 @@ from rnnscope.corpora import load_text
 from rnnscope.errors import UserError
 from rnnscope.progress import Progress
 
-from ..cells import Cell, Data, Plan
+from rnnscope.runner.jobs import Job, Data, Plan
 from .design import NAME, PRINTED
 from .training import train_and_measure
 
@@ -63,7 +63,7 @@ def plan(
             }
             tags = (f"depth-{depth}", f"width-{width}", f"run-{run}")
             cells.append(
-                Cell("-".join(tags), settings, text, train_and_measure, chosen["seconds"], tags)
+                Job("-".join(tags), settings, text, train_and_measure, chosen["seconds"], tags)
             )
     options = {"scale": scale, "seed": seed, "data": data, "perplexity": perplexity}
     return Plan(NAME, options, tuple(cells))

@@ -67,7 +67,7 @@ def _cosine(estimate: Estimate | None, sign: str = "") -> str:
 
 
 def _figures(found: Similarities) -> Iterator[tuple[str, "Figure"]]:
-    from rnnscope.report.context_similarity import draw_distances, draw_maps
+    from .figures import draw_distances, draw_maps
 
     yield f"{NAME}-maps", draw_maps(found)
     yield f"{NAME}-distances", draw_distances(found)

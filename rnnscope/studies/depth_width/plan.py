@@ -7,7 +7,7 @@ from typing import Any
 
 from rnnscope.errors import UserError
 
-from ..cells import Cell, Data, Plan
+from rnnscope.runner.jobs import Job, Data, Plan
 from .setup import Recipe, Setup
 from .tasks import SETUPS
 from .training import train_and_test
@@ -33,7 +33,7 @@ def plan(scale: str = "quick", *, seed: int = 0, encoder: str = ENCODERS[0]) -> 
     return Plan(NAME, {"scale": scale, "seed": seed, "encoder": encoder}, tuple(cells))
 
 
-def _cells(setup: Setup, scale: str, seed: int, encoder: str) -> Iterator[Cell]:
+def _cells(setup: Setup, scale: str, seed: int, encoder: str) -> Iterator[Job]:
     whole = Data(setup.load)
 
     def settings(kind: str, recipe: Recipe, run: int, **size: int) -> dict[str, Any]:
@@ -47,7 +47,7 @@ def _cells(setup: Setup, scale: str, seed: int, encoder: str) -> Iterator[Cell]:
         }
 
     full = _cut(whole, setup.full)
-    yield Cell(
+    yield Job(
         f"{setup.task}-full",
         settings("full", setup.full, 0),
         full,
@@ -59,7 +59,7 @@ def _cells(setup: Setup, scale: str, seed: int, encoder: str) -> Iterator[Cell]:
     data = _cut(whole, recipe) if scale == "quick" else full
     timed = (2, 64) if scale == "quick" else (recipe.model["depth"], recipe.model["width"])
     for run, depth, width in product(range(_SEEDS[scale]), _DEPTHS, _WIDTHS[scale]):
-        yield Cell(
+        yield Job(
             f"{setup.task}-depth{depth}-width{width}-{run}",
             settings("grid", recipe, run, depth=depth, width=width),
             data,

@@ -83,7 +83,7 @@ def _effects(results: Results, *, per_parameter: bool) -> TextTable:
 
 
 def _figures(results: Results) -> Iterator[tuple[str, "Figure"]]:
-    from rnnscope.report.depth_width import draw_curves, draw_effects, draw_scores
+    from .figures import draw_curves, draw_effects, draw_scores
 
     if results.grids:
         yield NAME, draw_scores(results)

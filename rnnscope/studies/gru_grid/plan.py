@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
 
-from ..cells import Cell, Data, Plan
+from rnnscope.runner.jobs import Job, Data, Plan
 from .pretrained import EMBEDDINGS, GLOVE, WORDS, train_and_compare, with_vectors
 from .training import recipe, train_and_probe, training_seconds
 
@@ -69,7 +69,7 @@ def labelled(data: str) -> Data:
     return Data(lambda progress: load_labelled(data, progress=progress))
 
 
-def _grid(scale: str, corpus: Data, seed: int) -> Iterator[Cell]:
+def _grid(scale: str, corpus: Data, seed: int) -> Iterator[Job]:
     readings = _SCALES[scale].readings
     for m, n in product(_SCALES[scale].sizes, repeat=2):
         training = recipe(scale, m, n)
@@ -87,10 +87,10 @@ def _grid(scale: str, corpus: Data, seed: int) -> Iterator[Cell]:
         seconds = training_seconds(m, n, training["epochs"])
         seconds += readings["all_states"]["problems"] * (0.9 + n * (m + n) / 40_000)
         tags = ("grid", f"m{m}", f"n{n}")
-        yield Cell(f"m{m}-n{n}", settings, corpus, train_and_probe, seconds, tags)
+        yield Job(f"m{m}-n{n}", settings, corpus, train_and_probe, seconds, tags)
 
 
-def _comparison(scale: str, vectors: Data, seed: int) -> Iterator[Cell]:
+def _comparison(scale: str, vectors: Data, seed: int) -> Iterator[Job]:
     *_, sizes, epochs, runs = _SCALES[scale]
     for run, n, words, embeddings in product(range(runs), sizes, WORDS, EMBEDDINGS):
         settings = {
@@ -105,4 +105,4 @@ def _comparison(scale: str, vectors: Data, seed: int) -> Iterator[Cell]:
         }
         seconds = training_seconds(_GLOVE_SIZE, n, epochs)
         name, tags = f"{embeddings}-{words}-n{n}-{run}", ("vectors", embeddings, f"n{n}")
-        yield Cell(name, settings, vectors, train_and_compare, seconds, tags)
+        yield Job(name, settings, vectors, train_and_compare, seconds, tags)

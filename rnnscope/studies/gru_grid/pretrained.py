@@ -12,7 +12,7 @@ from rnnscope.corpora import Labelled, locate
 from rnnscope.errors import UserError
 from rnnscope.progress import Progress
 
-from ..cells import Data
+from rnnscope.runner.jobs import Data
 from .training import rounded, scores, train_gru
 
 if TYPE_CHECKING:

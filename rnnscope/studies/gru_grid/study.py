@@ -96,7 +96,7 @@ def _pretrained(found: Pretrained) -> Iterator[str | TextTable]:
 
 
 def _figures(grid: Grid) -> Iterator[tuple[str, "Figure"]]:
-    from rnnscope.report.gru_grid import draw_accuracy, draw_losses
+    from .figures import draw_accuracy, draw_losses
 
     yield f"{NAME}-accuracy", draw_accuracy(grid)
     for reading in grid.losses:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..folder import Record, Stored
+from rnnscope.runner.folder import Record, Stored
 from ..intervals import Estimate, across_seeds
 from .pretrained import EMBEDDINGS
 from .sensitivity import Sensitivity, sensitivity

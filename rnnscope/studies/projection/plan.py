@@ -1,6 +1,6 @@
 """Which networks are scanned, and with what settings."""
 
-from ..cells import Cell, Data, Plan
+from rnnscope.runner.jobs import Job, Data, Plan
 from ..gru_grid.plan import DATA, labelled
 from ..gru_grid.training import recipe, training_seconds
 from .scanning import train_and_scan
@@ -32,7 +32,7 @@ def plan(scale: str = "quick", *, seed: int = 0, data: str = DATA) -> Plan:
     return Plan(NAME, {"scale": scale, "seed": seed, "data": data}, tuple(cells))
 
 
-def _cell(scale: str, corpus: Data, m: int, n: int, seed: int, run: int) -> Cell:
+def _cell(scale: str, corpus: Data, m: int, n: int, seed: int, run: int) -> Job:
     dimensions = list(range(20, n - 19, 20)) if scale == "paper" else [20, 60, 100, 140, n - 20]
     training = recipe(scale, m, n)
     settings = {
@@ -49,6 +49,6 @@ def _cell(scale: str, corpus: Data, m: int, n: int, seed: int, run: int) -> Cell
     }
     seconds = training_seconds(m, n, training["epochs"])
     seconds += _REPEATS[scale] * len(dimensions) * _SECONDS_FOR_ONE_P[scale]
-    return Cell(
+    return Job(
         f"m{m}-n{n}-{run}", settings, corpus, train_and_scan, seconds, (f"m{m}", f"run{run}")
     )

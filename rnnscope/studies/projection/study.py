@@ -53,7 +53,7 @@ def _span(low: int, high: int) -> str:
 
 
 def _figures(found: Projections) -> Iterator[tuple[str, "Figure"]]:
-    from rnnscope.report.projection import draw_curves
+    from .figures import draw_curves
 
     for reading in READINGS:
         yield f"{NAME}-{reading.replace('_', '-')}", draw_curves(found, reading)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..folder import Record, Stored
+from rnnscope.runner.folder import Record, Stored
 from ..gru_grid.strata import THRESHOLD, TOLERANCE, rank_correlation
 from .scanning import SATISFIED, TESTS
 

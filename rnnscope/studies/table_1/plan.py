@@ -6,7 +6,7 @@ from typing import Any
 from rnnscope.corpora import Labelled, load_labelled
 from rnnscope.progress import Progress
 
-from ..cells import Cell, Data, Plan
+from rnnscope.runner.jobs import Job, Data, Plan
 from .training import train_and_test
 from .vectors import Vectors
 
@@ -81,7 +81,7 @@ def _corpus(name: str, progress: Progress) -> Labelled:
 
 def _cells(
     model: str, name: str, corpus: Data, scale: str, vectors: Vectors, seed: int
-) -> list[Cell]:
+) -> list[Job]:
     folds, seeds = _RUNS[scale]
     is_network = "embedding_size" in _OPTIONS[model]
     changes = _TREC_LSTM if name == "trec" and model.endswith("lstm") else {}
@@ -95,7 +95,7 @@ def _cells(
         **(vectors.settings if is_network else {}),
     }
     return [
-        Cell(
+        Job(
             f"{name}-{model}-{run}",
             settings | {"run": run},
             corpus,

@@ -43,7 +43,7 @@ def _points(estimate: Estimate, sign: str = "") -> str:
 
 
 def _figures(table: Table) -> Iterator[tuple[str, "Figure"]]:
-    from rnnscope.report.table_1 import draw_table
+    from .figures import draw_table
 
     yield NAME, draw_table(table)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..folder import Record, Stored
+from rnnscope.runner.folder import Record, Stored
 from ..intervals import Estimate, across_folds, across_seeds, average
 from .paper import PRINTED, PRINTED_SETS
 from .plan import COMPARED, MODELS, SETS

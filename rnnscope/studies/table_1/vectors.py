@@ -9,7 +9,7 @@ from typing import Any
 from rnnscope.errors import UserError
 from rnnscope.progress import Progress
 
-from ..cells import Data
+from rnnscope.runner.jobs import Data
 
 
 class Vectors:

@@ -17,7 +17,7 @@ from rnnscope.studies.context_similarity import cosines, text
 from rnnscope.studies.context_similarity.plan import plan
 from rnnscope.studies.context_similarity.study import STUDY
 from rnnscope.studies.context_similarity.summary import SPANS, summarise
-from rnnscope.studies.folder import Record, Stored
+from rnnscope.runner.folder import Record, Stored
 
 
 def paragraphs(count, length=16):

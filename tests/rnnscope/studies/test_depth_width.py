@@ -14,7 +14,7 @@ from rnnscope.studies.depth_width.plan import plan
 from rnnscope.studies.depth_width.setup import TaskData
 from rnnscope.studies.depth_width.study import STUDY
 from rnnscope.studies.depth_width.summary import LONG_RANGE, SHORT_RANGE, FullRun, summarise
-from rnnscope.studies.folder import Record, Stored
+from rnnscope.runner.folder import Record, Stored
 
 FLAT, CLIMBING = [0.5, 0.7, 0.7, 0.7, 0.704, 0.69], [0.5, 0.6, 0.65, 0.7, 0.7, 0.71]
 

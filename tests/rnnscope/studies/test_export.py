@@ -11,8 +11,8 @@ from rnnscope.claims.claim import Context, Finding, Verdict
 from rnnscope.claims.stored import from_study
 from rnnscope.errors import UserError
 from rnnscope.studies import registry
-from rnnscope.studies.export import read_export, write_export
-from rnnscope.studies.folder import find_stored
+from rnnscope.runner.export import read_export, write_export
+from rnnscope.runner.folder import find_stored
 from rnnscope.studies.outputs import write_outputs
 from rnnscope.studies.study import Study
 

@@ -14,7 +14,7 @@ from liegroup import TESTS
 from rnnscope.claims.claim import Verdict
 from rnnscope.claims.lie.grids import accuracy_grid, dimension_strata, pretrained_vectors
 from rnnscope.files import strict_json
-from rnnscope.studies.folder import Record, Stored
+from rnnscope.runner.folder import Record, Stored
 from rnnscope.studies.gru_grid import plan as planning
 from rnnscope.studies.gru_grid.sensitivity import fisher_information, sensitivity
 from rnnscope.studies.gru_grid.strata import compare

@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 from rnnscope.errors import UserError
-from rnnscope.studies.cells import Cell, Data, Plan
-from rnnscope.studies.folder import StudyFolder
-from rnnscope.studies.pools import cluster
-from rnnscope.studies.pools.processes import in_processes
+from rnnscope.runner.jobs import Job, Data, Plan
+from rnnscope.runner.folder import StudyFolder
+from rnnscope.runner.pools import cluster
+from rnnscope.runner.pools.processes import in_processes
 from rnnscope.studies.runner import run
 
 HERE = Path(__file__).parent
@@ -114,7 +114,7 @@ def test_a_serial_run_uses_one_thread_and_restores_the_callers(tmp_path, monkeyp
         return {"threads": torch.get_num_threads()}
 
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    plan = Plan("toy", {}, (Cell("one", {}, Data(lambda progress: "", str), work),))
+    plan = Plan("toy", {}, (Job("one", {}, Data(lambda progress: "", str), work),))
     before = torch.get_num_threads()
     try:
         torch.set_num_threads(3)

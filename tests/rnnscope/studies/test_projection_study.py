@@ -9,8 +9,8 @@ from rnnscope.claims.claim import Verdict
 from rnnscope.claims.lie.grids import latent_dimension
 from rnnscope.corpora import Labelled
 from rnnscope.files import strict_json
-from rnnscope.studies.cells import as_stored
-from rnnscope.studies.folder import Record, Stored
+from rnnscope.runner.jobs import as_stored
+from rnnscope.runner.folder import Record, Stored
 from rnnscope.studies.projection.plan import plan
 from rnnscope.studies.projection.scanning import SATISFIED, TESTS
 from rnnscope.studies.projection.study import STUDY

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from rnnscope.errors import UserError
-from rnnscope.studies.cells import Cell, Data, Plan
-from rnnscope.studies.folder import StudyFolder
+from rnnscope.runner.jobs import Job, Data, Plan
+from rnnscope.runner.folder import StudyFolder
 from rnnscope.studies.runner import chosen, run
 
 
@@ -13,7 +13,7 @@ def squares(work=None, *, power=2, checksum="data"):
     work = work or (lambda data, settings: {"value": settings["n"] ** settings["power"]})
     data = Data(lambda progress: checksum, str)
     cells = [
-        Cell(
+        Job(
             f"n{n}",
             {"n": n, "power": power},
             data,
@@ -119,7 +119,7 @@ def test_tags_of_one_kind_add_and_of_two_kinds_narrow():
 
 def test_settings_match_as_they_are_stored(folder):
     data = Data(lambda progress: "", str)
-    cell = Cell("one", {"sizes": (1, 2), "by": {10: 1, 9: 2}}, data, lambda data, settings: {})
+    cell = Job("one", {"sizes": (1, 2), "by": {10: 1, 9: 2}}, data, lambda data, settings: {})
     plan = Plan("squares", {}, (cell,))
     assert [run(plan, folder).finished for _ in range(2)] == [1, 0]
 

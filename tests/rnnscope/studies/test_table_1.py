@@ -9,8 +9,8 @@ from rnnscope.claims.claim import Context, Verdict
 from rnnscope.claims.experiments.table_1 import CLAIMS
 from rnnscope.corpora import Labelled, load_labelled
 from rnnscope.corpora.named.storage import sources
-from rnnscope.studies.folder import StudyFolder
-from rnnscope.studies.pools.attempt import attempt_pickled, instructions
+from rnnscope.runner.folder import StudyFolder
+from rnnscope.runner.pools.attempt import attempt_pickled, instructions
 from rnnscope.studies.runner import run
 from rnnscope.studies.table_1 import baselines
 from rnnscope.studies.table_1.paper import PRINTED

@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 from rnnscope.errors import UserError
-from rnnscope.studies.cells import Cell, Data, Plan
+from rnnscope.runner.jobs import Job, Data, Plan
 
 
 def work(matrix, settings, *, traps, scratch):
@@ -32,14 +32,14 @@ def work(matrix, settings, *, traps, scratch):
 def plan(scratch, traps=None, cells=6):
     data = Data(lambda progress: np.random.default_rng(0).random((200, 200)), lambda _: "matrix")
     task = partial(work, traps=traps or {}, scratch=scratch)
-    return Plan("toy", {}, tuple(Cell(f"n{n}", {"n": n}, data, task) for n in range(cells)))
+    return Plan("toy", {}, tuple(Job(f"n{n}", {"n": n}, data, task) for n in range(cells)))
 
 
 if __name__ == "__main__":
     import toy_study
 
-    from rnnscope.studies.folder import StudyFolder
-    from rnnscope.studies.pools.processes import in_processes
+    from rnnscope.runner.folder import StudyFolder
+    from rnnscope.runner.pools.processes import in_processes
     from rnnscope.studies.runner import run
 
     hanging = toy_study.plan(sys.argv[1], {2: "hangs", 3: "hangs"})

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from rnnscope.studies.gru_grid.strata import THRESHOLD, TOLERANCE
 from rnnscope.studies.gru_grid.summary import Grid, Pretrained
 
-from .figures import new_figure
+from rnnscope.report.figures import new_figure
 
 _MOST_LABELLED = 7  # sizes, beyond which a figure in every cell is a blur
 _PRINTED_WITH_GLOVE = 50

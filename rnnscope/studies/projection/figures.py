@@ -7,7 +7,7 @@ from rnnscope.studies.gru_grid.strata import THRESHOLD, TOLERANCE
 from rnnscope.studies.projection.scanning import TESTS
 from rnnscope.studies.projection.summary import Projections
 
-from .figures import new_figure
+from rnnscope.report.figures import new_figure
 
 _STYLES = {"free": ("C3", "o-"), "orthonormal": ("C0", "s-"), "random": ("C7", "x--")}
 

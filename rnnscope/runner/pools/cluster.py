@@ -13,7 +13,7 @@ from typing import Any
 
 from rnnscope.errors import UserError
 
-from ..cells import Cell, Data
+from rnnscope.runner.jobs import Job, Data
 from .attempt import Attempt, Pool, Status, attempt_pickled, instructions
 
 _SECONDS_TO_CONNECT = 5
@@ -52,12 +52,12 @@ class _Lost(Exception):
 
 
 def _run(
-    client: Any, cells: Sequence[Cell], status: Status
-) -> Generator[tuple[Cell, Attempt], None, None]:
+    client: Any, cells: Sequence[Job], status: Status
+) -> Generator[tuple[Job, Attempt], None, None]:
     """Hand each idle worker a cell, so that a worker's death counts against that cell alone."""
     waiting, ended = deque(cells), threading.Event()
     sent: dict[Data, Any] = {}
-    running: dict[Any, tuple[Cell, str]] = {}
+    running: dict[Any, tuple[Job, str]] = {}
 
     def submit(function: Any, *arguments: Any, name: str, worker: str) -> Any:
         key = f"{name}-{uuid.uuid4().hex}"

@@ -11,7 +11,7 @@ from rnnscope.studies.table_1.paper import PRINTED, PRINTED_GAINS, PRINTED_MEAN_
 from rnnscope.studies.table_1.plan import MODELS, SETS
 from rnnscope.studies.table_1.summary import Table
 
-from .figures import new_figure
+from rnnscope.report.figures import new_figure
 
 _MEASURED = {"marker": "o", "markersize": 5, "color": "tab:blue"}
 _PAPER = {"marker": "x", "markersize": 7, "color": "tab:red", "linestyle": "none"}

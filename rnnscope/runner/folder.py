@@ -15,7 +15,7 @@ from typing import Any
 from rnnscope.errors import UserError
 from rnnscope.files import strict_json, write_atomically
 
-from .cells import Cell, Plan, as_stored, result_file
+from .jobs import Job, Plan, as_stored, result_file
 from .export import read_export, write_export
 
 VERSION = 1
@@ -80,7 +80,7 @@ class StudyFolder:
         _write(self._plan, {"study": plan.study, "options": plan.options, "cells": cells})
 
     def save(
-        self, cell: Cell, result: Mapping[str, Any], seconds: float, versions: Mapping[str, str]
+        self, cell: Job, result: Mapping[str, Any], seconds: float, versions: Mapping[str, str]
     ) -> None:
         """Store a result beside everything that it depends on."""
         values = (cell.settings, cell.data.checksum, versions, round(seconds, 2), result)

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from rnnscope.studies.depth_width.effects import CONVERGED, PER_PARAMETERS, Grid
 from rnnscope.studies.depth_width.summary import LONG_RANGE, SHORT_RANGE, TITLES, Results
 
-from .figures import new_figure
+from rnnscope.report.figures import new_figure
 
 _COLOURS = {1: "tab:blue", 2: "tab:orange", 3: "tab:green"}
 

@@ -12,17 +12,17 @@ from collections.abc import Generator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
-from ..cells import Cell
+from rnnscope.runner.jobs import Job
 from .attempt import Attempt, Status, attempt_pickled, instructions
 
 
 def in_processes(
-    jobs: int, cells: Sequence[Cell], status: Status
-) -> Generator[tuple[Cell, Attempt], None, None]:
+    jobs: int, cells: Sequence[Job], status: Status
+) -> Generator[tuple[Job, Attempt], None, None]:
     """Run up to ``jobs`` cells at once. A cell whose process dies gets one more try, at the end."""
     waiting, retried = deque(cells), set()
     idle: list[_Worker] = []
-    busy: dict[_Worker, Cell] = {}
+    busy: dict[_Worker, Job] = {}
     try:
         while waiting or busy:
             starting = min(len(waiting), jobs - len(busy))
@@ -57,7 +57,7 @@ class _Worker:
         theirs.close()
         self._sent: set[int] = set()
 
-    def give(self, cell: Cell) -> None:
+    def give(self, cell: Job) -> None:
         new = {id(data): data.pickled for data in cell.inputs if id(data) not in self._sent}
         self._sent.update(new)
         with suppress(OSError):  # It has died, which take() reports.

@@ -57,7 +57,7 @@ class Data:
 
 
 @dataclass(frozen=True)
-class Cell:
+class Job:
     """One independent piece of work, fixed by its settings and the checksum of its data.
 
     ``work(data, settings, *extras)`` returns a result that serialises to JSON. It is a function
@@ -91,7 +91,7 @@ class Plan:
 
     study: str
     options: Mapping[str, Any]
-    cells: tuple[Cell, ...]
+    cells: tuple[Job, ...]
     notes: tuple[str, ...] = ()
 
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from rnnscope.studies.context_similarity.design import DISTANCES, PRINTED
 from rnnscope.studies.context_similarity.summary import Model, Similarities
 
-from .figures import new_figure
+from rnnscope.report.figures import new_figure
 
 _ROWS = {
     "more layers": [size for size in PRINTED if size[1] == 1],

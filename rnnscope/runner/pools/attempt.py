@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from rnnscope.errors import UserError
 
-from ..cells import Cell, as_stored
+from rnnscope.runner.jobs import Job, as_stored
 
 _LIBRARIES = ("rnnscope", "torch", "numpy", "scikit-learn", "nltk")
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -37,13 +37,13 @@ class Attempt:
 
 
 Status = Callable[[str], None]
-Pool = Callable[[Sequence[Cell], Status], Generator[tuple[Cell, Attempt], None, None]]
+Pool = Callable[[Sequence[Job], Status], Generator[tuple[Job, Attempt], None, None]]
 """Runs cells, says what it is doing, and yields each as it ends. Closing it stops the work."""
 
 
 def in_this_process(
-    cells: Sequence[Cell], status: Status
-) -> Generator[tuple[Cell, Attempt], None, None]:
+    cells: Sequence[Job], status: Status
+) -> Generator[tuple[Job, Attempt], None, None]:
     """Run the cells in turn."""
     import torch  # noqa: F401  (Loaded within a cell, it would keep to one thread afterwards.)
 
@@ -52,7 +52,7 @@ def in_this_process(
         yield cell, _attempt(cell.work, cell.settings, [data.value for data in cell.inputs])
 
 
-def instructions(cell: Cell) -> bytes:
+def instructions(cell: Job) -> bytes:
     """Return what another process needs, beside the data, to run a cell."""
     return pickle.dumps((cell.work, cell.settings))
 

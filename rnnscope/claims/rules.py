@@ -1,8 +1,8 @@
-"""How evidence becomes a verdict, where several of the Lie paper's claims go by one rule."""
+"""How evidence becomes a verdict, where several claims go by one rule."""
 
 from collections.abc import Iterable
 
-from ..claim import Verdict
+from .claim import Verdict
 
 # Retraining one network took the paper's own accuracy from 89.7% to 87.3% (§4.3).
 RETRAINING_NOISE = 0.024

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rnnscope.errors import UserError
 from rnnscope.progress import Progress, silent
 
-from .cells import Cell, Plan
+from .jobs import Job, Plan
 from .folder import Record, Stored, StudyFolder
 from .pools.attempt import Pool, in_this_process
 
@@ -22,12 +22,12 @@ class Outcome:
 
 
 def tags(plan: Plan) -> list[list[str]]:
-    """Return the plan's tags by kind. A tag's kind is its position in ``Cell.tags``."""
+    """Return the plan's tags by kind. A tag's kind is its position in ``Job.tags``."""
     kinds = zip(*(cell.tags for cell in plan.cells), strict=True)
     return [list(dict.fromkeys(kind)) for kind in kinds]
 
 
-def chosen(plan: Plan, only: Sequence[str] = ()) -> list[Cell]:
+def chosen(plan: Plan, only: Sequence[str] = ()) -> list[Job]:
     """Return the cells that ``only`` picks.
 
     Tags of one kind are alternatives, and tags of different kinds must all hold.
