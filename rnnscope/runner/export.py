@@ -1,4 +1,4 @@
-"""A whole study as one compact JSON file, with a line for each cell.
+"""A whole study as one compact JSON file, with a line for each job.
 
 Two shorthands keep it small. ``{"$shared": i}`` stands for entry i of the list ``shared``, and
 ``{"$bits": n, "base64": ...}`` for a string of n zeros and ones, packed eight to a byte.
@@ -26,10 +26,10 @@ _compact = partial(json.dumps, separators=(",", ":"), allow_nan=False)
 
 
 def write_export(
-    path: Path, study: str, options: Mapping[str, Any], cells: Sequence[Mapping[str, Any]]
+    path: Path, study: str, options: Mapping[str, Any], jobs: Sequence[Mapping[str, Any]]
 ) -> None:
-    """Write the cells: each has a name and settings, and what its own file holds if it has run."""
-    counts = Counter(text for cell in cells for text in _parts(cell))
+    """Write the jobs: each has a name and settings, and what its own file holds if it has run."""
+    counts = Counter(text for job in jobs for text in _parts(job))
     shared: dict[str, int] = {}
 
     def shorten(value: Any) -> Any:
@@ -40,7 +40,7 @@ def write_export(
             return {key: shorten(item) for key, item in value.items()}
         return _pack(value)
 
-    lines = [_compact(shorten(cell)) for cell in cells]
+    lines = [_compact(shorten(job)) for job in jobs]
     head = _compact({"format": _FORMAT, "version": VERSION, "study": study, "options": options})
     lists = [",\n".join(entries) for entries in (shared, lines)]
     write_atomically(
@@ -49,7 +49,7 @@ def write_export(
 
 
 def read_export(path: Path, study: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """Return the options and the cells that :func:`write_export` was given."""
+    """Return the options and the jobs that :func:`write_export` was given."""
     try:
         document = json.loads(read_bounded(path))
         if document["format"] != _FORMAT:
@@ -59,9 +59,9 @@ def read_export(path: Path, study: str) -> tuple[dict[str, Any], list[dict[str, 
         if document["study"] != study:
             raise UserError(f"{path} holds the study {document['study']}, not {study}")
         shared = [_expand(value, []) for value in document["shared"]]
-        cells = [_expand(cell, shared) for cell in document["cells"]]
-        if isinstance(document["options"], dict) and all(map(_is_whole, cells)):
-            return document["options"], cells
+        jobs = [_expand(job, shared) for job in document["cells"]]
+        if isinstance(document["options"], dict) and all(map(_is_whole, jobs)):
+            return document["options"], jobs
     except UserError:
         raise
     except (ValueError, LookupError, TypeError, RecursionError):
@@ -69,9 +69,9 @@ def read_export(path: Path, study: str) -> tuple[dict[str, Any], list[dict[str, 
     raise UserError(f"{path} is damaged, or is not an exported study")
 
 
-def _is_whole(cell: dict[str, Any]) -> bool:
-    kinds = {"name": str, "settings": dict} | (_FINISHED if "result" in cell else {})
-    return all(isinstance(cell[key], kind) for key, kind in kinds.items())
+def _is_whole(job: dict[str, Any]) -> bool:
+    kinds = {"name": str, "settings": dict} | (_FINISHED if "result" in job else {})
+    return all(isinstance(job[key], kind) for key, kind in kinds.items())
 
 
 def _parts(value: Any) -> list[str]:

@@ -1,6 +1,6 @@
-"""A study on disk: ``plan.json``, and one file a finished cell under ``cells/``.
+"""A study on disk: ``plan.json``, and one file a finished job under ``cells/``.
 
-The plan lists the cells of the latest run. Results from other settings or data stay in the folder
+The plan lists the jobs of the latest run. Results from other settings or data stay in the folder
 under other names and are never read with it. An exported study can stand in for both.
 """
 
@@ -15,8 +15,8 @@ from typing import Any
 from rnnscope.errors import UserError
 from rnnscope.files import strict_json, write_atomically
 
-from .jobs import Job, Plan, as_stored, result_file
 from .export import read_export, write_export
+from .jobs import Job, Plan, as_stored, result_file
 
 VERSION = 1
 
@@ -25,7 +25,7 @@ _KEPT = ("settings", "data_sha256", "versions", "seconds", "result")
 
 @dataclass(frozen=True)
 class Record:
-    """A planned cell's settings, with its result and time if it has run."""
+    """A planned job's settings, with its result and time if it has run."""
 
     settings: Mapping[str, Any]
     result: Mapping[str, Any] | None = None
@@ -41,7 +41,7 @@ class Stored:
 
     @property
     def finished(self) -> int:
-        """How many cells have a result."""
+        """How many jobs have a result."""
         return sum(record.result is not None for record in self.records)
 
 
@@ -76,31 +76,31 @@ class StudyFolder:
     def save_plan(self, plan: Plan) -> None:
         """Make ``plan`` the one that :meth:`load` follows."""
         files = self._files(plan)
-        cells = [{"file": files[cell.name], "settings": cell.settings} for cell in plan.cells]
-        _write(self._plan, {"study": plan.study, "options": plan.options, "cells": cells})
+        jobs = [{"file": files[job.name], "settings": job.settings} for job in plan.jobs]
+        _write(self._plan, {"study": plan.study, "options": plan.options, "cells": jobs})
 
     def save(
-        self, cell: Job, result: Mapping[str, Any], seconds: float, versions: Mapping[str, str]
+        self, job: Job, result: Mapping[str, Any], seconds: float, versions: Mapping[str, str]
     ) -> None:
         """Store a result beside everything that it depends on."""
-        values = (cell.settings, cell.data.checksum, versions, round(seconds, 2), result)
-        _write(self.path / "cells" / cell.file, dict(zip(_KEPT, values, strict=True)))
+        values = (job.settings, job.data.checksum, versions, round(seconds, 2), result)
+        _write(self.path / "cells" / job.file, dict(zip(_KEPT, values, strict=True)))
 
     def finished(self, plan: Plan) -> set[str]:
-        """Return the names of the plan's cells whose results are stored and whole."""
+        """Return the names of the plan's jobs whose results are stored and whole."""
         files = self._files(plan)
         return {
-            cell.name
-            for cell in plan.cells
-            if "result" in self._cell(files[cell.name], as_stored(cell.settings))
+            job.name
+            for job in plan.jobs
+            if "result" in self._job(files[job.name], as_stored(job.settings))
         }
 
     def load(self) -> Stored | None:
         """Return the latest plan's results, or None if the study was never started here."""
         if (latest := self._latest()) is None:
             return None
-        options, cells = latest
-        records = (Record(c["settings"], c.get("result"), c.get("seconds", 0.0)) for c in cells)
+        options, jobs = latest
+        records = (Record(c["settings"], c.get("result"), c.get("seconds", 0.0)) for c in jobs)
         return Stored(options, tuple(records))
 
     def export(self) -> Path:
@@ -117,9 +117,9 @@ class StudyFolder:
     @cached_property
     def _imported(self) -> dict[str, dict[str, Any]]:
         return {
-            _file_of(cell): {key: cell[key] for key in _KEPT}
-            for cell in (self._exported[1] if self._exported else ())
-            if "result" in cell
+            _file_of(job): {key: job[key] for key in _KEPT}
+            for job in (self._exported[1] if self._exported else ())
+            if "result" in job
         }
 
     def _latest(self) -> tuple[dict[str, Any], list[dict[str, Any]]] | None:
@@ -127,30 +127,30 @@ class StudyFolder:
             return self._exported
         plan = _read(self._plan)
         try:
-            return plan["options"], [self._cell(c["file"], c["settings"]) for c in plan["cells"]]
+            return plan["options"], [self._job(c["file"], c["settings"]) for c in plan["cells"]]
         except (KeyError, TypeError):
             raise UserError(f"{self._plan} is damaged; run the study again to rewrite it") from None
 
     def _files(self, plan: Plan) -> dict[str, str]:
-        """Name each cell's file. A cell whose data is absent keeps the result that it last had."""
-        absent = [cell for cell in plan.cells if cell.data.problem()]
-        files = {cell.name: cell.file for cell in plan.cells if not cell.data.problem()}
+        """Name each job's file. A job whose data is absent keeps the result that it last had."""
+        absent = [job for job in plan.jobs if job.data.problem()]
+        files = {job.name: job.file for job in plan.jobs if not job.data.problem()}
         earlier = list(self._exported[1]) if absent and self._exported else []
         if absent and _read(self._plan) and (latest := self._latest()):
             earlier += latest[1]
-        checksums = {cell["name"]: cell["data_sha256"] for cell in earlier if "result" in cell}
-        for cell in absent:
-            files[cell.name] = result_file(cell.name, cell.settings, checksums.get(cell.name, ""))
+        checksums = {job["name"]: job["data_sha256"] for job in earlier if "result" in job}
+        for job in absent:
+            files[job.name] = result_file(job.name, job.settings, checksums.get(job.name, ""))
         return files
 
-    def _cell(self, file: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    def _job(self, file: str, settings: Mapping[str, Any]) -> dict[str, Any]:
         file = Path(file).name
-        cell = {"name": file.rpartition("-")[0], "settings": settings}
+        job = {"name": file.rpartition("-")[0], "settings": settings}
         for stored in (_read(self.path / "cells" / file), self._imported.get(file, {})):
             whole = all(key in stored for key in _KEPT) and isinstance(stored["result"], dict)
             if whole and stored["settings"] == settings:
-                return cell | {key: stored[key] for key in _KEPT}
-        return cell
+                return job | {key: stored[key] for key in _KEPT}
+        return job
 
 
 def find_stored(studies: str | os.PathLike[str], study: str) -> Stored | None:
@@ -161,8 +161,8 @@ def find_stored(studies: str | os.PathLike[str], study: str) -> Stored | None:
     return StudyFolder(studies, study).load()
 
 
-def _file_of(cell: Mapping[str, Any]) -> str:
-    return Path(result_file(cell["name"], cell["settings"], cell["data_sha256"])).name
+def _file_of(job: Mapping[str, Any]) -> str:
+    return Path(result_file(job["name"], job["settings"], job["data_sha256"])).name
 
 
 def _write(path: Path, document: Mapping[str, Any]) -> None:

@@ -15,7 +15,7 @@ from rnnscope.progress import Progress, silent
 
 
 class Data:
-    """What some cells read. It is loaded once, when first needed, and sent to whoever runs them.
+    """What some jobs read. It is loaded once, when first needed, and sent to whoever runs them.
 
     ``load(progress)`` returns a value that can be pickled, and ``checksum(value)`` identifies it.
     """
@@ -62,8 +62,8 @@ class Job:
 
     ``work(data, settings, *extras)`` returns a result that serialises to JSON. It is a function
     of a module, so that another process can run it. ``seconds`` is a rough time on one core, and
-    ``tags`` are the words by which a user can pick the cell. ``extras`` are further inputs that
-    the settings identify, such as pretrained vectors; they are loaded only if the cell must run.
+    ``tags`` are the words by which a user can pick the job. ``extras`` are further inputs that
+    the settings identify, such as pretrained vectors; they are loaded only if the job must run.
     """
 
     name: str
@@ -87,11 +87,11 @@ class Job:
 
 @dataclass(frozen=True)
 class Plan:
-    """A study's cells in the order to run them, and the command's options that chose them."""
+    """A study's jobs in the order to run them, and the command's options that chose them."""
 
     study: str
     options: Mapping[str, Any]
-    cells: tuple[Job, ...]
+    jobs: tuple[Job, ...]
     notes: tuple[str, ...] = ()
 
 
@@ -101,6 +101,6 @@ def as_stored(value: Any) -> Any:
 
 
 def result_file(name: str, settings: Mapping[str, Any], checksum: str) -> str:
-    """Return the file name for a cell's result."""
+    """Return the file name for a job's result."""
     identity = json.dumps([as_stored(settings), checksum], sort_keys=True)
     return f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}.json"

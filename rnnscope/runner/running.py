@@ -1,4 +1,4 @@
-"""Running the cells that a folder still lacks."""
+"""Running the jobs that a folder still lacks."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from rnnscope.errors import UserError
 from rnnscope.progress import Progress, silent
 
-from .jobs import Job, Plan
 from .folder import Record, Stored, StudyFolder
+from .jobs import Job, Plan
 from .pools.attempt import Pool, in_this_process
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """How many cells this run finished, the error of each that failed, and all results so far."""
+    """How many jobs this run finished, the error of each that failed, and all results so far."""
 
     finished: int
     failures: Mapping[str, str]
@@ -23,12 +23,12 @@ class Outcome:
 
 def tags(plan: Plan) -> list[list[str]]:
     """Return the plan's tags by kind. A tag's kind is its position in ``Job.tags``."""
-    kinds = zip(*(cell.tags for cell in plan.cells), strict=True)
+    kinds = zip(*(job.tags for job in plan.jobs), strict=True)
     return [list(dict.fromkeys(kind)) for kind in kinds]
 
 
 def chosen(plan: Plan, only: Sequence[str] = ()) -> list[Job]:
-    """Return the cells that ``only`` picks.
+    """Return the jobs that ``only`` picks.
 
     Tags of one kind are alternatives, and tags of different kinds must all hold.
     """
@@ -38,26 +38,26 @@ def chosen(plan: Plan, only: Sequence[str] = ()) -> list[Job]:
         if tag not in known:
             raise UserError(f"--only takes one of {', '.join(known)}; got {tag}")
     wanted = [set(kind).intersection(only) for kind in kinds]
-    cells = [
-        cell
-        for cell in plan.cells
-        if all(tag in kind for tag, kind in zip(cell.tags, wanted, strict=True) if kind)
+    jobs = [
+        job
+        for job in plan.jobs
+        if all(tag in kind for tag, kind in zip(job.tags, wanted, strict=True) if kind)
     ]
-    if only and not cells:
-        raise UserError(f"--only: no cell is {' and '.join(only)} at once")
-    return cells
+    if only and not jobs:
+        raise UserError(f"--only: no job is {' and '.join(only)} at once")
+    return jobs
 
 
 def load_data(plan: Plan, only: Sequence[str] = (), progress: Progress = silent) -> list[str]:
-    """Load the plan's data, and return what the user should know of the chosen cells' part."""
-    cells = chosen(plan, only)
-    for cell in plan.cells:
-        cell.data.problem(progress)
-    problems = [problem for cell in cells if (problem := cell.data.problem())]
-    if problems and len(problems) == len(cells):
+    """Load the plan's data, and return what the user should know of the chosen jobs' part."""
+    jobs = chosen(plan, only)
+    for job in plan.jobs:
+        job.data.problem(progress)
+    problems = [problem for job in jobs if (problem := job.data.problem())]
+    if problems and len(problems) == len(jobs):
         raise problems[0]
-    notes = [*plan.notes, *(f"some cells cannot run: {problem}" for problem in problems)]
-    for data in dict.fromkeys(cell.data for cell in cells if not cell.data.problem()):
+    notes = [*plan.notes, *(f"some jobs cannot run: {problem}" for problem in problems)]
+    for data in dict.fromkeys(job.data for job in jobs if not job.data.problem()):
         notes += getattr(data.value, "notes", ())
     return list(dict.fromkeys(notes))
 
@@ -70,38 +70,38 @@ def run(
     pool: Pool = in_this_process,
     progress: Progress = silent,
 ) -> Outcome:
-    """Run and store each missing cell.
+    """Run and store each missing job.
 
-    A cell that fails or lacks its data does not end the rest, unless it raises :class:`UserError`:
-    that is a mistake in the options, which every other cell would meet too. The plan replaces the
-    folder's last one only once a cell has worked, so a mistake leaves earlier results in force.
+    A job that fails or lacks its data does not end the rest, unless it raises :class:`UserError`:
+    that is a mistake in the options, which every other job would meet too. The plan replaces the
+    folder's last one only once a job has worked, so a mistake leaves earlier results in force.
     """
     load_data(plan, only, progress)
-    cells = chosen(plan, only)
+    jobs = chosen(plan, only)
     folder.prepare()
     stored = folder.finished(plan)
-    missing = [cell for cell in cells if cell.name not in stored]
-    failures = {cell.name: str(problem) for cell in missing if (problem := cell.data.problem())}
-    waiting = [cell for cell in missing if cell.name not in failures]
-    for extra in dict.fromkeys(extra for cell in waiting for extra in cell.extras):
+    missing = [job for job in jobs if job.name not in stored]
+    failures = {job.name: str(problem) for job in missing if (problem := job.data.problem())}
+    waiting = [job for job in missing if job.name not in failures]
+    for extra in dict.fromkeys(extra for job in waiting for extra in job.extras):
         if problem := extra.problem(progress):
             raise problem
 
     finished = 0
 
     def status(doing: str) -> None:
-        done = len(cells) - len(missing) + finished + len(failures)
-        progress(f"{plan.study}: {doing}", done, len(cells))
+        done = len(jobs) - len(missing) + finished + len(failures)
+        progress(f"{plan.study}: {doing}", done, len(jobs))
 
     try:
         with closing(pool(waiting, status)) as attempts:
-            for cell, attempt in attempts:
+            for job, attempt in attempts:
                 if attempt.mistake:
                     raise UserError(attempt.error)
                 if attempt.result is None:
-                    failures[cell.name] = attempt.error
+                    failures[job.name] = attempt.error
                     continue
-                folder.save(cell, attempt.result, attempt.seconds, attempt.versions)
+                folder.save(job, attempt.result, attempt.seconds, attempt.versions)
                 if not finished:
                     folder.save_plan(plan)
                 finished += 1
@@ -110,7 +110,7 @@ def run(
             folder.export()
         raise
     if failures and not (finished or stored):
-        unrun = tuple(Record(cell.settings) for cell in plan.cells)
+        unrun = tuple(Record(job.settings) for job in plan.jobs)
         return Outcome(0, failures, Stored(plan.options, unrun))
     folder.save_plan(plan)
     folder.export()

@@ -1,4 +1,4 @@
-"""A study's summary as files beside its cells: JSON, CSV and figures."""
+"""A study's summary as files beside its jobs: JSON, CSV and figures."""
 
 import json
 from pathlib import Path
@@ -6,9 +6,9 @@ from typing import Any
 
 from rnnscope.files import strict_json, write_atomically
 from rnnscope.report.tables import csv_text
-
-from rnnscope.runner.jobs import as_stored
 from rnnscope.runner.folder import VERSION
+from rnnscope.runner.jobs import as_stored
+
 from .study import Study, Summary
 
 

@@ -1,27 +1,32 @@
-"""The studies by name. Each is the ``STUDY`` of a subpackage's ``study.py``, loaded when asked."""
+"""The studies by name. Each is loaded only when it is asked for."""
 
 import importlib
+from types import ModuleType
 from typing import Any
 
+from rnnscope.claims import Claim
 from rnnscope.errors import UserError
-
-from rnnscope.runner.jobs import Plan
 from rnnscope.runner.folder import Stored
+from rnnscope.runner.jobs import Plan
+
+from . import NAMES
 from .study import Study
 
-NAMES = ("table-1", "gru-grid", "projection", "depth-width", "context-similarity")
 _SCALES = ("quick", "paper")
 
 
 def find(name: str) -> Study[Any]:
     """Return the study of that name."""
-    if name not in NAMES:
-        raise UserError(f"the studies are {', '.join(NAMES)}; got {name}")
-    return importlib.import_module(f"{__package__}.{name.replace('-', '_')}.study").STUDY
+    return _module(name, "study").STUDY
+
+
+def claims() -> tuple[Claim, ...]:
+    """Return the claims of every study."""
+    return tuple(claim for name in NAMES for claim in _module(name, "claims").CLAIMS)
 
 
 def make_plan(name: str, scale: str = "quick", *, seed: int = 0, **options: Any) -> Plan:
-    """Check the options, and list a study's cells. An option that is None takes its default."""
+    """Check the options, and list a study's jobs. An option that is None takes its default."""
     study = find(name)
     if scale not in _SCALES:
         raise UserError(f"--scale is {' or '.join(_SCALES)}; got {scale}")
@@ -47,3 +52,9 @@ def summary_of(name: str, stored: Stored | None) -> Any:
             f"the stored results of {name} are damaged, or do not fit this version of rnnscope "
             f"({cause}); run the study again in a new folder"
         ) from error
+
+
+def _module(name: str, part: str) -> ModuleType:
+    if name not in NAMES:
+        raise UserError(f"the studies are {', '.join(NAMES)}; got {name}")
+    return importlib.import_module(f".{name.replace('-', '_')}.{part}", __package__)

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from rnnscope.report.tables import TextTable
-
-from rnnscope.runner.jobs import Plan
 from rnnscope.runner.folder import Stored
+from rnnscope.runner.jobs import Plan
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,7 +32,7 @@ _Summary = TypeVar("_Summary", bound=Summary)
 class Study(Generic[_Summary]):
     """A study's four steps.
 
-    ``plan(scale, *, seed, ...)`` lists the cells without loading their data, and its further
+    ``plan(scale, *, seed, ...)`` lists the jobs without loading their data, and its further
     keywords are the study's own options. ``summarise`` is given any part of the results that is
     not empty. ``describe`` words a summary for the terminal, and ``figures`` draws it, giving
     each figure a name.

@@ -14,10 +14,10 @@ from rnnscope.files import require_writable
 from ..output import JsonFlag, note, progress_display, show, show_block, show_json
 
 if TYPE_CHECKING:
-    from rnnscope.runner.jobs import Plan
     from rnnscope.runner.folder import StudyFolder
+    from rnnscope.runner.jobs import Plan
     from rnnscope.runner.pools.attempt import Pool
-    from rnnscope.studies.runner import Outcome
+    from rnnscope.runner.running import Outcome
 
 _MOST_JOBS = 256
 
@@ -87,8 +87,9 @@ def command(
 
     Example: rnnscope study table-1 --scale paper --jobs 2 --out studies
     """
-    from rnnscope.studies import registry, runner
+    from rnnscope.runner import running as runner
     from rnnscope.runner.folder import StudyFolder
+    from rnnscope.studies import registry
 
     registry.find(name)
     if jobs is not None and scheduler is not None:
@@ -137,7 +138,7 @@ def _pool(jobs: int | None, scheduler: str | None) -> AbstractContextManager["Po
 def _estimate(
     plan: "Plan", folder: "StudyFolder | None", only: list[str], jobs: int, as_json: bool
 ) -> None:
-    from rnnscope.runner import running
+    from rnnscope.runner import running as runner
 
     cells = runner.chosen(plan, only)
     # Only the data's checksum can tell whether stored results count, so only they call for it.

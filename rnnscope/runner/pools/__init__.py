@@ -1,1 +1,1 @@
-"""Where cells run: in this process, in local processes, or on a Dask cluster."""
+"""Where jobs run: in this process, in local processes, or on a Dask cluster."""

@@ -1,4 +1,4 @@
-"""Running one cell, in the same way wherever that happens."""
+"""Running one job, in the same way wherever that happens."""
 
 import importlib.metadata
 import os
@@ -17,17 +17,17 @@ from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from rnnscope.errors import UserError
 
-from rnnscope.runner.jobs import Job, as_stored
+from ..jobs import Job, as_stored
 
 _LIBRARIES = ("rnnscope", "torch", "numpy", "scikit-learn", "nltk")
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-# Cells seed generators that belong to the whole process, so two must never run in it at once.
+# Jobs seed generators that belong to the whole process, so two must never run in it at once.
 _ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """A cell's result, CPU time and libraries, or its error. A ``mistake`` is the user's."""
+    """A job's result, CPU time and libraries, or its error. A ``mistake`` is the user's."""
 
     result: Mapping[str, Any] | None = None
     seconds: float = 0.0
@@ -38,27 +38,27 @@ class Attempt:
 
 Status = Callable[[str], None]
 Pool = Callable[[Sequence[Job], Status], Generator[tuple[Job, Attempt], None, None]]
-"""Runs cells, says what it is doing, and yields each as it ends. Closing it stops the work."""
+"""Runs jobs, says what it is doing, and yields each as it ends. Closing it stops the work."""
 
 
 def in_this_process(
-    cells: Sequence[Job], status: Status
+    jobs: Sequence[Job], status: Status
 ) -> Generator[tuple[Job, Attempt], None, None]:
-    """Run the cells in turn."""
-    import torch  # noqa: F401  (Loaded within a cell, it would keep to one thread afterwards.)
+    """Run the jobs in turn."""
+    import torch  # noqa: F401  (Loaded within a job, it would keep to one thread afterwards.)
 
-    for cell in cells:
-        status(cell.name)
-        yield cell, _attempt(cell.work, cell.settings, [data.value for data in cell.inputs])
+    for job in jobs:
+        status(job.name)
+        yield job, _attempt(job.work, job.settings, [data.value for data in job.inputs])
 
 
-def instructions(cell: Job) -> bytes:
-    """Return what another process needs, beside the data, to run a cell."""
-    return pickle.dumps((cell.work, cell.settings))
+def instructions(job: Job) -> bytes:
+    """Return what another process needs, beside the data, to run a job."""
+    return pickle.dumps((job.work, job.settings))
 
 
 def attempt_pickled(instructions: bytes, *inputs: bytes) -> Attempt:
-    """Run a cell that was sent by the process that plans the study."""
+    """Run a job that was sent by the process that plans the study."""
     try:
         work, settings = pickle.loads(instructions)
         values = [pickle.loads(data) for data in inputs]
@@ -83,7 +83,7 @@ def _attempt(work: Callable[..., Any], settings: Mapping[str, Any], values: list
 def _one_thread() -> Iterator[None]:
     """Hold every library to one thread, since sums round differently when threads share them.
 
-    The environment reaches those that the cell has yet to load.
+    The environment reaches those that the job has yet to load.
     """
     with ExitStack() as restore:
         if torch := sys.modules.get("torch"):

@@ -1,4 +1,4 @@
-"""Cells on a dask.distributed cluster, whose workers share no disk with this process."""
+"""Jobs on a dask.distributed cluster, whose workers share no disk with this process."""
 
 import logging
 import threading
@@ -13,7 +13,7 @@ from typing import Any
 
 from rnnscope.errors import UserError
 
-from rnnscope.runner.jobs import Job, Data
+from ..jobs import Data, Job
 from .attempt import Attempt, Pool, Status, attempt_pickled, instructions
 
 _SECONDS_TO_CONNECT = 5
@@ -22,7 +22,7 @@ _SECONDS_BETWEEN_LOOKS = 0.5
 
 @contextmanager
 def on_cluster(address: str) -> Iterator[Pool]:
-    """Connect to a scheduler, and give a pool that runs one cell at a time on each worker."""
+    """Connect to a scheduler, and give a pool that runs one job at a time on each worker."""
     try:
         import distributed
     except ImportError:
@@ -40,7 +40,7 @@ def on_cluster(address: str) -> Iterator[Pool]:
             yield partial(_run, client)
         except (distributed.comm.CommClosedError, CancelledError, _Lost):
             raise ConnectionError(
-                f"lost the scheduler at {address}; finished cells are saved, so run again to resume"
+                f"lost the scheduler at {address}; finished jobs are saved, so run again to resume"
             ) from None
         finally:
             with suppress(OSError):
@@ -52,10 +52,10 @@ class _Lost(Exception):
 
 
 def _run(
-    client: Any, cells: Sequence[Job], status: Status
+    client: Any, jobs: Sequence[Job], status: Status
 ) -> Generator[tuple[Job, Attempt], None, None]:
-    """Hand each idle worker a cell, so that a worker's death counts against that cell alone."""
-    waiting, ended = deque(cells), threading.Event()
+    """Hand each idle worker a job, so that a worker's death counts against that job alone."""
+    waiting, ended = deque(jobs), threading.Event()
     sent: dict[Data, Any] = {}
     running: dict[Any, tuple[Job, str]] = {}
 
@@ -71,18 +71,16 @@ def _run(
         workers = _workers(client)
         taken = {worker for _, worker in running.values()}
         for worker in [worker for worker in workers if worker not in taken][: len(waiting)]:
-            cell = waiting.popleft()
-            for data in cell.inputs:
+            job = waiting.popleft()
+            for data in job.inputs:
                 # As a task, and not scattered, the data outlives the workers that hold it.
                 if data not in sent:
                     sent[data] = submit(bytes, data.pickled, name="data", worker=worker)
-            inputs = (sent[data] for data in cell.inputs)
-            future = submit(
-                attempt_pickled, instructions(cell), *inputs, name="cell", worker=worker
-            )
+            inputs = (sent[data] for data in job.inputs)
+            future = submit(attempt_pickled, instructions(job), *inputs, name="job", worker=worker)
             future.add_done_callback(lambda _: ended.set())
-            running[future] = cell, worker
-        names = ", ".join(cell.name for cell, _ in running.values())
+            running[future] = job, worker
+        names = ", ".join(job.name for job, _ in running.values())
         status(names if workers else "waiting for a worker to join the scheduler")
         ended.wait(_SECONDS_BETWEEN_LOOKS)
         ended.clear()

@@ -1,4 +1,4 @@
-"""Cells in local processes.
+"""Jobs in local processes.
 
 The standard library's pools end every worker when one dies, so each is managed here on its own.
 """
@@ -12,37 +12,37 @@ from collections.abc import Generator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
-from rnnscope.runner.jobs import Job
+from ..jobs import Job
 from .attempt import Attempt, Status, attempt_pickled, instructions
 
 
 def in_processes(
-    jobs: int, cells: Sequence[Job], status: Status
+    processes: int, jobs: Sequence[Job], status: Status
 ) -> Generator[tuple[Job, Attempt], None, None]:
-    """Run up to ``jobs`` cells at once. A cell whose process dies gets one more try, at the end."""
-    waiting, retried = deque(cells), set()
+    """Run up to ``processes`` jobs at once. A job whose process dies gets one more try, at the end."""
+    waiting, retried = deque(jobs), set()
     idle: list[_Worker] = []
     busy: dict[_Worker, Job] = {}
     try:
         while waiting or busy:
-            starting = min(len(waiting), jobs - len(busy))
+            starting = min(len(waiting), processes - len(busy))
             idle.extend(_Worker() for _ in range(starting - len(idle)))
             for _ in range(starting):
-                busy[idle[-1]] = cell = waiting.popleft()
-                idle.pop().give(cell)
-            status(", ".join(cell.name for cell in busy.values()))
+                busy[idle[-1]] = job = waiting.popleft()
+                idle.pop().give(job)
+            status(", ".join(job.name for job in busy.values()))
             ready = wait([worker.pipe for worker in busy])
             for worker in [worker for worker in busy if worker.pipe in ready]:
                 attempt = worker.take()
-                cell = busy.pop(worker)
+                job = busy.pop(worker)
                 if attempt is not None:
                     idle.append(worker)
-                    yield cell, attempt
-                elif cell.name in retried:
-                    yield cell, Attempt(error=f"its process died twice ({worker.fate})")
+                    yield job, attempt
+                elif job.name in retried:
+                    yield job, Attempt(error=f"its process died twice ({worker.fate})")
                 else:
-                    retried.add(cell.name)
-                    waiting.append(cell)
+                    retried.add(job.name)
+                    waiting.append(job)
     finally:
         for worker in (*idle, *busy):
             worker.stop()
@@ -57,14 +57,14 @@ class _Worker:
         theirs.close()
         self._sent: set[int] = set()
 
-    def give(self, cell: Job) -> None:
-        new = {id(data): data.pickled for data in cell.inputs if id(data) not in self._sent}
+    def give(self, job: Job) -> None:
+        new = {id(data): data.pickled for data in job.inputs if id(data) not in self._sent}
         self._sent.update(new)
         with suppress(OSError):  # It has died, which take() reports.
-            self.pipe.send((instructions(cell), list(map(id, cell.inputs)), new))
+            self.pipe.send((instructions(job), list(map(id, job.inputs)), new))
 
     def take(self) -> Attempt | None:
-        """Return how the cell went, or None if the process has died."""
+        """Return how the job went, or None if the process has died."""
         try:
             return self.pipe.recv()
         except (EOFError, OSError):

@@ -4,10 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from rnnscope.report.figures import new_figure
 from rnnscope.studies.context_similarity.design import DISTANCES, PRINTED
 from rnnscope.studies.context_similarity.summary import Model, Similarities
-
-from rnnscope.report.figures import new_figure
 
 _ROWS = {
     "more layers": [size for size in PRINTED if size[1] == 1],

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from rnnscope.corpora import load_text
 from rnnscope.errors import UserError
 from rnnscope.progress import Progress
+from rnnscope.runner.jobs import Data, Job, Plan
 
-from rnnscope.runner.jobs import Job, Data, Plan
 from .design import NAME, PRINTED
 from .training import train_and_measure
 
@@ -48,7 +48,7 @@ def plan(
         raise UserError(f"--perplexity must be a finite number above 1; got {perplexity}")
     chosen = _SCALES[scale]
     text = Data(partial(_load, data, chosen["vocabulary_size"], seed))
-    cells = []
+    jobs = []
     for run in range(chosen["seeds"]):
         for depth, factor in PRINTED:
             width = factor * chosen["narrowest"]
@@ -62,11 +62,11 @@ def plan(
                 "run": run,
             }
             tags = (f"depth-{depth}", f"width-{width}", f"run-{run}")
-            cells.append(
+            jobs.append(
                 Job("-".join(tags), settings, text, train_and_measure, chosen["seconds"], tags)
             )
     options = {"scale": scale, "seed": seed, "data": data, "perplexity": perplexity}
-    return Plan(NAME, options, tuple(cells))
+    return Plan(NAME, options, tuple(jobs))
 
 
 def _load(data: str, vocabulary_size: int, seed: int, progress: Progress) -> "Text":

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rnnscope.runner.folder import Stored
+
 from ..intervals import Estimate, across_seeds
 from .design import BANDS, DISTANCES, EFFECTS, PRINTED, TOLERANCE
 

@@ -9,10 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from rnnscope.report.figures import new_figure
 from rnnscope.studies.depth_width.effects import CONVERGED, PER_PARAMETERS, Grid
 from rnnscope.studies.depth_width.summary import LONG_RANGE, SHORT_RANGE, TITLES, Results
-
-from rnnscope.report.figures import new_figure
 
 _COLOURS = {1: "tab:blue", 2: "tab:orange", 3: "tab:green"}
 

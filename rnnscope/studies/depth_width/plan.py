@@ -6,8 +6,8 @@ from itertools import product
 from typing import Any
 
 from rnnscope.errors import UserError
+from rnnscope.runner.jobs import Data, Job, Plan
 
-from rnnscope.runner.jobs import Job, Data, Plan
 from .setup import Recipe, Setup
 from .tasks import SETUPS
 from .training import train_and_test
@@ -20,7 +20,7 @@ _REVISION = 1
 _DEPTHS = (1, 2, 3)
 _WIDTHS = {"quick": (32, 64, 128), "paper": (100, 125, 150, 175, 200, 225, 250, 300)}
 _SEEDS = {"quick": 2, "paper": 3}
-# Every cell gets the same updates. The rate stays up, since a falling one flattens any curve.
+# Every job gets the same updates. The rate stays up, since a falling one flattens any curve.
 _EQUAL_TRAINING = {"patience": None, "decay": False}
 
 
@@ -28,12 +28,12 @@ def plan(scale: str = "quick", *, seed: int = 0, encoder: str = ENCODERS[0]) -> 
     """List each task's run on its full data, and then the grids, one seed after another."""
     if encoder not in ENCODERS:
         raise UserError(f"--encoder must be {' or '.join(ENCODERS)}; got {encoder}")
-    cells = [cell for setup in SETUPS for cell in _cells(setup, scale, seed, encoder)]
-    cells.sort(key=lambda cell: (cell.settings["kind"] == "grid", cell.settings["seed"]))
-    return Plan(NAME, {"scale": scale, "seed": seed, "encoder": encoder}, tuple(cells))
+    jobs = [job for setup in SETUPS for job in _jobs(setup, scale, seed, encoder)]
+    jobs.sort(key=lambda job: (job.settings["kind"] == "grid", job.settings["seed"]))
+    return Plan(NAME, {"scale": scale, "seed": seed, "encoder": encoder}, tuple(jobs))
 
 
-def _cells(setup: Setup, scale: str, seed: int, encoder: str) -> Iterator[Job]:
+def _jobs(setup: Setup, scale: str, seed: int, encoder: str) -> Iterator[Job]:
     whole = Data(setup.load)
 
     def settings(kind: str, recipe: Recipe, run: int, **size: int) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rnnscope.runner.folder import Record, Stored
+
 from ..intervals import Estimate
 from .effects import Grid, Run, jackknife
 from .tasks import SETUPS

@@ -6,12 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from rnnscope.report.figures import new_figure
 from rnnscope.studies.intervals import Estimate
 from rnnscope.studies.table_1.paper import PRINTED, PRINTED_GAINS, PRINTED_MEAN_GAIN, TITLES
 from rnnscope.studies.table_1.plan import MODELS, SETS
 from rnnscope.studies.table_1.summary import Table
-
-from rnnscope.report.figures import new_figure
 
 _MEASURED = {"marker": "o", "markersize": 5, "color": "tab:blue"}
 _PAPER = {"marker": "x", "markersize": 7, "color": "tab:red", "linestyle": "none"}

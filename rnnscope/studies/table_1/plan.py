@@ -5,8 +5,8 @@ from typing import Any
 
 from rnnscope.corpora import Labelled, load_labelled
 from rnnscope.progress import Progress
+from rnnscope.runner.jobs import Data, Job, Plan
 
-from rnnscope.runner.jobs import Job, Data, Plan
 from .training import train_and_test
 from .vectors import Vectors
 
@@ -57,29 +57,29 @@ _SECONDS_PER_MILLION_WORDS = {
 
 
 def plan(scale: str = "quick", *, seed: int = 0, embeddings: str = EMBEDDINGS) -> Plan:
-    """List the cells, the adaptive BiLSTM's and the BiLSTM's first.
+    """List the jobs, the adaptive BiLSTM's and the BiLSTM's first.
 
     ``embeddings`` is a Hugging Face model, a file of word vectors, or ``"random"``. The quick
-    scale's cells are among the paper scale's, so a quick run can be continued.
+    scale's jobs are among the paper scale's, so a quick run can be continued.
     """
     corpora = {name: Data(partial(_corpus, name)) for name in SETS}
     vectors = Vectors(embeddings)
-    cells = [
-        cell
+    jobs = [
+        job
         for model in MODELS
         for name, corpus in corpora.items()
-        for cell in _cells(model, name, corpus, scale, vectors, seed)
+        for job in _jobs(model, name, corpus, scale, vectors, seed)
     ]
-    cells.sort(key=lambda cell: (cell.settings["model"] not in COMPARED, cell.settings["run"]))
+    jobs.sort(key=lambda job: (job.settings["model"] not in COMPARED, job.settings["run"]))
     options = {"scale": scale, "embeddings": vectors.source, "seed": seed}
-    return Plan(NAME, options, tuple(cells))
+    return Plan(NAME, options, tuple(jobs))
 
 
 def _corpus(name: str, progress: Progress) -> Labelled:
     return load_labelled(name, progress=progress)
 
 
-def _cells(
+def _jobs(
     model: str, name: str, corpus: Data, scale: str, vectors: Vectors, seed: int
 ) -> list[Job]:
     folds, seeds = _RUNS[scale]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnnscope.runner.folder import Record, Stored
+
 from ..intervals import Estimate, across_folds, across_seeds, average
 from .paper import PRINTED, PRINTED_SETS
 from .plan import COMPARED, MODELS, SETS

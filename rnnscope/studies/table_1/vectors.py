@@ -8,7 +8,6 @@ from typing import Any
 
 from rnnscope.errors import UserError
 from rnnscope.progress import Progress
-
 from rnnscope.runner.jobs import Data
 
 
