@@ -146,6 +146,8 @@ def _read_weights(description: Path, entry: Mapping[str, str]) -> dict[str, Tens
 
 
 def _build(name: str, config: Mapping[str, Any], weights: dict[str, Tensor]) -> nn.Module:
+    from . import _public  # noqa: F401 (it defines the package's own models)
+
     if name not in _CLASSES:
         raise CheckpointError(
             f"the checkpoint holds a {name!r}, which is none of {', '.join(sorted(_CLASSES))}; "

@@ -1,13 +1,14 @@
 """What every classifying network shares: word vectors, their dropout, and the loss."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from .._checks import fraction, whole
+from ..errors import ModelError
 from ..training import device_of, evaluating, pad, sorted_batches
 from ..training.batches import checked_lengths
 
@@ -19,6 +20,10 @@ RANDOM_DEVIATION = 0.1
 
 class Classifier(nn.Module):
     """A network whose ``forward(ids, lengths)`` gives a row of logits for each padded text."""
+
+    unknown: ClassVar[str | None] = "<unk>"
+    """The token that stands for rare words, or None if they are dropped."""
+    adaptive = False
 
     def __init__(
         self,
@@ -44,6 +49,11 @@ class Classifier(nn.Module):
         self.word_dropout = nn.Dropout1d(word_dropout)
         self.dropout = nn.Dropout(dropout)
 
+    @property
+    def architecture(self) -> str:
+        """The name of its record. Only the GRU's config leaves that out."""
+        return self.config.get("architecture", "gru")
+
     def loss(self, examples: Sequence[Example]) -> tuple[Tensor, int]:
         """Return the mean cross-entropy of (ids, class) pairs, and their number."""
         device = device_of(self)
@@ -60,6 +70,10 @@ class Classifier(nn.Module):
                 rows = self(*pad([sentences[index] for index in batch], result.device))
                 result[torch.tensor(batch, device=result.device)] = rows.to(result.dtype)
         return result
+
+    def depths(self, sentences: Sequence[Sequence[int]], *, batch_size: int = 128) -> list[Tensor]:
+        """Return the (tokens, directions) depths that an adaptive encoder gives each sentence."""
+        raise ModelError(f"only an adaptive model has depths; this one is {self.architecture}")
 
     def _logits_and_penalty(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor | float]:
         return self(ids, lengths), 0.0

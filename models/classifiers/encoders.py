@@ -1,34 +1,52 @@
-"""Encoders behind one call: ``encoder(words, lengths)`` gives each word's state and a penalty."""
+"""Encoders behind one call: ``encoder(words, lengths)`` gives each word's state and a penalty.
+
+Each is built from the ``config`` of a pooled classifier.
+"""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
-from ..adaptive import AdaptiveBiLSTM, AdaptiveLSTM
+from ..architectures import build_layer, having
 from ..errors import ModelError
 
 _HEADS = 4
 _TRANSFORMER_DROPOUT = 0.1
 
 
-class PlainEncoder(nn.Module):
-    def __init__(self, input_size: int, hidden_size: int, depth: int, bidirectional: bool) -> None:
+class CausalEncoder(nn.Module):
+    """A layer that reads left to right, so that the padding comes too late to matter."""
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
-        self.lstm = nn.LSTM(input_size, hidden_size, depth, bidirectional=bidirectional)
-        self.output_size = hidden_size * (2 if bidirectional else 1)
+        self.layer = _layer(config, batch_first=True)
+        self.output_size = config["hidden_size"]
+
+    def forward(self, words: Tensor, lengths: Tensor) -> tuple[Tensor, float]:
+        return self.layer(words)[0], 0.0
+
+
+class PackedEncoder(nn.Module):
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.lstm = _layer(config)
+        self.output_size = config["hidden_size"] * (2 if self.lstm.bidirectional else 1)
 
     def forward(self, words: Tensor, lengths: Tensor) -> tuple[Tensor, float]:
         return unpack(self.lstm(pack(words, lengths))[0], words.shape[1]), 0.0
 
 
 class AdaptiveEncoder(nn.Module):
-    def __init__(self, lstm: AdaptiveLSTM | AdaptiveBiLSTM, ponder_weight: float) -> None:
+    def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
-        self.lstm = lstm
-        self.ponder_weight = ponder_weight
-        self.output_size = lstm.output_size
+        own = having("classifier")[config["architecture"]].settings
+        self.lstm = _layer(config, **{key: config[key] for key in ("mode", "join") if key in own})
+        self.ponder_weight = config["ponder_weight"]
+        self.output_size = self.lstm.output_size
 
     def forward(self, words: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         result = self.lstm.ponder(pack(words, lengths))
@@ -41,8 +59,9 @@ class AdaptiveEncoder(nn.Module):
 class TransformerEncoder(nn.Module):
     """Pre-norm layers with four heads, over sinusoidal positions (Vaswani et al. 2017)."""
 
-    def __init__(self, input_size: int, hidden_size: int, depth: int) -> None:
+    def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
+        input_size, hidden_size = config["embedding_size"], config["hidden_size"]
         if hidden_size % _HEADS:
             raise ModelError(
                 f"a Transformer's hidden_size must divide among {_HEADS} heads; got {hidden_size}"
@@ -58,7 +77,7 @@ class TransformerEncoder(nn.Module):
                 batch_first=True,
                 norm_first=True,
             )
-            for _ in range(depth)
+            for _ in range(config["depth"])
         )
         self.norm = nn.LayerNorm(hidden_size)
 
@@ -71,6 +90,11 @@ class TransformerEncoder(nn.Module):
         for layer in self.layers:
             states = layer(states, src_key_padding_mask=times >= lengths[:, None])
         return self.norm(states), 0.0
+
+
+def _layer(config: Mapping[str, Any], **more: Any) -> Any:
+    sizes = config["embedding_size"], config["hidden_size"], config["depth"]
+    return build_layer(config["architecture"], *sizes, **more)
 
 
 def pack(words: Tensor, lengths: Tensor) -> PackedSequence:

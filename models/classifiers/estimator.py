@@ -6,24 +6,25 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import fraction, positive, whole
-from .._limits import check_classes
+from .._checks import fraction, one_of, positive, whole
+from .._limits import build_within_limit, check_classes
+from ..architectures import having, resolve
 from ..checkpoints import Checkpoint
 from ..errors import CheckpointError, DivergedError, ModelError
 from ..text import Tokenizer, Vocabulary
 from ..text.vectors import WordVectors, names_a_file, read_input_table, read_vectors
 from ..training import Epoch, History, Progress, TrainingOptions, choose_device, seeded, train
-from .architectures import build_network, settle
 from .base import RANDOM_DEVIATION, Classifier, Example
 from .inputs import as_labels, as_texts, held_out
-from .pooled import ENCODERS, PooledClassifier
 from .pretrained import append_unused, copy_vectors, with_known_words
 from .schedule import pretrain
 
 _PRETRAINED_DEVIATION = 0.4
+_TRAINING = ("min_count", "learning_rate", "pretraining_epochs")
 _FIRST_WEIGHTS = ("embeddings", "embedding_scale", "pretraining_epochs")
 
 
@@ -47,9 +48,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     architecture
-        ``"adaptive-bilstm"``, ``"adaptive-lstm"``, ``"bilstm"``, ``"lstm"``, ``"transformer"``,
-        ``"gru"`` for :class:`GRUClassifier`, or ``"transport"`` and ``"linear-transport"`` for
-        that classifier over a :class:`TransportRNN`. These two take the GRU's defaults below.
+        A name in ``ARCHITECTURES`` whose record has a classifier, such as ``"lstm"`` or
+        ``"transformer"``. ``"gru"`` is :class:`GRUClassifier`, and the two transports are that
+        classifier over a :class:`TransportRNN`. They take the GRU's defaults below.
     embedding_size, hidden_size
         128, and 64 a direction; the Transformer's width is 128, and the GRU's sizes are 64 and 32.
         Those of linear-transport are 32 and 8. Pretrained vectors keep their size, or are reduced
@@ -174,7 +175,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         estimator is fitted, with the last good weights, unless it was the pretraining that failed.
         ``vectors`` are those that ``embeddings`` names, for a caller who has read them already.
         """
-        settings = settle(self.get_params())
+        settings = self._settings()
         texts, classes, targets, held = self._rows(X, y, validation)
         options = self._options(settings["learning_rate"], int((~held).sum()))
         tokenizer, sentences, vectors = self._read(texts, vectors)
@@ -230,8 +231,6 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def depths(self, X: Iterable[str]) -> list[WordDepths]:
         """Return the depth that an adaptive model spends on each token of each text."""
         check_is_fitted(self)
-        if not isinstance(self.model_, PooledClassifier):
-            raise ModelError(f"only an adaptive model has depths; this one is {self.architecture}")
         sentences = self._split(self.tokenizer_, as_texts(X))
         depths = self.model_.depths([self.vocabulary_.encode(tokens) for tokens in sentences])
         return [WordDepths(s, d.cpu().numpy()) for s, d in zip(sentences, depths, strict=True)]
@@ -264,7 +263,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         if any(network.config[name] != size for name, size in sizes.items()):
             raise CheckpointError(f"{folder} is damaged: its words or labels do not fit its model")
         try:
-            named = {"architecture": network.config.get("architecture", "gru")}
+            named = {"architecture": network.architecture}
             estimator = cls(**{**stored.details.get("estimator", named), "device": device})
             epochs = tuple(Epoch(**epoch) for epoch in stored.details.get("epochs", ()))
         except TypeError as error:
@@ -278,6 +277,21 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         return tags
+
+    def _settings(self) -> dict[str, Any]:
+        """Fill in the architecture's defaults, and refuse a setting that it would ignore."""
+        recipes = having("classifier")
+        settings = dict(recipes[one_of("architecture", self.architecture, recipes)].settings)
+        for name, value in self.get_params().items():
+            users = [other for other, recipe in recipes.items() if name in recipe.settings]
+            if users and value is not None:
+                if name not in settings:
+                    raise ModelError(
+                        f"{name} applies to {', '.join(users)}; "
+                        f"the architecture is {self.architecture}"
+                    )
+                settings[name] = value
+        return settings
 
     def _rows(
         self, X: Any, y: Any, validation: Any
@@ -351,7 +365,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         min_count: int,
         vectors: WordVectors | None,
     ) -> Vocabulary:
-        unknown = "<unk>" if self.architecture in ENCODERS else None
+        unknown = resolve(having("classifier")[self.architecture].network).unknown
         training = (sentences[row] for row in np.flatnonzero(~held))
         vocabulary = Vocabulary.build(training, min_count=min_count, unknown=unknown)
         if vectors is not None:
@@ -370,10 +384,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         classes: int,
         vectors: WordVectors | None,
     ) -> Classifier:
+        recipe = having("classifier")[self.architecture]
+        shape = {name: value for name, value in settings.items() if name not in _TRAINING}
         if vectors is not None:
-            settings = settings | {"embedding_size": vectors.table.shape[1]}
-        with seeded(self.seed):
-            network = build_network(self.architecture, settings, len(vocabulary), classes)
+            shape["embedding_size"] = vectors.table.shape[1]
+        with seeded(self.seed), torch.device("cpu"):
+            network = build_within_limit(
+                lambda: recipe.build(self.architecture, len(vocabulary), classes, **shape)
+            )
         if vectors is None:
             weight = network.embedding.weight.detach()
             weight *= self._deviation(RANDOM_DEVIATION) / RANDOM_DEVIATION

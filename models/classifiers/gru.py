@@ -13,6 +13,8 @@ _UNITS_PER_CLASS = 10
 class LastStateClassifier(Classifier):
     """The paper's layers from a last state to the logits: ten tanh units for each class."""
 
+    unknown = None
+
     def _add_head(self) -> None:
         hidden_size, classes = self.config["hidden_size"], self.config["classes"]
         self.dense = nn.Linear(hidden_size, classes * _UNITS_PER_CLASS)

@@ -7,15 +7,11 @@ from torch import Tensor, nn
 
 from .._checks import non_negative, one_of, whole
 from .._limits import checked_depth
-from ..adaptive import AdaptiveBiLSTM, AdaptiveLSTM
 from ..adaptive.lstm import JOINS, MODES
+from ..architectures import ARCHITECTURES, having, resolve
 from ..checkpoints import storable
-from ..errors import ModelError
 from ..training import device_of, evaluating, pad, sorted_batches
 from .base import Classifier
-from .encoders import AdaptiveEncoder, PlainEncoder, TransformerEncoder
-
-ENCODERS = ("adaptive-bilstm", "adaptive-lstm", "bilstm", "lstm", "transformer")
 
 
 @storable
@@ -42,8 +38,9 @@ class PooledClassifier(Classifier):
         super().__init__(
             vocabulary_size, classes, embedding_size, embedding_dropout, word_dropout, dropout
         )
+        offered = having("classifier", PooledClassifier)
         self.config |= {
-            "architecture": one_of("architecture", architecture, ENCODERS),
+            "architecture": one_of("architecture", architecture, offered),
             "hidden_size": whole("hidden_size", hidden_size),
             "depth": checked_depth(depth),
             "mode": one_of("mode", mode, MODES),
@@ -51,7 +48,8 @@ class PooledClassifier(Classifier):
             "ponder_weight": non_negative("ponder_weight", ponder_weight),
             "pooling": one_of("pooling", pooling, ("max", "mean")),
         }
-        self.encoder = self._make_encoder()
+        self.encoder = resolve(ARCHITECTURES[architecture].encoder)(self.config)
+        self.adaptive = hasattr(self.encoder, "depths")
         self.output = nn.Linear(self.encoder.output_size, classes)
 
     def forward(self, ids: Tensor, lengths: Tensor | None = None) -> Tensor:
@@ -59,11 +57,8 @@ class PooledClassifier(Classifier):
         return self._logits_and_penalty(ids, lengths)[0]
 
     def depths(self, sentences: Sequence[Sequence[int]], *, batch_size: int = 128) -> list[Tensor]:
-        """Return the (tokens, directions) depths that an adaptive encoder gives each sentence."""
-        if not isinstance(self.encoder, AdaptiveEncoder):
-            raise ModelError(
-                f"only an adaptive model has depths; this one is {self.config['architecture']}"
-            )
+        if not self.adaptive:
+            return super().depths(sentences)
         found = {}
         with evaluating(self):
             for batch in sorted_batches([len(ids) for ids in sentences], batch_size):
@@ -73,21 +68,6 @@ class PooledClassifier(Classifier):
                 ):
                     found[index] = row[: len(sentences[index])]
         return [found[index] for index in range(len(sentences))]
-
-    def _make_encoder(self) -> PlainEncoder | AdaptiveEncoder | TransformerEncoder:
-        config = self.config
-        architecture, depth = config["architecture"], config["depth"]
-        sizes = config["embedding_size"], config["hidden_size"]
-        if architecture == "transformer":
-            return TransformerEncoder(*sizes, depth)
-        if architecture in ("lstm", "bilstm"):
-            return PlainEncoder(*sizes, depth, bidirectional=architecture == "bilstm")
-        lstm = (
-            AdaptiveBiLSTM(*sizes, max_depth=depth, mode=config["mode"], join=config["join"])
-            if architecture == "adaptive-bilstm"
-            else AdaptiveLSTM(*sizes, max_depth=depth, mode=config["mode"])
-        )
-        return AdaptiveEncoder(lstm, config["ponder_weight"])
 
     def _words(self, ids: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor]:
         """Embed the ids, reading an empty text as one zero vector."""

@@ -5,13 +5,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from .._checks import one_of
+from ..architectures import build_layer, having
 from ..checkpoints import storable
 from ..training.batches import checked_lengths
-from ..transport import TransportRNN
 from .encoders import pack
 from .gru import LastStateClassifier
-
-ARCHITECTURES = {"transport": "gru", "linear-transport": "linear"}
 
 
 @storable
@@ -40,9 +38,9 @@ class TransportClassifier(LastStateClassifier):
         super().__init__(
             vocabulary_size, classes, embedding_size, embedding_dropout, word_dropout, dropout
         )
-        connection = ARCHITECTURES[one_of("architecture", architecture, ARCHITECTURES)]
-        self.rnn = TransportRNN(
-            embedding_size, hidden_size, order=order, connection=connection, batch_first=True
+        one_of("architecture", architecture, having("classifier", TransportClassifier))
+        self.rnn = build_layer(
+            architecture, embedding_size, hidden_size, order=order, batch_first=True
         )
         self.config |= {
             "architecture": architecture,

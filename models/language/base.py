@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._checks import whole
+from .._checks import fraction, whole
 from ..errors import ModelError
 from ..training import device_of, mean_loss, pad
 
@@ -51,6 +51,14 @@ class LanguageModel(nn.Module):
     def perplexity(self, sentences: Sequence[Sequence[int]]) -> float:
         """Return the perplexity of the words and ends of some sentences, without dropout."""
         return math.exp(mean_loss(self, sentences))
+
+    def _add_words(self, embedding_size: int, dropout: float) -> tuple[int, int]:
+        """Add ``words`` and ``dropout`` for the config's width. Return a word's size and that."""
+        size, width = whole("embedding_size", embedding_size), self.config["width"]
+        self.config |= {"embedding_size": size, "dropout": fraction("dropout", dropout)}
+        self.words = WordTable(self.vocabulary_size, size, width)
+        self.dropout = nn.Dropout(dropout)
+        return size, width
 
     def _start_from_unigrams(self, sentences: Sequence[Sequence[int]]) -> None:
         """Add the words' log-frequencies to the biases, which training would take long to learn."""

@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._checks import fraction, whole
+from .._checks import whole
 from .._limits import checked_depth
 from ..checkpoints import storable
 from ..training import device_of, pad
 from ..training.batches import checked_lengths
-from .base import LanguageModel, WordTable
+from .base import LanguageModel
 
 
 @storable
@@ -50,24 +50,15 @@ class BidirectionalLM(LanguageModel):
         boundary: int = 0,
     ) -> None:
         super().__init__(vocabulary_size, boundary)
-        width, depth = whole("width", width), checked_depth(depth)
-        embedding_size = whole("embedding_size", embedding_size)
-        self.residual = bool(residual)
+        self.config |= {"width": whole("width", width), "depth": checked_depth(depth)}
+        embedding_size, width = self._add_words(embedding_size, dropout)
+        self.config["residual"] = self.residual = bool(residual)
         self.output_size = 2 * width
-        self.config |= {
-            "width": width,
-            "depth": depth,
-            "embedding_size": embedding_size,
-            "dropout": fraction("dropout", dropout),
-            "residual": self.residual,
-        }
-        self.words = WordTable(self.vocabulary_size, embedding_size, width)
         inputs = [embedding_size] + [width] * (depth - 1)
         self.rightward, self.leftward = (
             nn.ModuleList(nn.LSTM(size, width, batch_first=True) for size in inputs)
             for _ in range(2)
         )
-        self.dropout = nn.Dropout(dropout)
 
     def states(self, ids: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Return every layer's vector for every word, as (depth, batch, length, 2 × width).

@@ -1,6 +1,7 @@
 """From raw texts to a language model's checkpoint."""
 
 import dataclasses
+import inspect
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -8,29 +9,14 @@ from typing import Any
 
 from .._checks import one_of, whole
 from .._limits import build_within_limit
+from ..architectures import having, language_models, resolve
 from ..checkpoints import Checkpoint
 from ..errors import DivergedError, ModelError
 from ..text import Tokenizer, Vocabulary
 from ..training import History, TrainingOptions, seeded, train
-from .base import LanguageModel
-from .bidirectional import BidirectionalLM
-from .geonn import GeoNN
-from .recurrent import RecurrentLM
-from .tslm import TSLM, StochasticTSLM
 
 BOUNDARY = "<eos>"
 _MAX_LENGTH = 256
-
-# For each architecture: its class, fixed arguments, learning rate and weight decay.
-_RECIPES: dict[str, tuple[Callable[..., LanguageModel], dict[str, Any], float, float]] = {
-    "tslm": (TSLM, {}, 0.01, 0.1),
-    "stochastic-tslm": (StochasticTSLM, {}, 0.2, 0.0),
-    "lstm-lm": (RecurrentLM, {"cell": "lstm"}, 0.015, 0.1),
-    "gru-lm": (RecurrentLM, {"cell": "gru"}, 0.01, 0.1),
-    "bilstm-lm": (BidirectionalLM, {}, 0.015, 0.1),
-    "geonn": (GeoNN, {}, 0.01, 0.1),
-}
-ARCHITECTURES = tuple(_RECIPES)
 
 
 def train_language_model(
@@ -60,8 +46,8 @@ def train_language_model(
     texts
         One sentence each. A text of over 256 tokens is read as several.
     architecture
-        ``"tslm"``, ``"stochastic-tslm"``, ``"lstm-lm"``, ``"gru-lm"``, ``"bilstm-lm"`` or
-        ``"geonn"``.
+        A name in ``ARCHITECTURES`` whose record has a language model, such as ``"tslm"``. One
+        that is also a classifier's takes an ending: ``"lstm-lm"``.
     validation
         Texts that pick the best epoch and stop the run early.
     embedding_size, dropout, learning_rate
@@ -77,24 +63,26 @@ def train_language_model(
     Checkpoint
         Its ``details`` give the architecture, the best epoch and the validation perplexity.
     """
-    build, arguments, rate, decay = _RECIPES[one_of("architecture", architecture, _RECIPES)]
+    names = language_models()
+    name = names[one_of("architecture", architecture, names)]
+    recipe = having("language_model")[name]
     options = TrainingOptions(
         epochs=epochs,
         batch_size=batch_size,
-        learning_rate=rate if learning_rate is None else learning_rate,
-        weight_decay=decay,
+        learning_rate=recipe.settings["learning_rate"] if learning_rate is None else learning_rate,
+        weight_decay=recipe.settings["weight_decay"],
         device=device,
         seed=seed,
     )
     optional = {"embedding_size": embedding_size, "dropout": dropout}
-    sizes = {name: value for name, value in optional.items() if value is not None}
-    if build is GeoNN:
-        if depth != 1:
-            raise ModelError(f"geonn has one layer; got a depth of {depth}")
-    elif build is not StochasticTSLM:
+    sizes = {key: value for key, value in optional.items() if value is not None}
+    takes = inspect.signature(resolve(recipe.network)).parameters
+    if "depth" in takes:
         sizes["depth"] = depth
-    elif sizes or depth != 1:
-        raise ModelError("stochastic-tslm has one layer, no embedding and no dropout to set")
+    elif depth != 1:
+        raise ModelError(f"{architecture} has one layer; got a depth of {depth}")
+    if ignored := [key for key in sizes if key not in takes]:
+        raise ModelError(f"{architecture} has no {' and no '.join(ignored)} to set")
 
     tokenizer = tokenizer or Tokenizer()
     sentences = _sentences("training", texts, tokenizer)
@@ -113,7 +101,7 @@ def train_language_model(
 
     sizes |= {"width": width, "boundary": vocabulary[BOUNDARY]}
     with seeded(seed):
-        model = build_within_limit(lambda: build(len(vocabulary), **arguments, **sizes))
+        model = build_within_limit(lambda: recipe.build(name, len(vocabulary), **sizes))
     model._start_from_unigrams(examples)
     try:
         history = train(

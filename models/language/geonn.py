@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from torch import Tensor, nn
+from torch import Tensor
 
-from .._checks import fraction, whole
+from .._checks import whole
 from ..checkpoints import storable
 from ..transport import TransportRNN
-from .base import LanguageModel, WordTable
+from .base import LanguageModel
 
 
 class Geodesic(NamedTuple):
@@ -50,15 +50,9 @@ class GeoNN(LanguageModel):
         boundary: int = 0,
     ) -> None:
         super().__init__(vocabulary_size, boundary)
-        width, embedding_size = whole("width", width), whole("embedding_size", embedding_size)
-        self.config |= {
-            "width": width,
-            "embedding_size": embedding_size,
-            "dropout": fraction("dropout", dropout),
-        }
-        self.words = WordTable(self.vocabulary_size, embedding_size, width)
+        self.config["width"] = whole("width", width)
+        embedding_size, width = self._add_words(embedding_size, dropout)
         self.rnn = TransportRNN(embedding_size, width, order=2, batch_first=True)
-        self.dropout = nn.Dropout(dropout)
 
     def geodesic(self, ids: Tensor) -> Geodesic:
         """Return P h and P v after each of (batch, length) ids, which begin with ``boundary``."""

@@ -1,25 +1,24 @@
-"""LSTM and GRU language models."""
+"""The language model over any recurrent cell."""
 
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor
 
-from .._checks import fraction, one_of, whole
+from .._checks import one_of, whole
 from .._limits import checked_depth
+from ..architectures import build_layer, having
 from ..checkpoints import storable
-from .base import LanguageModel, WordTable
-
-_CELLS = {"lstm": nn.LSTM, "gru": nn.GRU}
+from .base import LanguageModel
 
 
 @storable
 class RecurrentLM(LanguageModel):
-    """A stack of LSTM or GRU layers between tied word vectors.
+    """A stack of recurrent layers between tied word vectors.
 
     Parameters
     ----------
     cell
-        ``"lstm"`` or ``"gru"``.
+        ``"lstm"``, ``"gru"``, or a cell that was added to ``ARCHITECTURES``.
     width, depth
         R, the size of a layer's state, and L, the number of layers.
     dropout
@@ -40,18 +39,12 @@ class RecurrentLM(LanguageModel):
         boundary: int = 0,
     ) -> None:
         super().__init__(vocabulary_size, boundary)
-        width, depth = whole("width", width), checked_depth(depth)
-        embedding_size = whole("embedding_size", embedding_size)
-        self.config |= {
-            "cell": one_of("cell", cell, _CELLS),
-            "width": width,
-            "depth": depth,
-            "embedding_size": embedding_size,
-            "dropout": fraction("dropout", dropout),
-        }
-        self.words = WordTable(self.vocabulary_size, embedding_size, width)
-        self.layers = _CELLS[cell](embedding_size, width, depth, batch_first=True)
-        self.dropout = nn.Dropout(dropout)
+        self.config["cell"] = one_of("cell", cell, having("language_model", RecurrentLM))
+        self.config |= {"width": whole("width", width), "depth": checked_depth(depth)}
+        embedding_size, width = self._add_words(embedding_size, dropout)
+        self.layers = build_layer(
+            cell, embedding_size, width, self.config["depth"], batch_first=True
+        )
 
     def _encode(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
         states, state = self.layers(self.dropout(self.words.embedding(ids)), state)

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._checks import fraction, whole
+from .._checks import whole
 from .._limits import checked_depth
 from ..checkpoints import storable
 from ..training import device_of, evaluating
-from .base import LanguageModel, WordTable
+from .base import LanguageModel
 
 _GAIN = 3.0  # Lets the matrices learn at the word vectors' learning rate.
 _RECURRENT_DIAGONAL = 3.0
@@ -59,20 +59,12 @@ class TSLM(LanguageModel):
         boundary: int = 0,
     ) -> None:
         super().__init__(vocabulary_size, boundary)
-        width, depth = whole("width", width), checked_depth(depth)
-        embedding_size = whole("embedding_size", embedding_size)
-        self.config |= {
-            "width": width,
-            "depth": depth,
-            "embedding_size": embedding_size,
-            "dropout": fraction("dropout", dropout),
-        }
-        self.words = WordTable(self.vocabulary_size, embedding_size, width)
+        self.config |= {"width": whole("width", width), "depth": checked_depth(depth)}
+        embedding_size, width = self._add_words(embedding_size, dropout)
         self.word_input = nn.Linear(embedding_size, width)
         nn.init.zeros_(self.word_input.bias)
         self.recurrent = nn.Parameter(torch.randn(depth, width, width) / _GAIN)
         self.upward = nn.Parameter(torch.zeros(depth - 1, width, width))
-        self.dropout = nn.Dropout(dropout)
 
     def word_vectors(self, ids: Tensor) -> Tensor:
         """Return the circuit's inputs for some ids, with one more axis of size ``width``."""

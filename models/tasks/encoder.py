@@ -9,13 +9,13 @@ from torch import Tensor, nn
 from .._checks import fraction, one_of, whole
 from .._limits import checked_depth
 from ..adaptive import AdaptiveBiLSTM
+from ..architectures import having
 from ..classifiers.base import RANDOM_DEVIATION
 from ..classifiers.encoders import pack, unpack
 from ..errors import ModelError
 from ..text import Vocabulary
 from ..training import pad
 
-ENCODERS = ("bilstm", "adaptive-bilstm")
 UNKNOWN = "<unk>"
 _LETTER_SIZE = 24
 _WINDOW = 4
@@ -70,12 +70,13 @@ class Encoder(nn.Module):
         lowercase: bool = True,
     ) -> None:
         super().__init__()
-        if depth is None:
-            depth = 1 if encoder == "bilstm" else 3
+        recipes = having("task_encoder")
+        recipe = recipes[one_of("encoder", encoder, recipes)]
+        depth = recipe.settings["depth"] if depth is None else depth
         self.config: dict[str, Any] = {
             "words": list(words),
             "letters": letters,
-            "encoder": one_of("encoder", encoder, ENCODERS),
+            "encoder": encoder,
             "width": whole("width", width),
             "depth": checked_depth(depth),
             "residual": bool(residual),
@@ -92,11 +93,7 @@ class Encoder(nn.Module):
         self.spelling = _Spelling(letters, character_size) if character_size else None
         self.output_size = 2 * width
         size = embedding_size + character_size + feature_size
-        self.layers = nn.ModuleList(
-            [_Layer(self.output_size if layer else size, width) for layer in range(depth)]
-            if encoder == "bilstm"
-            else [_AdaptiveLayer(size, width, depth)]
-        )
+        self.layers = nn.ModuleList(recipe.build(encoder, size, width, depth))
 
     def forward(
         self, sentences: Sequence[Sequence[str]], features: Tensor | None = None
@@ -144,6 +141,14 @@ def folded(words: Sequence[str]) -> list[str]:
 def within(lengths: Tensor) -> Tensor:
     """Return the (batch, longest) mask that is true on words and false on padding."""
     return torch.arange(int(lengths.max()), device=lengths.device) < lengths[:, None]
+
+
+def stacked_layers(input_size: int, width: int, depth: int) -> list[nn.Module]:
+    return [_Layer(2 * width if layer else input_size, width) for layer in range(depth)]
+
+
+def adaptive_layers(input_size: int, width: int, depth: int) -> list[nn.Module]:
+    return [_AdaptiveLayer(input_size, width, depth)]
 
 
 class _Layer(nn.Module):

@@ -140,8 +140,6 @@ class Family(ABC):
 
     Attributes
     ----------
-    models, stored
-        The values of ``--model``, and the names of the classes that their checkpoints hold.
     reading, options, predicting
         The options of ``load``, ``train`` and ``predict``. The commands refuse any other.
     unit, score
@@ -149,13 +147,21 @@ class Family(ABC):
     """
 
     title: str
-    models: tuple[str, ...]
-    stored: tuple[str, ...]
     reading: tuple[Option, ...] = ()
     options: tuple[Option, ...] = ()
     predicting: tuple[Option, ...] = ()
     unit: str = "texts"
     score: str = "validation accuracy"
+
+    @property
+    @abstractmethod
+    def models(self) -> tuple[str, ...]:
+        """The values of ``--model``."""
+
+    @property
+    @abstractmethod
+    def stored(self) -> tuple[str, ...]:
+        """The names of the classes that their checkpoints hold."""
 
     def accepts(self, model: str) -> tuple[Option, ...]:
         """Return those of ``options`` that one of the models takes."""

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from liegroup import so
 from rnnscope import models
 from rnnscope.models import Checkpoint, LieGr, ModelError, count_cooccurrences, train_liegr
-from rnnscope.models.classifiers.architectures import DEFAULTS
+from rnnscope.models.architectures import having
 from rnnscope.models.liegr import counts, fitting
 
 TOPICS = [[f"{topic}{letter}" for letter in "abcdefgh"] for topic in ("sea", "sky", "café")]
@@ -174,7 +174,7 @@ def test_gensim_loads_the_export(trained, tmp_path, name):
     assert model.nearest("caféa", 3) == theirs
 
 
-@pytest.mark.parametrize("architecture", DEFAULTS)
+@pytest.mark.parametrize("architecture", having("classifier"))
 def test_the_export_seeds_every_classifier(trained, tmp_path, architecture):
     trained.model.export(tmp_path / "vectors.txt")
     classifier = models.TextClassifier(

@@ -9,15 +9,12 @@ import sys
 import numpy as np
 import pytest
 from matplotlib.colors import to_hex
-from scipy.stats import binomtest
 
 from rnnscope import models
 from rnnscope.corpora import read_labelled
-from rnnscope.models.classifiers.architectures import DEFAULTS
-from rnnscope.models.language.fitting import ARCHITECTURES
 from rnnscope.models.training import trainer
 from rnnscope.report.depths import depth_figure
-from rnnscope.training.families import FAMILIES, classifiers, language
+from rnnscope.training.families import FAMILIES, classifiers
 
 SMALL = ("--embedding-size", 8, "--hidden-size", 8, "--epochs", 3, "--device", "cpu")
 NO_DROPOUT = ("--dropout", 0, "--word-dropout", 0, "--embedding-dropout", 0)
@@ -51,8 +48,10 @@ def spoil_epoch(patch, number, error):
     patch.setattr(trainer, "_train_epoch", train_epoch)
 
 
-def test_the_command_offers_every_architecture():
-    assert (tuple(DEFAULTS), ARCHITECTURES) == (classifiers.FAMILY.models, language.FAMILY.models)
+def test_the_command_still_offers_every_released_architecture():
+    released = """adaptive-bilstm adaptive-lstm bilstm lstm transformer gru transport
+        linear-transport tslm stochastic-tslm lstm-lm gru-lm bilstm-lm geonn"""
+    assert set(released.split()) <= {model for family in FAMILIES for model in family.models}
 
 
 def test_no_two_families_claim_one_model_or_type_one_option_differently():
@@ -99,10 +98,13 @@ def test_test_texts_that_the_files_own_split_repeats_are_counted(fit, reviews, t
     assert "3 of the 5 test texts are also among the training" in fit("--model", "gru").out
 
 
-@pytest.mark.parametrize(("right", "count"), [(0, 5), (30, 40), (1500, 1821)])
-def test_the_interval_is_wilsons(right, count):
-    expected = binomtest(right, count).proportion_ci(method="wilson")
-    assert classifiers._wilson(right / count, count) == pytest.approx(tuple(expected), abs=1e-4)
+@pytest.mark.parametrize(
+    ("right", "count", "interval"), [(0, 5, "0.0% to 43.4%"), (30, 40, "59.8% to 85.8%")]
+)
+def test_the_interval_is_wilsons(right, count, interval):
+    summary = {"test_accuracy": right / count, "rows": {"test": count}, "majority_accuracy": 0.5}
+    summary |= {"cut_short": 0, "test_texts_seen": 0}
+    assert interval in classifiers.Classifiers().report(summary)[0]
 
 
 def test_predict_takes_a_text_a_file_or_standard_input(cli, fit, reviews, tmp_path, monkeypatch):

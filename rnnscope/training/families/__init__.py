@@ -1,16 +1,16 @@
-"""The families of models. Each module named here defines ``FAMILY``."""
-
-import importlib
+"""The families of models that ``train`` and ``predict`` serve."""
 
 from ..family import Family
+from .classifiers import Classifiers
+from .language import LanguageModels
+from .liegr import WordRotations
+from .sentiment import Sentiment
+from .tasks import Tasks
 
-_MODULES = (
-    "classifiers",
-    "language",
-    "liegr",
-    "tasks",
-    "sentiment",
-)
-FAMILIES: tuple[Family, ...] = tuple(
-    importlib.import_module(f"{__name__}.{name}").FAMILY for name in _MODULES
+FAMILIES: tuple[Family, ...] = (
+    Classifiers(),
+    LanguageModels(),
+    WordRotations(),
+    Tasks(),
+    Sentiment(),
 )

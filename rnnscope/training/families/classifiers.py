@@ -1,7 +1,6 @@
 """The architectures of TextClassifier, scored by accuracy."""
 
 import dataclasses
-import math
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 from rnnscope.corpora import load_labelled
 from rnnscope.files import require_writable
+from rnnscope.models.architectures import having, stored_classes
 
 from .. import options as shared
 from ..family import Answer, Data, Family, Job, Option, Query, Trained
@@ -17,17 +17,6 @@ from ..overlap import count_rows, overlap_warning
 
 class Classifiers(Family):
     title = "Classifiers"
-    models = (
-        "adaptive-bilstm",
-        "adaptive-lstm",
-        "bilstm",
-        "lstm",
-        "transformer",
-        "gru",
-        "transport",
-        "linear-transport",
-    )
-    stored = ("PooledClassifier", "GRUClassifier", "TransportClassifier")
     reading = (
         shared.TEXT,
         shared.LABEL,
@@ -69,6 +58,14 @@ class Classifiers(Family):
         shared.ENCODING,
     )
 
+    @property
+    def models(self) -> tuple[str, ...]:
+        return tuple(having("classifier"))
+
+    @property
+    def stored(self) -> tuple[str, ...]:
+        return stored_classes("classifier")
+
     def load(self, job: Job) -> Data:
         return Data.split(load_labelled(job.source, progress=job.progress, **job.layout), job)
 
@@ -108,7 +105,10 @@ class Classifiers(Family):
             limit = summary["max_length"]
             lines.append(f"{cut:,} texts were read only as far as token {limit} (--max-length).")
         if (accuracy := summary["test_accuracy"]) is not None:
-            low, high = _wilson(accuracy, summary["rows"]["test"])
+            from scipy.stats import binomtest
+
+            count = summary["rows"]["test"]
+            low, high = binomtest(round(accuracy * count), count).proportion_ci(method="wilson")
             lines.append(
                 f"Test accuracy: {accuracy:.1%} (95% interval {low:.1%} to {high:.1%}). "
                 f"The commonest label alone gives {summary['majority_accuracy']:.1%}."
@@ -138,7 +138,7 @@ class Classifiers(Family):
         _note_unread(classifier, texts, query)
         if figure is not None:
             _draw(classifier, rows, figure, query)
-        if query.as_json and classifier.architecture.startswith("adaptive"):
+        if query.as_json and classifier.model_.adaptive:
             for row, spent in zip(rows, classifier.depths(texts), strict=True):
                 row.update(spent._asdict())
         lines = [
@@ -156,13 +156,6 @@ class Classifiers(Family):
 def _count_long(classifier: Any, texts: tuple[str, ...]) -> int:
     limit = classifier.max_length
     return sum(len(classifier.tokenizer_(text)) > limit for text in texts) if limit else 0
-
-
-def _wilson(share: float, count: int) -> tuple[float, float]:
-    spread = 1.96**2 / count
-    half = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
-    centre = share + spread / 2
-    return max(centre - half, 0) / (1 + spread), (centre + half) / (1 + spread)
 
 
 def _note_unread(classifier: Any, texts: tuple[str, ...], query: Query) -> None:
@@ -188,6 +181,3 @@ def _draw(classifier: Any, rows: list[dict[str, Any]], path: Path, query: Query)
 
 def _one_line(value: object) -> str:
     return " ".join(str(value).split())
-
-
-FAMILY = Classifiers()

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rnnscope.corpora import load_text
+from rnnscope.models.architectures import language_models, stored_classes
 
 from .. import options as shared
 from ..family import Answer, Data, Family, Job, Option, Query, Trained
@@ -21,8 +22,6 @@ _SAMPLING = (
 
 class LanguageModels(Family):
     title = "Language models"
-    models = ("tslm", "stochastic-tslm", "lstm-lm", "gru-lm", "bilstm-lm", "geonn")
-    stored = ("TSLM", "StochasticTSLM", "RecurrentLM", "BidirectionalLM", "GeoNN")
     reading = (shared.TEXT, shared.FORMAT, shared.ENCODING, shared.VALIDATION, shared.TEST)
     options = (
         shared.EMBEDDING_SIZE,
@@ -37,6 +36,14 @@ class LanguageModels(Family):
         shared.LEARNING_RATE,
     )
     predicting = (*_SAMPLING, shared.TEXT, shared.FORMAT, shared.ENCODING)
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return tuple(language_models())
+
+    @property
+    def stored(self) -> tuple[str, ...]:
+        return stored_classes("language_model")
 
     def load(self, job: Job) -> Data:
         return Data.split(load_text(job.source, progress=job.progress, **job.layout), job)
@@ -109,6 +116,3 @@ def _unigram_perplexity(
     seen = [checkpoint.encode(text) for text in texts]
     size, boundary = len(checkpoint.vocabulary), checkpoint.model.boundary
     return models.NGramLM(seen, size, order=1, boundary=boundary).perplexity(test)
-
-
-FAMILY = LanguageModels()

@@ -114,6 +114,3 @@ def _sizes(listed: str) -> list[int]:
         return [int(size) for size in listed.split(",")]
     except ValueError:
         raise UserError(f"--sizes takes whole numbers, as in 10 or 6,6,6; got {listed}") from None
-
-
-FAMILY = WordRotations()

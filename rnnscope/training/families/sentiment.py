@@ -41,6 +41,3 @@ class Sentiment(Tasks):
         lines = ["\t".join(" ".join(str(cell).split()) for cell in pair) for pair in pairs]
         rows = [{"text": text, "label": label} for label, text in pairs]
         return Answer(lines, {"task": model.task, "predictions": rows})
-
-
-FAMILY = Sentiment()

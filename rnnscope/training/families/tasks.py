@@ -11,14 +11,16 @@ from rnnscope.corpora.annotated import FORMATS
 from rnnscope.corpora.annotated.base import Format
 from rnnscope.corpora.annotated.loading import format_for
 from rnnscope.errors import UserError
+from rnnscope.models.architectures import having
 
 from .. import options as shared
 from ..family import Answer, Data, Family, Job, Option, Query, Trained
 from ..overlap import count_rows, overlap_warning
 
 _TRAINING = (shared.EPOCHS, shared.BATCH_SIZE, shared.LEARNING_RATE, shared.PATIENCE)
+_ENCODERS = " or ".join(having("task_encoder"))
 COMMON = (
-    Option("encoder", str, "NAME", "A task model's encoder: bilstm or adaptive-bilstm."),
+    Option("encoder", str, "NAME", f"A task model's encoder: {_ENCODERS}."),
     Option("character_size", int, "N", "Features drawn from a word's spelling; 0 for none."),
     Option("word_dropout", float, "P", "Dropout on whole words."),
     shared.EMBEDDING_SIZE,
@@ -163,6 +165,3 @@ def _inputs(query: Query, form: Format) -> list[Any]:
         query.note(f"note: the file is not {form.title}, so each line was read as plain text")
     sentences = ([word for token in split(text) for word in _CLITIC.split(token)] for text in texts)
     return [form.from_words(words) for words in sentences if words]
-
-
-FAMILY = Tasks()

@@ -1,0 +1,91 @@
+"""The public names. Importing them loads torch, and makes every model known to checkpoints."""
+
+from typing import TYPE_CHECKING
+
+from .adaptive import AdaptiveBiLSTM, AdaptiveLM, AdaptiveLSTM, halting_weights
+from .architectures import ARCHITECTURES, Architecture, build_layer
+from .checkpoints import Checkpoint, storable
+from .classifiers.gru import GRUClassifier
+from .classifiers.pooled import PooledClassifier  # noqa: F401 (so that checkpoints know it)
+from .classifiers.transport import TransportClassifier
+from .errors import CheckpointError, DivergedError, ModelError
+from .language import (
+    TSLM,
+    BidirectionalLM,
+    GeoNN,
+    NGramLM,
+    RecurrentLM,
+    StochasticTSLM,
+    generate,
+    train_language_model,
+    train_to_perplexity,
+)
+from .liegr import Cooccurrences, LieGr, count_cooccurrences, train_liegr
+from .tasks import (
+    TASKS,
+    CoreferenceResolver,
+    EntityTagger,
+    Parser,
+    POSTagger,
+    SenseClassifier,
+    SentimentClassifier,
+    TaskModel,
+)
+from .text import Tokenizer, Vocabulary
+from .text.vectors import WordVectors, load_vectors
+from .training import History, TrainingOptions, choose_device, mean_loss, pad, seeded, train
+from .transport import TransportRNN
+
+if TYPE_CHECKING:
+    from .classifiers.estimator import TextClassifier
+
+__all__ = [
+    "ARCHITECTURES",
+    "TASKS",
+    "TSLM",
+    "AdaptiveBiLSTM",
+    "AdaptiveLM",
+    "AdaptiveLSTM",
+    "Architecture",
+    "BidirectionalLM",
+    "Checkpoint",
+    "CheckpointError",
+    "Cooccurrences",
+    "CoreferenceResolver",
+    "DivergedError",
+    "EntityTagger",
+    "GRUClassifier",
+    "GeoNN",
+    "History",
+    "LieGr",
+    "ModelError",
+    "NGramLM",
+    "POSTagger",
+    "Parser",
+    "RecurrentLM",
+    "SenseClassifier",
+    "SentimentClassifier",
+    "StochasticTSLM",
+    "TaskModel",
+    "TextClassifier",
+    "Tokenizer",
+    "TrainingOptions",
+    "TransportClassifier",
+    "TransportRNN",
+    "Vocabulary",
+    "WordVectors",
+    "build_layer",
+    "choose_device",
+    "count_cooccurrences",
+    "generate",
+    "halting_weights",
+    "load_vectors",
+    "mean_loss",
+    "pad",
+    "seeded",
+    "storable",
+    "train",
+    "train_language_model",
+    "train_liegr",
+    "train_to_perplexity",
+]
