@@ -17,7 +17,7 @@ verify: $(INSTALLED)
 
 # Rewrites the manual's ledger. It needs the set tweets10.
 claims: $(INSTALLED)
-	$(BIN)/rnnscope verify --data tweets10 --studies docs/results --out build/claims
+	$(BIN)/rnnscope verify --data tweets10 --out build/claims
 	cp build/claims/claims.md docs/claims.md
 
 test: $(INSTALLED)

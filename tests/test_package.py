@@ -55,11 +55,12 @@ from rnnscope.cli import main
 assert models.net.OWN
 for package in (liegroup, rnnscope.models, seprank):
     assert package.__file__.startswith({str(installed)!r}), package.__file__
-main(["verify", "--only", "halting-rule", "--out", "report"])
+main(["verify", "--only", "halting-rule,adaptive-gain", "--out", "report"])
 """
     environment = os.environ | {"PYTHONPATH": str(installed)}
     run = subprocess.run(
         [sys.executable, "-c", program], cwd=tmp_path, env=environment, capture_output=True
     )
     assert run.returncode == 0, run.stderr.decode()
-    assert "misprint" in (tmp_path / "report" / "report.html").read_text(encoding="utf-8")
+    page = (tmp_path / "report" / "claims.md").read_text(encoding="utf-8")
+    assert "misprint" in page and "(experiment, stored)" in page

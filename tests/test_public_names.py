@@ -1,5 +1,6 @@
 """What programs may rely on. A line of ``public_names.txt`` may be added, and never taken away."""
 
+import ast
 import enum
 import importlib
 import inspect
@@ -13,6 +14,8 @@ from rnnscope.cli import _application
 MODULES = (
     *("seprank", "seprank.log10", "seprank.symbolic", "liegroup", "liegroup.so"),
     *("rnnscope.models", "rnnscope.corpora", "rnnscope.report.measurements"),
+    *("rnnscope.report.figures", "rnnscope.report.depths", "rnnscope.studies.intervals"),
+    "rnnscope.claims.rank.table",
 )
 LISTED = Path(__file__).with_name("public_names.txt")
 
@@ -52,12 +55,23 @@ def test_the_list_is_what_is_public():
     assert public() == {name: words.split() for name, _, words in lines}
 
 
-@pytest.mark.parametrize("module", ["seprank", "liegroup", *MODULES[-3:]])
+@pytest.mark.parametrize("module", ["seprank", "liegroup", *MODULES[5:]])
 def test_the_manual_has_each_name(module):
     manual = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
     section = manual.partition(f"## `{module}`")[2].partition("\n## ")[0]
     names = importlib.import_module(module).__all__
     assert [name for name in names if f"`{name}`" not in section] == []
+
+
+@pytest.mark.parametrize("example", LISTED.parents[1].glob("examples/*.py"), ids=lambda p: p.stem)
+def test_examples_import_public_names_only(example):
+    imported = set()
+    for node in ast.walk(ast.parse(example.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            imported |= {prefix + alias.name for alias in node.names}
+    ours = {name for name in imported if name.startswith(("seprank", "liegroup", "rnnscope"))}
+    assert ours and ours <= {*MODULES, *public()}
 
 
 if __name__ == "__main__":  # With `python -P`, this rewrites the list. The diff must only add.

@@ -41,9 +41,10 @@ class Finding:
     """A verdict with its evidence.
 
     ``summary`` is one plain sentence that a student can follow, and ``details`` give the figures
-    after it. ``readings`` holds a finding for each way to read the claim, named in words.
-    ``figures`` holds the numbers, ready for JSON. ``untrained_too`` says that the claim is
-    confirmed for an untrained network as well, so that it shows nothing about training.
+    after it. ``readings`` holds a finding for each way to read the claim, and that finding's
+    ``reading`` names it in words for a reader. ``figures`` holds the numbers, ready for JSON.
+    ``untrained_too`` says that an untrained network meets the claim as well, so that confirming it
+    shows nothing about training.
     """
 
     verdict: Verdict
@@ -52,6 +53,7 @@ class Finding:
     readings: Mapping[str, "Finding"] = field(default_factory=dict)
     figures: Mapping[str, Any] = field(default_factory=dict)
     untrained_too: bool = False
+    reading: str = ""
 
     @property
     def evidence(self) -> str:

@@ -1,134 +1,134 @@
-"""The ledger of claims as a page with figures, and as Markdown."""
+"""The ledger as a page with figures, as Markdown and as JSON."""
 
-import os
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from rnnscope.claims.claim import Context, Verdict
-from rnnscope.claims.formulas import FORMULAS, NOTATION
-from rnnscope.claims.ledger import PAPERS, Entry
-from rnnscope.claims.stored import StudyCheck
-from rnnscope.files import write_atomically
+from rnnscope.claims import Context, Verdict
+from rnnscope.files import strict_json, write_atomically
+from rnnscope.report.pages.page import (
+    Block,
+    Command,
+    Formula,
+    Item,
+    Items,
+    Picture,
+    Section,
+    with_scripts,
+    write_page,
+)
+from rnnscope.report.tables import TextTable, markdown, markdown_text
+from rnnscope.studies import registry, stored
 from rnnscope.text import printable
 
-from ..claims import pictures, studies
-from ..tables import TextTable, markdown, markdown_text
-from .page import Block, Command, Formula, Item, Items, Section, with_scripts, write_page
+from .papers import PAPERS, Paper
+from .rows import Ledger, Row, select
 
 _TITLE = "The two papers' claims"
-_CITATIONS = {
-    "seprank": (
-        "The separation-rank paper",
-        "Anonymous, “Interpretable Network Structure for Modeling Contextual Dependency”.",
-    ),
-    "liegroup": (
-        "The Lie-group paper",
-        "Sean A. Cantrell, “The emergent algebraic structure of RNNs and embeddings in NLP”, 2018.",
-    ),
-}
-_MEANINGS = {
-    Verdict.CONFIRMED: "Proved, or true on the range or data that the evidence states.",
-    Verdict.REFUTED: "The evidence has a counterexample or proof, and says what survives.",
-    Verdict.MISPRINT: "False as printed, and true after the stated repair.",
-    Verdict.NOT_REPRODUCED: "An experiment on the stated data and scale disagrees, or a control "
-    "undoes the conclusion.",
-    Verdict.INCONCLUSIVE: "The evidence allows both answers.",
-    Verdict.NOT_RUN: "It needs a study. The evidence gives the command.",
-}
 
 
-def write_ledger_page(
-    path: str | os.PathLike[str], entries: Sequence[Entry], context: Context
-) -> None:
-    """Write a summary, each claim with its evidence, and the studies that they rest on."""
-    summary: list[Block] = [Items(_tally(entries))]
-    papers = []
-    for paper, own in _by_paper(entries):
-        title, citation = _CITATIONS[paper]
-        index = [Item(e.claim.id, e.finding.verdict, _gist(e), e.claim.id) for e in own]
-        summary.append(Section(title, [Items(index)]))
-        claims = (_section(entry, context) for entry in own)
-        papers.append(Section(title, [citation, with_scripts(NOTATION[paper]), *claims]))
-    blocks: list[Block] = [
-        Command(_command(context, entries)),
-        Section("Summary", summary),
-        *papers,
-        *studies.sections(entries, context),
-    ]
-    write_page(path, _TITLE, blocks)
+def write_ledger(folder: Path, ledger: Ledger) -> None:
+    """Write ``claims.json``, ``claims.md`` and ``report.html``."""
+    write_atomically(folder / "claims.json", strict_json(ledger.to_dict()) + "\n")
+    write_atomically(folder / "claims.md", printable("\n\n".join(_markdown(ledger))) + "\n")
+    write_page(folder / "report.html", _TITLE, _page(ledger))
 
 
-def write_ledger_markdown(
-    path: str | os.PathLike[str], entries: Sequence[Entry], context: Context
-) -> None:
-    """Write each claim's statement, verdict and evidence."""
-    meanings = [(item.verdict, item.name, item.text) for item in _tally(entries)]
-    parts = [
-        f"# {_TITLE}",
-        "This page is generated, as `claims.md` in the folder given to `--out`, by:",
-        f"    {_command(context, entries)}",
-        markdown(TextTable(("Verdict", "Given to", "Meaning"), meanings)),
-    ]
-    for paper, own in _by_paper(entries):
-        title, citation = _CITATIONS[paper]
-        notation = markdown_text(NOTATION[paper].replace("{", "").replace("}", " "))
-        parts += [f"## {title}", f"{citation} {notation}"]
-        for entry in own:
-            parts += [
-                f"### `{entry.claim.id}`: {entry.finding.verdict}",
-                f"> {markdown_text(entry.claim.statement)}",
-                markdown_text(entry.finding.evidence),
+def _page(ledger: Ledger) -> Iterator[Block]:
+    papers, context = _by_paper(ledger.rows), ledger.context
+    yield from _opening(ledger.rows)
+    yield Command(_command(context, ledger.rows))
+    index = [Section(paper.title, [Items([*map(_line, rows)])]) for paper, rows in papers]
+    key = Items(
+        [Item(f"{n} of {len(ledger.rows)}", word, text) for word, n, text in ledger.legend()]
+    )
+    yield Section("Summary", [*index, Section("What the words mean", [key])])
+    shown: list[object] = []
+    for paper, rows in papers:
+        claims = [
+            Section(
+                r.claim.id, _evidence(r, context, shown), r.claim.id, r.finding.verdict, r.marks
+            )
+            for r in rows
+        ]
+        yield Section(paper.title, [paper.citation, with_scripts(paper.notation), *claims])
+    for study in dict.fromkeys(row.claim.study for row in ledger.rows if row.claim.study):
+        if (summary := context.shared(stored.results, study)[1]) is not None:
+            drawn = context.shared(stored.figures, study)
+            blocks: list[Block] = [
+                Command(f"{stored.command(context, study)} --out studies"),
+                *registry.find(study).describe(summary),
+                *(
+                    Picture(one, name.replace("-", " "))
+                    for name, one in drawn.items()
+                    if one not in shown
+                ),
             ]
-    write_atomically(path, printable("\n\n".join(parts)) + "\n")
+            yield Section(f"The study {study}", blocks)
 
 
-def _by_paper(entries: Sequence[Entry]) -> Iterator[tuple[str, list[Entry]]]:
-    for paper, claims in PAPERS.items():
-        if own := [entry for entry in entries if entry.claim in claims]:
-            yield paper, own
+def _markdown(ledger: Ledger) -> Iterator[str]:
+    yield f"# {_TITLE}"
+    yield from map(markdown_text, _opening(ledger.rows))
+    yield "This page is generated, as `claims.md` in the folder given to `--out`, by:"
+    yield f"    {_command(ledger.context, ledger.rows)}"
+    yield markdown(TextTable(("Word", "Claims", "Meaning"), ledger.legend(), right=["Claims"]))
+    for paper, rows in _by_paper(ledger.rows):
+        notation = markdown_text(paper.notation.replace("{", "").replace("}", " "))
+        yield from (f"## {paper.title}", f"{paper.citation} {notation}")
+        for row in rows:
+            marks = f" ({', '.join(row.marks)})" if row.marks else ""
+            yield f"### `{row.claim.id}`: {row.finding.verdict}{marks}"
+            yield f"> {markdown_text(row.claim.statement)}"
+            yield markdown_text(row.finding.evidence)
 
 
-def _tally(entries: Sequence[Entry]) -> list[Item]:
-    counts = Counter(entry.finding.verdict for entry in entries)
-    return [
-        Item(f"{counts[verdict]} of {len(entries)}", verdict, meaning)
-        for verdict, meaning in _MEANINGS.items()
-        if counts[verdict]
-    ]
+def _opening(rows: Sequence[Row]) -> Iterator[str]:
+    """What each paper claims, and then what this run found."""
+    for paper, own in _by_paper(rows):
+        counts = Counter(row.finding.verdict for row in own)
+        tally = ", ".join(
+            f"{counts[one]} {one.replace('_', ' ')}" for one in Verdict if counts[one]
+        )
+        judged = {row.claim.id: row.finding.summary for row in own if row.basis}
+        headlines = [judged[name] for name in paper.headlines if name in judged]
+        yield paper.thesis
+        yield " ".join([f"We checked {len(own)} of its claims, and found: {tally}.", *headlines])
 
 
-def _gist(entry: Entry) -> str:
-    """The statement, with the readings if they disagree, lest the one verdict mislead."""
-    verdicts = {name: one.verdict for name, one in entry.finding.readings.items()}
-    each = "; ".join(f"{name}: {verdict}" for name, verdict in verdicts.items())
-    return entry.claim.statement + (f" ({each})" if len(set(verdicts.values())) > 1 else "")
+def _by_paper(rows: Sequence[Row]) -> list[tuple[Paper, list[Row]]]:
+    grouped = ((PAPERS[name], [row for row in rows if row.claim.paper == name]) for name in PAPERS)
+    return [(paper, own) for paper, own in grouped if own]
 
 
-def _section(entry: Entry, context: Context) -> Section:
-    def blocks() -> Iterator[Block]:
-        claim, finding = entry.claim, entry.finding
-        yield f"{claim.statement}."
-        yield Formula(FORMULAS[claim.id])
-        yield finding.evidence
-        if finding.readings:
-            yield Items([Item(n, one.verdict, one.evidence) for n, one in finding.readings.items()])
-        yield from pictures(entry, context)
-        yield Command(_command(context, [entry]))
-
-    return Section(entry.claim.id, blocks(), entry.claim.id, entry.finding.verdict)
+def _line(row: Row) -> Item:
+    text = f"{row.claim.statement}. {row.finding.summary}"
+    return Item(row.claim.id, row.finding.verdict, text, row.claim.id, row.marks)
 
 
-def _command(context: Context, entries: Sequence[Entry]) -> str:
+def _evidence(row: Row, context: Context, shown: list[object]) -> list[Block]:
+    claim, finding = row.claim, row.finding
+    blocks: list[Block] = [f"{claim.statement}.", Formula(claim.formula), finding.evidence]
+    if readings := finding.readings.items():
+        blocks.append(Items([Item(r.reading or key, r.verdict, r.evidence) for key, r in readings]))
+    if drawing := claim.figure(context, finding):
+        shown.append(drawing[0])
+        blocks.append(Picture(*drawing))
+    return [*blocks, Command(_command(context, [row]))]
+
+
+def _command(context: Context, rows: Sequence[Row]) -> str:
     """The command that checks just these claims again, with only the inputs that they read."""
-    names = []
-    for paper, own in _by_paper(entries):
-        names += [paper] if len(own) == len(PAPERS[paper]) else [e.claim.id for e in own]
-    afresh = [entry.claim for entry in entries if not isinstance(entry.claim.check, StudyCheck)]
+    claims, names = [row.claim for row in rows], []
+    for paper in PAPERS:
+        own = [claim.id for claim in claims if claim.paper == paper]
+        names += [paper] if len(own) == len(select([paper])) else own
+    trains = any(claim.paper == "liegroup" and not claim.study for claim in claims)
     options = {
         "only": ",".join(names) if names != list(PAPERS) else None,
-        "data": context.data if set(afresh) & set(PAPERS["liegroup"]) else None,
-        "studies": context.studies if len(afresh) < len(entries) else None,
+        "data": context.data if trains else None,
+        "studies": context.studies if any(claim.study for claim in claims) else None,
         "seed": context.seed or None,
     }
     flags = (

@@ -1,49 +1,99 @@
-"""Every claim, and running a choice of them."""
+"""Every claim, and checking a choice of them."""
 
 import difflib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Any
 
+from rnnscope.claims import Basis, Claim, Context, Finding, Verdict
+from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
+from rnnscope.studies import registry
 
-from . import experiments, lie, rank
-from .claim import Claim, Context, Finding
+from . import lie, rank
+from .papers import LEGEND, PAPERS, STORED, UNTRAINED
 
-PAPERS = {"seprank": (*rank.CLAIMS, *experiments.CLAIMS), "liegroup": lie.CLAIMS}
-CLAIMS = tuple(claim for claims in PAPERS.values() for claim in claims)
+_DECLARED = (*rank.CLAIMS, *lie.CLAIMS, *registry.claims())
+CLAIMS = tuple(claim for paper in PAPERS for claim in _DECLARED if claim.paper == paper)
 
 
 @dataclass(frozen=True)
-class Entry:
-    """One row of the ledger."""
+class Row:
+    """A claim, and what its check found."""
 
     claim: Claim
     finding: Finding
 
+    @property
+    def basis(self) -> Basis | None:
+        """What the verdict rests on, unless the claim was not judged."""
+        return None if self.finding.verdict is Verdict.NOT_RUN else self.claim.basis
+
+    @property
+    def marks(self) -> list[str]:
+        """What the reader sees beside the verdict: the basis, and any warning."""
+        if self.basis is None:
+            return []
+        warnings = {STORED: self.claim.study, UNTRAINED: self.finding.untrained_too}
+        return [self.basis, *filter(warnings.get, warnings)]
+
     def to_dict(self) -> dict[str, Any]:
         """Return the row as it stands in ``rnnscope verify --json``."""
-        return {"id": self.claim.id, "statement": self.claim.statement, **self.finding.to_dict()}
+        stated = {"id": self.claim.id, "statement": self.claim.statement, "basis": self.basis}
+        return stated | self.finding.to_dict() | {"stored": STORED in self.marks}
 
 
-def select(names: Sequence[str] = ()) -> tuple[Claim, ...]:
-    """Return the claims of those papers or with those ids, in order; all of them for no names."""
-    groups = PAPERS | {claim.id: (claim,) for claim in CLAIMS}
-    chosen: set[Claim] = set()
-    for name in names:
-        known = name.strip().lower().replace("_", "-")
-        if known not in groups:
-            close = difflib.get_close_matches(known, groups, n=1)
-            hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(groups)}"
-            raise UserError(f"no paper or claim is called {name!r}; {hint}")
-        chosen.update(groups[known])
-    return tuple(claim for claim in CLAIMS if claim in chosen or not names)
+@dataclass(frozen=True)
+class Ledger:
+    """The checked claims, with the run that checked them and any notes on its data."""
+
+    rows: Sequence[Row]
+    context: Context
+    notes: Sequence[str] = ()
+
+    def legend(self) -> list[tuple[str, int, str]]:
+        """Return each verdict, basis and mark that occurs, with its count and meaning."""
+        counts = Counter(word for row in self.rows for word in (row.finding.verdict, *row.marks))
+        return [(word, counts[word], meaning) for word, meaning in LEGEND.items() if counts[word]]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the document of ``rnnscope verify --json``."""
+        return {
+            "format": "rnnscope-ledger",
+            "version": 1,
+            "rnnscope": version("rnnscope"),
+            "data": self.context.data,
+            "seed": self.context.seed,
+            "claims": [row.to_dict() for row in self.rows],
+        }
 
 
-def run(claims: Sequence[Claim], context: Context) -> list[Entry]:
-    """Check each claim."""
-    entries = []
+def verify(names: Sequence[str], context: Context) -> Ledger:
+    """Check the claims of those papers or with those ids; all of them for no names."""
+    claims = select(names)
+    if context.studies is not None and not context.studies.is_dir():
+        raise UserError(
+            f"--studies takes the folder given to `rnnscope study --out`; got {context.studies}"
+        )
+    notes: Sequence[str] = ()
+    if context.data is not None:  # Read now, so that a mistake shows before the long checks.
+        notes = load_labelled(context.data, progress=context.progress).notes
+    rows = []
     for done, claim in enumerate(claims):
         context.progress(f"checking {claim.id}", done, len(claims))
-        entries.append(Entry(claim, context.shared(claim.check)))
-    return entries
+        rows.append(Row(claim, context.shared(claim.check)))
+    return Ledger(rows, context, notes)
+
+
+def select(names: Sequence[str]) -> list[Claim]:
+    """Return the claims of those papers or with those ids, in the ledger's order."""
+    known = [*PAPERS, *(claim.id for claim in CLAIMS)]
+    chosen = {name.strip().lower().replace("_", "-"): name for name in names}
+    for name, typed in chosen.items():
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
+            raise UserError(f"no paper or claim is called {typed!r}; {hint}")
+    return [claim for claim in CLAIMS if not names or chosen.keys() & {claim.id, claim.paper}]

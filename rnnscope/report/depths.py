@@ -10,6 +10,8 @@ from matplotlib.patches import Patch, Rectangle
 
 from .figures import new_figure
 
+__all__ = ["depth_figure"]
+
 MOST_TEXTS = 12
 _MOST_TOKENS = 120
 _LONGEST_TOKEN = 30

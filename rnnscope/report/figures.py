@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 from rnnscope.errors import UserError
 from rnnscope.files import write_atomically
 
+__all__ = ["new_figure", "save_figure"]
+
 _FORMATS = ("png", "svg", "pdf")
 
 

@@ -1,16 +1,16 @@
 """``rnnscope verify``."""
 
-from collections import Counter
+import textwrap
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rnnscope.cli.output import JsonFlag, note, progress_display, show, show_json, show_table
-from rnnscope.errors import UserError
-from rnnscope.files import require_writable, strict_json, write_atomically
+from rnnscope.cli.output import JsonFlag, note, progress_display, show, show_json
+from rnnscope.files import require_writable
 
-_FORMAT = {"format": "rnnscope-ledger", "version": 1}
+if TYPE_CHECKING:
+    from rnnscope.ledger.rows import Ledger
 
 
 def command(
@@ -25,7 +25,10 @@ def command(
         ),
     ] = None,
     studies: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Results of `rnnscope study`.")
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Your results of `rnnscope study`, in place of the stored ones."
+        ),
     ] = None,
     out: Annotated[
         Path | None,
@@ -33,6 +36,9 @@ def command(
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds every random choice.")] = 0,
     as_json: JsonFlag = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Print each claim's evidence.")
+    ] = False,
 ) -> None:
     """Check the two papers' claims, and print the ledger.
 
@@ -40,51 +46,42 @@ def command(
 
     Example: rnnscope verify --only liegroup --data tweets10
     """
-    from importlib.metadata import version
+    from rnnscope.claims import Context
+    from rnnscope.ledger.rows import verify
 
-    from rnnscope.claims import ledger
-    from rnnscope.claims.claim import Context, Verdict
-    from rnnscope.corpora import load_labelled
-
-    claims = ledger.select([name for names in only or () for name in names.split(",")])
-    if studies is not None and not studies.is_dir():
-        raise UserError(
-            f"--studies takes the folder given to `rnnscope study --out`; got {studies}"
-        )
     if out is not None:
         require_writable(out)
+    names = [name for group in only or () for name in group.split(",")]
     with progress_display() as progress:
-        if data is not None:  # Read now, so that a mistake shows before the long checks.
-            for remark in load_labelled(data, progress=progress).notes:
-                note(f"note: {remark}")
-        context = Context(data, studies, seed, progress)
-        entries = ledger.run(claims, context)
-
-    document = {
-        **_FORMAT,
-        "rnnscope": version("rnnscope"),
-        "data": data,
-        "seed": seed,
-        "claims": [entry.to_dict() for entry in entries],
-    }
+        ledger = verify(names, Context(data, studies, seed, progress))
+    for remark in ledger.notes:
+        note(f"note: {remark}")
     if as_json:
-        show_json(document)
+        show_json(ledger.to_dict())
     else:
-        show_table(
-            ("id", "the paper says", "verdict", "evidence"),
-            (
-                (e.claim.id, e.claim.statement, e.finding.verdict, e.finding.evidence)
-                for e in entries
-            ),
-            spaced=True,
-            whole=("id", "verdict"),
-        )
-        tally = Counter(entry.finding.verdict for entry in entries)
-        show("\n" + ", ".join(f"{tally[one]} {one}" for one in Verdict if tally[one]))
+        _show(ledger, verbose)
     if out is not None:
-        from rnnscope.report.pages.ledger import write_ledger_markdown, write_ledger_page
+        from rnnscope.ledger.page import write_ledger
 
-        write_atomically(out / "claims.json", strict_json(document) + "\n")
-        write_ledger_markdown(out / "claims.md", entries, context)
-        write_ledger_page(out / "report.html", entries, context)
+        write_ledger(out, ledger)
         note(f"Wrote {out / 'report.html'}, and beside it claims.md and claims.json.")
+
+
+def _show(ledger: "Ledger", verbose: bool) -> None:
+    """Print one line a claim, with its evidence under it if asked, and then the legend."""
+    lines = [
+        (row.claim.id, row.finding.verdict, ", ".join(row.marks), row.claim.statement)
+        for row in ledger.rows
+    ]
+    headers = ("claim", "verdict", "basis", "the paper says")
+    widths = [max(map(len, column)) for column in zip(headers, *lines, strict=True)]
+    evidence = ["", *(row.finding.evidence for row in ledger.rows)]
+    for line, text in zip([headers, *lines], evidence, strict=True):
+        show("  ".join(map(str.ljust, line, widths)).rstrip())
+        if verbose:
+            show(textwrap.indent(textwrap.fill(text, 96), "    ") + "\n" * bool(text))
+    show("")
+    for word, count, meaning in ledger.legend():
+        show(f"{count:>2} {word:<14}  {meaning}")
+    if not verbose:
+        show("\n--verbose gives each claim's evidence, and --out DIR a page with figures.")

@@ -1,16 +1,24 @@
 """Claims that the rank is at least some formula."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from fractions import Fraction
 from itertools import combinations_with_replacement, product
 from math import factorial
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 import seprank
+from rnnscope.claims import Basis, Context, Finding, Verdict
 
-from ..claim import Context, Finding, Verdict
-from .repair import after_repair
-from .sweep import Bound, Grid, letters, sweep
+from .sweep import Bound, Grid, against_upper_bound, letters, sweep
+from .topic import PRINTED_COLOUR, TRUE_COLOUR, Topic, after_repair, diagonal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+CLAIMS = Topic()
 
 _SMALL = range(2, 6)
 _LENGTHS = range(2, 9)
@@ -38,6 +46,13 @@ def _repaired_exponent(left: int, depth: int) -> Fraction:
     return Fraction(factorial(left + depth - 2), factorial(depth - 1) * factorial(left - 1))
 
 
+@CLAIMS.declare(
+    "single-layer",
+    "Claim 3: one layer has rank at least R",
+    formula="rank ≥ R,  at L = 1",
+    basis=Basis.RANGE,
+    draw=against_upper_bound("as_printed"),
+)
 def single_layer(
     context: Context,
     *,
@@ -49,7 +64,7 @@ def single_layer(
     as_printed = sweep(context, grid, printed)
     if not as_printed.false:
         return as_printed.finding()
-    capped = sweep(context, grid, repaired).finding()
+    capped = sweep(context, grid, repaired).finding(reading="with the cap")
     witness = next(
         (size for size in as_printed.false if size["dim"] > 1 and size["length"] > 3),
         as_printed.false[0],
@@ -57,18 +72,42 @@ def single_layer(
     square = sum(size["width"] == size["dim"] for size in as_printed.false)
     return Finding(
         after_repair(printed_holds=False, repair_holds=capped.verdict == Verdict.CONFIRMED),
-        f"At {letters(witness)} the rank is at most {seprank.upper_bound(**witness)}. It lacks "
-        f"A.4's cap, and should read min(R, m^k). {capped.evidence} As printed it fails in "
+        "A wide layer cannot reach rank R when there are fewer than R half-sentences.",
+        f"At {letters(witness)} the rank is at most {seprank.upper_bound(**witness)}. The claim "
+        f"lacks A.4's cap, and should read min(R, m^k). {capped.evidence} As printed it fails in "
         f"{square} of those with m = R, the case that its proof assumes.",
-        readings={"as_printed": as_printed.finding(), "capped": capped},
+        readings={"as_printed": as_printed.finding(reading="as printed"), "capped": capped},
     )
 
 
+@CLAIMS.declare(
+    "two-layers",
+    "A.4: two layers have rank at least ((min(m, R), k))",
+    formula="rank ≥ ((min(m, R), k)),  at L = 2",
+    basis=Basis.RANGE,
+    draw=against_upper_bound(),
+)
 def two_layers(context: Context, *, claimed: Bound = _levine, grid: Grid = _TWO_LAYERS) -> Finding:
     """Certify the theorem of Levine et al. over a range."""
     return sweep(context, grid, claimed).finding()
 
 
+def _exponents(axes: "Axes", finding: Finding) -> str:
+    counted = finding.figures["counted"]
+    axes.loglog(counted, finding.figures["printed"], "x", color=PRINTED_COLOUR, label="as printed")
+    axes.loglog(counted, finding.figures["repaired"], ".", color=TRUE_COLOUR, label="repaired")
+    diagonal(axes, np.array(counted))
+    axes.set(xlabel="multisets, counted one by one", ylabel="F")
+    return "Each k and L up to 6."
+
+
+@CLAIMS.declare(
+    "eq8-exponent",
+    "Eq. 8: F = (k + L − 2)! / ((L − 1)! k!)",
+    formula="F = (k + L − 2)! / ((L − 1)! k!)",
+    basis=Basis.RANGE,
+    draw=_exponents,
+)
 def eq8_exponent(
     context: Context,
     *,
@@ -84,9 +123,10 @@ def eq8_exponent(
     still_failed = [case for case, count in counts.items() if repaired(*case) != count]
     return Finding(
         after_repair(printed_holds=not failed, repair_holds=not still_failed),
-        f"At n = 4, L = 3 it gives F = {printed(2, 3)}, and Eq. 23 has {counts[2, 3]}. They differ "
-        f"in {len(failed)} of {len(counts)} cases with k, L ≤ 6, and in {len(still_failed)} once "
-        "k! is replaced by (k − 1)!.",
+        f"The printed exponent miscounts in {len(failed)} of {len(counts)} cases, and in "
+        f"{len(still_failed)} once k! is replaced by (k − 1)!.",
+        f"The cases have k, L ≤ 6. At n = 4, L = 3 it gives F = {printed(2, 3)}, and Eq. 23 has "
+        f"{counts[2, 3]}.",
         figures={
             "counted": list(counts.values()),
             "printed": [float(printed(*case)) for case in counts],
@@ -95,6 +135,13 @@ def eq8_exponent(
     )
 
 
+@CLAIMS.declare(
+    "depth-bound",
+    "§4: the depth bound, Eq. 23, holds for any R and m",
+    formula="rank ≥ min( ((R, F)), m^{k} ),  F = ((k, L − 1))",
+    basis=Basis.PROOF,
+    draw=against_upper_bound("vocabulary"),
+)
 def depth_bound(
     context: Context, *, claimed: Bound = seprank.paper_bound, grid: Grid = _ANY_SHAPE
 ) -> Finding:
@@ -106,14 +153,17 @@ def depth_bound(
     proof = seprank.certify(**witness, seed=context.seed)
     narrow = sum(size["width"] < size["dim"] for size in swept.false)
     readings = {
-        "vocabulary": swept.finding(),
-        "square": context.shared(depth_bound_square),
-        "continuous": context.shared(depth_bound_continuous),
+        "vocabulary": swept.finding(reading="for one-hot words"),
+        "square": replace(context.shared(depth_bound_square), reading="with R = m"),
+        "continuous": replace(
+            context.shared(depth_bound_continuous), reading="on continuous inputs"
+        ),
     }
     return Finding(
         Verdict.REFUTED,
-        f"For one-hot words at {letters(witness)} it says {claimed(**witness)}, and the rank is "
-        f"{proof.rank or f'at most {proof.upper}'}. It fails in {len(swept.false)} of "
+        f"The depth bound can fail for one-hot words: it promises one small network a rank of "
+        f"{claimed(**witness)}, and the rank is {proof.rank or f'at most {proof.upper}'}.",
+        f"That network has {letters(witness)}. The bound fails in {len(swept.false)} of "
         f"{swept.tried} architectures with {grid}, {narrow} of them with R < m.{_eq8_too(witness)} "
         f"With R = m it is {readings['square'].verdict}, and on continuous inputs "
         f"{readings['continuous'].verdict}, on the ranges tried.",
@@ -135,6 +185,13 @@ def _eq8_too(witness: dict[str, Any]) -> str:
     return ""
 
 
+@CLAIMS.declare(
+    "depth-bound-square",
+    "Eq. 23 holds with R = m, as A.4 assumes",
+    formula="rank ≥ min( ((R, F)), m^{k} ),  F = ((k, L − 1)),  at R = m",
+    basis=Basis.RANGE,
+    draw=against_upper_bound(),
+)
 def depth_bound_square(
     context: Context, *, claimed: Bound = seprank.paper_bound, grid: Grid = _SQUARE
 ) -> Finding:
@@ -142,6 +199,13 @@ def depth_bound_square(
     return sweep(context, grid, claimed).finding(_STILL_OPEN)
 
 
+@CLAIMS.declare(
+    "depth-bound-continuous",
+    "Eq. 23 holds on continuous inputs",
+    formula="rank ≥ min( ((R, F)), m^{k} ),  F = ((k, L − 1)),  for words in ℝ^{m}",
+    basis=Basis.RANGE,
+    draw=against_upper_bound(),
+)
 def depth_bound_continuous(
     context: Context, *, claimed: Bound = seprank.paper_bound, grid: Grid = _CONTINUOUS
 ) -> Finding:

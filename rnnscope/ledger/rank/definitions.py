@@ -2,14 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import seprank
+from rnnscope.claims import Basis, Context, Finding, Verdict
 
-from ..claim import Context, Finding, Verdict
-from .repair import after_repair
+from .topic import PRINTED_COLOUR, TRUE_COLOUR, Topic, after_repair
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+CLAIMS = Topic()
 
 _ROUNDING = 1e-12
 _SQUARE = ((1, 1, 0, 0), (1, 0, 1, 0), (0, 1, 0, 1), (0, 0, 1, 1))
@@ -20,6 +25,21 @@ _TWO_PAIRS = np.einsum("ab,cd->abcd", _SAME, _SAME)
 _MIDDLE_PAIR = np.einsum("a,bc,d->abcd", _SAME.sum(0), _SAME, _SAME.sum(0))
 
 
+def _spectra(axes: "Axes", finding: Finding) -> str:
+    for components, values in finding.figures["spectra"].items():
+        shown = np.maximum(values, np.finfo(float).eps ** 1.25)
+        axes.semilogy(np.arange(len(values)) + 1, shown, ".-", label=f"K = {components}")
+    axes.set(xlabel="index", ylabel="singular value")
+    return "Random mixtures of K components, cut in the middle. The values near 10⁻¹⁷ are rounding."
+
+
+@CLAIMS.declare(
+    "svd-factorisation",
+    "Claim 1: the SVD of the matricized tensor factorises a sentence's probability",
+    formula="p(S₁, S₂) = Σ_{i ≤ K} λ_{i} u_{i}(S₁) v_{i}(S₂)",
+    basis=Basis.RANGE,
+    draw=_spectra,
+)
 def svd_factorisation(context: Context, *, decompose: Callable[..., Any] | None = None) -> Finding:
     """Rebuild planted mixtures from their Schmidt terms, and count the terms."""
     random = np.random.default_rng(context.seed)
@@ -35,18 +55,39 @@ def svd_factorisation(context: Context, *, decompose: Callable[..., Any] | None 
     holds = max(errors) < _ROUNDING and not miscounted
     return Finding(
         Verdict.CONFIRMED if holds else Verdict.REFUTED,
-        f"The Schmidt terms rebuild {len(errors)} distributions over four words to within "
-        f"{max(errors):.0e}, and number the exact rank in {len(errors) - miscounted} of them. "
+        f"The SVD's terms rebuild {len(errors)} distributions over four words to within "
+        f"{max(errors):.0e}.",
+        f"Their number is the exact rank in {len(errors) - miscounted} of the {len(errors)}. "
         "The factors are orthogonal vectors, not probabilities.",
         figures={"largest_error": float(max(errors)), "miscounted": miscounted, "spectra": spectra},
     )
 
 
+def _fooling_set(axes: "Axes", finding: Finding) -> str:
+    counts = np.array(finding.figures["counts"])
+    axes.imshow(counts, cmap="Blues", vmax=3 * counts.max())
+    for (row, column), count in np.ndenumerate(counts):
+        axes.text(
+            column, row, f"{count}/{counts.sum()}" if count else "0", ha="center", va="center"
+        )
+    rows, columns = np.reshape(finding.figures["fooling_set"], (-1, 2)).T
+    axes.scatter(columns, rows, s=900, facecolors="none", edgecolors=PRINTED_COLOUR)
+    axes.set(xlabel="right word", ylabel="left word", xticks=[], yticks=[])
+    return "No component can cover two ringed entries without putting mass on a zero."
+
+
+@CLAIMS.declare(
+    "probabilistic-rank",
+    "Claim 2: the least number K of mixture components is the SVD rank",
+    formula="min { K : p(S₁, S₂) = Σ_{i ≤ K} p(i) p(S₁ | i) p(S₂ | i) } = rank",
+    basis=Basis.PROOF,
+    draw=_fooling_set,
+)
 def probabilistic_rank(context: Context, *, counts: Sequence[Sequence[int]] = _SQUARE) -> Finding:
     """Compare a distribution's exact rank with proved bounds on its least mixture."""
     bounds = seprank.mixture_bounds(np.array(counts), (0,), seed=context.seed)
     rows = ", ".join("".join(map(str, row)) for row in counts)
-    witness = f"The distribution with rows {rows} (over {np.sum(counts)}) has rank {bounds.rank}"
+    witness = f"Its rows are {rows} (over {np.sum(counts)})."
     figures = {
         "counts": counts,
         "rank": bounds.rank,
@@ -56,18 +97,37 @@ def probabilistic_rank(context: Context, *, counts: Sequence[Sequence[int]] = _S
     if bounds.lower > bounds.rank:
         return Finding(
             Verdict.REFUTED,
-            f"{witness}, but a fooling set shows that it needs {bounds.lower} components. K is the "
-            "non-negative rank. The SVD rank is still a lower bound on K, and equals it if the "
+            f"One distribution of rank {bounds.rank} needs a mixture of {bounds.lower} components.",
+            f"{witness} A fooling set proves the count. K is the non-negative rank. "
+            "The SVD rank is still a lower bound on K, and equals it if the "
             "factors may be negative.",
             figures=figures,
         )
     return Finding(
         Verdict.CONFIRMED if bounds.upper == bounds.rank else Verdict.INCONCLUSIVE,
-        f"{witness}, and a mixture of {bounds.upper} components.",
+        f"A distribution of rank {bounds.rank} is a mixture of {bounds.upper} components.",
+        witness,
         figures=figures,
     )
 
 
+def _row_numbers(axes: "Axes", finding: Finding) -> str:
+    rows = finding.figures["rows"]
+    words = ["1, 1", "1, 2", "2, 1", "2, 2"]
+    axes.axhspan(0.5, len(words) + 0.5, color="0.92", label="the matrix's rows")
+    axes.plot(words, rows["printed"], "x", color=PRINTED_COLOUR, label="as printed")
+    axes.plot(words, rows["repaired"], "o", color=TRUE_COLOUR, fillstyle="none", label="repaired")
+    axes.set(xlabel="the left words", ylabel="row")
+    return "Two words on the left and three on the right, at m = 2."
+
+
+@CLAIMS.declare(
+    "matricization-index",
+    "Definition 1: an entry's row is 1 + Σ (d_t − 1) m^(|S₂| − t)",
+    formula="row = 1 + Σ_{t} (d_{t} − 1) m^{|S₂| − t}",
+    basis=Basis.RANGE,
+    draw=_row_numbers,
+)
 def matricization_index(
     context: Context,
     *,
@@ -88,9 +148,10 @@ def matricization_index(
     }
     return Finding(
         after_repair(printed_holds=not failed, repair_holds=not still_failed),
-        f"As printed, the rows are out of range or fractional in {len(failed)} of {len(shapes)} "
-        f"shapes, {unequal} of them with unequal sides. With the exponent |S₁| − t, "
-        f"{len(still_failed)} are wrong.",
+        f"The printed formula gives rows that do not exist for {len(failed)} of {len(shapes)} "
+        "shapes of matrix.",
+        f"Of those, {unequal} have unequal sides. With the exponent |S₁| − t, "
+        f"{len(still_failed)} shapes are wrong.",
         figures={
             "failed": [dict(zip(("dim", "left", "right"), s, strict=True)) for s in failed],
             "rows": rows,
@@ -108,6 +169,21 @@ def _rows_agree(dim: int, left: int, right: int, top: int) -> bool:
     return bool((seprank.matricize(rows, range(left)) == np.arange(dim**left)[:, None]).all())
 
 
+def _profiles(axes: "Axes", finding: Finding) -> str:
+    labels = ["words 1 = 2 and 3 = 4", "words 2 = 3"]
+    for ranks, label in zip(finding.figures["profiles"], labels, strict=True):
+        axes.plot(np.arange(len(ranks)) + 1, ranks, "o-", label=label)
+    axes.set(xlabel="words before the cut", ylabel="rank", xticks=[1, 2, 3], yticks=range(5))
+    return "The rank at each cut of two distributions over four words, at m = 3."
+
+
+@CLAIMS.declare(
+    "equal-cut",
+    "§4: K at the middle cut is larger than the least K over all cuts",
+    formula="K_{middle} > min_{cut} K_{cut}",
+    basis=Basis.PROOF,
+    draw=_profiles,
+)
 def equal_cut(
     context: Context, *, tensors: Sequence[np.ndarray] = (_TWO_PAIRS, _MIDDLE_PAIR)
 ) -> Finding:
@@ -127,6 +203,9 @@ def equal_cut(
         )
     return Finding(
         Verdict.MISPRINT if tied else Verdict.CONFIRMED,
+        "The middle cut can itself have the least rank."
+        if tied
+        else "The middle cut was above the least rank in every distribution tried.",
         " ".join(remarks),
         figures={"profiles": profiles},
     )

@@ -3,13 +3,22 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 import seprank
+from rnnscope.claims import Basis, Context, Finding, Verdict
 from seprank.exact.size import Size
 
-from ..claim import Context, Finding, Verdict
+from .topic import TRUE_COLOUR, Topic, listed
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+CLAIMS = Topic()
 
 Formula = Callable[..., Any]
 """Gives a sympy expression from the keywords width, depth and length."""
@@ -18,20 +27,40 @@ _USUAL_WIDTH, _USUAL_LENGTH, _USUAL_DIM = 100, 20, 100
 _USUAL_DEPTHS = (1, 2, 3, 4)
 
 
+def _growth_in_width(axes: "Axes", finding: Finding) -> str:
+    widths = range(1, 101)
+    for depth in (1, 2, 3, 4):
+        exponent = seprank.multiset(3, depth - 1)
+        bounds = [float(seprank.multiset(width, exponent)) for width in widths]
+        axes.loglog(widths, bounds, label=f"L = {depth}")
+    axes.set(xlabel="width R", ylabel="Eq. 23, below its cap")
+    return "At n = 6. The slope tends to the degree, which is 1 only for one layer."
+
+
+@CLAIMS.declare(
+    "growth-in-width",
+    "§4: the bound is linear in the width",
+    formula="((R, F)) = Θ(R)",
+    basis=Basis.PROOF,
+    draw=_growth_in_width,
+)
 def growth_in_width(context: Context, *, formula: Formula | None = None) -> Finding:
     """Expand the bound in R, and read off its degree."""
     formula, width = formula or seprank.symbolic.uncapped_bound, seprank.symbolic.R
 
-    def reading(depths: tuple[int, ...]) -> Finding:
+    def reading(name: str, depths: tuple[int, ...]) -> Finding:
         degrees = [_degree(formula(width=width, depth=one, length=6), width) for one in depths]
         return Finding(
             Verdict.CONFIRMED if set(degrees) == {1} else Verdict.REFUTED,
-            f"At n = 6 and L = {_listed(depths)} its degree in R is {_listed(degrees)}.",
+            f"At n = 6 and L = {listed(depths)} its degree in R is {listed(degrees)}.",
+            reading=name,
         )
 
-    shallow, deep = reading((1,)), reading((2, 3, 4))
+    shallow, deep = reading("for one layer", (1,)), reading("for more layers", (2, 3, 4))
+    linear = shallow.verdict == deep.verdict == Verdict.CONFIRMED
     return Finding(
-        Verdict.CONFIRMED if shallow.verdict == deep.verdict == "confirmed" else Verdict.REFUTED,
+        Verdict.CONFIRMED if linear else Verdict.REFUTED,
+        f"Past one layer the bound grows {'in step with' if linear else 'faster than'} the width.",
         f"{deep.evidence} In general, below its cap, Eq. 23 is a polynomial of degree "
         f"F = ((k, L − 1)). For one layer the claim is {shallow.verdict}.",
         readings={"one_layer": shallow, "deep": deep},
@@ -39,6 +68,23 @@ def growth_in_width(context: Context, *, formula: Formula | None = None) -> Find
     )
 
 
+def _growth_in_depth(axes: "Axes", finding: Finding) -> str:
+    usual = finding.readings["uncapped_usual_sizes"].figures
+    deeper, wider = usual["deeper_log10"], usual["wider_log10"]
+    depths = np.arange(len(deeper)) + 1
+    axes.plot(depths, deeper, "o-", color=TRUE_COLOUR, label="L layers")
+    axes.plot(depths[1:], wider, "s--", color="C1", label="L − 1 wider layers, as many parameters")
+    axes.set(xlabel="depth L", ylabel="log₁₀ of Eq. 23, uncapped", xticks=depths)
+    return "What survives: at usual sizes, a layer buys more than its parameters do as width."
+
+
+@CLAIMS.declare(
+    "growth-in-depth",
+    "§4: the bound is exponential in the depth",
+    formula="((R, F)) ≥ c^{L},  for some c > 1",
+    basis=Basis.PROOF,
+    draw=_growth_in_depth,
+)
 def growth_in_depth(context: Context, *, formula: Formula | None = None) -> Finding:
     """Expand the bound in L: a polynomial is not exponential. Then set depth against width."""
     formula, depth = formula or seprank.symbolic.uncapped_bound, seprank.symbolic.L
@@ -47,10 +93,11 @@ def growth_in_depth(context: Context, *, formula: Formula | None = None) -> Find
     degrees = [_degree(bound, depth) for bound in bounds]
     derived = [seprank.symbolic.degree_in_depth(width=width, length=n) for width, n in sizes]
     if None not in degrees:
-        degree = seprank.symbolic.degree_in_depth() if degrees == derived else _listed(degrees)
+        degree = seprank.symbolic.degree_in_depth() if degrees == derived else listed(degrees)
         limit = Finding(
             Verdict.REFUTED,
-            f"As L grows at fixed R and n, the bound is a polynomial of degree {degree} "
+            "As layers are added the bound grows like a polynomial, not exponentially.",
+            f"At fixed R and n its degree is {degree} "
             f"(expanded at {len(sizes)} sizes), and m^k caps it.",
         )
     elif all(_gain_per_step(bound, depth) > 1 for bound in bounds):
@@ -60,9 +107,12 @@ def growth_in_depth(context: Context, *, formula: Formula | None = None) -> Find
     usual = depth_beats_width(formula)
     return Finding(
         limit.verdict,
-        f"{limit.evidence} That depth beats width in the uncapped formula, a conjecture past two "
-        f"layers, is {usual.verdict}. {usual.evidence}",
-        readings={"unbounded_depth": limit, "uncapped_usual_sizes": usual},
+        limit.summary,
+        f"{limit.details} {usual.evidence}".strip(),
+        readings={
+            "unbounded_depth": replace(limit, reading="as depth grows without limit"),
+            "uncapped_usual_sizes": usual,
+        },
         figures={"expanded_degrees": degrees},
     )
 
@@ -85,12 +135,15 @@ def depth_beats_width(formula: Formula) -> Finding:
     wins = all(deep > wide for deep, wide in zip(deeper[1:], wider, strict=True))
     return Finding(
         Verdict.CONFIRMED if wins else Verdict.REFUTED,
+        f"At usual sizes a layer adds {'more' if wins else 'no more'} to the uncapped formula than "
+        "its parameters do as width.",
         f"At R = {_USUAL_WIDTH}, m = {_USUAL_DIM}, n = {_USUAL_LENGTH} its log₁₀ is "
-        f"{_listed(f'{one:.1f}' for one in deeper)} for L = {_listed(_USUAL_DEPTHS)}; each "
-        f"added layer's parameters, spent on width, give {_listed(f'{one:.1f}' for one in wider)}. "
+        f"{listed(f'{one:.1f}' for one in deeper)} for L = {listed(_USUAL_DEPTHS)}; each "
+        f"added layer's parameters, spent on width, give {listed(f'{one:.1f}' for one in wider)}. "
         f"The cap there is {_USUAL_LENGTH // 2 * math.log10(_USUAL_DIM):.1f}, past which neither "
         "raises Eq. 23.",
         figures={"deeper_log10": deeper, "wider_log10": wider, "dim": _USUAL_DIM},
+        reading="as depth against width",
     )
 
 
@@ -106,7 +159,3 @@ def _gain_per_step(expression: Any, symbol: Any) -> Any:
     import sympy
 
     return sympy.limit(expression.subs(symbol, symbol + 1) / expression, symbol, sympy.oo)
-
-
-def _listed(items: Any) -> str:
-    return ", ".join(map(str, items))

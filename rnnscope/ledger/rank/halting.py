@@ -1,11 +1,18 @@
 """The claim that §5.2's rule chooses a depth."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..claim import Context, Finding
-from .repair import after_repair
+from rnnscope.claims import Basis, Context, Finding
+
+from .topic import PRINTED_COLOUR, TRUE_COLOUR, Topic, after_repair
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+CLAIMS = Topic()
 
 Rule = Callable[[np.ndarray], np.ndarray]
 """Turns halting probabilities (cases, steps) into the weights of Eq. 9."""
@@ -30,6 +37,24 @@ def graves_rule(probabilities: np.ndarray) -> np.ndarray:
     return models.halting_weights(torch.from_numpy(probabilities), epsilon=_EPSILON).numpy()
 
 
+def _halting_depths(axes: "Axes", finding: Finding) -> str:
+    for name, label, shift, colour in (
+        ("printed", "as printed", -0.2, PRINTED_COLOUR),
+        ("repaired", "Graves's rule", 0.2, TRUE_COLOUR),
+    ):
+        runs = finding.figures[name]
+        axes.bar(np.arange(len(runs)) + 1 + shift, runs, 0.4, color=colour, label=label)
+    axes.set(xlabel="steps taken", ylabel="runs")
+    return "Where each rule stops, on the same random probabilities."
+
+
+@CLAIMS.declare(
+    "halting-rule",
+    "§5.2: halt at the first step with Σp ≤ 1 − ε",
+    formula="N = min { l : p₁ + … + p_{l} ≤ 1 − ε },  p_{l} = vᵀS_{l}",
+    basis=Basis.EXPERIMENT,
+    draw=_halting_depths,
+)
 def halting_rule(
     context: Context, *, printed: Rule = printed_rule, repaired: Rule = graves_rule
 ) -> Finding:
@@ -49,6 +74,8 @@ def halting_rule(
     (printed_holds, as_printed), (repair_holds, as_repaired) = map(judge, runs.values())
     return Finding(
         after_repair(printed_holds=printed_holds, repair_holds=repair_holds),
+        f"The printed rule {'chooses' if printed_holds else 'fails to choose'} a depth, and "
+        f"Graves's rule {'chooses one' if repair_holds else 'fails to'}.",
         f"Of {_CASES} random runs of {_STEPS} probabilities, {as_printed}. Under Graves's rule "
         f"(Σp ≥ 1 − ε, the remainder to the last step), {as_repaired}. The printed p = vᵀS also "
         "needs a sigmoid to be a probability.",

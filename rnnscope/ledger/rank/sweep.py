@@ -3,12 +3,18 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 import seprank
+from rnnscope.claims import Context, Finding, Verdict
 from seprank.exact.size import Inputs
 
-from ..claim import Context, Finding, Verdict
+from .topic import PRINTED_COLOUR, TRUE_COLOUR, Draw, diagonal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Bound = Callable[..., int]
 """Called with the keywords width, depth, length and dim."""
@@ -47,20 +53,25 @@ class Sweep:
     unproved: list[dict[str, Any]]
     pairs: list[tuple[int, int]]
 
-    def finding(self, remark: str = "") -> Finding:
+    def finding(self, remark: str = "", *, reading: str = "") -> Finding:
         """Give the verdict on the range, with ``remark`` added if the bound held."""
-        scope = f"{self.tried} architectures with {self.grid}, on {self.grid.inputs} inputs"
+        tried = f"{self.tried} architectures tried"
+        words = "one-hot words" if self.grid.inputs == "vocabulary" else "continuous inputs"
+        scope = f"They have {self.grid}, on {words}."
         figures = {name: getattr(self, name) for name in ("tried", "false", "unproved", "pairs")}
         if self.false:
             verdict = Verdict.REFUTED
-            evidence = f"It exceeds the proved upper bound in {len(self.false)} of {scope}."
+            summary = (
+                f"The bound is more than any weights reach in {len(self.false)} of the {tried}."
+            )
         elif self.unproved:
             verdict = Verdict.INCONCLUSIVE
-            evidence = f"No certificate reaches it in {len(self.unproved)} of {scope}."
+            summary = f"No certificate reaches the bound in {len(self.unproved)} of the {tried}."
         else:
             verdict = Verdict.CONFIRMED
-            evidence = f"Certificates prove it for all {scope}. {remark}".strip()
-        return Finding(verdict, evidence, figures=figures)
+            summary = f"Certificates prove the bound for all {tried}."
+            scope = f"{scope} {remark}"
+        return Finding(verdict, summary, scope.strip(), figures=figures, reading=reading)
 
 
 def sweep(context: Context, grid: Grid, claimed: Bound) -> Sweep:
@@ -76,6 +87,25 @@ def sweep(context: Context, grid: Grid, claimed: Bound) -> Sweep:
         if proof.lower < rank:
             unproved.append(size)
     return Sweep(grid, len(cases), false, unproved, sorted({case[1:] for case in cases}))
+
+
+def against_upper_bound(reading: str = "") -> Draw:
+    """Draw what a sweep claimed against what is possible."""
+
+    def draw(axes: "Axes", finding: Finding) -> str:
+        swept = finding.readings.get(reading, finding)
+        upper, claimed = np.array(swept.figures["pairs"], dtype=float).T
+        over = claimed > upper
+        axes.loglog(upper[~over], claimed[~over], ".", color=TRUE_COLOUR, label="possible")
+        if over.any():
+            axes.loglog(upper[over], claimed[over], "x", color=PRINTED_COLOUR, label="impossible")
+        diagonal(axes, upper)
+        if upper.max() < 10:
+            axes.set(xscale="linear", yscale="linear")
+        axes.set(xlabel="proved upper bound", ylabel="claimed lower bound")
+        return "The architectures tried. No rank can lie above the line."
+
+    return draw
 
 
 def letters(size: dict[str, Any]) -> str:

@@ -56,12 +56,13 @@ class Command:
 
 @dataclass(frozen=True)
 class Item:
-    """A name with a verdict and a remark. With ``anchor``, the name leads to that section."""
+    """A name with a verdict, the verdict's marks and a remark. ``anchor`` links to a section."""
 
     name: str
     verdict: str
     text: str
     anchor: str = ""
+    marks: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class Section:
     blocks: Iterable["Block"]
     anchor: str = ""
     verdict: str = ""
+    marks: Sequence[str] = ()
 
 
 Block = str | Markup | TextTable | Picture | Formula | Command | Items | Section

@@ -87,7 +87,6 @@ def test_verify_prints_and_saves_the_chosen_claims(cli, tmp_path):
         ("table-2", "refuted"),
     ]
     assert all(row["statement"] and row["evidence"] for row in document["claims"])
-    assert cli("verify", "--only", "table-2").out.endswith("\n1 refuted\n")
 
 
 def test_the_ledger_has_each_claim_once():

@@ -16,10 +16,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rnnscope import models
-from rnnscope.claims import ledger
-from rnnscope.claims.formulas import FORMULAS
 from rnnscope.cli import main
-from rnnscope.report.claims.studies import SHOWN
+from rnnscope.ledger.papers import LEGEND, PAPERS
+from rnnscope.ledger.rows import CLAIMS
 from rnnscope.report.pages.page import Command, Item, Items, Section, write_page
 from rnnscope.report.tables import TextTable, markdown_text
 from rnnscope.text import printable
@@ -71,10 +70,6 @@ def test_any_text_comes_back_as_it_went_in(tmp_path_factory, text):
     assert page.text.count(printable(text)) >= 8
 
 
-def test_every_claim_has_a_formula():
-    assert set(FORMULAS) == {claim.id for claim in ledger.CLAIMS}
-
-
 def test_each_claim_has_its_evidence_figure_and_command(cli, tmp_path):
     claims = cli("verify", "--only", "seprank", "--seed", 3, "--out", tmp_path, "--json").json
     page = Page(tmp_path / "report.html")
@@ -82,15 +77,23 @@ def test_each_claim_has_its_evidence_figure_and_command(cli, tmp_path):
     for claim in claims["claims"]:
         section = page.sections[claim["id"]]
         assert claim["verdict"] in section and claim["evidence"] in section
-        assert ("[picture]" in section) == (claim["verdict"] != "not_run")
+        assert "[picture]" in section and claim["basis"] in section
         assert f"rnnscope verify --only {claim['id']} --seed 3" in section
         assert f"`{claim['id']}`: {claim['verdict']}" in (tmp_path / "claims.md").read_text("utf-8")
     assert "^{" not in page.text and "<sup>" not in page.text
+    assert page.text.index(PAPERS["seprank"].thesis) < page.text.index("Summary")
+    assert_no_keys(page, claims["claims"])
+
+
+def assert_no_keys(page, claims):
+    """The names of readings stay in the JSON."""
+    keys = {key for claim in claims for key in claim.get("readings", ()) if "_" in key}
+    assert keys - set(LEGEND) and [key for key in keys if key in page.text] == []
 
 
 def test_the_stored_studies_settle_their_claims_as_the_manual_says(cli, tmp_path):
     docs = Path(__file__).parents[3] / "docs"
-    options = ("--only", ",".join(SHOWN), "--studies", docs / "results", "--out", tmp_path)
+    options = ("--only", ",".join(claim.id for claim in CLAIMS if claim.study), "--out", tmp_path)
     claims = cli("verify", *options, "--json").json["claims"]
     page, manual = Page(tmp_path / "report.html"), (docs / "claims.md").read_text("utf-8")
     page.assert_inert()
@@ -98,7 +101,8 @@ def test_the_stored_studies_settle_their_claims_as_the_manual_says(cli, tmp_path
         assert claim["verdict"] != "not_run" and "[picture]" in page.sections[claim["id"]]
         assert f"`{claim['id']}`: {claim['verdict']}" in manual
         assert markdown_text(claim["evidence"]) in manual
-        assert f"verify --only {claim['id']} --studies " in page.sections[claim["id"]]
+        assert claim["stored"] and "experiment, stored" in page.sections[claim["id"]]
+    assert_no_keys(page, claims)
 
 
 @pytest.fixture(scope="module")

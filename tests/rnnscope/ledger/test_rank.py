@@ -5,10 +5,9 @@ import pytest
 import sympy
 
 import seprank
-from rnnscope.claims import ledger
-from rnnscope.claims.claim import Context
-from rnnscope.claims.rank import CLAIMS, bounds, definitions, growth, halting, table
-from rnnscope.claims.rank.sweep import Grid
+from rnnscope.claims import Context
+from rnnscope.ledger.rank import CLAIMS, bounds, definitions, growth, halting, table
+from rnnscope.ledger.rank.sweep import Grid
 
 TINY = Grid(range(2, 4), range(2, 4), range(2, 4), range(4, 5))
 LOOSE = Grid(range(2, 3), None, range(3, 4), range(6, 7), "continuous")  # Rank 52, bound 56.
@@ -21,7 +20,8 @@ EXPECTED = {
 
 @pytest.fixture(scope="module")
 def findings():
-    return {entry.claim.id: entry.finding for entry in ledger.run(CLAIMS, Context())}
+    context = Context()
+    return {claim.id: context.shared(claim.check) for claim in CLAIMS}
 
 
 def test_the_verdicts(findings):
@@ -32,7 +32,7 @@ def test_the_verdicts(findings):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("depth-bound", "R = 3, m = 4, L = 4, n = 4 it says 15, and the rank is 12"),
+        ("depth-bound", "of 15, and the rank is 12. That network has R = 3, m = 4, L = 4, n = 4"),
         ("depth-bound", "At L = 8, Eq. 8 as printed (15)"),
         ("single-layer", "R = 5, m = 2, L = 1, n = 4 the rank is at most 4"),
         ("eq8-exponent", "F = 3/2"),

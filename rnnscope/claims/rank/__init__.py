@@ -1,0 +1,1 @@
+"""Numbers as the separation-rank paper prints them."""

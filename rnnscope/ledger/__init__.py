@@ -1,0 +1,1 @@
+"""The ledger: every claim of the two papers, checked and written out."""

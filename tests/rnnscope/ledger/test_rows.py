@@ -1,0 +1,44 @@
+"""What the ledger prints, and what it says beside a verdict."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from rnnscope.claims import Context, Finding, Verdict
+from rnnscope.ledger.papers import PAPERS
+from rnnscope.ledger.rows import CLAIMS, Ledger, Row
+
+
+def test_ids_are_distinct_and_the_headlines_exist():
+    papers = {claim.id: claim.paper for claim in CLAIMS}
+    assert len(papers) == len(CLAIMS)
+    for name, paper in PAPERS.items():
+        assert {papers[headline] for headline in paper.headlines} == {name}
+
+
+def test_one_line_a_claim_then_a_legend(cli):
+    chosen = ("verify", "--only", "table-2,equal-cut,adaptive-gain")
+    claims, short = cli(*chosen, "--json").json["claims"], cli(*chosen).out
+    table, legend, _ = short.split("\n\n")
+    for claim, line in zip(claims, table.splitlines()[1:], strict=True):
+        assert line.replace(",", "").split()[:3] == [claim["id"], claim["verdict"], claim["basis"]]
+        assert ("stored" in line) == claim["stored"] == (claim["id"] == "adaptive-gain")
+        assert claim["verdict"] in legend and claim["basis"] in legend
+    long = "".join(cli(*chosen, "--verbose").out.split())
+    for evidence in ("".join(claim["evidence"].split()) for claim in claims):
+        assert evidence in long and evidence not in "".join(short.split())
+
+
+def test_a_users_folder_replaces_the_shipped_results(cli, tmp_path):
+    only = ("verify", "--only", "table-1", "--json")
+    (claim,) = cli(*only, "--studies", tmp_path).json["claims"]
+    assert (claim["verdict"], claim["basis"], claim["stored"]) == ("not_run", None, False)
+    released = Path(__file__).parents[3] / "docs" / "results"
+    assert cli(*only, "--studies", released).json == cli(*only).json
+
+
+def test_what_an_untrained_network_also_meets_is_marked():
+    plain = Finding(Verdict.CONFIRMED, "It holds.")
+    rows = [Row(CLAIMS[0], plain), Row(CLAIMS[0], replace(plain, untrained_too=True))]
+    assert ["untrained too" in row.marks for row in rows] == [False, True]
+    assert [row.to_dict().get("untrained_too") for row in rows] == [None, True]
+    assert ("untrained too", 1) in [line[:2] for line in Ledger(rows, Context()).legend()]
