@@ -1,9 +1,9 @@
 """Time a study in two processes against one, each with one thread. It needs two idle cores.
 
-The cells are Table 1's BiLSTM, on folds of the built-in corpus. The times are by the wall clock,
+The jobs are Table 1's BiLSTM, on folds of the built-in corpus. The times are by the wall clock,
 and include starting the processes, sending the data and saving the results.
 
-    python benchmarks/study_jobs.py [CELLS]
+    python benchmarks/study_jobs.py [JOBS]
 """
 
 import sys
@@ -13,25 +13,25 @@ from dataclasses import replace
 from functools import partial
 
 from rnnscope.corpora import load_labelled
-from rnnscope.runner import running
-from rnnscope.runner.jobs import Data, Plan
 from rnnscope.runner.folder import StudyFolder
+from rnnscope.runner.jobs import Data, Plan
 from rnnscope.runner.pools.processes import in_processes
+from rnnscope.runner.running import chosen, run
 from rnnscope.studies.table_1.plan import plan
 
 TARGET = 1.7
 TEXTS = 4000
 
 
-def timed(study: Plan, jobs: int) -> tuple[float, list[object]]:
+def timed(study: Plan, processes: int) -> tuple[float, list[object]]:
     with tempfile.TemporaryDirectory() as out:
         start = time.perf_counter()
-        outcome = runner.run(study, StudyFolder(out, study.study), pool=partial(in_processes, jobs))
+        outcome = run(study, StudyFolder(out, study.study), pool=partial(in_processes, processes))
         seconds = time.perf_counter() - start
     if outcome.failures:
-        sys.exit(f"cells failed: {outcome.failures}")
+        sys.exit(f"jobs failed: {outcome.failures}")
     work = sum(record.seconds for record in outcome.stored.records)
-    print(f"--jobs {jobs}: {seconds:.1f} s, with {work:.1f} s of CPU in the cells", flush=True)
+    print(f"--jobs {processes}: {seconds:.1f} s, with {work:.1f} s of CPU in the jobs", flush=True)
     return seconds, [record.result for record in outcome.stored.records]
 
 
@@ -39,10 +39,10 @@ def main(count: int = 10) -> None:
     corpus = load_labelled().sample(TEXTS)
     data = Data(lambda progress: corpus)
     table = plan("paper", embeddings="random")
-    cells = [replace(cell, data=data) for cell in runner.chosen(table, ["mr", "bilstm"])[:count]]
-    study = replace(table, cells=tuple(cells))
+    jobs = [replace(job, data=data) for job in chosen(table, ["mr", "bilstm"])[:count]]
+    study = replace(table, jobs=tuple(jobs))
     (two, parallel), (one, serial) = timed(study, 2), timed(study, 1)
-    print(f"{len(cells)} cells: two jobs are {one / two:.2f} times as fast (target {TARGET})")
+    print(f"{len(jobs)} jobs: two processes are {one / two:.2f} times as fast (target {TARGET})")
     if parallel != serial:
         sys.exit("the results differ")
 

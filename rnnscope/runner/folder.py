@@ -100,7 +100,7 @@ class StudyFolder:
         if (latest := self._latest()) is None:
             return None
         options, jobs = latest
-        records = (Record(c["settings"], c.get("result"), c.get("seconds", 0.0)) for c in jobs)
+        records = (Record(j["settings"], j.get("result"), j.get("seconds", 0.0)) for j in jobs)
         return Stored(options, tuple(records))
 
     def export(self) -> Path:
@@ -127,7 +127,7 @@ class StudyFolder:
             return self._exported
         plan = _read(self._plan)
         try:
-            return plan["options"], [self._job(c["file"], c["settings"]) for c in plan["cells"]]
+            return plan["options"], [self._job(j["file"], j["settings"]) for j in plan["cells"]]
         except (KeyError, TypeError):
             raise UserError(f"{self._plan} is damaged; run the study again to rewrite it") from None
 

@@ -1,6 +1,6 @@
 """Running the jobs that a folder still lacks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -48,9 +48,8 @@ def chosen(plan: Plan, only: Sequence[str] = ()) -> list[Job]:
     return jobs
 
 
-def load_data(plan: Plan, only: Sequence[str] = (), progress: Progress = silent) -> list[str]:
-    """Load the plan's data, and return what the user should know of the chosen jobs' part."""
-    jobs = chosen(plan, only)
+def _load_data(plan: Plan, jobs: Sequence[Job], progress: Progress) -> Iterable[str]:
+    """Load the plan's data, and return what the user should know of these jobs' part."""
     for job in plan.jobs:
         job.data.problem(progress)
     problems = [problem for job in jobs if (problem := job.data.problem())]
@@ -59,7 +58,7 @@ def load_data(plan: Plan, only: Sequence[str] = (), progress: Progress = silent)
     notes = [*plan.notes, *(f"some jobs cannot run: {problem}" for problem in problems)]
     for data in dict.fromkeys(job.data for job in jobs if not job.data.problem()):
         notes += getattr(data.value, "notes", ())
-    return list(dict.fromkeys(notes))
+    return dict.fromkeys(notes)
 
 
 def run(
@@ -69,15 +68,17 @@ def run(
     only: Sequence[str] = (),
     pool: Pool = in_this_process,
     progress: Progress = silent,
+    note: Callable[[str], None] = lambda remark: None,
 ) -> Outcome:
-    """Run and store each missing job.
+    """Run and store each missing job. ``note`` is first given any remarks on the data.
 
     A job that fails or lacks its data does not end the rest, unless it raises :class:`UserError`:
     that is a mistake in the options, which every other job would meet too. The plan replaces the
     folder's last one only once a job has worked, so a mistake leaves earlier results in force.
     """
-    load_data(plan, only, progress)
     jobs = chosen(plan, only)
+    for remark in _load_data(plan, jobs, progress):
+        note(f"note: {remark}")
     folder.prepare()
     stored = folder.finished(plan)
     missing = [job for job in jobs if job.name not in stored]

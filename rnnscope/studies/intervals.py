@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+__all__ = ["Estimate", "across_seeds"]
+
 CONFIDENCE = 0.95
 
 # From here Welch's 95% interval covers at least 94%. With two seeds it can cover only 87%.
@@ -23,12 +25,16 @@ class Estimate:
     freedom: float
 
     @property
-    def interval(self) -> tuple[float, float]:
-        """Student's 95% interval; it is unbounded after a single run."""
+    def margin(self) -> float:
+        """Half the width of Student's 95% interval; it is infinite after a single run."""
         if not self.freedom:
-            return -math.inf, math.inf
-        half = float(special.stdtrit(self.freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(self.variance)
-        return self.mean - half, self.mean + half
+            return math.inf
+        return float(special.stdtrit(self.freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(self.variance)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The ends of that interval."""
+        return self.mean - self.margin, self.mean + self.margin
 
     def to_dict(self) -> dict[str, float]:
         """Return the mean and the ends of its interval."""
@@ -57,7 +63,7 @@ def across_seeds(scores: Sequence[ArrayLike]) -> Estimate:
     both = _combine(seeds.mean, [seeds, rows], weight=1)
     if len(table) >= _ENOUGH_SEEDS or not 0 < both.variance < math.inf:
         return both
-    half = math.hypot(*(one.interval[1] - one.mean for one in (seeds, rows)))
+    half = math.hypot(seeds.margin, rows.margin)
     freedom = special.stdtridf((1 + CONFIDENCE) / 2, half / math.sqrt(both.variance))
     return Estimate(both.mean, both.variance, float(freedom))
 
@@ -73,11 +79,16 @@ def total(estimates: Sequence[Estimate]) -> Estimate:
     return _combine(sum(one.mean for one in estimates), estimates, weight=1)
 
 
-def points(estimate: Estimate, sign: str = "", digits: int = 1) -> str:
-    """Write a fraction in per cent, with half of its interval if that is bounded."""
-    half = 100 * (estimate.interval[1] - estimate.mean)
-    spread = f"±{half:.{digits}f}" if math.isfinite(half) else ""
-    return f"{100 * estimate.mean:{sign}z.{digits}f}{spread}"
+def points(estimate: Estimate | None, sign: str = "", digits: int = 1, scale: int = 100) -> str:
+    """Write a fraction in per cent, or on another scale, with its margin if that is finite.
+
+    >>> points(Estimate(0.5, 1e-4, 9)), points(Estimate(0.5, math.inf, 0), "+"), points(None)
+    ('50.0±2.3', '+50.0', '-')
+    """
+    if estimate is None:
+        return "-"
+    spread = f"±{scale * estimate.margin:.{digits}f}" if math.isfinite(estimate.margin) else ""
+    return f"{scale * estimate.mean:{sign}z.{digits}f}{spread}"
 
 
 def _sample(values: ArrayLike) -> Estimate:

@@ -19,7 +19,7 @@ from .attempt import Attempt, Status, attempt_pickled, instructions
 def in_processes(
     processes: int, jobs: Sequence[Job], status: Status
 ) -> Generator[tuple[Job, Attempt], None, None]:
-    """Run up to ``processes`` jobs at once. A job whose process dies gets one more try, at the end."""
+    """Run up to ``processes`` jobs at once. One whose process dies is tried again, at the end."""
     waiting, retried = deque(jobs), set()
     idle: list[_Worker] = []
     busy: dict[_Worker, Job] = {}

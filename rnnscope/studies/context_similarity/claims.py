@@ -1,29 +1,38 @@
-"""§6.2's claim, judged from the study ``context-similarity``."""
+"""§6.2's claim: how width and depth change the similarity of words' states."""
 
-from typing import TYPE_CHECKING
+import math
+from dataclasses import replace
 
-from ..claim import Claim, Finding, Verdict
-from ..stored import from_study
+from rnnscope.claims import Finding, Verdict
+from rnnscope.claims.rules import every, within
 
-if TYPE_CHECKING:
-    from rnnscope.studies.context_similarity.summary import Similarities
-    from rnnscope.studies.intervals import Estimate
+from ..intervals import points
+from ..stored import study_claim
+from .design import EFFECTS, NAME
+from .summary import Similarities
 
 # The paper's three hypotheses: each says that an effect is positive on some pairs of words.
 _HYPOTHESES = {
-    "width": ("near", "width on near words"),
-    "depth": ("far", "depth on far words"),
-    "depth over width": ("all", "depth less width on all pairs"),
+    "width": ("near", "width on near words", "width {} the similarity of near words"),
+    "depth": ("far", "depth on far words", "depth {} that of distant words"),
+    "depth over width": (
+        "all",
+        "depth less width on all pairs",
+        "trading width for depth {} the average",
+    ),
+}
+_OUTCOMES = {
+    Verdict.CONFIRMED: "raises",
+    Verdict.NOT_REPRODUCED: "lowers",
+    Verdict.INCONCLUSIVE: "does not clearly change",
 }
 
 
-def judge(found: "Similarities") -> Finding | None:
+def judge(found: Similarities) -> Finding | None:
     """Judge the paper's three hypotheses on the plain cosine, as it states them.
 
-    A second reading asks the same of the excess over words from different sentences.
+    The same is asked of the excess over words from different sentences, and of untrained models.
     """
-    from rnnscope.studies.context_similarity.design import EFFECTS
-
     compared = [found.models.get(size) for pair in EFFECTS.values() for size in pair]
     if not all(model and len(model.results) > 1 for model in compared):
         return None
@@ -31,50 +40,52 @@ def judge(found: "Similarities") -> Finding | None:
     seeds = min(len(found.paired_runs(name)) for name in EFFECTS)
     widths = [model.width for model in found.models.values()]
     setting = (
-        f"Widths {min(widths)} to {max(widths)} on {found.options['data']}, at perplexity "
-        f"{found.target:.1f}; {seeds} matched seed{'s' * (seeds != 1)}.{missed}"
+        f"Models of width {min(widths)} to {max(widths)} were trained on {found.options['data']} "
+        f"to a perplexity of {found.target:.1f}, with {seeds} matched seed{'s' * (seeds != 1)}."
+        f"{missed}"
     )
     if seeds < 2:
-        return Finding(Verdict.INCONCLUSIVE, f"Too few models met the same perplexity. {setting}")
-    stated, excess = _reading(found, "trained"), _reading(found, "excess")
-    return Finding(
-        stated.verdict,
-        f"Change in mean cosine (95% interval): {stated.evidence}. Less the cosine of words from "
-        f"different sentences: {excess.evidence}. {setting}",
+        return Finding(Verdict.INCONCLUSIVE, "Too few models met the same perplexity.", setting)
+    stated, excess, untrained = (_reading(found, one) for one in ("trained", "excess", "untrained"))
+    return replace(
+        stated,
+        details=f"{stated.details} With the cosine between different sentences taken off, "
+        f"it changes by {_changes(found, 'excess')}. In the untrained models it changes by "
+        f"{_changes(found, 'untrained')}. {setting}",
         readings={"as stated": stated, "beyond different sentences": excess},
-        figures=stated.figures,
+        untrained_too=stated.verdict == untrained.verdict == Verdict.CONFIRMED,
     )
 
 
-def _reading(found: "Similarities", measure: str) -> Finding:
+def _reading(found: Similarities, measure: str) -> Finding:
     """Confirmed if all three intervals lie above zero; not reproduced if one lies below."""
-    effects = {
-        wording: effect
-        for name, (band, wording) in _HYPOTHESES.items()
-        if (effect := found.effect(name, measure, band))
-    }
-    if any(effect.interval[1] < 0 for effect in effects.values()):
-        verdict = Verdict.NOT_REPRODUCED
-    elif all(effect.interval[0] > 0 for effect in effects.values()):
-        verdict = Verdict.CONFIRMED
-    else:
-        verdict = Verdict.INCONCLUSIVE
-    evidence = "; ".join(f"{wording} {_outcome(effect)}" for wording, effect in effects.items())
-    figures = {wording: effect.to_dict() for wording, effect in effects.items()}
-    return Finding(verdict, evidence, figures=figures)
+    verdicts, outcomes, figures = [], [], {}
+    for name, (band, key, wording) in _HYPOTHESES.items():
+        if effect := found.effect(name, measure, band):
+            verdicts.append(within(effect.interval, 0, math.inf))
+            outcomes.append(wording.format(_OUTCOMES[verdicts[-1]]))
+            figures[key] = effect.to_dict()
+    summary = "{}, {}, and {}.".format(*outcomes).capitalize()
+    details = f"The mean cosine changes by {_changes(found, measure)} in turn (95% intervals)."
+    return Finding(every(verdicts), summary, details, figures=figures)
 
 
-def _outcome(effect: "Estimate") -> str:
-    low, high = effect.interval
-    word = "holds" if low > 0 else "reversed" if high < 0 else "open"
-    return f"{effect.mean:+.3f} ({low:+.3f} to {high:+.3f}), {word}"
+def _changes(found: Similarities, measure: str) -> str:
+    effects = (found.effect(name, measure, band) for name, (band, *_) in _HYPOTHESES.items())
+    return "{}, {} and {}".format(*(points(one, "+", digits=3, scale=1) for one in effects))
 
 
 CLAIMS = (
-    Claim(
-        "context-similarity",
-        "§6.2: width raises the similarity of near words' states, depth that of distant ones, "
-        "and depth does more than width",
-        from_study("context-similarity", judge),
+    study_claim(
+        NAME,
+        id="context-similarity",
+        paper="seprank",
+        statement="§6.2: width raises the similarity of near words' states, depth that of distant "
+        "ones, and depth does more than width",
+        formula="cos(h_{i}, h_{j}) rises with R where |i − j| is small, and with L where it is "
+        "large",
+        judge=judge,
+        figure=f"{NAME}-distances",
+        caption="Mean similarity against distance.",
     ),
 )

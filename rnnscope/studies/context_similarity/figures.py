@@ -1,12 +1,15 @@
 """Figure 3's word-by-word maps, and similarity by distance beside its controls."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rnnscope.report.figures import new_figure
-from rnnscope.studies.context_similarity.design import DISTANCES, PRINTED
-from rnnscope.studies.context_similarity.summary import Model, Similarities
+
+from .design import DISTANCES, NAME, PRINTED
+from .summary import Model, Similarities
 
 _ROWS = {
     "more layers": [size for size in PRINTED if size[1] == 1],
@@ -21,7 +24,13 @@ _PANELS = {
 _LONGEST_LABEL = 16
 
 
-def draw_maps(found: Similarities) -> Figure:
+def figures(found: Similarities) -> Iterator[tuple[str, Figure]]:
+    """Draw the study's figures."""
+    yield f"{NAME}-maps", _maps(found)
+    yield f"{NAME}-distances", _distances(found)
+
+
+def _maps(found: Similarities) -> Figure:
     """Draw the example sentence under each model, laid out as in the paper, on one colour scale."""
     figure = new_figure(11.5, 8)
     panels = figure.subplots(2, 3, sharex=True, sharey=True)
@@ -42,7 +51,7 @@ def draw_maps(found: Similarities) -> Figure:
     return figure
 
 
-def draw_distances(found: Similarities) -> Figure:
+def _distances(found: Similarities) -> Figure:
     """Draw a row for depth and one for width, with a panel for each measure."""
     figure = new_figure(12, 6.5)
     panels = figure.subplots(2, len(_PANELS), sharex=True, sharey="col")

@@ -1,21 +1,19 @@
 """The study as the runner sees it, and its words for the terminal."""
 
-import math
 from collections.abc import Iterator
+from functools import partial
 from statistics import fmean
-from typing import TYPE_CHECKING
 
-from ..intervals import Estimate
+from ..intervals import points
 from ..study import Study, TextTable
-from .design import BANDS, EFFECTS, NAME, TOLERANCE
+from .design import BANDS, EFFECTS, TOLERANCE
+from .figures import figures
 from .plan import plan
 from .summary import MEASURES, Model, Similarities, summarise
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _SHOWN = MEASURES[:4]
 _HEADERS = [measure.replace("_", " ") for measure in _SHOWN]
+_cosine = partial(points, digits=3, scale=1)
 
 
 def _describe(found: Similarities) -> Iterator[str | TextTable]:
@@ -59,18 +57,4 @@ def _training(model: Model) -> list[str]:
     return [model.title, runs, f"{updates:,.0f}", f"{validation:.1f}", f"{test:.1f}", missed]
 
 
-def _cosine(estimate: Estimate | None, sign: str = "") -> str:
-    if estimate is None:
-        return "-"
-    half = estimate.interval[1] - estimate.mean
-    return f"{estimate.mean:{sign}z.3f}" + (f"±{half:.3f}" if math.isfinite(half) else "")
-
-
-def _figures(found: Similarities) -> Iterator[tuple[str, "Figure"]]:
-    from .figures import draw_distances, draw_maps
-
-    yield f"{NAME}-maps", draw_maps(found)
-    yield f"{NAME}-distances", draw_distances(found)
-
-
-STUDY = Study(plan, summarise, _describe, _figures)
+STUDY = Study(plan, summarise, _describe, figures)

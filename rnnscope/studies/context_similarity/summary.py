@@ -1,4 +1,4 @@
-"""From the cells' results to each model's similarities, and the effects of depth and width."""
+"""From the jobs' results to each model's similarities, and the effects of depth and width."""
 
 from collections import defaultdict
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""One cell of the study: measure a model, train it to the common perplexity, measure it again."""
+"""One job of the study: measure a model, train it to the common perplexity, measure it again."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any

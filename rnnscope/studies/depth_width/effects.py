@@ -24,7 +24,7 @@ _Weights = Mapping[Size, float]
 
 @dataclass(frozen=True)
 class Run:
-    """One finished cell."""
+    """One finished job."""
 
     settings: Mapping[str, Any]
     result: Mapping[str, Any]
@@ -82,18 +82,18 @@ class Grid:
 
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs = tuple(runs)
-        self.cells = {
+        self.by_size = {
             size: [run for run in runs if run.size == size]
             for size in sorted({run.size for run in runs})
         }
-        self.depths, self.widths = (sorted(set(axis)) for axis in zip(*self.cells, strict=True))
-        self.seeds = len(runs) // len(self.cells)
+        self.depths, self.widths = (sorted(set(axis)) for axis in zip(*self.by_size, strict=True))
+        self.seeds = len(runs) // len(self.by_size)
         self.flagged = sum(run.state != CONVERGED for run in runs)
 
     def effects(self, *, per_parameter: bool = False) -> Effects:
         """Compare the ends of each axis, averaged over the other axis."""
         depth, width = (self._ends(axis, per_parameter) for axis in range(2))
-        weights = {size: width[size] - depth[size] for size in self.cells}
+        weights = {size: width[size] - depth[size] for size in self.by_size}
         difference = self._contrast(weights)
         best = max(run.score for run in self.runs)
         shifts = [
@@ -108,18 +108,18 @@ class Grid:
     def parameters_added(self, axis: int) -> float:
         """Return the mean number of weights between the ends of depth (0) or of width (1)."""
         ends = self._ends(axis, per_parameter=False)
-        return sum(ends[size] * runs[0].result["parameters"] for size, runs in self.cells.items())
+        return sum(ends[size] * self.by_size[size][0].result["parameters"] for size in ends)
 
     def _ends(self, axis: int, per_parameter: bool) -> _Weights:
         levels, others = (self.depths, self.widths) if axis == 0 else (self.widths, self.depths)
         scale = PER_PARAMETERS / self.parameters_added(axis) if per_parameter else 1
         signs = {levels[0]: -1, levels[-1]: 1}
-        return {size: signs.get(size[axis], 0) * scale / len(others) for size in self.cells}
+        return {size: signs.get(size[axis], 0) * scale / len(others) for size in self.by_size}
 
     def _contrast(self, weights: _Weights) -> Estimate:
-        """Add the variances between each cell's seeds to that between blocks of the test set."""
+        """Add the variances between each size's seeds to that between blocks of the test set."""
         terms, without = [], 0.0
-        for size, runs in self.cells.items():
+        for size, runs in self.by_size.items():
             scores = [weights[size] * run.score for run in runs]
             spread = float(np.var(scores, ddof=1)) if self.seeds > 1 else math.inf
             terms.append(Estimate(fmean(scores), spread / self.seeds, self.seeds - 1))

@@ -1,6 +1,5 @@
 """Depth against width: the six tasks' scores, the two effects, and the learning curves."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,23 +9,33 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from rnnscope.report.figures import new_figure
-from rnnscope.studies.depth_width.effects import CONVERGED, PER_PARAMETERS, Grid
-from rnnscope.studies.depth_width.summary import LONG_RANGE, SHORT_RANGE, TITLES, Results
+
+from .effects import CONVERGED, PER_PARAMETERS, Grid
+from .plan import NAME
+from .summary import LONG_RANGE, SHORT_RANGE, TITLES, Results
 
 _COLOURS = {1: "tab:blue", 2: "tab:orange", 3: "tab:green"}
 
 
-def draw_scores(results: Results) -> Figure:
+def figures(results: Results) -> Iterator[tuple[str, Figure]]:
+    """Draw the study's figures, once a task has a whole grid."""
+    if results.grids:
+        yield NAME, _scores(results)
+        yield f"{NAME}-effects", _effects(results)
+        yield f"{NAME}-curves", _curves(results)
+
+
+def _scores(results: Results) -> Figure:
     """Draw each task's score against width, with a line for each depth, as in Figure 2."""
     figure = new_figure(11, 6.4)
     for axes, grid in _panels(figure, results, "test"):
         for depth in grid.depths:
             # Set the depths a little apart, so that their runs do not hide each other.
             places, colour = np.multiply(grid.widths, 1.02 ** (depth - 2)), _COLOURS[depth]
-            cells = [grid.cells[depth, width] for width in grid.widths]
-            means = [100 * np.mean([run.score for run in runs]) for runs in cells]
+            groups = [grid.by_size[depth, width] for width in grid.widths]
+            means = [100 * np.mean([run.score for run in runs]) for runs in groups]
             axes.plot(places, means, color=colour)
-            for place, runs in zip(places, cells, strict=True):
+            for place, runs in zip(places, groups, strict=True):
                 for run in runs:
                     face = colour if run.state == CONVERGED else "white"
                     axes.plot(place, 100 * run.score, "o", ms=4.5, color=colour, mfc=face)
@@ -42,7 +51,7 @@ def draw_scores(results: Results) -> Figure:
     return figure
 
 
-def draw_curves(results: Results) -> Figure:
+def _curves(results: Results) -> Figure:
     """Draw every run's validation score by epoch, with the last third shaded."""
     figure = new_figure(11, 6.4)
     for axes, grid in _panels(figure, results, "validation"):
@@ -61,7 +70,7 @@ def draw_curves(results: Results) -> Figure:
     return figure
 
 
-def draw_effects(results: Results) -> Figure:
+def _effects(results: Results) -> Figure:
     """Draw the gains from depth and from width, in all and for each weight added."""
     figure = new_figure(11, 4)
     units = ("from the least to the greatest", f"for each {PER_PARAMETERS:,} weights added")
@@ -74,11 +83,10 @@ def draw_effects(results: Results) -> Figure:
         found = [grid.effects(per_parameter=per_parameter) for grid in results.grids.values()]
         for name, shift, style in (("depth", -0.13, "sC3"), ("width", 0.13, "oC4")):
             estimates = [getattr(effects, name) for effects in found]
-            halves = [100 * (one.interval[1] - one.mean) for one in estimates]
             axes.errorbar(
                 [100 * one.mean for one in estimates],
                 np.arange(len(found)) + shift,
-                xerr=[half if math.isfinite(half) else math.nan for half in halves],
+                xerr=[100 * one.margin if one.freedom else np.nan for one in estimates],
                 fmt=style,
                 label=f"{name}, with 95% interval",
             )

@@ -1,16 +1,13 @@
 """The study as the runner sees it, and its words for the terminal."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from ..intervals import points
 from ..study import Study, TextTable
 from .effects import CONVERGED, LATE_GAIN, PER_PARAMETERS, Grid
-from .plan import NAME, plan
+from .figures import figures
+from .plan import plan
 from .summary import TITLES, Results, summarise
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def _describe(results: Results) -> Iterator[str | TextTable]:
@@ -67,7 +64,7 @@ def _other_metrics(results: Results) -> Iterator[str]:
 
 def _scores(grid: Grid, depth: int) -> Iterator[str]:
     for width in grid.widths:
-        runs = grid.cells[depth, width]
+        runs = grid.by_size[depth, width]
         stars = "*" * sum(run.state != CONVERGED for run in runs)
         yield f"{100 * sum(run.score for run in runs) / len(runs):.1f}{stars}"
 
@@ -82,13 +79,4 @@ def _effects(results: Results, *, per_parameter: bool) -> TextTable:
     return TextTable(["task", "seeds", "depth", "width", "width − depth", "allowing for *"], rows)
 
 
-def _figures(results: Results) -> Iterator[tuple[str, "Figure"]]:
-    from .figures import draw_curves, draw_effects, draw_scores
-
-    if results.grids:
-        yield NAME, draw_scores(results)
-        yield f"{NAME}-effects", draw_effects(results)
-        yield f"{NAME}-curves", draw_curves(results)
-
-
-STUDY = Study(plan, summarise, _describe, _figures)
+STUDY = Study(plan, summarise, _describe, figures)

@@ -1,12 +1,13 @@
-"""From stored cells to each task's full run and grid."""
+"""From stored jobs to each task's full run and grid."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from rnnscope.runner.folder import Record, Stored
+from rnnscope.runner.folder import Stored
 
 from ..intervals import Estimate
 from .effects import Grid, Run, jackknife
@@ -55,7 +56,7 @@ class FullRun:
 
 @dataclass(frozen=True)
 class Results:
-    """The finished runs. ``grids`` holds, for each task, the seeds whose every cell has run."""
+    """The finished runs. ``grids`` holds, for each task, the seeds whose every job has run."""
 
     options: Mapping[str, Any]
     runs: tuple[Run, ...]
@@ -106,23 +107,17 @@ class Results:
 
 def summarise(stored: Stored) -> Results:
     """Gather whatever has run."""
-    runs = _finished(stored.records)
-    aims = {setup.task: setup.aim for setup in SETUPS}
-    full, grids = {}, {}
-    for task in (*SHORT_RANGE, *LONG_RANGE):
-        for run in runs:
-            if (run.settings["task"], run.settings["kind"]) == (task, "full"):
-                full[task] = FullRun(run, aims[task])
-        cells = [
-            record
-            for record in stored.records
-            if (record.settings["task"], record.settings["kind"]) == (task, "grid")
-        ]
-        unfinished = {record.settings["seed"] for record in cells if record.result is None}
-        if whole := [record for record in cells if record.settings["seed"] not in unfinished]:
-            grids[task] = Grid(_finished(whole))
-    return Results(stored.options, runs, full, grids)
-
-
-def _finished(records: Sequence[Record]) -> tuple[Run, ...]:
-    return tuple(Run(one.settings, one.result) for one in records if one.result is not None)
+    runs = tuple(Run(one.settings, one.result) for one in stored.records if one.result is not None)
+    unfinished = {
+        (one.settings["task"], one.settings["seed"])
+        for one in stored.records
+        if one.settings["kind"] == "grid" and one.result is None
+    }
+    full, grids = {}, defaultdict(list)
+    for setup in SETUPS:
+        for run in (run for run in runs if run.settings["task"] == setup.task):
+            if run.settings["kind"] == "full":
+                full[setup.task] = FullRun(run, setup.aim)
+            elif (setup.task, run.settings["seed"]) not in unfinished:
+                grids[setup.task].append(run)
+    return Results(stored.options, runs, full, {task: Grid(one) for task, one in grids.items()})

@@ -1,4 +1,4 @@
-"""One cell: train a task model, and score it beside its baseline."""
+"""One job: train a task model, and score it beside its baseline."""
 
 import math
 from collections.abc import Mapping

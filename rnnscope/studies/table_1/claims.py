@@ -1,19 +1,16 @@
-"""§6.3's claims, judged from the study ``table-1``."""
+"""§6.3's claims: Table 1's accuracies, and the gain from adaptive depth."""
 
-from typing import TYPE_CHECKING
+from rnnscope.claims import Finding, Verdict
 
-from ..claim import Claim, Finding, Verdict
-from ..stored import from_study
+from ..intervals import points
+from ..stored import study_claim
+from .paper import PRINTED, PRINTED_MEAN_GAIN, PRINTED_SETS, TITLES
+from .plan import FOLDS, NAME
+from .summary import Table
 
-if TYPE_CHECKING:
-    from rnnscope.studies.intervals import Estimate
-    from rnnscope.studies.table_1.summary import Table
 
-
-def table_1(table: "Table") -> Finding | None:
+def table_1(table: Table) -> Finding | None:
     """Confirmed if every mean reaches the paper's; not reproduced if an interval lies below it."""
-    from rnnscope.studies.table_1.paper import PRINTED, TITLES
-
     if not table.is_complete("adaptive-bilstm"):
         return None
     printed = PRINTED["adaptive-bilstm"]
@@ -23,64 +20,80 @@ def table_1(table: "Table") -> Finding | None:
         verdict = Verdict.NOT_REPRODUCED
     else:
         verdict = Verdict.INCONCLUSIVE if short else Verdict.CONFIRMED
-    evidence = f"Reached on {len(printed) - len(short)} of {len(printed)} sets"
-    evidence += f", not on {' or '.join(short)}" if short else ""
-    evidence += ". Accuracy in % (paper's): " + ", ".join(
-        f"{TITLES[name]} {_points(found[name])} ({100 * printed[name]:.1f})" for name in printed
+    summary = (
+        f"The Adaptive-BiLSTM reaches the paper's accuracy on {len(printed) - len(short)} of the "
+        f"{len(printed)} sets" + (f" (not on {' or '.join(short)})" if short else "")
     )
     if table.is_complete("bilstm"):
         plain = sum(table.scores["bilstm", name].accuracy.mean >= printed[name] for name in printed)
-        evidence += f". A plain BiLSTM reaches {plain} of those {len(printed)} figures"
+        summary += f", and a plain BiLSTM reaches it on {plain}"
+    each = ", ".join(
+        f"{TITLES[name]} {points(found[name])} ({100 * printed[name]:.1f})" for name in printed
+    )
+    details = f"It scores {each}, in per cent with the paper's figure in brackets."
     figures = {name: found[name].to_dict() | {"paper": printed[name]} for name in printed}
-    return Finding(verdict, f"{evidence}. {_setting(table)}", figures=figures)
+    return Finding(verdict, f"{summary}.", f"{details} {_setting(table)}", figures=figures)
 
 
-def adaptive_gain(table: "Table") -> Finding | None:
+def adaptive_gain(table: Table) -> Finding | None:
     """Judge the mean paired gain over the paper's five sets.
 
     It is confirmed if its interval lies above zero and no set's lies below, and not reproduced if
     a set's lies below zero or the mean's covers zero but excludes the paper's own mean gain.
     """
-    from rnnscope.studies.table_1.paper import PRINTED_MEAN_GAIN, PRINTED_SETS, TITLES
-
-    if not table.mean_gain or not table.is_complete("adaptive-bilstm", "bilstm"):
+    if not (mean := table.mean_gain) or not table.is_complete("adaptive-bilstm", "bilstm"):
         return None
     gains = {name: table.gains[name] for name in PRINTED_SETS}
-    low, high = table.mean_gain.interval
-    if any(gain.interval[1] < 0 for gain in gains.values()):
-        verdict = Verdict.NOT_REPRODUCED
+    low, high = mean.interval
+    if harmed := [TITLES[name] for name, gain in gains.items() if gain.interval[1] < 0]:
+        verdict, outcome = Verdict.NOT_REPRODUCED, f"a clear loss on {' and '.join(harmed)}"
     elif low > 0:
-        verdict = Verdict.CONFIRMED
+        verdict, outcome = Verdict.CONFIRMED, "a clear gain"
     else:
         verdict = Verdict.NOT_REPRODUCED if high < PRINTED_MEAN_GAIN else Verdict.INCONCLUSIVE
-    each = ", ".join(f"{TITLES[name]} {_points(gain, '+')}" for name, gain in gains.items())
-    evidence = (
-        f"Mean paired gain over a BiLSTM trained alike: {100 * table.mean_gain.mean:+.2f} points, "
-        f"95% interval {100 * low:+.2f} to {100 * high:+.2f}, against the paper's "
-        f"{100 * PRINTED_MEAN_GAIN:+.2f} over a quoted BiLSTM ({each}). {_setting(table)}"
+        outcome = "no clear gain"
+    each = ", ".join(f"{TITLES[name]} {points(gain, '+')}" for name, gain in gains.items())
+    return Finding(
+        verdict,
+        f"Adaptive depth brings {outcome}: accuracy changes by {100 * mean.mean:+.2f} points on "
+        f"average, where the paper reports {100 * PRINTED_MEAN_GAIN:+.2f}.",
+        f"That mean's 95% interval runs from {100 * low:+.2f} to {100 * high:+.2f}, and the sets "
+        f"give {each}. Our BiLSTM is trained like the adaptive one, whereas the paper quotes its "
+        f"BiLSTM from other work. {_setting(table)}",
+        figures={name: gain.to_dict() for name, gain in (gains | {"mean": mean}).items()},
     )
-    figures = {name: gain.to_dict() for name, gain in (gains | {"mean": table.mean_gain}).items()}
-    return Finding(verdict, evidence, figures=figures)
 
 
-def _points(estimate: "Estimate", sign: str = "") -> str:
-    return f"{100 * estimate.mean:{sign}z.1f}±{100 * (estimate.interval[1] - estimate.mean):.1f}"
-
-
-def _setting(table: "Table") -> str:
+def _setting(table: Table) -> str:
     folds, seeds = (table.scores["adaptive-bilstm", name].runs for name in ("mr", "sst2"))
-    return f"{folds} of 10 folds, or {seeds} seeds; embeddings: {table.options['embeddings']}."
+    return (
+        f"Each ± is a 95% interval over {folds} of {FOLDS} folds, or over {seeds} seeds on SST-2. "
+        f"The embeddings are {table.options['embeddings']}."
+    )
 
 
 CLAIMS = (
-    Claim(
-        "table-1",
-        "The Adaptive-BiLSTM reaches Table 1's accuracies on MR, SST-2, CR, SUBJ and MPQA",
-        from_study("table-1", table_1, scale="paper"),
+    study_claim(
+        NAME,
+        id="table-1",
+        paper="seprank",
+        statement="The Adaptive-BiLSTM reaches Table 1's accuracies on MR, SST-2, CR, SUBJ and "
+        "MPQA",
+        formula="accuracy(Adaptive-BiLSTM) ≥ the printed figure, on each set",
+        judge=table_1,
+        figure=NAME,
+        caption="Each model's accuracy beside the paper's.",
+        scale="paper",
     ),
-    Claim(
-        "adaptive-gain",
-        "§6.3: adaptive depth makes a BiLSTM more accurate",
-        from_study("table-1", adaptive_gain, scale="paper"),
+    study_claim(
+        NAME,
+        id="adaptive-gain",
+        paper="seprank",
+        statement="§6.3: adaptive depth makes a BiLSTM more accurate",
+        formula="accuracy(Adaptive-BiLSTM) − accuracy(BiLSTM) > 0",
+        judge=adaptive_gain,
+        figure=NAME,
+        caption="The paired gains are in the last panel.",
+        scale="paper",
     ),
 )

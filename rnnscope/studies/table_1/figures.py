@@ -1,22 +1,24 @@
 """Table 1 as a figure: each accuracy beside the paper's, and the gain from adaptive depth."""
 
 import math
+from collections.abc import Iterator
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from rnnscope.report.figures import new_figure
-from rnnscope.studies.intervals import Estimate
-from rnnscope.studies.table_1.paper import PRINTED, PRINTED_GAINS, PRINTED_MEAN_GAIN, TITLES
-from rnnscope.studies.table_1.plan import MODELS, SETS
-from rnnscope.studies.table_1.summary import Table
+
+from ..intervals import Estimate
+from .paper import PRINTED, PRINTED_GAINS, PRINTED_MEAN_GAIN, TITLES
+from .plan import MODELS, NAME, SETS
+from .summary import Table
 
 _MEASURED = {"marker": "o", "markersize": 5, "color": "tab:blue"}
 _PAPER = {"marker": "x", "markersize": 7, "color": "tab:red", "linestyle": "none"}
 
 
-def draw_table(table: Table) -> Figure:
+def figures(table: Table) -> Iterator[tuple[str, Figure]]:
     """Draw one panel for each set, and one for the gains."""
     figure = new_figure(11, 5)
     halves = figure.add_gridspec(1, 2, width_ratios=(3, 1.1))
@@ -43,13 +45,12 @@ def draw_table(table: Table) -> Figure:
     keys = [Line2D([], [], **style) for style in (_MEASURED, _PAPER)]  # type: ignore[arg-type]
     names = ["measured, with 95% interval", "printed in the paper"]
     figure.legend(keys, names, loc="outside upper center", ncols=2, frameon=False)
-    return figure
+    yield NAME, figure
 
 
 def _mark(axes: Axes, row: int, measured: Estimate | None, printed: float | None) -> None:
     if measured:
-        half = 100 * (measured.interval[1] - measured.mean)
-        error = half if math.isfinite(half) else None
+        error = 100 * measured.margin if math.isfinite(measured.margin) else None
         axes.errorbar(100 * measured.mean, row, xerr=error, **_MEASURED)  # type: ignore[arg-type]
     if printed is not None:
         axes.plot(100 * printed, row, zorder=3, **_PAPER)  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""From stored cells to the table: accuracies, and the adaptive BiLSTM's gain over the BiLSTM."""
+"""From stored jobs to the table: accuracies, and the adaptive BiLSTM's gain over the BiLSTM."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

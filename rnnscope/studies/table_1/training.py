@@ -1,4 +1,4 @@
-"""One cell of the table: train one model, and test it on one fold or with one seed."""
+"""One job of the table: train one model, and test it on one fold or with one seed."""
 
 from collections.abc import Mapping
 from typing import Any

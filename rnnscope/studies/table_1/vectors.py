@@ -1,4 +1,4 @@
-"""The pretrained vectors: identified in the settings, and read once to be sent with the cells."""
+"""The pretrained vectors: identified in the settings, and read once to be sent with the jobs."""
 
 import hashlib
 import os
@@ -27,7 +27,7 @@ class Vectors:
         self._read: dict[Data | None, Data] = {}
 
     def read_for(self, corpus: Data) -> tuple[Data, ...]:
-        """Return a cell's extras: a model's whole table, or the rows of a file that a set needs."""
+        """Return a job's extras: a model's whole table, or the rows of a file that a set needs."""
         if self.source == "random":
             return ()
         key = corpus if self._is_file else None

@@ -1,0 +1,126 @@
+"""What ``rnnscope study`` does: run a study, estimate its time, or summarise it again."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rnnscope.errors import UserError
+from rnnscope.files import require_writable
+from rnnscope.progress import Progress
+from rnnscope.report.tables import TextTable
+from rnnscope.runner.folder import StudyFolder
+from rnnscope.runner.jobs import Plan
+from rnnscope.runner.pools.attempt import Pool, in_this_process
+from rnnscope.runner.pools.cluster import on_cluster
+from rnnscope.runner.pools.processes import in_processes
+from rnnscope.runner.running import Outcome, chosen, run, tags
+
+from . import registry
+from .outputs import write_outputs
+
+
+@dataclass(frozen=True)
+class Report:
+    """What happened, as JSON and in words, with a line for each way in which jobs failed."""
+
+    document: Mapping[str, Any]
+    blocks: Sequence[str | TextTable]
+    errors: Sequence[str] = ()
+
+
+def conduct(
+    name: str,
+    out: Path | None,
+    options: Mapping[str, Any],
+    *,
+    scale: str,
+    seed: int,
+    only: Sequence[str],
+    processes: int | None,
+    scheduler: str | None,
+    resume: Path | None,
+    dry_run: bool,
+    summary: bool,
+    progress: Progress,
+    note: Callable[[str], None],
+) -> Report:
+    """Do what the command's options ask. ``options`` are the study's own, None if not given."""
+    registry.find(name)
+    if processes is not None and scheduler is not None:
+        raise UserError("give --jobs or --scheduler, not both")
+    if dry_run and summary:
+        raise UserError("give --dry-run or --summary, not both")
+    if out is None and (resume or not dry_run):
+        raise UserError("--out DIR is needed, to keep the results in")
+    folder = None if out is None else StudyFolder(out, name, resume)
+
+    if folder and summary:
+        if only or seed or scale != "quick" or any(options.values()):
+            note("note: --summary follows the latest run's options, not those given here")
+        if (stored := folder.load()) is None:
+            raise UserError(f"{out} holds no results of {name}; run it without --summary first")
+        folder.export()
+        return _report(folder, Outcome(0, {}, stored))
+
+    plan = registry.make_plan(name, scale, seed=seed, **options)
+    if dry_run or folder is None:
+        return _estimate(plan, folder, only, processes or 1)
+    require_writable(folder.path / "cells")
+    with _pool(processes, scheduler) as pool:
+        try:
+            outcome = run(plan, folder, only=only, pool=pool, progress=progress, note=note)
+        except KeyboardInterrupt:
+            note(f"The finished jobs are in {folder.path}; the same command resumes.")
+            raise
+    return _report(folder, outcome)
+
+
+def _pool(processes: int | None, scheduler: str | None) -> AbstractContextManager[Pool]:
+    if scheduler is not None:
+        return on_cluster(scheduler)
+    return nullcontext(partial(in_processes, processes) if processes else in_this_process)
+
+
+def _estimate(plan: Plan, folder: StudyFolder | None, only: Sequence[str], cores: int) -> Report:
+    jobs, kinds = chosen(plan, only), tags(plan)
+    # Only the data's checksum can tell whether stored results count, so only they call for it.
+    finished = folder.finished(plan) if folder and folder.is_started else set()
+    missing = [job.seconds for job in jobs if job.name not in finished]
+    seconds = round(max([sum(missing) / cores, *missing]))
+    time = f"{-(-seconds // 60)} min" if seconds < 7200 else f"{seconds / 3600:,.0f} hours"
+    time += " on one core" if cores == 1 else f" on {cores} cores"
+    lines = [
+        f"{plan.study} at scale {plan.options['scale']}: {len(jobs)} jobs, "
+        f"{len(missing)} still to run" + (f", about {time}." if missing else ".")
+    ]
+    if kinds:
+        lines.append(f"--only takes: {'; '.join(map(', '.join, kinds))}.")
+    counts = {"cells": len(jobs), "missing": len(missing), "estimated_seconds": seconds}
+    return Report({"study": plan.study, **counts, "options": plan.options, "tags": kinds}, lines)
+
+
+def _report(folder: StudyFolder, outcome: Outcome) -> Report:
+    failed = defaultdict(list)
+    for job, error in outcome.failures.items():
+        failed[error].append(job)
+    errors = [
+        f"{first}{f' and {len(others)} more' if others else ''} failed: {error}"
+        for error, (first, *others) in failed.items()
+    ]
+    jobs = len(outcome.stored.records)
+    left = jobs - outcome.stored.finished
+    counts = {"cells": jobs, "ran": outcome.finished, "missing": left}
+    head = {"study": folder.study, **counts, "failed": outcome.failures}
+    ran = f"\nRan {outcome.finished} of the {jobs} jobs; {left} are still missing."
+    # A run in which nothing worked leaves an earlier run's files alone.
+    if (summary := registry.summary_of(folder.study, outcome.stored)) is None:
+        return Report(head, [ran], errors)
+    study = registry.find(folder.study)
+    names = ", ".join(path.name for path in write_outputs(study, summary, folder.path))
+    wrote = f"Wrote {names} and the export {folder.study}.json in {folder.path}."
+    blocks = [*study.describe(summary), ran, wrote]
+    return Report({**head, **summary.to_dict(), **head}, blocks, errors)
