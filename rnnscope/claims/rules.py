@@ -10,9 +10,10 @@ RETRAINING_NOISE = 0.024
 _WORST_FIRST = (Verdict.NOT_REPRODUCED, Verdict.INCONCLUSIVE, Verdict.CONFIRMED)
 
 
-def either(verdicts: Iterable[Verdict]) -> Verdict:
-    """Judge a claim that needs one of its readings to hold."""
-    return max(verdicts, key=_WORST_FIRST.index)
+def agreed(verdicts: Iterable[Verdict]) -> Verdict:
+    """Judge a claim from several networks or readings, which must all say the same."""
+    different = set(verdicts)
+    return different.pop() if len(different) == 1 else Verdict.INCONCLUSIVE
 
 
 def every(verdicts: Iterable[Verdict]) -> Verdict:

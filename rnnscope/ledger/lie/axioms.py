@@ -1,96 +1,109 @@
 """The seven tests of the paper's §4.2, and the conclusion that it draws from them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
-from ..claim import Context, Finding, Verdict
-from .experiment import on_corpus, reports
-from .rules import either, every
+from rnnscope.claims import Claim, Context, Drawing, Finding, Verdict
+from rnnscope.claims.rules import every
+from rnnscope.studies.gru_grid.training import READINGS
+
+from .experiment import gru_claim, trained
 
 if TYPE_CHECKING:
     from liegroup import AxiomReport, AxiomResult
 
 Reports = Mapping[str, "AxiomReport"]
 
+# A per_state problem is cheap, and the bracket's losses there have a long tail.
+_PROBLEMS = {"per_state": 192, "all_states": 48}
 _GROUP_AXIOMS = ("identity", "inverse", "closure")
 _PASSED = {"holds": True, "fails": False, "unreachable": False}
-_CONTROL_NAMES = {
-    "untrained": "untrained",
-    "limited": "at real words' length",
-    "do_nothing": "doing nothing",
-    "last_word": "last word alone",
-    "matched_pairs": "pairs across sentences",
-    "floor": "proved floor",
-    "true_group": "a true group",
-}
-# Beside the twin, a line has room for the one control that tells most; the figures hold them all.
-_TELLING = {
-    "per_state": {"bracket": "floor"},
-    "all_states": {
-        "inverse": "do_nothing",
-        "closure": "last_word",
-        "bracket": "true_group",
-        "sentence_closure": "matched_pairs",
-        "composite_closure": "last_word",
-        "composite_inverse": "do_nothing",
-    },
+_CONTROLS = {
+    "untrained": "for an untrained network",
+    "limited": "for a word no longer than real ones",
+    "do_nothing": "for doing nothing",
+    "last_word": "for the last word alone",
+    "matched_pairs": "for pairs across sentences",
+    "true_group": "for a true group",
+    "floor": "at the proved floor",
 }
 
 
-def holds(test: str) -> Callable[[Context], Finding]:
-    """Return the check of a test that the paper finds satisfied."""
-    return lambda context: on_corpus(context, judge_test(context.shared(reports), test, True))
+def reports(context: Context) -> Reports:
+    """Run the seven tests with their controls, under each reading."""
+    from liegroup import check_axioms
 
-
-def fails(test: str) -> Callable[[Context], Finding]:
-    """Return the check of a test that the paper finds violated."""
-    return lambda context: on_corpus(context, judge_test(context.shared(reports), test, False))
-
-
-def lie_group(context: Context) -> Finding:
-    return on_corpus(context, judge_group(context.shared(reports)))
-
-
-def judge_test(found: Reports, test: str, passes: bool) -> Finding:
-    """Confirm the paper's outcome if either reading gives it, whatever the controls show."""
-    readings = {
-        reading: Finding(
-            _agreement(report[test], passes), report[test].verdict, figures=_figures(report[test])
+    inputs = context.shared(trained).inputs
+    return {
+        reading: check_axioms(
+            *inputs, reading=reading, problems=count, seed=context.seed, progress=context.progress
         )
-        for reading, report in found.items()
+        for reading, count in _PROBLEMS.items()
     }
-    evidence = "; ".join(
-        f"{reading} {_outcome(report[test])} ({_controls(report[test], reading)})"
-        for reading, report in found.items()
+
+
+def losses(*tests: str) -> Callable[[Context, Finding], Drawing]:
+    """Return the figure of a claim that rests on those tests."""
+
+    def draw(context: Context, _: Finding) -> Drawing:
+        from rnnscope.report.axioms import CAPTIONS, draw_losses
+
+        return draw_losses(context.shared(reports), tests), CAPTIONS["losses"]
+
+    return draw
+
+
+def judge_test(
+    found: Reports, test: str, passes: bool, does: str, controls: Sequence[str] = ()
+) -> Finding:
+    """Confirm that a test passes, or that it fails, with one word for all states.
+
+    ``does`` is what the word that the test seeks must do. The other reading, the untrained twin
+    and the named controls are evidence, and do not move the verdict.
+    """
+    readings = {name: _reading(report[test], passes, does) for name, report in found.items()}
+    details = " ".join(
+        f"With {READINGS[name]} the loss is {loss_in_words(found[name][test], *controls)}."
+        for name in ("all_states", "per_state")
     )
-    return Finding(either(one.verdict for one in readings.values()), f"{evidence}.", readings)
+    axiom, weaker = readings["all_states"], readings["per_state"]
+    if weaker.verdict == Verdict.CONFIRMED != axiom.verdict:
+        details += " Only that weaker reading gives the paper's result"
+        details += ", and it does so without training too." if weaker.untrained_too else "."
+    return replace(axiom, details=details, readings=readings, figures={})
 
 
 def judge_group(found: Reports) -> Finding:
-    """Only all_states is the axiom, so that reading decides."""
+    """The three axioms must hold with one word for all states, and through training."""
     from liegroup.axioms.verdicts import barely_moves
 
     readings = {
         reading: Finding(learned([report[test] for test in _GROUP_AXIOMS]), report.verdict)
         for reading, report in found.items()
     }
-    axioms = [found["all_states"][test] for test in _GROUP_AXIOMS]
-    losses = ", ".join(f"{one.name} {_outcome(one)} ({_controls(one)})" for one in axioms)
-    if barely_moves(axioms):
-        losses += ", but doing nothing passes too"
-    weaker = [found["per_state"][test] for test in _GROUP_AXIOMS]
+    verdict = readings["all_states"].verdict
+    axioms, weaker = (
+        [found[name][test] for test in _GROUP_AXIOMS] for name in ("all_states", "per_state")
+    )
+    if failed := [f"the {one.name} test" for one in axioms if _PASSED.get(one.outcome) is False]:
+        summary = f"The words do not form a group: they fail {' and '.join(failed)}."
+    elif barely_moves(axioms):
+        summary = "The words barely move the state, so doing nothing passes the axioms too."
+    else:
+        summary = {
+            Verdict.CONFIRMED: "The words pass the group axioms, ahead of an untrained network.",
+            Verdict.NOT_REPRODUCED: "An untrained network passes the group axioms just as well.",
+            Verdict.INCONCLUSIVE: "The losses leave open whether training made the words a group.",
+        }[verdict]
+    each = "; ".join(f"the {one.name} loss is {loss_in_words(one)}" for one in axioms)
     passing = sum(one.outcome == "holds" for one in weaker)
-    twins = sum(
-        one.controls["untrained"].satisfied for one in weaker if "untrained" in one.controls
+    twins = sum(one.controls["untrained"].satisfied for one in weaker)
+    details = (
+        f"With one word for all states {each}. With a word for each state {passing} of the 3 "
+        f"tests pass, and {twins} for an untrained network."
     )
-    return Finding(
-        readings["all_states"].verdict,
-        f"with one word for all states, {losses}; with a word for each state {passing} of the 3 "
-        f"hold, and {twins} untrained.",
-        readings,
-        {one.name: _figures(one) for one in axioms},
-    )
+    return Finding(verdict, summary, details, readings, {one.name: _figures(one) for one in axioms})
 
 
 def learned(results: Sequence["AxiomResult"]) -> Verdict:
@@ -112,31 +125,115 @@ def learned(results: Sequence["AxiomResult"]) -> Verdict:
     return every([margin, *(_agreement(one, passes=True) for one in results)])
 
 
+def loss_in_words(result: "AxiomResult", *controls: str) -> str:
+    """Write a test's loss, then that of the untrained twin and of those controls."""
+    from liegroup.display import percent
+
+    shown = [name for name in ("untrained", *controls) if name in result.controls]
+    others = (f"{percent(result.controls[name].loss)} {_CONTROLS[name]}" for name in shown)
+    return f"{percent(result.loss)} ({', '.join(others) or 'no control'})"
+
+
 def _agreement(result: "AxiomResult", passes: bool) -> Verdict:
     if result.outcome not in _PASSED:
         return Verdict.INCONCLUSIVE
     return Verdict.CONFIRMED if _PASSED[result.outcome] == passes else Verdict.NOT_REPRODUCED
 
 
-def _outcome(result: "AxiomResult") -> str:
+def _reading(result: "AxiomResult", passes: bool, does: str) -> Finding:
     from liegroup.display import percent
 
+    verdict, twin = _agreement(result, passes), result.controls.get("untrained")
+    confirmed = verdict == Verdict.CONFIRMED
+    opening = {True: "Some word", False: "No word", None: "It is open whether a word"}
+    summary = f"{opening[_PASSED.get(result.outcome)]} {does}"
+    summary += ", as the paper says: " if confirmed else ": "
     if result.outcome == "not_measured":
-        return "is not measurable"
-    word = {"holds": "holds", "borderline": "is borderline"}.get(result.outcome, "fails")
-    return f"{word} at {percent(result.loss)}"
-
-
-def _controls(result: "AxiomResult", reading: str | None = None) -> str:
-    from liegroup.display import percent
-
-    telling = [_TELLING[reading].get(result.name, "limited")] if reading else []
-    shown = [name for name in ("untrained", *telling) if name in result.controls]
-    cells = [f"{_CONTROL_NAMES[name]} {percent(result.controls[name].loss)}" for name in shown]
-    return ", ".join(cells) or "no control"
+        summary += "every target is too near zero to measure"
+    else:
+        summary += f"the best found misses by {percent(result.loss)}"
+        summary += f", and an untrained network's by {percent(twin.loss)}" if twin else ""
+    # A twin that was not measured has the loss NaN, which neither passes nor fails.
+    too = confirmed and twin is not None and twin.loss >= 0 and twin.satisfied == passes
+    return Finding(verdict, f"{summary}.", result.verdict, {}, _figures(result), untrained_too=too)
 
 
 def _figures(result: "AxiomResult") -> dict[str, Any]:
     names = ("loss", "interval", "outcome", "share", "problems", "left_out", "norm_ratio")
     controls = {name: asdict(control) for name, control in result.controls.items()}
     return {name: getattr(result, name) for name in names} | {"controls": controls}
+
+
+def _test(
+    test: str, *, does: str, controls: Sequence[str], passes: bool = True, **declared: str
+) -> Claim:
+    return gru_claim(
+        id=test.replace("_", "-"),
+        judge=lambda context: judge_test(context.shared(reports), test, passes, does, controls),
+        figure=losses(test),
+        **declared,
+    )
+
+
+_CLOSURE = "|R_{x}h − R_{w₂}R_{w₁}h| / |R_{w₂}R_{w₁}h|"
+
+CLAIMS = (
+    _test(
+        "identity",
+        statement="§4.2: some word leaves the state as it is",
+        formula="|R_{x}h − h| / |h| < 1%",
+        does="leaves the state as it is",
+        controls=["limited"],
+    ),
+    _test(
+        "inverse",
+        statement="§4.2: each word has an inverse, when m is large against n",
+        formula="|R_{x}R_{w}h − h| / |h| < 1%",
+        does="undoes another",
+        controls=["do_nothing", "limited"],
+    ),
+    _test(
+        "closure",
+        statement="§4.2: closure fails, as two arbitrary words do not act like any one word",
+        formula=f"{_CLOSURE} > 1%",
+        does="acts like two arbitrary words in a row",
+        controls=["last_word", "limited"],
+        passes=False,
+    ),
+    _test(
+        "bracket",
+        statement="§4.2: the bracket of two words does not act like any one word",
+        formula="|R_{x}h − b| / |b| > 1%,  b = R_{w₂}R_{w₁}h − R_{w₁}R_{w₂}h",
+        does="acts like the bracket of two words",
+        controls=["true_group", "floor"],
+        passes=False,
+    ),
+    _test(
+        "sentence_closure",
+        statement="§4.2: two words of one sentence act like one word, when m is large against n",
+        formula=f"{_CLOSURE} < 1%,  for w₁ and w₂ of one sentence",
+        does="acts like two words of one sentence",
+        controls=["matched_pairs", "limited"],
+    ),
+    _test(
+        "composite_closure",
+        statement="§4.2: a whole sentence acts like one word, when m is large against n",
+        formula="|R_{x}h − s| / |s| < 1%,  s = R_{wₜ} … R_{w₁}h",
+        does="acts like a whole sentence",
+        controls=["last_word", "limited"],
+    ),
+    _test(
+        "composite_inverse",
+        statement="§4.2: one word undoes a whole sentence, when m is large against n",
+        formula="|R_{x}s − h| / |h| < 1%,  s = R_{wₜ} … R_{w₁}h",
+        does="undoes a whole sentence",
+        controls=["do_nothing", "limited"],
+    ),
+    gru_claim(
+        id="lie-group",
+        statement="§5.1: trained words are elements of a Lie group",
+        formula="for all h:  R_{e}h = h,  R_{w⁻¹}R_{w}h = h,  R_{w₂}R_{w₁}h = R_{w₂·w₁}h",
+        judge=lambda context: judge_group(context.shared(reports)),
+        figure=losses(*_GROUP_AXIOMS),
+    ),
+)

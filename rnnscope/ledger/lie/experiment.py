@@ -1,110 +1,64 @@
-"""The one training of the paper's GRU that the checks share, and the probe's reports on it."""
+"""The small GRU that the checks share, its untrained twin, and how to declare a claim on them."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
+from rnnscope.claims import Basis, Claim, Context, Finding, Verdict
 from rnnscope.corpora import Labelled, Split, load_labelled
 from rnnscope.corpora.named.docstrings import BUILT_IN
 from rnnscope.errors import UserError
-
-from ..claim import Context, Finding, Verdict
-
-if TYPE_CHECKING:
-    from liegroup import AxiomReport
-    from rnnscope.models import GRUClassifier
+from rnnscope.studies.gru_grid.training import ScoredGRU, train_gru
 
 # At m = 2n, m is large against n, as the paper's claims ask. The epochs and the rate were
 # chosen on the validation part of tweets10.
-_RECIPE: dict[str, Any] = {
-    "embedding_size": 64,
-    "hidden_size": 32,
-    "epochs": 3,
-    "learning_rate": 0.01,
-    "max_length": 64,
-    "device": "cpu",
-}
+_SIZES = {"m": 64, "n": 32}
+_TRAINING = {"epochs": 3, "learning_rate": 0.01, "max_length": 64, "device": "cpu"}
 _FEWEST_TEXTS = 100
-_MOST_TRAINING_TEXTS = 25_000
-_MOST_HELD_OUT_TEXTS = 3_000
-# A per_state problem is cheap, and the bracket's losses there have a long tail.
-_PROBLEMS = {"per_state": 192, "all_states": 48}
+_MOST_TEXTS = {"train": 25_000, "validation": 3_000, "test": 3_000}
 
 
-@dataclass(frozen=True)
-class Experiment:
-    """A trained GRU, with its test texts as ids and their classes as numbers."""
+def gru_claim(*, judge: Callable[[Context], Finding], **declared: Any) -> Claim:
+    """Declare a claim that ``judge`` settles, unless the GRU has learned nothing.
 
-    model: "GRUClassifier"
-    sentences: list[list[int]]
-    classes: list[int]
-    corpus: str
+    ``declared`` gives the claim's ``id``, ``statement``, ``formula`` and ``figure``.
+    """
 
-    @property
-    def inputs(self) -> tuple[Any, Any, list[list[int]]]:
-        """The cell, the embeddings and the sentences, as liegroup's functions take them."""
-        return self.model.gru, self.model.embedding.weight, self.sentences
+    def check(context: Context) -> Finding:
+        finding, model = judge(context), context.shared(_described)
+        figures = {**finding.figures, "model": model}
+        where = (
+            "The network is a GRU with m = {m} and n = {n}, trained on {corpus}. It gets "
+            "{accuracy:.0%} of {test_texts:,} test texts right, and guessing gets {guessing:.0%}."
+        ).format(**model)
+        if model["learned"]:
+            return replace(finding, details=f"{finding.details} {where}", figures=figures)
+        reason = "The network is not clearly better than guessing, so there is nothing to judge."
+        return Finding(Verdict.INCONCLUSIVE, reason, where, figures=figures)
 
-    def right(self) -> list[bool]:
-        """Whether each test text is classified correctly."""
-        predicted = self.model.logits(self.sentences).argmax(1).tolist()
-        return [one == truth for one, truth in zip(predicted, self.classes, strict=True)]
-
-
-def trained(context: Context) -> Experiment:
-    """Train from the paper's initial state."""
-    return train(context, "uniform")
+    return Claim(paper="liegroup", basis=Basis.EXPERIMENT, check=check, **declared)
 
 
-def train(context: Context, initial_state: str) -> Experiment:
+def trained(context: Context, initial_state: str = "uniform") -> ScoredGRU:
     """Train on the run's corpus; the seed fixes the split, the first weights and the batches."""
-    from rnnscope.models import GRUClassifier, TextClassifier
-
-    name, split = context.shared(_corpus)
-    training = split.train.sample(_MOST_TRAINING_TEXTS, seed=context.seed)
-    validation, test = (
-        part.sample(_MOST_HELD_OUT_TEXTS, seed=context.seed)
-        for part in (split.validation, split.test)
-    )
-    fitted = TextClassifier("gru", initial_state=initial_state, seed=context.seed, **_RECIPE).fit(
-        training.texts,
-        training.labels,
-        validation=(validation.texts, validation.labels),
+    return train_gru(
+        context.shared(_corpus)[1],
+        {"n": _SIZES["n"], "seed": context.seed, "training": _TRAINING},
+        embedding_size=_SIZES["m"],
+        initial_state=initial_state,
         progress=lambda stage, done, total: context.progress(
             f"GRU from the {initial_state} state, {stage}", done, total
         ),
     )
-    assert isinstance(fitted.model_, GRUClassifier)
-    numbers = {label: number for number, label in enumerate(fitted.classes_.tolist())}
-    classes = [numbers.get(label, -1) for label in test.labels]
-    return Experiment(fitted.model_, fitted.encode(test.texts), classes, name)
 
 
-def reports(context: Context) -> dict[str, "AxiomReport"]:
-    """Run the seven tests with their controls, under each reading."""
-    from liegroup import check_axioms
+def untrained(context: Context) -> ScoredGRU:
+    """Return a network of the same shape and on the same texts, with every weight drawn afresh."""
+    from rnnscope import models
 
-    inputs = context.shared(trained).inputs
-    return {
-        reading: check_axioms(
-            *inputs, reading=reading, problems=count, seed=context.seed, progress=context.progress
-        )
-        for reading, count in _PROBLEMS.items()
-    }
-
-
-def on_corpus(context: Context, finding: Finding) -> Finding:
-    """Say what the finding was measured on, and withhold it if the GRU has learned nothing."""
-    setting = context.shared(_setting)
-    where = f"On {setting['corpus']}, GRU ({setting['m']}, {setting['n']})"
-    evidence = f"{where}, {setting['accuracy']:.0%} accurate: {finding.evidence}"
-    finding = replace(finding, evidence=evidence, figures={**finding.figures, "model": setting})
-    if setting["learned"]:
-        return finding
-    reason = (
-        f"{where}: {setting['accuracy']:.0%} accurate on {setting['test_texts']:,} texts is not "
-        f"clearly above guessing ({setting['guessing']:.0%}), so it has learned nothing to judge."
-    )
-    return Finding(Verdict.INCONCLUSIVE, reason, figures=finding.figures)
+    gru = context.shared(trained)
+    with models.seeded(context.seed + 1):
+        return replace(gru, model=models.GRUClassifier(**gru.model.config))
 
 
 def _corpus(context: Context) -> tuple[str, Split[Labelled]]:
@@ -114,23 +68,15 @@ def _corpus(context: Context) -> tuple[str, Split[Labelled]]:
             f"training and testing the paper's GRU takes at least {_FEWEST_TEXTS} labelled texts; "
             f"got {corpus.description}"
         )
-    built_in = corpus.name == BUILT_IN
-    return "the built-in corpus" if built_in else corpus.name, corpus.split(seed=context.seed)
-
-
-def _setting(context: Context) -> dict[str, Any]:
-    from scipy.stats import binomtest
-
-    experiment = context.shared(trained)
-    right, count = sum(experiment.right()), len(experiment.classes)
-    guessing = max(map(experiment.classes.count, set(experiment.classes))) / count
-    return {
-        "corpus": experiment.corpus,
-        "m": experiment.model.gru.input_size,
-        "n": experiment.model.gru.hidden_size,
-        "seed": context.seed,
-        "test_texts": count,
-        "accuracy": right / count,
-        "guessing": guessing,
-        "learned": bool(binomtest(right, count).proportion_ci().low > guessing),
+    split = corpus.split(seed=context.seed)
+    parts = {
+        part: getattr(split, part).sample(most, seed=context.seed)
+        for part, most in _MOST_TEXTS.items()
     }
+    return "the built-in corpus" if corpus.name == BUILT_IN else corpus.name, Split(**parts)
+
+
+def _described(context: Context) -> dict[str, Any]:
+    gru, (corpus, split) = context.shared(trained), context.shared(_corpus)
+    found = {"test_texts": len(split.test), "guessing": gru.guessing, **gru.scores()}
+    return {"corpus": corpus, **_SIZES, "seed": context.seed, **found}

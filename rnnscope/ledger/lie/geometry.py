@@ -3,9 +3,10 @@
 import math
 from typing import TYPE_CHECKING
 
-from ..claim import Context, Finding, Verdict
-from .experiment import on_corpus, trained
-from .rules import every, within
+from rnnscope.claims import Context, Drawing, Finding, Verdict
+from rnnscope.claims.rules import within
+
+from .experiment import gru_claim, trained, untrained
 
 if TYPE_CHECKING:
     from liegroup.geometry import ActionSimilarity, WordGeometry
@@ -13,67 +14,99 @@ if TYPE_CHECKING:
 _NEAR_PERPENDICULAR = math.cos(math.radians(75))
 
 
-def cone_geometry(context: Context) -> Finding:
-    return on_corpus(context, judge_cone(context.shared(words)))
-
-
-def distance_predicts_action(context: Context) -> Finding:
-    return on_corpus(context, judge_distance(*context.shared(actions)))
-
-
-def words(context: Context) -> "WordGeometry":
-    """Measure the trained word vectors."""
-    from liegroup import word_geometry
-
-    _, embeddings, sentences = context.shared(trained).inputs
-    return word_geometry(embeddings, sentences, seed=context.seed)
-
-
-def actions(context: Context) -> list["ActionSimilarity"]:
-    """Compare the words' actions in the trained GRU, and in its untrained twin."""
-    from liegroup import action_similarity, as_action
-
-    cell, *text = context.shared(trained).inputs
-    twin = as_action(cell).untrained(context.seed)
-    assert twin is not None
-    return [action_similarity(one, *text, seed=context.seed) for one in (cell, twin)]
-
-
-def judge_cone(geometry: "WordGeometry") -> Finding:
+def judge_cone(geometry: "WordGeometry", twin: "WordGeometry") -> Finding:
     """Words of a sentence must be within 15° of perpendicular, yet closer than shuffled ones.
 
     The paper's own two signs of a cone show in any sentences, so they are quoted and not judged.
     """
-    cone = geometry.cone
-    average, tangents = (
-        geometry.cosines[name] for name in ("word_to_sentence", "adjacent_tangents")
-    )
-    perpendicular = abs(cone.mean) < _NEAR_PERPENDICULAR
+
+    def verdict(found: "WordGeometry") -> Verdict:
+        if abs(found.cone.mean) < _NEAR_PERPENDICULAR:
+            return within(found.cone.excess_interval, 0, math.inf)
+        return Verdict.NOT_REPRODUCED
+
+    cone, cosines = geometry.cone, geometry.cosines
+    average, tangents = cosines["word_to_sentence"], cosines["adjacent_tangents"]
     low, high = cone.excess_interval or (math.nan, math.nan)
     return Finding(
-        every(
-            [
-                Verdict.CONFIRMED if perpendicular else Verdict.NOT_REPRODUCED,
-                within(cone.excess_interval, 0, math.inf),
-            ]
-        ),
-        f"two words of a sentence have mean cosine {cone.mean:.3f}, {cone.excess:+.3f} "
-        f"({low:+.3f} to {high:+.3f}) against shuffled sentences; the paper's signs, real and "
-        f"shuffled: {average.mean:.2f} and {average.shuffled_mean:.2f} to the sentence's average, "
-        f"{tangents.mean:.2f} and {tangents.shuffled_mean:.2f} between tangents.",
+        verdict(geometry),
+        f"Two words of a sentence meet at {_angle(cone.mean)}, and two words of a shuffled "
+        f"sentence at {_angle(cone.shuffled_mean)}.",
+        f"Their mean cosine is {cone.mean:.3f}, which is {cone.excess:+.3f} ({low:+.3f} to "
+        f"{high:+.3f}) against shuffled sentences; before training that is "
+        f"{twin.cone.excess:+z.3f}. The paper's own signs of a cone are a word's cosine with its "
+        f"sentence's average, {average.mean:.2f} (shuffled {average.shuffled_mean:.2f}), and that "
+        f"between adjacent tangents, {tangents.mean:.2f} (shuffled {tangents.shuffled_mean:.2f}).",
         figures=geometry.to_dict(),
+        untrained_too=verdict(geometry) == verdict(twin) == Verdict.CONFIRMED,
     )
 
 
-def judge_distance(found: "ActionSimilarity", untrained: "ActionSimilarity") -> Finding:
+def judge_distance(found: "ActionSimilarity", twin: "ActionSimilarity") -> Finding:
     """Over random pairs, the distance must have the higher rank correlation with Eq. 3.3."""
-    pairs, twin = found.random, untrained.random
-    predicts = Verdict.CONFIRMED if pairs.by_distance > 0 else Verdict.NOT_REPRODUCED
+
+    def verdict(similarity: "ActionSimilarity") -> Verdict:
+        if similarity.random.by_distance > 0:
+            return within(similarity.random.advantage_interval, 0, math.inf)
+        return Verdict.NOT_REPRODUCED
+
+    pairs = found.random
     return Finding(
-        every([predicts, within(pairs.advantage_interval, 0, math.inf)]),
-        f"Eq. 3.3 has rank correlation {pairs.by_distance:.2f} with distance and "
-        f"{pairs.by_cosine:.2f} with angle (untrained {twin.by_distance:.2f} and "
-        f"{twin.by_cosine:.2f}); a line in the distance has R² {pairs.linear_fit():.2f}, or "
+        verdict(found),
+        f"How differently two words act has rank correlation {pairs.by_distance:.2f} with their "
+        f"distance, and {pairs.by_cosine:.2f} with their angle.",
+        f"An untrained network has {twin.random.by_distance:.2f} and {twin.random.by_cosine:.2f}. "
+        f"A line in the distance fits Eq. 3.3 with R² {pairs.linear_fit():.2f}, or "
         f"{pairs.linear_fit(initial=True):.2f} on the initial state alone.",
-        figures={"trained": found.to_dict(), "untrained": untrained.to_dict()},
+        figures={"trained": found.to_dict(), "untrained": twin.to_dict()},
+        untrained_too=verdict(found) == verdict(twin) == Verdict.CONFIRMED,
     )
+
+
+def _angle(cosine: float) -> str:
+    return f"{math.degrees(math.acos(min(max(cosine, -1), 1))):.1f}°"
+
+
+def _words(context: Context) -> list["WordGeometry"]:
+    from liegroup import word_geometry
+
+    both = map(context.shared, (trained, untrained))
+    return [word_geometry(*gru.inputs[1:], seed=context.seed) for gru in both]
+
+
+def _actions(context: Context) -> list["ActionSimilarity"]:
+    from liegroup import action_similarity
+
+    both = map(context.shared, (trained, untrained))
+    return [action_similarity(*gru.inputs, seed=context.seed) for gru in both]
+
+
+def _draw_cone(context: Context, _: Finding) -> Drawing:
+    from rnnscope.report import axioms, geometry
+
+    return geometry.draw_cosines(context.shared(_words)[0]), axioms.CAPTIONS["cosines"]
+
+
+def _draw_distance(context: Context, _: Finding) -> Drawing:
+    from rnnscope.report import axioms, geometry
+
+    return geometry.draw_similarity(context.shared(_actions)[0]), axioms.CAPTIONS["similarity"]
+
+
+CLAIMS = (
+    gru_claim(
+        id="cone-geometry",
+        statement="§4.4: words of one sentence are near perpendicular, and occupy a cone",
+        formula="cos(w₁, w₂) is small and positive within a sentence",
+        judge=lambda context: judge_cone(*context.shared(_words)),
+        figure=_draw_cone,
+    ),
+    gru_claim(
+        id="distance-predicts-action",
+        statement="§4.4: two words' distance predicts how differently they act, better than their "
+        "cosine",
+        formula="|R_{w₁}h − R_{w₂}h| / |h| follows |w₁ − w₂| more closely than cos(w₁, w₂)",
+        judge=lambda context: judge_distance(*context.shared(_actions)),
+        figure=_draw_distance,
+    ),
+)

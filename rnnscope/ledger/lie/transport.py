@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ..claim import Context, Finding, Verdict
-from .axioms import learned
-from .experiment import on_corpus, reports, trained
-from .rules import every
+from rnnscope.claims import Context, Finding, Verdict
+from rnnscope.claims.rules import every
+
+from .axioms import learned, loss_in_words, losses, reports
+from .experiment import gru_claim, trained, untrained
 
 if TYPE_CHECKING:
     from liegroup import AxiomResult
@@ -14,18 +15,11 @@ if TYPE_CHECKING:
 
 _ROUNDING = 1e-4
 _SENTENCES = 200
-
-
-def parallel_transport(context: Context) -> Finding:
-    from rnnscope import models
-
-    experiment = context.shared(trained)
-    with models.seeded(context.seed + 1):
-        twin = models.GRUClassifier(**experiment.model.config)
-    sentences = [ids for ids in experiment.sentences if ids][:_SENTENCES]
-    inverse = context.shared(reports)["all_states"]["inverse"]
-    residuals = residual(experiment.model, sentences), residual(twin, sentences)
-    return on_corpus(context, judge_transport(*residuals, inverse))
+_REVERSIBLE = {
+    Verdict.CONFIRMED: "training has made each step reversible, as transport by a group must be",
+    Verdict.NOT_REPRODUCED: "training has not made the steps reversible, as transport would be",
+    Verdict.INCONCLUSIVE: "it is open whether training has made the steps reversible",
+}
 
 
 def residual(model: "GRUClassifier", sentences: Sequence[Sequence[int]]) -> float:
@@ -44,25 +38,40 @@ def residual(model: "GRUClassifier", sentences: Sequence[Sequence[int]]) -> floa
     return largest
 
 
-def judge_transport(own: float, untrained: float, inverse: "AxiomResult") -> Finding:
+def judge_transport(own: float, twin: float, inverse: "AxiomResult") -> Finding:
     """The equation only restates h′ = R h. Transport by a group must also be reversible."""
-    from liegroup.display import percent
-
-    holds = own < _ROUNDING
+    holds, undone = own < _ROUNDING, learned([inverse])
     equation = Finding(
         Verdict.CONFIRMED if holds else Verdict.NOT_REPRODUCED,
-        f"Eq. 2.1 {'holds' if holds else 'fails'} with residual {own:.0e} (untrained "
-        f"{untrained:.0e}), but only restates h′ = R h",
+        f"Eq. 2.1 only restates h′ = R h: its residual is {own:.0e}, and an untrained network's "
+        f"{twin:.0e}.",
+        untrained_too=holds and twin < _ROUNDING,
     )
-    twin = inverse.controls.get("untrained")
     reversible = Finding(
-        learned([inverse]),
-        f"transport by a group can be undone, and the all_states inverse has loss "
-        f"{percent(inverse.loss)}" + (f" (untrained {percent(twin.loss)})" if twin else ""),
+        undone, f"With one word for all states the inverse's loss is {loss_in_words(inverse)}."
     )
+    fits = "fits any RNN, trained or not" if holds else "does not fit this network"
     return Finding(
-        every([equation.verdict, reversible.verdict]),
-        f"{equation.evidence}; {reversible.evidence}.",
+        every([equation.verdict, undone]),
+        f"The paper's equation {fits}, and {_REVERSIBLE[undone]}.",
+        f"{equation.summary} {reversible.summary}",
         {"equation": equation, "learned_transport": reversible},
-        {"residual": own, "untrained_residual": untrained, "inverse_loss": inverse.loss},
+        {"residual": own, "untrained_residual": twin, "inverse_loss": inverse.loss},
     )
+
+
+def _judge(context: Context) -> Finding:
+    sentences = [ids for ids in context.shared(trained).sentences if ids][:_SENTENCES]
+    own, twin = (residual(context.shared(gru).model, sentences) for gru in (trained, untrained))
+    return judge_transport(own, twin, context.shared(reports)["all_states"]["inverse"])
+
+
+CLAIMS = (
+    gru_claim(
+        id="parallel-transport",
+        statement="§5.1: RNNs learn parallel transport, since their update has the form of Eq. 2.1",
+        formula="(h_{t+1} − h_{t}) + γ_{wₜ}h_{t} = 0,  γ_{w} = 1 − R_{w}",
+        judge=_judge,
+        figure=losses("inverse"),
+    ),
+)

@@ -8,12 +8,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from rnnscope.studies.gru_grid.strata import THRESHOLD, TOLERANCE
-from rnnscope.studies.gru_grid.summary import Grid, Pretrained
-
 from rnnscope.report.figures import new_figure
 
-_MOST_LABELLED = 7  # sizes, beyond which a figure in every cell is a blur
+from .strata import THRESHOLD, TOLERANCE
+from .summary import Grid, Pretrained
+from .training import READINGS
+
+_MOST_LABELLED = 7  # sizes, beyond which a figure at every point is a blur
 _PRINTED_WITH_GLOVE = 50
 _WORDS = {"all": "all words", "covered": "covered words"}
 
@@ -57,12 +58,12 @@ def draw_losses(grid: Grid, reading: str) -> Figure:
             _label(axes, grid.sizes)
         bar = figure.colorbar(filled, ax=column, location="bottom", aspect=12, pad=0.02)
         bar.set_ticks(np.log10(ticks).tolist(), labels=[f"{100 * one:g}" for one in ticks], size=8)
-        column[0].set_title(test, fontsize="medium")
+        column[0].set_title(test.replace("_", " "), fontsize="medium")
         column[1].set_xlabel("m")
     for axes, network in zip(panels[:, 0], ("trained", "untrained"), strict=True):
         axes.set_ylabel(f"{network}\nn")
     keys = [Line2D([], [], color="red"), Line2D([], [], color="silver", linestyle=":")]
-    title = f"loss under {reading} (%), on log scales; under 0.01 is drawn as 0.01"
+    title = f"loss with {READINGS[reading]} (%), on log scales; under 0.01 is drawn as 0.01"
     figure.legend(keys, ["1%", "m = n"], loc="outside lower center", ncols=2, title=title)
     return figure
 

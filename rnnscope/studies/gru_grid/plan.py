@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
+from rnnscope.runner.jobs import Data, Job, Plan
 
-from rnnscope.runner.jobs import Job, Data, Plan
 from .pretrained import EMBEDDINGS, GLOVE, WORDS, train_and_compare, with_vectors
 from .training import recipe, train_and_probe, training_seconds
 
@@ -48,9 +48,9 @@ _SCALES = {
 
 
 def plan(scale: str = "quick", *, seed: int = 0, data: str = DATA, embeddings: str = GLOVE) -> Plan:
-    """List the grid's cells, then those that compare embeddings.
+    """List the grid's jobs, then those that compare embeddings.
 
-    ``seed`` fixes the split, which all cells share. ``embeddings`` is ``"glove"`` or a file.
+    ``seed`` fixes the split, which all jobs share. ``embeddings`` is ``"glove"`` or a file.
     """
     if embeddings != GLOVE:
         embeddings = os.path.abspath(os.path.expanduser(embeddings))
@@ -60,8 +60,8 @@ def plan(scale: str = "quick", *, seed: int = 0, data: str = DATA, embeddings: s
             )
     corpus = labelled(data)
     vectors = Data(partial(with_vectors, corpus, embeddings))
-    cells = (*_grid(scale, corpus, seed), *_comparison(scale, vectors, seed))
-    return Plan(NAME, {"scale": scale, "seed": seed, "data": data, "embeddings": embeddings}, cells)
+    jobs = (*_grid(scale, corpus, seed), *_comparison(scale, vectors, seed))
+    return Plan(NAME, {"scale": scale, "seed": seed, "data": data, "embeddings": embeddings}, jobs)
 
 
 def labelled(data: str) -> Data:
@@ -73,7 +73,7 @@ def _grid(scale: str, corpus: Data, seed: int) -> Iterator[Job]:
     readings = _SCALES[scale].readings
     for m, n in product(_SCALES[scale].sizes, repeat=2):
         training = recipe(scale, m, n)
-        # With a seed of its own, a cell shares no luck with its neighbours.
+        # With a seed of its own, a job shares no luck with its neighbours.
         settings = {
             "revision": _REVISION,
             "part": "grid",

@@ -1,4 +1,4 @@
-"""The cells that set frozen pretrained vectors against embeddings trained end to end."""
+"""The jobs that set frozen pretrained vectors against embeddings trained end to end."""
 
 import hashlib
 import json
@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from rnnscope.corpora import Labelled, locate
 from rnnscope.errors import UserError
 from rnnscope.progress import Progress
-
 from rnnscope.runner.jobs import Data
-from .training import rounded, scores, train_gru
+
+from .training import rounded, train_gru
 
 if TYPE_CHECKING:
     from rnnscope.models import WordVectors
@@ -71,16 +71,15 @@ def train_and_compare(data: WithVectors, settings: Mapping[str, Any]) -> dict[st
         split = replace(split, **{name: covered(part) for name, part in vars(split).items()})
     if settings["embeddings"] == "frozen":
         frozen = {"embeddings": "pretrained", "freeze_embeddings": True}
-        classifier = train_gru(split, settings, data.vectors, **frozen)
+        gru = train_gru(split, settings, data.vectors, **frozen)
     else:
-        classifier = train_gru(split, settings, embedding_size=size)
-    guesses = zip(classifier.predict(split.test.texts).tolist(), split.test.labels, strict=True)
+        gru = train_gru(split, settings, embedding_size=size)
     return {
-        **scores(classifier, split),
+        **gru.scores(),
         "m": size,
         "coverage": {
             kind: rounded(sum(one in known for one in found) / max(len(found), 1))
             for kind, found in kinds.items()
         },
-        "right": "".join("01"[guess == label] for guess, label in guesses),
+        "right": "".join("01"[right] for right in gru.right),
     }

@@ -25,8 +25,8 @@ class Sensitivity:
     fisher
         The mean of (∂a/∂θ)² / (a (1 − a)) over the grid.
     noise, fisher_of_noise
-        A cell's deviation from the sum of a row's and a column's effect, which stands for the luck
-        of one training; and the Fisher information that such noise gives a flat grid.
+        A network's deviation from the sum of a row's and a column's effect, which stands for the
+        luck of one training; and the Fisher information that such noise gives a flat grid.
     ratio, ratio_interval
         n's Fisher information over m's, and where 95% of grids with those effects and that noise
         put it.
@@ -73,7 +73,7 @@ def fisher_information(accuracy: np.ndarray, sizes: Sequence[int]) -> tuple[np.n
     """Return the mean of (∂a/∂θ)² / (a (1 − a)) for θ = m and θ = n, the last two axes.
 
     That is the Fisher information of whether one text is classified correctly; the paper does not
-    define its own. Each step between neighbouring cells counts by the area that it stands for.
+    define its own. Each step between neighbouring networks counts by the area that it stands for.
 
     >>> in_m, in_n = fisher_information(np.array([[0.4, 0.6], [0.4, 0.6]]), [20, 40])
     >>> float(in_m), round(float(in_n), 8)

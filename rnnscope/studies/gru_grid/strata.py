@@ -23,9 +23,9 @@ class Strata:
     correlation, interval
         Spearman's, of the loss with m / n; NaN if the loss is the same everywhere.
     passing
-        How many cells are under the threshold.
+        How many networks are under the threshold.
     holds_from
-        The least m / n from which every cell is, or None if the largest is not.
+        The least m / n from which every network is, or None if the largest is not.
     """
 
     correlation: float
@@ -38,7 +38,7 @@ class Strata:
 class Twins:
     """A test's strata in trained and in untrained networks, and how alike their losses are.
 
-    ``likeness`` is their rank correlation over the cells, and ``agreeing`` counts the cells in
+    ``likeness`` is their rank correlation over the networks, and ``agreeing`` counts the sizes at
     which both pass or both fail.
     """
 

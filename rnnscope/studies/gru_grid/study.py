@@ -14,6 +14,7 @@ from .plan import NAME, plan
 from .sensitivity import PRINTED_FISHER, PRINTED_RATIO, Sensitivity
 from .strata import Twins
 from .summary import Grid, Pretrained, summarise
+from .training import READINGS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,12 +43,14 @@ def _describe(grid: Grid) -> Iterator[str | TextTable]:
     if grid.sensitivity:
         yield from _sensitivity(grid.sensitivity)
     else:
-        yield "\nThe Fisher information and the strata need every cell of the grid."
+        yield "\nThe Fisher information and the strata need every job of the grid."
     for reading, tests in grid.strata.items():
-        yield f"\nStrata under {reading}, as trained / untrained, over {grid.accuracy.size} cells\n"
-        headers = ["test", "loss against m/n", "cells under 1%", "all, from m/n", "likeness"]
+        yield f"\nStrata with {READINGS[reading]}, as trained / untrained, over {grid.accuracy.size} networks\n"
+        headers = ["test", "loss against m/n", "under 1%", "all, from m/n", "likeness"]
         yield TextTable(
-            headers, [[test, *_strata(one)] for test, one in tests.items()], headers[1:]
+            headers,
+            [[test.replace("_", " "), *_strata(one)] for test, one in tests.items()],
+            headers[1:],
         )
     if grid.strata:
         yield "\nLoss against m/n, and the twins' likeness, are rank correlations."
@@ -66,7 +69,7 @@ def _sensitivity(found: Sensitivity) -> Iterator[str | TextTable]:
     yield TextTable(headers, rows, headers[1:])
     yield (
         f"\nn's information over m's is {found.ratio:.2f} ({low:.2f} to {high:.2f}); the paper has "
-        f"{PRINTED_RATIO}. The cells' noise of {100 * found.noise:.2f} points would by itself give "
+        f"{PRINTED_RATIO}. The networks' noise of {100 * found.noise:.2f} points would by itself give "
         f"each {found.fisher_of_noise:.2e}."
     )
 

@@ -1,4 +1,4 @@
-"""The grid's results as arrays, with their analyses once every cell has run."""
+"""The grid's results as arrays, with their analyses once every job has run."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rnnscope.runner.folder import Record, Stored
+
 from ..intervals import Estimate, across_seeds
 from .pretrained import EMBEDDINGS
 from .sensitivity import Sensitivity, sensitivity
@@ -49,7 +50,7 @@ class Pretrained:
 
 @dataclass(frozen=True)
 class Grid:
-    """In each array the rows are m and the columns n, with NaN where a cell has not run.
+    """In each array the rows are m and the columns n, with NaN where a job has not run.
 
     ``losses`` and ``strata`` are keyed by reading and test; the first holds a pair of arrays,
     trained and untrained. ``sensitivity`` is None, and ``strata`` empty, until the grid is whole.
@@ -83,17 +84,17 @@ class Grid:
         }
 
     def rows(self) -> list[dict[str, Any]]:
-        """Return a row for each cell, reading and test, and one for each training with vectors."""
+        """Return a row for each job, reading and test, and one for each training with vectors."""
         return [row for record in self.records for row in _rows(record)]
 
 
 def summarise(stored: Stored) -> Grid:
     """Summarise as much as has run."""
-    cells = [record for record in stored.records if record.settings["part"] == "grid"]
-    sizes = tuple(sorted({record.settings["m"] for record in cells}))
+    jobs = [record for record in stored.records if record.settings["part"] == "grid"]
+    sizes = tuple(sorted({record.settings["m"] for record in jobs}))
     accuracy = np.full((len(sizes), len(sizes)), np.nan)
     losses: dict[str, dict[str, np.ndarray]] = {}
-    for record in cells:
+    for record in jobs:
         if record.result is None:
             continue
         m, n = (sizes.index(record.settings[size]) for size in "mn")
@@ -111,7 +112,7 @@ def summarise(stored: Stored) -> Grid:
         sizes=sizes,
         accuracy=accuracy,
         losses=losses,
-        learned=any(record.result["learned"] for record in cells if record.result),
+        learned=any(record.result["learned"] for record in jobs if record.result),
         sensitivity=sensitivity(accuracy, sizes) if whole else None,
         strata=strata,
         pretrained=_pretrained([one for one in stored.records if one.settings["part"] != "grid"]),

@@ -1,27 +1,68 @@
-"""Training the paper's GRU for a cell, and the cell that runs the seven tests on it."""
+"""Training the paper's GRU, for the ledger and both studies, and the job that runs its tests."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from rnnscope.corpora import Labelled, Split
+from rnnscope.progress import Progress
 
 if TYPE_CHECKING:
-    from torch import Tensor, nn
+    from rnnscope.models import GRUClassifier, WordVectors
 
-    from rnnscope.models import TextClassifier, WordVectors
+READINGS = {"per_state": "a word for each state", "all_states": "one word for all states"}
+"""The two ways to read a test, in words. The second is the axiom, so it decides every claim."""
+
+
+@dataclass(frozen=True)
+class ScoredGRU:
+    """A GRU and its classes, with its test texts as ids and each epoch's validation accuracy."""
+
+    model: "GRUClassifier"
+    classes: Sequence[Any]
+    sentences: list[list[int]]
+    labels: Sequence[Any]
+    validation: Sequence[Any] = ()
+
+    @property
+    def inputs(self) -> tuple[Any, Any, list[list[int]]]:
+        """The cell, the embeddings and the sentences, as liegroup's functions take them."""
+        return self.model.gru, self.model.embedding.weight, self.sentences
+
+    @cached_property
+    def right(self) -> list[bool]:
+        """Whether each test text is classified correctly."""
+        guesses = self.model.logits(self.sentences).argmax(1).tolist()
+        return [self.classes[one] == label for one, label in zip(guesses, self.labels, strict=True)]
+
+    @property
+    def guessing(self) -> float:
+        """The accuracy of always naming the commonest class."""
+        return max(Counter(self.labels).values()) / len(self.labels)
+
+    def scores(self) -> dict[str, Any]:
+        """Return the test accuracy, and whether it is clearly above guessing."""
+        from scipy.stats import binomtest
+
+        test = binomtest(sum(self.right), len(self.right))
+        return {
+            "accuracy": rounded(test.statistic),
+            "learned": bool(test.proportion_ci().low > self.guessing),
+            "validation": list(map(rounded, self.validation)),
+        }
 
 
 def train_and_probe(corpus: Labelled, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the accuracy, and each test's mean loss for the GRU and for its untrained twins."""
     from liegroup import check_axioms
 
-    split = corpus.split(seed=settings["split"])
-    classifier = train_gru(split, settings, embedding_size=settings["m"])
-    inputs, losses = probe_inputs(classifier, split), {}
+    gru = train_gru(corpus.split(seed=settings["split"]), settings, embedding_size=settings["m"])
+    losses = {}
     for reading, sizes in settings["readings"].items():
         report = check_axioms(
-            *inputs, reading=reading, controls=["untrained"], seed=settings["seed"], **sizes
+            *gru.inputs, reading=reading, controls=["untrained"], seed=settings["seed"], **sizes
         )
         losses[reading] = {
             "trained": {test: rounded(one.loss) for test, one in report.items()},
@@ -29,7 +70,7 @@ def train_and_probe(corpus: Labelled, settings: Mapping[str, Any]) -> dict[str, 
                 test: rounded(one.controls["untrained"].loss) for test, one in report.items()
             },
         }
-    return {**scores(classifier, split), "losses": losses}
+    return {**gru.scores(), "losses": losses}
 
 
 def recipe(scale: str, m: int, n: int) -> dict[str, Any]:
@@ -49,45 +90,25 @@ def train_gru(
     split: Split[Labelled],
     settings: Mapping[str, Any],
     vectors: "WordVectors | None" = None,
+    progress: Progress | None = None,
     **options: Any,
-) -> "TextClassifier":
+) -> ScoredGRU:
     """Train for all the epochs, and keep the one that is best on the validation texts."""
     from rnnscope.models import TextClassifier
 
-    classifier = TextClassifier(
-        "gru",
-        hidden_size=settings["n"],
-        patience=None,
-        seed=settings["seed"],
-        **settings["training"],
-        **options,
+    options |= settings["training"] | {"hidden_size": settings["n"], "seed": settings["seed"]}
+    fitted: Any = TextClassifier("gru", patience=None, **options).fit(
+        split.train.texts,
+        split.train.labels,
+        validation=(split.validation.texts, split.validation.labels),
+        vectors=vectors,
+        progress=progress,
     )
-    validation = (split.validation.texts, split.validation.labels)
-    return classifier.fit(
-        split.train.texts, split.train.labels, validation=validation, vectors=vectors
+    sentences = fitted.encode(split.test.texts)
+    validation = [epoch.score for epoch in fitted.history_.epochs]
+    return ScoredGRU(
+        fitted.model_, fitted.classes_.tolist(), sentences, split.test.labels, validation
     )
-
-
-def probe_inputs(
-    classifier: "TextClassifier", split: Split[Labelled]
-) -> tuple["nn.Module", "Tensor", list[list[int]]]:
-    """Return the cell, the embeddings and the test texts, as liegroup's functions take them."""
-    network: Any = classifier.model_
-    return network.gru, network.embedding.weight, classifier.encode(split.test.texts)
-
-
-def scores(classifier: "TextClassifier", split: Split[Labelled]) -> dict[str, Any]:
-    """Return the test accuracy, and whether it is clearly above always naming one class."""
-    from scipy.stats import binomtest
-
-    count = len(split.test)
-    right = round(count * classifier.score(split.test.texts, split.test.labels))
-    guessing = max(Counter(split.test.labels).values()) / count
-    return {
-        "accuracy": rounded(right / count),
-        "learned": bool(binomtest(right, count).proportion_ci().low > guessing),
-        "validation": [rounded(epoch.score) for epoch in classifier.history_.epochs],
-    }
 
 
 def training_seconds(m: int, n: int, epochs: int) -> float:

@@ -3,11 +3,12 @@
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from rnnscope.studies.gru_grid.strata import THRESHOLD, TOLERANCE
-from rnnscope.studies.projection.scanning import TESTS
-from rnnscope.studies.projection.summary import Projections
-
 from rnnscope.report.figures import new_figure
+
+from ..gru_grid.strata import THRESHOLD, TOLERANCE
+from ..gru_grid.training import READINGS
+from .scanning import TESTS
+from .summary import Projections
 
 _STYLES = {"free": ("C3", "o-"), "orthonormal": ("C0", "s-"), "random": ("C7", "x--")}
 
@@ -30,12 +31,14 @@ def draw_curves(found: Projections, reading: str) -> Figure:
             axes.axhline(THRESHOLD, color="black", linestyle=":", label="threshold")
         row[0].set_ylabel(f"{network.name}\n{network.accuracy:.1%} accurate")
     for top, bottom, test in zip(panels[0], panels[-1], TESTS, strict=True):
-        top.set_title(test, fontsize="medium")
+        top.set_title(test.replace("_", " "), fontsize="medium")
         bottom.set_xlabel("p")
     axes.set_yscale("log")
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
     axes.yaxis.set_minor_formatter(NullFormatter())
-    title = f"loss under {reading}; a band spans the repeats, and under 0.01% is drawn as 0.01%"
+    title = (
+        f"loss with {READINGS[reading]}; a band spans the repeats; under 0.01% is drawn as 0.01%"
+    )
     handles = axes.get_legend_handles_labels()
     figure.legend(*handles, loc="outside lower center", ncols=5, title=title)
     return figure

@@ -1,6 +1,7 @@
 """Which networks are scanned, and with what settings."""
 
-from rnnscope.runner.jobs import Job, Data, Plan
+from rnnscope.runner.jobs import Data, Job, Plan
+
 from ..gru_grid.plan import DATA, labelled
 from ..gru_grid.training import recipe, training_seconds
 from .scanning import train_and_scan
@@ -21,18 +22,18 @@ _SECONDS_FOR_ONE_P = {"quick": 21, "paper": 120}
 
 
 def plan(scale: str = "quick", *, seed: int = 0, data: str = DATA) -> Plan:
-    """List a cell for each network. ``seed`` fixes the split, which all of them share."""
+    """List a job for each network. ``seed`` fixes the split, which all of them share."""
     corpus = labelled(data)
-    cells = [
-        _cell(scale, corpus, m, n, seed, run)
+    jobs = [
+        _job(scale, corpus, m, n, seed, run)
         for (m, n), trainings in zip(SIZES, _TRAININGS[scale], strict=True)
         for run in range(trainings)
     ]
-    cells.sort(key=lambda cell: cell.settings["run"])
-    return Plan(NAME, {"scale": scale, "seed": seed, "data": data}, tuple(cells))
+    jobs.sort(key=lambda job: job.settings["run"])
+    return Plan(NAME, {"scale": scale, "seed": seed, "data": data}, tuple(jobs))
 
 
-def _cell(scale: str, corpus: Data, m: int, n: int, seed: int, run: int) -> Job:
+def _job(scale: str, corpus: Data, m: int, n: int, seed: int, run: int) -> Job:
     dimensions = list(range(20, n - 19, 20)) if scale == "paper" else [20, 60, 100, 140, n - 20]
     training = recipe(scale, m, n)
     settings = {

@@ -1,11 +1,11 @@
-"""One cell: train a GRU, and scan the latent dimension p with each kind of P."""
+"""One job: train a GRU, and scan the latent dimension p with each kind of P."""
 
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from rnnscope.corpora import Labelled
 
-from ..gru_grid.training import probe_inputs, rounded, scores, train_gru
+from ..gru_grid.training import rounded, train_gru
 
 if TYPE_CHECKING:
     from liegroup import ProjectionReport
@@ -20,14 +20,13 @@ def train_and_scan(corpus: Labelled, settings: Mapping[str, Any]) -> dict[str, A
     """Return the accuracy, and for each reading and test the losses at each p."""
     from liegroup import compare_projections
 
-    split = corpus.split(seed=settings["split"])
-    classifier = train_gru(split, settings, embedding_size=settings["m"])
-    inputs, curves = probe_inputs(classifier, split), {}
+    gru = train_gru(corpus.split(seed=settings["split"]), settings, embedding_size=settings["m"])
+    curves = {}
     common: dict[str, Any] = {name: settings[name] for name in ("dimensions", "repeats", "seed")}
     for reading, sizes in settings["readings"].items():
-        reports = compare_projections(*inputs, reading=reading, tests=TESTS, **(common | sizes))
+        reports = compare_projections(*gru.inputs, reading=reading, tests=TESTS, **(common | sizes))
         curves[reading] = {test: _curves(reports, test) for test in TESTS}
-    return {**scores(classifier, split), "curves": curves}
+    return {**gru.scores(), "curves": curves}
 
 
 def _curves(reports: Mapping[str, "ProjectionReport"], test: str) -> dict[str, Any]:

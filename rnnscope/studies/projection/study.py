@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from rnnscope.report.tables import TextTable
 
 from ..gru_grid.study import correlation
+from ..gru_grid.training import READINGS
 from ..study import Study
 from .plan import NAME, plan
 from .scanning import SATISFIED
-from .summary import KINDS, READINGS, Curve, Network, Projections, summarise
+from .summary import KINDS, Curve, Network, Projections, summarise
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,14 +22,14 @@ def _describe(found: Projections) -> Iterator[str | TextTable]:
     headers = ["network", "P", "best p", "shared", "under 1%", "closure with bracket"]
     for reading in READINGS:
         rows = [_row(network, reading, kind) for network in found.networks for kind in KINDS]
-        yield f"\nUnder {reading}\n"
+        yield f"\nWith {READINGS[reading]}\n"
         yield TextTable(headers, rows, headers[-1:])
         each = (f"{kind} {correlation(found.best_with_accuracy(reading, kind))}" for kind in KINDS)
         yield f"\nBest p with accuracy, over {len(found.networks)} networks: {', '.join(each)}."
     yield (
-        f"\nThe best p is given for {', '.join(SATISFIED)}; losses under 0.01% tie. Those four "
-        "share it if they agree within 40. Correlations are of ranks, and a dash means that too "
-        "little varies."
+        f"\nThe best p is given for {', '.join(SATISFIED).replace('_', ' ')}; losses under 0.01% "
+        "tie. Those four share it if they agree within 40. Correlations are of ranks, and a dash "
+        "means that too little varies."
     )
 
 

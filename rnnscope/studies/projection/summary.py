@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from rnnscope.runner.folder import Record, Stored
+
 from ..gru_grid.strata import THRESHOLD, TOLERANCE, rank_correlation
+from ..gru_grid.training import READINGS
 from .scanning import SATISFIED, TESTS
 
 KINDS = ("free", "orthonormal", "random")
 FITTED = KINDS[:2]
-READINGS = ("per_state", "all_states")
 # The paper counts 100, 120 and 140 as one region.
 _REGION = 40
 
