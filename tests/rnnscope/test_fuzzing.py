@@ -15,9 +15,9 @@ from rnnscope import models
 from rnnscope.cli.sizes import read_numbers
 from rnnscope.corpora import load_annotated, read_texts
 from rnnscope.errors import UserError
+from rnnscope.loading.vocabulary import read_vocabulary
 from rnnscope.models.text.vector_files import read_rows, write_rows
-from rnnscope.studies.export import read_export
-from rnnscope.subjects.vocabulary import read_vocabulary
+from rnnscope.runner.export import read_export
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 NOISE = st.binary(max_size=3) | st.sampled_from(

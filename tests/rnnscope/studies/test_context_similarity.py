@@ -9,15 +9,15 @@ from scipy.spatial.distance import cosine
 from scipy.stats import ttest_rel
 
 from rnnscope import models
-from rnnscope.claims.experiments.context_similarity import judge
 from rnnscope.corpora import PlainText
 from rnnscope.errors import UserError
 from rnnscope.report.figures import rendered
+from rnnscope.runner.folder import Record, Stored
 from rnnscope.studies.context_similarity import cosines, text
+from rnnscope.studies.context_similarity.claims import judge
 from rnnscope.studies.context_similarity.plan import plan
 from rnnscope.studies.context_similarity.study import STUDY
 from rnnscope.studies.context_similarity.summary import SPANS, summarise
-from rnnscope.runner.folder import Record, Stored
 
 
 def paragraphs(count, length=16):
@@ -32,12 +32,12 @@ def paragraphs(count, length=16):
     ]
 
 
-def planted(rise, *, between=0.0, noise=0.002, off=lambda size, run: 1.0, runs=3):
+def planted(rise, *, between=0.0, noise=0.002, off=lambda size, run: 1.0, runs=3, innate=False):
     """``rise[depth, width]`` is added to every cosine, and a share ``between`` to the control's."""
     random, records = np.random.default_rng(0), []
     chosen = plan("quick")
-    for cell in chosen.cells:
-        size, run = cell.settings["model"], cell.settings["run"]
+    for job in chosen.jobs:
+        size, run = job.settings["model"], job.settings["run"]
         size = size["depth"], size["width"]
         added = np.broadcast_to(rise.get(size, 0.0), (10, len(SPANS)))
         same = 0.2 + added + noise * (random.normal() + random.normal(size=added.shape))
@@ -48,11 +48,11 @@ def planted(rise, *, between=0.0, noise=0.002, off=lambda size, run: 1.0, runs=3
             "test_perplexity": 51.0,
             "sentences": 100,
             "trained": tables,
-            "untrained": tables,
+            "untrained": tables if innate else dict.fromkeys(tables, np.ones_like(same).tolist()),
             "words": ["$a", r"$\bad$"],
             "map": [[1, 0.2], [0.2, 1]],
         }
-        records.append(Record(cell.settings, result if run < runs else None))
+        records.append(Record(job.settings, result if run < runs else None))
     return summarise(Stored(chosen.options, tuple(records)))
 
 
@@ -96,7 +96,7 @@ def test_text_is_cut_into_sentences_and_no_paragraph_is_in_two_parts():
 
 
 def test_the_paper_scale_has_figure_3s_sizes():
-    sizes = {cell.tags[:2] for cell in plan("paper").cells}
+    sizes = {job.tags[:2] for job in plan("paper").jobs}
     expected = [(1, 256), (2, 256), (3, 256), (1, 512), (1, 1024)]
     assert sizes == {(f"depth-{depth}", f"width-{width}") for depth, width in expected}
 
@@ -122,6 +122,13 @@ def test_a_rise_that_different_sentences_share_fails_the_second_reading():
         finding = judge(planted(PAPER, between=between))
         assert finding.verdict == "confirmed"
         assert finding.readings["beyond different sentences"].verdict == verdict
+
+
+@pytest.mark.parametrize("innate", [False, True])
+def test_a_rise_that_untrained_models_share_is_marked(innate):
+    finding = judge(planted(PAPER, innate=innate))
+    assert (finding.verdict, finding.untrained_too) == ("confirmed", innate)
+    assert finding.summary.startswith("Width raises the similarity of near words, depth raises")
 
 
 @pytest.mark.parametrize("ratio", [1.02, 0.98])

@@ -1,4 +1,4 @@
-"""The depth-against-width study: its plan, a cell, and verdicts on planted results."""
+"""The depth-against-width study: its plan, a job, and verdicts on planted results."""
 
 from dataclasses import replace
 
@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rnnscope.claims.experiments.depth_width import long_range_depth, short_range_width
 from rnnscope.corpora import Split
 from rnnscope.report.figures import rendered
+from rnnscope.runner.folder import Record, Stored
+from rnnscope.studies.depth_width.claims import long_range_depth, short_range_width
 from rnnscope.studies.depth_width.effects import CONVERGED, RISING, STUCK, Run, jackknife
 from rnnscope.studies.depth_width.plan import plan
 from rnnscope.studies.depth_width.setup import TaskData
 from rnnscope.studies.depth_width.study import STUDY
 from rnnscope.studies.depth_width.summary import LONG_RANGE, SHORT_RANGE, FullRun, summarise
-from rnnscope.runner.folder import Record, Stored
 
 FLAT, CLIMBING = [0.5, 0.7, 0.7, 0.7, 0.704, 0.69], [0.5, 0.6, 0.65, 0.7, 0.7, 0.71]
 
@@ -37,8 +37,8 @@ def result(score, *, curve=FLAT, without=None, parameters=0):
 def planted(depth, width, *, noise=0.002, seed=0, rising=lambda size: False, tasks=None, **options):
     """Scores that gain ``depth`` and ``width`` across the grid. Width costs four times as much."""
     random, records = np.random.default_rng(seed), []
-    for cell in plan(**options).cells:
-        settings = cell.settings
+    for job in plan(**options).jobs:
+        settings = job.settings
         if tasks and settings["task"] not in tasks:
             continue
         size = settings["model"]["depth"], settings["model"]["width"]
@@ -60,25 +60,25 @@ def verdicts(finding):
     ("scale", "widths", "seeds"),
     [("quick", {32, 64, 128}, 2), ("paper", {100, 125, 150, 175, 200, 225, 250, 300}, 3)],
 )
-def test_cells_of_a_task_differ_only_in_size_and_seed(scale, widths, seeds):
-    cells = plan(scale).cells
-    assert [cell.settings["kind"] for cell in cells[:7]] == ["full"] * 6 + ["grid"]
-    assert [cell.settings["seed"] for cell in cells] == sorted(c.settings["seed"] for c in cells)
+def test_jobs_of_a_task_differ_only_in_size_and_seed(scale, widths, seeds):
+    jobs = plan(scale).jobs
+    assert [job.settings["kind"] for job in jobs[:7]] == ["full"] * 6 + ["grid"]
+    assert [job.settings["seed"] for job in jobs] == sorted(c.settings["seed"] for c in jobs)
     for task in (*SHORT_RANGE, *LONG_RANGE):
-        grid = [cell for cell in cells[6:] if cell.settings["task"] == task]
-        sizes = [tuple(cell.settings["model"][key] for key in ("depth", "width")) for cell in grid]
+        grid = [job for job in jobs[6:] if job.settings["task"] == task]
+        sizes = [tuple(job.settings["model"][key] for key in ("depth", "width")) for job in grid]
         assert sorted(sizes) == sorted([(d, w) for d in (1, 2, 3) for w in widths] * seeds)
-        assert all(cell.data is grid[0].data for cell in grid)
-        assert all(cell.settings["training"] == grid[0].settings["training"] for cell in grid)
+        assert all(job.data is grid[0].data for job in grid)
+        assert all(job.settings["training"] == grid[0].settings["training"] for job in grid)
         assert grid[0].settings["training"]["patience"] is None
 
 
-def test_a_cell_trains_and_leaves_out_each_block_of_the_test_set():
+def test_a_job_trains_and_leaves_out_each_block_of_the_test_set():
     train = [(("a", "cat"), ("DET", "NOUN")), (("cats",), ("NOUN",))]
     test = [(("a", "cat"), ("DET", "NOUN")), (("a",), ("X",)), (("dog",), ("NOUN",))]
-    (cell, *_) = (one for one in plan(encoder="adaptive-bilstm").cells if "grid" in one.tags)
-    training = {**cell.settings["training"], "epochs": 3, "batch_size": 1}
-    found = cell.work(TaskData(Split(train, train, test)), {**cell.settings, "training": training})
+    (job, *_) = (one for one in plan(encoder="adaptive-bilstm").jobs if "grid" in one.tags)
+    training = {**job.settings["training"], "epochs": 3, "batch_size": 1}
+    found = job.work(TaskData(Split(train, train, test)), {**job.settings, "training": training})
     assert (found["updates"], len(found["validation"]), found["words"]) == (6, 3, 3)
     assert found["baseline"]["metrics"] == {"accuracy": 0.75}
     assert found["baseline"]["without"] == pytest.approx([1 / 2, 1, 2 / 3], abs=1e-5)
@@ -134,6 +134,8 @@ def test_each_verdict(depth, width, short, long):
     for judge, expected in ((short_range_width, short), (long_range_depth, long)):
         assert verdicts(judge(results)) == expected
         assert judge(results).verdict.value == expected[0]
+        count = {"confirmed": "3 of the 3", "not_reproduced": "less in 3"}
+        assert count.get(expected[0], "3 undecided") in judge(results).summary
 
 
 def test_undertrained_deep_models_do_not_count_for_width():
@@ -145,7 +147,7 @@ def test_undertrained_deep_models_do_not_count_for_width():
 
 def test_the_stretch_is_what_raising_the_flagged_runs_would_do():
     grid = summarise(planted(0, 0.06, noise=0, rising=lambda size: size == (3, 32))).grids["pos"]
-    # Raised by 0.06, that cell adds 0.02 to the effect of depth and takes 0.02 from width's.
+    # Raised by 0.06, that size adds 0.02 to the effect of depth and takes 0.02 from width's.
     assert grid.effects().reach == pytest.approx((0.02, 0.06))
 
 
@@ -159,7 +161,7 @@ def test_the_gain_over_the_baseline_is_paired_by_block():
 def test_doing_less_harm_is_not_helping():
     finding = long_range_depth(summarise(planted(-0.01, -0.05)))
     assert verdicts(finding)[0] == "inconclusive"
-    assert "depth ahead, but not shown to help" in finding.evidence
+    assert "depth is ahead, but not shown to help" in finding.evidence
 
 
 def test_adaptive_steps_have_no_effect_per_parameter():

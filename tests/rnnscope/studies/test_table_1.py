@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import pytest
 
-from rnnscope.claims.claim import Context, Verdict
-from rnnscope.claims.experiments.table_1 import CLAIMS
+from rnnscope.claims import Context, Verdict
 from rnnscope.corpora import Labelled, load_labelled
 from rnnscope.corpora.named.storage import sources
 from rnnscope.runner.folder import StudyFolder
 from rnnscope.runner.pools.attempt import attempt_pickled, instructions
-from rnnscope.studies.runner import run
+from rnnscope.runner.running import run
 from rnnscope.studies.table_1 import baselines
+from rnnscope.studies.table_1.claims import CLAIMS
 from rnnscope.studies.table_1.paper import PRINTED
 from rnnscope.studies.table_1.plan import MODELS, SETS, plan
 from rnnscope.studies.table_1.summary import summarise
@@ -41,7 +41,7 @@ def planted(out, accuracy, *, rows=2000, only=("adaptive-bilstm", "bilstm")):
         return {"right": ("1" * right + "0" * rows)[:rows], "new": "1" * rows}
 
     real = plan("paper", embeddings="random")
-    fake = replace(real, cells=tuple(replace(cell, work=work) for cell in real.cells))
+    fake = replace(real, jobs=tuple(replace(job, work=work) for job in real.jobs))
     run(fake, StudyFolder(out, "table-1"), only=only)
     return Context(studies=out)
 
@@ -78,7 +78,7 @@ def test_the_folds_test_every_row_once():
 
 
 def test_the_quick_scale_is_part_of_the_papers():
-    quick, paper = ({cell.file for cell in plan(scale).cells} for scale in ("quick", "paper"))
+    quick, paper = ({job.file for job in plan(scale).jobs} for scale in ("quick", "paper"))
     assert quick < paper
     assert len(paper) == 6 * (4 * 10 + 2 * 5)
 
@@ -86,38 +86,38 @@ def test_the_quick_scale_is_part_of_the_papers():
 def test_changed_vectors_rerun_only_the_networks(tmp_path):
     vectors = tmp_path / "vectors.txt"
     vectors.write_text("fine 1 2\n")
-    before = {cell.file for cell in plan(embeddings=str(vectors)).cells}
+    before = {job.file for job in plan(embeddings=str(vectors)).jobs}
     vectors.write_text("fine 2 1\n")
-    kept = {cell.tags[1] for cell in plan(embeddings=str(vectors)).cells if cell.file in before}
+    kept = {job.tags[1] for job in plan(embeddings=str(vectors)).jobs if job.file in before}
     assert kept == {"fasttext", "nb-svm"}
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_a_cell_travels_and_reproduces(model):
-    cell = next(cell for cell in plan(embeddings="random").cells if cell.tags == ("mr", model))
-    result = cell.work(cell.data.value, cell.settings)
-    assert result == attempt_pickled(instructions(cell), cell.data.pickled).result
+def test_a_job_travels_and_reproduces(model):
+    job = next(job for job in plan(embeddings="random").jobs if job.tags == ("mr", model))
+    result = job.work(job.data.value, job.settings)
+    assert result == attempt_pickled(instructions(job), job.data.pickled).result
     assert result["accuracy"] == result["right"].count("1") / 4
     assert ("mean_depth" in result) == model.startswith("adaptive")
 
 
-def test_a_file_of_vectors_travels_with_the_cell(tmp_path):
+def test_a_file_of_vectors_travels_with_the_job(tmp_path):
     (path := tmp_path / "vectors.txt").write_text(
         "".join(
             f"{word} {' '.join(str(random.Random(f'{word}{at}').random()) for at in range(128))}\n"
             for word in ("fine", "dull", "film")
         )
     )
-    cell = plan(embeddings=str(path)).cells[0]
-    sent = [data.pickled for data in cell.inputs]
+    job = plan(embeddings=str(path)).jobs[0]
+    sent = [data.pickled for data in job.inputs]
     path.unlink()
-    assert attempt_pickled(instructions(cell), *sent).result["accuracy"] >= 0.5
+    assert attempt_pickled(instructions(job), *sent).result["accuracy"] >= 0.5
 
 
 def test_a_dry_run_needs_no_data(cli, tmp_path, monkeypatch):
     monkeypatch.delenv("RNNSCOPE_DATA")
     study = ("study", "table-1", "--scale", "paper", "--out", tmp_path / "out")
-    one, two = (cli(*study, "--dry-run", "--jobs", jobs, "--json").json for jobs in (1, 2))
+    one, two = (cli(*study, "--dry-run", "--jobs", count, "--json").json for count in (1, 2))
     assert one["cells"] == one["missing"] == 300
     assert one["estimated_seconds"] == pytest.approx(2 * two["estimated_seconds"], abs=1)
     assert cli(*study).status == 2
@@ -131,7 +131,7 @@ def test_the_command_runs_resumes_and_exports(cli, tmp_path):
     assert (first["ran"], first["missing"]) == (18, 90)
     assert cli(*study, "--dry-run").json["missing"] == 0
     shown = cli(*study[:-1]).out
-    assert "Ran 0 of the 108 cells" in shown
+    assert "Ran 0 of the 108 jobs" in shown
     assert "(76.3)" in shown
     with (tmp_path / "out" / "table-1" / "results.csv").open() as stream:
         rows = {row["set"]: row for row in csv.DictReader(stream)}
@@ -143,7 +143,7 @@ def test_the_command_runs_resumes_and_exports(cli, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["table-2"], "the studies are table-1, gru-grid"),
+        (["table-2"], "table-1; got table-2"),
         (["table-1", "--data", "mr"], "takes no --data"),
         (["table-1", "--scale", "huge"], "quick or paper"),
         (["table-1", "--jobs", 0], "--jobs"),
@@ -163,8 +163,8 @@ def test_mistakes(cli, tmp_path, arguments, cause):
 def test_gains_pair_only_the_runs_that_both_models_have(tmp_path):
     planted(tmp_path, lambda model, name: 0.8, rows=50)
     stored = StudyFolder(tmp_path, "table-1").load()
-    for cell in (tmp_path / "table-1" / "cells").glob("mr-bilstm-[0-7]-*"):
-        cell.unlink()
+    for job in (tmp_path / "table-1" / "cells").glob("mr-bilstm-[0-7]-*"):
+        job.unlink()
     right = Counter()
     for record in stored.records:
         if record.result and record.settings["set"] == "mr" and record.settings["run"] > 7:
@@ -191,12 +191,14 @@ def test_each_verdict_can_come_out(tmp_path, accuracy, rows, table, gain):
     context = planted(tmp_path, accuracy, rows=rows)
     assert CHECKS["table-1"](context).verdict == table
     assert CHECKS["adaptive-gain"](context).verdict == gain
+    assert ("a clear gain" in CHECKS["adaptive-gain"](context).summary) == (gain == "confirmed")
+    assert ("on 5 of the 5" in CHECKS["table-1"](context).summary) == (table == "confirmed")
     assert CHECKS["table-1"](Context(studies=tmp_path / "table-1")).verdict == table
 
 
 def test_without_a_finished_study_the_evidence_gives_the_command(tmp_path):
     unfinished = planted(tmp_path / "some", printed, rows=5, only=["mr", "adaptive-bilstm"])
-    for context in (Context(), Context(studies=tmp_path), unfinished):
+    for context in (Context(studies=tmp_path), unfinished):
         findings = {name: check(context) for name, check in CHECKS.items()}
         assert {finding.verdict for finding in findings.values()} == {Verdict.NOT_RUN}
         assert "rnnscope study table-1 --scale paper" in findings["adaptive-gain"].evidence

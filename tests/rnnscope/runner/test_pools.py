@@ -14,22 +14,22 @@ from pathlib import Path
 import pytest
 
 from rnnscope.errors import UserError
-from rnnscope.runner.jobs import Job, Data, Plan
 from rnnscope.runner.folder import StudyFolder
+from rnnscope.runner.jobs import Data, Job, Plan
 from rnnscope.runner.pools import cluster
 from rnnscope.runner.pools.processes import in_processes
-from rnnscope.studies.runner import run
+from rnnscope.runner.running import run
 
 HERE = Path(__file__).parent
-TWO_JOBS = partial(in_processes, 2)
+TWO_PROCESSES = partial(in_processes, 2)
 ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="the cells die by POSIX signals")
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="the jobs die by POSIX signals")
 
 
 @pytest.fixture
 def toy(tmp_path, monkeypatch):
-    """Make plans whose cells other processes can import, and give those several threads."""
+    """Make plans whose jobs other processes can import, and give those several threads."""
     monkeypatch.syspath_prepend(HERE)
     monkeypatch.setenv("PYTHONPATH", str(HERE), prepend=os.pathsep)
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
@@ -72,7 +72,7 @@ def text_of(path):
 
 def test_processes_outlive_deaths_and_equal_a_serial_run(toy, tmp_path):
     traps = {1: "dies once", 2: "dies", 3: "fails"}
-    parallel = run(toy(traps), StudyFolder(tmp_path / "a", "toy"), pool=TWO_JOBS)
+    parallel = run(toy(traps), StudyFolder(tmp_path / "a", "toy"), pool=TWO_PROCESSES)
     assert parallel.failures == {
         "n2": "its process died twice (killed, perhaps for lack of memory)",
         "n3": "KeyError: 'planted'",
@@ -85,7 +85,7 @@ def test_processes_outlive_deaths_and_equal_a_serial_run(toy, tmp_path):
 
 def test_a_mistake_in_one_process_stops_the_others(toy, tmp_path):
     with pytest.raises(UserError, match="planted"):
-        run(toy({0: "hangs", 1: "mistake"}), StudyFolder(tmp_path, "toy"), pool=TWO_JOBS)
+        run(toy({0: "hangs", 1: "mistake"}), StudyFolder(tmp_path, "toy"), pool=TWO_PROCESSES)
     assert not multiprocessing.active_children()
 
 
@@ -147,14 +147,14 @@ def test_a_cluster_that_loses_a_worker_equals_a_serial_run(toy, start, tmp_path,
     monkeypatch.setattr(distributed.Client, "submit", weighed)
     with distributed.Client(address, timeout=60, set_as_default=False) as client:
         client.wait_for_workers(2, timeout=120)
-    plan = toy({5: "dies once", 6: "fails"}, cells=10)
+    plan = toy({5: "dies once", 6: "fails"}, jobs=10)
     with cluster.on_cluster(address) as pool:
         remote = run(plan, StudyFolder(tmp_path / "a", "toy"), pool=pool)
 
     assert sorted(worker.poll() or 0 for worker in workers) == [-signal.SIGKILL, 0]
     assert {int(path.read_text()) for path in tmp_path.glob("*.pid")} == {w.pid for w in workers}
     assert remote.failures == {"n6": "KeyError: 'planted'"}
-    assert sum(sizes) < 1.1 * len(plan.cells[0].data.pickled)
+    assert sum(sizes) < 1.1 * len(plan.jobs[0].data.pickled)
     assert results(remote) == results(run(plan, StudyFolder(tmp_path / "b", "toy")))
 
     def cut_off(stage, done, total):

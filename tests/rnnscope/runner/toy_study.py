@@ -1,4 +1,4 @@
-"""A study of cheap cells, in a module that other processes can import."""
+"""A study of cheap jobs, in a module that other processes can import."""
 
 import os
 import signal
@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 from rnnscope.errors import UserError
-from rnnscope.runner.jobs import Job, Data, Plan
+from rnnscope.runner.jobs import Data, Job, Plan
 
 
 def work(matrix, settings, *, traps, scratch):
@@ -22,17 +22,17 @@ def work(matrix, settings, *, traps, scratch):
         os.kill(os.getpid(), signal.SIGKILL)
     if trap in ("fails", "mistake"):
         raise {"fails": KeyError, "mistake": UserError}[trap]("planted")
-    np.random.seed(settings["n"])  # noqa: NPY002 (Real cells seed torch's global generator.)
+    np.random.seed(settings["n"])  # noqa: NPY002 (Real jobs seed torch's global generator.)
     time.sleep(60 if trap == "hangs" else 0.05)
     noise = np.random.rand(*matrix.shape)  # noqa: NPY002
     threads = max((pool["num_threads"] for pool in threadpool_info()), default=1)
     return {"value": float((matrix @ noise).sum()), "threads": threads}
 
 
-def plan(scratch, traps=None, cells=6):
+def plan(scratch, traps=None, jobs=6):
     data = Data(lambda progress: np.random.default_rng(0).random((200, 200)), lambda _: "matrix")
     task = partial(work, traps=traps or {}, scratch=scratch)
-    return Plan("toy", {}, tuple(Job(f"n{n}", {"n": n}, data, task) for n in range(cells)))
+    return Plan("toy", {}, tuple(Job(f"n{n}", {"n": n}, data, task) for n in range(jobs)))
 
 
 if __name__ == "__main__":
@@ -40,7 +40,7 @@ if __name__ == "__main__":
 
     from rnnscope.runner.folder import StudyFolder
     from rnnscope.runner.pools.processes import in_processes
-    from rnnscope.studies.runner import run
+    from rnnscope.runner.running import run
 
     hanging = toy_study.plan(sys.argv[1], {2: "hangs", 3: "hangs"})
     try:

@@ -4,15 +4,15 @@ from dataclasses import replace
 import pytest
 
 from rnnscope.errors import UserError
-from rnnscope.runner.jobs import Job, Data, Plan
 from rnnscope.runner.folder import StudyFolder
-from rnnscope.studies.runner import chosen, run
+from rnnscope.runner.jobs import Data, Job, Plan
+from rnnscope.runner.running import chosen, run
 
 
 def squares(work=None, *, power=2, checksum="data"):
     work = work or (lambda data, settings: {"value": settings["n"] ** settings["power"]})
     data = Data(lambda progress: checksum, str)
-    cells = [
+    jobs = [
         Job(
             f"n{n}",
             {"n": n, "power": power},
@@ -22,7 +22,7 @@ def squares(work=None, *, power=2, checksum="data"):
         )
         for n in range(4)
     ]
-    return Plan("squares", {"power": power}, tuple(cells))
+    return Plan("squares", {"power": power}, tuple(jobs))
 
 
 def values(folder):
@@ -71,7 +71,7 @@ def test_a_mistaken_run_leaves_the_last_results_in_force(folder):
     assert values(folder) == [0, 1, 4, 9]
 
 
-def test_so_does_a_run_in_which_every_cell_fails(folder):
+def test_so_does_a_run_in_which_every_job_fails(folder):
     run(squares(), folder)
     export = (folder.path / "squares.json").read_bytes()
     outcome = run(squares(lambda data, settings: 1 / 0, checksum="unfit"), folder)
@@ -91,7 +91,7 @@ def test_other_settings_or_data_are_neither_mixed_in_nor_lost(folder):
 def test_a_result_carries_its_provenance(folder):
     plan = squares()
     run(plan, folder)
-    stored = json.loads((folder.path / "cells" / plan.cells[3].file).read_text())
+    stored = json.loads((folder.path / "cells" / plan.jobs[3].file).read_text())
     assert (stored["version"], stored["data_sha256"]) == (1, "data")
     assert stored["settings"] == {"n": 3, "power": 2}
     assert {"python", "rnnscope", "torch"} <= set(stored["versions"])
@@ -100,31 +100,31 @@ def test_a_result_carries_its_provenance(folder):
 def test_damaged_files_are_redone_and_newer_ones_refused(folder):
     plan = squares()
     run(plan, folder)
-    cell = folder.path / "cells" / plan.cells[0].file
-    for path in (cell, folder.path / "plan.json"):
+    job = folder.path / "cells" / plan.jobs[0].file
+    for path in (job, folder.path / "plan.json"):
         path.write_text(path.read_text()[:30])
     with pytest.raises(UserError, match="damaged"):
         folder.load()
     assert run(plan, folder).finished == 1
-    cell.write_text('{"version": 2}')
+    job.write_text('{"version": 2}')
     with pytest.raises(UserError, match="newer rnnscope"):
         run(plan, folder)
 
 
 def test_tags_of_one_kind_add_and_of_two_kinds_narrow():
-    assert [cell.name for cell in chosen(squares(), ["n0", "n1", "n2", "even"])] == ["n0", "n2"]
+    assert [job.name for job in chosen(squares(), ["n0", "n1", "n2", "even"])] == ["n0", "n2"]
     with pytest.raises(UserError, match="--only takes"):
         chosen(squares(), ["n7"])
 
 
 def test_settings_match_as_they_are_stored(folder):
     data = Data(lambda progress: "", str)
-    cell = Job("one", {"sizes": (1, 2), "by": {10: 1, 9: 2}}, data, lambda data, settings: {})
-    plan = Plan("squares", {}, (cell,))
+    job = Job("one", {"sizes": (1, 2), "by": {10: 1, 9: 2}}, data, lambda data, settings: {})
+    plan = Plan("squares", {}, (job,))
     assert [run(plan, folder).finished for _ in range(2)] == [1, 0]
 
 
-def test_a_result_that_is_not_json_fails_its_cell(folder):
+def test_a_result_that_is_not_json_fails_its_job(folder):
     assert "TypeError" in run(squares(lambda data, settings: {"value": {1}}), folder).failures["n0"]
 
 
@@ -133,11 +133,11 @@ def without_odd_data(plan):
         raise UserError("no odd data")
 
     absent = Data(load)
-    cells = (replace(cell, data=absent) if "odd" in cell.tags else cell for cell in plan.cells)
-    return replace(plan, cells=tuple(cells))
+    jobs = (replace(job, data=absent) if "odd" in job.tags else job for job in plan.jobs)
+    return replace(plan, jobs=tuple(jobs))
 
 
-def test_absent_data_fails_only_its_own_cells(folder):
+def test_absent_data_fails_only_its_own_jobs(folder):
     plan = without_odd_data(squares())
     assert run(plan, folder, only=["even"]).failures == {}
     assert run(plan, folder).failures == {"n1": "no odd data", "n3": "no odd data"}

@@ -1,45 +1,21 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
-from rnnscope.claims.claim import Context, Finding, Verdict
-from rnnscope.claims.stored import from_study
+from rnnscope.claims import Context, Finding, Verdict
 from rnnscope.errors import UserError
-from rnnscope.studies import registry
-from rnnscope.runner.export import read_export, write_export
 from rnnscope.runner.folder import find_stored
+from rnnscope.studies import registry
 from rnnscope.studies.outputs import write_outputs
+from rnnscope.studies.stored import study_claim
 from rnnscope.studies.study import Study
 
 VERSION_1 = Path(__file__).parents[2] / "fixtures" / "study-1"
-
-values = st.recursive(
-    st.none()
-    | st.integers()
-    | st.floats(allow_nan=False, allow_infinity=False)
-    | st.text(max_size=30)
-    | st.text("01", min_size=60, max_size=90),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("abc"), inner),
-    max_leaves=6,
-)
-
-
-@settings(suppress_health_check=list(HealthCheck))
-@given(st.lists(values, min_size=1, max_size=3), st.lists(st.integers(0, 8), max_size=6))
-def test_an_export_gives_back_what_it_was_given(tmp_path, pool, picks):
-    kept = {"data_sha256": "f" * 64, "versions": {"python": "3"}, "seconds": 1.5}
-    cells = [
-        {"name": f"c{at}", "settings": {"x": pool[pick % len(pool)]}}
-        | (kept | {"result": {"y": pool[pick // 3 % len(pool)]}} if pick else {})
-        for at, pick in enumerate(picks)
-    ]
-    write_export(tmp_path / "a.json", "a", {"seed": 1}, cells)
-    assert read_export(tmp_path / "a.json", "a") == ({"seed": 1}, cells)
 
 
 @pytest.mark.parametrize("where", ["folder", "folder/table-1", "export"])
@@ -79,13 +55,43 @@ def test_a_bad_export_is_refused_by_name(cli, tmp_path, old, new, cause):
 
 
 def test_claims_share_a_summary_and_say_what_is_missing():
-    seen = []
-    context = Context(studies=VERSION_1 / "export")
-    waiting = from_study("table-1", seen.append)(context)
+    def check(judge):
+        words = dict.fromkeys(["id", "paper", "statement", "formula", "figure", "caption"], "")
+        return study_claim("table-1", judge=judge, **words).check(context)
+
+    seen, context = [], Context(studies=VERSION_1 / "export")
+    waiting = check(seen.append)
     assert waiting.verdict == Verdict.NOT_RUN
-    assert "has 2 of its 3 cells: run `rnnscope study table-1 --scale quick" in waiting.evidence
-    found = from_study("table-1", lambda table: Finding(Verdict.CONFIRMED, str(table is seen[0])))
-    assert found(context) == Finding(Verdict.CONFIRMED, "True")
+    assert "has 2 of its 3 jobs. Run `rnnscope study table-1 --scale quick" in waiting.evidence
+    assert check(lambda table: Finding(Verdict.CONFIRMED, str(table is seen[0]))).summary == "True"
+
+
+@pytest.mark.parametrize("study", ["table-1", "depth-width", "context-similarity"])
+def test_the_shipped_results_settle_each_claim_in_a_sentence_and_a_figure(study):
+    context = Context()
+    for claim in [claim for claim in registry.claims() if claim.study == study]:
+        finding = claim.check(context)
+        assert finding.verdict != Verdict.NOT_RUN
+        assert (finding.summary.count(". "), finding.summary[-1]) == (0, ".")
+        assert "_" not in finding.evidence
+        assert claim.figure(context, finding)
+
+
+def test_a_new_folder_is_a_study_and_claims_need_no_torch(tmp_path):
+    (tmp_path / "my_own").mkdir()
+    (tmp_path / "my_own" / "__init__.py").touch()
+    (tmp_path / "my_own" / "claims.py").write_text("CLAIMS = ('mine',)")
+    program = """if True:
+        import pkgutil, sys
+        listed = pkgutil.iter_modules
+        pkgutil.iter_modules = lambda path: path.append(sys.argv[1]) or listed(path)
+        import rnnscope.studies
+        pkgutil.iter_modules = listed
+        from rnnscope.studies import registry
+        print("my-own" in rnnscope.studies.NAMES, registry.claims()[-1], "torch" in sys.modules)
+    """
+    shown = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True)
+    assert shown.split() == ["True", "mine", "False"]
 
 
 def test_summary_needs_neither_data_nor_training(cli, tmp_path):
@@ -122,5 +128,5 @@ def test_text_stays_text_in_the_csv_and_old_figures_go(tmp_path):
 
 
 def test_an_unknown_study_is_refused_with_the_names():
-    with pytest.raises(UserError, match="table-1, gru-grid"):
+    with pytest.raises(UserError, match="gru-grid, projection"):
         registry.find("os")
