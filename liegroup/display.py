@@ -121,7 +121,12 @@ def _as_html(block: Block) -> str:
 
 
 def plain(value: Any) -> Any:
-    """Turn dataclasses, arrays and mappings into JSON's types."""
+    """Turn dataclasses, arrays and mappings into JSON's types.
+
+    A dataclass that holds many single values gives its summary instead, by ``to_dict``.
+    """
+    if hasattr(value, "to_dict") and not isinstance(value, Report):
+        value = value.to_dict()
     if dataclasses.is_dataclass(value):
         return {one.name: plain(getattr(value, one.name)) for one in dataclasses.fields(value)}
     if hasattr(value, "tolist"):

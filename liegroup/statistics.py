@@ -20,8 +20,7 @@ def mean_interval(values: ArrayLike) -> Interval:
     """
     from scipy import stats
 
-    sample = np.asarray(values, dtype=float).ravel()
-    sample = sample[~np.isnan(sample)]
+    sample = _known(values)
     if len(sample) < 2 or not np.isfinite(sample).all():
         return math.nan, math.nan
     mean, error = sample.mean(), sample.std(ddof=1) / math.sqrt(len(sample))
@@ -38,8 +37,7 @@ def mean_interval(values: ArrayLike) -> Interval:
 
 def mean(values: ArrayLike) -> float:
     """Return the mean of the values that are not NaN, or NaN if there is none."""
-    sample = np.asarray(values, dtype=float)
-    sample = sample[~np.isnan(sample)]
+    sample = _known(values)
     return float(sample.mean()) if len(sample) else math.nan
 
 
@@ -51,8 +49,7 @@ def prediction_interval(values: ArrayLike) -> Interval:
     """
     from scipy import stats
 
-    sample = np.asarray(values, dtype=float)
-    sample = sample[~np.isnan(sample)]
+    sample = _known(values)
     if len(sample) < 2 or not np.isfinite(sample).all():
         return math.nan, math.nan
     deviation = sample.std(ddof=1) * math.sqrt(1 + 1 / len(sample))
@@ -63,3 +60,8 @@ def prediction_interval(values: ArrayLike) -> Interval:
 def hull(first: Interval, second: Interval) -> Interval:
     """Return the least interval that covers both; an unknown one is ignored."""
     return float(np.fmin(first[0], second[0])), float(np.fmax(first[1], second[1]))
+
+
+def _known(values: ArrayLike) -> np.ndarray:
+    sample = np.asarray(values, dtype=float)
+    return sample[~np.isnan(sample)]

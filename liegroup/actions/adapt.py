@@ -9,7 +9,12 @@ from ..errors import LiegroupError
 from .action import Action, CallableAction, Cell
 from .recurrent import Layer, RecurrentAction
 
-_STOCK = (nn.GRU, nn.LSTM, nn.RNN, nn.GRUCell, nn.LSTMCell, nn.RNNCell)
+# Each of torch's modules with its unit. A plain RNN's is its nonlinearity.
+_STOCK = {
+    **dict.fromkeys([nn.GRU, nn.GRUCell], "gru"),
+    **dict.fromkeys([nn.LSTM, nn.LSTMCell], "lstm"),
+    **dict.fromkeys([nn.RNN, nn.RNNCell], None),
+}
 
 
 def as_action(module: Cell) -> Action:
@@ -136,14 +141,11 @@ def _is_stock(module: nn.Module) -> bool:
 
 
 def _from_weights(module: nn.RNNBase | nn.RNNCellBase) -> RecurrentAction:
-    if isinstance(module, nn.RNN | nn.RNNCell):
-        unit = module.nonlinearity
-    else:
-        unit = "gru" if isinstance(module, nn.GRU | nn.GRUCell) else "lstm"
+    unit = next(name for stock, name in _STOCK.items() if isinstance(module, stock))
     stacked = isinstance(module, nn.RNNBase)
     suffixes = [f"_l{level}" for level in range(module.num_layers)] if stacked else [""]  # type: ignore[arg-type]
     layers = [
         Layer._make(getattr(module, name + suffix, None) for name in Layer._fields)
         for suffix in suffixes
     ]
-    return RecurrentAction(unit, layers)
+    return RecurrentAction(unit or str(module.nonlinearity), layers)

@@ -14,9 +14,7 @@ from torch import Tensor
 from torch.nn.functional import linear
 
 from .action import Action
-
-_NAMES = {"gru": "GRU", "lstm": "LSTM", "tanh": "tanh RNN", "relu": "ReLU RNN"}
-_GATES = {"gru": 3, "lstm": 4, "tanh": 1, "relu": 1}
+from .units import UNITS, Unit
 
 
 class Layer(NamedTuple):
@@ -30,7 +28,7 @@ class Layer(NamedTuple):
 
 
 class RecurrentAction(Action):
-    """A stack of layers of one ``unit``: "gru", "lstm", "tanh" or "relu".
+    """A stack of layers of one of the ``UNITS``.
 
     The flat state is h of each layer from the bottom up, then for an LSTM c of each layer.
     """
@@ -39,16 +37,21 @@ class RecurrentAction(Action):
     state_size: int
 
     def __init__(self, unit: str, layers: Sequence[Layer]) -> None:
-        self.unit, self.layers = unit, tuple(layers)
+        self._name, self.layers = unit, tuple(layers)
         self.weight = layers[0].weight_ih
-        self.gate_count = _GATES[unit]
+        self.gate_count = self.unit.gate_count
         self.hidden_size = len(self.weight) // self.gate_count
         self._sizes = [layer.weight_hh.shape[1] for layer in layers]
-        if unit == "lstm":
+        if self.unit.has_memory:
             self._sizes += [self.hidden_size] * len(layers)
         self.input_size, self.state_size = self.weight.shape[1], sum(self._sizes)
         self.dtype, self.device = self.weight.dtype, self.weight.device
-        self.description = (f"{len(layers)}-layer " if len(layers) > 1 else "") + _NAMES[unit]
+        self.description = (f"{len(layers)}-layer " if len(layers) > 1 else "") + self.unit.title
+
+    @property
+    def unit(self) -> Unit:
+        # Kept by name, so that an action can be pickled for another process.
+        return UNITS[self._name]
 
     @property
     def unitwise(self) -> bool:
@@ -81,35 +84,23 @@ class RecurrentAction(Action):
     def step(self, gates: Tensor, states: Tensor, *recurrences: Tensor) -> Tensor:
         """Finish one step from its two halves."""
         parts = list(states.split(self._sizes, -1))
-        depth = len(self.layers)
+        carried = len(parts) - len(self.layers)
         for level, (layer, recurrence) in enumerate(zip(self.layers, recurrences, strict=True)):
             if level:
                 gates = linear(parts[level - 1], layer.weight_ih, layer.bias_ih)
-            if self.unit == "gru":
-                parts[level] = _gru(gates, recurrence, parts[level])
-            elif self.unit == "lstm":
-                output, parts[depth + level] = _lstm(gates + recurrence, parts[depth + level])
-                projection = layer.weight_hr
-                parts[level] = output if projection is None else linear(output, projection)
-            else:
-                activation = torch.tanh if self.unit == "tanh" else torch.relu
-                parts[level] = activation(gates + recurrence)
+            output, parts[carried + level] = self.unit.step(
+                gates, recurrence, parts[carried + level]
+            )
+            parts[level] = output if layer.weight_hr is None else linear(output, layer.weight_hr)
         return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
 
     def reach(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        ones = torch.ones_like(states)
-        if self.unit == "gru":  # a mix of h and a candidate in (−1, 1)
-            return states.clamp(max=-1), states.clamp(min=1)
-        if self.unit == "tanh":
-            return -ones, ones
-        if self.unit == "relu":
-            return 0 * ones, math.inf * ones
-        # c′ = f c + i g with f and i in (0, 1) and g in (−1, 1), and h′ = o tanh c′.
-        memories = states.split(self._sizes, -1)[len(self.layers) :]
-        boxes = [(memory.clamp(max=0) - 1, memory.clamp(min=0) + 1) for memory in memories]
+        if not self.unit.has_memory:
+            return self.unit.reach(states)
+        boxes = list(map(self.unit.reach, states.split(self._sizes, -1)[len(self.layers) :]))
         outputs = []
         for layer, (low, high) in zip(self.layers, boxes, strict=True):
-            low, high = low.tanh(), high.tanh()
+            low, high = low.tanh(), high.tanh()  # h′ = o tanh c′
             if layer.weight_hr is not None:
                 centre = linear((low + high) / 2, layer.weight_hr)
                 radius = linear((high - low) / 2, layer.weight_hr.abs())
@@ -131,17 +122,4 @@ class RecurrentAction(Action):
             Layer._make(None if weight is None else fresh(weight) for weight in layer)
             for layer in self.layers
         ]
-        return RecurrentAction(self.unit, layers)
-
-
-def _gru(gates: Tensor, recurrence: Tensor, state: Tensor) -> Tensor:
-    reset_x, update_x, candidate_x = gates.chunk(3, -1)
-    reset_h, update_h, candidate_h = recurrence.chunk(3, -1)
-    candidate = torch.tanh(candidate_x + torch.sigmoid(reset_x + reset_h) * candidate_h)
-    return torch.lerp(candidate, state, torch.sigmoid(update_x + update_h))
-
-
-def _lstm(gates: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-    admit, keep, candidate, show = gates.chunk(4, -1)
-    memory = keep.sigmoid() * memory + admit.sigmoid() * candidate.contiguous().tanh()
-    return show.sigmoid() * memory.tanh(), memory
+        return RecurrentAction(self._name, layers)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from ..actions.recurrent import RecurrentAction
+from ..actions.units import GRU
 from ..solver.starts import shortest_positive
 from .probe import Probe, as_array
 
@@ -33,7 +34,7 @@ class Saturation:
 def saturation(probe: Probe) -> Saturation | None:
     """Build the identity without a search; None unless the cell is a single GRU layer."""
     action = probe.action
-    if not isinstance(action, RecurrentAction) or action.unit != "gru" or not action.unitwise:
+    if not isinstance(action, RecurrentAction) or action.unit is not GRU or not action.unitwise:
         return None
     direction = shortest_positive(as_array(action.weight.chunk(3)[1]))
     if direction is None:

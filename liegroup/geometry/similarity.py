@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..actions import Action, Cell
-from ..display import Block, Report, Table, plain
+from ..display import Block, Report, Table
 from ..inputs import read_count, read_inputs, read_seed
 from ..statistics import Interval
 from .sampling import Ids, Values, cosines, other_positions, shuffle_words, with_pairs
@@ -79,11 +79,6 @@ class ActionSimilarity(Report):
     random: PairSample
     cooccurring: PairSample
     shuffled: PairSample
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the summaries, without the single pairs."""
-        summaries = {name: sample.to_dict() for name, sample in vars(self).items()}
-        return {"format": self.format, "version": self.version, **plain(summaries)}
 
     def _blocks(self) -> list[Block]:
         header = ["pairs", "by distance", "by angle", "95% interval of the gap"]

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..display import Block, Report, Table, plain
+from ..display import Block, Report, Table
 from ..inputs import read_seed, read_sentences, read_tensor
-from ..statistics import mean_interval
+from ..statistics import mean, mean_interval
 from .sampling import Ids, Values, cosines, other_positions, shuffle_words, with_pairs
 
 FAMILIES = {
@@ -44,16 +44,16 @@ class Distribution:
 
     @property
     def mean(self) -> float:
-        return _mean(self.values)
+        return mean(self.values)
 
     @property
     def shuffled_mean(self) -> float | None:
-        return None if self.shuffled is None else _mean(self.shuffled)
+        return None if self.shuffled is None else mean(self.shuffled)
 
     @property
     def excess(self) -> float | None:
         """The mean less the shuffled mean: what co-occurrence adds."""
-        return None if self.shuffled is None else self.mean - _mean(self.shuffled)
+        return None if self.shuffled is None else self.mean - mean(self.shuffled)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -90,16 +90,6 @@ class WordGeometry(Report):
     distances: Mapping[str, Distribution]
     norms: Mapping[str, Distribution]
     cone: Distribution
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the summaries, without the single values."""
-        groups = {"cosines": self.cosines, "distances": self.distances, "norms": self.norms}
-        summaries = {
-            title: {name: one.to_dict() for name, one in group.items()}
-            for title, group in groups.items()
-        }
-        header = {"format": self.format, "version": self.version}
-        return header | plain(summaries | {"cone": self.cone.to_dict()})
 
     def _blocks(self) -> list[Block]:
         def table(title: str, rows: Mapping[str, Distribution]) -> Table:
@@ -251,12 +241,8 @@ def _shares(groups: Sequence[Values]) -> Values:
     """Give each sentence a number; their mean is the pooled mean, and varies as that does."""
     sums = np.array([values.sum() for values in groups])
     counts = np.array([len(values) for values in groups])
-    mean = sums.sum() / counts.sum()
-    return mean + (sums - mean * counts) / counts.mean()
-
-
-def _mean(values: Values) -> float:
-    return float(values.mean()) if len(values) else math.nan
+    pooled = sums.sum() / counts.sum()
+    return pooled + (sums - pooled * counts) / counts.mean()
 
 
 def _cells(one: Distribution) -> list[str]:

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from ..actions import Action
 from ..actions.recurrent import RecurrentAction
+from ..actions.units import GRU
 from . import gru
-from .starts import Entry, gru_starts, lstm_starts, plain_starts
+from .starts import Unknowns, gru_starts, lstm_starts, plain_starts
 
 Context = tuple[Tensor, ...]
 Pullback = Callable[[Tensor], Tensor]
@@ -75,9 +76,9 @@ class GatedMap(WordMap):
     """A torch recurrent module. With ``free``, the unknowns are its gate inputs, not a word."""
 
     def __init__(self, action: RecurrentAction, *, free: bool = False) -> None:
-        self.action, self.free, self._entry = action, free, Entry(action, free)
-        self.gates = self._entry.gates
-        super().__init__(self._step, self._entry.size)
+        self.action, self.free, self._unknowns = action, free, Unknowns(action, free)
+        self.gates = self._unknowns.gates
+        super().__init__(self._step, self._unknowns.size)
 
     @property
     def whitener(self) -> Tensor | None:  # type: ignore[override]
@@ -98,8 +99,8 @@ class UnitwiseMap(GatedMap):
     """A single layer, whose Jacobian is a few slopes for each unit times the input weights."""
 
     def starts(self, context: Context, targets: Tensor) -> list[Tensor]:
-        starts = {"gru": gru_starts, "lstm": lstm_starts}.get(self.action.unit, plain_starts)
-        return starts(self._entry, context, targets)
+        starts = lstm_starts if self.action.unit.has_memory else plain_starts
+        return starts(self._unknowns, context, targets)
 
     def slopes(self, words: Tensor, context: Context) -> Tensor:
         """Return each output's derivative in its own unit's gate inputs.
@@ -136,6 +137,9 @@ class GRUMap(UnitwiseMap):
         (recurrence,) = self.action.recurrences(context[0])
         return (context[0], *(part.contiguous() for part in recurrence.chunk(3, -1)))
 
+    def starts(self, context: Context, targets: Tensor) -> list[Tensor]:
+        return gru_starts(self._unknowns, context, targets)
+
     def outputs(self, words: Tensor, context: Context) -> Tensor:
         return gru.step(self.gates(words), context).outputs
 
@@ -164,7 +168,7 @@ def gate_map(action: RecurrentAction, *, free: bool) -> GatedMap:
     """Return the map of a torch recurrent module, from words or from free gate inputs."""
     if not action.unitwise:
         return GatedMap(action, free=free)
-    return (GRUMap if action.unit == "gru" else UnitwiseMap)(action, free=free)
+    return (GRUMap if action.unit is GRU else UnitwiseMap)(action, free=free)
 
 
 def _gradient(outputs: Tensor, inputs: Tensor, cotangent: Tensor) -> Tensor:

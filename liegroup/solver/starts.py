@@ -1,6 +1,6 @@
 """Warm starts for one layer: choose gates that would give the targets, and find a word for them.
 
-A saturated gate has no gradient and traps a search, so each wish stays within an ``edge``.
+A saturated gate has no gradient and traps a search, so each chosen gate stays within an ``edge``.
 """
 
 from collections.abc import Callable
@@ -17,8 +17,8 @@ _ROUNDS = 12
 
 
 @dataclass(frozen=True)
-class Entry:
-    """How the unknowns enter a layer: as a word, or with ``free`` as the gate inputs themselves."""
+class Unknowns:
+    """What a search varies: a word, or with ``free`` the layer's gate inputs themselves."""
 
     action: RecurrentAction
     free: bool
@@ -50,35 +50,35 @@ class Entry:
         return project
 
 
-def gru_starts(entry: Entry, context: tuple[Tensor, ...], targets: Tensor) -> list[Tensor]:
+def gru_starts(unknowns: Unknowns, context: tuple[Tensor, ...], targets: Tensor) -> list[Tensor]:
     """Return starts for h′ = (1 − z) c + z h, in the notation of the `gru` module."""
     if targets.shape[1] == 1:
-        starts = [_gru_start_for_one(entry, context, targets[:, 0])]
+        starts = [_gru_start_for_one(unknowns, context, targets[:, 0])]
     else:
-        starts = _gru_starts_for_many(entry, context, targets)
+        starts = _gru_starts_for_many(unknowns, context, targets)
     # Where the targets are the states themselves, only the update gates matter: shut them.
     still = (targets - context[0]).norm(dim=(1, 2)) < 0.01 * targets.norm(dim=(1, 2))
     # With one state and m ≥ n, a far shorter word does it.
-    if still.any() and (targets.shape[1] > 1 or entry.size < entry.action.hidden_size):
-        starts.append(torch.where(still[:, None], _shut(entry, context[2]), 0))
+    if still.any() and (targets.shape[1] > 1 or unknowns.size < unknowns.action.hidden_size):
+        starts.append(torch.where(still[:, None], _shut(unknowns, context[2]), 0))
     return starts
 
 
-def _shut(entry: Entry, update_h: Tensor) -> Tensor:
+def _shut(unknowns: Unknowns, update_h: Tensor) -> Tensor:
     """Return words that put every z above 0.999, or as near to it as least squares comes."""
     wanted = 7 - update_h.amin(1)
-    words = entry.projector((0.001, 1.0, 0.001))(0 * wanted, wanted, 0 * wanted)
-    if (entry.gates(words).chunk(3, -1)[1] - wanted).min() > -2:
+    words = unknowns.projector((0.001, 1.0, 0.001))(0 * wanted, wanted, 0 * wanted)
+    if (unknowns.gates(words).chunk(3, -1)[1] - wanted).min() > -2:
         return words
-    direction = shortest_positive(entry.action.weight.chunk(3)[1].cpu().double().numpy())
+    direction = shortest_positive(unknowns.action.weight.chunk(3)[1].cpu().double().numpy())
     if direction is None:
         return words
-    lacking = wanted - entry.gates(0 * words).chunk(3, -1)[1]
+    lacking = wanted - unknowns.gates(0 * words).chunk(3, -1)[1]
     return lacking.amax(1, keepdim=True).clamp(min=0) * words.new_tensor(direction)
 
 
 def _gru_starts_for_many(
-    entry: Entry, context: tuple[Tensor, ...], targets: Tensor
+    unknowns: Unknowns, context: tuple[Tensor, ...], targets: Tensor
 ) -> list[Tensor]:
     """Regress each unit's target on its state: the slope is z, and the intercept (1 − z) c."""
     states, reset_h, update_h, candidate_h = context
@@ -87,7 +87,7 @@ def _gru_starts_for_many(
     quality = 1 - unexplained.norm(dim=(1, 2)) / targets.norm(dim=(1, 2))
     reset_x = -reset_h.mean(1)
     recurrence = ((reset_x[:, None] + reset_h).sigmoid_() * candidate_h).mean(1)
-    project, starts = entry.projector((0.5, 0.5, 1.0)), []
+    project, starts = unknowns.projector((0.5, 0.5, 1.0)), []
     for least in (0.85, 0.95):
         edge = quality[:, None].clamp(least, _SHARPEST)
         update = slope.clamp(1 - edge, edge)
@@ -97,7 +97,7 @@ def _gru_starts_for_many(
     return starts
 
 
-def _gru_start_for_one(entry: Entry, context: tuple[Tensor, ...], target: Tensor) -> Tensor:
+def _gru_start_for_one(unknowns: Unknowns, context: tuple[Tensor, ...], target: Tensor) -> Tensor:
     """Project back and forth between the gates that give the target and those that a word gives.
 
     Any r will do, and any z small enough, so each round keeps those of the last word where it can.
@@ -108,43 +108,44 @@ def _gru_start_for_one(entry: Entry, context: tuple[Tensor, ...], target: Tensor
     side = torch.where(target > state, 1, -1)
     edge = ((1 + side * target) / 2).clamp(min=0.9)
     most = ((edge - side * target) / (edge - side * state)).clamp(1 - _SHARPEST, 0.9).logit()
-    project = entry.projector((0.03, 0.3, 1.0))
-    words = earlier = state.new_zeros(len(state), entry.size)
+    project = unknowns.projector((0.03, 0.3, 1.0))
+    words = earlier = state.new_zeros(len(state), unknowns.size)
     for _ in range(_ROUNDS):
-        reset_x, update_x, _ = entry.gates(torch.lerp(earlier, words, 1.7)).chunk(3, -1)
+        reset_x, update_x, _ = unknowns.gates(torch.lerp(earlier, words, 1.7)).chunk(3, -1)
         opening = torch.minimum(update_x + update_h, most)
         candidate = torch.addcmul(target, target - state, opening.exp())  # (t − z h) / (1 − z)
-        wished = candidate.clamp_(-_SHARPEST, _SHARPEST).add_(1).div_(2).logit_().div_(2)  # atanh
-        wished.addcmul_((reset_x + reset_h).sigmoid_(), candidate_h, value=-1)
-        earlier, words = words, project(reset_x, opening - update_h, wished)
+        candidate.clamp_(-_SHARPEST, _SHARPEST)
+        candidate_x = candidate.add_(1).div_(2).logit_().div_(2)  # atanh
+        candidate_x.addcmul_((reset_x + reset_h).sigmoid_(), candidate_h, value=-1)
+        earlier, words = words, project(reset_x, opening - update_h, candidate_x)
     return words
 
 
-def lstm_starts(entry: Entry, context: tuple[Tensor, ...], targets: Tensor) -> list[Tensor]:
+def lstm_starts(unknowns: Unknowns, context: tuple[Tensor, ...], targets: Tensor) -> list[Tensor]:
     """Return starts for c′ = f c + i g and h′ = o tanh c′."""
     states, recurrence = context
-    memory, (output, wanted) = states.chunk(2, -1)[1], targets.chunk(2, -1)
+    memory, (hidden, wanted) = states.chunk(2, -1)[1], targets.chunk(2, -1)
     if targets.shape[1] == 1:
         slope = ((memory * wanted + 0.05) / (memory.square() + 0.1))[:, 0]
     else:
         slope = _slope(memory, wanted)
     squashed = wanted.tanh()
-    shown = ((output * squashed).mean(1) + 1e-6) / (squashed.square().mean(1) + 2e-6)
-    project, starts = entry.projector((0.3, 1.0, 1.0, 0.5)), []
+    ratio = ((hidden * squashed).mean(1) + 1e-6) / (squashed.square().mean(1) + 2e-6)
+    project, starts = unknowns.projector((0.3, 1.0, 1.0, 0.5)), []
     for edge in (0.85, 0.98):
-        keep, show = slope.clamp(1 - edge, edge), shown.clamp(1 - edge, edge)
-        added = wanted.mean(1) - keep * memory.mean(1)
-        admit = added.abs().sqrt().clamp(0.5, edge)
-        candidate = (added / admit).clamp(-edge, edge)
-        wish = torch.cat([admit.logit(), keep.logit(), candidate.atanh(), show.logit()], -1)
-        starts.append(project(wish - recurrence.mean(1)))
+        forget, output = slope.clamp(1 - edge, edge), ratio.clamp(1 - edge, edge)
+        added = wanted.mean(1) - forget * memory.mean(1)
+        input = added.abs().sqrt().clamp(0.5, edge)
+        cell = (added / input).clamp(-edge, edge)
+        gates = torch.cat([input.logit(), forget.logit(), cell.atanh(), output.logit()], -1)
+        starts.append(project(gates - recurrence.mean(1)))
     return starts
 
 
-def plain_starts(entry: Entry, context: tuple[Tensor, ...], targets: Tensor) -> list[Tensor]:
+def plain_starts(unknowns: Unknowns, context: tuple[Tensor, ...], targets: Tensor) -> list[Tensor]:
     """Return a start for h′ = tanh(a + u) or relu(a + u)."""
-    wish = targets.clamp(-0.99, 0.99).atanh() if entry.action.unit == "tanh" else targets
-    return [entry.projector((1.0,))((wish - context[1]).mean(1))]
+    wanted = unknowns.action.unit.preactivation(targets)
+    return [unknowns.projector((1.0,))((wanted - context[1]).mean(1))]
 
 
 def shortest_positive(matrix: np.ndarray) -> np.ndarray | None:

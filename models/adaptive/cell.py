@@ -15,7 +15,7 @@ _WORTH_GATHERING = 0.8
 class Cell(NamedTuple):
     """One cell's weights, as (directions, inputs, gates), and the halting unit σ(vᵀh + b).
 
-    The candidate's weights are doubled. As tanh x = 2σ(2x) − 1, a single sigmoid, in place, then
+    The cell gate's weights are doubled. As tanh x = 2σ(2x) − 1, a single sigmoid, in place, then
     serves all four gates.
     """
 
@@ -41,9 +41,9 @@ class Cell(NamedTuple):
     def advance(self, projected: Tensor, h: Tensor, c: Tensor) -> State:
         """Take one step, given the input's share of the gates."""
         gates = torch.baddbmm(projected, h, self.recurrent).to(precise(c.dtype)).sigmoid_()
-        admit, keep, candidate, emit = gates.chunk(4, dim=-1)
-        memory = torch.addcmul(keep * c - admit, admit, candidate, value=2)
-        return (emit * memory.tanh()).to(c.dtype), memory.to(c.dtype)
+        input, forget, cell, output = gates.chunk(4, dim=-1)
+        memory = torch.addcmul(forget * c - input, input, cell, value=2)
+        return (output * memory.tanh()).to(c.dtype), memory.to(c.dtype)
 
     def advance_some(self, projected: Tensor, h: Tensor, c: Tensor, running: Tensor) -> State:
         """Take a step that matters only in the ``running`` rows, and skip the rest if that pays."""
