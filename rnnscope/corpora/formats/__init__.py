@@ -7,11 +7,11 @@ from pathlib import Path
 from ..corpus import Labelled, PlainText
 from .decoding import read_text
 from .detection import detect
-from .entries import Entry, parts_of, with_labels
 from .folders import read_folders
 from .json_lines import read_json
 from .lines import read_bare, read_fasttext, read_label_first, read_label_last
 from .options import SEPARATORS, Reading
+from .records import Record, parts_of, with_labels
 from .tables import read_table
 
 _EXCEL_SEPARATOR = re.compile(r'"?sep=([,;|\t])"?[ ,;\t]*(?=\n)', re.IGNORECASE)
@@ -46,11 +46,11 @@ def read_labelled(
         whatever was inferred or skipped.
     """
     reading = Reading(os.fspath(path), text, label, format)
-    entries = _finish(with_labels(_read(Path(path), encoding, reading), reading), reading)
-    parts = parts_of(entries, reading)
+    records = _finish(with_labels(_read(Path(path), encoding, reading), reading), reading)
+    parts = parts_of(records, reading)
     return Labelled(
-        tuple(entry.text for entry in entries),
-        tuple(entry.label for entry in entries),
+        tuple(record.text for record in records),
+        tuple(record.label for record in records),
         name=Path(os.path.abspath(path)).name,
         notes=tuple(reading.notes),
         parts=parts,
@@ -70,12 +70,12 @@ def read_texts(
     says so. The options are those of :func:`read_labelled`.
     """
     reading = Reading(os.fspath(path), text, None, format, needs_labels=False)
-    entries = _finish(_read(Path(path), encoding, reading), reading)
-    texts = tuple(entry.text for entry in entries)
+    records = _finish(_read(Path(path), encoding, reading), reading)
+    texts = tuple(record.text for record in records)
     return PlainText(texts, name=Path(os.path.abspath(path)).name, notes=tuple(reading.notes))
 
 
-def _read(path: Path, encoding: str | None, reading: Reading) -> list[Entry]:
+def _read(path: Path, encoding: str | None, reading: Reading) -> list[Record]:
     if not path.exists():
         raise reading.error("no such file or folder")
     if path.is_dir():
@@ -107,17 +107,17 @@ def _refuse_columns(layout: str, reading: Reading) -> None:
         raise reading.error(f"this is read as {layout}, so it has no columns for --text or --label")
 
 
-def _finish(entries: list[Entry], reading: Reading) -> list[Entry]:
-    if not entries:
+def _finish(records: list[Record], reading: Reading) -> list[Record]:
+    if not records:
         raise reading.error("there are no rows of data")
-    if not any(entry.text for entry in entries):
+    if not any(record.text for record in records):
         raise reading.error("every text is empty; if the wrong column was read, give --text")
     reading.remark("bad rows were dropped", sorted(reading.skipped))
-    if all(entry.text.startswith(("b'", 'b"')) for entry in entries):
+    if all(record.text.startswith(("b'", 'b"')) for record in records):
         reading.notes.append("the texts look like Python bytes literals, and were not decoded")
-    empty = [entry.line for entry in entries if not entry.text]
+    empty = [record.line for record in records if not record.text]
     if all(empty):
         reading.remark("rows with an empty text, which were kept", empty)
     else:
         reading.notes.append(f"empty files, which were kept ({len(empty):,})")
-    return entries
+    return records

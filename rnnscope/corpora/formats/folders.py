@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from .decoding import check_total, read_text
-from .entries import Entry
 from .names import PART_NAMES, folded
 from .options import Reading
+from .records import Record
 
 _CLUTTER = {"__macosx", "__pycache__", "desktop.ini", "thumbs.db"}
 
 
-def read_folders(root: Path, encoding: str | None, reading: Reading) -> list[Entry]:
+def read_folders(root: Path, encoding: str | None, reading: Reading) -> list[Record]:
     """Read ``class/file``, or ``part/class/file`` where the parts are train, test and the like."""
     tops = _class_folders(root, reading)
     if not tops:
@@ -29,18 +29,18 @@ def read_folders(root: Path, encoding: str | None, reading: Reading) -> list[Ent
         for _, folder in classes
     }
     check_total(root, (path for paths in files.values() for path in paths))
-    entries, inferred = [], 0
+    records, inferred = [], 0
     for part, folder in classes:
         texts = [read_text(path, encoding) for path in files[folder]]
         if not texts:
             reading.notes.append(f"the folder {folder.relative_to(root)} holds no files")
-        entries += [Entry(0, one.text.strip(), folder.name, part) for one in texts]
+        records += [Record(0, one.text.strip(), folder.name, part) for one in texts]
         inferred += sum(bool(one.notes) for one in texts)
     if inferred:
         reading.notes.append(
             f"files that are not UTF-8 were read as cp1252 ({inferred:,}); --encoding sets another"
         )
-    return entries
+    return records
 
 
 def _class_folders(folder: Path, reading: Reading) -> list[Path]:

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from .columns import choose_columns
-from .entries import Entry
 from .names import folded
 from .options import Reading, excerpt
+from .records import Record
 
 _MOST_KEYS = 500
 _BETWEEN = re.compile(r"[\s,\x1e]*")
 
 
-def read_json(text: str, reading: Reading) -> list[Entry]:
-    """Return one entry for each object. Keys match in any letter case."""
+def read_json(text: str, reading: Reading) -> list[Record]:
+    """Return one record for each object. Keys match in any letter case."""
     objects = list(_objects(text, reading))
     if not objects:
         return []
@@ -36,7 +36,7 @@ def read_json(text: str, reading: Reading) -> list[Entry]:
     text_at, label_at = choose_columns(names, plain, len(names), reading)
     parts = [at for at, name in enumerate(names) if name == "split" and at != label_at]
 
-    entries = []
+    records = []
     for (line, _), cells, words in zip(objects, body, plain, strict=True):
         needed = [at for at in (text_at, label_at) if at is not None]
         if bad := [at for at in needed if _scalar(cells[at]) is None]:
@@ -44,8 +44,8 @@ def read_json(text: str, reading: Reading) -> list[Entry]:
             reading.reject(line, f"{excerpt(names[bad[0]])} {state}")
         else:
             label = "" if label_at is None else words[label_at]
-            entries.append(Entry(line, words[text_at], label, words[parts[0]] if parts else ""))
-    return entries
+            records.append(Record(line, words[text_at], label, words[parts[0]] if parts else ""))
+    return records
 
 
 class _Uncounted(str):

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from .columns import HEADER_WITHIN, check_first_row, named_cells
-from .entries import Entry
 from .names import is_number, look_like_labels
 from .options import Reading, excerpt
+from .records import Record
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s*")
 _OPENERS = {
@@ -17,62 +17,62 @@ _OPENERS = {
 _SENTIMENTS = {"pos", "neg", "neu", "positive", "negative", "neutral", "mixed"}
 
 
-def read_bare(text: str, reading: Reading) -> list[Entry]:
+def read_bare(text: str, reading: Reading) -> list[Record]:
     """Take each line that is not blank as a text."""
-    entries = [Entry(number, line) for number, line in _lines(text)]
-    if entries and (blank := entries[-1].line - len(entries)):
+    records = [Record(number, line) for number, line in _lines(text)]
+    if records and (blank := records[-1].line - len(records)):
         reading.notes.append(f"blank lines were skipped ({blank:,})")
-    return entries[1:] if reading.header else entries
+    return records[1:] if reading.header else records
 
 
-def read_label_first(text: str, reading: Reading) -> list[Entry]:
+def read_label_first(text: str, reading: Reading) -> list[Record]:
     """Take each line's first word as its label."""
-    entries = []
+    records = []
     for number, line in _lines(text):
         label, *rest = line.split(None, 1)
-        entries.append(Entry(number, "".join(rest), label))
-    entries = _without_header(entries, reading)
-    labels = [entry.label for entry in entries]
+        records.append(Record(number, "".join(rest), label))
+    records = _without_header(records, reading)
+    labels = [record.label for record in records]
     if reading.layout is None:
-        _check_first_words(entries, reading)
+        _check_first_words(records, reading)
         reading.notes.append("inferred: each line's first word is its label")
-    if entries and reading.header is None:
-        check_first_row([entry[:3] for entry in entries], reading)
+    if records and reading.header is None:
+        check_first_row([record[:3] for record in records], reading)
     if reading.layout or sum(map(is_number, labels)) < 0.9 * len(labels):
-        return entries
-    for entry in entries:
-        if not is_number(entry.label):  # Most likely the second half of a broken line.
-            cause = f"the other labels are numbers, but this one is {excerpt(entry.label)}"
-            reading.reject(entry.line, cause, "mend it, keep it with --format lines")
-    return [entry for entry in entries if is_number(entry.label)]
+        return records
+    for record in records:
+        if not is_number(record.label):  # Most likely the second half of a broken line.
+            cause = f"the other labels are numbers, but this one is {excerpt(record.label)}"
+            reading.reject(record.line, cause, "mend it, keep it with --format lines")
+    return [record for record in records if is_number(record.label)]
 
 
-def read_label_last(text: str, reading: Reading) -> list[Entry]:
+def read_label_last(text: str, reading: Reading) -> list[Record]:
     """Take each line's last word as its label."""
-    entries = []
+    records = []
     for number, line in _lines(text):
         *rest, label = line.rsplit(None, 1)
-        entries.append(Entry(number, "".join(rest), label))
-    return _without_header(entries, reading)
+        records.append(Record(number, "".join(rest), label))
+    return _without_header(records, reading)
 
 
-def read_fasttext(text: str, reading: Reading) -> list[Entry]:
+def read_fasttext(text: str, reading: Reading) -> list[Record]:
     """Take the word that begins with ``__label__`` as the label, wherever it stands."""
-    entries = []
+    records = []
     for number, line in _lines(text):
         labels = _FASTTEXT_LABEL.findall(line)
         if len(set(labels)) > 1 and reading.needs_labels:
             reading.reject(number, f"there are {len(labels)} labels on one text", "keep one")
         else:
-            entries.append(Entry(number, _FASTTEXT_LABEL.sub("", line).strip(), *labels[:1]))
-    return entries
+            records.append(Record(number, _FASTTEXT_LABEL.sub("", line).strip(), *labels[:1]))
+    return records
 
 
-def _check_first_words(entries: list[Entry], reading: Reading) -> None:
+def _check_first_words(records: list[Record], reading: Reading) -> None:
     """Refuse lines whose first words are more likely the start of the text than labels."""
-    labels = [entry.label for entry in entries]
+    labels = [record.label for record in records]
     first = Counter(labels)
-    last = Counter(word for entry in entries for word in entry.text.split()[-1:])
+    last = Counter(word for record in records for word in record.text.split()[-1:])
     alone = [word for word in first if first[word] == 1 and word.lower() not in _SENTIMENTS]
     openers = [word.lower() for word in labels if word.lower() in _OPENERS]
     numbers = all(map(is_number, first))
@@ -96,16 +96,16 @@ def _check_first_words(entries: list[Entry], reading: Reading) -> None:
     )
 
 
-def _without_header(entries: list[Entry], reading: Reading) -> list[Entry]:
+def _without_header(records: list[Record], reading: Reading) -> list[Record]:
     if reading.header is False:
-        return entries
-    top = enumerate(entries[:HEADER_WITHIN], 1)
-    named = (at for at, entry in top if named_cells([entry.label, entry.text], reading) == 2)
+        return records
+    top = enumerate(records[:HEADER_WITHIN], 1)
+    named = (at for at, record in top if named_cells([record.label, record.text], reading) == 2)
     skip = next(named, int(bool(reading.header)))
-    labels = {entry.label for entry in entries[skip:]}
-    skipped = {entry.line for entry in entries[:skip] if skip == 1 or entry.label not in labels}
+    labels = {record.label for record in records[skip:]}
+    skipped = {record.line for record in records[:skip] if skip == 1 or record.label not in labels}
     reading.remark("header and title lines were skipped", sorted(skipped))
-    return [entry for entry in entries if entry.line not in skipped]
+    return [record for record in records if record.line not in skipped]
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:

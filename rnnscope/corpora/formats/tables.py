@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from .columns import check_first_row, choose_columns, find_header
 from .delimited import Row, cut_table
-from .entries import Entry
 from .names import folded
 from .options import Reading, excerpt
+from .records import Record
 
 _UNQUOTED = "quote its text, or give --format unquoted if the file never quotes"
 _OTHER_SEPARATOR = (
@@ -38,15 +38,15 @@ class _Shape:
         end = self.text + 1 + max(0, _used(cells) - self.width)
         return [*cells[: self.text], self.separator.join(cells[self.text : end]), *cells[end:]]
 
-    def entry(self, line: int, cells: Sequence[str]) -> Entry:
+    def record(self, line: int, cells: Sequence[str]) -> Record:
         """Pick a row's text, label and part."""
         padded = [*cells, *[""] * self.width]
         places = (self.text, self.label, self.part)
-        return Entry(line, *("" if at is None else padded[at].strip() for at in places))
+        return Record(line, *("" if at is None else padded[at].strip() for at in places))
 
 
-def read_table(text: str, separator: str, reading: Reading) -> list[Entry]:
-    """Return the entries of delimited text."""
+def read_table(text: str, separator: str, reading: Reading) -> list[Record]:
+    """Return the records of delimited text."""
     rows = cut_table(text, separator, reading)
     if not rows:
         return []
@@ -68,16 +68,16 @@ def read_table(text: str, separator: str, reading: Reading) -> list[Entry]:
     reading.remark("title rows above the header were skipped", titles)
     body = [row for row in above if row.line not in titles] + body
 
-    entries = [entry for row in body if (entry := _entry(row, shape, labels, reading))]
-    if entries and header is None and reading.header is None:
+    records = [record for row in body if (record := _record(row, shape, labels, reading))]
+    if records and header is None and reading.header is None:
         if reading.needs_labels:
-            check_first_row([entry[:3] for entry in entries], reading)
+            check_first_row([record[:3] for record in records], reading)
         reading.notes.append("no header was found, so the first row is data; see --format header")
     reading.remark("rows that span lines", [row.line for row in body if "\n" in row.source])
     stray = [row.line for row in body if row.stray]
     if separator != "\t":
         reading.remark("rows with stray quotes, which were kept as text", stray)
-    return entries
+    return records
 
 
 def _without_repeats(header: Row | None, rows: list[Row], reading: Reading) -> list[Row]:
@@ -111,7 +111,7 @@ def _shape(header: Row | None, body: Sequence[Row], separator: str, reading: Rea
     return _Shape(separator, width, text, label, part)
 
 
-def _entry(row: Row, shape: _Shape, labels: set[str | None], reading: Reading) -> Entry | None:
+def _record(row: Row, shape: _Shape, labels: set[str | None], reading: Reading) -> Record | None:
     if reading.quoted is None and "\n" in row.source:
         lines = [line.split(shape.separator) for line in row.source.split("\n") if line.strip()]
         if sum(shape.label_in(cells) in labels for cells in lines) > max(1, len(lines) / 2):
@@ -121,8 +121,8 @@ def _entry(row: Row, shape: _Shape, labels: set[str | None], reading: Reading) -
                 row.line,
             )
     if reading.quoted is False and len(row.cells) >= shape.width:
-        return shape.entry(row.line, shape.rejoined(row.cells))
-    entry, count = shape.entry(row.line, row.cells), _used(row.cells)
+        return shape.record(row.line, shape.rejoined(row.cells))
+    record, count = shape.record(row.line, row.cells), _used(row.cells)
     if count > shape.width:
         cure = _UNQUOTED if shape.width > 1 else _OTHER_SEPARATOR
         cure = _BACKSLASH if '\\"' in row.source else cure
@@ -130,11 +130,11 @@ def _entry(row: Row, shape: _Shape, labels: set[str | None], reading: Reading) -
         return None
     # A short row may only lack columns that are not needed, and must not look shifted.
     if len(row.cells) < shape.width and (
-        len(row.cells) <= shape.text or (shape.label is not None and entry.label not in labels)
+        len(row.cells) <= shape.text or (shape.label is not None and record.label not in labels)
     ):
         reading.reject(row.line, _miscount(row, len(row.cells), shape))
         return None
-    return entry
+    return record
 
 
 def _miscount(row: Row, count: int, shape: _Shape) -> str:

@@ -23,11 +23,11 @@ def load_named(name: str, progress: Progress, folder: Path | None = None) -> Lab
     """Read a set from ``folder``, or else find its files, downloading them if need be."""
     if name == BUILT_IN:
         return docstring_corpus(progress)
-    entry = SETS[name]
-    if entry.read is None:
-        raise UserError(f"{name} holds {entry.holds}, not texts to classify or model")
+    named = SETS[name]
+    if named.read is None:
+        raise UserError(f"{name} holds {named.holds}, not texts to classify or model")
     folder = folder or locate(name, progress=progress)
-    corpus = entry.read(folder)
+    corpus = named.read(folder)
     return replace(corpus, name=name, notes=corpus.notes + alterations(name, folder))
 
 

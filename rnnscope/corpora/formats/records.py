@@ -11,7 +11,7 @@ from .options import Reading, excerpt
 _LIKE_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-"}
 
 
-class Entry(NamedTuple):
+class Record(NamedTuple):
     """A text, with its label and the part of a split that the file puts it in, if any."""
 
     line: int
@@ -20,16 +20,16 @@ class Entry(NamedTuple):
     part: str = ""
 
 
-def with_labels(entries: Sequence[Entry], reading: Reading) -> list[Entry]:
-    """Reject entries without a label, and note labels that look like slips. None is merged."""
+def with_labels(records: Sequence[Record], reading: Reading) -> list[Record]:
+    """Reject records without a label, and note labels that look like slips. None is merged."""
     kept = []
-    marked = all(entry.label.startswith("__label__") for entry in entries if entry.label)
-    for entry in entries:
-        if label := entry.label.removeprefix("__label__" * marked):
-            kept.append(entry._replace(label=unicodedata.normalize("NFC", label)))
+    marked = all(record.label.startswith("__label__") for record in records if record.label)
+    for record in records:
+        if label := record.label.removeprefix("__label__" * marked):
+            kept.append(record._replace(label=unicodedata.normalize("NFC", label)))
         else:
-            reading.reject(entry.line, f"the text {excerpt(entry.text)} has no label", "add one")
-    counts = Counter(entry.label for entry in kept)
+            reading.reject(record.line, f"the text {excerpt(record.text)} has no label", "add one")
+    counts = Counter(record.label for record in kept)
     spellings = defaultdict(list)
     for label in sorted(counts):
         spellings[_sense(label)].append(label)
@@ -41,16 +41,16 @@ def with_labels(entries: Sequence[Entry], reading: Reading) -> list[Entry]:
             f"({counts[label]:,} of the rows)"
         )
     if len(kept) > 2 * len(counts):
-        alone = [entry.line for entry in kept if counts[entry.label] == 1 and entry.line]
+        alone = [record.line for record in kept if counts[record.label] == 1 and record.line]
         reading.remark("rows with a label that no other row has", alone)
     elif len(kept) == len(counts) > 2:
         reading.notes.append("no two rows share a label, so these may not be labels; see --label")
     return kept
 
 
-def parts_of(entries: Sequence[Entry], reading: Reading) -> tuple[str, ...]:
-    """Return each entry's part, if the file divides all of them into training and held-out rows."""
-    given = {entry.part for entry in entries}
+def parts_of(records: Sequence[Record], reading: Reading) -> tuple[str, ...]:
+    """Return each record's part, if the file divides them all into training and held-out rows."""
+    given = {record.part for record in records}
     parts = {name: PART_NAMES.get(folded(name), "") for name in given}
     if len(given) < 2:
         return ()
@@ -58,7 +58,7 @@ def parts_of(entries: Sequence[Entry], reading: Reading) -> tuple[str, ...]:
         reading.notes.append("the split column was ignored: it must say train, validation or test")
         return ()
     reading.notes.append(f"the data's own split is kept: {', '.join(sorted(set(parts.values())))}")
-    return tuple(parts[entry.part] for entry in entries)
+    return tuple(parts[record.part] for record in records)
 
 
 def _sense(label: str) -> float | str:
