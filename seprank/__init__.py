@@ -18,26 +18,9 @@ if TYPE_CHECKING:
     from .measuring.measurement import Measurement, measure, measure_cuts
     from .measuring.samples import draw_sample
     from .rac import RAC
-    from .tensor import (
-        Mixture,
-        MixtureBounds,
-        Schmidt,
-        Spectrum,
-        contract,
-        cut_spectra,
-        matricize,
-        mixture,
-        mixture_bounds,
-        ngram_tensor,
-        rac_to_train,
-        rank_profile,
-        schmidt,
-        separation_rank,
-        spectrum,
-        train_to_rac,
-        unmatricize,
-    )
+    from .tensor import *  # noqa: F403
 
+# ruff: noqa: F405
 __all__ = [
     "RAC",
     "CausalScorer",
@@ -82,6 +65,7 @@ __all__ = [
 ]
 
 # These modules load mpmath, NumPy, sympy or torch, so each waits until one of its names is used.
+# A name that is not listed here is in `tensor`.
 _LAZY = {
     "exact.bounds": ("lower_bound", "multiset", "paper_bound", "upper_bound"),
     "exact.counts": ("format_count",),
@@ -89,25 +73,6 @@ _LAZY = {
     "certificates.search": ("certify",),
     "certificates.certificate": ("Certificate", "recheck"),
     "designs": ("Design", "design"),
-    "tensor": (
-        "Mixture",
-        "MixtureBounds",
-        "Schmidt",
-        "Spectrum",
-        "contract",
-        "cut_spectra",
-        "matricize",
-        "mixture",
-        "mixture_bounds",
-        "ngram_tensor",
-        "rac_to_train",
-        "rank_profile",
-        "schmidt",
-        "separation_rank",
-        "spectrum",
-        "train_to_rac",
-        "unmatricize",
-    ),
     "measuring.measurement": ("Measurement", "measure", "measure_cuts"),
     "measuring.samples": ("draw_sample",),
     "measuring.classifier": ("ClassifierScorer",),
@@ -119,11 +84,11 @@ _LAZY = {
 def __getattr__(name: str) -> Any:
     if name in ("log10", "symbolic"):
         return importlib.import_module(f".{name}", __name__)
-    for module, names in _LAZY.items():
-        if name in names:
-            globals()[name] = getattr(importlib.import_module(f".{module}", __name__), name)
-            return globals()[name]
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = next((module for module, names in _LAZY.items() if name in names), "tensor")
+    globals()[name] = getattr(importlib.import_module(f".{module}", __name__), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:
