@@ -79,11 +79,12 @@ class Architecture:
     layer
         A class called like nn.GRU, or its name as ``"module:Class"``. It is built as
         ``layer(input_size, hidden_size, num_layers=depth, batch_first=True, **arguments)``.
-        ``layer(inputs, state)`` gives the outputs and the new state, whose batch is on axis 1.
+        ``layer(inputs, state=None)`` gives the outputs and the state, whose batch is on axis 1.
     depth_argument
         What the layer calls ``num_layers``, or None if it has one layer only.
     probed
-        Whether ``rnnscope axioms`` can take the layer's step as a word's action.
+        Whether ``rnnscope axioms`` takes the layer's step as a word's action. Unless the layer is
+        torch's own or has ``as_cell()``, its state must then be one tensor.
     encoder
         How a pooled classifier runs the layer. The default suits any that reads left to right.
     classifier, language_model, task_encoder

@@ -35,6 +35,7 @@ class WordDepths(NamedTuple):
     depths: np.ndarray
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class TextClassifier(ClassifierMixin, BaseEstimator):
     """Label raw strings with one of the papers' networks, as a scikit-learn estimator.
 
@@ -97,66 +98,35 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         Each epoch's ``score`` is its validation accuracy.
     """
 
-    def __init__(
-        self,
-        architecture: str = "adaptive-bilstm",
-        *,
-        embedding_size: int | None = None,
-        hidden_size: int | None = None,
-        depth: int | None = None,
-        order: int | None = None,
-        mode: str | None = None,
-        join: str | None = None,
-        ponder_weight: float | None = None,
-        pretraining_epochs: int | None = None,
-        pooling: str | None = None,
-        initial_state: str | None = None,
-        embeddings: str | os.PathLike[str] | None = None,
-        embedding_scale: float | None = None,
-        freeze_embeddings: bool = False,
-        embedding_dropout: float | None = None,
-        word_dropout: float | None = None,
-        dropout: float | None = None,
-        lowercase: bool = True,
-        min_count: int | None = None,
-        max_length: int | None = 512,
-        epochs: int = 10,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        decay: bool = True,
-        validation_fraction: float = 0.1,
-        patience: int | None = 3,
-        device: str = "auto",
-        seed: int = 0,
-    ) -> None:
-        self.architecture = architecture
-        self.embedding_size = embedding_size
-        self.hidden_size = hidden_size
-        self.depth = depth
-        self.order = order
-        self.mode = mode
-        self.join = join
-        self.ponder_weight = ponder_weight
-        self.pretraining_epochs = pretraining_epochs
-        self.pooling = pooling
-        self.initial_state = initial_state
-        self.embeddings = embeddings
-        self.embedding_scale = embedding_scale
-        self.freeze_embeddings = freeze_embeddings
-        self.embedding_dropout = embedding_dropout
-        self.word_dropout = word_dropout
-        self.dropout = dropout
-        self.lowercase = lowercase
-        self.min_count = min_count
-        self.max_length = max_length
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.decay = decay
-        self.validation_fraction = validation_fraction
-        self.patience = patience
-        self.device = device
-        self.seed = seed
+    architecture: str = "adaptive-bilstm"
+    _: dataclasses.KW_ONLY
+    embedding_size: int | None = None
+    hidden_size: int | None = None
+    depth: int | None = None
+    order: int | None = None
+    mode: str | None = None
+    join: str | None = None
+    ponder_weight: float | None = None
+    pretraining_epochs: int | None = None
+    pooling: str | None = None
+    initial_state: str | None = None
+    embeddings: str | os.PathLike[str] | None = None
+    embedding_scale: float | None = None
+    freeze_embeddings: bool = False
+    embedding_dropout: float | None = None
+    word_dropout: float | None = None
+    dropout: float | None = None
+    lowercase: bool = True
+    min_count: int | None = None
+    max_length: int | None = 512
+    epochs: int = 10
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    decay: bool = True
+    validation_fraction: float = 0.1
+    patience: int | None = 3
+    device: str = "auto"
+    seed: int = 0
 
     def fit(
         self,

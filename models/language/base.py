@@ -11,6 +11,7 @@ from torch.nn import functional
 from .._checks import fraction, whole
 from ..errors import ModelError
 from ..training import device_of, mean_loss, pad
+from ..training.batches import checked_lengths
 
 
 class LanguageModel(nn.Module):
@@ -80,16 +81,9 @@ class LanguageModel(nn.Module):
         return functional.cross_entropy(self._logits(features), targets)
 
     def _checked(self, ids: Tensor) -> Tensor:
-        if ids.dim() != 2 or ids.numel() == 0 or ids.is_floating_point():
-            raise ModelError(
-                f"ids must be integers of shape (batch ≥ 1, length ≥ 1); got {ids.dtype} "
-                f"of shape {tuple(ids.shape)}"
-            )
-        if ids.min() < 0 or ids.max() >= self.vocabulary_size:
-            raise ModelError(
-                f"ids run from 0 to {self.vocabulary_size - 1}; "
-                f"got {int(ids.min())} to {int(ids.max())}"
-            )
+        checked_lengths(ids, None, self.vocabulary_size)
+        if len(ids) == 0:
+            raise ModelError(f"ids must hold one row or more; got shape {tuple(ids.shape)}")
         return ids
 
 

@@ -94,6 +94,11 @@ class TransportRNN(nn.Module):
             return self._weights()["weight_ih_l0"].new_zeros(1, self.hidden_size)
         return functional.pad(start, (0, 0, self.order - len(start), 0))
 
+    @property
+    def description(self) -> str:
+        """What a probe's report calls the network."""
+        return f"order-{self.order} transport, {self.connection} connection"
+
     def reset_parameters(self) -> None:
         """Draw fresh weights as nn.GRU does. The start is drawn too: a rotation leaves 0 at 0."""
         bound = self.hidden_size**-0.5
