@@ -17,12 +17,12 @@ from rnnscope.progress import Progress, silent
 class Data:
     """What some jobs read. It is loaded once, when first needed, and sent to whoever runs them.
 
-    ``load(progress)`` returns a value that can be pickled, and ``checksum(value)`` identifies it.
+    ``load(progress=...)`` returns a value that can be pickled; ``checksum(value)`` identifies it.
     """
 
     def __init__(
         self,
-        load: Callable[[Progress], Any],
+        load: Callable[..., Any],
         checksum: Callable[[Any], str] = attrgetter("checksum"),
     ) -> None:
         self._load, self._checksum = load, checksum
@@ -33,7 +33,7 @@ class Data:
         """Load the data if that has not been tried, and return what keeps it from loading."""
         if not self._loaded and self._error is None:
             try:
-                self._loaded.append(self._load(progress))
+                self._loaded.append(self._load(progress=progress))
             except UserError as error:
                 self._error = error
         return self._error
@@ -92,7 +92,6 @@ class Plan:
     study: str
     options: Mapping[str, Any]
     jobs: tuple[Job, ...]
-    notes: tuple[str, ...] = ()
 
 
 def as_stored(value: Any) -> Any:

@@ -55,7 +55,7 @@ def _load_data(plan: Plan, jobs: Sequence[Job], progress: Progress) -> Iterable[
     problems = [problem for job in jobs if (problem := job.data.problem())]
     if problems and len(problems) == len(jobs):
         raise problems[0]
-    notes = [*plan.notes, *(f"some jobs cannot run: {problem}" for problem in problems)]
+    notes = [f"some jobs cannot run: {problem}" for problem in problems]
     for data in dict.fromkeys(job.data for job in jobs if not job.data.problem()):
         notes += getattr(data.value, "notes", ())
     return dict.fromkeys(notes)

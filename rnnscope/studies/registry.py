@@ -1,6 +1,7 @@
 """The studies by name. Each is loaded only when it is asked for."""
 
 import importlib
+import inspect
 from types import ModuleType
 from typing import Any
 
@@ -34,7 +35,7 @@ def make_plan(name: str, scale: str = "quick", *, seed: int = 0, **options: Any)
         raise UserError(f"--seed must be from 0 to 2**31 - 1; got {seed}")
     given = {option: value for option, value in options.items() if value is not None}
     for option in given:
-        if option not in study.options:
+        if option not in inspect.signature(study.plan).parameters:
             raise UserError(f"the study {name} takes no --{option.replace('_', '-')}")
     return study.plan(scale, seed=seed, **given)
 

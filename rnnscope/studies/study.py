@@ -1,6 +1,5 @@
 """What each study gives the runner."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
@@ -11,8 +10,6 @@ from rnnscope.runner.jobs import Plan
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-__all__ = ["Study", "Summary", "TextTable"]
 
 
 class Summary(Protocol):
@@ -42,8 +39,3 @@ class Study(Generic[_Summary]):
     summarise: Callable[[Stored], _Summary]
     describe: Callable[[_Summary], Iterable[str | TextTable]]
     figures: Callable[[_Summary], Iterable[tuple[str, "Figure"]]]
-
-    @property
-    def options(self) -> tuple[str, ...]:
-        """The names of the options that the study takes."""
-        return tuple(inspect.signature(self.plan).parameters)

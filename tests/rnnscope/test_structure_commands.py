@@ -3,7 +3,7 @@
 from rnnscope.corpora import Split
 from rnnscope.corpora.annotated.structures import conll2012, senseval, treebank
 from rnnscope.models.tasks.structures import constituency, coreference
-from rnnscope.studies.depth_width.tasks.coreference import SETUP
+from rnnscope.studies.depth_width.tasks import COREFERENCE
 
 QUICK = ("--width", 8, "--epochs", 5, "--batch-size", 4, "--learning-rate", 0.03, "--dropout", 0)
 
@@ -67,7 +67,7 @@ def test_the_quick_cut_keeps_each_mention_on_its_words():
     sentences = [[f"w{100 * line + at}" for at in range(100)] for line in range(10)]
     entities = [[(0, 2), (310, 312), (590, 600), (600, 601)], [(400, 401)], [(599, 602)]]
     novel = [((sentences, None, "novel", "0"), entities)]
-    parts = SETUP.quick.cut(Split(novel, novel, novel))
+    parts = COREFERENCE.quick.cut(Split(novel, novel, novel))
     assert [len(part) for part in (parts.train, parts.validation, parts.test)] == [1, 2, 2]
     (((kept, mentions, *_), inside),) = parts.train
     assert (kept, inside) == (sentences[3:6], (((10, 12), (290, 300)), ((100, 101),)))

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 from statistics import fmean
 
+from rnnscope.report.tables import TextTable
+
 from ..intervals import points
-from ..study import Study, TextTable
+from ..study import Study
 from .design import BANDS, EFFECTS, TOLERANCE
 from .figures import figures
 from .plan import plan

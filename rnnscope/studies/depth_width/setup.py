@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from rnnscope.corpora import Split, load_annotated
@@ -58,13 +58,6 @@ class Setup:
         parts = self.split(corpus)
         examples = (part.examples for part in (parts.train, parts.validation, parts.test))
         return TaskData(Split(*examples), corpus.notes)
-
-
-def as_published(corpus: Any) -> Split[Any]:
-    """Keep the published test part in its order, so that a block of it holds whole documents."""
-    rows = [row for row, part in enumerate(corpus.parts) if part == "test"]
-    parts = corpus.split(seed=0)
-    return replace(parts, test=corpus.select(rows)) if rows else parts
 
 
 def first(train: int, validation: int, test: int | None = None) -> Callable[[Examples], Examples]:

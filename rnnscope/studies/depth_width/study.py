@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from rnnscope.report.tables import TextTable
+
 from ..intervals import points
-from ..study import Study, TextTable
+from ..study import Study
 from .effects import CONVERGED, LATE_GAIN, PER_PARAMETERS, Grid
 from .figures import figures
 from .plan import plan

@@ -3,8 +3,7 @@
 from functools import partial
 from typing import Any
 
-from rnnscope.corpora import Labelled, load_labelled
-from rnnscope.progress import Progress
+from rnnscope.corpora import load_labelled
 from rnnscope.runner.jobs import Data, Job, Plan
 
 from .training import train_and_test
@@ -62,7 +61,7 @@ def plan(scale: str = "quick", *, seed: int = 0, embeddings: str = EMBEDDINGS) -
     ``embeddings`` is a Hugging Face model, a file of word vectors, or ``"random"``. The quick
     scale's jobs are among the paper scale's, so a quick run can be continued.
     """
-    corpora = {name: Data(partial(_corpus, name)) for name in SETS}
+    corpora = {name: Data(partial(load_labelled, name)) for name in SETS}
     vectors = Vectors(embeddings)
     jobs = [
         job
@@ -73,10 +72,6 @@ def plan(scale: str = "quick", *, seed: int = 0, embeddings: str = EMBEDDINGS) -
     jobs.sort(key=lambda job: (job.settings["model"] not in COMPARED, job.settings["run"]))
     options = {"scale": scale, "embeddings": vectors.source, "seed": seed}
     return Plan(NAME, options, tuple(jobs))
-
-
-def _corpus(name: str, progress: Progress) -> Labelled:
-    return load_labelled(name, progress=progress)
 
 
 def _jobs(

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from rnnscope.report.tables import TextTable
+
 from ..intervals import points
-from ..study import Study, TextTable
+from ..study import Study
 from .figures import figures
 from .paper import PRINTED, TITLES
 from .plan import MODELS, SETS, plan

@@ -1,12 +1,6 @@
-"""The tasks of the study, one a file."""
+"""The study's tasks, divided as the paper divides them."""
 
-from . import constituency, coreference, ner, pos, senses, sentiment
+from .long_range import COREFERENCE, SENTIMENT, WORD_SENSE
+from .short_range import CONSTITUENCY, NER, POS
 
-SETUPS = (
-    pos.SETUP,
-    ner.SETUP,
-    constituency.SETUP,
-    senses.SETUP,
-    sentiment.SETUP,
-    coreference.SETUP,
-)
+SETUPS = (POS, NER, CONSTITUENCY, WORD_SENSE, SENTIMENT, COREFERENCE)
