@@ -72,6 +72,14 @@ def show_block(block: str | TextTable) -> None:
         show_table(block.headers, block.rows, right=block.right)
 
 
+def show_result(document: Any, blocks: Iterable[str | TextTable], *, as_json: bool) -> None:
+    """Print the JSON document, or else the paragraphs and tables."""
+    if as_json:
+        return show_json(document)
+    for block in blocks:
+        show_block(block)
+
+
 @contextmanager
 def progress_display() -> Iterator[Progress]:
     """Give a progress callback: a live bar on a terminal, and occasional lines in a log."""

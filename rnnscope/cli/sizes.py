@@ -6,13 +6,12 @@ from typing import Annotated
 
 import typer
 
+from rnnscope.analyses.bounds import MAX_ROWS
 from rnnscope.errors import UserError
 
 _NUMBER = re.compile(r"(\d{1,40})(?:e(\d{1,4})|\^(\d{1,4}))?", re.ASCII)
 _RANGE = re.compile(r"(\d{1,20})(?:-|\.\.|:)(\d{1,20})(?::(\d{1,20}))?", re.ASCII)
 _GROUPED = re.compile(r",0\d")
-
-MAX_ROWS = 10_000
 
 
 class InputKind(StrEnum):

@@ -27,10 +27,11 @@ class Option(NamedTuple):
     """An option of the command line. One of kind ``bool`` is a flag without a value."""
 
     name: str
-    kind: type
+    kind: Any
     metavar: str
     help: str
     aliases: tuple[str, ...] = ()
+    least: int | None = None
 
     @property
     def flag(self) -> str:
@@ -182,7 +183,6 @@ class Family(ABC):
     def export(self, checkpoint: "Checkpoint", folder: Path) -> None:  # noqa: B027
         """Write any further files beside the saved checkpoint."""
 
+    @abstractmethod
     def predict(self, query: Query) -> Answer:
         """Apply a trained model."""
-        name = type(query.checkpoint.model).__name__
-        raise UserError(f"{query.folder} holds a {name}, which rnnscope predict does not apply")

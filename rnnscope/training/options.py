@@ -8,8 +8,8 @@ FORMAT = Option(
     "format",
     str,
     "FORMAT",
-    "How the file is laid out, where that cannot be told: csv, semicolon, tsv, pipe, jsonl, lines "
-    "or fasttext. A table takes modifiers, as in tsv,unquoted,no-header.",
+    "How the file is laid out, where that cannot be told: csv, semicolon, tsv, pipe, jsonl, "
+    "lines, label-last or fasttext. A table takes modifiers, as in tsv,unquoted,no-header.",
 )
 ENCODING = Option("encoding", str, "NAME", "The file's encoding, such as cp1251.")
 VALIDATION = Option("validation", float, "SHARE", "Held out to pick the best epoch (0.1).")

@@ -5,9 +5,10 @@ import pytest
 
 import seprank
 from rnnscope import models
+from rnnscope.analyses.measure import scorer_of
 from rnnscope.errors import UserError
+from rnnscope.loading import load_model
 from rnnscope.report.measurements import write_measurements
-from rnnscope.scoring import open_subject
 
 SMALL = ("--size", 10, "--length", 4)
 
@@ -59,11 +60,11 @@ def test_a_classifier_is_measured_on_its_log_odds(cli, architecture, texts, data
     assert report["kind"] == "logit"
     assert report["cuts"][0]["rank"] > 1
 
-    subject = open_subject(
-        str(tmp_path / "model"), label="yes", precision=None, device="cpu", memory=2**24
+    scorer, _ = scorer_of(
+        load_model(tmp_path / "model"), label="yes", precision=None, device="cpu", memory=2**24
     )
     ids = np.array(fitted.encode(texts[:1]))
-    found = seprank.measure(subject.scorer, ids[:, :3], ids[:, 3:], kind="logit")
+    found = seprank.measure(scorer, ids[:, :3], ids[:, 3:], kind="logit")
     no, yes = fitted.predict_proba(texts[:1])[0]
     assert found.scores[0, 0] == pytest.approx(np.log(yes / no), abs=1e-5)
     assert "no, yes" in cli("measure", tmp_path / "model", "--data", data, "--class", "x").err

@@ -1,5 +1,6 @@
 """``rnnscope measure``: the separation rank that a trained model shows on some text."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -14,14 +15,16 @@ from rnnscope.report.measurement_text import (
     measurement_tables,
 )
 
-from ..output import JsonFlag, note, progress_display, show, show_block, show_json
-from ..reading import EncodingFlag, FormatFlag, TextFlag
+from ..options import TEXT_LAYOUT, Given, gathering
+from ..output import JsonFlag, note, progress_display, show_result
 
-_MANY_UNKNOWN = 0.3
+Precision = StrEnum("Precision", "float32 float64")
 
 
+@gathering(layout=TEXT_LAYOUT)
 def command(
     typed: typer.Context,
+    *,
     model: Annotated[
         str,
         typer.Argument(
@@ -55,15 +58,12 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Draw it, as .png, .svg or .pdf.")
     ] = None,
     precision: Annotated[
-        str | None,
-        typer.Option(metavar="float32|float64", help="Checkpoints take float64, others float32."),
+        Precision | None, typer.Option(help="Checkpoints take float64, others float32.")
     ] = None,
     memory: Annotated[int, typer.Option(metavar="MIB", min=1, help="The cap on a batch.")] = 512,
     device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu or cuda:N.")] = "auto",
     seed: Annotated[int, typer.Option(metavar="N", help="Fixes the sample.")] = 0,
-    text: TextFlag = None,
-    file_format: FormatFlag = None,
-    encoding: EncodingFlag = None,
+    layout: Given,
     as_json: JsonFlag = False,
 ) -> None:
     """Measure how strongly a model ties the start of a sentence to what follows.
@@ -82,45 +82,21 @@ def command(
     if out is not None:
         require_writable(out)
     with progress_display() as progress:
-        corpus = load_text(
-            data, text=text, format=file_format, encoding=encoding, progress=progress
-        )
+        corpus = load_text(data, progress=progress, **layout)
 
-    import seprank
-    from rnnscope.scoring import open_subject
+    from rnnscope.analyses.measure import UNUSABLE, measure
+    from rnnscope.loading import load_model
 
-    subject = open_subject(
-        model, label=label, precision=precision, device=device, memory=memory * 2**20
-    )
-    sentences = subject.sentences(corpus.sample(len(corpus), seed=seed).texts, 2 * size, length)
+    loaded = load_model(model, unusable=UNUSABLE)
+    sample: Given = {"size": size, "length": length, "cuts": cuts, "kind": kind, "seed": seed}
+    scoring = {"label": label, "precision": precision, "device": device, "memory": memory * 2**20}
     with progress_display() as progress:
-        found = seprank.measure_cuts(
-            subject.scorer,
-            sentences,
-            size=size,
-            length=length,
-            cuts=cuts,
-            kind=kind or subject.kind,
-            seed=seed,
-            progress=progress,
-        )
-    notes = list(corpus.notes)
-    unknown = sum(ids.count(subject.unknown) for ids in sentences) / (len(sentences) * length)
-    if unknown > _MANY_UNKNOWN:
-        notes.append(f"{unknown:.0%} of the sample's tokens are unknown to the model")
-    for remark in measurement_remarks(found, notes):
+        found, about = measure(loaded, corpus, progress=progress, **sample, **scoring)
+    for remark in measurement_remarks(found, about["notes"]):
         note(f"note: {remark}")
-
-    names = {"model": model, "architecture": subject.description, "data": corpus.description}
-    about = {**names, "seed": seed, "notes": notes}
-    heading = f"{model} ({subject.description}) on {corpus.description}"
-    if as_json:
-        show_json(measurement_document(found, about))
-    else:
-        show(heading)
-        for block in measurement_tables(found):
-            show("")
-            show_block(block)
+    heading = f"{model} ({about['architecture']}) on {corpus.description}"
+    spaced = (part for block in measurement_tables(found) for part in ("", block))
+    show_result(measurement_document(found, about), [heading, *spaced], as_json=as_json)
     if out is None and plot is None:
         return
 

@@ -5,25 +5,22 @@ from typing import Annotated, Any
 
 import typer
 
-from rnnscope.errors import UserError
-from rnnscope.files import require_writable
+from rnnscope.training.dispatch import MODELS, train
 from rnnscope.training.families import FAMILIES
 from rnnscope.training.family import Family, Job
 
-from ..offers import chosen, offering, refuse_others
+from ..options import Given, gathering
 from ..output import JsonFlag, note, progress_display, show, show_json, show_table
 
-_MODELS = {model: family for family in FAMILIES for model in family.models}
 _CHOICES = " ".join(f"{family.title}: {', '.join(family.models)}." for family in FAMILIES)
 
 
-@offering(
-    option
-    for kind in ("options", "reading")
-    for family in FAMILIES
-    for option in getattr(family, kind)
+@gathering(
+    options=[option for family in FAMILIES for option in family.options],
+    reading=[option for family in FAMILIES for option in family.reading],
 )
 def command(
+    *,
     data: Annotated[str, typer.Argument(metavar="DATA", help="A file, a folder, or a set's name.")],
     out: Annotated[
         Path,
@@ -40,7 +37,8 @@ def command(
         bool, typer.Option("--overwrite", help="Replace another model or run in DIR.")
     ] = False,
     as_json: JsonFlag = False,
-    **given: Any,
+    options: Given,
+    reading: Given,
 ) -> None:
     """Train a model on your texts, report how it does on held-out ones, and save it.
 
@@ -48,27 +46,13 @@ def command(
 
     Example: rnnscope train reviews.csv --model adaptive-bilstm --out reviews-model
     """
-    if model not in _MODELS:
-        raise UserError(f"--model must be one of {', '.join(_MODELS)}; got {model}")
-    if out.exists() and not out.is_dir():
-        raise UserError(f"--out must be a folder; {out} is a file")
-    require_writable(out)
-    family = _MODELS[model]
-    refuse_others(given, (*family.accepts(model), *family.reading), model)
-    reading, options = chosen(given, family.reading), chosen(given, family.options)
     with progress_display() as progress:
         job = Job(data, model, reading, options, seed, device, out, progress)
-        loaded = family.load(job)
-        for remark in loaded.notes:
-            note(f"note: {remark}")
-
-        from rnnscope.training.folder import train_into
-
-        summary = train_into(family, job, loaded, overwrite=overwrite)
+        summary = train(job, overwrite=overwrite, note=note)
     if as_json:
         show_json(summary)
     else:
-        _show_summary(family, summary)
+        _show_summary(MODELS[model], summary)
 
 
 def _show_summary(family: Family, summary: dict[str, Any]) -> None:

@@ -1,15 +1,20 @@
-"""Reading the vocabulary file that goes with a foreign state dict."""
+"""How a foreign state dict reads text: its vocabulary's file, and what that suggests."""
 
 import json
 import re
 from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rnnscope.errors import UserError
 from rnnscope.files import read_bounded
+from rnnscope.models import Tokenizer
 
+from .records import Hints
+
+_UNKNOWN_TOKENS = ("<unk>", "[unk]", "<oov>", "[oov]", "_unk", "<unknown>", "@@unknown@@")
 _TOKEN_AND_NUMBER = re.compile(r"(.+)[\t ](\d{1,18})")
 
 
@@ -75,3 +80,35 @@ def _from_json(text: str, path: Path) -> tuple[list[str], list[int] | None]:
         "a JSON vocabulary must be a list of tokens, or an object from token to id or from id to "
         f"token; {path} is none of these"
     )
+
+
+def choose_tokenizer(
+    ids: Mapping[str, int], hints: Hints, notes: list[str]
+) -> Callable[[str], list[str]]:
+    """Return the tokenizer that the hints name, or else the one that the tokens suggest."""
+    words = [token for token in ids if token.isalpha()]
+    kind = hints.tokenizer or ("tweet" if any(len(word) > 1 for word in words) else "characters")
+    lowercase = hints.lowercase
+    if lowercase is None:  # A few capitals, such as UNK or N, mark special tokens.
+        capitals = sum(word != word.lower() for word in words)
+        lowercase = capitals <= 0.02 * len(words)
+    if hints.tokenizer is None or hints.lowercase is None:
+        case = "--lowercase" if lowercase else "--keep-case"
+        notes.append(f"text is read as with --tokenizer {kind} {case}")
+    if kind == "characters":
+        return lambda text: list(text.lower() if lowercase else text)
+    return Tokenizer(kind, lowercase)
+
+
+def choose_unknown(ids: Mapping[str, int], token: str | None, notes: list[str]) -> int | None:
+    """Return the id that other tokens become, or None if they are dropped."""
+    if token is None:
+        usual = (one for one in ids if one.lower() in _UNKNOWN_TOKENS or one == "UNK")
+        token = next(usual, None)
+        fate = "are dropped" if token is None else f"become {token}"
+        notes.append(f"tokens outside the vocabulary {fate}; see --unknown")
+    if not token:
+        return None
+    if token not in ids:
+        raise UserError(f"--unknown must be a token of the vocabulary, or empty; got {token!r}")
+    return ids[token]

@@ -1,4 +1,4 @@
-"""Opening foreign state dicts, their vocabularies and our checkpoints."""
+"""Opening foreign state dicts, their vocabularies, our checkpoints and Hugging Face models."""
 
 import json
 
@@ -7,11 +7,13 @@ import safetensors.torch
 import torch
 from torch import nn
 
+import seprank
 from rnnscope import models
+from rnnscope.analyses.sentences import choose_sentences
 from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
-from rnnscope.subjects import Hints, choose_sentences, open_model
-from rnnscope.subjects.vocabulary import read_vocabulary
+from rnnscope.loading import Hints, load_model
+from rnnscope.loading.vocabulary import read_vocabulary
 
 TOKENS = ["the", "cat", "sat", "on", "mat", "dog"]
 
@@ -27,14 +29,17 @@ def opened(tmp_path):
         save = safetensors.torch.save_file if path.suffix == ".safetensors" else torch.save
         save(stored, path)
         vocabulary.write_text("\n".join(tokens), encoding="utf-8")
-        return open_model(path, Hints(**{"vocabulary": vocabulary, **hints}))
+        loaded = load_model(path, Hints(**{"vocabulary": vocabulary, **hints}))
+        loaded.find_cell()
+        return loaded
 
     return open_saved
 
 
-def last_state(subject, text):
-    ids = subject.encode(subject.tokenize(text))
-    return subject.action.read(subject.embeddings, [ids], subject.initial_state[None, None])[0, 0]
+def last_state(loaded, text):
+    cell, ids = loaded.find_cell(), loaded.encode(loaded.tokenize(text))
+    ids = ids[::-1] if cell.backward else ids
+    return cell.action.read(cell.embeddings, [ids], cell.initial_state[None, None])[0, 0]
 
 
 @pytest.mark.filterwarnings("ignore:LSTM with projections")
@@ -54,11 +59,11 @@ def test_a_state_dict_computes_what_its_module_did(opened, name, make, hints):
     module = make()
     words = nn.Embedding(6, 3, dtype=module.weight_ih_l0.dtype)
     before = torch.get_rng_state()
-    subject = opened(named(words=words, rnn=module), name, initial_state="zero", **hints)
+    loaded = opened(named(words=words, rnn=module), name, initial_state="zero", **hints)
     assert torch.equal(before, torch.get_rng_state())
     state = module(words.weight[[0, 1, 2]])[1]
     expected = torch.cat([part.flatten() for part in (state if type(state) is tuple else [state])])
-    torch.testing.assert_close(last_state(subject, "The cat quietly sat"), expected)
+    torch.testing.assert_close(last_state(loaded, "The cat quietly sat"), expected)
 
 
 def test_a_cell_with_a_learned_start_is_found_inside_a_training_snapshot(opened):
@@ -68,9 +73,9 @@ def test_a_cell_with_a_learned_start_is_found_inside_a_training_snapshot(opened)
         "model": {**named(words=words, cell=cell), "h": h, "c": c, "tied.weight": words.weight},
         "optimizer": {"state": {0: {"exp_avg": torch.rand(6, 3)}}},
     }
-    subject = opened(stored, initial_state="model.h,model.c")
+    loaded = opened(stored, initial_state="model.h,model.c")
     expected = torch.cat(cell(words.weight[[5]], (h, c)), 1)[0]
-    torch.testing.assert_close(last_state(subject, "dog"), expected)
+    torch.testing.assert_close(last_state(loaded, "dog"), expected)
 
 
 def test_an_output_layer_is_never_taken_for_the_words_unasked(opened):
@@ -79,20 +84,20 @@ def test_an_output_layer_is_never_taken_for_the_words_unasked(opened):
         opened(stored | {"table": table})
     with pytest.raises(UserError, match=r"output layer.*narrow\.weight \(6, 2\)"):
         opened(stored | {"narrow.weight": table[:, :2]})
-    assert torch.equal(opened(stored, embedding="out").embeddings, stored["out.weight"])
+    assert torch.equal(opened(stored, embedding="out").find_cell().embeddings, stored["out.weight"])
 
 
 def test_half_precision_is_widened(opened):
-    subject = opened(named(words=nn.Embedding(6, 3).half(), rnn=nn.GRU(3, 4).bfloat16()))
-    assert last_state(subject, "cat").dtype == torch.float32
+    loaded = opened(named(words=nn.Embedding(6, 3).half(), rnn=nn.GRU(3, 4).bfloat16()))
+    assert last_state(loaded, "cat").dtype == torch.float32
 
 
 @pytest.mark.parametrize(("direction", "row"), [("forward", 0), ("backward", 1)])
 def test_one_direction_of_a_stack_is_its_first_layer(opened, direction, row):
     module, words = nn.GRU(3, 4, 2, bidirectional=True), nn.Embedding(6, 3)
-    subject = opened(named(words=words, rnn=module), direction=direction, initial_state="zero")
-    torch.testing.assert_close(last_state(subject, "the cat sat"), module(words.weight[:3])[1][row])
-    assert any("first layer" in note for note in subject.notes)
+    loaded = opened(named(words=words, rnn=module), direction=direction, initial_state="zero")
+    torch.testing.assert_close(last_state(loaded, "the cat sat"), module(words.weight[:3])[1][row])
+    assert any("first layer" in note for note in loaded.find_cell().notes)
 
 
 @pytest.mark.parametrize(
@@ -127,9 +132,9 @@ def test_an_ambiguity_lists_what_was_found_and_the_flag_settles_it(
     with pytest.raises(UserError, match=flag) as refusal:
         opened(stored)
     assert all(part in str(refusal.value) for part in found)
-    subject = opened(stored, **hints)
-    assert torch.equal(subject.embeddings, stored["words.weight"])
-    assert subject.ids["the"] == hints.get("first_id", 0)
+    loaded = opened(stored, **hints)
+    assert torch.equal(loaded.find_cell().embeddings, stored["words.weight"])
+    assert loaded.ids["the"] == hints.get("first_id", 0)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +161,7 @@ def test_a_mistake_is_named(opened, change, hints, message):
 
 def test_tensors_that_a_plain_cell_would_not_have_are_pointed_out(opened):
     stored = named(words=nn.Embedding(6, 3), rnn=nn.GRU(3, 4)) | {"rnn.gain": torch.ones(4)}
-    assert any("rnn.gain" in note for note in opened(stored).notes)
+    assert any("rnn.gain" in note for note in opened(stored).find_cell().notes)
 
 
 def test_a_pickled_model_is_refused(opened):
@@ -169,7 +174,7 @@ def test_a_pickled_model_is_refused(opened):
 def test_a_damaged_file_is_refused(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(UserError, match=name):
-        open_model(tmp_path / name, Hints())
+        load_model(tmp_path / name, Hints())
 
 
 @pytest.mark.parametrize(
@@ -184,8 +189,8 @@ def test_a_damaged_file_is_refused(tmp_path, name, content):
     ],
 )
 def test_text_is_read_as_the_vocabulary_suggests(opened, tokens, hints, text, ids):
-    subject = opened(named(words=nn.Embedding(4, 3), rnn=nn.GRU(3, 2)), tokens=tokens, **hints)
-    assert subject.encode(subject.tokenize(text)) == ids
+    loaded = opened(named(words=nn.Embedding(4, 3), rnn=nn.GRU(3, 2)), tokens=tokens, **hints)
+    assert loaded.encode(loaded.tokenize(text)) == ids
 
 
 @pytest.mark.parametrize(
@@ -238,24 +243,24 @@ def test_our_gru_is_probed_on_the_texts_that_its_training_held_out(tmp_path, cor
     model, data = models.GRUClassifier(6, 2, embedding_size=3, hidden_size=4), load_labelled(corpus)
     shares = {"seed": 5, "validation": 0.1, "test": 0.2}
     folder = save_checkpoint(tmp_path / "gru", model, data={"checksum": data.checksum, **shares})
-    subject = open_model(folder, Hints())
+    loaded = load_model(folder, Hints())
     torch.testing.assert_close(
-        subject.readout(last_state(subject, "cat sat")), model.logits([[1, 2]])[0]
+        loaded.find_cell().readout(last_state(loaded, "cat sat")), model.logits([[1, 2]])[0]
     )
-    chosen = choose_sentences(subject, corpus, most=1000, seed=0)
+    chosen = choose_sentences(loaded, corpus, most=1000, seed=0)
     texts = [" ".join(TOKENS[word] for word in ids) for ids in chosen.ids]
     assert chosen.held_out and sorted(texts) == sorted(data.split(**shares).test.texts)
 
     (tmp_path / "other.txt").write_text("the cat sat\nthe bird flew\n" + "dog " * 600)
-    other = choose_sentences(subject, str(tmp_path / "other.txt"), most=1000, seed=0)
+    other = choose_sentences(loaded, str(tmp_path / "other.txt"), most=1000, seed=0)
     assert not other.held_out and sorted(map(len, other.ids)) == [1, 3, 512]
     assert other.coverage == 516 / 518 and any("cut" in note for note in other.notes)
 
     (tmp_path / "french.txt").write_text("le chat\nun chien\n")
     with pytest.raises(UserError, match=r"holds 0\.0%"):
-        choose_sentences(subject, str(tmp_path / "french.txt"), most=1000, seed=0)
+        choose_sentences(loaded, str(tmp_path / "french.txt"), most=1000, seed=0)
     with pytest.raises(UserError, match="--rnn is for a foreign state dict"):
-        open_model(folder / "checkpoint.json", Hints(rnn="gru"))
+        load_model(folder / "checkpoint.json", Hints(rnn="gru"))
 
 
 @pytest.mark.parametrize("architecture", ["lstm", "bilstm", "adaptive-lstm", "transformer"])
@@ -264,7 +269,33 @@ def test_our_other_classifiers_are_opened_only_if_their_cell_is_plain(tmp_path, 
     sizes = {"embedding_size": 3, "hidden_size": 4, "epochs": 1}
     models.TextClassifier(architecture, **sizes).fit(texts, labels).save(tmp_path)
     if architecture in ("lstm", "bilstm"):
-        assert open_model(tmp_path, Hints(direction="forward")).action.state_size == 8
+        assert load_model(tmp_path, Hints(direction="forward")).find_cell().action.state_size == 8
     else:
         with pytest.raises(UserError, match=architecture):
-            open_model(tmp_path, Hints())
+            load_model(tmp_path).find_cell()
+
+
+def test_a_hugging_face_model_reads_text_as_its_tokenizer_does(tmp_path, save_tiny_gpt):
+    save_tiny_gpt(tmp_path, " ".join(TOKENS))
+    loaded, text = load_model(tmp_path), "the cat sat on a mat"
+    ids = loaded.encode(loaded.tokenize(text))
+    assert ids == seprank.CausalScorer(tmp_path).encode(text)
+    assert loaded.module(torch.tensor([ids])).logits.shape[:2] == (1, len(ids))
+    with pytest.raises(UserError, match=r"plain GRU or LSTM.*GPT2LMHeadModel"):
+        loaded.find_cell()
+
+
+@pytest.mark.parametrize(
+    ("command", "file", "source", "cause"),
+    [
+        (("axioms", "--data", "mr"), "config.json", ".", "Hugging Face model: the command probes"),
+        (("predict", "hello"), "config.json", ".", "Hugging Face model: rnnscope predict"),
+        (("predict", "hello"), "model.pt", "model.pt", "state dict: rnnscope predict"),
+    ],
+)
+def test_a_kind_that_a_command_cannot_use_is_refused_unread(
+    cli, tmp_path, command, file, source, cause
+):
+    (tmp_path / file).write_bytes(b"")
+    outcome = cli(command[0], tmp_path / source, *command[1:])
+    assert outcome.status == 2 and cause in outcome.err

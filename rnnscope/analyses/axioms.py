@@ -1,0 +1,153 @@
+"""Whether a model's words act like a group: the parts of the probe, run on some text."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import liegroup
+from liegroup.inputs import read_choice, read_choices
+from rnnscope.errors import UserError
+from rnnscope.files import strict_json, write_atomically
+from rnnscope.loading import Cell, LoadedModel
+from rnnscope.progress import Progress
+from rnnscope.text import printable
+
+from .sentences import choose_sentences
+
+UNUSABLE = {
+    "Hugging Face model": "the command probes a plain GRU, LSTM or RNN, in a checkpoint or a state "
+    "dict. For any other cell, call liegroup.check_axioms from Python"
+}
+_SEARCHES: dict[str, Callable[..., Any]] = {
+    "axioms": liegroup.check_axioms,
+    "structure": liegroup.find_structure,
+    "projection": liegroup.search_projection,
+}
+_KEYWORDS = {"test": "tests", "control": "controls", "dimension": "dimensions"}
+
+
+class Findings(NamedTuple):
+    """The JSON document, the lines that say what was probed, and each part's reports.
+
+    A search has a report for each reading, and the geometry one for each of its measures.
+    """
+
+    document: dict[str, Any]
+    about: list[str]
+    reports: dict[str, dict[str, Any]]
+
+    def __str__(self) -> str:
+        reports = [str(report) for part in self.reports.values() for report in part.values()]
+        return f"\n\n{'=' * 100}\n\n".join(["\n".join(self.about), *reports])
+
+    def save(self, folder: Path, command: str, figure_format: str) -> None:
+        """Write the report as a page, as text and as JSON, with its figures."""
+        from rnnscope.report.pages.axioms import write_axioms
+
+        write_atomically(folder / "report.json", strict_json(self.document) + "\n")
+        write_atomically(folder / "report.txt", printable(str(self)) + "\n")
+        about = [*self.about, *self.document["notes"]]
+        write_axioms(folder, about, self.reports, command, figure_format)
+
+
+def probe(
+    model: LoadedModel,
+    data: str,
+    parts: Sequence[str],
+    readings: Sequence[str],
+    *,
+    layout: Mapping[str, Any],
+    seed: int,
+    progress: Progress,
+    note: Callable[[str], None],
+    sentences: int = 3000,
+    **flags: Any,
+) -> Findings:
+    """Run some of the parts axioms, structure, projection and geometry.
+
+    ``flags`` holds the options that the user set. Each goes to every search that takes it.
+    """
+    cell = model.find_cell()
+    chosen = choose_sentences(model, data, most=sentences, seed=seed, progress=progress, **layout)
+    ids = [row[::-1] for row in chosen.ids] if cell.backward else chosen.ids
+    notes = [*cell.notes, *model.notes, *chosen.notes]
+    for remark in notes:
+        note(f"note: {remark}")
+    searches = {part: search for part, search in _SEARCHES.items() if part in parts}
+    options = _keywords(flags, cell, ids, projecting="projection" in parts)
+    taken = {name for search in searches.values() for name in _accepted(search, options)}
+    for flag in flags:
+        if flag != "free_projection" and _KEYWORDS.get(flag, flag) not in taken:
+            note(f"note: --{flag.replace('_', '-')} has no effect on the parts that run")
+
+    names = {number: token for token, number in model.ids.items()}
+    vocabulary = [names.get(row, f"(row {row})") for row in range(len(cell.embeddings))]
+    inputs = cell.action, cell.embeddings, ids
+    common: dict[str, Any] = {"initial_state": cell.initial_state, "seed": seed}
+    options |= {**common, "vocabulary": vocabulary, "progress": progress}
+    reports = {
+        part: {one: search(*inputs, reading=one, **_accepted(search, options)) for one in readings}
+        for part, search in searches.items()
+    }
+    if "geometry" in parts:
+        progress("geometry", 0, 1)
+        reports["geometry"] = {
+            "words": liegroup.word_geometry(*inputs[1:], seed=seed),
+            "actions": liegroup.action_similarity(*inputs, **common),
+            "initial_state": liegroup.initial_state_effect(*inputs, readout=cell.readout, **common),
+        }
+
+    sizes = f"m = {cell.action.input_size}, n = {cell.action.state_size}"
+    description = f"{cell.action.description} ({sizes}, {len(model.ids):,} words)"
+    document = {
+        "format": "rnnscope.axioms",
+        "version": 1,
+        "model": {"path": model.source, "description": description},
+        "data": {
+            "description": chosen.description,
+            "sentences": len(ids),
+            "held_out": chosen.held_out,
+            "coverage": chosen.coverage,
+        },
+        "notes": notes,
+        **{
+            part: {name: report.to_dict() for name, report in found.items()}
+            for part, found in reports.items()
+        },
+        "seed": seed,
+    }
+    coverage = f"The vocabulary holds {chosen.coverage:.1%} of the tokens."
+    about = [f"Model: {description}", f"Text: {chosen.description}", coverage]
+    return Findings(document, about, reports)
+
+
+def _keywords(
+    flags: Mapping[str, Any], cell: Cell, ids: list[list[int]], *, projecting: bool
+) -> dict[str, Any]:
+    """Turn flags into the searches' keywords, refusing now what the last search would refuse."""
+    options = {_KEYWORDS.get(flag, flag): value for flag, value in flags.items()}
+    if options.pop("free_projection", False):
+        options["orthonormal"] = False
+    if "controls" in options:
+        options["controls"] = [name for name in options["controls"] if name != "none"]
+    if (limit := options.get("limit")) == "words":
+        options["limit"] = float(cell.embeddings[sorted(set().union(*ids))].norm(dim=1).max())
+    elif limit is not None:
+        try:
+            options["limit"] = float(limit)
+        except ValueError:
+            raise UserError(f"--limit must be a number, or words; got {limit!r}") from None
+    if projecting:
+        read_choices("--test", options.get("tests", ()), liegroup.TESTS)
+        if "fit_on" in options:
+            read_choice("--fit-on", options["fit_on"], liegroup.TESTS)
+    size = len(cell.initial_state)
+    if too_large := [one for one in options.get("dimensions", ()) if one > size]:
+        raise UserError(f"--dimension must be at most the state's size {size}; got {too_large[0]}")
+    return options
+
+
+def _accepted(search: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    parameters = inspect.signature(search).parameters
+    return {name: value for name, value in options.items() if name in parameters}

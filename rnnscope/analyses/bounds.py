@@ -1,0 +1,117 @@
+"""The bounds on the separation rank over a grid of sizes, as rows and as a table."""
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import Any
+
+import seprank
+from rnnscope.errors import UserError
+from rnnscope.progress import Progress
+from rnnscope.report.tables import TextTable, csv_text, latex, markdown, markdown_text
+
+Rows = list[dict[str, Any]]
+
+MAX_ROWS = 10_000
+_BOUNDS = ("paper_bound", "lower_bound", "upper_bound")
+_SIZES = ("width", "depth", "length", "dim", "cut")
+_DIGITS_SHOWN = 24
+
+
+def tabulate(
+    axes: Mapping[str, list[int]], inputs: str, *, certify: bool, progress: Progress
+) -> tuple[Rows, list[str]]:
+    """Return a row for each combination of the sizes, and the remarks that go under them."""
+    if (count := math.prod(map(len, axes.values()))) > MAX_ROWS:
+        raise UserError(f"a table has at most {MAX_ROWS:,} rows; these sizes give {count:,}")
+    sizes = (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+    rows = [_row(size, inputs) for size in sizes]
+    remarks = _certify(rows, progress) if certify else []
+    return rows, [*remarks, *_footnotes(rows, inputs)]
+
+
+def _row(size: dict[str, int], inputs: str) -> dict[str, Any]:
+    middle = size["length"] // 2
+    row: dict[str, Any] = {**size, "cut": size.get("cut", middle), "inputs": inputs}
+    values: dict[str, int] = {}
+    for name in _BOUNDS:
+        row[name] = row[f"{name}_log10"] = None
+        if name == "paper_bound" and row["cut"] != middle:
+            continue
+        arguments = size | ({"inputs": inputs} if name == "upper_bound" else {})
+        row[f"{name}_log10"] = getattr(seprank.log10, name)(**arguments)
+        try:
+            values[name] = getattr(seprank, name)(**arguments)
+        except seprank.TooLargeError:  # Past the limit on digits, the logarithm stands alone.
+            continue
+        row[name] = seprank.format_count(values[name])
+    if {"paper_bound", "upper_bound"} <= values.keys():
+        row["paper_bound_refuted"] = values["paper_bound"] > values["upper_bound"]
+    else:
+        paper = row["paper_bound_log10"]
+        row["paper_bound_refuted"] = paper is not None and paper > row["upper_bound_log10"]
+    return row
+
+
+def _cell(row: dict[str, Any], name: str) -> str:
+    digits, logarithm = row[name], row[f"{name}_log10"]
+    if logarithm is None:
+        return "-"
+    mark = "* " if name == "paper_bound" and row["paper_bound_refuted"] else ""
+    return mark + _count(digits, logarithm)
+
+
+def _count(digits: str | None, logarithm: float) -> str:
+    short = digits is not None and len(digits) <= _DIGITS_SHOWN
+    return f"{int(digits or 0):,}" if short else f"10^{logarithm:.12g}"
+
+
+def _certify(rows: Rows, progress: Progress) -> list[str]:
+    """Add the highest proved lower bound to each row, and the rank where that settles it."""
+    refused = 0
+    for done, row in enumerate(rows):
+        progress("certifying", done, len(rows))
+        proved = row["lower_bound"]
+        if proved is not None and proved != row["upper_bound"]:
+            try:
+                size = {name: row[name] for name in (*_SIZES, "inputs")}
+                proved = str(max(seprank.certify(**size).lower, int(proved)))
+            except seprank.TooLargeError:
+                refused += 1
+        exact = proved is not None and proved == row["upper_bound"]
+        row |= {"rank_at_least": proved, "rank": proved if exact else None}
+    too_large = f"{refused} of the ranks are too large to certify in 4 GiB, and keep the theorem's."
+    return [too_large] if refused else []
+
+
+def _footnotes(rows: Rows, inputs: str) -> Iterator[str]:
+    if any(row["paper_bound_refuted"] for row in rows):
+        yield (
+            f"* Eq. 23 is false here, on {inputs} inputs: it exceeds the proved upper bound. "
+            "The paper's A.4 assumes R = m."
+        )
+    if any(row["paper_bound_log10"] is None for row in rows):
+        yield "- Eq. 23 is stated only for the middle cut."
+
+
+def table(rows: Rows) -> TextTable:
+    """Lay the rows out for a reader, with long values as powers of 10."""
+    headers = [*_SIZES, "paper (Eq. 23)", "lower (proved)", f"upper (proved, {rows[0]['inputs']})"]
+    cells = [
+        [*(row[name] for name in _SIZES), *(_cell(row, name) for name in _BOUNDS)] for row in rows
+    ]
+    if "rank" in rows[0]:
+        headers.append("rank (proved)")
+        for row, line in zip(rows, cells, strict=True):
+            shown = _count(row["rank_at_least"], row["lower_bound_log10"])
+            line.append(shown if row["rank"] else f"≥ {shown}")
+    return TextTable(headers, cells, right=headers)
+
+
+def exported(rows: Rows, remarks: list[str], form: str | None) -> str:
+    """Return the table as csv, latex or markdown."""
+    if form == "csv":
+        return csv_text(rows)
+    if form == "latex":
+        return "\n".join([latex(table(rows)), *(f"% {remark}" for remark in remarks), ""])
+    return "\n\n".join([markdown(table(rows)), *map(markdown_text, remarks)]) + "\n"

@@ -1,0 +1,84 @@
+"""Options that come in groups, and the groups that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rnnscope.training.family import Option
+from rnnscope.training.options import ENCODING, FORMAT, LABEL, TEXT
+
+Given = dict[str, Any]
+"""Those of a group's options that the user set, by name."""
+
+_Command = Callable[..., None]
+
+
+def choice(name: str, words: str, text: str) -> Option:
+    """Return an option that takes one of these words."""
+    return Option(name, StrEnum(name, words), "", text)  # type: ignore[misc]
+
+
+LAYOUT = (TEXT, LABEL, FORMAT, ENCODING)
+TEXT_LAYOUT = (TEXT, FORMAT, ENCODING)
+HINTS = (
+    Option("initial_state", str, "START", "uniform (1/√n), zero, or a tensor's name (LSTM: h,c)."),
+    choice("direction", "forward backward", "Of a bidirectional layer."),
+    Option("vocabulary", Path, "FILE", "A state dict's tokens: one a line, or JSON.", ("--vocab",)),
+    Option("first_id", int, "N", "The row of its first token.", least=0),
+    Option("rnn", str, "NAME", "Its recurrent module, if it has several."),
+    Option("embedding", str, "NAME", "Its word vectors, likewise."),
+    choice("nonlinearity", "tanh relu", "Of its plain RNN."),
+    choice("tokenizer", "tweet whitespace characters", "How it splits text."),
+    Option("lowercase", bool, "", "Whether it folds case.", (" /--keep-case",)),
+    Option("unknown", str, "TOKEN", "What it reads for other tokens; '' drops them."),
+)
+"""The fields of the loader's ``Hints``."""
+
+
+def gathering(**groups: Iterable[Option]) -> Callable[[_Command], _Command]:
+    """Offer each group's options in place of the command's parameter of that name.
+
+    The parameter then receives a `Given`.
+    """
+    offered = {group: list(_parameters(options)) for group, options in groups.items()}
+
+    def decorate(command: _Command) -> _Command:
+        @functools.wraps(command)
+        def run(**values: Any) -> None:
+            gathered = {}
+            for group, parameters in offered.items():
+                found = {one.name: values.pop(one.name) for one in parameters}
+                gathered[group] = {
+                    name: one for name, one in found.items() if one not in (None, [])
+                }
+            command(**values, **gathered)
+
+        own = inspect.signature(command).parameters.values()
+        every = [each for one in own for each in offered.get(one.name, [one])]
+        run.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
+        return run
+
+    return decorate
+
+
+def _parameters(options: Iterable[Option]) -> Iterator[inspect.Parameter]:
+    """Families that use one name for one kind of value share the flag, and each describes it."""
+    meanings: dict[str, list[Option]] = {}
+    for option in dict.fromkeys(options):
+        meanings.setdefault(option.name, []).append(option)
+    for name, (option, *others) in meanings.items():
+        text = " ".join(one.help for one in (option, *others))
+        described = typer.Option(
+            option.flag,
+            *option.aliases,
+            metavar=option.metavar or None,
+            help=text,
+            min=option.least,
+        )
+        kind = Annotated[option.kind | None, described]  # type: ignore[name-defined]
+        yield inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)

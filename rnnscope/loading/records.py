@@ -1,0 +1,73 @@
+"""What the loader is told about a model, and what it gives back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torch import Tensor, nn
+
+from liegroup.actions import Action
+from rnnscope.models import Checkpoint
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hints:
+    """What a file may leave open. Each field is the command's flag of that name."""
+
+    vocabulary: Path | None = None
+    first_id: int | None = None
+    rnn: str | None = None
+    embedding: str | None = None
+    nonlinearity: str | None = None
+    tokenizer: str | None = None
+    lowercase: bool | None = None
+    unknown: str | None = None
+    direction: str | None = None
+    initial_state: str | None = None
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A recurrent cell with its word vectors. ``notes`` say what was assumed in finding it.
+
+    A ``backward`` cell reads each text from its end. ``readout`` turns states into logits.
+    """
+
+    action: Action
+    embeddings: Tensor
+    initial_state: Tensor
+    backward: bool
+    notes: list[str]
+    readout: Callable[[Tensor], Tensor] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadedModel:
+    """A model from any source, on the CPU and in eval mode.
+
+    Attributes
+    ----------
+    module
+        The model itself, which reads (batch, length) ids. A state dict has none: it holds no code.
+    find_cell
+        Returns the recurrent cell, or raises the reason why there is none to take.
+    tokenize, ids, unknown
+        How it reads text. A token outside ``ids`` becomes ``unknown``, or is dropped if that is
+        None. ``notes`` say what was assumed about these.
+    checkpoint
+        The labels and the record of training, if the model is one of ours.
+    """
+
+    source: str
+    module: nn.Module | None = None
+    find_cell: Callable[[], Cell]
+    tokenize: Callable[[str], list[str]]
+    ids: Mapping[str, int] = field(repr=False)
+    unknown: int | None = None
+    notes: tuple[str, ...] = ()
+    checkpoint: Checkpoint | None = None
+
+    def encode(self, tokens: list[str]) -> list[int]:
+        """Return the ids of a text's tokens."""
+        found = (self.ids.get(token, self.unknown) for token in tokens)
+        return [number for number in found if number is not None]

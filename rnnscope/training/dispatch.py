@@ -1,0 +1,83 @@
+"""Handing the work of ``train`` and ``predict`` to the family of the model."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from rnnscope.errors import UserError
+from rnnscope.files import require_writable, strict_json, write_atomically
+from rnnscope.report.tables import csv_text
+from rnnscope.text import printable
+
+from .families import FAMILIES
+from .family import Answer, Job, Option, Query
+
+MODELS = {model: family for family in FAMILIES for model in family.models}
+_UNUSABLE = dict.fromkeys(
+    ("state dict", "Hugging Face model"), "rnnscope predict applies a folder from rnnscope train"
+)
+
+
+def train(job: Job, *, overwrite: bool, note: Callable[[str], None]) -> dict[str, Any]:
+    """Read the data, train the model into its folder, and return the summary."""
+    if job.model not in MODELS:
+        raise UserError(f"--model must be one of {', '.join(MODELS)}; got {job.model}")
+    if job.folder.exists() and not job.folder.is_dir():
+        raise UserError(f"--out must be a folder; {job.folder} is a file")
+    require_writable(job.folder)
+    family = MODELS[job.model]
+    accepted = (*family.accepts(job.model), *family.reading)
+    _refuse_others([*job.options, *job.reading], accepted, job.model)
+    data = family.load(job)
+    for remark in data.notes:
+        note(f"note: {remark}")
+
+    from .folder import train_into  # Loads torch, which a mistake above need not wait for.
+
+    return train_into(family, job, data, overwrite=overwrite)
+
+
+def predict(
+    model: Path,
+    source: str,
+    options: Mapping[str, Any],
+    *,
+    out: Path | None,
+    device: str,
+    as_json: bool,
+    note: Callable[[str], None],
+) -> Answer:
+    """Apply a checkpoint to a text or a file, and save the answer in ``out`` if that is set."""
+    from rnnscope.loading import load_model
+
+    loaded = load_model(model, unusable=_UNUSABLE)
+    name, ending = type(loaded.module).__name__, out.suffix.lower() if out else ""
+    family = next((family for family in FAMILIES if name in family.stored), None)
+    if family is None or loaded.checkpoint is None:
+        raise UserError(f"{model} holds a {name}, which rnnscope predict does not apply")
+    _refuse_others(options, family.predicting, f"{model}, which holds a {name}")
+    in_full = as_json or ending == ".json"
+    answer = family.predict(Query(loaded.checkpoint, model, source, options, device, in_full, note))
+    if out is not None:
+        write_atomically(out, _saved(answer, ending, name))
+        note(f"Wrote {out}.")
+    return answer
+
+
+def _refuse_others(given: Iterable[str], options: Iterable[Option], model: str) -> None:
+    """Refuse an option that the model would ignore."""
+    accepted = {option.name: option.flag for option in options}
+    for name in given:
+        if name not in accepted:
+            own = f"; models of its kind take {', '.join(accepted.values())}" if accepted else ""
+            raise UserError(f"--{name.replace('_', '-')} does not apply to {model}{own}")
+
+
+def _saved(answer: Answer, ending: str, model: str) -> str:
+    if ending == ".json":
+        return strict_json(answer.document) + "\n"
+    if ending != ".csv":
+        return "".join(f"{printable(line)}\n" for line in answer.lines)
+    if not answer.table:
+        raise UserError(f"a {model}'s predictions are no table; end --out in .json or .txt")
+    return csv_text(answer.table)
