@@ -1,7 +1,7 @@
 """The two conclusions of the paper's §4.4."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rnnscope.claims import Context, Drawing, Finding, Verdict
 from rnnscope.claims.rules import within
@@ -63,7 +63,7 @@ def judge_distance(found: "ActionSimilarity", twin: "ActionSimilarity") -> Findi
     )
 
 
-def _angle(cosine: float) -> str:
+def _angle(cosine: Any) -> str:
     return f"{math.degrees(math.acos(min(max(cosine, -1), 1))):.1f}°"
 
 

@@ -52,7 +52,7 @@ def _judge_reading(
 
 
 def _judge(context: Context) -> Finding:
-    gru, twin, effect = map(context.shared, (trained, untrained, _fading))
+    gru, twin, effect = context.shared(trained), context.shared(untrained), context.shared(_fading)
     retrained = {"zero": trained(context, "zero").right}
     finding = judge_starts(gru.right, retrained=retrained, swapped=_swapped(gru))
     control = judge_starts(twin.right, swapped=_swapped(twin))

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 _ROUNDING = 1e-4
 _SENTENCES = 200
 _REVERSIBLE = {
-    Verdict.CONFIRMED: "training has made each step reversible, as transport by a group must be",
-    Verdict.NOT_REPRODUCED: "training has not made the steps reversible, as transport would be",
-    Verdict.INCONCLUSIVE: "it is open whether training has made the steps reversible",
+    Verdict.CONFIRMED: "training has made its steps reversible, which transport needs",
+    Verdict.NOT_REPRODUCED: "training has not made its steps reversible, which transport needs",
+    Verdict.INCONCLUSIVE: "it is open whether training has made its steps reversible",
 }
 
 

@@ -93,10 +93,12 @@ def _strata_under(grid: Grid, reading: str) -> Finding:
     found = [grid.strata[reading][test] for test in STRATIFIED]
     trained, untrained = [one.trained for one in found], [one.untrained for one in found]
     verdict = _stratified(trained)
+    fall = "fall" if all(one.interval[1] < 0 for one in trained) else "do not all clearly fall"
     return Finding(
         verdict,
-        f"With {READINGS[reading]}, the paper's four tests {_passing(trained)}.",
-        f"Their losses {_order(trained)}. In untrained networks the tests {_passing(untrained)}, "
+        f"With {READINGS[reading]}, the paper's four losses {fall} as m grows against n, and the "
+        f"tests {_passing(trained)}.",
+        f"The losses {_order(trained)}. In untrained networks the tests {_passing(untrained)}, "
         f"and the losses {_order(untrained)}.",
         figures={test: asdict(one) for test, one in grid.strata[reading].items()},
         untrained_too=verdict == _stratified(untrained) == Verdict.CONFIRMED,

@@ -70,7 +70,7 @@ def train_and_compare(data: WithVectors, settings: Mapping[str, Any]) -> dict[st
     if settings["words"] == "covered":
         split = replace(split, **{name: covered(part) for name, part in vars(split).items()})
     if settings["embeddings"] == "frozen":
-        frozen = {"embeddings": "pretrained", "freeze_embeddings": True}
+        frozen: dict[str, Any] = {"embeddings": "pretrained", "freeze_embeddings": True}
         gru = train_gru(split, settings, data.vectors, **frozen)
     else:
         gru = train_gru(split, settings, embedding_size=size)

@@ -45,13 +45,10 @@ def _describe(grid: Grid) -> Iterator[str | TextTable]:
     else:
         yield "\nThe Fisher information and the strata need every job of the grid."
     for reading, tests in grid.strata.items():
-        yield f"\nStrata with {READINGS[reading]}, as trained / untrained, over {grid.accuracy.size} networks\n"
-        headers = ["test", "loss against m/n", "under 1%", "all, from m/n", "likeness"]
-        yield TextTable(
-            headers,
-            [[test.replace("_", " "), *_strata(one)] for test, one in tests.items()],
-            headers[1:],
-        )
+        yield f"\nStrata with {READINGS[reading]}, as trained / untrained\n"
+        headers = ["test", "loss against m/n", "networks under 1%", "all, from m/n", "likeness"]
+        rows = [[test.replace("_", " "), *_strata(one)] for test, one in tests.items()]
+        yield TextTable(headers, rows, headers[1:])
     if grid.strata:
         yield "\nLoss against m/n, and the twins' likeness, are rank correlations."
     if grid.pretrained:
@@ -69,7 +66,7 @@ def _sensitivity(found: Sensitivity) -> Iterator[str | TextTable]:
     yield TextTable(headers, rows, headers[1:])
     yield (
         f"\nn's information over m's is {found.ratio:.2f} ({low:.2f} to {high:.2f}); the paper has "
-        f"{PRINTED_RATIO}. The networks' noise of {100 * found.noise:.2f} points would by itself give "
+        f"{PRINTED_RATIO}. Noise of {100 * found.noise:.2f} points would by itself give "
         f"each {found.fisher_of_noise:.2e}."
     )
 

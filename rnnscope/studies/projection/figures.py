@@ -36,9 +36,7 @@ def draw_curves(found: Projections, reading: str) -> Figure:
     axes.set_yscale("log")
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
     axes.yaxis.set_minor_formatter(NullFormatter())
-    title = (
-        f"loss with {READINGS[reading]}; a band spans the repeats; under 0.01% is drawn as 0.01%"
-    )
+    title = f"loss with {READINGS[reading]}; a band spans the repeats; the axis stops at 0.01%"
     handles = axes.get_legend_handles_labels()
     figure.legend(*handles, loc="outside lower center", ncols=5, title=title)
     return figure

@@ -1,4 +1,4 @@
-"""The grid's cells, its statistics against oracles, and its claims on planted results."""
+"""The grid's jobs, its statistics against oracles, and its claims on planted results."""
 
 import csv
 import pickle
@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from liegroup import TESTS
-from rnnscope.claims.claim import Verdict
-from rnnscope.claims.lie.grids import accuracy_grid, dimension_strata, pretrained_vectors
+from rnnscope.claims import Verdict
 from rnnscope.files import strict_json
 from rnnscope.runner.folder import Record, Stored
 from rnnscope.studies.gru_grid import plan as planning
+from rnnscope.studies.gru_grid.claims import accuracy_grid, dimension_strata, pretrained_vectors
 from rnnscope.studies.gru_grid.sensitivity import fisher_information, sensitivity
 from rnnscope.studies.gru_grid.strata import compare
 from rnnscope.studies.gru_grid.study import STUDY
@@ -38,9 +38,9 @@ def planted(
     untrained=strata,
     frozen=None,
     learned=True,
-    skip=lambda cell: False,
+    skip=lambda job: False,
 ):
-    """Summarise a quick plan's made-up results. Under all_states every loss is about 30%."""
+    """Summarise a quick plan's made-up results. With a word for each state they have strata."""
     random, plan = np.random.default_rng(0), planning.plan()
     frozen = {"all": 0.6, "covered": 0.6} | (frozen or {})
 
@@ -51,7 +51,7 @@ def planted(
             coverage = {"tokens": 0.6, "words": 0.7, "types": 0.2}
             return {"accuracy": level, "m": 50, "coverage": coverage, "right": right}
         m, n = settings["m"], settings["n"]
-        pairs = {"per_state": (trained(m, n), untrained(m, n)), "all_states": (0.3 * n / m, 0.3)}
+        pairs = {"all_states": (trained(m, n), untrained(m, n)), "per_state": (strata(m, n), 0.3)}
         losses = {
             reading: {"trained": dict.fromkeys(TESTS, one), "untrained": dict.fromkeys(TESTS, twin)}
             for reading, (one, twin) in pairs.items()
@@ -59,8 +59,8 @@ def planted(
         return {"accuracy": accuracy(m, n) + noise * random.normal(), "losses": losses}
 
     records = (
-        Record(cell.settings, None if skip(cell) else result(cell.settings) | {"learned": learned})
-        for cell in plan.cells
+        Record(job.settings, None if skip(job) else result(job.settings) | {"learned": learned})
+        for job in plan.jobs
     )
     return summarise(Stored(plan.options, tuple(records)))
 
@@ -70,11 +70,11 @@ def rising(in_m, in_n):
 
 
 def test_the_paper_scale_is_the_papers_grid(cli):
-    cells = [cell.settings for cell in planning.plan("paper").cells if cell.tags[0] == "grid"]
+    jobs = [job.settings for job in planning.plan("paper").jobs if job.tags[0] == "grid"]
     steps = range(20, 281, 20)
-    assert [(one["m"], one["n"]) for one in cells] == [(m, n) for m in steps for n in steps]
-    assert {one["training"]["epochs"] for one in cells} == {10}
-    assert len({one["seed"] for one in cells}) == 196 and {one["split"] for one in cells} == {0}
+    assert [(one["m"], one["n"]) for one in jobs] == [(m, n) for m in steps for n in steps]
+    assert {one["training"]["epochs"] for one in jobs} == {10}
+    assert len({one["seed"] for one in jobs}) == 196 and {one["split"] for one in jobs} == {0}
     dry = cli("study", "gru-grid", "--scale", "paper", "--only", "grid", "--dry-run", "--json")
     assert dry.json["cells"] == 196
 
@@ -135,8 +135,8 @@ def test_the_gap_to_frozen_vectors_is_paired_by_text():
 
     plan = planning.plan()
     records = (
-        Record(cell.settings, result(cell.settings) if cell.tags[0] == "vectors" else None)
-        for cell in plan.cells
+        Record(job.settings, result(job.settings) if job.tags[0] == "vectors" else None)
+        for job in plan.jobs
     )
     gap = summarise(Stored(plan.options, tuple(records))).pretrained.comparisons[0].gap
     assert gap.interval == pytest.approx(stats.ttest_1samp([1] + [0] * 99, 0).confidence_interval())
@@ -194,25 +194,26 @@ def test_end_to_end_must_win_on_the_covered_words_too(frozen, verdict):
 )
 def test_strata_must_be_ordered_and_end_in_a_pass(trained, verdict):
     finding = dimension_strata(planted(trained=trained))
-    assert finding.verdict == finding.readings["per_state"].verdict == verdict
-    assert finding.readings["all_states"].verdict == NOT_REPRODUCED
+    assert finding.verdict == finding.readings["all_states"].verdict == verdict
+    assert finding.readings["per_state"].verdict == CONFIRMED
+    assert finding.untrained_too == (verdict == CONFIRMED)
 
 
-def test_the_evidence_says_whether_the_twins_have_strata():
-    assert "twins have strata too" in dimension_strata(planted()).evidence
-    alone = dimension_strata(planted(untrained=lambda m, n: 0.3)).evidence
-    assert "strata too" not in alone and "twins' are level and never hold" in alone
+def test_strata_that_the_twins_lack_are_an_effect_of_training():
+    finding = dimension_strata(planted(untrained=lambda m, n: 0.3))
+    assert (finding.verdict, finding.untrained_too) == (CONFIRMED, False)
+    assert "pass at no size tried, and the losses are level" in finding.details
 
 
 @pytest.mark.parametrize("judge", [accuracy_grid, dimension_strata, pretrained_vectors])
-def test_nothing_is_judged_from_part_of_the_cells_or_from_guessing(judge):
-    assert judge(planted(skip=lambda cell: cell.name in ("m20-n40", "frozen-all-n80-1"))) is None
+def test_nothing_is_judged_from_part_of_the_jobs_or_from_guessing(judge):
+    assert judge(planted(skip=lambda job: job.name in ("m20-n40", "frozen-all-n80-1"))) is None
     assert judge(planted(rising(0.02, 0.04), learned=False)).verdict == INCONCLUSIVE
 
 
 @pytest.mark.parametrize("name", ["m20-n40", "frozen-all-n80-1"])
-def test_a_single_cell_can_be_shown(name):
-    grid = planted(skip=lambda cell: cell.name != name)
+def test_a_single_job_can_be_shown(name):
+    grid = planted(skip=lambda job: job.name != name)
     assert list(STUDY.describe(grid)) and strict_json(grid.to_dict())
     assert len(grid.rows()) == (14 if name == "m20-n40" else 1)
     assert next(iter(STUDY.figures(grid)))[0] == "gru-grid-accuracy"
@@ -254,14 +255,14 @@ def test_a_real_run_reaches_the_ledger(cli, files, tmp_path, monkeypatch):
     assert claim["claims"][0]["verdict"] == "inconclusive"  # One seed gives no interval.
 
 
-def test_a_cell_carries_its_vectors_and_is_identified_by_them(files):
-    def cell():
-        return planning.plan(data=str(files[0]), embeddings=str(files[1])).cells[-1]
+def test_a_job_carries_its_vectors_and_is_identified_by_them(files):
+    def job():
+        return planning.plan(data=str(files[0]), embeddings=str(files[1])).jobs[-1]
 
-    first = cell()
+    first = job()
     carried, name = pickle.loads(first.data.pickled), first.file
     files[1].write_text("w0x 1 2 3\nw1x 3 2 1\n")
-    assert cell().file != name
+    assert job().file != name
     files[1].unlink()
     brief = replace(first, settings={**first.settings, "n": 4, "training": {"epochs": 1}})
     assert brief.work(carried, brief.settings)["m"] == 3

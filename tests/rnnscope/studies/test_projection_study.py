@@ -1,45 +1,47 @@
-"""The projection study's cells, what it reads from its curves, and its claim on planted ones."""
+"""The projection study's jobs, what it reads from its curves, and its claim on planted ones."""
 
 import math
+from itertools import product
 
 import numpy as np
 import pytest
 
-from rnnscope.claims.claim import Verdict
-from rnnscope.claims.lie.grids import latent_dimension
+from rnnscope.claims import Verdict
 from rnnscope.corpora import Labelled
 from rnnscope.files import strict_json
-from rnnscope.runner.jobs import as_stored
 from rnnscope.runner.folder import Record, Stored
+from rnnscope.runner.jobs import as_stored
+from rnnscope.studies.projection.claims import latent_dimension
 from rnnscope.studies.projection.plan import plan
 from rnnscope.studies.projection.scanning import SATISFIED, TESTS
 from rnnscope.studies.projection.study import STUDY
-from rnnscope.studies.projection.summary import summarise
+from rnnscope.studies.projection.summary import FITTED, READINGS, summarise
 
 
 def dip(p, best=100, level=0.005):
     return level * (1 + abs(p - best) / 100)
 
 
-def planted(loss, *, noise=1e-5, kind="free", learned=True, cells=None):
-    """Give one kind of P the losses loss(p, test, settings) under per_state; all else fails."""
+def planted(loss, *, noise=1e-5, kinds=FITTED, reading="all_states", learned=True, jobs=None):
+    """Give those kinds of P the losses loss(p, test, settings) under a reading; all else fails."""
     random, planned = np.random.default_rng(0), plan("paper")
 
     def curves(settings, test, loss):
         dimensions = settings["dimensions"]
         means = np.array([[loss(p, test, settings)] for p in dimensions])
+        found = np.abs(means + noise * random.normal(size=(len(means), 3)))
         failing = [[0.3, 0.3]] * len(dimensions)
         return {
             "free": failing,
             "orthonormal": failing,
-            kind: np.abs(means + noise * random.normal(size=(len(means), 3))).tolist(),
+            **dict.fromkeys(kinds, found.tolist()),
             "random": [0.3] * len(dimensions),
             "free_rank": [1.5] * len(dimensions),
             "unprojected": 0.4,
         }
 
     def result(settings):
-        readings = {"per_state": loss, "all_states": lambda *given: 0.3}
+        readings = dict.fromkeys(READINGS, lambda *given: 0.3) | {reading: loss}
         return {
             "accuracy": 0.8 + settings["m"] / 1e4,
             "learned": learned,
@@ -49,35 +51,36 @@ def planted(loss, *, noise=1e-5, kind="free", learned=True, cells=None):
             },
         }
 
-    records = [Record(cell.settings, result(cell.settings)) for cell in planned.cells[:cells]]
-    records += [Record(cell.settings) for cell in planned.cells[len(records) :]]
+    records = [Record(job.settings, result(job.settings)) for job in planned.jobs[:jobs]]
+    records += [Record(job.settings) for job in planned.jobs[len(records) :]]
     return summarise(Stored(planned.options, tuple(records)))
 
 
 def test_both_scales_have_the_papers_sizes_and_a_retraining():
     for scale in ("quick", "paper"):
-        cells = [cell.settings for cell in plan(scale).cells]
-        assert {(one["m"], one["n"]) for one in cells} == {(280, 220), (180, 220), (100, 180)}
-        assert len({one["seed"] for one in cells if one["m"] == 280}) > 1
-        assert min(one["repeats"] for one in cells) > 1
-    for one in cells:
+        jobs = [job.settings for job in plan(scale).jobs]
+        assert {(one["m"], one["n"]) for one in jobs} == {(280, 220), (180, 220), (100, 180)}
+        assert len({one["seed"] for one in jobs if one["m"] == 280}) > 1
+        assert min(one["repeats"] for one in jobs) > 1
+    for one in jobs:
         assert (one["repeats"], one["dimensions"]) == (10, list(range(20, one["n"], 20)))
 
 
 @pytest.mark.parametrize(
     ("loss", "options", "verdict"),
     [
-        (lambda p, test, cell: dip(p), {}, "confirmed"),
-        (lambda p, test, cell: dip(p), {"kind": "orthonormal"}, "confirmed"),
-        (lambda p, test, cell: dip(p, 120 if test == "inverse" else 100), {}, "confirmed"),
-        (lambda p, test, cell: dip(p, 100 if cell["m"] > 100 else 20), {}, "confirmed"),
-        (lambda p, test, cell: dip(p, 160 if test == "inverse" else 100), {}, "not_reproduced"),
-        (lambda p, test, cell: dip(p, 20), {}, "not_reproduced"),
-        (lambda p, test, cell: dip(p, level=0.05), {}, "not_reproduced"),
-        (lambda p, test, cell: dip(p, level=2e-5), {"noise": 0}, "not_reproduced"),
-        (lambda p, test, cell: dip(p, 20 if cell["run"] else 100), {}, "inconclusive"),
-        (lambda p, test, cell: 0.001 if p == 100 else 0.009, {"noise": 0.002}, "inconclusive"),
-        (lambda p, test, cell: dip(p), {"learned": False}, "inconclusive"),
+        (lambda p, test, job: dip(p), {}, "confirmed"),
+        (lambda p, test, job: dip(p), {"kinds": ["free"]}, "inconclusive"),
+        (lambda p, test, job: dip(p), {"reading": "per_state"}, "not_reproduced"),
+        (lambda p, test, job: dip(p, 120 if test == "inverse" else 100), {}, "confirmed"),
+        (lambda p, test, job: dip(p, 100 if job["m"] > 100 else 20), {}, "confirmed"),
+        (lambda p, test, job: dip(p, 160 if test == "inverse" else 100), {}, "not_reproduced"),
+        (lambda p, test, job: dip(p, 20), {}, "not_reproduced"),
+        (lambda p, test, job: dip(p, level=0.05), {}, "not_reproduced"),
+        (lambda p, test, job: dip(p, level=2e-5), {"noise": 0}, "not_reproduced"),
+        (lambda p, test, job: dip(p, 20 if job["run"] else 100), {}, "inconclusive"),
+        (lambda p, test, job: 0.001 if p == 100 else 0.009, {"noise": 0.002}, "inconclusive"),
+        (lambda p, test, job: dip(p), {"learned": False}, "inconclusive"),
     ],
 )
 def test_the_tests_must_hold_in_a_dip_that_they_share(loss, options, verdict):
@@ -88,16 +91,17 @@ def test_the_tests_must_hold_in_a_dip_that_they_share(loss, options, verdict):
 
 @pytest.mark.parametrize("end", [20, 200])
 def test_a_dip_must_be_clear_of_the_noise_at_both_ends(end):
-    found = planted(lambda p, test, cell: dip(p))
+    found = planted(lambda p, test, job: dip(p))
     for network in found.networks[:6]:
-        for curve in network.scans["per_state", "free"].curves.values():
+        for kind, test in product(FITTED, TESTS):
+            curve = network.scans["all_states", kind].curves[test]
             lowest, row = (curve.dimensions.index(p) for p in (100, end))
             curve.losses[row] = curve.losses[lowest] + [0.003, -0.002, 0]
     assert latent_dimension(found).verdict == Verdict.INCONCLUSIVE
 
 
 def test_part_of_the_study_is_shown_but_not_judged():
-    found = planted(lambda p, test, cell: dip(p), cells=1)
+    found = planted(lambda p, test, job: dip(p), reading="per_state", jobs=1)
     assert latent_dimension(found) is None
     assert "(280, 220) 82.8%" in next(iter(STUDY.describe(found)))
     name, figure = next(iter(STUDY.figures(found)))
@@ -106,35 +110,35 @@ def test_part_of_the_study_is_shown_but_not_judged():
 
 
 def test_the_best_p_is_set_against_accuracy_and_closure_against_the_bracket():
-    def loss(p, test, cell):
+    def loss(p, test, job):
         violated = {"closure": p / 1000, "bracket": 1 - p / 1000}
-        return dip(p, cell["m"] // 2) if test in SATISFIED else violated[test]
+        return dip(p, job["m"] // 2) if test in SATISFIED else violated[test]
 
     found = planted(loss)
-    assert found.best_with_accuracy("per_state", "free") > 0.9
-    assert math.isnan(found.best_with_accuracy("per_state", "random"))
-    scan = found.networks[0].scans["per_state", "free"]
+    assert found.best_with_accuracy("all_states", "free") > 0.9
+    assert math.isnan(found.best_with_accuracy("all_states", "random"))
+    scan = found.networks[0].scans["all_states", "free"]
     assert scan.shared == (140, 140) and scan.closure_with_bracket == pytest.approx(-1)
-    assert found.networks[0].scans["per_state", "random"].shared is None
+    assert found.networks[0].scans["all_states", "random"].shared is None
 
 
 def test_ties_at_the_solvers_tolerance_are_all_best():
-    found = planted(lambda p, test, cell: 1e-9 * p if p < cell["m"] else 0.1, noise=0)
-    shared = {one.m: one.scans["per_state", "free"].shared for one in found.networks}
+    found = planted(lambda p, test, job: 1e-9 * p if p < job["m"] else 0.1, noise=0)
+    shared = {one.m: one.scans["all_states", "free"].shared for one in found.networks}
     assert shared == {280: None, 180: (20, 160), 100: (20, 80)}
 
 
-def test_a_real_cell_gives_every_curve(monkeypatch):
+def test_a_real_job_gives_every_curve(monkeypatch):
     monkeypatch.setattr("liegroup.projection.fit._ROUNDS", 1)
     monkeypatch.setattr("liegroup.projection.fit._STEPS", 2)
-    random, cell = np.random.default_rng(0), plan().cells[0]
+    random, job = np.random.default_rng(0), plan().jobs[0]
     words = random.integers(12, size=(300, 4)) + 12 * (np.arange(300) % 2)[:, None]
     texts = tuple(" ".join(f"w{word}x" for word in row) for row in words)
     sizes = {"problems": 2, "states": 2}
-    settings = cell.settings | {"m": 2, "n": 4, "dimensions": [1, 4], "repeats": 1}
+    settings = job.settings | {"m": 2, "n": 4, "dimensions": [1, 4], "repeats": 1}
     settings["training"] = {"epochs": 2, "learning_rate": 0.05}
     settings["readings"] = dict.fromkeys(settings["readings"], sizes)
-    result = as_stored(cell.work(Labelled(texts, ("a", "b") * 150), settings))
+    result = as_stored(job.work(Labelled(texts, ("a", "b") * 150), settings))
     found = summarise(Stored({}, (Record(settings, result),)))
     (network,) = found.networks
     assert network.learned and len(found.rows()) == 2 * 3 * 6 * 2

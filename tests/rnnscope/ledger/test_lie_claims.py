@@ -3,23 +3,27 @@
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import liegroup
 from liegroup.actions.planted import rotations
 from rnnscope import models
-from rnnscope.claims.claim import Context, Verdict
-from rnnscope.claims.lie import CLAIMS, experiment
-from rnnscope.claims.lie.axioms import judge_group, judge_test
-from rnnscope.claims.lie.geometry import judge_cone, judge_distance
-from rnnscope.claims.lie.initial_state import judge_starts
-from rnnscope.claims.lie.transport import judge_transport, residual
+from rnnscope.claims import Context, Verdict
+from rnnscope.corpora import Labelled
 from rnnscope.errors import UserError
 from rnnscope.files import strict_json
-from rnnscope.report.claims.lie import DRAWINGS
+from rnnscope.ledger.lie import CLAIMS, axioms, experiment
+from rnnscope.ledger.lie.axioms import judge_group
+from rnnscope.ledger.lie.geometry import judge_cone, judge_distance
+from rnnscope.ledger.lie.initial_state import judge_starts
+from rnnscope.ledger.lie.transport import judge_transport, residual
+from rnnscope.studies.gru_grid.training import ScoredGRU
 
 CONFIRMED, NOT_REPRODUCED, INCONCLUSIVE = (
     Verdict.CONFIRMED,
@@ -27,7 +31,6 @@ CONFIRMED, NOT_REPRODUCED, INCONCLUSIVE = (
     Verdict.INCONCLUSIVE,
 )
 CHECKS = {claim.id: claim.check for claim in CLAIMS}
-NEED_A_STUDY = ["dimension-strata", "latent-dimension", "accuracy-grid", "pretrained-vectors"]
 SENTENCES = np.random.default_rng(0).integers(30, size=(80, 6)).tolist()
 
 
@@ -37,6 +40,16 @@ def noise(*shape, seed=0):
 
 def verdicts(finding):
     return {name: one.verdict for name, one in finding.readings.items()}
+
+
+def judge_test(found, test, passes):
+    return axioms.judge_test(found, test, passes, "does it")
+
+
+def assert_no_test_is_confirmed_with_its_negation(found):
+    for test in found["all_states"]:
+        both = {judge_test(found, test, passes).verdict for passes in (True, False)}
+        assert both in ({CONFIRMED, NOT_REPRODUCED}, {INCONCLUSIVE})
 
 
 def probe(cell, untrained, controls=("untrained",)):
@@ -80,7 +93,6 @@ def test_the_ids_are_the_papers_claims_and_listing_them_loads_no_torch():
     assert sorted(CHECKS) == sorted(
         [
             *(test.replace("_", "-") for test in liegroup.TESTS),
-            *NEED_A_STUDY,
             "lie-group",
             "parallel-transport",
             "initial-state",
@@ -88,19 +100,74 @@ def test_the_ids_are_the_papers_claims_and_listing_them_loads_no_torch():
             "distance-predicts-action",
         ]
     )
-    code = "import sys, rnnscope.claims.lie; sys.exit('torch' in sys.modules)"
+    code = "import sys, rnnscope.ledger.lie; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_one_reading_is_enough_to_confirm_a_test(no_group):
+def test_a_word_for_each_state_is_evidence_and_confirms_nothing(no_group):
     finding = judge_test(no_group, "inverse", passes=True)
-    assert finding.verdict == CONFIRMED
+    assert (finding.verdict, finding.untrained_too) == (NOT_REPRODUCED, False)
     assert verdicts(finding) == {"per_state": CONFIRMED, "all_states": NOT_REPRODUCED}
-    assert "per_state holds" in finding.evidence and "all_states fails" in finding.evidence
-    assert finding.evidence.count("untrained") == 2
+    assert finding.summary.startswith("No word does it: the best found misses by ")
+    assert finding.details.endswith("the paper's result, and it does so without training too.")
 
 
-def test_a_test_comes_out_against_the_paper_when_both_readings_do(learned_group):
+def test_a_confirmed_failure_says_that_no_word_was_found(no_group):
+    finding = judge_test(no_group, "closure", passes=False)
+    assert (finding.verdict, finding.untrained_too) == (CONFIRMED, True)
+    assert finding.summary.startswith("No word does it, as the paper says")
+
+
+def test_a_confirmed_test_says_whether_it_needs_training(learned_group, born_group):
+    learned, born = (judge_test(found, "inverse", True) for found in (learned_group, born_group))
+    assert learned.verdict == born.verdict == CONFIRMED
+    assert (learned.untrained_too, born.untrained_too) == (False, True)
+
+
+OUTCOMES = st.sampled_from(["holds", "fails", "unreachable", "borderline", "not_measured"])
+
+
+@given(axiom=OUTCOMES, weaker=OUTCOMES)
+def test_no_outcomes_confirm_a_test_with_its_negation(no_group, axiom, weaker):
+    found = {
+        reading: {"inverse": replace(no_group[reading]["inverse"], outcome=outcome)}
+        for reading, outcome in {"all_states": axiom, "per_state": weaker}.items()
+    }
+    assert_no_test_is_confirmed_with_its_negation(found)
+    assert (judge_test(found, "inverse", True).verdict == CONFIRMED) == (axiom == "holds")
+
+
+def test_an_untrained_network_confirms_nothing_about_training(monkeypatch):
+    """Every judge is given the paper's GRU with fresh weights, as if it had learned its task."""
+    random = np.random.default_rng(0)
+    sentences, labels = random.integers(200, size=(400, 12)).tolist(), ("a", "b") * 200
+    corpus = Labelled(tuple(map(str, sentences)), labels)
+
+    def fresh(split, settings, initial_state, **options):
+        with models.seeded(0):
+            model = models.GRUClassifier(200, 2, initial_state=initial_state)
+        return ScoredGRU(model, "ab", sentences, labels)
+
+    monkeypatch.setattr(experiment, "train_gru", fresh)
+    monkeypatch.setattr(experiment, "load_labelled", lambda *_, **__: corpus)
+    monkeypatch.setattr(ScoredGRU, "scores", lambda self: {"accuracy": 0.5, "learned": True})
+    monkeypatch.setattr(axioms, "_PROBLEMS", {"per_state": 8, "all_states": 8})
+    monkeypatch.setattr(
+        liegroup, "check_axioms", partial(liegroup.check_axioms, controls=["untrained"], states=8)
+    )
+    context = Context()
+    found = {name: check(context) for name, check in CHECKS.items()}
+    confirmed = {name for name, finding in found.items() if finding.verdict == CONFIRMED}
+    assert confirmed == {name for name, finding in found.items() if finding.untrained_too}
+    assert {"identity", "closure", "bracket", "distance-predicts-action"} == confirmed - {
+        "initial-state"
+    }
+    assert found["lie-group"].verdict == found["parallel-transport"].verdict == NOT_REPRODUCED
+    assert found["inverse"].readings["per_state"].verdict == CONFIRMED
+    assert_no_test_is_confirmed_with_its_negation(context.shared(axioms.reports))
+
+
+def test_a_test_comes_out_against_the_paper_for_a_true_group(learned_group):
     assert judge_test(learned_group, "closure", passes=False).verdict == NOT_REPRODUCED
     assert judge_test(learned_group, "bracket", passes=True).verdict == NOT_REPRODUCED
     assert judge_test(learned_group, "bracket", passes=False).verdict == CONFIRMED
@@ -110,7 +177,7 @@ def test_a_test_comes_out_against_the_paper_when_both_readings_do(learned_group)
 def test_a_test_without_a_measurement_is_inconclusive(born_group, passes):
     finding = judge_test(born_group, "bracket", passes)  # Translations commute.
     assert finding.verdict == INCONCLUSIVE
-    assert "not measurable" in finding.evidence
+    assert "too near zero to measure" in finding.evidence
 
 
 def test_the_group_needs_all_states_and_a_margin_over_the_twin(learned_group, born_group, no_group):
@@ -125,7 +192,7 @@ def test_words_that_barely_move_the_state_do_not_confirm_the_group():
     assert (inverse.outcome, inverse.controls["untrained"].as_well) == ("holds", False)
     finding = judge_group(found)
     assert finding.verdict == judge_transport(1e-7, 1e-7, inverse).verdict == NOT_REPRODUCED
-    assert "doing nothing passes too" in finding.evidence
+    assert "doing nothing passes" in finding.summary
 
 
 def test_the_group_is_open_while_an_axiom_is_borderline(learned_group):
@@ -156,11 +223,18 @@ def test_the_equation_fails_for_a_network_that_is_not_first_order():
 )
 def test_the_initial_state_is_judged_by_the_accuracy_lost(lost, verdict):
     right = [True] * 1000
-    other, ruined = [False] * lost + right[lost:], [False] * 500 + right[500:]
-    finding = judge_starts(right, retrained={"zero": other}, swapped={"a": right, "b": ruined})
+    starts = {"zero": [False] * lost + right[lost:], "same": right}
+    finding = judge_starts(right, retrained=starts, swapped=starts)
     assert finding.verdict == verdict
-    assert verdicts(finding) == {"retrained": verdict, "swapped": NOT_REPRODUCED}
     assert finding.readings["retrained"].figures["zero"]["change"] == -lost / 1000
+    assert f"up to {lost / 10:.1f} points" in finding.summary
+
+
+def test_readings_of_the_initial_state_that_disagree_settle_nothing():
+    right, ruined = [True] * 1000, [False, True] * 500
+    finding = judge_starts(right, retrained={"zero": right}, swapped={"zero": ruined})
+    assert verdicts(finding) == {"retrained": CONFIRMED, "swapped": NOT_REPRODUCED}
+    assert finding.verdict == INCONCLUSIVE
 
 
 def by_topic(strength):
@@ -171,17 +245,19 @@ def by_topic(strength):
 
 
 def test_a_cone_must_be_wide_and_beyond_the_shuffled_sentences():
-    assert judge_cone(liegroup.word_geometry(*by_topic(0.4))).verdict == CONFIRMED
-    assert judge_cone(liegroup.word_geometry(*by_topic(3))).verdict == NOT_REPRODUCED
+    none, wide, narrow = (liegroup.word_geometry(*by_topic(strength)) for strength in (0, 0.4, 3))
+    assert judge_cone(wide, none).verdict == CONFIRMED
+    assert judge_cone(wide, wide).untrained_too and not judge_cone(wide, none).untrained_too
+    assert judge_cone(narrow, none).verdict == NOT_REPRODUCED
     table, sentences = by_topic(2)
     one_of_each = (sentences + 50 * np.arange(8)) % 500
-    assert judge_cone(liegroup.word_geometry(table, one_of_each)).verdict == NOT_REPRODUCED
+    assert judge_cone(liegroup.word_geometry(table, one_of_each), none).verdict == NOT_REPRODUCED
 
 
 def test_the_papers_signs_alone_confirm_no_cone():
     geometry = liegroup.word_geometry(*by_topic(0))
     assert geometry.cosines["word_to_sentence"].mean > 0.3
-    assert judge_cone(geometry).verdict != CONFIRMED
+    assert judge_cone(geometry, geometry).verdict != CONFIRMED
 
 
 def test_distance_loses_where_the_cell_reads_only_a_words_direction():
@@ -193,6 +269,7 @@ def test_distance_loses_where_the_cell_reads_only_a_words_direction():
     )
     assert judge_distance(by_vector, by_direction).verdict == CONFIRMED
     assert judge_distance(by_direction, by_vector).verdict == NOT_REPRODUCED
+    assert not judge_distance(by_vector, by_direction).untrained_too
 
 
 def write_corpus(path, telling):
@@ -207,9 +284,9 @@ def write_corpus(path, telling):
 
 @pytest.fixture
 def small(monkeypatch):
-    for name, value in {"embedding_size": 8, "hidden_size": 4, "epochs": 2}.items():
-        monkeypatch.setitem(experiment._RECIPE, name, value)
-    monkeypatch.setattr(experiment, "_PROBLEMS", {"per_state": 4, "all_states": 4})
+    monkeypatch.setattr(experiment, "_SIZES", {"m": 8, "n": 4})
+    monkeypatch.setitem(experiment._TRAINING, "epochs", 2)
+    monkeypatch.setattr(axioms, "_PROBLEMS", {"per_state": 4, "all_states": 4})
 
 
 def test_the_claims_share_one_training_and_name_the_corpus(tmp_path, small, monkeypatch):
@@ -224,14 +301,15 @@ def test_the_claims_share_one_training_and_name_the_corpus(tmp_path, small, monk
     found = {name: check(context) for name, check in CHECKS.items()}
     assert fits == ["uniform", "zero"]
     assert any("GRU" in stage for stage in stages) and any("axioms" in stage for stage in stages)
-    for name, finding in found.items():
-        assert (finding.verdict == Verdict.NOT_RUN) == (name in NEED_A_STUDY)
-        assert ("mine.csv" in finding.evidence) == (name not in NEED_A_STUDY)
-        assert "\n" not in finding.evidence and len(finding.evidence) < 320
+    for claim in CLAIMS:
+        finding = found[claim.id]
+        assert "mine.csv" in finding.details and "_state" not in finding.evidence
+        assert ". " not in finding.summary and len(finding.summary) < 160
         assert finding.verdict.value in strict_json(finding.to_dict())
+        figure, caption = claim.figure(context, finding)
+        assert figure.axes[0].has_data() and caption
+    assert_no_test_is_confirmed_with_its_negation(context.shared(axioms.reports))
     assert found["identity"].verdict == CONFIRMED
-    for name in set(CHECKS) - set(NEED_A_STUDY):
-        assert DRAWINGS[name](context).figure.axes[0].has_data()
     assert found["lie-group"].verdict == NOT_REPRODUCED
     assert found["inverse"].figures["model"]["accuracy"] > 0.9
 
