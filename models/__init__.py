@@ -3,8 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+# ruff: noqa: F401, F403
+from .architectures import ARCHITECTURES, Architecture, having, language_models, stored_classes
+
 if TYPE_CHECKING:
-    from ._public import *  # noqa: F403
+    from ._public import *
+    from ._public import LastStateClassifier, LayerCell, probed_layers
 
 
 def __getattr__(name: str) -> Any:

@@ -1,12 +1,14 @@
 """The public names. Importing them loads torch, and makes every model known to checkpoints."""
 
+# ruff: noqa: F401 (a name outside __all__ is for checkpoints or the application)
+
 from typing import TYPE_CHECKING
 
 from .adaptive import AdaptiveBiLSTM, AdaptiveLM, AdaptiveLSTM, halting_weights
 from .architectures import ARCHITECTURES, Architecture, build_layer
 from .checkpoints import Checkpoint, storable
-from .classifiers.gru import GRUClassifier
-from .classifiers.pooled import PooledClassifier  # noqa: F401 (so that checkpoints know it)
+from .classifiers.gru import GRUClassifier, LastStateClassifier
+from .classifiers.pooled import PooledClassifier
 from .classifiers.transport import TransportClassifier
 from .errors import CheckpointError, DivergedError, ModelError
 from .language import (
@@ -21,6 +23,7 @@ from .language import (
     train_to_perplexity,
 )
 from .liegr import Cooccurrences, LieGr, count_cooccurrences, train_liegr
+from .probing import LayerCell, probed_layers
 from .tasks import (
     TASKS,
     CoreferenceResolver,

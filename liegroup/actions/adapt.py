@@ -10,7 +10,7 @@ from .action import Action, CallableAction, Cell
 from .recurrent import Layer, RecurrentAction
 
 # Each of torch's modules with its unit. A plain RNN's is its nonlinearity.
-_STOCK = {
+_STOCK: dict[type[nn.Module], str | None] = {
     **dict.fromkeys([nn.GRU, nn.GRUCell], "gru"),
     **dict.fromkeys([nn.LSTM, nn.LSTMCell], "lstm"),
     **dict.fromkeys([nn.RNN, nn.RNNCell], None),

@@ -92,7 +92,7 @@ def test_the_commands_train_apply_and_probe_it(cli, tmp_path, name):
 
 def test_the_help_offers_it_without_loading_torch():
     code = """import sys
-from rnnscope.models.architectures import ARCHITECTURES, Architecture
+from rnnscope.models import ARCHITECTURES, Architecture
 ARCHITECTURES["leaky"] = Architecture("not_imported:Leaky")
 from rnnscope.cli import main
 for words in ["--help"], ["train", "--help"]:

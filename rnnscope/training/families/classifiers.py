@@ -8,7 +8,7 @@ from typing import Any
 
 from rnnscope.corpora import load_labelled
 from rnnscope.files import require_writable
-from rnnscope.models.architectures import having, stored_classes
+from rnnscope.models import having, stored_classes
 
 from .. import options as shared
 from ..family import Answer, Data, Family, Job, Option, Query, Trained

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rnnscope.corpora import load_text
-from rnnscope.models.architectures import language_models, stored_classes
+from rnnscope.models import language_models, stored_classes
 
 from .. import options as shared
 from ..family import Answer, Data, Family, Job, Option, Query, Trained

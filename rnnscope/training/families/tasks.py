@@ -11,7 +11,7 @@ from rnnscope.corpora.annotated import FORMATS
 from rnnscope.corpora.annotated.base import Format
 from rnnscope.corpora.annotated.loading import format_for
 from rnnscope.errors import UserError
-from rnnscope.models.architectures import having
+from rnnscope.models import having
 
 from .. import options as shared
 from ..family import Answer, Data, Family, Job, Option, Query, Trained
