@@ -39,16 +39,16 @@ def conduct(
     *,
     scale: str,
     seed: int,
-    only: Sequence[str],
-    processes: int | None,
-    scheduler: str | None,
-    resume: Path | None,
-    dry_run: bool,
-    summary: bool,
+    only: Sequence[str] = (),
+    processes: int | None = None,
+    scheduler: str | None = None,
+    resume: Path | None = None,
+    dry_run: bool = False,
+    summary: bool = False,
     progress: Progress,
     note: Callable[[str], None],
 ) -> Report:
-    """Do what the command's options ask. ``options`` are the study's own, None if not given."""
+    """Do what the command's options ask. ``options`` are the study's own, as far as given."""
     registry.find(name)
     if processes is not None and scheduler is not None:
         raise UserError("give --jobs or --scheduler, not both")
@@ -59,7 +59,7 @@ def conduct(
     folder = None if out is None else StudyFolder(out, name, resume)
 
     if folder and summary:
-        if only or seed or scale != "quick" or any(options.values()):
+        if only or seed or scale != "quick" or options:
             note("note: --summary follows the latest run's options, not those given here")
         if (stored := folder.load()) is None:
             raise UserError(f"{out} holds no results of {name}; run it without --summary first")

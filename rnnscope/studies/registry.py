@@ -27,17 +27,16 @@ def claims() -> tuple[Claim, ...]:
 
 
 def make_plan(name: str, scale: str = "quick", *, seed: int = 0, **options: Any) -> Plan:
-    """Check the options, and list a study's jobs. An option that is None takes its default."""
+    """Check the options, and list a study's jobs."""
     study = find(name)
     if scale not in _SCALES:
         raise UserError(f"--scale is {' or '.join(_SCALES)}; got {scale}")
     if not 0 <= seed < 2**31:
         raise UserError(f"--seed must be from 0 to 2**31 - 1; got {seed}")
-    given = {option: value for option, value in options.items() if value is not None}
-    for option in given:
+    for option in options:
         if option not in inspect.signature(study.plan).parameters:
             raise UserError(f"the study {name} takes no --{option.replace('_', '-')}")
-    return study.plan(scale, seed=seed, **given)
+    return study.plan(scale, seed=seed, **options)
 
 
 def summary_of(name: str, stored: Stored | None) -> Any:
