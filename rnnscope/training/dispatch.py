@@ -10,22 +10,27 @@ from rnnscope.report.tables import csv_text
 from rnnscope.text import printable
 
 from .families import FAMILIES
-from .family import Answer, Job, Option, Query
+from .family import Answer, Family, Job, Option, Query
 
-MODELS = {model: family for family in FAMILIES for model in family.models}
 _UNUSABLE = dict.fromkeys(
     ("state dict", "Hugging Face model"), "rnnscope predict applies a folder from rnnscope train"
 )
 
 
+def family_of(model: str) -> Family:
+    """Return the family that trains a model, which may have been added since this was imported."""
+    offered = {name: family for family in FAMILIES for name in family.models}
+    if model not in offered:
+        raise UserError(f"--model must be one of {', '.join(offered)}; got {model}")
+    return offered[model]
+
+
 def train(job: Job, *, overwrite: bool, note: Callable[[str], None]) -> dict[str, Any]:
     """Read the data, train the model into its folder, and return the summary."""
-    if job.model not in MODELS:
-        raise UserError(f"--model must be one of {', '.join(MODELS)}; got {job.model}")
+    family = family_of(job.model)
     if job.folder.exists() and not job.folder.is_dir():
         raise UserError(f"--out must be a folder; {job.folder} is a file")
     require_writable(job.folder)
-    family = MODELS[job.model]
     accepted = (*family.accepts(job.model), *family.reading)
     _refuse_others([*job.options, *job.reading], accepted, job.model)
     data = family.load(job)

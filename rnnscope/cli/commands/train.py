@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rnnscope.training.dispatch import MODELS, train
+from rnnscope.training.dispatch import family_of, train
 from rnnscope.training.families import FAMILIES
 from rnnscope.training.family import Family, Job
 
@@ -52,7 +52,7 @@ def command(
     if as_json:
         show_json(summary)
     else:
-        _show_summary(MODELS[model], summary)
+        _show_summary(family_of(model), summary)
 
 
 def _show_summary(family: Family, summary: dict[str, Any]) -> None:
