@@ -10,18 +10,9 @@ from typing import Any
 
 import platformdirs
 
-from seprank._files import write_atomically
+from seprank._files import write_atomically as write_atomically
 
 from .errors import UserError
-
-__all__ = [
-    "cache_folder",
-    "read_bounded",
-    "require_out_file",
-    "require_writable",
-    "strict_json",
-    "write_atomically",
-]
 
 _MOST_BYTES = 2**28
 
@@ -65,6 +56,11 @@ def strict_json(document: Any) -> str:
     'null'
     """
     return json.dumps(_plain(document), indent=2, allow_nan=False)
+
+
+def as_stored(value: Any) -> Any:
+    """Return a value as it comes back from a file: tuples as lists, NaN as None, and so on."""
+    return json.loads(strict_json(value))
 
 
 def _plain(value: Any) -> Any:

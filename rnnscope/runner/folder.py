@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from rnnscope.errors import UserError
-from rnnscope.files import strict_json, write_atomically
+from rnnscope.files import as_stored, strict_json, write_atomically
 
 from .export import read_export, write_export
-from .jobs import Job, Plan, as_stored, result_file
+from .jobs import Job, Plan, result_file
 
 VERSION = 1
 

@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import Any
 
 from rnnscope.errors import UserError
-from rnnscope.files import strict_json
+from rnnscope.files import as_stored
 from rnnscope.progress import Progress, silent
 
 
@@ -92,11 +92,6 @@ class Plan:
     study: str
     options: Mapping[str, Any]
     jobs: tuple[Job, ...]
-
-
-def as_stored(value: Any) -> Any:
-    """Return a value as it comes back from a file: tuples as lists, NaN as None, and so on."""
-    return json.loads(strict_json(value))
 
 
 def result_file(name: str, settings: Mapping[str, Any], checksum: str) -> str:

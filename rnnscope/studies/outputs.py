@@ -4,10 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from rnnscope.files import strict_json, write_atomically
+from rnnscope.files import as_stored, strict_json, write_atomically
 from rnnscope.report.tables import csv_text
 from rnnscope.runner.folder import VERSION
-from rnnscope.runner.jobs import as_stored
 
 from .study import Study, Summary
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from rnnscope import models
 from rnnscope.errors import UserError
-from rnnscope.files import strict_json
+from rnnscope.files import as_stored
 
 from .family import Data, Family, Job
 
@@ -64,7 +64,7 @@ def _protect_other_model(folder: Path, record: Mapping[str, Any]) -> None:
         return
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         details = json.loads(path.read_bytes())["details"]
-        wanted = json.loads(strict_json(record))
+        wanted = as_stored(record)
         retry = (
             details.get("diverged") and details["request"]["model"] == wanted["request"]["model"]
         )

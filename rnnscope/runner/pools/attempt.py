@@ -16,8 +16,9 @@ from typing import Any
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from rnnscope.errors import UserError
+from rnnscope.files import as_stored
 
-from ..jobs import Job, as_stored
+from ..jobs import Job
 
 _LIBRARIES = ("rnnscope", "torch", "numpy", "scikit-learn", "nltk")
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")

@@ -8,9 +8,8 @@ import pytest
 
 from rnnscope.claims import Verdict
 from rnnscope.corpora import Labelled
-from rnnscope.files import strict_json
+from rnnscope.files import as_stored, strict_json
 from rnnscope.runner.folder import Record, Stored
-from rnnscope.runner.jobs import as_stored
 from rnnscope.studies.projection.claims import latent_dimension
 from rnnscope.studies.projection.plan import plan
 from rnnscope.studies.projection.scanning import SATISFIED, TESTS
