@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, replace
+from functools import partial
 
 from rnnscope.claims import Finding, Verdict
 from rnnscope.claims.rules import RETRAINING_NOISE, every, within
@@ -125,11 +126,11 @@ def _passing(tests: list[Strata]) -> str:
     return "do not all pass even at the largest m/n" if some else "pass at no size tried"
 
 
+_claim = partial(study_claim, NAME, paper="liegroup")
+
 CLAIMS = (
-    study_claim(
-        NAME,
+    _claim(
         id="dimension-strata",
-        paper="liegroup",
         statement="§4.2: the inverse and sentence losses fall in strata as m grows against n, "
         "until the tests pass",
         formula="loss(m, n) falls in steps as m grows against n, to under 1%",
@@ -137,20 +138,16 @@ CLAIMS = (
         figure="gru-grid-all-states",
         caption="Each test's loss over (m, n), with one word for all states.",
     ),
-    study_claim(
-        NAME,
+    _claim(
         id="accuracy-grid",
-        paper="liegroup",
         statement="§4.1: accuracy rises with m and n, and is more sensitive to n (1.76 times)",
         formula="I_{n} / I_{m} = 1.76,  I_{θ} = mean of (∂a/∂θ)² / (a (1 − a))",
         judge=accuracy_grid,
         figure="gru-grid-accuracy",
         caption="Accuracy over (m, n).",
     ),
-    study_claim(
-        NAME,
+    _claim(
         id="pretrained-vectors",
-        paper="liegroup",
         statement="§4.1: end-to-end embeddings clearly beat GloVe's, which reach about 50% on its "
         "tweets",
         formula="accuracy(frozen GloVe) ≈ 50% ≪ accuracy(end to end)",

@@ -138,15 +138,13 @@ def _rows(record: Record) -> Iterator[dict[str, Any]]:
 
 
 def _pretrained(records: Sequence[Record]) -> Pretrained | None:
-    results = [record.result for record in records if record.result]
+    results = [{**record.settings, **record.result} for record in records if record.result]
     if not results:
         return None
     right: dict[tuple[int, str], dict[int, dict[str, list[int]]]] = defaultdict(dict)
-    for record in records:
-        if record.result:
-            settings = record.settings
-            run = right[settings["n"], settings["words"]].setdefault(settings["seed"], {})
-            run[settings["embeddings"]] = list(map(int, record.result["right"]))
+    for one in results:
+        run = right[one["n"], one["words"]].setdefault(one["seed"], {})
+        run[one["embeddings"]] = list(map(int, one["right"]))
     comparisons = []
     for (n, words), runs in sorted(right.items()):
         pairs = [[run[kind] for kind in EMBEDDINGS] for run in runs.values() if len(run) == 2]

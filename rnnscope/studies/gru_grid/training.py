@@ -64,12 +64,9 @@ def train_and_probe(corpus: Labelled, settings: Mapping[str, Any]) -> dict[str, 
         report = check_axioms(
             *gru.inputs, reading=reading, controls=["untrained"], seed=settings["seed"], **sizes
         )
-        losses[reading] = {
-            "trained": {test: rounded(one.loss) for test, one in report.items()},
-            "untrained": {
-                test: rounded(one.controls["untrained"].loss) for test, one in report.items()
-            },
-        }
+        twins = {test: rounded(one.controls["untrained"].loss) for test, one in report.items()}
+        own = {test: rounded(one.loss) for test, one in report.items()}
+        losses[reading] = {"trained": own, "untrained": twins}
     return {**gru.scores(), "losses": losses}
 
 
