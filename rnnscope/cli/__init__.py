@@ -14,10 +14,8 @@ import re
 import shlex
 import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
 
 import typer
-from typer.core import TyperGroup
 
 from . import commands
 from .output import note
@@ -29,17 +27,9 @@ _MISTAKES = {
     "seprank.errors": "SeprankError",
     "liegroup.errors": "LiegroupError",
 }
-_WRONG_PATH = {
-    errno.EACCES,
-    errno.EEXIST,
-    errno.EISDIR,
-    errno.ELOOP,
-    errno.ENAMETOOLONG,
-    errno.ENOENT,
-    errno.ENOTDIR,
-    errno.EPERM,
-    errno.EROFS,
-}
+_WRONG_PATH = FileExistsError | FileNotFoundError | IsADirectoryError | NotADirectoryError
+_UNUSABLE_PATH = {errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG, errno.EPERM, errno.EROFS}
+_INTERRUPTED = 130  # Typer exits so after Ctrl-C, but in silence.
 # torch reports a failed allocation as a RuntimeError.
 _NO_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory|bad_alloc")
 
@@ -55,8 +45,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         application = _application(words[0] if words else None)
         application(args=arguments, prog_name="rnnscope", obj=shlex.join(["rnnscope", *words]))
-    except KeyboardInterrupt:
-        _stop()
+    except (KeyboardInterrupt, SystemExit) as stop:
+        if isinstance(stop, SystemExit) and stop.code != _INTERRUPTED:
+            raise
+        note("Stopped. What was already saved is kept.")
+        sys.exit(_INTERRUPTED)
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not _NO_MEMORY.search(str(error)):
             raise
@@ -65,27 +58,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         note(f"error: {where}{error.strerror or error}")
-        sys.exit(2 if error.errno in _WRONG_PATH else 1)
+        sys.exit(2 if isinstance(error, _WRONG_PATH) or error.errno in _UNUSABLE_PATH else 1)
     except ValueError as error:
         if not _is_mistake(error):
             raise
         note(f"error: {error}")
         sys.exit(2)
-
-
-class _Commands(TyperGroup):
-    """Answers Ctrl-C with a line, where Typer would exit in silence."""
-
-    def invoke(self, ctx: Any) -> Any:
-        try:
-            return super().invoke(ctx)
-        except KeyboardInterrupt:
-            _stop()
-
-
-def _stop() -> NoReturn:
-    note("Stopped. What was already saved is kept.")
-    sys.exit(130)
 
 
 def _is_mistake(error: ValueError) -> bool:
@@ -98,7 +76,6 @@ def _is_mistake(error: ValueError) -> bool:
 def _application(wanted: str | None = None) -> typer.Typer:
     """Load the wanted command alone, or all of them if it is none."""
     application = typer.Typer(
-        cls=_Commands,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,

@@ -1,4 +1,4 @@
-"""Options that come in groups, and the groups that several commands share."""
+"""Declaring options, alone or in groups, and those that several commands share."""
 
 import functools
 import inspect
@@ -9,8 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rnnscope.training.family import Option
-from rnnscope.training.options import ENCODING, FORMAT, LABEL, TEXT
+from rnnscope.training.options import ENCODING, FORMAT, LABEL, TEXT, Option
 
 Given = dict[str, Any]
 """Those of a group's options that the user set, by name."""
@@ -18,11 +17,17 @@ Given = dict[str, Any]
 _Command = Callable[..., None]
 
 
+def flag(metavar: str, text: str, *names: str, **limits: Any) -> Any:
+    """Describe a parameter of a command as an option."""
+    return typer.Option(*names, metavar=metavar or None, help=text, **limits)
+
+
 def choice(name: str, words: str, text: str) -> Option:
     """Return an option that takes one of these words."""
     return Option(name, StrEnum(name, words), "", text)  # type: ignore[misc]
 
 
+DeviceFlag = Annotated[str, flag("NAME", "auto, cpu, cuda or cuda:N.")]
 LAYOUT = (TEXT, LABEL, FORMAT, ENCODING)
 TEXT_LAYOUT = (TEXT, FORMAT, ENCODING)
 HINTS = (
@@ -52,10 +57,8 @@ def gathering(**groups: Iterable[Option]) -> Callable[[_Command], _Command]:
         def run(**values: Any) -> None:
             gathered = {}
             for group, parameters in offered.items():
-                found = {one.name: values.pop(one.name) for one in parameters}
-                gathered[group] = {
-                    name: one for name, one in found.items() if one not in (None, [])
-                }
+                found = {one.name: _plain(values.pop(one.name)) for one in parameters}
+                gathered[group] = {name: one for name, one in found.items() if one is not None}
             command(**values, **gathered)
 
         own = inspect.signature(command).parameters.values()
@@ -66,6 +69,11 @@ def gathering(**groups: Iterable[Option]) -> Callable[[_Command], _Command]:
     return decorate
 
 
+def _plain(value: Any) -> Any:
+    """A choice becomes its word, and an empty list counts as not given."""
+    return value.value if isinstance(value, StrEnum) else None if value == [] else value
+
+
 def _parameters(options: Iterable[Option]) -> Iterator[inspect.Parameter]:
     """Families that use one name for one kind of value share the flag, and each describes it."""
     meanings: dict[str, list[Option]] = {}
@@ -73,12 +81,6 @@ def _parameters(options: Iterable[Option]) -> Iterator[inspect.Parameter]:
         meanings.setdefault(option.name, []).append(option)
     for name, (option, *others) in meanings.items():
         text = " ".join(one.help for one in (option, *others))
-        described = typer.Option(
-            option.flag,
-            *option.aliases,
-            metavar=option.metavar or None,
-            help=text,
-            min=option.least,
-        )
+        described = flag(option.metavar, text, option.flag, *option.aliases, min=option.least)
         kind = Annotated[option.kind | None, described]  # type: ignore[name-defined]
         yield inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)

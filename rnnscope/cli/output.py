@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, TextIO
 
@@ -21,9 +21,9 @@ _SECONDS_BETWEEN_LOG_LINES = 5.0
 _PIPE_WIDTH = 140
 
 
-def show(text: str) -> None:
-    """Print a result."""
-    _write(sys.stdout, printable(text) + "\n")
+def show(block: str | TextTable) -> None:
+    """Print a paragraph or a table of the result."""
+    _write(sys.stdout, printable(block) + "\n" if isinstance(block, str) else _drawn(block))
 
 
 def note(text: str) -> None:
@@ -36,48 +36,12 @@ def show_json(document: Any) -> None:
     show(strict_json(document))
 
 
-def show_table(
-    headers: Sequence[str],
-    rows: Iterable[Sequence[object]],
-    *,
-    right: Sequence[str] = (),
-    whole: Sequence[str] = (),
-    spaced: bool = False,
-) -> None:
-    """Print a table. Columns named in ``right`` align right, and those in ``whole`` never wrap."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=box.SIMPLE_HEAD, leading=int(spaced), show_edge=False, pad_edge=False)
-    for header in headers:
-        justify: Any = "right" if header in right else "left"
-        table.add_column(
-            Text(printable(header)), justify=justify, overflow="fold", no_wrap=header in whole
-        )
-    for row in rows:
-        table.add_row(*(Text(printable(str(cell))) for cell in row))
-    console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
-    with console.capture() as drawn:
-        console.print(table)
-    _write(sys.stdout, drawn.get())
-
-
-def show_block(block: str | TextTable) -> None:
-    """Print a paragraph or a table."""
-    if isinstance(block, str):
-        show(block)
-    else:
-        show_table(block.headers, block.rows, right=block.right)
-
-
 def show_result(document: Any, blocks: Iterable[str | TextTable], *, as_json: bool) -> None:
     """Print the JSON document, or else the paragraphs and tables."""
     if as_json:
         return show_json(document)
     for block in blocks:
-        show_block(block)
+        show(block)
 
 
 @contextmanager
@@ -103,6 +67,24 @@ def progress_display() -> Iterator[Progress]:
         yield lambda stage, done, total: display.update(
             task, description=printable(stage), completed=done, total=total
         )
+
+
+def _drawn(given: TextTable) -> str:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for header in given.headers:
+        justify: Any = "right" if header in given.right else "left"
+        table.add_column(Text(printable(header)), justify=justify, overflow="fold")
+    for row in given.rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
+    with console.capture() as drawn:
+        console.print(table)
+    return drawn.get()
 
 
 def _write(stream: TextIO, text: str) -> None:

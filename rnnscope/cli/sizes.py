@@ -4,27 +4,18 @@ import re
 from enum import StrEnum
 from typing import Annotated
 
-import typer
-
 from rnnscope.analyses.bounds import MAX_ROWS
 from rnnscope.errors import UserError
+
+from .options import flag
 
 _NUMBER = re.compile(r"(\d{1,40})(?:e(\d{1,4})|\^(\d{1,4}))?", re.ASCII)
 _RANGE = re.compile(r"(\d{1,20})(?:-|\.\.|:)(\d{1,20})(?::(\d{1,20}))?", re.ASCII)
 _GROUPED = re.compile(r",0\d")
 
-
-class InputKind(StrEnum):
-    """What the words are."""
-
-    vocabulary = "vocabulary"
-    continuous = "continuous"
-
-
-InputsFlag = Annotated[
-    InputKind, typer.Option(help="Words are the m one-hot vectors, or any vectors.")
-]
-CutFlag = Annotated[int | None, typer.Option(help="Words left of the cut; half by default.")]
+InputKind = StrEnum("InputKind", "vocabulary continuous")
+InputsFlag = Annotated[InputKind, flag("", "Words are the m one-hot vectors, or any vectors.")]
+CutFlag = Annotated[int | None, flag("K", "Words left of the cut; half by default.")]
 
 
 def read_number(flag: str, text: str) -> int:

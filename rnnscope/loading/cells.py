@@ -23,20 +23,18 @@ def cell_of_module(model: nn.Module, source: str, hints: Hints) -> Cell:
             f"holds a {config.get('architecture', kind) if isinstance(config, dict) else kind}. "
             "For any other cell, call liegroup.check_axioms from Python"
         )
-    weights = model.state_dict()
+    weights, words = model.state_dict(), tables[0].weight.detach()
     if isinstance(rnn := model.get_submodule(cells[0]), nn.RNNBase):
         action, notes = _action(find_recurrent(weights, cells[0]), hints)
         start = weights.get("initial_state")
     else:
-        action, notes = _layer_action(rnn, tables[0].weight.detach(), hints)
+        action, notes = _layer_action(rnn, words, hints)
         start = getattr(rnn, "initial_state", None)
         start = None if start is None else start.detach().flatten()
     if start is None or not start.any() or hints.initial_state is not None:
         start = _initial_state(action, weights, hints.initial_state, notes)
     head = model.head if isinstance(model, LastStateClassifier) else None
-    return Cell(
-        action, tables[0].weight.detach(), start, hints.direction == "backward", notes, head
-    )
+    return Cell(action, words, start, hints.direction == "backward", notes, head)
 
 
 def cell_of_weights(

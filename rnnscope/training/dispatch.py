@@ -10,7 +10,8 @@ from rnnscope.report.tables import csv_text
 from rnnscope.text import printable
 
 from .families import FAMILIES
-from .family import Answer, Family, Job, Option, Query
+from .family import Answer, Family, Job, Query
+from .options import Option
 
 _UNUSABLE = dict.fromkeys(
     ("state dict", "Hugging Face model"), "rnnscope predict applies a folder from rnnscope train"

@@ -12,6 +12,8 @@ from rnnscope.corpora import Labelled, PlainText, read_texts
 from rnnscope.errors import UserError
 from rnnscope.progress import Progress
 
+from .options import Option
+
 if TYPE_CHECKING:
     from rnnscope.models import Checkpoint
 
@@ -21,21 +23,6 @@ _FILE_NAME = re.compile(r"(?!https?:)\S+\.(txt|csv|tsv|jsonl?|conllu?|mrg|xml)",
 _PERHAPS_A_FILE = re.compile(
     r"(?!.*https?:)(\S*[/\\]\S*|.+\.(txt|csv|tsv|jsonl?|xlsx?|parquet|gz|zip))", re.IGNORECASE
 )
-
-
-class Option(NamedTuple):
-    """An option of the command line. One of kind ``bool`` is a flag without a value."""
-
-    name: str
-    kind: Any
-    metavar: str
-    help: str
-    aliases: tuple[str, ...] = ()
-    least: int | None = None
-
-    @property
-    def flag(self) -> str:
-        return "--" + self.name.replace("_", "-")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,22 @@
-"""The options that several families share."""
+"""What an option is, and the options that several families share."""
 
-from .family import Option
+from typing import Any, NamedTuple
+
+
+class Option(NamedTuple):
+    """An option of the command line. One of kind ``bool`` is a flag without a value."""
+
+    name: str
+    kind: Any
+    metavar: str
+    help: str
+    aliases: tuple[str, ...] = ()
+    least: int | None = None
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
 
 TEXT = Option("text", str, "COLUMN", "The column of texts, by name or number from 1.")
 LABEL = Option("label", str, "COLUMN", "The column of labels, likewise.")

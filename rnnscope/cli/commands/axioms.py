@@ -9,7 +9,7 @@ import typer
 from rnnscope.errors import UserError
 from rnnscope.files import require_writable
 
-from ..options import HINTS, LAYOUT, Given, Option, choice, gathering
+from ..options import HINTS, LAYOUT, Given, Option, choice, flag, gathering
 from ..output import JsonFlag, note, progress_display, show_result
 
 Reading = StrEnum("Reading", "all_states per_state both")
@@ -53,25 +53,18 @@ def command(
             metavar="MODEL", help="A folder from `rnnscope train`, or a .safetensors or .pt file."
         ),
     ],
-    data: Annotated[
-        str,
-        typer.Option(
-            "--data", metavar="DATA", help="Text to read: a file, a folder or a set's name."
-        ),
-    ],
+    data: Annotated[str, flag("DATA", "Text to read: a file, a folder or a set's name.", "--data")],
     reading: Annotated[
-        Reading, typer.Option(help="One word for all states, or a word for each state.")
+        Reading, flag("", "One word for all states, or a word for each state.")
     ] = Reading["both"],
     added: Given,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write report.html and its parts here.")
-    ] = None,
-    figure_format: Annotated[Picture, typer.Option(help="Of those figures.")] = Picture["png"],
+    out: Annotated[Path | None, flag("DIR", "Write report.html and its parts here.")] = None,
+    figure_format: Annotated[Picture, flag("", "Of those figures.")] = Picture["png"],
     search: Given,
     projecting: Given,
     hints: Given,
     layout: Given,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Fixes every draw.")] = 0,
+    seed: Annotated[int, flag("N", "Fixes every draw.", min=0)] = 0,
     as_json: JsonFlag = False,
 ) -> None:
     """Test whether a recurrent model's words act on its state like the elements of a group.

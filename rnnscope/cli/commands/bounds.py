@@ -4,13 +4,12 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from rnnscope.analyses.bounds import exported, table, tabulate
 from rnnscope.errors import UserError
 from rnnscope.files import require_writable, write_atomically
 
-from ..output import JsonFlag, note, progress_display, show, show_block, show_json
+from ..options import flag
+from ..output import JsonFlag, note, progress_display, show, show_json
 from ..sizes import InputKind, InputsFlag, read_numbers
 
 _ENDINGS = {".md": "markdown", ".tex": "latex", ".csv": "csv"}
@@ -19,21 +18,17 @@ Form = StrEnum("Form", "markdown latex csv")
 
 
 def command(
-    width: Annotated[str, typer.Option(metavar="R", help="Hidden units in a layer.")],
-    depth: Annotated[str, typer.Option(metavar="L", help="Layers.")],
-    length: Annotated[str, typer.Option(metavar="N", help="Words in the sentence.")],
-    dim: Annotated[str, typer.Option(metavar="M", help="Size of a word vector.")],
-    cut: Annotated[
-        str | None, typer.Option(metavar="K", help="Words left of the cut; half by default.")
-    ] = None,
-    inputs: InputsFlag = InputKind.vocabulary,
+    width: Annotated[str, flag("R", "Hidden units in a layer.")],
+    depth: Annotated[str, flag("L", "Layers.")],
+    length: Annotated[str, flag("N", "Words in the sentence.")],
+    dim: Annotated[str, flag("M", "Size of a word vector.")],
+    cut: Annotated[str | None, flag("K", "Words left of the cut; half by default.")] = None,
+    inputs: InputsFlag = InputKind["vocabulary"],
     certify: Annotated[
-        bool, typer.Option("--certify", help="Add the rank itself, proved by a certificate.")
+        bool, flag("", "Add the rank itself, proved by a certificate.", "--certify")
     ] = False,
-    export: Annotated[Form | None, typer.Option("--format", help="Print the table so.")] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save the table, as .md, .tex or .csv.")
-    ] = None,
+    export: Annotated[Form | None, flag("", "Print the table so.", "--format")] = None,
+    out: Annotated[Path | None, flag("FILE", "Save the table, as .md, .tex or .csv.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Compute exact bounds on the separation rank.
@@ -60,7 +55,7 @@ def command(
     elif form and out is None:
         show(exported(rows, remarks, form).rstrip("\n"))
     else:
-        show_block(table(rows))
+        show(table(rows))
         for remark in remarks:
             note(remark)
 

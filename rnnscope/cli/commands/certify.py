@@ -2,35 +2,39 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Annotated
 
 import seprank
-from rnnscope.cli.output import JsonFlag, note, progress_display, show, show_json
-from rnnscope.cli.sizes import CutFlag, InputKind
 from rnnscope.errors import UserError
 from rnnscope.files import require_out_file
 
+from ..options import Given, Option, flag, gathering
+from ..output import JsonFlag, note, progress_display, show, show_json
+from ..sizes import InputKind
 
+_SIZE = (
+    Option("width", int, "R", "Hidden units in a layer."),
+    Option("depth", int, "L", "Layers."),
+    Option("length", int, "N", "Words in the sentence."),
+    Option("dim", int, "M", "Size of a word vector."),
+    Option("cut", int, "K", "Words left of the cut; half by default."),
+)
+_SEARCH = (
+    Option("inputs", InputKind, "", "Words are the m one-hot vectors (the default), or any."),
+    Option("seed", int, "N", "Chooses weights and words; 0 by default."),
+    Option("budget", int, "K", "The highest rank to try for."),
+)
+
+
+@gathering(size=_SIZE, search=_SEARCH)
 def command(
-    width: Annotated[int | None, typer.Option(metavar="R", help="Hidden units in a layer.")] = None,
-    depth: Annotated[int | None, typer.Option(metavar="L", help="Layers.")] = None,
-    length: Annotated[int | None, typer.Option(metavar="N", help="Words in the sentence.")] = None,
-    dim: Annotated[int | None, typer.Option(metavar="M", help="Size of a word vector.")] = None,
-    cut: CutFlag = None,
-    inputs: Annotated[
-        InputKind | None,
-        typer.Option(help="Words are the m one-hot vectors (the default), or any vectors."),
-    ] = None,
-    seed: Annotated[
-        int | None, typer.Option(help="Chooses weights and words; 0 by default.")
-    ] = None,
-    budget: Annotated[int | None, typer.Option(help="The highest rank to try for.")] = None,
-    memory: Annotated[float, typer.Option(help="The memory limit, in GiB.")] = 4.0,
-    out: Annotated[Path | None, typer.Option(help="Save the certificate in this file.")] = None,
+    *,
+    size: Given,
+    search: Given,
+    memory: Annotated[float, flag("", "The memory limit, in GiB.")] = 4.0,
+    out: Annotated[Path | None, flag("", "Save the certificate in this file.")] = None,
     check: Annotated[
-        list[Path] | None, typer.Option(help="Redo the proof in a saved file. Can be repeated.")
+        list[Path] | None, flag("", "Redo the proof in a saved file. Can be repeated.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -42,13 +46,10 @@ def command(
     """
     if not 0 < memory < 2**30:
         raise UserError(f"--memory takes a positive number of GiB; got {memory}")
-    size = {"width": width, "depth": depth, "length": length, "dim": dim}
-    options = {"cut": cut, "inputs": inputs and inputs.value, "seed": seed, "budget": budget}
-    given: dict[str, Any] = {name: one for name, one in (size | options).items() if one is not None}
-    files = check or []
+    given, files = size | search, check or []
     if files and given:
         raise UserError(f"--check takes everything from the file; leave out --{next(iter(given))}")
-    if not files and (missing := [f"--{name}" for name in size if name not in given]):
+    if not files and (missing := [one.flag for one in _SIZE[:4] if one.name not in size]):
         raise UserError(f"give {', '.join(missing)}, or --check FILE to recheck a certificate")
     if len(files) > 1 and (as_json or out is not None):
         raise UserError(f"--json and --out take one certificate; --check names {len(files)}")
@@ -69,13 +70,13 @@ def command(
     else:
         show(f"Proved: {certificate}")
         if not certificate.exact:
-            _explain_gap(certificate.lower, budget, size | {"cut": cut})
+            _explain_gap(certificate.lower, search.get("budget"), size)
     if out is not None:
         certificate.save(out)
         note(f"Saved the certificate in {out}")
 
 
-def _explain_gap(lower: int, budget: int | None, size: dict[str, Any]) -> None:
+def _explain_gap(lower: int, budget: int | None, size: Given) -> None:
     if lower == budget:
         show("The budget was reached; a larger one may prove more.")
     else:

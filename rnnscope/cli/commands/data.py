@@ -11,9 +11,10 @@ from rnnscope.corpora.named.catalogue import SETS
 from rnnscope.corpora.named.docstrings import BUILT_IN
 from rnnscope.corpora.named.storage import altered_files, find, sources
 from rnnscope.errors import UserError
+from rnnscope.report.tables import TextTable
 
 from ..options import LAYOUT, Given, gathering
-from ..output import JsonFlag, note, progress_display, show, show_json, show_result, show_table
+from ..output import JsonFlag, note, progress_display, show, show_json, show_result
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -37,10 +38,9 @@ def list_sets(as_json: JsonFlag = False) -> None:
         "path": None,
     }
     sets = [built_in, *map(_listing, SETS)]
-    if as_json:
-        return show_json(sets)
     headers = ("name", "holds", "status", "credit")
-    show_table(headers, [[one[header] for header in headers] for one in sets])
+    table = TextTable(headers, [[one[header] for header in headers] for one in sets])
+    show_result(sets, [table], as_json=as_json)
 
 
 @app.command()

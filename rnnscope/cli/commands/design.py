@@ -3,11 +3,12 @@
 from dataclasses import asdict
 from typing import Annotated
 
-import typer
-
 import seprank
-from rnnscope.cli.output import JsonFlag, note, progress_display, show, show_json, show_table
-from rnnscope.cli.sizes import CutFlag, InputKind, InputsFlag, read_number
+from rnnscope.report.tables import TextTable
+
+from ..options import flag
+from ..output import JsonFlag, note, progress_display, show, show_json
+from ..sizes import CutFlag, InputKind, InputsFlag, read_number
 
 _KEY = """\
 proved: by the lower bound. certified: by a certificate. not ruled out: only the upper bound
@@ -16,15 +17,14 @@ of a depth up to {depth} that is not listed, is ruled out."""
 
 
 def command(
-    rank: Annotated[str, typer.Option(metavar="K", help="The rank to reach: 500, 5e6 or 2^40.")],
-    length: Annotated[int, typer.Option(metavar="N", help="Words in the sentence.")],
-    dim: Annotated[int, typer.Option(metavar="M", help="Size of a word vector.")],
+    rank: Annotated[str, flag("K", "The rank to reach: 500, 5e6 or 2^40.")],
+    length: Annotated[int, flag("N", "Words in the sentence.")],
+    dim: Annotated[int, flag("M", "Size of a word vector.")],
     cut: CutFlag = None,
-    inputs: InputsFlag = InputKind.vocabulary,
-    max_depth: Annotated[int, typer.Option(help="The greatest depth to try.")] = 6,
+    inputs: InputsFlag = InputKind["vocabulary"],
+    max_depth: Annotated[int, flag("", "The greatest depth to try.")] = 6,
     budget: Annotated[
-        int | None,
-        typer.Option(help="Certify if the rank is at most this; by default, if that is quick."),
+        int | None, flag("", "Certify if the rank is at most this; by default, if that is quick.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -47,8 +47,8 @@ def command(
         show_json([asdict(design) for design in designs])
     elif designs:
         headers = ("width", "depth", "parameters", "standing")
-        rows = ((f"{d.width:,}", d.depth, f"{d.parameters:,}", d.standing) for d in designs)
-        show_table(headers, rows, right=headers[:3])
+        rows = [(f"{d.width:,}", d.depth, f"{d.parameters:,}", d.standing) for d in designs]
+        show(TextTable(headers, rows, right=headers[:3]))
         note(_KEY.format(depth=max_depth))
     else:
         show(

@@ -15,7 +15,7 @@ from rnnscope.report.measurement_text import (
     measurement_tables,
 )
 
-from ..options import TEXT_LAYOUT, Given, gathering
+from ..options import TEXT_LAYOUT, DeviceFlag, Given, flag, gathering
 from ..output import JsonFlag, note, progress_display, show_result
 
 Precision = StrEnum("Precision", "float32 float64")
@@ -32,37 +32,27 @@ def command(
         ),
     ],
     data: Annotated[
-        str | None,
-        typer.Option(metavar="TEXT", help="A file of sentences or a set's name; else built in."),
+        str | None, flag("TEXT", "A file of sentences or a set's name; else built in.")
     ] = None,
-    size: Annotated[int, typer.Option(metavar="N", help="Prefixes, and as many suffixes.")] = 32,
-    length: Annotated[int, typer.Option(metavar="N", help="Tokens in a prefix and a suffix.")] = 8,
+    size: Annotated[int, flag("N", "Prefixes, and as many suffixes.")] = 32,
+    length: Annotated[int, flag("N", "Tokens in a prefix and a suffix.")] = 8,
     cut: Annotated[
-        str | None,
-        typer.Option(metavar="K,K|all", help="Tokens in a prefix; by default at each quarter."),
+        str | None, flag("K,K|all", "Tokens in a prefix; by default at each quarter.")
     ] = None,
     kind: Annotated[
-        str | None,
-        typer.Option(
-            metavar="probability|logit", help="logit centres a language model's log-probabilities."
-        ),
+        str | None, flag("probability|logit", "logit centres a language model's log-probabilities.")
     ] = None,
     label: Annotated[
-        str | None,
-        typer.Option("--class", metavar="LABEL", help="A classifier's class; else its first."),
+        str | None, flag("LABEL", "A classifier's class; else its first.", "--class")
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write report.html and report.json here.")
-    ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw it, as .png, .svg or .pdf.")
-    ] = None,
+    out: Annotated[Path | None, flag("DIR", "Write report.html and report.json here.")] = None,
+    plot: Annotated[Path | None, flag("FILE", "Draw it, as .png, .svg or .pdf.")] = None,
     precision: Annotated[
-        Precision | None, typer.Option(help="Checkpoints take float64, others float32.")
+        Precision | None, flag("", "Checkpoints take float64, others float32.")
     ] = None,
-    memory: Annotated[int, typer.Option(metavar="MIB", min=1, help="The cap on a batch.")] = 512,
-    device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu or cuda:N.")] = "auto",
-    seed: Annotated[int, typer.Option(metavar="N", help="Fixes the sample.")] = 0,
+    memory: Annotated[int, flag("MIB", "The cap on a batch.", min=1)] = 512,
+    device: DeviceFlag = "auto",
+    seed: Annotated[int, flag("N", "Fixes the sample.")] = 0,
     layout: Given,
     as_json: JsonFlag = False,
 ) -> None:
@@ -75,7 +65,7 @@ def command(
     """
     cuts = _cuts(cut, length)
     if plot is not None:
-        from rnnscope.report.figures import figure_format
+        from rnnscope.report.figures import figure_format, save_figure
 
         figure_format(plot)
         require_writable(plot.parent)
@@ -97,16 +87,14 @@ def command(
     heading = f"{model} ({about['architecture']}) on {corpus.description}"
     spaced = (part for block in measurement_tables(found) for part in ("", block))
     show_result(measurement_document(found, about), [heading, *spaced], as_json=as_json)
-    if out is None and plot is None:
-        return
-
-    from rnnscope.report.figures import save_figure
-    from rnnscope.report.measurements import measurement_figure, write_measurements
-
     if out is not None:
+        from rnnscope.report.measurements import write_measurements
+
         write_measurements(out, found, title=heading, about=about, command=typed.obj)
         note(f"Wrote {out / 'report.html'} and report.json.")
     if plot is not None:
+        from rnnscope.report.measurements import measurement_figure
+
         save_figure(measurement_figure(found, title=f"{model} on {corpus.name}"), plot)
         note(f"Drew {plot}.")
 

@@ -16,7 +16,7 @@ from rnnscope.files import require_out_file
 from rnnscope.training.dispatch import predict
 from rnnscope.training.families import FAMILIES
 
-from ..options import Given, gathering
+from ..options import DeviceFlag, Given, flag, gathering
 from ..output import JsonFlag, note, show_result
 
 
@@ -32,14 +32,9 @@ def command(
         ),
     ],
     out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="Save it: as .json, a classifier's as .csv, or as shown."
-        ),
+        Path | None, flag("FILE", "Save it: as .json, a classifier's as .csv, or as shown.")
     ] = None,
-    device: Annotated[
-        str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")
-    ] = "auto",
+    device: DeviceFlag = "auto",
     as_json: JsonFlag = False,
     given: Given,
 ) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rnnscope.studies import NAMES
-from rnnscope.training.family import Option
+from rnnscope.training.options import Option
 
 from ..options import Given, gathering
 from ..output import JsonFlag, note, progress_display, show_result

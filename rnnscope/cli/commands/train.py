@@ -1,16 +1,18 @@
 """``rnnscope train``: train a model of any family, and save its checkpoint."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from rnnscope.report.tables import TextTable
 from rnnscope.training.dispatch import family_of, train
 from rnnscope.training.families import FAMILIES
 from rnnscope.training.family import Family, Job
 
-from ..options import Given, gathering
-from ..output import JsonFlag, note, progress_display, show, show_json, show_table
+from ..options import DeviceFlag, Given, flag, gathering
+from ..output import JsonFlag, note, progress_display, show_result
 
 _CHOICES = " ".join(f"{family.title}: {', '.join(family.models)}." for family in FAMILIES)
 
@@ -22,19 +24,12 @@ _CHOICES = " ".join(f"{family.title}: {', '.join(family.models)}." for family in
 def command(
     *,
     data: Annotated[str, typer.Argument(metavar="DATA", help="A file, a folder, or a set's name.")],
-    out: Annotated[
-        Path,
-        typer.Option(metavar="DIR", help="The checkpoint's folder. A killed run resumes from it."),
-    ],
-    model: Annotated[str, typer.Option(metavar="NAME", help=_CHOICES)] = "adaptive-bilstm",
-    device: Annotated[
-        str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")
-    ] = "auto",
-    seed: Annotated[
-        int, typer.Option(metavar="N", help="Fixes the split, the first weights and the order.")
-    ] = 0,
+    out: Annotated[Path, flag("DIR", "The checkpoint's folder. A killed run resumes from it.")],
+    model: Annotated[str, flag("NAME", _CHOICES)] = "adaptive-bilstm",
+    device: DeviceFlag = "auto",
+    seed: Annotated[int, flag("N", "Fixes the split, the first weights and the order.")] = 0,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace another model or run in DIR.")
+        bool, flag("", "Replace another model or run in DIR.", "--overwrite")
     ] = False,
     as_json: JsonFlag = False,
     options: Given,
@@ -49,31 +44,26 @@ def command(
     with progress_display() as progress:
         job = Job(data, model, reading, options, seed, device, out, progress)
         summary = train(job, overwrite=overwrite, note=note)
-    if as_json:
-        show_json(summary)
-    else:
-        _show_summary(family_of(model), summary)
+    show_result(summary, _described(family_of(model), summary), as_json=as_json)
 
 
-def _show_summary(family: Family, summary: dict[str, Any]) -> None:
-    show(f"{summary['model']} on {summary['data']}")
+def _described(family: Family, summary: dict[str, Any]) -> Iterator[str | TextTable]:
+    yield f"{summary['model']} on {summary['data']}"
     size = f"{summary['vocabulary']:,} tokens, {summary['parameters']:,} weights"
     if rows := summary.get("rows"):
         size = (
             f"{rows['train']:,} {family.unit} to train, {rows['validation']:,} to validate, "
             f"{rows['test']:,} to test; {size}"
         )
-    show(f"{size}\n")
+    yield f"{size}\n"
     if epochs := summary.get("epochs"):
-        _show_epochs(epochs, family.score)
-        show("")
+        yield from (_epochs(epochs, family.score), "")
     saved = f"epoch {summary['best_epoch']}" if "best_epoch" in summary else "the model"
-    show(f"Saved {saved} in {summary['out']}.")
-    for line in family.report(summary):
-        show(line)
+    yield f"Saved {saved} in {summary['out']}."
+    yield from family.report(summary)
 
 
-def _show_epochs(epochs: list[dict[str, Any]], score: str) -> None:
+def _epochs(epochs: list[dict[str, Any]], score: str) -> TextTable:
     columns = {
         "loss": ("training loss", ".3f"),
         "validation_loss": ("validation loss", ".3f"),
@@ -85,4 +75,4 @@ def _show_epochs(epochs: list[dict[str, Any]], score: str) -> None:
         [number, *(format(epoch[key], style) for key, (_, style) in columns.items())]
         for number, epoch in enumerate(epochs, start=1)
     ]
-    show_table(headers, cells, right=headers)
+    return TextTable(headers, cells, right=headers)
