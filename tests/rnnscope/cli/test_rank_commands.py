@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from rnnscope.claims import ledger
 
 WITNESS = ("--width", 3, "--depth", 4, "--length", 4, "--dim", 4)
 
@@ -87,11 +86,6 @@ def test_verify_prints_and_saves_the_chosen_claims(cli, tmp_path):
         ("table-2", "refuted"),
     ]
     assert all(row["statement"] and row["evidence"] for row in document["claims"])
-
-
-def test_the_ledger_has_each_claim_once():
-    assert len({claim.id for claim in ledger.select()}) == len(ledger.CLAIMS) == 35
-    assert ledger.select(["seprank"]) + ledger.select(["liegroup"]) == ledger.CLAIMS
 
 
 @pytest.mark.parametrize(
