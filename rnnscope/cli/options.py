@@ -24,7 +24,7 @@ def flag(metavar: str, text: str, *names: str, **limits: Any) -> Any:
 
 def choice(name: str, words: str, text: str) -> Option:
     """Return an option that takes one of these words."""
-    return Option(name, StrEnum(name, words), "", text)  # type: ignore[misc]
+    return Option(name, StrEnum(name, words), "", text)
 
 
 DeviceFlag = Annotated[str, flag("NAME", "auto, cpu, cuda or cuda:N.")]

@@ -13,7 +13,14 @@ _NUMBER = re.compile(r"(\d{1,40})(?:e(\d{1,4})|\^(\d{1,4}))?", re.ASCII)
 _RANGE = re.compile(r"(\d{1,20})(?:-|\.\.|:)(\d{1,20})(?::(\d{1,20}))?", re.ASCII)
 _GROUPED = re.compile(r",0\d")
 
-InputKind = StrEnum("InputKind", "vocabulary continuous")
+
+class InputKind(StrEnum):
+    """What the words are."""
+
+    vocabulary = "vocabulary"
+    continuous = "continuous"
+
+
 InputsFlag = Annotated[InputKind, flag("", "Words are the m one-hot vectors, or any vectors.")]
 CutFlag = Annotated[int | None, flag("K", "Words left of the cut; half by default.")]
 

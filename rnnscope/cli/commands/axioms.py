@@ -82,7 +82,7 @@ def command(
     from rnnscope.loading import Hints, load_model
 
     loaded = load_model(model, Hints(**hints), unusable=UNUSABLE)
-    options = search | projecting | {"layout": layout, "seed": seed}
+    options: Given = search | projecting | {"layout": layout, "seed": seed}
     with progress_display() as progress:
         found = probe(loaded, data, parts, readings, progress=progress, note=note, **options)
     show_result(found.document, [str(found)], as_json=as_json)

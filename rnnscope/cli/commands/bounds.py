@@ -23,7 +23,7 @@ def command(
     length: Annotated[str, flag("N", "Words in the sentence.")],
     dim: Annotated[str, flag("M", "Size of a word vector.")],
     cut: Annotated[str | None, flag("K", "Words left of the cut; half by default.")] = None,
-    inputs: InputsFlag = InputKind["vocabulary"],
+    inputs: InputsFlag = InputKind.vocabulary,
     certify: Annotated[
         bool, flag("", "Add the rank itself, proved by a certificate.", "--certify")
     ] = False,

@@ -21,7 +21,7 @@ def command(
     length: Annotated[int, flag("N", "Words in the sentence.")],
     dim: Annotated[int, flag("M", "Size of a word vector.")],
     cut: CutFlag = None,
-    inputs: InputsFlag = InputKind["vocabulary"],
+    inputs: InputsFlag = InputKind.vocabulary,
     max_depth: Annotated[int, flag("", "The greatest depth to try.")] = 6,
     budget: Annotated[
         int | None, flag("", "Certify if the rank is at most this; by default, if that is quick.")

@@ -79,9 +79,11 @@ def command(
 
     loaded = load_model(model, unusable=UNUSABLE)
     sample: Given = {"size": size, "length": length, "cuts": cuts, "kind": kind, "seed": seed}
-    scoring = {"label": label, "precision": precision, "device": device, "memory": memory * 2**20}
+    scoring: Given = {"label": label, "precision": precision, "device": device}
     with progress_display() as progress:
-        found, about = measure(loaded, corpus, progress=progress, **sample, **scoring)
+        found, about = measure(
+            loaded, corpus, memory=memory * 2**20, progress=progress, **sample, **scoring
+        )
     for remark in measurement_remarks(found, about["notes"]):
         note(f"note: {remark}")
     heading = f"{model} ({about['architecture']}) on {corpus.description}"
