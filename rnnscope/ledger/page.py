@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rnnscope.claims import Context, Verdict
+from rnnscope.claims import Context, Finding, Verdict
 from rnnscope.files import strict_json, write_atomically
 from rnnscope.report.pages.page import (
     Block,
@@ -20,9 +20,9 @@ from rnnscope.report.pages.page import (
 )
 from rnnscope.report.tables import TextTable, markdown, markdown_text
 from rnnscope.studies import registry, stored
-from rnnscope.text import printable
+from rnnscope.text import READINGS, printable
 
-from .papers import PAPERS, Paper
+from .papers import PAPERS, UNTRAINED, Paper
 from .rows import Ledger, Row, select
 
 _TITLE = "The two papers' claims"
@@ -103,19 +103,24 @@ def _by_paper(rows: Sequence[Row]) -> list[tuple[Paper, list[Row]]]:
 
 
 def _line(row: Row) -> Item:
-    text = f"{row.claim.statement}. {row.finding.summary}"
+    text = f"Claimed: {row.claim.statement}. Found: {row.finding.summary}"
     return Item(row.claim.id, row.finding.verdict, text, row.claim.id, row.marks)
 
 
 def _evidence(row: Row, context: Context, shown: list[object]) -> list[Block]:
     claim, finding = row.claim, row.finding
     blocks: list[Block] = [f"{claim.statement}.", Formula(claim.formula), finding.evidence]
-    if readings := finding.readings.items():
-        blocks.append(Items([Item(r.reading or key, r.verdict, r.evidence) for key, r in readings]))
+    if readings := [_reading(*named) for named in finding.readings.items()]:
+        blocks.append(Items(readings))
     if drawing := claim.figure(context, finding):
         shown.append(drawing[0])
         blocks.append(Picture(*drawing))
     return [*blocks, Command(_command(context, [row]))]
+
+
+def _reading(key: str, finding: Finding) -> Item:
+    name = finding.reading or READINGS.get(key, key.replace("_", " "))
+    return Item(name, finding.verdict, finding.evidence, marks=[UNTRAINED] * finding.untrained_too)
 
 
 def _command(context: Context, rows: Sequence[Row]) -> str:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from liegroup import AxiomReport, ProjectionReport
+from rnnscope.text import READINGS
 
 from . import geometry
 from .figures import new_figure
@@ -66,8 +67,10 @@ def draw_losses(reports: Mapping[str, AxiomReport], tests: Sequence[str] = ()) -
                 values = _shown([one.loss if one else np.nan for one in found])
                 axes.plot(values, rows + 0.25, marker, color=colour, fillstyle="none", label=label)
         axes.axvline(report.threshold, color="black", linestyle=":", label="threshold")
-        axes.set(xscale="log", xlabel="loss", title=reading, ylim=(len(tests) - 0.4, -0.5))
-        axes.set_yticks(rows, tests)
+        axes.set(
+            xscale="log", xlabel="loss", title=READINGS[reading], ylim=(len(tests) - 0.4, -0.5)
+        )
+        axes.set_yticks(rows, [test.replace("_", " ") for test in tests])
         axes.xaxis.set_major_formatter(FuncFormatter(_per_cent))
     _legend_below(figure, panels[0])
     return figure
@@ -88,11 +91,11 @@ def draw_projection(report: ProjectionReport) -> Figure:
         axes.plot(report.dimensions, random, "s--", fillstyle="none", label="random P")
         axes.axhline(max(report.unprojected[test], _SMALLEST), color="C2", label="no P")
         axes.axhline(report.threshold, color="black", linestyle=":", label="threshold")
-        axes.set(yscale="log", xlabel="p", title=test)
+        axes.set(yscale="log", xlabel="p", title=test.replace("_", " "))
         axes.yaxis.set_major_formatter(FuncFormatter(_per_cent))
     for axes in panels[len(tests) :]:
         axes.remove()
-    figure.supylabel(f"loss, {report.reading}")
+    figure.supylabel(f"loss with {READINGS[report.reading]}")
     _legend_below(figure, panels[0])
     return figure
 

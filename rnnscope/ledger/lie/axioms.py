@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from rnnscope.claims import Claim, Context, Drawing, Finding, Verdict
 from rnnscope.claims.rules import every
-from rnnscope.studies.gru_grid.training import READINGS
+from rnnscope.text import READINGS
 
 from .experiment import gru_claim, trained
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from rnnscope.claims import Finding, Verdict
 from rnnscope.claims.rules import RETRAINING_NOISE, every, within
+from rnnscope.text import READINGS
 
 from ..intervals import points
 from ..stored import study_claim
@@ -13,7 +14,6 @@ from .plan import NAME
 from .sensitivity import PRINTED_RATIO
 from .strata import STRATIFIED, Strata
 from .summary import Grid
-from .training import READINGS
 
 NOTHING_LEARNED = Finding(
     Verdict.INCONCLUSIVE,

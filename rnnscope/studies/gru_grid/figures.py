@@ -9,10 +9,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from rnnscope.report.figures import new_figure
+from rnnscope.text import READINGS
 
 from .strata import THRESHOLD, TOLERANCE
 from .summary import Grid, Pretrained
-from .training import READINGS
 
 _MOST_LABELLED = 7  # sizes, beyond which a figure at every point is a blur
 _PRINTED_WITH_GLOVE = 50

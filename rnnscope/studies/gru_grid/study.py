@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rnnscope.report.tables import TextTable
+from rnnscope.text import READINGS
 
 from ..intervals import points
 from ..study import Study
@@ -14,7 +15,6 @@ from .plan import NAME, plan
 from .sensitivity import PRINTED_FISHER, PRINTED_RATIO, Sensitivity
 from .strata import Twins
 from .summary import Grid, Pretrained, summarise
-from .training import READINGS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -12,7 +12,6 @@ from rnnscope.progress import Progress
 if TYPE_CHECKING:
     from rnnscope.models import GRUClassifier, WordVectors
 
-READINGS = {"per_state": "a word for each state", "all_states": "one word for all states"}
 """The two ways to read a test, in words. The second is the axiom, so it decides every claim."""
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from rnnscope.claims import Finding, Verdict
 from rnnscope.claims.rules import agreed, every, within
+from rnnscope.text import READINGS
 
 from ..gru_grid.claims import NOTHING_LEARNED
-from ..gru_grid.training import READINGS
 from ..stored import study_claim
 from .plan import NAME
 from .scanning import SATISFIED

@@ -4,9 +4,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from rnnscope.report.figures import new_figure
+from rnnscope.text import READINGS
 
 from ..gru_grid.strata import THRESHOLD, TOLERANCE
-from ..gru_grid.training import READINGS
 from .scanning import TESTS
 from .summary import Projections
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from rnnscope.report.tables import TextTable
+from rnnscope.text import READINGS
 
 from ..gru_grid.study import correlation
-from ..gru_grid.training import READINGS
 from ..study import Study
 from .plan import NAME, plan
 from .scanning import SATISFIED

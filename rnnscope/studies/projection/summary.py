@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from rnnscope.runner.folder import Record, Stored
+from rnnscope.text import READINGS
 
 from ..gru_grid.strata import THRESHOLD, TOLERANCE, rank_correlation
-from ..gru_grid.training import READINGS
 from .scanning import SATISFIED, TESTS
 
 KINDS = ("free", "orthonormal", "random")
