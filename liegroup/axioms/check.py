@@ -10,7 +10,8 @@ from torch import Tensor
 from ..actions import Cell
 from ..errors import LiegroupError
 from ..inputs import Progress, read_choices
-from ..solver.search import Options, Status, statuses
+from ..solver import Options
+from ..solver.search import Status, statuses
 from ..statistics import mean
 from .controls import CONTROLS, Controls, floors, nearest_words
 from .probe import STATES, Probe, Settings, Trial, as_array

@@ -49,8 +49,7 @@ class Controls:
     def _untrained(self, trial: Trial, words: Tensor) -> np.ndarray | None:
         losses = np.empty(len(trial.operands))
         for twin in self._twins:
-            same = twin.trial(trial.test, trial.operands[twin.rows])
-            losses[twin.rows] = same.score(twin.solve(same))
+            losses[twin.rows] = twin.losses(trial.test, trial.operands[twin.rows])
         return losses if self._twins else None
 
     def _do_nothing(self, trial: Trial, words: Tensor) -> np.ndarray | None:
@@ -67,8 +66,7 @@ class Controls:
     def _matched_pairs(self, trial: Trial, words: Tensor) -> np.ndarray | None:
         if trial.test != "sentence_closure":
             return None
-        apart = self._probe.trial(trial.test, matched_pairs(trial.operands))
-        return apart.score(self._probe.solve(apart))
+        return self._probe.losses(trial.test, matched_pairs(trial.operands))
 
     def _limited(self, trial: Trial, words: Tensor) -> np.ndarray | None:
         options, longest = self._probe.options, float(self._probe.word_norms.max())
@@ -100,8 +98,7 @@ class Controls:
         return floors(trial)
 
     def _true_group(self, trial: Trial, words: Tensor) -> np.ndarray:
-        same = self._group.trial(trial.test, trial.operands[self._group.rows])
-        return same.score(self._group.solve(same))
+        return self._group.losses(trial.test, trial.operands[self._group.rows])
 
 
 def floors(trial: Trial) -> np.ndarray:

@@ -196,16 +196,20 @@ class Probe:
         held_out = fit if per_state else self._objective(test, operands, held_out_states)
         return Trial(test, operands, fit, held_out, self._starts(test, operands))
 
-    def solve(self, trial: Trial, options: Options | None = None) -> Tensor:
+    def solve(self, trial: Trial) -> Tensor:
         """Return the best word found for each problem, from its states to fit on alone."""
-        options = options or self.options
-        if options.method == "adam":
-            return search(trial.fit, options).words
+        if self.options.method == "adam":
+            return search(trial.fit, self.options).words
         starts = trial.starts
         if trial.test == "two_sided_inverse":
-            one_sided = self.solve(self.trial("inverse", trial.operands), options)
+            one_sided = self.solve(self.trial("inverse", trial.operands))
             starts = torch.cat([starts, one_sided[:, None]], 1)
-        return search(trial.fit, options, starts).words
+        return search(trial.fit, self.options, starts).words
+
+    def losses(self, test: str, operands: Sequence[Sentence] | None = None) -> np.ndarray:
+        """Pose a test, solve it, and return each problem's loss."""
+        trial = self.trial(test, operands)
+        return trial.score(self.solve(trial))
 
     def _objective(self, test: str, operands: Sequence[Sentence], states: Tensor) -> Objective:
         moved, min_norm = self.read(operands, states), 0.0

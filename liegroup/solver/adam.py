@@ -5,26 +5,20 @@ from torch import Tensor
 from torch.linalg import vector_norm
 
 from .objective import Objective
+from .options import Options
 
 
-def adam(
-    objective: Objective,
-    words: Tensor,
-    *,
-    max_steps: int,
-    learning_rate: float,
-    limit: float | None,
-) -> Tensor:
+def adam(objective: Objective, words: Tensor, options: Options) -> Tensor:
     """Return the best word that each problem met on the way."""
     words = words.clone()
     best, best_loss = words.clone(), torch.full_like(objective.floor, torch.inf)
-    optimiser = torch.optim.Adam([words], lr=learning_rate)
-    for _ in range(max_steps + 1):
+    optimiser = torch.optim.Adam([words], lr=options.learning_rate)
+    for _ in range(options.steps("adam") + 1):
         loss, words.grad = objective.loss_and_gradient(words)
         best = torch.where((loss < best_loss)[:, None], words, best)
         best_loss = torch.minimum(loss, best_loss)
         optimiser.step()
-        words.copy_(within(words, limit))
+        words.copy_(within(words, options.limit))
     return best
 
 

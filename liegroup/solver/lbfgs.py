@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.linalg import vecdot, vector_norm
 
 from .objective import Objective
+from .options import Options
 
 HISTORY = 8
 _WINDOW = 10  # rounds between two looks at the progress
@@ -18,21 +19,11 @@ _WINDOW = 10  # rounds between two looks at the progress
 _Pair = tuple[Tensor, Tensor, Tensor]  # step, change of gradient, 1 / their product (0: no pair)
 
 
-def lbfgs(
-    objective: Objective,
-    words: Tensor,
-    *,
-    max_steps: int,
-    tolerance: float,
-    min_gain: float,
-    limit: float | None,
-) -> Tensor:
+def lbfgs(objective: Objective, words: Tensor, options: Options) -> Tensor:
     """Minimise half the squared loss, which stays smooth as the loss nears zero."""
-    if limit is None:
+    if (limit := options.limit) is None:
         whitener = objective.map.whitener
-        return _minimise(
-            objective, words, Objective.loss_and_gradient, whitener, max_steps, tolerance, min_gain
-        )
+        return _minimise(objective, words, Objective.loss_and_gradient, whitener, options)
 
     # x = limit sin|y| y/|y| covers the ball, and turns a best word on its edge into a minimum.
     def folded(points: Tensor) -> Tensor:
@@ -47,7 +38,7 @@ def lbfgs(
 
     norms = vector_norm(words, dim=-1, keepdim=True).clamp(min=1e-12)
     points = words / norms * (norms / limit).clamp(max=0.98).asin()
-    return folded(_minimise(objective, points, evaluate, None, max_steps, tolerance, min_gain))
+    return folded(_minimise(objective, points, evaluate, None, options))
 
 
 def _minimise(
@@ -55,9 +46,7 @@ def _minimise(
     points: Tensor,
     evaluate: Callable[[Objective, Tensor], tuple[Tensor, Tensor]],
     whitener: Tensor | None,
-    max_steps: int,
-    tolerance: float,
-    min_gain: float,
+    options: Options,
 ) -> Tensor:
     def whiten(vectors: Tensor) -> Tensor:
         return vectors if whitener is None else vectors @ whitener
@@ -71,10 +60,10 @@ def _minimise(
     length, earlier = torch.ones_like(loss), loss
     moved = torch.zeros_like(loss, dtype=torch.bool)
     history: list[_Pair] = []
-    for step in range(max_steps):
-        going = (loss - objective.floor > tolerance) & loss.isfinite()
+    for step in range(options.steps("lbfgs")):
+        going = (loss - objective.floor > options.near_enough) & loss.isfinite()
         if step and step % _WINDOW == 0:
-            going &= (earlier - loss > min_gain * loss) | (~moved & (length > 1e-12))
+            going &= (earlier - loss > options.min_gain * loss) | (~moved & (length > 1e-12))
             earlier, moved = loss, torch.zeros_like(moved)
         if not going.all():
             result[rows] = points

@@ -12,14 +12,13 @@ from torch.linalg import vector_norm
 
 from .maps import UnitwiseMap
 from .objective import Objective
+from .options import Options
 
 _MOMENTUM = 0.6  # late steps creep along valleys towards saturation, and this hastens them
 _WINDOW = 4  # steps between two looks at the progress
 
 
-def levenberg_marquardt(
-    objective: Objective, words: Tensor, *, max_steps: int, tolerance: float, min_gain: float
-) -> Tensor:
+def levenberg_marquardt(objective: Objective, words: Tensor, options: Options) -> Tensor:
     """Return words that are no worse than the given ones."""
     result = words.clone()
     rows = torch.arange(len(words), device=words.device)
@@ -31,11 +30,11 @@ def levenberg_marquardt(
     least = 8 * torch.finfo(loss.dtype).eps
     earlier, move = loss, torch.zeros_like(words)
     moved = torch.zeros_like(loss, dtype=torch.bool)
-    for step in range(max_steps):
-        going = (loss - objective.floor > tolerance) & loss.isfinite()
+    for step in range(options.steps("lm")):
+        going = (loss - objective.floor > options.near_enough) & loss.isfinite()
         if step and step % _WINDOW == 0:
             # A run of refused steps is no stall until the damping has had its say.
-            going &= (earlier - loss > min_gain * loss) | (~moved & (damping < 1e4))
+            going &= (earlier - loss > options.min_gain * loss) | (~moved & (damping < 1e4))
             earlier, moved = loss, torch.zeros_like(moved)
         if not going.all():
             kept = going.nonzero()[:, 0]

@@ -7,17 +7,15 @@ import torch
 from torch import Tensor
 
 from ..errors import LiegroupError
-from ..inputs import Progress, read_choice, read_count, read_positive, read_seed
+from ..inputs import Progress
 from .adam import adam, within
 from .lbfgs import HISTORY, lbfgs
 from .levenberg import levenberg_marquardt, uses_gate_blocks
 from .maps import GatedMap, UnitwiseMap
 from .objective import Objective
+from .options import Options
 
-MEMORY = 2**28
-MIN_GAIN = 5e-3
-_MOST_RESTARTS = 1000
-_MAX_STEPS = {"lm": 100, "lbfgs": 500, "adam": 5000}
+_METHODS = {"lm": levenberg_marquardt, "lbfgs": lbfgs, "adam": adam}
 
 
 class Status(StrEnum):
@@ -58,40 +56,6 @@ class Solution:
     left_out: int
 
 
-@dataclass(frozen=True)
-class Options:
-    """How to search; `solve` describes each field."""
-
-    method: str = "auto"
-    threshold: float = 0.01
-    tolerance: float | None = None
-    limit: float | None = None
-    max_steps: int | None = None
-    restarts: int | None = None
-    min_gain: float = MIN_GAIN
-    learning_rate: float = 0.01
-    memory: int = MEMORY
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        read_choice("method", self.method, ("auto", *_MAX_STEPS))
-        read_positive("threshold", self.threshold)
-        read_positive("learning_rate", self.learning_rate)
-        read_positive("min_gain", self.min_gain, or_zero=True)
-        read_count("memory", self.memory)
-        read_seed(self.seed)
-        if self.tolerance is not None:
-            read_positive("tolerance", self.tolerance, or_zero=True)
-        if self.restarts is not None and read_count("restarts", self.restarts, 0) > _MOST_RESTARTS:
-            raise LiegroupError(f"restarts must be at most {_MOST_RESTARTS:,}; got {self.restarts}")
-        if self.max_steps is not None:
-            read_count("max_steps", self.max_steps, 0)
-        if self.limit is not None:
-            read_positive("limit", self.limit)
-            if self.method == "lm":
-                raise LiegroupError("a limit on |x| needs method auto, lbfgs or adam; got 'lm'")
-
-
 def search(
     objective: Objective,
     options: Options,
@@ -127,7 +91,7 @@ def search(
             found = _best_of_starts(chunk, starts[rows], noise[:, rows], method, options)
         else:
             start = within(starts[rows, 0], options.limit) if starts.shape[1] else words[rows]
-            found = _descend(chunk, start, method, options)
+            found = _METHODS[method](chunk, start, options)
         words[rows], loss[rows] = found, chunk.loss(found)
         if progress:
             progress("solving", first + len(rows), len(posed))
@@ -176,32 +140,11 @@ def _best_of_starts(
             start = candidates[order[attempt, rows], rows] if known else zero[rows]
             start = within(start + (0.1 if known else 1) * noise[attempt - 1, rows], options.limit)
         problems = objective.take(rows) if attempt else objective
-        found = _descend(problems, start, method, options)
+        found = _METHODS[method](problems, start, options)
         found_loss = problems.loss(found)
         better = found_loss < loss[rows]
         words[rows[better]], loss[rows[better]] = found[better], found_loss[better]
     return words
-
-
-def _descend(objective: Objective, words: Tensor, method: str, options: Options) -> Tensor:
-    steps = _MAX_STEPS[method] if options.max_steps is None else options.max_steps
-    tolerance = options.threshold / 100 if options.tolerance is None else options.tolerance
-    limit = options.limit
-    if method == "adam":
-        rate = options.learning_rate
-        return adam(objective, words, max_steps=steps, learning_rate=rate, limit=limit)
-    if method == "lm":
-        return levenberg_marquardt(
-            objective, words, max_steps=steps, tolerance=tolerance, min_gain=options.min_gain
-        )
-    return lbfgs(
-        objective,
-        words,
-        max_steps=steps,
-        tolerance=tolerance,
-        min_gain=options.min_gain,
-        limit=limit,
-    )
 
 
 def _restarts(objective: Objective, options: Options) -> int:

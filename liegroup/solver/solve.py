@@ -8,7 +8,8 @@ from ..actions import Cell, as_action
 from ..errors import LiegroupError
 from ..inputs import Progress, check_sizes, read_count, read_positive, read_tensor, try_out
 from .objective import Objective
-from .search import MEMORY, MIN_GAIN, Options, Solution, search
+from .options import MEMORY, MIN_GAIN, Options
+from .search import Solution, search
 
 
 @torch.inference_mode(False)

@@ -105,10 +105,7 @@ def find_structure(
 
 
 def _losses(probe: Probe, name: str) -> np.ndarray:
-    if name == "associativity":
-        return associativity(probe)
-    trial = probe.trial(name)
-    return trial.score(probe.solve(trial))
+    return associativity(probe) if name == "associativity" else probe.losses(name)
 
 
 def _barely_moves(probe: Probe) -> bool:
