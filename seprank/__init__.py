@@ -3,69 +3,34 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .errors import CertificateError, SeprankError, TooLargeError
+from .errors import CertificateError as CertificateError
+from .errors import SeprankError as SeprankError
+from .errors import TooLargeError as TooLargeError
 
 if TYPE_CHECKING:
-    from . import log10, symbolic
-    from .certificates.certificate import Certificate, recheck
-    from .certificates.search import certify
-    from .designs import Design, design
-    from .exact.bounds import lower_bound, multiset, paper_bound, upper_bound
-    from .exact.counts import format_count
-    from .measuring.causal import CausalScorer
-    from .measuring.classifier import ClassifierScorer
-    from .measuring.language import RecurrentScorer
-    from .measuring.measurement import Measurement, measure, measure_cuts
-    from .measuring.samples import draw_sample
-    from .rac import RAC
+    from . import log10 as log10
+    from . import symbolic as symbolic
+    from .certificates.certificate import Certificate as Certificate
+    from .certificates.certificate import recheck as recheck
+    from .certificates.search import certify as certify
+    from .designs import Design as Design
+    from .designs import design as design
+    from .exact.bounds import lower_bound as lower_bound
+    from .exact.bounds import multiset as multiset
+    from .exact.bounds import paper_bound as paper_bound
+    from .exact.bounds import upper_bound as upper_bound
+    from .exact.counts import format_count as format_count
+    from .measuring.causal import CausalScorer as CausalScorer
+    from .measuring.classifier import ClassifierScorer as ClassifierScorer
+    from .measuring.language import RecurrentScorer as RecurrentScorer
+    from .measuring.measurement import Measurement as Measurement
+    from .measuring.measurement import measure as measure
+    from .measuring.measurement import measure_cuts as measure_cuts
+    from .measuring.samples import draw_sample as draw_sample
+    from .rac import RAC as RAC
     from .tensor import *  # noqa: F403
 
-# ruff: noqa: F405
-__all__ = [
-    "RAC",
-    "CausalScorer",
-    "Certificate",
-    "CertificateError",
-    "ClassifierScorer",
-    "Design",
-    "Measurement",
-    "Mixture",
-    "MixtureBounds",
-    "RecurrentScorer",
-    "Schmidt",
-    "SeprankError",
-    "Spectrum",
-    "TooLargeError",
-    "certify",
-    "contract",
-    "cut_spectra",
-    "design",
-    "draw_sample",
-    "format_count",
-    "log10",
-    "lower_bound",
-    "matricize",
-    "measure",
-    "measure_cuts",
-    "mixture",
-    "mixture_bounds",
-    "multiset",
-    "ngram_tensor",
-    "paper_bound",
-    "rac_to_train",
-    "rank_profile",
-    "recheck",
-    "schmidt",
-    "separation_rank",
-    "spectrum",
-    "symbolic",
-    "train_to_rac",
-    "unmatricize",
-    "upper_bound",
-]
-
 # These modules load mpmath, NumPy, sympy or torch, so each waits until one of its names is used.
-# A name that is not listed here is in `tensor`.
 _LAZY = {
     "exact.bounds": ("lower_bound", "multiset", "paper_bound", "upper_bound"),
     "exact.counts": ("format_count",),
@@ -78,18 +43,28 @@ _LAZY = {
     "measuring.classifier": ("ClassifierScorer",),
     "measuring.language": ("RecurrentScorer",),
     "measuring.causal": ("CausalScorer",),
+    "tensor.language": ("contract", "ngram_tensor", "rac_to_train", "train_to_rac"),
+    "tensor.matricization": ("matricize", "unmatricize"),
+    "tensor.mixtures": ("Mixture", "MixtureBounds", "mixture", "mixture_bounds"),
+    "tensor.schmidt_terms": ("Schmidt", "schmidt"),
+    "tensor.spectra": ("Spectrum", "cut_spectra", "rank_profile", "separation_rank", "spectrum"),
 }
+_HOMES = {name: module for module, names in _LAZY.items() for name in names}
+_MODULES = ("log10", "symbolic")
+_PUBLIC = sorted([*_HOMES, *_MODULES, "CertificateError", "SeprankError", "TooLargeError"])
+
+if not TYPE_CHECKING:  # A type checker cannot read a computed list, and follows the imports above.
+    __all__ = _PUBLIC
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("log10", "symbolic"):
+    if name in _MODULES:
         return importlib.import_module(f".{name}", __name__)
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = next((module for module, names in _LAZY.items() if name in names), "tensor")
-    globals()[name] = getattr(importlib.import_module(f".{module}", __name__), name)
+    globals()[name] = getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
     return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return sorted(__all__)
+    return list(_PUBLIC)

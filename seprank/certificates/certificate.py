@@ -160,11 +160,8 @@ def _read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
 def _read_block(document: dict[str, Any]) -> Block:
     size = Size.checked(*(document[name] for name in ("width", "depth", "length", "dim", "cut")))
     weights = None if document["weights"] is None else _read_weights(document["weights"])
-    if weights and (weights.width, weights.depth, weights.dim) != (
-        size.width,
-        size.depth,
-        size.dim,
-    ):
+    stated = size.width, size.depth, size.dim
+    if weights and (weights.width, weights.depth, weights.dim) != stated:
         raise SeprankError(f"the weights are those of {weights}, not of the stated size")
     prime = whole_number("prime", document["prime"])
     if not field.is_usable_prime(prime):

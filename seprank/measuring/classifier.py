@@ -41,7 +41,6 @@ class ClassifierScorer(Scorer):
         self._require_call(("ids",), "Wrap it in a module or a function that supplies the rest")
         self.label = whole_number("label", label, least=0)
         self.state_axis = whole_number("state_axis", state_axis, least=0)
-        self._stateful: bool | None = None
 
     def score_pairs(self, prefixes: Any, suffixes: Any, progress: Progress | None = None) -> Array:
         sentence = np.hstack(
@@ -49,9 +48,6 @@ class ClassifierScorer(Scorer):
         )
         self(sentence)  # Shows whether the model hands back a state.
         return super().score_pairs(prefixes, suffixes, progress)
-
-    def _has_state(self) -> bool:
-        return bool(self._stateful)
 
     def _whole(self, ids: Tensor) -> Tensor:
         return self._margin(self.model(ids), len(ids))

@@ -50,9 +50,6 @@ class LanguageScorer(Scorer):
     def _size_of(self, state: Any) -> int:
         raise NotImplementedError
 
-    def _has_state(self) -> bool:
-        return self._stateful
-
     def _vocabulary_size(self) -> int | None:
         return self._outputs
 

@@ -59,10 +59,8 @@ def jackknife_interval(
         left_out = groups[axis].shape[1]
         variance += (side - left_out) ** 2 / (side * left_out) * float(np.var(logs, ddof=1))
     factor = math.exp(stdtrit(min(map(len, groups)) - 1, (1 + _CONFIDENCE) / 2) * variance**0.5)
-    estimate = scaled.effective_rank
-    return max(estimate / factor, 1.0), min(
-        estimate * factor, float(min(shape) - (kind == "logit"))
-    )
+    estimate, most = scaled.effective_rank, float(min(shape) - (kind == "logit"))
+    return max(estimate / factor, 1.0), min(estimate * factor, most)
 
 
 def _equal_groups(count: int, random: np.random.Generator) -> Array:

@@ -30,6 +30,7 @@ class Scorer:
             raise SeprankError(f"model must be a torch module; got {type(model).__name__}")
         self.model = model
         self.memory = whole_number("memory", memory)
+        self._stateful = False  # until the model is seen to hand back a state
 
     @property
     def score_epsilon(self) -> float:
@@ -53,7 +54,7 @@ class Scorer:
         with self._evaluating():
             for ids in (prefixes, suffixes):
                 self._check(ids, cut + rest)
-            if not self._has_state():
+            if not self._stateful:
                 size = self._batch_size(self.memory, cut + rest, 0)
                 return whole_pairs(self, prefixes, suffixes, size, progress)
             # A batch of prefixes stays in memory beside each batch of their continuations.
@@ -79,9 +80,6 @@ class Scorer:
 
     def _continue(self, encoded: Any, rows: Tensor, suffixes: Tensor) -> Tensor:
         raise NotImplementedError
-
-    def _has_state(self) -> bool:
-        return True
 
     def _bytes(self, tokens: int, past: int) -> int:
         """Estimate the memory of one sentence's ``tokens``, read after ``past`` others."""
