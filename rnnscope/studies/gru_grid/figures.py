@@ -1,6 +1,6 @@
 """The grid of GRUs as contour plots, as in the Lie paper's Figures 2 to 4."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,12 +11,20 @@ from matplotlib.ticker import MaxNLocator
 from rnnscope.report.figures import new_figure
 from rnnscope.text import READINGS
 
+from .plan import NAME
 from .strata import THRESHOLD, TOLERANCE
 from .summary import Grid, Pretrained
 
 _MOST_LABELLED = 7  # sizes, beyond which a figure at every point is a blur
 _PRINTED_WITH_GLOVE = 50
 _WORDS = {"all": "all words", "covered": "covered words"}
+
+
+def figures(grid: Grid) -> Iterator[tuple[str, Figure]]:
+    """Draw the accuracy, and the losses under each reading."""
+    yield f"{NAME}-accuracy", draw_accuracy(grid)
+    for reading in grid.losses:
+        yield f"{NAME}-{reading.replace('_', '-')}", draw_losses(grid, reading)
 
 
 def draw_accuracy(grid: Grid) -> Figure:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,13 +10,11 @@ from rnnscope.text import READINGS
 
 from ..intervals import points
 from ..study import Study
-from .plan import NAME, plan
+from .figures import figures
+from .plan import plan
 from .sensitivity import PRINTED_FISHER, PRINTED_RATIO, Sensitivity
 from .strata import Twins
 from .summary import Grid, Pretrained, summarise
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def correlation(value: float) -> str:
@@ -95,12 +92,4 @@ def _pretrained(found: Pretrained) -> Iterator[str | TextTable]:
     yield TextTable(headers, rows, headers[1:])
 
 
-def _figures(grid: Grid) -> Iterator[tuple[str, "Figure"]]:
-    from .figures import draw_accuracy, draw_losses
-
-    yield f"{NAME}-accuracy", draw_accuracy(grid)
-    for reading in grid.losses:
-        yield f"{NAME}-{reading.replace('_', '-')}", draw_losses(grid, reading)
-
-
-STUDY = Study(plan, summarise, _describe, _figures)
+STUDY = Study(plan, summarise, _describe, figures)

@@ -12,8 +12,6 @@ from rnnscope.progress import Progress
 if TYPE_CHECKING:
     from rnnscope.models import GRUClassifier, WordVectors
 
-"""The two ways to read a test, in words. The second is the axiom, so it decides every claim."""
-
 
 @dataclass(frozen=True)
 class ScoredGRU:

@@ -1,5 +1,7 @@
 """Loss against the latent dimension for several networks, as in the Lie paper's Figures 5 to 12."""
 
+from collections.abc import Iterator
+
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
@@ -7,10 +9,17 @@ from rnnscope.report.figures import new_figure
 from rnnscope.text import READINGS
 
 from ..gru_grid.strata import THRESHOLD, TOLERANCE
+from .plan import NAME
 from .scanning import TESTS
 from .summary import Projections
 
 _STYLES = {"free": ("C3", "o-"), "orthonormal": ("C0", "s-"), "random": ("C7", "x--")}
+
+
+def figures(found: Projections) -> Iterator[tuple[str, Figure]]:
+    """Draw the curves under each reading."""
+    for reading in READINGS:
+        yield f"{NAME}-{reading.replace('_', '-')}", draw_curves(found, reading)
 
 
 def draw_curves(found: Projections, reading: str) -> Figure:

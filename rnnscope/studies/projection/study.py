@@ -1,19 +1,16 @@
 """The projection curves as the runner sees them, and their words for the terminal."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from rnnscope.report.tables import TextTable
 from rnnscope.text import READINGS
 
 from ..gru_grid.study import correlation
 from ..study import Study
-from .plan import NAME, plan
+from .figures import figures
+from .plan import plan
 from .scanning import SATISFIED
 from .summary import KINDS, Curve, Network, Projections, summarise
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def _describe(found: Projections) -> Iterator[str | TextTable]:
@@ -53,11 +50,4 @@ def _span(low: int, high: int) -> str:
     return str(low) if low == high else f"{low}-{high}"
 
 
-def _figures(found: Projections) -> Iterator[tuple[str, "Figure"]]:
-    from .figures import draw_curves
-
-    for reading in READINGS:
-        yield f"{NAME}-{reading.replace('_', '-')}", draw_curves(found, reading)
-
-
-STUDY = Study(plan, summarise, _describe, _figures)
+STUDY = Study(plan, summarise, _describe, figures)

@@ -14,6 +14,8 @@ from ..intervals import Estimate, across_folds, across_seeds, average
 from .paper import PRINTED, PRINTED_SETS
 from .plan import COMPARED, MODELS, SETS
 
+_NOT_PRETRAINED = {"fasttext": "random", "nb-svm": "none"}
+
 
 @dataclass(frozen=True)
 class Score:
@@ -50,17 +52,13 @@ class Table:
         scores = [self.scores.get((model, name)) for model in models for name in PRINTED_SETS]
         return all(score is not None and score.runs == score.planned for score in scores)
 
-    def embeddings(self, model: str) -> str:
-        """What the model's word vectors started from."""
-        return {"fasttext": "random", "nb-svm": "none"}.get(model, self.options["embeddings"])
-
     def rows(self) -> list[dict[str, Any]]:
         """Return one flat row for each model on each set."""
         return [
             {
                 "model": model,
                 "set": name,
-                "embeddings": self.embeddings(model),
+                "embeddings": _NOT_PRETRAINED.get(model, self.options["embeddings"]),
                 "runs": score.runs,
                 "planned": score.planned,
                 "accuracy": score.accuracy.mean,
