@@ -8,9 +8,11 @@ from typing import Any
 from .errors import ModelError
 
 
-def whole(name: str, value: Any, least: int = 1) -> int:
+def whole(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ModelError(f"{name} must be an integer, {least} or more; got {value!r}")
+    if most is not None and int(value) > most:
+        raise ModelError(f"{name} can be at most {most:,}; got {int(value):,}")
     return int(value)
 
 

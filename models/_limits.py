@@ -49,9 +49,7 @@ def build_within_limit(build: Callable[[], _Built]) -> _Built:
 
 
 def checked_depth(value: Any, name: str = "depth") -> int:
-    if (depth := whole(name, value)) > MOST_LAYERS:
-        raise ModelError(f"{name} can be at most {MOST_LAYERS:,}; got {depth:,}")
-    return depth
+    return whole(name, value, most=MOST_LAYERS)
 
 
 def check_classes(count: int) -> None:

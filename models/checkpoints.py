@@ -69,6 +69,7 @@ class Checkpoint:
             raise CheckpointError(f"to be saved, {name} needs @storable and an attribute config")
         weights = tensors_to_bytes(self.model.state_dict())
         checksum = hashlib.sha256(weights).hexdigest()
+        target = Path(folder) / f"weights-{checksum[:16]}.safetensors"
         vocabulary, tokenizer = self.vocabulary, self.tokenizer
         description = to_json(
             {
@@ -76,7 +77,7 @@ class Checkpoint:
                 "version": _VERSION,
                 "model": name,
                 "config": self.model.config,
-                "weights": {"file": f"weights-{checksum[:16]}.safetensors", "sha256": checksum},
+                "weights": {"file": target.name, "sha256": checksum},
                 "labels": self.labels,
                 "details": self.details,
                 "tokenizer": None if tokenizer is None else dataclasses.asdict(tokenizer),
@@ -85,7 +86,6 @@ class Checkpoint:
                 else {"unknown": vocabulary.unknown, "tokens": vocabulary.tokens},
             }
         )
-        target = Path(folder) / f"weights-{checksum[:16]}.safetensors"
         write_atomically(target, weights)
         write_atomically(target.with_name(DESCRIPTION_FILE), description.encode())
         for other in target.parent.iterdir():

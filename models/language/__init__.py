@@ -1,5 +1,6 @@
 """Language models: tensor-space ones, and those that they are compared with."""
 
+# ruff: noqa: F401
 from .bidirectional import BidirectionalLM
 from .fitting import train_language_model
 from .geonn import GeoNN
@@ -8,15 +9,3 @@ from .ngram import NGramLM
 from .recurrent import RecurrentLM
 from .sampling import generate
 from .tslm import TSLM, StochasticTSLM
-
-__all__ = [
-    "TSLM",
-    "BidirectionalLM",
-    "GeoNN",
-    "NGramLM",
-    "RecurrentLM",
-    "StochasticTSLM",
-    "generate",
-    "train_language_model",
-    "train_to_perplexity",
-]

@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .._checks import one_of, whole
@@ -13,7 +13,7 @@ from ..architectures import having, language_models, resolve
 from ..checkpoints import Checkpoint
 from ..errors import DivergedError, ModelError
 from ..text import Tokenizer, Vocabulary
-from ..training import History, TrainingOptions, seeded, train
+from ..training import History, Progress, TrainingOptions, seeded, train
 
 BOUNDARY = "<eos>"
 _MAX_LENGTH = 256
@@ -37,7 +37,7 @@ def train_language_model(
     device: str = "auto",
     seed: int = 0,
     folder: str | os.PathLike[str] | None = None,
-    progress: Callable[[str, int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Checkpoint:
     """Train a language model on sentences, and return it with its vocabulary and tokenizer.
 
@@ -111,9 +111,8 @@ def train_language_model(
         details = _details(architecture, options, error.history)
         error.checkpoint = Checkpoint(model, vocabulary, tokenizer, details=details)
         raise
-    return Checkpoint(
-        model, vocabulary, tokenizer, details=_details(architecture, options, history)
-    )
+    details = _details(architecture, options, history)
+    return Checkpoint(model, vocabulary, tokenizer, details=details)
 
 
 def _details(architecture: str, options: TrainingOptions, history: History) -> dict[str, Any]:

@@ -47,9 +47,8 @@ def generate(
         )
     if not isinstance(prompt, str):
         raise ModelError(f"the prompt must be one string; got a {type(prompt).__name__}")
-    for name, value, most in ("samples", samples, MAX_SAMPLES), ("max_words", max_words, MAX_WORDS):
-        if whole(name, value) > most:
-            raise ModelError(f"{name} can be at most {most:,}; got {value:,}")
+    whole("samples", samples, most=MAX_SAMPLES)
+    whole("max_words", max_words, most=MAX_WORDS)
     temperature = non_negative("temperature", temperature)
     choices = min(len(vocabulary), len(vocabulary) if top_k is None else whole("top_k", top_k))
     generator = torch.Generator().manual_seed(whole("seed", seed, least=0) % 2**64)

@@ -1,5 +1,6 @@
 """Models for six tasks, over one encoder."""
 
+# ruff: noqa: F401
 from .base import TaskModel
 from .encoder import Encoder
 from .ner import EntityTagger
@@ -9,24 +10,5 @@ from .structures.constituency import Parser
 from .structures.coreference import CoreferenceResolver
 from .structures.senses import SenseClassifier
 
-_MODELS: list[type[TaskModel]] = [
-    POSTagger,
-    EntityTagger,
-    Parser,
-    SenseClassifier,
-    SentimentClassifier,
-    CoreferenceResolver,
-]
-TASKS = {model.task: model for model in _MODELS}
-
-__all__ = [
-    "TASKS",
-    "CoreferenceResolver",
-    "Encoder",
-    "EntityTagger",
-    "POSTagger",
-    "Parser",
-    "SenseClassifier",
-    "SentimentClassifier",
-    "TaskModel",
-]
+_MODELS = POSTagger, EntityTagger, Parser, SenseClassifier, SentimentClassifier, CoreferenceResolver
+TASKS: dict[str, type[TaskModel]] = {model.task: model for model in _MODELS}

@@ -194,6 +194,11 @@ def cross_entropy(logits: Tensor, gold: Sequence[Any], labels: Sequence[Any]) ->
     return total / max(count, 1), count
 
 
+def accuracy(counts: Sequence[float]) -> dict[str, float]:
+    """Return the metrics of a task whose tallies are (right, all)."""
+    return {"accuracy": counts[0] / counts[1]}
+
+
 def f1(matched: float, gold: float, predicted: float) -> tuple[float, float, float]:
     """Return precision, recall and F1. Each is 0 where there is nothing to divide by.
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..checkpoints import storable
 from ..errors import ModelError
 from ..training import TrainingOptions
-from .base import Example, TaskModel, cross_entropy
+from .base import Example, TaskModel, accuracy, cross_entropy
 from .encoder import within
 
 
@@ -53,9 +53,7 @@ class POSTagger(TaskModel):
         _require_one_each(gold, predicted)
         return sum(one == other for one, other in zip(gold, predicted, strict=True)), len(gold)
 
-    @staticmethod
-    def metrics(counts: Sequence[float]) -> dict[str, float]:
-        return {"accuracy": counts[0] / counts[1]}
+    metrics = staticmethod(accuracy)
 
     @classmethod
     def baseline(cls, examples: Sequence[Example], inputs: Sequence[Any]) -> list[Any]:

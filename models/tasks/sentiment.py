@@ -11,7 +11,7 @@ from .._checks import whole
 from ..checkpoints import storable
 from ..errors import ModelError
 from ..training import TrainingOptions
-from .base import Example, TaskModel, cross_entropy
+from .base import Example, TaskModel, accuracy, cross_entropy
 from .encoder import UNKNOWN, within
 
 
@@ -59,9 +59,7 @@ class SentimentClassifier(TaskModel):
     def tally(gold: Any, predicted: Any) -> Sequence[float]:
         return gold == predicted, 1
 
-    @staticmethod
-    def metrics(counts: Sequence[float]) -> dict[str, float]:
-        return {"accuracy": counts[0] / counts[1]}
+    metrics = staticmethod(accuracy)
 
     @classmethod
     def baseline(cls, examples: Sequence[Example], inputs: Sequence[Any]) -> list[Any]:

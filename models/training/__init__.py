@@ -1,22 +1,8 @@
 """One trainer for every model that can state its own loss."""
 
+# ruff: noqa: F401
 from .batches import pad, sorted_batches
 from .devices import choose_device, device_of, evaluating, seeded
 from .history import Epoch, History
 from .options import TrainingOptions
 from .trainer import Progress, mean_loss, train
-
-__all__ = [
-    "Epoch",
-    "History",
-    "Progress",
-    "TrainingOptions",
-    "choose_device",
-    "device_of",
-    "evaluating",
-    "mean_loss",
-    "pad",
-    "seeded",
-    "sorted_batches",
-    "train",
-]

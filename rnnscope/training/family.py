@@ -48,6 +48,11 @@ class Job:
         """The other options of ``reading``, which say how the file is laid out."""
         return {name: value for name, value in self.reading.items() if name not in _HELD_OUT}
 
+    @property
+    def running(self) -> dict[str, Any]:
+        """The ``device``, ``seed``, ``folder`` and ``progress``, as the trainers take them."""
+        return {name: getattr(self, name) for name in ("device", "seed", "folder", "progress")}
+
 
 @dataclass(frozen=True)
 class Data:
@@ -95,6 +100,12 @@ class Query:
             os.sep in self.source and os.path.exists(self.source)
         )
         return Path(self.source) if found else None
+
+    def model(self) -> Any:
+        """Return the checkpoint's model, on the device asked for."""
+        from rnnscope.models import choose_device
+
+        return self.checkpoint.model.to(choose_device(self.device))
 
     def texts(self) -> tuple[str, ...]:
         """Return the texts of the file, or else the source as one text."""

@@ -146,9 +146,7 @@ class Parser(TaskModel):
     def _label_scores(self, ends: Tensor, row: Tensor | int, start: Tensor, end: Tensor) -> Tensor:
         return self.label(_joined(ends[2:], row, start, end))
 
-    @staticmethod
-    def tally(gold: Tree, predicted: Tree) -> Sequence[float]:
-        return bracket_counts(gold, predicted)
+    tally = staticmethod(bracket_counts)
 
     @staticmethod
     def metrics(counts: Sequence[float]) -> dict[str, float]:

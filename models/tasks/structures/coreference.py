@@ -78,12 +78,8 @@ class CoreferenceResolver(TaskModel):
             encoder,
             span_size=whole("span_size", span_size),
             antecedents=whole("antecedents", antecedents),
-            longest_mention=whole("longest_mention", longest_mention),
+            longest_mention=whole("longest_mention", longest_mention, most=_LONGEST_MENTION),
         )
-        if longest_mention > _LONGEST_MENTION:
-            raise ModelError(
-                f"longest_mention can be at most {_LONGEST_MENTION}; got {longest_mention:,}"
-            )
         size = self.encoder.output_size
         self.ends = nn.Linear(size, 2 * span_size)
         self.is_mention = nn.Linear(span_size, 1)
@@ -245,13 +241,8 @@ class CoreferenceResolver(TaskModel):
         described = self.mention(self.dropout(features))
         return described + self.length(_classed(end - start))
 
-    @staticmethod
-    def tally(gold: Any, predicted: Any) -> Sequence[float]:
-        return entity_counts(gold, predicted)
-
-    @staticmethod
-    def metrics(counts: Sequence[float]) -> dict[str, float]:
-        return entity_metrics(counts)
+    tally = staticmethod(entity_counts)
+    metrics = staticmethod(entity_metrics)
 
     @classmethod
     def baseline(cls, examples: Sequence[Example], inputs: Sequence[Document]) -> list[Any]:

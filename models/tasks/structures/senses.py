@@ -12,7 +12,7 @@ from ..._checks import whole
 from ...checkpoints import storable
 from ...errors import ModelError
 from ...training import TrainingOptions
-from ..base import Example, TaskModel
+from ..base import Example, TaskModel, accuracy
 
 _WINDOW = 25
 
@@ -132,7 +132,7 @@ class SenseClassifier(TaskModel):
     def metrics(counts: Sequence[float]) -> dict[str, float]:
         if not counts[1]:
             raise ModelError("none of the occurrences has a true sense to compare with")
-        return {"accuracy": counts[0] / counts[1]}
+        return accuracy(counts)
 
     @classmethod
     def baseline(

@@ -97,7 +97,7 @@ def read_files(
 
 
 def parse_files(
-    path: Path, texts: Iterable[tuple[Path, Decoded]], parse: Parser, *, needs_labels: bool
+    path: Path, texts: Iterable[tuple[Path, Decoded]], parse: Parser, *, needs_labels: bool = True
 ) -> Annotated:
     """Parse and join the files of a folder or an archive.
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +17,9 @@ from ..overlap import count_rows, overlap_warning
 
 class Classifiers(Family):
     title = "Classifiers"
-    reading = (
-        shared.TEXT,
-        shared.LABEL,
-        shared.FORMAT,
-        shared.ENCODING,
-        shared.VALIDATION,
-        shared.TEST,
-    )
+    reading = shared.LABELLED
     options = (
-        shared.EMBEDDING_SIZE,
-        shared.HIDDEN_SIZE,
-        shared.DEPTH,
+        *shared.SIZES,
         shared.ORDER,
         Option("mode", str, "steps|layers", "What adaptive depth counts."),
         Option("join", str, "concat|product", "How its directions meet."),
@@ -39,23 +30,18 @@ class Classifiers(Family):
         Option("embedding_scale", float, "X", "The word vectors' first deviation."),
         Option("freeze_embeddings", bool, "", "Leave the word vectors as they start."),
         Option("embedding_dropout", float, "P", "Dropout on word vectors' entries."),
-        Option("word_dropout", float, "P", "Dropout on whole words."),
+        shared.WORD_DROPOUT,
         shared.DROPOUT,
         shared.KEEP_CASE,
         shared.MIN_COUNT,
         shared.MAX_LENGTH,
-        shared.EPOCHS,
-        shared.BATCH_SIZE,
-        shared.LEARNING_RATE,
-        shared.PATIENCE,
+        *shared.TRAINING,
     )
     predicting = (
         Option(
             "figure", Path, "FILE", "Draw the depth that an adaptive model spends on each word."
         ),
-        shared.TEXT,
-        shared.FORMAT,
-        shared.ENCODING,
+        *shared.LAYOUT,
     )
 
     @property
@@ -142,7 +128,7 @@ class Classifiers(Family):
             for row, spent in zip(rows, classifier.depths(texts), strict=True):
                 row.update(spent._asdict())
         lines = [
-            f"{_one_line(row['label'])}\t{row['probability']:.3f}\t{_one_line(row['text'])}"
+            f"{one_line(row['label'])}\t{row['probability']:.3f}\t{one_line(row['text'])}"
             for row in rows
         ]
         table = [
@@ -163,9 +149,13 @@ def _note_unread(classifier: Any, texts: tuple[str, ...], query: Query) -> None:
     unknown = sum(not any(token in classifier.vocabulary_ for token in s) for s in sentences)
     if unknown:
         query.note(f"note: {unknown} of {len(texts)} texts hold no word that the model knows")
-    limit = classifier.max_length
+    note_long(sentences, classifier.max_length, query)
+
+
+def note_long(sentences: Sequence[Sequence[str]], limit: int | None, query: Query) -> None:
+    """Say how many of the texts have more tokens than the model reads."""
     if limit and (long := sum(len(tokens) > limit for tokens in sentences)):
-        query.note(f"note: {long} of {len(texts)} texts were read only as far as token {limit}")
+        query.note(f"note: {long} of {len(sentences)} texts were read only as far as token {limit}")
 
 
 def _draw(classifier: Any, rows: list[dict[str, Any]], path: Path, query: Query) -> None:
@@ -179,5 +169,6 @@ def _draw(classifier: Any, rows: list[dict[str, Any]], path: Path, query: Query)
     query.note(f"Drew {len(drawn)} of {len(rows)} texts in {path}.")
 
 
-def _one_line(value: object) -> str:
+def one_line(value: object) -> str:
+    """Return a value with single spaces, so that it fills one column of one line."""
     return " ".join(str(value).split())

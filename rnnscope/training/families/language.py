@@ -22,20 +22,17 @@ _SAMPLING = (
 
 class LanguageModels(Family):
     title = "Language models"
-    reading = (shared.TEXT, shared.FORMAT, shared.ENCODING, shared.VALIDATION, shared.TEST)
+    reading = (*shared.LAYOUT, *shared.HELD_OUT)
     options = (
-        shared.EMBEDDING_SIZE,
-        shared.HIDDEN_SIZE,
-        shared.DEPTH,
+        *shared.SIZES,
         shared.DROPOUT,
         shared.KEEP_CASE,
-        shared.MIN_COUNT,
-        shared.VOCABULARY_SIZE,
+        *shared.VOCABULARY,
         shared.EPOCHS,
         shared.BATCH_SIZE,
         shared.LEARNING_RATE,
     )
-    predicting = (*_SAMPLING, shared.TEXT, shared.FORMAT, shared.ENCODING)
+    predicting = (*_SAMPLING, *shared.LAYOUT)
 
     @property
     def models(self) -> tuple[str, ...]:
@@ -61,10 +58,7 @@ class LanguageModels(Family):
             job.model,
             validation=split.validation.texts or None,
             tokenizer=tokenizer,
-            device=job.device,
-            seed=job.seed,
-            folder=job.folder,
-            progress=job.progress,
+            **job.running,
             **options,
         )
         model: Any = checkpoint.model

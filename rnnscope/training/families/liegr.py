@@ -11,40 +11,32 @@ from .. import options as shared
 from ..family import Answer, Data, Family, Job, Option, Query, Trained
 
 VECTORS_FILE = "vectors.txt"
-_READING = (shared.TEXT, shared.FORMAT, shared.ENCODING)
 
 
 class WordRotations(Family):
     title = "Word vectors"
     models = ("liegr",)
     stored = ("LieGr",)
-    reading = _READING
+    reading = shared.LAYOUT
     options = (
         Option("sizes", str, "N,N,...", "liegr's words lie in SO(N) × SO(N) × ... (10)."),
         Option("tower", bool, "", "Let each of those factors act on the one before it."),
         Option("window", int, "N", "Words up to this far apart count as neighbours (5)."),
         Option("unrelated", float, "X", "liegr's invariant for words that never meet (0.8)."),
         shared.KEEP_CASE,
-        shared.MIN_COUNT,
-        shared.VOCABULARY_SIZE,
+        *shared.VOCABULARY,
         shared.EPOCHS,
         shared.LEARNING_RATE,
     )
     predicting = (
         Option("analogy", str, "METHOD", "How liegr answers three words: addition, product, bch."),
-        *_READING,
+        *shared.LAYOUT,
     )
 
     def load(self, job: Job) -> Data:
         corpus = load_text(job.source, progress=job.progress, **job.layout)
-        return Data(
-            corpus,
-            corpus.name,
-            corpus.description,
-            corpus.checksum,
-            corpus.notes,
-            {"seed": job.seed},
-        )
+        facts = corpus.name, corpus.description, corpus.checksum, corpus.notes
+        return Data(corpus, *facts, division={"seed": job.seed})
 
     def train(self, job: Job, data: Data) -> Trained:
         from rnnscope import models
@@ -56,10 +48,7 @@ class WordRotations(Family):
         checkpoint = models.train_liegr(
             data.content.texts,
             tokenizer=models.Tokenizer(kind, lowercase=not options.pop("keep_case", False)),
-            device=job.device,
-            seed=job.seed,
-            folder=job.folder,
-            progress=job.progress,
+            **job.running,
             **options,
         )
         model: Any = checkpoint.model
@@ -87,7 +76,7 @@ class WordRotations(Family):
         """Give one word's nearest words, or the answers to "a is to b as c is to what?"."""
         from rnnscope import models
 
-        model: Any = query.checkpoint.model.to(models.choose_device(query.device))
+        model = query.model()
         tokenizer = query.checkpoint.tokenizer or models.Tokenizer()
         lines, rows = [], []
         for text in query.texts():

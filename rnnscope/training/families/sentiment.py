@@ -7,17 +7,17 @@ from rnnscope.corpora import documents, load_labelled
 
 from .. import options as shared
 from ..family import Answer, Data, Job, Option, Query
-from .classifiers import Classifiers
-from .tasks import COMMON, Tasks, on_device
+from .classifiers import note_long, one_line
+from .tasks import COMMON, Tasks
 
 
 class Sentiment(Tasks):
     title = "Documents"
     models = ("sentiment",)
     stored = ("SentimentClassifier",)
-    reading = Classifiers.reading
+    reading = shared.LABELLED
     options = (*COMMON, shared.MAX_LENGTH)
-    predicting = (shared.TEXT, shared.FORMAT, shared.ENCODING)
+    predicting = shared.LAYOUT
     unit = "texts"
     score = "validation accuracy"
 
@@ -33,11 +33,10 @@ class Sentiment(Tasks):
     def predict(self, query: Query) -> Answer:
         from rnnscope.models import Tokenizer
 
-        model, texts = on_device(query), query.texts()
-        words, limit = list(map(Tokenizer(), texts)), model.config["max_length"]
-        if long := sum(len(one) > limit for one in words):
-            query.note(f"note: {long} of {len(texts)} texts were read only as far as token {limit}")
+        model, texts = query.model(), query.texts()
+        words = list(map(Tokenizer(), texts))
+        note_long(words, model.config["max_length"], query)
         pairs = list(zip(model.predict(words), texts, strict=True))
-        lines = ["\t".join(" ".join(str(cell).split()) for cell in pair) for pair in pairs]
+        lines = ["\t".join(map(one_line, pair)) for pair in pairs]
         rows = [{"text": text, "label": label} for label, text in pairs]
         return Answer(lines, {"task": model.task, "predictions": rows})

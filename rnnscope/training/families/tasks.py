@@ -17,19 +17,15 @@ from .. import options as shared
 from ..family import Answer, Data, Family, Job, Option, Query, Trained
 from ..overlap import count_rows, overlap_warning
 
-_TRAINING = (shared.EPOCHS, shared.BATCH_SIZE, shared.LEARNING_RATE, shared.PATIENCE)
 _ENCODERS = " or ".join(having("task_encoder"))
 COMMON = (
     Option("encoder", str, "NAME", f"A task model's encoder: {_ENCODERS}."),
     Option("character_size", int, "N", "Features drawn from a word's spelling; 0 for none."),
-    Option("word_dropout", float, "P", "Dropout on whole words."),
-    shared.EMBEDDING_SIZE,
-    shared.HIDDEN_SIZE,
-    shared.DEPTH,
+    shared.WORD_DROPOUT,
+    *shared.SIZES,
     shared.DROPOUT,
-    shared.MIN_COUNT,
-    shared.VOCABULARY_SIZE,
-    *_TRAINING,
+    *shared.VOCABULARY,
+    *shared.TRAINING,
 )
 _OWN: dict[str, tuple[Option, ...]] = {
     "ner": (Option("language_model", Path, "DIR", "A bilstm-lm whose states ner also reads."),),
@@ -50,7 +46,7 @@ class Tasks(Family):
         *("POSTagger", "EntityTagger"),
         *("Parser", "SenseClassifier", "CoreferenceResolver"),
     )
-    reading: tuple[Option, ...] = (shared.ENCODING, shared.VALIDATION, shared.TEST)
+    reading: tuple[Option, ...] = (shared.ENCODING, *shared.HELD_OUT)
     options = (*COMMON, shared.KEEP_CASE, *(option for own in _OWN.values() for option in own))
     predicting: tuple[Option, ...] = (shared.ENCODING,)
     unit = "examples"
@@ -74,15 +70,7 @@ class Tasks(Family):
         train, validation, test = map(self.examples, (split.train, split.validation, split.test))
         model, training = _build(job, train)
         try:
-            history = model.fit(
-                train,
-                validation=validation or None,
-                folder=job.folder,
-                progress=job.progress,
-                device=job.device,
-                seed=job.seed,
-                **training,
-            )
+            history = model.fit(train, validation=validation or None, **job.running, **training)
         except models.DivergedError as error:
             error.checkpoint = models.Checkpoint(model)
             raise
@@ -117,7 +105,7 @@ class Tasks(Family):
         ]
 
     def predict(self, query: Query) -> Answer:
-        model = on_device(query)
+        model = query.model()
         form = format_for(model.task)
         inputs = _inputs(query, form)
         examples = list(zip(inputs, model.predict(inputs), strict=True))
@@ -128,19 +116,12 @@ class Tasks(Family):
         return Answer(lines, {"task": model.task, "predictions": rows})
 
 
-def on_device(query: Query) -> Any:
-    """Return the query's model, on the device that it asks for."""
-    from rnnscope import models
-
-    return query.checkpoint.model.to(models.choose_device(query.device))
-
-
 def _build(job: Job, examples: Sequence[Any]) -> tuple[Any, dict[str, Any]]:
     """Return the untrained model, and the options that are left for training it."""
     from rnnscope import models
 
     options = dict(job.options)
-    training = {one.name: options.pop(one.name) for one in _TRAINING if one.name in options}
+    training = {one.name: options.pop(one.name) for one in shared.TRAINING if one.name in options}
     if "hidden_size" in options:
         options["width"] = options.pop("hidden_size")
     if options.pop("keep_case", False):

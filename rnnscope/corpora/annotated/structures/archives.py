@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from rnnscope.errors import UserError
 
 from ...formats.decoding import MOST_BYTES, Decoded, decode
-from ..base import Annotated, Parser, files_in, parse_files
+from ..base import files_in
 
 
 def archive_at(path: Path, pattern: str) -> Path | None:
@@ -24,19 +24,10 @@ def archive_at(path: Path, pattern: str) -> Path | None:
         raise UserError(f"{archives[0]} is damaged or cut short: {error}") from None
 
 
-def read_archive(
-    path: Path,
-    pattern: str,
-    parse: Parser,
-    encoding: str | None,
-    *,
-    needs_labels: bool = True,
-) -> Annotated:
-    """Parse the members whose names match the pattern, at most 1 GiB of them."""
-    return parse_files(path, _texts(path, pattern, encoding), parse, needs_labels=needs_labels)
-
-
-def _texts(path: Path, pattern: str, encoding: str | None) -> Iterator[tuple[Path, Decoded]]:
+def archived_texts(
+    path: Path, pattern: str, encoding: str | None
+) -> Iterator[tuple[Path, Decoded]]:
+    """Yield the members whose names match the pattern, at most 1 GiB of them."""
     with zipfile.ZipFile(path) as archive:
         members = _members(archive, pattern)
         if sum(member.file_size for member in members) > MOST_BYTES:

@@ -21,8 +21,8 @@ from rnnscope.errors import UserError
 
 from ...formats.decoding import read_lines
 from ...formats.options import Reading, excerpt
-from ..base import Annotated, Example, Format, files_in, head, read_files
-from .archives import archive_at, read_archive
+from ..base import Annotated, Example, Format, files_in, head, parse_files, read_files
+from .archives import archive_at, archived_texts
 
 LONGEST_ENTITY = 32
 
@@ -47,7 +47,8 @@ def read_senses(
     """
     path = Path(path)
     if archive := archive_at(path, _ARCHIVED):
-        return read_archive(archive, _ARCHIVED, _parse, encoding, needs_labels=needs_labels)
+        texts = archived_texts(archive, _ARCHIVED, encoding)
+        return parse_files(archive, texts, _parse, needs_labels=needs_labels)
     encoding = encoding or _declared_encoding(files_in(path, _PATTERNS))
     return read_files(path, _PATTERNS, _parse, encoding, needs_labels=needs_labels)
 

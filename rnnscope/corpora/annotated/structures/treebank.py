@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ...formats.options import Reading, excerpt
-from ..base import Annotated, Example, Format, head, read_files
-from .archives import archive_at, read_archive
+from ..base import Annotated, Example, Format, head, parse_files, read_files
+from .archives import archive_at, archived_texts
 
 MOST_NESTING = 1000
 # The parser's limit, checked here so that the refusal comes at once and with its line.
@@ -57,7 +57,7 @@ def read_trees(path: str | Path, encoding: str | None = None) -> Annotated:
     and the outer bracket are dropped. With 20 files or more, a split keeps each file whole.
     """
     if archive := archive_at(Path(path), _ARCHIVED):
-        corpus = read_archive(archive, _ARCHIVED, _parse, encoding)
+        corpus = parse_files(archive, archived_texts(archive, _ARCHIVED, encoding), _parse)
     else:
         corpus = read_files(Path(path), _PATTERNS, _parse, encoding)
     if len(set(corpus.texts)) >= _FILES_TO_SPLIT_BY:
