@@ -63,7 +63,9 @@ def test_the_manual_has_each_name(module):
     assert [name for name in names if f"`{name}`" not in section] == []
 
 
-@pytest.mark.parametrize("example", LISTED.parents[1].glob("examples/*.py"), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "example", sorted(LISTED.parents[1].glob("examples/*.py")), ids=lambda p: p.stem
+)
 def test_examples_import_public_names_only(example):
     imported = set()
     for node in ast.walk(ast.parse(example.read_text(encoding="utf-8"))):

@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-
 WITNESS = ("--width", 3, "--depth", 4, "--length", 4, "--dim", 4)
 
 

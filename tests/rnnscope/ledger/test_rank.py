@@ -38,7 +38,7 @@ def test_the_verdicts(findings):
         ("eq8-exponent", "F = 3/2"),
         ("table-2", "105, 560, 2380 for a large m and 105, 196, 196"),
         ("table-2", "8008 > 7840"),
-        ("growth-in-depth", "degree (R - 1)*(floor(n/2) - 1)"),
+        ("growth-in-depth", "degree is (R - 1)*(floor(n/2) - 1)"),
         ("growth-in-depth", "2.0, 13.6, 42.4, 84.5"),
     ],
 )

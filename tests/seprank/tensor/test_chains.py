@@ -12,8 +12,8 @@ from tensorly.cp_tensor import CPTensor
 from tensorly.decomposition import tensor_train, tucker
 from tensorly.tt_tensor import TTTensor, pad_tt_rank
 
+from seprank import cut_spectra, matricize, rank_profile, schmidt, separation_rank, spectrum
 from seprank.errors import SeprankError, TooLargeError
-from seprank.tensor import cut_spectra, matricize, rank_profile, schmidt, separation_rank, spectrum
 
 
 @st.composite

@@ -7,8 +7,8 @@ import tensorly
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from seprank import mixture, mixture_bounds
 from seprank.errors import SeprankError, TooLargeError
-from seprank.tensor import mixture, mixture_bounds
 
 SQUARE = np.array([[1, 1, 0, 0], [1, 0, 1, 0], [0, 1, 0, 1], [0, 0, 1, 1]])
 

@@ -11,8 +11,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seprank.errors import SeprankError, TooLargeError
-from seprank.tensor import (
+from seprank import (
     cut_spectra,
     matricize,
     rank_profile,
@@ -21,6 +20,7 @@ from seprank.tensor import (
     spectrum,
     unmatricize,
 )
+from seprank.errors import SeprankError, TooLargeError
 
 HILBERT = np.array([[Fraction(1, i + j + 1) for j in range(12)] for i in range(12)])
 
