@@ -1,0 +1,1 @@
+"""The algebra that a network has learned, read from its outputs alone."""
