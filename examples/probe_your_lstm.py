@@ -1,4 +1,4 @@
-"""Do words act like a group on your own LSTM?
+"""Do the group axioms hold on the state of your own LSTM?
 
 This trains a small LSTM to track a walker on a ring of six places, and then asks the probe. The
 moves form a group and the LSTM learns them perfectly, yet the answer is no: the axioms concern its

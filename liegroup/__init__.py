@@ -1,4 +1,4 @@
-"""Do words act on a recurrent network's state like the elements of a Lie group?
+"""Which group, if any, has a recurrent network learned?
 
 `check_axioms` runs the seven tests of Cantrell (2018), "The emergent algebraic structure of RNNs
 and embeddings in NLP", on any recurrent cell and beside their controls.

@@ -49,7 +49,10 @@ def check_axioms(
     vocabulary: Sequence[str] | None = None,
     progress: Progress | None = None,
 ) -> AxiomReport:
-    """Test whether words act on a cell's state like the elements of a group.
+    """Test the group axioms on a cell's whole state, with input vectors that need not be words.
+
+    This is the paper's test. A network that tracks a group usually fails it, since its state holds
+    more than it uses. `discover_automaton` and `discover_representation` name the group instead.
 
     >>> words = torch.tensor([[1.0, 0.0], [0.0, 1.0], [2.0, -1.0]])
     >>> sentences = [[0, 1, 2], [1, 0], [2, 2, 1], [1, 1, 0], [0, 0]]

@@ -25,7 +25,7 @@ class AxiomReport(Report, Mapping[str, AxiomResult]):
     Attributes
     ----------
     verdict
-        Whether the words act like a group, in a sentence.
+        Whether the group axioms hold, and what they were tested on.
     median_word_norm, max_word_norm
         Of the real words that occur in the sentences.
     saturation

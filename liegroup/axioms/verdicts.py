@@ -8,6 +8,11 @@ from .saturation import Saturation
 
 GROUP_AXIOMS = ("identity", "inverse", "closure")
 BARELY_MOVES = "But doing nothing passes too: the words barely move the state, so this says little."
+SCOPE = (
+    "This tests the whole state, with vectors that need not be words. To learn which group the "
+    "real words form in the outputs, use discover_automaton or discover_representation (the "
+    "command `rnnscope discover`)."
+)
 _RIVALS = {
     "untrained": "the untrained twin",
     "do_nothing": "doing nothing",
@@ -64,22 +69,29 @@ def verdict_on_test(
 
 
 def verdict_on_group(tests: Mapping[str, AxiomResult], reading: str) -> str:
-    """Say whether the words act like a group, and whether training has a part in it."""
+    """Say whether the group axioms hold, whether training has a part in it, and what was tested."""
+    return f"{_verdict_on_axioms(tests, reading)} {SCOPE}"
+
+
+def _verdict_on_axioms(tests: Mapping[str, AxiomResult], reading: str) -> str:
     axioms = [tests[name] for name in GROUP_AXIOMS if name in tests]
     if failed := [one for one in axioms if one.outcome in ("fails", "unreachable")]:
         return _verdict_on_failure(failed)
     settled = [one.name for one in axioms if one.outcome == "holds"]
     if unsettled := [name for name in GROUP_AXIOMS if name not in settled]:
-        return f"Whether the words act like a group is open: {listed(unsettled)} not settled."
+        return f"Whether the group axioms hold is open: {listed(unsettled)} not settled."
     if reading == "per_state":
         verdict = (
             "Identity, inverse and closure hold when each state may have a word of its own, which "
             "is weaker than a group: that needs one word for all states."
         )
     else:
-        verdict = (
-            "The words act like a group: identity, inverse and closure hold on held-out states."
-        )
+        verdict = "Input vectors exist that pass identity, inverse and closure on held-out states."
+        if (nearest := tests["inverse"].controls.get("nearest_word")) and not nearest.satisfied:
+            verdict += (
+                " They do not show that one real word undoes another: the word nearest to each "
+                f"inverse misses by {percent(nearest.loss)}."
+            )
     if barely_moves(axioms):
         return f"{verdict} {BARELY_MOVES}"
     twins = {one.name: one.controls["untrained"] for one in axioms if "untrained" in one.controls}
@@ -102,14 +114,15 @@ def _verdict_on_failure(failed: Sequence[AxiomResult]) -> str:
     """Only a floor proves a failure, and a search that fails a true group shows nothing."""
     which = f"{listed([one.name for one in failed])} {'fail' if failed[1:] else 'fails'}"
     if proved := [one.name for one in failed if one.outcome == "unreachable"]:
-        return f"The words do not act like a group: {which}; a floor proves it of {listed(proved)}."
+        floor = f"a floor proves it of {listed(proved)}"
+        return f"The group axioms fail on the whole state: {which}; {floor}."
     groups = [one.controls.get("true_group") for one in failed]
     if all(group and not group.satisfied for group in groups):
         return (
-            f"Whether the words act like a group is open: {which}, but with these settings so "
+            f"Whether the group axioms hold is open: {which}, but with these settings so "
             "does a true group."
         )
-    return f"The words do not act like a group, as far as the search shows: {which}."
+    return f"The group axioms fail on the whole state, as far as the search shows: {which}."
 
 
 def verdict_on_saturation(saturation: Saturation) -> str:

@@ -9,7 +9,7 @@ import torch
 from ..actions import Cell
 from ..axioms.probe import STATES, Probe, Settings
 from ..axioms.results import Estimate
-from ..axioms.verdicts import BARELY_MOVES
+from ..axioms.verdicts import BARELY_MOVES, SCOPE
 from ..display import listed
 from ..inputs import Progress
 from ..solver import Options
@@ -94,7 +94,7 @@ def find_structure(
         reading=reading,
         threshold=float(threshold),
         name=strongest,
-        reason=reason,
+        reason=f"{reason} {SCOPE}",
         untrained_name=twin_name,
         evidence=evidence,
         untrained_evidence=twin_evidence,
@@ -123,14 +123,18 @@ def _strongest(evidence: Mapping[str, Estimate], threshold: float) -> str:
 def _reason(
     evidence: Mapping[str, Estimate], threshold: float, reading: str, twin_name: str | None
 ) -> str:
-    held = [name for name, one in evidence.items() if one.interval[1] < threshold]
-    failed = [name for name, one in evidence.items() if one.interval[0] >= threshold]
-    unsettled = [name for name in evidence if name not in held + failed]
+    closed = evidence["closure"].interval[1] < threshold
+    judged = [name for name in evidence if closed or name != "associativity"]
+    held = [name for name in judged if evidence[name].interval[1] < threshold]
+    failed = [name for name in judged if evidence[name].interval[0] >= threshold]
+    unsettled = [name for name in judged if name not in held + failed]
     sentences = [
         f"{label}: {listed(names)}."
         for label, names in (("Holding", held), ("Failing", failed), ("Unsettled", unsettled))
         if names
     ]
+    if not closed:
+        sentences.append("Associativity is not judged, since without closure there is no product.")
     name = _strongest(evidence, threshold)
     if name == "none" and {"closure", "associativity"} <= set(held):
         sentences.append("Without an identity that is a semigroup.")

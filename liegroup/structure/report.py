@@ -50,6 +50,8 @@ class StructureReport(Report):
             [name, percent(one.loss), span(one.interval), "yes" if one.satisfied else "no"]
             for name, one in self.evidence.items()
         ]
+        if self.evidence["closure"].interval[1] >= self.threshold:
+            rows[list(self.evidence).index("associativity")][-1] = "not judged"
         if self.untrained_evidence:
             header.append("untrained")
             for row in rows:

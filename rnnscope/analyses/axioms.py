@@ -1,4 +1,4 @@
-"""Whether a model's words act like a group: the parts of the probe, run on some text."""
+"""The group axioms on a model: the parts of the probe, run on some text."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence

@@ -38,7 +38,17 @@ def test_a_true_group_passes_all_but_the_bracket(random_sentences):
         planted.rotations(4), normal(24, 6), random_sentences, controls=[], **SMALL
     )
     assert holding(report) == set(liegroup.TESTS) - {"bracket"}
-    assert report.verdict.startswith("The words act like a group")
+    assert report.verdict.startswith("Input vectors exist that pass")
+
+
+def test_words_that_only_decay_are_not_said_to_form_a_group(random_sentences):
+    words = 0.2 + normal(24, 3).abs()
+    options = {"tests": ["identity", "inverse", "closure"], "controls": ["nearest_word"]}
+    inputs = (lambda x, h: h * torch.exp(-x), words, random_sentences)
+    report = liegroup.check_axioms(*inputs, initial_state=[1.0] * 3, **options, **SMALL)
+    assert holding(report) == set(options["tests"])
+    assert "do not show that one real word undoes another" in report.verdict
+    assert "need not be words" in report.verdict and "discover" in report.verdict
 
 
 def test_a_cell_that_erases_fails_only_the_inverses(random_sentences):
@@ -46,14 +56,14 @@ def test_a_cell_that_erases_fails_only_the_inverses(random_sentences):
     words[range(24), np.arange(24) % 3] = 0
     report = liegroup.check_axioms(planted.affine(3), words, random_sentences, controls=[], **SMALL)
     assert holding(report) == set(liegroup.TESTS) - {"inverse", "composite_inverse"}
-    assert report.verdict.endswith("like a group, as far as the search shows: inverse fails.")
+    assert "whole state, as far as the search shows: inverse fails." in report.verdict
 
 
 def test_a_search_that_fails_a_true_group_settles_nothing(random_sentences):
     inputs = (planted.rotations(4), normal(24, 6), random_sentences)
     report = liegroup.check_axioms(*inputs, tests=["closure"], max_steps=1, restarts=0, **SMALL)
     assert report["closure"].outcome == "fails"
-    assert report.verdict.startswith("Whether the words act like a group is open")
+    assert report.verdict.startswith("Whether the group axioms hold is open")
 
 
 def test_only_a_floor_proves_that_there_is_no_group(random_sentences):
@@ -61,7 +71,7 @@ def test_only_a_floor_proves_that_there_is_no_group(random_sentences):
     report = liegroup.check_axioms(
         *inputs, initial_state=[3.0, 3.0], tests=["identity"], controls=[], states=8
     )
-    assert report.verdict.endswith("a group: identity fails; a floor proves it of identity.")
+    assert "state: identity fails; a floor proves it of identity." in report.verdict
 
 
 def test_words_that_barely_move_the_state_are_not_credited_with_a_group(random_sentences):

@@ -57,6 +57,8 @@ def test_a_product_that_fits_badly_need_not_associate(random_sentences):
         planted.rotations(3, [0, 1]), normal(24, 2), random_sentences, restarts=0, **SMALL
     )
     assert report.evidence["associativity"].loss > 0.05
+    assert "Failing: closure" in report.reason and "associativity" not in report.reason
+    assert "Associativity is not judged" in report.reason
 
 
 def test_an_inverse_on_one_side_only(random_sentences):

@@ -1,4 +1,4 @@
-"""``rnnscope axioms``: ask whether a saved model's words act like a group."""
+"""``rnnscope axioms``: test the group axioms on a saved model's whole state."""
 
 from enum import StrEnum
 from pathlib import Path

@@ -37,4 +37,4 @@ def write_axioms(
     verdicts = [f"{name}: {one.verdict}" for name, one in findings.get("axioms", {}).items()]
     parts = [Section(_PARTS[part], blocks(part)) for part in findings]
     page: list[Block] = [*about, *verdicts, Command(command), *parts]
-    write_page(folder / "report.html", "Do the words act like a group?", page)
+    write_page(folder / "report.html", "Do the group axioms hold on the whole state?", page)
