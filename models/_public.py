@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from .adaptive import AdaptiveBiLSTM, AdaptiveLM, AdaptiveLSTM, halting_weights
 from .architectures import ARCHITECTURES, Architecture, build_layer
+from .cells import DeltaNet, MinGRU, SelectiveSSM
 from .checkpoints import Checkpoint, storable
 from .classifiers.gru import GRUClassifier, LastStateClassifier
 from .classifiers.pooled import PooledClassifier
@@ -55,17 +56,20 @@ __all__ = [
     "CheckpointError",
     "Cooccurrences",
     "CoreferenceResolver",
+    "DeltaNet",
     "DivergedError",
     "EntityTagger",
     "GRUClassifier",
     "GeoNN",
     "History",
     "LieGr",
+    "MinGRU",
     "ModelError",
     "NGramLM",
     "POSTagger",
     "Parser",
     "RecurrentLM",
+    "SelectiveSSM",
     "SenseClassifier",
     "SentimentClassifier",
     "StochasticTSLM",

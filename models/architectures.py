@@ -123,6 +123,14 @@ def _transport(connection: str, **settings: int) -> Architecture:
     )
 
 
+def _linear(name: str, layer: str, **arguments: int) -> dict[str, Architecture]:
+    """Return a linear cell's two records: with eigenvalues from 0, and from −1."""
+    return {
+        name + suffix: Architecture(f".cells:{layer}", {**arguments, "eigenvalues": (least, 1)})
+        for suffix, least in (("", 0), ("-negative", -1))
+    }
+
+
 def _language_model(network: str, **rates: float) -> Architecture:
     return Architecture(classifier=None, language_model=Recipe(network, _RATES | rates))
 
@@ -159,6 +167,10 @@ ARCHITECTURES: dict[str, Architecture] = {
         ".language:StochasticTSLM", learning_rate=0.2, weight_decay=0.0
     ),
     "geonn": _language_model(".language:GeoNN"),
+    **_linear("mingru", "MinGRU"),
+    **_linear("ssm", "SelectiveSSM"),
+    **_linear("deltanet", "DeltaNet"),
+    **_linear("deltanet-2", "DeltaNet", reflections=2),
 }
 
 
