@@ -37,6 +37,7 @@ from .tasks import (
 )
 from .text import Tokenizer, Vocabulary
 from .text.vectors import WordVectors, load_vectors
+from .tracking import Tracker, TrackingTask, tracking_task, train_tracker
 from .training import History, TrainingOptions, choose_device, mean_loss, pad, seeded, train
 from .transport import TransportRNN
 
@@ -76,6 +77,8 @@ __all__ = [
     "TaskModel",
     "TextClassifier",
     "Tokenizer",
+    "Tracker",
+    "TrackingTask",
     "TrainingOptions",
     "TransportClassifier",
     "TransportRNN",
@@ -91,8 +94,10 @@ __all__ = [
     "pad",
     "seeded",
     "storable",
+    "tracking_task",
     "train",
     "train_language_model",
     "train_liegr",
     "train_to_perplexity",
+    "train_tracker",
 ]
