@@ -1,0 +1,156 @@
+"""A permutation group's order and members, by the deterministic Schreier-Sims algorithm.
+
+Whole batches of Schreier generators are sifted at once, since a machine may have thousands of
+states and ``sympy.combinatorics`` composes permutations one state at a time.
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from .maps import MOST_ENTRIES, TooLarge, conjugate, identity, inverse, power, then
+
+_MOST_WORK = 2**29
+_MOST_LEVELS = 256
+_BATCH = 2**17
+
+
+class _Level:
+    """The stabiliser of the earlier base points, and an element for each image of this one."""
+
+    def __init__(self, point: int, unit: np.ndarray) -> None:
+        self.point, self.orbit = point, [point]
+        self.generators: list[np.ndarray] = []
+        self.rows = np.full(len(unit), -1)
+        self.rows[point] = 0
+        self.cosets = self.inverses = unit[None]
+
+    def grow(self, generator: np.ndarray, room: int) -> None:
+        self.generators.append(generator)
+        cosets = list(self.cosets)
+        for row, point in enumerate(self.orbit):
+            for move in self.generators if row >= len(self.cosets) else [generator]:
+                if self.rows[move[point]] < 0:
+                    if len(cosets) - len(self.cosets) >= room:
+                        raise TooLarge
+                    self.rows[move[point]] = len(cosets)
+                    self.orbit.append(int(move[point]))
+                    cosets.append(move[cosets[row]])
+        if len(cosets) > len(self.cosets):
+            self.cosets = np.array(cosets)
+            self.inverses = inverse(self.cosets)
+
+    def reduce(self, batch: np.ndarray) -> np.ndarray:
+        """Multiply each element so that it fixes the point."""
+        starts = self.rows[batch[:, self.point]] * batch.shape[1]
+        return self.inverses.ravel().take(starts[:, None] + batch)
+
+
+class Chain:
+    """The group that some permutations generate. ``generators`` keeps those that were needed.
+
+    >>> Chain(np.array([[1, 0, 2, 3], [1, 2, 3, 0]])).order
+    24
+    """
+
+    def __init__(self, permutations: np.ndarray) -> None:
+        self._unit, self._work = identity(permutations), 0
+        self._levels: list[_Level] = []
+        self._step = max(1, _BATCH // len(self._unit))
+        self.add(permutations)
+
+    @property
+    def order(self) -> int:
+        return math.prod(len(level.orbit) for level in self._levels)
+
+    @property
+    def base(self) -> list[int]:
+        """States whose images tell the group's elements apart."""
+        return [level.point for level in self._levels]
+
+    @property
+    def generators(self) -> np.ndarray:
+        return np.array(self._levels[0].generators if self._levels else [self._unit])
+
+    def add(self, permutations: np.ndarray) -> None:
+        """Enlarge the group so that it holds these."""
+        for start in range(0, len(permutations), self._step):
+            self._absorb(permutations[start : start + self._step], 0)
+
+    def elements(self) -> np.ndarray:
+        """List the group, the identity first."""
+        elements = self._unit[None]
+        for level in reversed(self._levels):
+            elements = level.cosets[:, elements].reshape(-1, len(self._unit))
+        return elements
+
+    def derived(self) -> "Chain":
+        """Return the subgroup that the commutators generate."""
+        generators, subgroup = self.generators, Chain(self._unit[None])
+        for one in generators:
+            subgroup.add(then(inverse(generators), conjugate(generators, one)))
+        order = 1
+        while order < subgroup.order:
+            order = subgroup.order
+            for one in generators:
+                subgroup.add(conjugate(subgroup.generators, one))
+        return subgroup
+
+    def abelian_invariants(self, derived: "Chain") -> list[int]:
+        """Return the prime powers that are the orders of the cyclic factors of G/G'."""
+        found, rest = [], self.order // derived.order
+        for prime in range(2, len(self._unit) + 1):
+            exponent, order = 1, self.order
+            counts = []  # How many factors have an order of at least p, p², ...
+            while rest % prime == 0:
+                exponent *= prime
+                powers = power(self.generators, exponent)
+                smaller = Chain(np.concatenate([derived.generators, powers])).order
+                counts.append(round(math.log(order // smaller, prime)))
+                rest, order = rest // (order // smaller), smaller
+            found += [
+                prime ** sum(count > row for count in counts)
+                for row in range(max(counts, default=0))
+            ]
+        return found
+
+    def _absorb(self, batch: np.ndarray, depth: int) -> None:
+        while len(batch := batch[self._outside(batch, depth)]):
+            # The last is the longest word, so it tends to generate the most.
+            self._extend(batch[-1], depth)
+            batch = batch[:-1]
+
+    def _outside(self, batch: np.ndarray, depth: int) -> np.ndarray:
+        outside, left = np.ones(len(batch), dtype=bool), np.arange(len(batch))
+        for level in self._levels[depth:]:
+            known = level.rows[batch[:, level.point]] >= 0
+            if not known.all():
+                batch, left = batch[known], left[known]
+            if not len(left):
+                break
+            self._work += batch.size + 2000
+            batch = level.reduce(batch)
+        if self._work > _MOST_WORK:
+            raise TooLarge
+        outside[left] = (batch != self._unit).any(axis=1)
+        return outside
+
+    def _extend(self, generator: np.ndarray, depth: int) -> None:
+        if depth == _MOST_LEVELS:
+            raise TooLarge
+        if depth == len(self._levels):
+            self._levels.append(_Level(int(np.argmax(generator != self._unit)), self._unit))
+        level = self._levels[depth]
+        old, kept = len(level.orbit), sum(len(one.orbit) for one in self._levels)
+        level.grow(generator, MOST_ENTRIES // len(self._unit) - kept)
+        for batch in self._new_products(level, old):
+            self._work += batch.size
+            self._absorb(level.reduce(batch), depth + 1)
+
+    def _new_products(self, level: _Level, old: int) -> Iterable[np.ndarray]:
+        """Yield each coset times each generator, but for the pairs that were sifted before."""
+        for move in reversed(level.generators):
+            cosets = level.cosets[0 if move is level.generators[-1] else old :]
+            for start in reversed(range(0, len(cosets), self._step)):
+                yield move.take(cosets[start : start + self._step])
