@@ -83,7 +83,7 @@ class Queries:
         ids = torch.as_tensor(self.ids[sequences], device=self._device)
         self.asked, self.read = self.asked + len(ids), self.read + ids.numel()
         with self._evaluating(), torch.no_grad():
-            output = _tensor_in(self.model(ids))
+            output = outputs_in(self.model(ids))
         if output.ndim not in (2, 3) or output.shape[:-1] != ids.shape[: output.ndim - 1]:
             raise LiegroupError(
                 "the model must give (batch, length, k) or (batch, k); "
@@ -103,7 +103,7 @@ class Queries:
                 module.training = True
 
 
-def _tensor_in(output: Any) -> Tensor:
+def outputs_in(output: Any) -> Tensor:
     """Take the outputs from what a model returns: ``(outputs, state)``, say, or ``.logits``."""
     output = getattr(output, "logits", output)
     if isinstance(output, Mapping):
