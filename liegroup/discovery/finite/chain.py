@@ -5,11 +5,12 @@ states and ``sympy.combinatorics`` composes permutations one state at a time.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
-from .maps import MOST_ENTRIES, TooLarge, conjugate, identity, inverse, power, then
+from .maps import MOST_ENTRIES, TooLarge, conjugate, identity, inverse, orbits, power, then
 
 _MOST_WORK = 2**29
 _MOST_LEVELS = 256
@@ -78,12 +79,39 @@ class Chain:
         for start in range(0, len(permutations), self._step):
             self._absorb(permutations[start : start + self._step], 0)
 
-    def elements(self) -> np.ndarray:
-        """List the group, the identity first."""
-        elements = self._unit[None]
+    def multiplication(self) -> Callable[[Any, Any], np.ndarray]:
+        """Number the elements, and return their product. Only the base's images are followed."""
+        images = np.array([self.base], dtype=self._unit.dtype)
         for level in reversed(self._levels):
-            elements = level.cosets[:, elements].reshape(-1, len(self._unit))
-        return elements
+            images = level.cosets[:, images].reshape(-1, len(self._levels))
+        images = np.ascontiguousarray(images.T)
+
+        def times(first: Any, second: Any) -> np.ndarray:
+            if np.ndim(first) < np.ndim(second):
+                first = np.broadcast_to(first, np.shape(second))
+            points, states = images[:, first], np.intp(len(self._unit))
+            for level in reversed(self._levels):
+                second, row = np.divmod(second, len(level.orbit))
+                points = level.cosets.take(row * states + points)
+            number = np.zeros(points.shape[1:], dtype=int)
+            for level in self._levels:
+                row = level.rows[points[0]]
+                number = number * len(level.orbit) + row
+                points = level.inverses.take(row * states + points[1:])
+            return number
+
+        return times
+
+    def block_systems(self) -> Iterator[np.ndarray]:
+        """Yield a transitive group's finest blocks that join two states, as each state's block."""
+        top, fixing = self._levels[0], [self._unit]
+        fixing += [one for level in self._levels[1:2] for one in level.generators]
+        for state in np.unique(orbits(fixing), return_index=True)[1]:
+            labels = orbits([*fixing, top.cosets[top.rows[state]]])
+            block = np.flatnonzero(labels == labels[top.point])
+            if 1 < len(block) < len(labels):
+                least = top.cosets[:, block].min(axis=1)[top.rows]
+                yield np.unique(least, return_inverse=True)[1]
 
     def derived(self) -> "Chain":
         """Return the subgroup that the commutators generate."""

@@ -7,7 +7,7 @@ import numpy as np
 from ...errors import LiegroupError
 from ...inputs import read_count
 from .chain import Chain
-from .maps import TooLarge, distinct, ranks, read_maps
+from .maps import TooLarge, distinct, ranks, read_maps, side_by_side
 from .monoids import list_monoid
 
 Relation = Literal["same", "quotient", "other", "unknown"]
@@ -37,7 +37,7 @@ def relation(found_maps: Any, true_maps: Any, *, max_order: int = 100_000) -> Re
 def _determines(source: np.ndarray, target: np.ndarray, max_order: int) -> bool | None:
     """Tell whether a sequence's map in ``source`` fixes its map in ``target``."""
     states = source.shape[1]
-    both = distinct(read_maps("maps", np.hstack([source, target.astype(np.int64) + states])))
+    both = distinct(side_by_side([source, target]))
     if _simulates(both[:, :states], both[:, states:] - states):
         return True
     if (ranks(source) == states).all():

@@ -1,6 +1,5 @@
 """Maps on states, as rows of integers. The map "a, then b" is ``b[a]``."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -103,6 +102,18 @@ def cycle_lengths(permutation: np.ndarray) -> set[int]:
     return set(np.bincount(least).tolist()) - {0}
 
 
-def order_of(permutation: np.ndarray) -> int:
-    """Return the least power of a permutation that is the identity."""
-    return math.lcm(*cycle_lengths(permutation))
+def side_by_side(actions: Sequence[np.ndarray]) -> np.ndarray:
+    """Join several actions of the same words into one, on all their states."""
+    starts = np.cumsum([0, *(action.shape[1] for action in actions)])
+    joined = np.hstack([action.astype(int) + start for action, start in zip(actions, starts, strict=False)])
+    return joined.astype(np.min_scalar_type(starts[-1] - 1))
+
+
+def prime_powers(number: int) -> dict[int, int]:
+    """Map each prime factor to its largest power that divides the number."""
+    found, prime = dict[int, int](), 2
+    while number > 1:
+        while number % prime == 0:
+            found[prime], number = found.get(prime, 1) * prime, number // prime
+        prime += 1
+    return found

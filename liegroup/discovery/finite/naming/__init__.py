@@ -1,0 +1,1 @@
+"""Proofs that a finite group is one with a name."""
