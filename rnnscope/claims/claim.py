@@ -3,17 +3,18 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar
+
+from matplotlib.figure import Figure
 
 from rnnscope.progress import Progress, silent
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _Shared = TypeVar("_Shared")
+_Judge = TypeVar("_Judge", bound=Callable[..., Any])
 
-Drawing = tuple["Figure", str]
+Drawing = tuple[Figure, str]
 """A figure and its caption."""
 
 
@@ -41,10 +42,9 @@ class Finding:
     """A verdict with its evidence.
 
     ``summary`` is one plain sentence that a student can follow, and ``details`` give the figures
-    after it. ``readings`` holds a finding for each way to read the claim, and that finding's
-    ``reading`` names it in words for a reader. ``figures`` holds the numbers, ready for JSON.
-    ``untrained_too`` says that an untrained network meets the claim as well, so that confirming it
-    shows nothing about training.
+    after it. ``readings`` holds a finding for each way to read the claim, and ``figures`` the
+    numbers, ready for JSON. ``untrained_too`` says that an untrained network meets the claim as
+    well, so that confirming it shows nothing about training.
     """
 
     verdict: Verdict
@@ -53,7 +53,6 @@ class Finding:
     readings: Mapping[str, "Finding"] = field(default_factory=dict)
     figures: Mapping[str, Any] = field(default_factory=dict)
     untrained_too: bool = False
-    reading: str = ""
 
     @property
     def evidence(self) -> str:
@@ -108,3 +107,19 @@ class Claim:
     check: Callable[[Context], Finding]
     figure: Callable[[Context, Finding], Drawing | None]
     study: str | None = None
+
+
+class Topic(list[Claim]):
+    """The claims of one file. ``make`` builds each from its declaration and ``shared``."""
+
+    def __init__(self, make: Callable[..., Claim], **shared: Any) -> None:
+        self._make = partial(make, **shared)
+
+    def declare(self, name: str, statement: str, **declared: Any) -> Callable[[_Judge], _Judge]:
+        """Add the claim that the decorated function judges."""
+
+        def add(judge: _Judge) -> _Judge:
+            self.append(self._make(id=name, statement=statement, judge=judge, **declared))
+            return judge
+
+        return add

@@ -20,13 +20,8 @@ import typer
 from . import commands
 from .output import note
 
-# Looked up by name: a library that is not loaded has raised nothing, and need not load torch now.
-_MISTAKES = {
-    "rnnscope.errors": "UserError",
-    "rnnscope.models.errors": "ModelError",
-    "seprank.errors": "SeprankError",
-    "liegroup.errors": "LiegroupError",
-}
+# Known by name, so that reporting a mistake need not load torch.
+_MISTAKES = {"UserError", "ModelError", "SeprankError", "LiegroupError"}
 _WRONG_PATH = FileExistsError | FileNotFoundError | IsADirectoryError | NotADirectoryError
 _UNUSABLE_PATH = {errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG, errno.EPERM, errno.EROFS}
 _INTERRUPTED = 130  # Typer exits so after Ctrl-C, but in silence.
@@ -60,17 +55,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         note(f"error: {where}{error.strerror or error}")
         sys.exit(2 if isinstance(error, _WRONG_PATH) or error.errno in _UNUSABLE_PATH else 1)
     except ValueError as error:
-        if not _is_mistake(error):
+        if _MISTAKES.isdisjoint(kind.__name__ for kind in type(error).__mro__):
             raise
         note(f"error: {error}")
         sys.exit(2)
-
-
-def _is_mistake(error: ValueError) -> bool:
-    return any(
-        module in sys.modules and isinstance(error, getattr(sys.modules[module], name))
-        for module, name in _MISTAKES.items()
-    )
 
 
 def _application(wanted: str | None = None) -> typer.Typer:

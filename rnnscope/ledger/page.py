@@ -7,22 +7,13 @@ from pathlib import Path
 
 from rnnscope.claims import Context, Finding, Verdict
 from rnnscope.files import strict_json, write_atomically
-from rnnscope.report.pages.page import (
-    Block,
-    Command,
-    Formula,
-    Item,
-    Items,
-    Picture,
-    Section,
-    with_scripts,
-    write_page,
-)
+from rnnscope.report.pages import page
+from rnnscope.report.pages.page import Block, Command, Formula, Item, Picture, Section
 from rnnscope.report.tables import TextTable, markdown, markdown_text
 from rnnscope.studies import registry, stored
-from rnnscope.text import READINGS, printable
+from rnnscope.text import printable
 
-from .papers import PAPERS, UNTRAINED, Paper
+from .papers import PAPERS, READING_NAMES, UNTRAINED, Paper
 from .rows import Ledger, Row, select
 
 _TITLE = "The two papers' claims"
@@ -32,40 +23,27 @@ def write_ledger(folder: Path, ledger: Ledger) -> None:
     """Write ``claims.json``, ``claims.md`` and ``report.html``."""
     write_atomically(folder / "claims.json", strict_json(ledger.to_dict()) + "\n")
     write_atomically(folder / "claims.md", printable("\n\n".join(_markdown(ledger))) + "\n")
-    write_page(folder / "report.html", _TITLE, _page(ledger))
+    page.write_page(folder / "report.html", _TITLE, _page(ledger))
 
 
 def _page(ledger: Ledger) -> Iterator[Block]:
     papers, context = _by_paper(ledger.rows), ledger.context
     yield from _opening(ledger.rows)
     yield Command(_command(context, ledger.rows))
-    index = [Section(paper.title, [Items([*map(_line, rows)])]) for paper, rows in papers]
-    key = Items(
-        [Item(f"{n} of {len(ledger.rows)}", word, text) for word, n, text in ledger.legend()]
-    )
+    index = [Section(paper.title, [list(map(_line, rows))]) for paper, rows in papers]
+    key = [Item(f"{n} of {len(ledger.rows)}", word, text) for word, n, text in ledger.legend()]
     yield Section("Summary", [*index, Section("What the words mean", [key])])
     shown: list[object] = []
     for paper, rows in papers:
-        claims = [
-            Section(
-                r.claim.id, _evidence(r, context, shown), r.claim.id, r.finding.verdict, r.marks
-            )
-            for r in rows
-        ]
-        yield Section(paper.title, [paper.citation, with_scripts(paper.notation), *claims])
+        claims = [_evidence(row, context, shown) for row in rows]
+        yield Section(paper.title, [paper.citation, page.with_scripts(paper.notation), *claims])
     for study in dict.fromkeys(row.claim.study for row in ledger.rows if row.claim.study):
         if (summary := context.shared(stored.results, study)[1]) is not None:
-            drawn = context.shared(stored.figures, study)
-            blocks: list[Block] = [
-                Command(f"{stored.command(context, study)} --out studies"),
-                *registry.find(study).describe(summary),
-                *(
-                    Picture(one, name.replace("-", " "))
-                    for name, one in drawn.items()
-                    if one not in shown
-                ),
-            ]
-            yield Section(f"The study {study}", blocks)
+            drawn = context.shared(stored.figures, study).items()
+            rest = [Picture(one, name.replace("-", " ")) for name, one in drawn if one not in shown]
+            rerun = Command(f"{stored.command(context, study)} --out studies")
+            described = registry.find(study).describe(summary)
+            yield Section(f"The study {study}", [rerun, *described, *rest])
 
 
 def _markdown(ledger: Ledger) -> Iterator[str]:
@@ -107,19 +85,20 @@ def _line(row: Row) -> Item:
     return Item(row.claim.id, row.finding.verdict, text, row.claim.id, row.marks)
 
 
-def _evidence(row: Row, context: Context, shown: list[object]) -> list[Block]:
+def _evidence(row: Row, context: Context, shown: list[object]) -> Section:
     claim, finding = row.claim, row.finding
     blocks: list[Block] = [f"{claim.statement}.", Formula(claim.formula), finding.evidence]
     if readings := [_reading(*named) for named in finding.readings.items()]:
-        blocks.append(Items(readings))
+        blocks.append(readings)
     if drawing := claim.figure(context, finding):
         shown.append(drawing[0])
         blocks.append(Picture(*drawing))
-    return [*blocks, Command(_command(context, [row]))]
+    blocks.append(Command(_command(context, [row])))
+    return Section(claim.id, blocks, claim.id, finding.verdict, row.marks)
 
 
 def _reading(key: str, finding: Finding) -> Item:
-    name = finding.reading or READINGS.get(key, key.replace("_", " "))
+    name = READING_NAMES.get(key, key.replace("_", " "))
     return Item(name, finding.verdict, finding.evidence, marks=[UNTRAINED] * finding.untrained_too)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from rnnscope.claims import Basis, Verdict
+from rnnscope.text import READINGS
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,16 @@ PAPERS = {
         ("lie-group", "inverse", "parallel-transport"),
     ),
 }
+
+READING_NAMES = READINGS | {
+    "capped": "with the cap",
+    "vocabulary": "for one-hot words",
+    "square": "with R = m",
+    "continuous": "on continuous inputs",
+    "deep": "more layers",
+    "uncapped_usual_sizes": "depth against width",
+}
+"""A reader's words for each reading whose key in the JSON is not plain."""
 
 UNTRAINED, STORED = "untrained too", "stored"
 

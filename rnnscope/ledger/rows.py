@@ -1,8 +1,9 @@
 """Every claim, and checking a choice of them."""
 
 import difflib
+import textwrap
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -57,6 +58,23 @@ class Ledger:
         """Return each verdict, basis and mark that occurs, with its count and meaning."""
         counts = Counter(word for row in self.rows for word in (row.finding.verdict, *row.marks))
         return [(word, counts[word], meaning) for word, meaning in LEGEND.items() if counts[word]]
+
+    def lines(self, *, verbose: bool) -> Iterator[str]:
+        """Yield one line a claim, with its evidence under it if asked, and then the legend."""
+        table = [("claim", "verdict", "basis", "the paper says")] + [
+            (row.claim.id, row.finding.verdict, ", ".join(row.marks), row.claim.statement)
+            for row in self.rows
+        ]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        evidence = ["", *(row.finding.evidence for row in self.rows)]
+        for line, text in zip(table, evidence, strict=True):
+            yield "  ".join(map(str.ljust, line, widths)).rstrip()
+            if verbose:
+                yield textwrap.indent(textwrap.fill(text, 96), "    ") + "\n" * bool(text)
+        yield ""
+        yield from (f"{count:>2} {word:<14}  {meaning}" for word, count, meaning in self.legend())
+        if not verbose:
+            yield "\n--verbose gives each claim's evidence, and --out DIR a page with figures."
 
     def to_dict(self) -> dict[str, Any]:
         """Return the document of ``rnnscope verify --json``."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rnnscope.files import as_stored, strict_json, write_atomically
+from rnnscope.report.figures import save_figure
 from rnnscope.report.tables import csv_text
 from rnnscope.runner.folder import VERSION
 
@@ -13,8 +14,6 @@ from .study import Study, Summary
 
 def write_outputs(study: Study[Any], summary: Summary, folder: Path) -> list[Path]:
     """Replace the folder's summary, table and figures, and return their paths."""
-    from rnnscope.report.figures import save_figure
-
     document, table = folder / "summary.json", folder / "results.csv"
     for path in (*_figures_listed(document), document, table):  # They may be another plan's.
         path.unlink(missing_ok=True)

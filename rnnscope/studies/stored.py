@@ -3,15 +3,14 @@
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from matplotlib.figure import Figure
 
 from rnnscope.claims import Basis, Claim, Context, Drawing, Finding, Verdict
 from rnnscope.runner.folder import Stored, find_stored
 
 from .registry import find, summary_of
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 SHIPPED = Path(__file__).with_name("results")
 """The exported results that ship with rnnscope."""
@@ -26,7 +25,7 @@ def study_claim(
     scale: str = "quick",
     **declared: Any,
 ) -> Claim:
-    """Declare a claim that ``judge(summary)`` settles, or leaves ``not_run`` by returning None.
+    """Make a claim that ``judge(summary)`` settles, or leaves ``not_run`` by returning None.
 
     ``figure`` names one of the study's figures, and ``scale`` is the one that the claim needs.
     ``declared`` gives the claim's ``id``, ``paper``, ``statement`` and ``formula``.
@@ -60,7 +59,7 @@ def results(context: Context, study: str) -> tuple[Stored | None, Any]:
     return stored, summary_of(study, stored)
 
 
-def figures(context: Context, study: str) -> dict[str, "Figure"]:
+def figures(context: Context, study: str) -> dict[str, Figure]:
     """Draw the study's figures, by name."""
     _, summary = context.shared(results, study)
     return {} if summary is None else dict(find(study).figures(summary))

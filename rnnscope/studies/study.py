@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
+
+from matplotlib.figure import Figure
 
 from rnnscope.report.tables import TextTable
 from rnnscope.runner.folder import Stored
 from rnnscope.runner.jobs import Plan
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class Summary(Protocol):
@@ -38,4 +37,4 @@ class Study(Generic[_Summary]):
     plan: Callable[..., Plan]
     summarise: Callable[[Stored], _Summary]
     describe: Callable[[_Summary], Iterable[str | TextTable]]
-    figures: Callable[[_Summary], Iterable[tuple[str, "Figure"]]]
+    figures: Callable[[_Summary], Iterable[tuple[str, Figure]]]

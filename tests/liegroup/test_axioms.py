@@ -205,9 +205,7 @@ def test_a_model_can_beat_its_twin(random_sentences):
     twin = report["inverse"].controls["untrained"]
     assert twin.as_well is False
     assert 0 < twin.margin_interval[0] < twin.margin
-    assert report.verdict.endswith(
-        "The untrained twin does worse on identity, inverse and closure."
-    )
+    assert "The untrained twin does worse on identity, inverse and closure." in report.verdict
 
 
 def test_matched_pairs_show_closure_that_needs_co_occurrence():

@@ -6,12 +6,10 @@ from typing import Annotated
 import typer
 
 from rnnscope.studies import NAMES
-from rnnscope.training.options import Option
 
-from ..options import Given, gathering
+from ..options import Given, Option, flag, gathering
 from ..output import JsonFlag, note, progress_display, show_result
 
-_MOST_JOBS = 256
 _ONLY = Option("only", list[str], "TAG", "Just these jobs; --dry-run lists the tags. Repeatable.")
 _OWN = (
     Option("data", str, "NAME|PATH", "Other data, for a study that trains on one set."),
@@ -31,22 +29,12 @@ _HOW = (
 def command(
     *,
     name: Annotated[str, typer.Argument(metavar="NAME", help=f"One of {', '.join(NAMES)}.")],
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Results go in DIR/NAME, and resume from it.")
-    ] = None,
-    scale: Annotated[
-        str,
-        typer.Option(metavar="quick|paper", help="A grid that fits 2 cores, or the paper's own."),
-    ] = "quick",
+    out: Annotated[Path | None, flag("DIR", "Results go in DIR/NAME, and resume from it.")] = None,
+    scale: Annotated[str, flag("quick|paper", "A grid for 2 cores, or the paper's own.")] = "quick",
     tags: Given,
     own: Given,
-    seed: Annotated[int, typer.Option(help="Seeds the splits and the trainings.")] = 0,
-    jobs: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", min=1, max=_MOST_JOBS, help="Run N jobs at once, in local processes."
-        ),
-    ] = None,
+    seed: Annotated[int, flag("N", "Seeds the splits and the trainings.")] = 0,
+    jobs: Annotated[int | None, flag("N", "Run N jobs at once, locally.", min=1, max=256)] = None,
     how: Given,
     as_json: JsonFlag = False,
 ) -> None:

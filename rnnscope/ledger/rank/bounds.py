@@ -1,24 +1,21 @@
 """Claims that the rank is at least some formula."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from fractions import Fraction
 from itertools import combinations_with_replacement, product
 from math import factorial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 import seprank
-from rnnscope.claims import Basis, Context, Finding, Verdict
+from rnnscope.claims import Basis, Context, Finding, Topic, Verdict
 
 from .sweep import Bound, Grid, against_upper_bound, letters, sweep
-from .topic import PRINTED_COLOUR, TRUE_COLOUR, Topic, after_repair, diagonal
+from .topic import PRINTED_COLOUR, TRUE_COLOUR, after_repair, diagonal, rank_claim
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-CLAIMS = Topic()
+CLAIMS = Topic(rank_claim)
 
 _SMALL = range(2, 6)
 _LENGTHS = range(2, 9)
@@ -64,7 +61,7 @@ def single_layer(
     as_printed = sweep(context, grid, printed)
     if not as_printed.false:
         return as_printed.finding()
-    capped = sweep(context, grid, repaired).finding(reading="with the cap")
+    capped = sweep(context, grid, repaired).finding()
     witness = next(
         (size for size in as_printed.false if size["dim"] > 1 and size["length"] > 3),
         as_printed.false[0],
@@ -76,7 +73,7 @@ def single_layer(
         f"At {letters(witness)} the rank is at most {seprank.upper_bound(**witness)}. The claim "
         f"lacks A.4's cap, and should read min(R, m^k). {capped.evidence} As printed it fails in "
         f"{square} of those with m = R, the case that its proof assumes.",
-        readings={"as_printed": as_printed.finding(reading="as printed"), "capped": capped},
+        readings={"as_printed": as_printed.finding(), "capped": capped},
     )
 
 
@@ -92,7 +89,7 @@ def two_layers(context: Context, *, claimed: Bound = _levine, grid: Grid = _TWO_
     return sweep(context, grid, claimed).finding()
 
 
-def _exponents(axes: "Axes", finding: Finding) -> str:
+def _exponents(axes: Axes, finding: Finding) -> str:
     counted = finding.figures["counted"]
     axes.loglog(counted, finding.figures["printed"], "x", color=PRINTED_COLOUR, label="as printed")
     axes.loglog(counted, finding.figures["repaired"], ".", color=TRUE_COLOUR, label="repaired")
@@ -153,11 +150,9 @@ def depth_bound(
     proof = seprank.certify(**witness, seed=context.seed)
     narrow = sum(size["width"] < size["dim"] for size in swept.false)
     readings = {
-        "vocabulary": swept.finding(reading="for one-hot words"),
-        "square": replace(context.shared(depth_bound_square), reading="with R = m"),
-        "continuous": replace(
-            context.shared(depth_bound_continuous), reading="on continuous inputs"
-        ),
+        "vocabulary": swept.finding(),
+        "square": context.shared(depth_bound_square),
+        "continuous": context.shared(depth_bound_continuous),
     }
     return Finding(
         Verdict.REFUTED,

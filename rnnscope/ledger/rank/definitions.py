@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 import seprank
-from rnnscope.claims import Basis, Context, Finding, Verdict
+from rnnscope.claims import Basis, Context, Finding, Topic, Verdict
 
-from .topic import PRINTED_COLOUR, TRUE_COLOUR, Topic, after_repair
+from .topic import PRINTED_COLOUR, TRUE_COLOUR, after_repair, rank_claim
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-CLAIMS = Topic()
+CLAIMS = Topic(rank_claim)
 
 _ROUNDING = 1e-12
 _SQUARE = ((1, 1, 0, 0), (1, 0, 1, 0), (0, 1, 0, 1), (0, 0, 1, 1))
@@ -25,7 +23,7 @@ _TWO_PAIRS = np.einsum("ab,cd->abcd", _SAME, _SAME)
 _MIDDLE_PAIR = np.einsum("a,bc,d->abcd", _SAME.sum(0), _SAME, _SAME.sum(0))
 
 
-def _spectra(axes: "Axes", finding: Finding) -> str:
+def _spectra(axes: Axes, finding: Finding) -> str:
     for components, values in finding.figures["spectra"].items():
         shown = np.maximum(values, np.finfo(float).eps ** 1.25)
         axes.semilogy(np.arange(len(values)) + 1, shown, ".-", label=f"K = {components}")
@@ -63,7 +61,7 @@ def svd_factorisation(context: Context, *, decompose: Callable[..., Any] | None 
     )
 
 
-def _fooling_set(axes: "Axes", finding: Finding) -> str:
+def _fooling_set(axes: Axes, finding: Finding) -> str:
     counts = np.array(finding.figures["counts"])
     axes.imshow(counts, cmap="Blues", vmax=3 * counts.max())
     for (row, column), count in np.ndenumerate(counts):
@@ -111,7 +109,7 @@ def probabilistic_rank(context: Context, *, counts: Sequence[Sequence[int]] = _S
     )
 
 
-def _row_numbers(axes: "Axes", finding: Finding) -> str:
+def _row_numbers(axes: Axes, finding: Finding) -> str:
     rows = finding.figures["rows"]
     words = ["1, 1", "1, 2", "2, 1", "2, 2"]
     axes.axhspan(0.5, len(words) + 0.5, color="0.92", label="the matrix's rows")
@@ -169,7 +167,7 @@ def _rows_agree(dim: int, left: int, right: int, top: int) -> bool:
     return bool((seprank.matricize(rows, range(left)) == np.arange(dim**left)[:, None]).all())
 
 
-def _profiles(axes: "Axes", finding: Finding) -> str:
+def _profiles(axes: Axes, finding: Finding) -> str:
     labels = ["words 1 = 2 and 3 = 4", "words 2 = 3"]
     for ranks, label in zip(finding.figures["profiles"], labels, strict=True):
         axes.plot(np.arange(len(ranks)) + 1, ranks, "o-", label=label)

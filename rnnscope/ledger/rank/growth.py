@@ -3,22 +3,19 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 import seprank
-from rnnscope.claims import Basis, Context, Finding, Verdict
+from rnnscope.claims import Basis, Context, Finding, Topic, Verdict
 from seprank.exact.size import Size
 
-from .topic import TRUE_COLOUR, Topic, listed
+from .topic import TRUE_COLOUR, listed, rank_claim
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-CLAIMS = Topic()
+CLAIMS = Topic(rank_claim)
 
 Formula = Callable[..., Any]
 """Gives a sympy expression from the keywords width, depth and length."""
@@ -27,7 +24,7 @@ _USUAL_WIDTH, _USUAL_LENGTH, _USUAL_DIM = 100, 20, 100
 _USUAL_DEPTHS = (1, 2, 3, 4)
 
 
-def _growth_in_width(axes: "Axes", finding: Finding) -> str:
+def _growth_in_width(axes: Axes, finding: Finding) -> str:
     widths = range(1, 101)
     for depth in (1, 2, 3, 4):
         exponent = seprank.multiset(3, depth - 1)
@@ -48,15 +45,14 @@ def growth_in_width(context: Context, *, formula: Formula | None = None) -> Find
     """Expand the bound in R, and read off its degree."""
     formula, width = formula or seprank.symbolic.uncapped_bound, seprank.symbolic.R
 
-    def reading(name: str, depths: tuple[int, ...]) -> Finding:
+    def reading(depths: tuple[int, ...]) -> Finding:
         degrees = [_degree(formula(width=width, depth=one, length=6), width) for one in depths]
         return Finding(
             Verdict.CONFIRMED if set(degrees) == {1} else Verdict.REFUTED,
             f"At n = 6 and L = {listed(depths)} its degree in R is {listed(degrees)}.",
-            reading=name,
         )
 
-    shallow, deep = reading("for one layer", (1,)), reading("for more layers", (2, 3, 4))
+    shallow, deep = reading((1,)), reading((2, 3, 4))
     linear = shallow.verdict == deep.verdict == Verdict.CONFIRMED
     return Finding(
         Verdict.CONFIRMED if linear else Verdict.REFUTED,
@@ -68,7 +64,7 @@ def growth_in_width(context: Context, *, formula: Formula | None = None) -> Find
     )
 
 
-def _growth_in_depth(axes: "Axes", finding: Finding) -> str:
+def _growth_in_depth(axes: Axes, finding: Finding) -> str:
     usual = finding.readings["uncapped_usual_sizes"].figures
     deeper, wider = usual["deeper_log10"], usual["wider_log10"]
     depths = np.arange(len(deeper)) + 1
@@ -109,10 +105,7 @@ def growth_in_depth(context: Context, *, formula: Formula | None = None) -> Find
         limit.verdict,
         limit.summary,
         f"{limit.details} {usual.evidence}".strip(),
-        readings={
-            "unbounded_depth": replace(limit, reading="as depth grows without limit"),
-            "uncapped_usual_sizes": usual,
-        },
+        readings={"unbounded_depth": limit, "uncapped_usual_sizes": usual},
         figures={"expanded_degrees": degrees},
     )
 
@@ -143,7 +136,6 @@ def depth_beats_width(formula: Formula) -> Finding:
         f"The cap there is {_USUAL_LENGTH // 2 * math.log10(_USUAL_DIM):.1f}, past which neither "
         "raises Eq. 23.",
         figures={"deeper_log10": deeper, "wider_log10": wider, "dim": _USUAL_DIM},
-        reading="as depth against width",
     )
 
 

@@ -1,18 +1,15 @@
 """The claim that §5.2's rule chooses a depth."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from rnnscope.claims import Basis, Context, Finding
+from rnnscope.claims import Basis, Context, Finding, Topic
 
-from .topic import PRINTED_COLOUR, TRUE_COLOUR, Topic, after_repair
+from .topic import PRINTED_COLOUR, TRUE_COLOUR, after_repair, rank_claim
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-CLAIMS = Topic()
+CLAIMS = Topic(rank_claim)
 
 Rule = Callable[[np.ndarray], np.ndarray]
 """Turns halting probabilities (cases, steps) into the weights of Eq. 9."""
@@ -37,7 +34,7 @@ def graves_rule(probabilities: np.ndarray) -> np.ndarray:
     return models.halting_weights(torch.from_numpy(probabilities), epsilon=_EPSILON).numpy()
 
 
-def _halting_depths(axes: "Axes", finding: Finding) -> str:
+def _halting_depths(axes: Axes, finding: Finding) -> str:
     for name, label, shift, colour in (
         ("printed", "as printed", -0.2, PRINTED_COLOUR),
         ("repaired", "Graves's rule", 0.2, TRUE_COLOUR),

@@ -3,18 +3,16 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 import seprank
 from rnnscope.claims import Context, Finding, Verdict
 from seprank.exact.size import Inputs
 
 from .topic import PRINTED_COLOUR, TRUE_COLOUR, Draw, diagonal
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Bound = Callable[..., int]
 """Called with the keywords width, depth, length and dim."""
@@ -53,7 +51,7 @@ class Sweep:
     unproved: list[dict[str, Any]]
     pairs: list[tuple[int, int]]
 
-    def finding(self, remark: str = "", *, reading: str = "") -> Finding:
+    def finding(self, remark: str = "") -> Finding:
         """Give the verdict on the range, with ``remark`` added if the bound held."""
         tried = f"{self.tried} architectures tried"
         words = "one-hot words" if self.grid.inputs == "vocabulary" else "continuous inputs"
@@ -71,7 +69,7 @@ class Sweep:
             verdict = Verdict.CONFIRMED
             summary = f"Certificates prove the bound for all {tried}."
             scope = f"{scope} {remark}"
-        return Finding(verdict, summary, scope.strip(), figures=figures, reading=reading)
+        return Finding(verdict, summary, scope.strip(), figures=figures)
 
 
 def sweep(context: Context, grid: Grid, claimed: Bound) -> Sweep:
@@ -92,7 +90,7 @@ def sweep(context: Context, grid: Grid, claimed: Bound) -> Sweep:
 def against_upper_bound(reading: str = "") -> Draw:
     """Draw what a sweep claimed against what is possible."""
 
-    def draw(axes: "Axes", finding: Finding) -> str:
+    def draw(axes: Axes, finding: Finding) -> str:
         swept = finding.readings.get(reading, finding)
         upper, claimed = np.array(swept.figures["pairs"], dtype=float).T
         over = claimed > upper

@@ -2,23 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from math import comb
-from typing import TYPE_CHECKING
+
+from matplotlib.axes import Axes
 
 import seprank
-from rnnscope.claims import Basis, Context, Finding, Verdict
+from rnnscope.claims import Basis, Context, Finding, Topic, Verdict
 from rnnscope.claims.rank.table import LENGTH, PRINTED, WIDTHS
 
-from .topic import PRINTED_COLOUR, TRUE_COLOUR, Topic, listed
+from .topic import PRINTED_COLOUR, TRUE_COLOUR, listed, rank_claim
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-CLAIMS = Topic()
+CLAIMS = Topic(rank_claim)
 
 _NO_CAP = 10**6  # The table gives no m. Both bounds rise with m, and stop rising long before this.
 
 
-def _table_cells(axes: "Axes", finding: Finding) -> str:
+def _table_cells(axes: Axes, finding: Finding) -> str:
     cells = finding.figures["cells"]
     places = [cell["depth"] + 0.15 * (cell["width"] - 15.5) for cell in cells]
     for key, label, marker, colour in (

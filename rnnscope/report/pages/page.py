@@ -66,13 +66,6 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Items:
-    """A list of verdicts."""
-
-    rows: Sequence[Item]
-
-
-@dataclass(frozen=True)
 class Section:
     """A heading over blocks, which may be sections themselves."""
 
@@ -83,7 +76,7 @@ class Section:
     marks: Sequence[str] = ()
 
 
-Block = str | Markup | TextTable | Picture | Formula | Command | Items | Section
+Block = str | Markup | TextTable | Picture | Formula | Command | list[Item] | Section
 """A string is a paragraph. ``Markup`` is HTML whose maker has escaped it."""
 
 

@@ -38,13 +38,12 @@ class Attempt:
 
 
 Status = Callable[[str], None]
-Pool = Callable[[Sequence[Job], Status], Generator[tuple[Job, Attempt], None, None]]
+Attempts = Generator[tuple[Job, Attempt], None, None]
+Pool = Callable[[Sequence[Job], Status], Attempts]
 """Runs jobs, says what it is doing, and yields each as it ends. Closing it stops the work."""
 
 
-def in_this_process(
-    jobs: Sequence[Job], status: Status
-) -> Generator[tuple[Job, Attempt], None, None]:
+def in_this_process(jobs: Sequence[Job], status: Status) -> Attempts:
     """Run the jobs in turn."""
     import torch  # noqa: F401  (Loaded within a job, it would keep to one thread afterwards.)
 

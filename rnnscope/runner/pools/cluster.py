@@ -5,7 +5,7 @@ import threading
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -14,7 +14,7 @@ from typing import Any
 from rnnscope.errors import UserError
 
 from ..jobs import Data, Job
-from .attempt import Attempt, Pool, Status, attempt_pickled, instructions
+from .attempt import Attempt, Attempts, Pool, Status, attempt_pickled, instructions
 
 _SECONDS_TO_CONNECT = 5
 _SECONDS_BETWEEN_LOOKS = 0.5
@@ -51,9 +51,7 @@ class _Lost(Exception):
     pass
 
 
-def _run(
-    client: Any, jobs: Sequence[Job], status: Status
-) -> Generator[tuple[Job, Attempt], None, None]:
+def _run(client: Any, jobs: Sequence[Job], status: Status) -> Attempts:
     """Hand each idle worker a job, so that a worker's death counts against that job alone."""
     waiting, ended = deque(jobs), threading.Event()
     sent: dict[Data, Any] = {}

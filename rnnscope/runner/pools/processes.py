@@ -8,17 +8,15 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
 from ..jobs import Job
-from .attempt import Attempt, Status, attempt_pickled, instructions
+from .attempt import Attempt, Attempts, Status, attempt_pickled, instructions
 
 
-def in_processes(
-    processes: int, jobs: Sequence[Job], status: Status
-) -> Generator[tuple[Job, Attempt], None, None]:
+def in_processes(processes: int, jobs: Sequence[Job], status: Status) -> Attempts:
     """Run up to ``processes`` jobs at once. One whose process dies is tried again, at the end."""
     waiting, retried = deque(jobs), set()
     idle: list[_Worker] = []

@@ -3,13 +3,15 @@
 import math
 from dataclasses import replace
 
-from rnnscope.claims import Finding, Verdict
+from rnnscope.claims import Finding, Topic, Verdict
 from rnnscope.claims.rules import every, within
 
 from ..intervals import points
 from ..stored import study_claim
 from .design import EFFECTS, NAME
 from .summary import Similarities
+
+CLAIMS = Topic(study_claim, study=NAME, paper="seprank")
 
 # The paper's three hypotheses: each says that an effect is positive on some pairs of words.
 _HYPOTHESES = {
@@ -28,6 +30,14 @@ _OUTCOMES = {
 }
 
 
+@CLAIMS.declare(
+    "context-similarity",
+    "§6.2: width raises the similarity of near words' states, depth that of distant "
+    "ones, and depth does more than width",
+    formula="cos(h_{i}, h_{j}) rises with R where |i − j| is small, and with L where it is large",
+    figure=f"{NAME}-distances",
+    caption="Mean similarity against distance.",
+)
 def judge(found: Similarities) -> Finding | None:
     """Judge the paper's three hypotheses on the plain cosine, as it states them.
 
@@ -73,19 +83,3 @@ def _reading(found: Similarities, measure: str) -> Finding:
 def _changes(found: Similarities, measure: str) -> str:
     effects = (found.effect(name, measure, band) for name, (band, *_) in _HYPOTHESES.items())
     return "{}, {} and {}".format(*(points(one, "+", digits=3, scale=1) for one in effects))
-
-
-CLAIMS = (
-    study_claim(
-        NAME,
-        id="context-similarity",
-        paper="seprank",
-        statement="§6.2: width raises the similarity of near words' states, depth that of distant "
-        "ones, and depth does more than width",
-        formula="cos(h_{i}, h_{j}) rises with R where |i − j| is small, and with L where it is "
-        "large",
-        judge=judge,
-        figure=f"{NAME}-distances",
-        caption="Mean similarity against distance.",
-    ),
-)

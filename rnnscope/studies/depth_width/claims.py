@@ -3,9 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
-from rnnscope.claims import Finding, Verdict
+from rnnscope.claims import Finding, Topic, Verdict
 from rnnscope.claims.rules import every, within
 
 from ..intervals import points
@@ -13,6 +12,14 @@ from ..stored import study_claim
 from .effects import PER_PARAMETERS
 from .plan import NAME
 from .summary import LONG_RANGE, SHORT_RANGE, TITLES, Results
+
+CLAIMS = Topic(study_claim, study=NAME, paper="seprank")
+
+_SUMMARIES = {
+    Verdict.CONFIRMED: "{favoured} clearly helps more than {other}",
+    Verdict.NOT_REPRODUCED: "{other} clearly helps more than {favoured}",
+    Verdict.INCONCLUSIVE: "our runs cannot tell whether {favoured} helps more than {other}",
+}
 
 
 def _judge(tasks: Sequence[str], favoured: str, results: Results) -> Finding | None:
@@ -43,6 +50,7 @@ def _reading(results: Results, tasks: Sequence[str], favoured: str, per_paramete
     is in any. A task counts only if its runs that have not converged could not turn it.
     """
     other, claimed = ("depth", (0, math.inf)) if favoured == "width" else ("width", (-math.inf, 0))
+    reach = "short" if favoured == "width" else "long"
     unit = f" for each {PER_PARAMETERS:,} weights added" if per_parameter else ""
     verdicts, figures = [], {}
     details = [f"Gains are in points{unit}, ± a 95% interval."]
@@ -67,39 +75,29 @@ def _reading(results: Results, tasks: Sequence[str], favoured: str, per_paramete
             f"{points(effects.width, '+', 2)}; {outcome}."
         )
         figures[task] = effects.to_dict()
-    more, less, undecided = (
-        verdicts.count(one) or "none"
-        for one in (Verdict.CONFIRMED, Verdict.NOT_REPRODUCED, Verdict.INCONCLUSIVE)
-    )
-    summary = (
-        f"{favoured.title()} clearly helps more than {other} in {more} of the {len(tasks)} tasks "
-        f"and clearly less in {less}, which leaves {undecided} undecided."
-    )
-    return Finding(every(verdicts), summary, " ".join(details), figures=figures)
+    verdict = every(verdicts)
+    summary = _SUMMARIES[verdict].format(favoured=favoured, other=other)
+    tally = f"{verdicts.count(verdict)} of the {len(tasks)} {reach}-range tasks"
+    return Finding(verdict, f"In {tally}, {summary}.", " ".join(details), figures=figures)
 
 
-short_range_width = partial(_judge, SHORT_RANGE, "width")
-long_range_depth = partial(_judge, LONG_RANGE, "depth")
-
-CLAIMS = (
-    study_claim(
-        NAME,
-        id="short-range-width",
-        paper="seprank",
-        statement="§6.1: width helps more than depth in tagging, named entities and parsing",
-        formula="Δ_{width} score > Δ_{depth} score",
-        judge=short_range_width,
-        figure=NAME,
-        caption="Each task's score against depth and width.",
-    ),
-    study_claim(
-        NAME,
-        id="long-range-depth",
-        paper="seprank",
-        statement="§6.1: depth helps more than width in word senses, sentiment and coreference",
-        formula="Δ_{depth} score > Δ_{width} score",
-        judge=long_range_depth,
-        figure=f"{NAME}-effects",
-        caption="What depth and width add in each task.",
-    ),
+@CLAIMS.declare(
+    "short-range-width",
+    "§6.1: width helps more than depth in tagging, named entities and parsing",
+    formula="Δ_{width} score > Δ_{depth} score",
+    figure=NAME,
+    caption="Each task's score against depth and width.",
 )
+def short_range_width(results: Results) -> Finding | None:
+    return _judge(SHORT_RANGE, "width", results)
+
+
+@CLAIMS.declare(
+    "long-range-depth",
+    "§6.1: depth helps more than width in word senses, sentiment and coreference",
+    formula="Δ_{depth} score > Δ_{width} score",
+    figure=f"{NAME}-effects",
+    caption="What depth and width add in each task.",
+)
+def long_range_depth(results: Results) -> Finding | None:
+    return _judge(LONG_RANGE, "depth", results)

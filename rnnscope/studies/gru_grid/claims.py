@@ -2,9 +2,8 @@
 
 import math
 from dataclasses import asdict, replace
-from functools import partial
 
-from rnnscope.claims import Finding, Verdict
+from rnnscope.claims import Finding, Topic, Verdict
 from rnnscope.claims.rules import RETRAINING_NOISE, every, within
 from rnnscope.text import READINGS
 
@@ -15,6 +14,8 @@ from .sensitivity import PRINTED_RATIO
 from .strata import STRATIFIED, Strata
 from .summary import Grid
 
+CLAIMS = Topic(study_claim, study=NAME, paper="liegroup")
+
 NOTHING_LEARNED = Finding(
     Verdict.INCONCLUSIVE,
     "No network is clearly better than guessing, so there is nothing to judge.",
@@ -22,6 +23,33 @@ NOTHING_LEARNED = Finding(
 _WELL_ORDERED = -0.5  # a rank correlation of loss with m / n
 
 
+@CLAIMS.declare(
+    "dimension-strata",
+    "§4.2: the inverse and sentence losses fall in strata as m grows against n, "
+    "until the tests pass",
+    formula="loss(m, n) falls in steps as m grows against n, to under 1%",
+    figure="gru-grid-all-states",
+    caption="Each test's loss over (m, n), with one word for all states.",
+)
+def dimension_strata(grid: Grid) -> Finding | None:
+    """With one word for all states, four losses must fall with m / n, until they pass."""
+    if not grid.strata:
+        return None
+    if not grid.learned:
+        return NOTHING_LEARNED
+    readings = {reading: _strata_under(grid, reading) for reading in grid.strata}
+    axiom = readings["all_states"]
+    details = f"{axiom.details} {readings['per_state'].evidence} {_where(grid)}"
+    return replace(axiom, details=details, readings=readings, figures={})
+
+
+@CLAIMS.declare(
+    "accuracy-grid",
+    "§4.1: accuracy rises with m and n, and is more sensitive to n (1.76 times)",
+    formula="I_{n} / I_{m} = 1.76,  I_{θ} = mean of (∂a/∂θ)² / (a (1 − a))",
+    figure="gru-grid-accuracy",
+    caption="Accuracy over (m, n).",
+)
 def accuracy_grid(grid: Grid) -> Finding | None:
     """Accuracy must rise with each size, and n's Fisher information must exceed m's.
 
@@ -50,6 +78,13 @@ def accuracy_grid(grid: Grid) -> Finding | None:
     )
 
 
+@CLAIMS.declare(
+    "pretrained-vectors",
+    "§4.1: end-to-end embeddings clearly beat GloVe's, which reach about 50% on its tweets",
+    formula="accuracy(frozen GloVe) ≈ 50% ≪ accuracy(end to end)",
+    figure="gru-grid-accuracy",
+    caption="Frozen GloVe vectors beside learned ones.",
+)
 def pretrained_vectors(grid: Grid) -> Finding | None:
     """End to end must gain more than the paper's own retraining did, even on the covered words."""
     if (found := grid.pretrained) is None or not found.complete:
@@ -71,18 +106,6 @@ def pretrained_vectors(grid: Grid) -> Finding | None:
         f"of the tokens of {grid.options['data']}.",
         figures=grid.to_dict()["pretrained"],
     )
-
-
-def dimension_strata(grid: Grid) -> Finding | None:
-    """With one word for all states, four losses must fall with m / n, until they pass."""
-    if not grid.strata:
-        return None
-    if not grid.learned:
-        return NOTHING_LEARNED
-    readings = {reading: _strata_under(grid, reading) for reading in grid.strata}
-    axiom = readings["all_states"]
-    details = f"{axiom.details} {readings['per_state'].evidence} {_where(grid)}"
-    return replace(axiom, details=details, readings=readings, figures={})
 
 
 def _where(grid: Grid) -> str:
@@ -124,35 +147,3 @@ def _passing(tests: list[Strata]) -> str:
         return f"pass once m is {max(ratios):.3g} times n"
     some = any(one.passing for one in tests)
     return "do not all pass even at the largest m/n" if some else "pass at no size tried"
-
-
-_claim = partial(study_claim, NAME, paper="liegroup")
-
-CLAIMS = (
-    _claim(
-        id="dimension-strata",
-        statement="§4.2: the inverse and sentence losses fall in strata as m grows against n, "
-        "until the tests pass",
-        formula="loss(m, n) falls in steps as m grows against n, to under 1%",
-        judge=dimension_strata,
-        figure="gru-grid-all-states",
-        caption="Each test's loss over (m, n), with one word for all states.",
-    ),
-    _claim(
-        id="accuracy-grid",
-        statement="§4.1: accuracy rises with m and n, and is more sensitive to n (1.76 times)",
-        formula="I_{n} / I_{m} = 1.76,  I_{θ} = mean of (∂a/∂θ)² / (a (1 − a))",
-        judge=accuracy_grid,
-        figure="gru-grid-accuracy",
-        caption="Accuracy over (m, n).",
-    ),
-    _claim(
-        id="pretrained-vectors",
-        statement="§4.1: end-to-end embeddings clearly beat GloVe's, which reach about 50% on its "
-        "tweets",
-        formula="accuracy(frozen GloVe) ≈ 50% ≪ accuracy(end to end)",
-        judge=pretrained_vectors,
-        figure="gru-grid-accuracy",
-        caption="Frozen GloVe vectors beside learned ones.",
-    ),
-)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from rnnscope.claims import Finding, Verdict
+from rnnscope.claims import Finding, Topic, Verdict
 from rnnscope.claims.rules import agreed, every, within
 from rnnscope.text import READINGS
 
@@ -13,9 +13,19 @@ from .plan import NAME
 from .scanning import SATISFIED
 from .summary import FITTED, Curve, Network, Projections, Scan
 
+CLAIMS = Topic(study_claim, study=NAME, paper="liegroup")
+
 _LARGE_M = 180  # The paper finds a shared p at m = 280 and 180, and none at 100.
 
 
+@CLAIMS.declare(
+    "latent-dimension",
+    "§4.3: after a projection, the tests that hold share a best dimension p, and "
+    "worsen away from it",
+    formula="argmin_{p} loss(P_{p}) is the same for the tests that hold",
+    figure="projection-all-states",
+    caption="Each test's loss against the dimension p, with one word for all states.",
+)
 def latent_dimension(found: Projections) -> Finding | None:
     """With one word for all states, the four tests must pass in a dip that they share.
 
@@ -69,18 +79,3 @@ def _dip(curve: Curve) -> Verdict:
     lowest = curve.losses[curve.dimensions.index(curve.best[0])]
     rises = [mean_interval(curve.losses[end] - lowest) for end in (0, -1)]
     return every(within(rise, 0, math.inf) for rise in rises)
-
-
-CLAIMS = (
-    study_claim(
-        NAME,
-        id="latent-dimension",
-        paper="liegroup",
-        statement="§4.3: after a projection, the tests that hold share a best dimension p, and "
-        "worsen away from it",
-        formula="argmin_{p} loss(P_{p}) is the same for the tests that hold",
-        judge=latent_dimension,
-        figure="projection-all-states",
-        caption="Each test's loss against the dimension p, with one word for all states.",
-    ),
-)

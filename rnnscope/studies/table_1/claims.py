@@ -1,6 +1,6 @@
 """§6.3's claims: Table 1's accuracies, and the gain from adaptive depth."""
 
-from rnnscope.claims import Finding, Verdict
+from rnnscope.claims import Finding, Topic, Verdict
 
 from ..intervals import points
 from ..stored import study_claim
@@ -8,7 +8,15 @@ from .paper import PRINTED, PRINTED_MEAN_GAIN, PRINTED_SETS, TITLES
 from .plan import FOLDS, NAME
 from .summary import Table
 
+CLAIMS = Topic(study_claim, study=NAME, paper="seprank", figure=NAME, scale="paper")
 
+
+@CLAIMS.declare(
+    "table-1",
+    "The Adaptive-BiLSTM reaches Table 1's accuracies on MR, SST-2, CR, SUBJ and MPQA",
+    formula="accuracy(Adaptive-BiLSTM) ≥ the printed figure, on each set",
+    caption="Each model's accuracy beside the paper's.",
+)
 def table_1(table: Table) -> Finding | None:
     """Confirmed if every mean reaches the paper's; not reproduced if an interval lies below it."""
     if not table.is_complete("adaptive-bilstm"):
@@ -35,6 +43,12 @@ def table_1(table: Table) -> Finding | None:
     return Finding(verdict, f"{summary}.", f"{details} {_setting(table)}", figures=figures)
 
 
+@CLAIMS.declare(
+    "adaptive-gain",
+    "§6.3: adaptive depth makes a BiLSTM more accurate",
+    formula="accuracy(Adaptive-BiLSTM) − accuracy(BiLSTM) > 0",
+    caption="The paired gains are in the last panel.",
+)
 def adaptive_gain(table: Table) -> Finding | None:
     """Judge the mean paired gain over the paper's five sets.
 
@@ -70,30 +84,3 @@ def _setting(table: Table) -> str:
         f"Each ± is a 95% interval over {folds} of {FOLDS} folds, or over {seeds} seeds on SST-2. "
         f"The embeddings are {table.options['embeddings']}."
     )
-
-
-CLAIMS = (
-    study_claim(
-        NAME,
-        id="table-1",
-        paper="seprank",
-        statement="The Adaptive-BiLSTM reaches Table 1's accuracies on MR, SST-2, CR, SUBJ and "
-        "MPQA",
-        formula="accuracy(Adaptive-BiLSTM) ≥ the printed figure, on each set",
-        judge=table_1,
-        figure=NAME,
-        caption="Each model's accuracy beside the paper's.",
-        scale="paper",
-    ),
-    study_claim(
-        NAME,
-        id="adaptive-gain",
-        paper="seprank",
-        statement="§6.3: adaptive depth makes a BiLSTM more accurate",
-        formula="accuracy(Adaptive-BiLSTM) − accuracy(BiLSTM) > 0",
-        judge=adaptive_gain,
-        figure=NAME,
-        caption="The paired gains are in the last panel.",
-        scale="paper",
-    ),
-)

@@ -19,7 +19,7 @@ from rnnscope import models
 from rnnscope.cli import main
 from rnnscope.ledger.papers import LEGEND, PAPERS
 from rnnscope.ledger.rows import CLAIMS
-from rnnscope.report.pages.page import Command, Item, Items, Section, write_page
+from rnnscope.report.pages.page import Command, Item, Section, write_page
 from rnnscope.report.tables import TextTable, markdown_text
 from rnnscope.text import printable
 
@@ -63,7 +63,7 @@ class Page(HTMLParser):
 @given(st.text())
 def test_any_text_comes_back_as_it_went_in(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "any.html"
-    inner = [text, Command(text), TextTable([text], [[text]]), Items([Item(text, text, text)])]
+    inner = [text, Command(text), TextTable([text], [[text]]), [Item(text, text, text)]]
     write_page(path, "title", [Section(text, inner)])
     page = Page(path)
     page.assert_inert()

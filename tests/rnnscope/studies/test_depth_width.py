@@ -134,8 +134,9 @@ def test_each_verdict(depth, width, short, long):
     for judge, expected in ((short_range_width, short), (long_range_depth, long)):
         assert verdicts(judge(results)) == expected
         assert judge(results).verdict.value == expected[0]
-        count = {"confirmed": "3 of the 3", "not_reproduced": "less in 3"}
-        assert count.get(expected[0], "3 undecided") in judge(results).summary
+        summary, leader = judge(results).summary, "width" if width > depth else "depth"
+        assert summary.startswith("In 3 of the 3 ")
+        assert (f"{leader} clearly helps more" if depth != width else "cannot tell") in summary
 
 
 def test_undertrained_deep_models_do_not_count_for_width():
