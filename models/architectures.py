@@ -138,7 +138,7 @@ def _language_model(network: str, **rates: float) -> Architecture:
 ARCHITECTURES: dict[str, Architecture] = {
     "adaptive-bilstm": _adaptive(
         "AdaptiveBiLSTM",
-        _ADAPTIVE.using(join="concat", pretraining_epochs=0),
+        _ADAPTIVE.using(join="concat", pretraining_epochs=0, shortlist=None),
         Recipe(".tasks.encoder:adaptive_layers", {"depth": 3}),
     ),
     "adaptive-lstm": _adaptive("AdaptiveLSTM", _ADAPTIVE),

@@ -31,6 +31,9 @@ class AdaptiveLM(nn.Module):
     t + 1, so neither has read it. As both sides are given, the loss is a pseudo-likelihood, and
     its exponential cannot be compared with a left-to-right model's perplexity.
 
+    With ``shortlist=k`` it reads every word, but predicts only the first k ids and one class for
+    all the rest. A vocabulary numbers its commonest words first, and the softmax is the slow part.
+
     Attributes
     ----------
     embedding : nn.Embedding
@@ -48,6 +51,7 @@ class AdaptiveLM(nn.Module):
         mode: str = "steps",
         ponder_weight: float = 0.001,
         dropout: float = 0.2,
+        shortlist: int | None = None,
     ) -> None:
         super().__init__()
         self.encoder = AdaptiveBiLSTM(embedding_size, hidden_size, max_depth=max_depth, mode=mode)
@@ -61,6 +65,10 @@ class AdaptiveLM(nn.Module):
             "ponder_weight": ponder_weight,
             "dropout": fraction("dropout", dropout),
         }
+        classes = vocabulary_size
+        if shortlist is not None:
+            self.config["shortlist"] = whole("shortlist", shortlist)
+            classes = min(classes, shortlist + 1)
         self.embedding = nn.Embedding(vocabulary_size, embedding_size)
         nn.init.normal_(self.embedding.weight, std=0.1)
         self.dropout = nn.Dropout(dropout)
@@ -68,11 +76,11 @@ class AdaptiveLM(nn.Module):
         self.edge = nn.Parameter(torch.ones(hidden_size))
         self.edge_reverse = nn.Parameter(torch.ones(hidden_size))
         self.norm = nn.LayerNorm(hidden_size)
-        self.output = nn.Linear(hidden_size, vocabulary_size)
+        self.output = nn.Linear(hidden_size, classes)
         self._backward_only = False
 
     def forward(self, ids: Tensor, lengths: Tensor | None = None) -> Tensor:
-        """Return (batch, length, vocabulary) logits for the word at each position."""
+        """Return (batch, length, classes) logits for the word at each position."""
         lengths = checked_lengths(ids, lengths, self.embedding.num_embeddings)
         return self.output(self._contexts(ids, lengths)[0])
 
@@ -82,7 +90,8 @@ class AdaptiveLM(nn.Module):
         checked_lengths(ids, lengths, self.embedding.num_embeddings)
         contexts, costs = self._contexts(ids, lengths)
         real = torch.arange(ids.shape[1], device=ids.device) < lengths[:, None]
-        loss = functional.cross_entropy(self.output(contexts[real]), ids[real])
+        targets = ids[real].clamp(max=self.output.out_features - 1)
+        loss = functional.cross_entropy(self.output(contexts[real]), targets)
         if self.training:
             loss = loss + self.ponder_weight * costs[real][:, int(self._backward_only)].mean()
         return loss, int(lengths.sum())

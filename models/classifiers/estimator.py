@@ -24,7 +24,7 @@ from .pretrained import append_unused, copy_vectors, with_known_words
 from .schedule import pretrain
 
 _PRETRAINED_DEVIATION = 0.4
-_TRAINING = ("min_count", "learning_rate", "pretraining_epochs")
+_TRAINING = ("min_count", "learning_rate", "pretraining_epochs", "shortlist")
 _FIRST_WEIGHTS = ("embeddings", "embedding_scale", "pretraining_epochs")
 
 
@@ -65,6 +65,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     pretraining_epochs
         For the Adaptive-BiLSTM: first train it on the texts as an :class:`AdaptiveLM`, for this
         many epochs in each stage (0). With ``join="product"`` that is the paper's §5.1.
+    shortlist
+        That pretraining predicts only so many of the commonest words, which is faster (all).
     pooling
         ``"max"`` or ``"mean"`` over the text. The GRU reads its last state.
     initial_state
@@ -108,6 +110,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     join: str | None = None
     ponder_weight: float | None = None
     pretraining_epochs: int | None = None
+    shortlist: int | None = None
     pooling: str | None = None
     initial_state: str | None = None
     embeddings: str | os.PathLike[str] | None = None
@@ -158,7 +161,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         training, checking = ([examples[row] for row in np.flatnonzero(m)] for m in (~held, held))
         if epochs := whole("pretraining_epochs", settings.get("pretraining_epochs", 0), least=0):
             first = dataclasses.replace(options, epochs=epochs)
-            pretrain(network, [ids for ids, _ in training], first, folder, progress)
+            pretrain(network, [ids for ids, _ in training], first, self.shortlist, folder, progress)
         failure = None
         try:
             history = train(

@@ -16,6 +16,7 @@ def pretrain(
     network: Any,
     sentences: Sequence[Sequence[int]],
     options: TrainingOptions,
+    shortlist: int | None,
     folder: str | os.PathLike[str] | None,
     progress: Progress | None,
 ) -> None:
@@ -25,6 +26,7 @@ def pretrain(
         model = AdaptiveLM(
             config["vocabulary_size"],
             max_depth=config["depth"],
+            shortlist=shortlist,
             **{name: config[name] for name in _SHARED},
         )
     model.embedding = network.embedding
