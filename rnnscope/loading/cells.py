@@ -32,7 +32,7 @@ def cell_of_module(model: nn.Module, source: str, hints: Hints) -> Cell:
         start = getattr(rnn, "initial_state", None)
         start = None if start is None else start.detach().flatten()
     if start is None or not start.any() or hints.initial_state is not None:
-        start = _initial_state(action, weights, hints.initial_state, notes)
+        start = choose_start(action, weights, hints.initial_state, notes)
     head = model.head if isinstance(model, LastStateClassifier) else None
     return Cell(action, words, start, hints.direction == "backward", notes, head)
 
@@ -40,15 +40,8 @@ def cell_of_module(model: nn.Module, source: str, hints: Hints) -> Cell:
 def cell_of_weights(
     weights: Weights, recurrent: Recurrent, listed: VocabularyFile, hints: Hints
 ) -> Cell:
-    """Rebuild the cell, and find the table that fits both it and the vocabulary."""
-    name = find_embeddings(weights, hints.embedding, width=recurrent.input_size, rows=listed.rows)
-    spare = len(weights[name]) - listed.rows
-    if spare and not listed.numbered:
-        raise UserError(
-            f"{hints.vocabulary} lists {listed.rows} tokens, but {list_tensors(weights, [name])} "
-            f"has {spare} more rows; give the first token's row with --first-id {spare} if the "
-            "special tokens come first, or --first-id 0 if they come last"
-        )
+    """Rebuild the cell, with its word vectors."""
+    name = find_words(weights, recurrent, listed, hints)
     action, notes = _action(recurrent, hints)
     notes.insert(0, f"took the cell from {recurrent} and the words from {name}")
     if extra := [key for key in recurrent.neighbours(weights) if key != name]:
@@ -56,8 +49,24 @@ def cell_of_weights(
             f"{recurrent.name} also holds {list_tensors(weights, extra)}. If these take part in "
             f"a step, it is no plain {recurrent.kind}: probe it with liegroup.check_axioms"
         )
-    start = _initial_state(action, weights, hints.initial_state, notes)
+    start = choose_start(action, weights, hints.initial_state, notes)
     return Cell(action, weights[name].to(action.dtype), start, hints.direction == "backward", notes)
+
+
+def find_words(
+    weights: Weights, recurrent: Recurrent, listed: VocabularyFile | None, hints: Hints
+) -> str:
+    """Name the table that fits the cell, and the vocabulary if there is one."""
+    rows = listed.rows if listed else 1
+    name = find_embeddings(weights, hints.embedding, width=recurrent.input_size, rows=rows)
+    spare = len(weights[name]) - rows
+    if spare and listed and not listed.numbered:
+        raise UserError(
+            f"{hints.vocabulary} lists {rows} tokens, but {list_tensors(weights, [name])} "
+            f"has {spare} more rows; give the first token's row with --first-id {spare} if the "
+            "special tokens come first, or --first-id 0 if they come last"
+        )
+    return name
 
 
 def _action(recurrent: Recurrent, hints: Hints) -> tuple[Action, list[str]]:
@@ -77,9 +86,8 @@ def _layer_action(rnn: nn.Module, words: Tensor, hints: Hints) -> tuple[Action, 
     return action, whole if order > 1 else []
 
 
-def _initial_state(
-    action: Action, weights: Weights, choice: str | None, notes: list[str]
-) -> Tensor:
+def choose_start(action: Action, weights: Weights, choice: str | None, notes: list[str]) -> Tensor:
+    """Return the state that ``--initial-state`` names."""
     size = action.state_size or 0
     if choice is None:
         notes.append(

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from liegroup.actions import Action
 from rnnscope.models import Checkpoint
 
+from .functions import Function
+
 
 @dataclass(frozen=True, kw_only=True)
 class Hints:
@@ -18,6 +20,7 @@ class Hints:
     first_id: int | None = None
     rnn: str | None = None
     embedding: str | None = None
+    readout: str | None = None
     nonlinearity: str | None = None
     tokenizer: str | None = None
     lowercase: bool | None = None
@@ -51,6 +54,8 @@ class LoadedModel:
         The model itself, which reads (batch, length) ids. A state dict has none: it holds no code.
     find_cell
         Returns the recurrent cell, or raises the reason why there is none to take.
+    find_function
+        Returns the model as a function from ids to outputs, or raises likewise.
     tokenize, ids, unknown
         How it reads text. A token outside ``ids`` becomes ``unknown``, or is dropped if that is
         None. ``notes`` say what was assumed about these.
@@ -61,6 +66,7 @@ class LoadedModel:
     source: str
     module: nn.Module | None = None
     find_cell: Callable[[], Cell]
+    find_function: Callable[[], Function]
     tokenize: Callable[[str], list[str]]
     ids: Mapping[str, int] = field(repr=False)
     unknown: int | None = None

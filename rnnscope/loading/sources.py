@@ -1,21 +1,27 @@
 """Telling what kind of model a path or a name stands for, and opening it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
+
+from torch import nn
 
 import seprank
 from rnnscope import models
 from rnnscope.errors import UserError
 
 from .cells import cell_of_module, cell_of_weights
+from .functions import function_of, function_of_causal, function_of_stored
+from .networks import function_of_weights
 from .records import Hints, LoadedModel
-from .vocabulary import choose_tokenizer, choose_unknown, read_vocabulary
+from .scripts import build, is_script
+from .vocabulary import VocabularyFile, choose_tokenizer, choose_unknown, read_vocabulary
 from .weights import find_recurrent, read_weights
 
 _FOR_ANY_MODEL = ("direction", "initial_state")
+_FOR_READING_TEXT = ("vocabulary", "first_id", "tokenizer", "lowercase", "unknown")
 
 
 def load_model(
@@ -23,9 +29,10 @@ def load_model(
 ) -> LoadedModel:
     """Open a model, refusing to guess where its files are unclear.
 
-    ``source`` is a ``"checkpoint"``, a ``"state dict"``, or the name or folder of a causal
-    ``"Hugging Face model"``. ``unusable`` gives a reason for each of these kinds that the caller
-    cannot use. Such a source is refused before anything is read or downloaded.
+    ``source`` is a ``"checkpoint"``, a ``"state dict"``, the name or folder of a causal
+    ``"Hugging Face model"``, or a ``"Python file"`` with the function that builds a model, as
+    ``FILE.py:FUNCTION``. ``unusable`` gives a reason for each of these kinds that the caller
+    cannot use. Such a source is refused before anything is read, run or downloaded.
     """
     source, hints, unusable = os.fspath(source), hints or Hints(), unusable or {}
     kind = _kind(source, hints, hub="Hugging Face model" not in unusable)
@@ -33,16 +40,15 @@ def load_model(
         raise UserError(f"{source} is taken for a {kind}: {unusable[kind]}")
     if kind == "state dict":
         return _from_state_dict(source, hints)
-    model = (_from_checkpoint if kind == "checkpoint" else _from_hugging_face)(source, hints)
-    for name, hint in vars(hints).items():
-        if hint is not None and name not in _FOR_ANY_MODEL:
-            flag = name.replace("_", "-")
-            raise UserError(f"--{flag} is for a foreign state dict; {source} records its own")
-    return model
+    if kind == "checkpoint":
+        return _from_checkpoint(source, hints, models.Checkpoint.load(source))
+    return (_from_script if kind == "Python file" else _from_hugging_face)(source, hints)
 
 
 def _kind(source: str, hints: Hints, *, hub: bool) -> str:
     path = Path(source)
+    if is_script(source):
+        return "Python file"
     if not path.exists():
         if hub and not source.startswith((".", "/", "~")):
             return "Hugging Face model"
@@ -55,17 +61,16 @@ def _kind(source: str, hints: Hints, *, hub: bool) -> str:
     return "checkpoint" if ours else "state dict"
 
 
-def _from_checkpoint(source: str, hints: Hints) -> LoadedModel:
-    def cannot_read(text: str) -> NoReturn:
-        raise UserError(f"{source} has no vocabulary or no tokenizer, so it cannot read text")
-
-    stored = models.Checkpoint.load(source)
+def _from_checkpoint(source: str, hints: Hints, stored: models.Checkpoint) -> LoadedModel:
+    _refuse_hints(hints, f"{source} records its own")
+    cannot_read = _refusing(f"{source} has no vocabulary or no tokenizer, so it cannot read text")
     vocabulary = stored.vocabulary
     ids = {token: number for number, token in enumerate(vocabulary or ())}
     return LoadedModel(
         source=source,
-        module=stored.model,
+        module=stored.model.cpu().eval(),
         find_cell=partial(cell_of_module, stored.model, source, hints),
+        find_function=partial(function_of_stored, stored.model, source, stored.labels),
         tokenize=stored.tokenizer if ids and stored.tokenizer else cannot_read,
         ids=ids,
         unknown=ids[vocabulary.unknown] if vocabulary and vocabulary.unknown is not None else None,
@@ -76,29 +81,68 @@ def _from_checkpoint(source: str, hints: Hints) -> LoadedModel:
 def _from_state_dict(source: str, hints: Hints) -> LoadedModel:
     weights = read_weights(Path(source))
     recurrent = find_recurrent(weights, hints.rnn)
-    if hints.vocabulary is None:
-        raise UserError(
-            f"{source} holds {recurrent}, but a state dict has no tokens; give them with "
-            "--vocabulary FILE (one token a line, or JSON)"
-        )
-    listed = read_vocabulary(hints.vocabulary, hints.first_id)
-    notes: list[str] = []
+    listed, reading = _reading(hints, f"{source} holds {recurrent}, but a state dict has no tokens")
+    cell = partial(cell_of_weights, weights, recurrent, listed, hints) if listed else None
     return LoadedModel(
         source=source,
-        find_cell=partial(cell_of_weights, weights, recurrent, listed, hints),
-        tokenize=choose_tokenizer(listed.ids, hints, notes),
-        ids=listed.ids,
-        unknown=choose_unknown(listed.ids, hints.unknown, notes),
-        notes=tuple(notes),
+        find_cell=cell or reading["tokenize"],
+        find_function=partial(function_of_weights, weights, recurrent, listed, hints),
+        **reading,
     )
 
 
+def _from_script(source: str, hints: Hints) -> LoadedModel:
+    built = build(source)
+    if isinstance(built, models.Checkpoint):
+        return _from_checkpoint(source, hints, built)
+    _refuse_hints(hints, f"{source} builds its own layers", but=_FOR_READING_TEXT)
+    module = built.cpu().eval() if isinstance(built, nn.Module) else None
+    no_cell = _refusing(f"{source} returns a function, which has no cell to take; return a module")
+    return LoadedModel(
+        source=source,
+        module=module,
+        find_cell=no_cell if module is None else partial(cell_of_module, module, source, hints),
+        find_function=partial(function_of, built),
+        **_reading(hints, f"{source} returns a model without tokens")[1],
+    )
+
+
+def _reading(hints: Hints, lack: str) -> tuple[VocabularyFile | None, dict[str, Any]]:
+    """Return the user's vocabulary, and the fields of a ``LoadedModel`` that follow from it."""
+    if hints.vocabulary is None:
+        advice = "give them with --vocabulary FILE (one token a line, or JSON)"
+        return None, {"tokenize": _refusing(f"{lack}; {advice}"), "ids": {}}
+    listed = read_vocabulary(hints.vocabulary, hints.first_id)
+    notes: list[str] = []
+    return listed, {
+        "tokenize": choose_tokenizer(listed.ids, hints, notes),
+        "ids": listed.ids,
+        "unknown": choose_unknown(listed.ids, hints.unknown, notes),
+        "notes": tuple(notes),
+    }
+
+
+def _refusing(reason: str) -> Callable[..., NoReturn]:
+    def refuse(*_: Any) -> NoReturn:
+        raise UserError(reason)
+
+    return refuse
+
+
+def _refuse_hints(hints: Hints, reason: str, but: tuple[str, ...] = ()) -> None:
+    for name, hint in vars(hints).items():
+        if hint is not None and name not in (*_FOR_ANY_MODEL, *but):
+            raise UserError(f"--{name.replace('_', '-')} is for a foreign state dict; {reason}")
+
+
 def _from_hugging_face(source: str, hints: Hints) -> LoadedModel:
+    _refuse_hints(hints, f"{source} records its own")
     opened = seprank.CausalScorer(source)
     return LoadedModel(
         source=source,
         module=opened.model,
         find_cell=partial(cell_of_module, opened.model, source, hints),
+        find_function=partial(function_of_causal, opened.model, opened.start),
         tokenize=lambda text: opened.tokenizer.convert_ids_to_tokens(opened.encode(text)),
         ids=opened.tokenizer.get_vocab(),
     )

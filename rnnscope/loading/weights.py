@@ -233,7 +233,7 @@ def find_embeddings(weights: Weights, name: str | None, *, width: int, rows: int
             f"found {len(fitting)} tables that could be the word vectors: "
             f"{list_tensors(weights, fitting)}; choose one with --embedding NAME"
         )
-    plain = [key for key in fitting if not _has_bias(weights, key)]
+    plain = [key for key in fitting if not bias_of(weights, key)]
     if not plain and name is None:
         raise UserError(
             f"only {list_tensors(weights, fitting)} could be the word vectors, and its bias marks "
@@ -244,5 +244,16 @@ def find_embeddings(weights: Weights, name: str | None, *, width: int, rows: int
     return (plain or fitting)[0]
 
 
-def _has_bias(weights: Weights, key: str) -> bool:
-    return key.endswith("weight") and f"{key.removesuffix('weight')}bias" in weights
+def bias_of(weights: Weights, key: str) -> str | None:
+    """Name the bias that belongs to a weight, if there is one."""
+    bias = f"{key.removesuffix('weight')}bias"
+    return bias if key.endswith("weight") and bias in weights else None
+
+
+def outside(weights: Weights) -> Weights:
+    """Keep the tensors that belong to no recurrent module and to no optimiser."""
+    return {
+        key: tensor
+        for key, tensor in weights.items()
+        if not (_RECURRENT.fullmatch(key) or _OPTIMISER_STATE.search(key))
+    }
