@@ -27,6 +27,7 @@ def choice(name: str, words: str, text: str) -> Option:
     return Option(name, StrEnum(name, words), "", text)
 
 
+Picture = StrEnum("Picture", "png svg pdf")
 DeviceFlag = Annotated[str, flag("NAME", "auto, cpu, cuda or cuda:N.")]
 LAYOUT = (TEXT, LABEL, FORMAT, ENCODING)
 TEXT_LAYOUT = (TEXT, FORMAT, ENCODING)

@@ -9,11 +9,10 @@ import typer
 from rnnscope.errors import UserError
 from rnnscope.files import require_writable
 
-from ..options import HINTS, LAYOUT, Given, Option, choice, flag, gathering
+from ..options import HINTS, LAYOUT, Given, Option, Picture, choice, flag, gathering
 from ..output import JsonFlag, note, progress_display, show_result
 
 Reading = StrEnum("Reading", "all_states per_state both")
-Picture = StrEnum("Picture", "png svg pdf")
 
 _PARTS = (
     Option("structure", bool, "", "Add uniqueness, associativity and the strongest structure."),
