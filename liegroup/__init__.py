@@ -7,6 +7,7 @@ and embeddings in NLP", on any recurrent cell and beside their controls.
 from . import so
 from .actions import Action, as_action
 from .axioms import CONTROLS, TESTS, AxiomReport, AxiomResult, Control, check_axioms
+from .discovery.automaton import AutomatonReport, discover_automaton
 from .errors import LiegroupError
 from .geometry import action_similarity, initial_state_effect, word_geometry
 from .projection import ProjectionReport, compare_projections, search_projection
@@ -17,6 +18,7 @@ __all__ = [
     "CONTROLS",
     "TESTS",
     "Action",
+    "AutomatonReport",
     "AxiomReport",
     "AxiomResult",
     "Control",
@@ -29,6 +31,7 @@ __all__ = [
     "as_action",
     "check_axioms",
     "compare_projections",
+    "discover_automaton",
     "find_structure",
     "initial_state_effect",
     "search_projection",

@@ -75,6 +75,11 @@ class Queries:
         step = max(1, min(_WORDS_A_CALL, _NUMBERS_A_CALL // self.outputs) // length)
         for start in range(0, count, step):
             output = self._call(sequences[start : start + step])
+            if output.shape[-1] != self.outputs:
+                raise LiegroupError(
+                    f"the model gave {self.outputs} outputs at length 2 and {output.shape[-1]} at "
+                    f"length {length}; it must give (batch, length, k) or (batch, k)"
+                )
             kept = output if every or output.ndim == 2 else output[:, -1]
             found[start : start + step] = kept.cpu().double().numpy()
         return found

@@ -1,0 +1,178 @@
+"""From a model's classes to its machine, and from the machine to a named group."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import takewhile
+
+import numpy as np
+
+from ...display import percent
+from ...errors import LiegroupError
+from ...inputs import Progress, read_count, read_seed
+from ..finite import Monoid, describe, relation
+from ..queries import Model, Queries
+from .classes import SHORTEST, Classes, Stopped
+from .report import AutomatonReport, Disagreement
+from .search import MOST_ERROR, Found, Search, scored_length
+from .trials import Score, score
+
+
+def discover_automaton(
+    model: Model,
+    words: int | Iterable[int],
+    *,
+    seed: int = 0,
+    truth: Model | None = None,
+    max_states: int = 1000,
+    max_order: int = 100_000,
+    max_queries: int = 3_000_000,
+    max_length: int = 256,
+    progress: Progress | None = None,
+) -> AutomatonReport:
+    """Find the least machine that gives a model's classes, and the group or monoid of its words.
+
+    >>> import torch
+    >>> report = discover_automaton(lambda ids: torch.eye(3)[ids.cumsum(1) % 3], 2)
+    >>> report.kind, report.states, report.name
+    ('group', 3, 'C3')
+
+    The method is Angluin's L* (1987), with a vote where the model makes errors. AALpy has L* too,
+    but it steps a system one word of one sequence at a time, where a network needs batches. Its
+    exact learners also take every error for a new state, and its stochastic ones expect a
+    repeated query to vary, which a network's does not.
+
+    Parameters
+    ----------
+    model
+        Takes ids (batch, length), and gives (batch, length, k) or (batch, k). The class is the
+        largest of the k outputs. A single output is read as a class, a probability or a logit.
+    words
+        How many words there are, or the ids to use.
+    seed
+        Fixes every random sequence.
+    truth
+        The task itself, called like the model. Its algebra is compared with the model's.
+    max_states, max_queries, max_length
+        Limits on the machine's states, on the sequences given to the model, and on the length
+        of a sequence to learn from. Past one, the kind is "none" and the verdict names the limit.
+    max_order
+        A monoid with more elements is not listed, and its order is None. Groups have no limit.
+    progress
+        Called with a stage's name, the work done and the most that there can be.
+    """
+    seed, max_order = read_seed(seed), read_count("max_order", max_order)
+    max_states = read_count("max_states", max_states)
+    max_queries = read_count("max_queries", max_queries)
+    max_length = read_count("max_length", max_length, least=SHORTEST)
+    if truth is not None and not callable(truth):
+        raise LiegroupError(f"truth must be a function like the model; got {truth!r:.60}")
+    learning, scoring = np.random.default_rng(seed).spawn(2)
+
+    def tick(states: int) -> None:
+        if progress:
+            progress("states", states, max_states)
+
+    def search(classes: Classes) -> Found:
+        classes.reserved = min(max_queries // 4, 2**14)
+        found = Search(classes, learning, max_states, max_length, tick).run()
+        classes.reserved = 1
+        return found
+
+    classes = Classes(Queries(model, words), max_queries)
+    ids = tuple(classes.queries.ids.tolist())
+    try:
+        found = search(classes)
+        scores = score(
+            found.machine, classes, classes.longest(scored_length(found.length)), scoring
+        )
+    except Stopped as stop:
+        verdict = f"No small machine was found for this model: {stop}."
+        return AutomatonReport(
+            "none", verdict, ids, classes.queries.asked, notes=tuple(classes.notes)
+        )
+    finally:
+        tick(max_states)
+    report = _report(found, scores, classes, max_order)
+    if truth is None:
+        return report
+    try:
+        true = search(Classes(Queries(truth, ids), max_queries))
+    except Stopped as stop:
+        note = f"The truth has no small machine to compare with: {stop}."
+        return replace(report, notes=(*report.notes, note))
+    maps = found.machine.acting()[0], true.machine.acting()[0]
+    notes = ("The truth's own machine is only approximate.",) * bool(true.wrong)
+    compared = relation(*maps, max_order=max_order)
+    return replace(report, relation=compared, notes=report.notes + notes)
+
+
+def _report(found: Found, scores: Score, classes: Classes, max_order: int) -> AutomatonReport:
+    machine, ids, classes.reserved = found.machine, classes.queries.ids, 0
+    maps, skipped = machine.acting()
+    monoid, notes, disagreement = describe(maps, max_order=max_order), list(found.notes), None
+    if wrong := min(filter(None, [found.wrong, scores.wrong]), key=len, default=None):
+        given, expected = classes.last([wrong])[0], machine.outputs[machine.run(wrong)[-1]]
+        disagreement = Disagreement(tuple(ids[list(wrong)].tolist()), int(given), int(expected))
+    if skipped:
+        notes.append(
+            f"The group acts on {maps.shape[1]:,} of the {len(machine):,} states. The others occur "
+            "only at the start of a sequence, and counting them would give a monoid."
+        )
+    held = list(takewhile(lambda n: scores.agreement[n] >= 1 - MOST_ERROR, _judged(scores, found)))
+    verdict = f"{_algebra(monoid, len(machine), skipped)} {_reach(scores, held, disagreement)}"
+    return AutomatonReport(
+        kind=monoid.kind,
+        verdict=verdict,
+        words=tuple(ids.tolist()),
+        queries=classes.queries.asked,
+        machine=machine,
+        states=len(machine),
+        order=monoid.order,
+        name=monoid.name,
+        abelian=monoid.abelian,
+        solvable=monoid.solvable,
+        aperiodic=monoid.aperiodic,
+        largest_subgroup=monoid.largest_subgroup,
+        invariants=monoid.invariants,
+        learning_length=found.length,
+        agreement=scores.agreement,
+        baseline=scores.baseline,
+        sequences=scores.sequences,
+        holds_to=max(held, default=0),
+        disagreement=disagreement,
+        notes=(*notes, *classes.notes),
+    )
+
+
+def _judged(scores: Score, found: Found) -> list[int]:
+    """Leave out the lengths with so few sequences that one error would look like a failure."""
+    words = found.machine.transitions.shape[1]
+    return [n for n in scores.agreement if n >= SHORTEST or words**n >= 100]
+
+
+def _algebra(monoid: Monoid, states: int, skipped: int) -> str:
+    if states == 1:
+        return "The model always gives one class, so its machine is trivial: it tracks nothing."
+    if skipped:
+        first = "word" if skipped == 1 else f"{skipped} words"
+        return f"After the first {first}, t{monoid.sentence[1:]}"
+    return monoid.sentence
+
+
+def _reach(scores: Score, held: list[int], disagreement: Disagreement | None) -> str:
+    """Say up to which length the machine holds."""
+    agreement = scores.agreement
+    if disagreement is None:
+        return f"The machine agrees on every sequence tried, up to length {max(agreement):,}."
+    if held:
+        least = percent(min(agreement[length] for length in held))
+        text = (
+            f"The machine holds up to length {held[-1]:,}, "
+            f"where it agrees on {least if least == '100%' else 'at least ' + least} of random "
+            "sequences."
+        )
+    else:
+        text = "The machine holds only on the shortest sequences."
+    if failing := [length for length in agreement if length > max(held, default=SHORTEST - 1)]:
+        text += f" At length {failing[0]:,} it agrees on {percent(agreement[failing[0]])}."
+    return f"{text} The shortest disagreement found has length {len(disagreement):,}."

@@ -1,0 +1,112 @@
+"""Moore machines: running one, and making the least one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...errors import LiegroupError
+
+Words = tuple[int, ...]
+NO_CLASS = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Machine:
+    """A Moore machine. Word number i stands for the report's ``words[i]``.
+
+    Attributes
+    ----------
+    transitions
+        Shaped (states, words): the state that each word leads to.
+    outputs
+        Each state's class. It is -1 for a start that no sequence returns to, since the model
+        is never asked about the empty sequence.
+    start
+        The state before any word. States are numbered breadth first from it.
+    """
+
+    transitions: np.ndarray
+    outputs: np.ndarray
+    start: int = 0
+
+    def __len__(self) -> int:
+        return len(self.outputs)
+
+    def run(self, sequences: Any) -> np.ndarray:
+        """Return the state after each word of ``sequences``, in the same shape.
+
+        >>> Machine(np.array([[0, 1], [1, 0]]), np.array([0, 1])).run([[1, 0, 1]])
+        array([[1, 1, 0]])
+        """
+        words, count = np.asarray(sequences), self.transitions.shape[1]
+        if not words.ndim or words.dtype.kind not in "iu" or ((words < 0) | (words >= count)).any():
+            raise LiegroupError(f"sequences must hold word numbers from 0 to {count - 1}")
+        states, state = np.empty(words.shape, np.int64), np.full(words.shape[:-1], self.start)
+        for position in range(words.shape[-1]):
+            states[..., position] = state = self.transitions[state, words[..., position]]
+        return states
+
+    def recurring(self) -> tuple[np.ndarray, int]:
+        """Return the states that ever longer sequences reach, and how many words lead to them."""
+        states, steps = np.arange(len(self)), 0
+        while len(after := np.unique(self.transitions[states])) < len(states):
+            states, steps = after, steps + 1
+        return states, steps
+
+    def acting(self) -> tuple[np.ndarray, int]:
+        """Return the words' maps as (words, states), and how many first words they leave out.
+
+        Where the words permute the recurring states, the states before those are left out. So
+        a model that treats its first position apart keeps its group.
+        """
+        states, steps = self.recurring()
+        maps = np.searchsorted(states, self.transitions[states]).T
+        return (maps, steps) if is_moving_group(maps) else (self.transitions.T, 0)
+
+
+def is_moving_group(maps: np.ndarray) -> bool:
+    """Tell whether maps shaped (words, states) generate a group other than the trivial one."""
+    still = np.arange(maps.shape[1])
+    return bool((np.sort(maps, axis=1) == still).all() and (maps != still).any())
+
+
+def prefixes(transitions: np.ndarray, most: int = 1) -> dict[int, list[Words]]:
+    """Return the ``most`` shortest sequences to each state that 0 reaches, breadth first."""
+    found: dict[int, list[Words]] = {0: [()]}
+    queue: list[tuple[int, Words]] = [(0, ())]
+    table = transitions.tolist()
+    for state, prefix in queue:
+        for word, after in enumerate(table[state]):
+            if len(known := found.setdefault(after, [])) < most:
+                known.append((*prefix, word))
+                queue.append((after, known[-1]))
+    return found
+
+
+def least_machine(transitions: np.ndarray, classes: np.ndarray) -> Machine:
+    """Return the least Moore machine that starts at 0 and gives ``classes[state, word]``."""
+    reached = np.array(list(prefixes(transitions)))
+    place = np.zeros(len(transitions), np.int64)
+    place[reached] = np.arange(len(reached))
+    transitions, classes = place[transitions[reached]], classes[reached]
+    blocks, count = _numbered(classes), 0
+    while blocks.max() + 1 > count:
+        count = blocks.max() + 1
+        blocks = _numbered(np.column_stack([blocks, blocks[transitions]]))
+    members = np.unique(blocks, return_index=True)[1]
+    # A Moore state is a future together with the class that was given on arriving there.
+    labels, label = np.unique(classes[members], return_inverse=True)
+    arrivals = blocks[transitions[members]] * len(labels) + label.reshape(count, -1)
+    codes, after = np.unique(arrivals, return_inverse=True)
+    futures, outputs = codes // len(labels), labels[codes % len(labels)]
+    after = after.reshape(count, -1)
+    if futures[0] != 0:
+        futures, outputs, after = np.r_[0, futures], np.r_[NO_CLASS, outputs], after + 1
+    order = np.array(list(prefixes(after[futures])))
+    return Machine(np.argsort(order)[after[futures[order]]], outputs[order])
+
+
+def _numbered(rows: np.ndarray) -> np.ndarray:
+    seen: dict[bytes, int] = {}
+    return np.array([seen.setdefault(row.tobytes(), len(seen)) for row in rows])
