@@ -47,7 +47,7 @@ def across_folds(scores: Sequence[ArrayLike], folds: int) -> Estimate:
     The folds share training rows, so the variance is s² (1/k + 1/(folds − 1)) for k of them, and
     not s²/k (Nadeau and Bengio 2003, "Inference for the generalization error").
     """
-    plain = _sample([np.mean(np.asarray(fold)) for fold in scores])
+    plain = across_runs([np.mean(np.asarray(fold)) for fold in scores])
     return Estimate(plain.mean, plain.variance * (1 + len(scores) / (folds - 1)), plain.freedom)
 
 
@@ -59,7 +59,7 @@ def across_seeds(scores: Sequence[ArrayLike]) -> Estimate:
     than five each variance keeps its own Student's multiplier (Banerjee 1961).
     """
     table = np.asarray(scores, dtype=float)
-    seeds, rows = _sample(table.mean(axis=1)), _sample(table.mean(axis=0))
+    seeds, rows = across_runs(table.mean(axis=1)), across_runs(table.mean(axis=0))
     both = _combine(seeds.mean, [seeds, rows], weight=1)
     if len(table) >= _ENOUGH_SEEDS or not 0 < both.variance < math.inf:
         return both
@@ -91,7 +91,8 @@ def points(estimate: Estimate | None, sign: str = "", digits: int = 1, scale: in
     return f"{scale * estimate.mean:{sign}z.{digits}f}{spread}"
 
 
-def _sample(values: ArrayLike) -> Estimate:
+def across_runs(values: ArrayLike) -> Estimate:
+    """Estimate from one figure for each of several independent runs."""
     sample = np.asarray(values, dtype=float)
     variance = float(sample.var(ddof=1)) / len(sample) if len(sample) > 1 else math.inf
     return Estimate(float(sample.mean()), variance, len(sample) - 1)

@@ -28,6 +28,7 @@ TITLES = {
     "trec": "TREC",
     "adaptive-bilstm": "Adaptive-BiLSTM",
     "bilstm": "BiLSTM",
+    "adaptive-layers": "§5.1's network",
     "adaptive-lstm": "Adaptive-LSTM",
     "transformer": "Transformer",
     "fasttext": "fastText-style",

@@ -12,7 +12,9 @@ from .vectors import Vectors
 NAME = "table-1"
 SETS = ("mr", "sst2", "cr", "subj", "mpqa", "trec")
 COMPARED = ("adaptive-bilstm", "bilstm")
-MODELS = (*COMPARED, "adaptive-lstm", "transformer", "fasttext", "nb-svm")
+READINGS = {"steps": "adaptive-bilstm", "layers": "adaptive-layers"}
+"""The model for each reading of adaptive depth. The second is all of §5.1's network."""
+MODELS = (*COMPARED, "adaptive-layers", "adaptive-lstm", "transformer", "fasttext", "nb-svm")
 EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
 FOLDS = 10
 
@@ -33,9 +35,13 @@ _NEURAL = {
     "validation_fraction": 0,
 }
 _ADAPTIVE = {"mode": "steps", "depth": 3, "ponder_weight": 0.001}
+_AS_IN_5_1 = {"mode": "layers", "join": "product", "pretraining_epochs": 1, "shortlist": 1000}
+# Chosen from 0.003 and 0.006 on SST-2's validation set.
+_LAYERS_RATE = {"learning_rate": 6e-3}
 _OPTIONS: dict[str, dict[str, Any]] = {
     "adaptive-bilstm": _NEURAL | _ADAPTIVE,
     "bilstm": _NEURAL,
+    "adaptive-layers": _NEURAL | _ADAPTIVE | _AS_IN_5_1 | _LAYERS_RATE,
     "adaptive-lstm": _NEURAL | _ADAPTIVE,
     "transformer": _NEURAL | {"depth": 2},
     "fasttext": {"size": 10, "epochs": 5, "learning_rate": 1.0},
@@ -48,6 +54,7 @@ _MILLION_WORDS = {"mr": 0.22, "sst2": 0.19, "cr": 0.08, "subj": 0.24, "mpqa": 0.
 _SECONDS_PER_MILLION_WORDS = {
     "adaptive-bilstm": 210,
     "bilstm": 135,
+    "adaptive-layers": 340,
     "adaptive-lstm": 150,
     "transformer": 135,
     "fasttext": 6,

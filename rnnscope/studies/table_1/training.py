@@ -8,6 +8,8 @@ import numpy as np
 from rnnscope.corpora import Labelled
 from rnnscope.errors import UserError
 
+_ARCHITECTURES = {"adaptive-layers": "adaptive-bilstm"}
+
 
 def train_and_test(
     corpus: Labelled, settings: Mapping[str, Any], vectors: Any = None
@@ -60,8 +62,9 @@ def _neural(
     from rnnscope import models
 
     embeddings = None if settings["embeddings"] == "random" else settings["embeddings"]
+    architecture = _ARCHITECTURES.get(settings["model"], settings["model"])
     classifier = models.TextClassifier(
-        settings["model"], embeddings=embeddings, seed=seed, **settings["options"]
+        architecture, embeddings=embeddings, seed=seed, **settings["options"]
     )
     try:
         classifier.fit(train.texts, train.labels, vectors=vectors)

@@ -80,7 +80,7 @@ def test_the_folds_test_every_row_once():
 def test_the_quick_scale_is_part_of_the_papers():
     quick, paper = ({job.file for job in plan(scale).jobs} for scale in ("quick", "paper"))
     assert quick < paper
-    assert len(paper) == 6 * (4 * 10 + 2 * 5)
+    assert len(paper) == 7 * (4 * 10 + 2 * 5)
 
 
 def test_changed_vectors_rerun_only_the_networks(tmp_path):
@@ -118,7 +118,7 @@ def test_a_dry_run_needs_no_data(cli, tmp_path, monkeypatch):
     monkeypatch.delenv("RNNSCOPE_DATA")
     study = ("study", "table-1", "--scale", "paper", "--out", tmp_path / "out")
     one, two = (cli(*study, "--dry-run", "--jobs", count, "--json").json for count in (1, 2))
-    assert one["cells"] == one["missing"] == 300
+    assert one["cells"] == one["missing"] == 350
     assert one["estimated_seconds"] == pytest.approx(2 * two["estimated_seconds"], abs=1)
     assert cli(*study).status == 2
 
@@ -128,10 +128,10 @@ def test_the_command_runs_resumes_and_exports(cli, tmp_path):
     assert cli(*study, "--dry-run").json["cells"] == 18
     assert not (tmp_path / "out").exists()
     first = cli(*study).json
-    assert (first["ran"], first["missing"]) == (18, 90)
+    assert (first["ran"], first["missing"]) == (18, 108)
     assert cli(*study, "--dry-run").json["missing"] == 0
     shown = cli(*study[:-1]).out
-    assert "Ran 0 of the 108 jobs" in shown
+    assert "Ran 0 of the 126 jobs" in shown
     assert "(76.3)" in shown
     with (tmp_path / "out" / "table-1" / "results.csv").open() as stream:
         rows = {row["set"]: row for row in csv.DictReader(stream)}
