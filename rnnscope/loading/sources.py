@@ -13,7 +13,7 @@ from rnnscope import models
 from rnnscope.errors import UserError
 
 from .cells import cell_of_module, cell_of_weights
-from .functions import function_of, function_of_causal, function_of_stored
+from .functions import Function, function_of, function_of_causal, function_of_stored
 from .networks import function_of_weights
 from .records import Hints, LoadedModel
 from .scripts import build, is_script
@@ -70,7 +70,7 @@ def _from_checkpoint(source: str, hints: Hints, stored: models.Checkpoint) -> Lo
         source=source,
         module=stored.model.cpu().eval(),
         find_cell=partial(cell_of_module, stored.model, source, hints),
-        find_function=partial(function_of_stored, stored.model, source, stored.labels),
+        find_function=_whole(hints, function_of_stored, stored.model, source, stored.labels),
         tokenize=stored.tokenizer if ids and stored.tokenizer else cannot_read,
         ids=ids,
         unknown=ids[vocabulary.unknown] if vocabulary and vocabulary.unknown is not None else None,
@@ -102,7 +102,7 @@ def _from_script(source: str, hints: Hints) -> LoadedModel:
         source=source,
         module=module,
         find_cell=no_cell if module is None else partial(cell_of_module, module, source, hints),
-        find_function=partial(function_of, built),
+        find_function=_whole(hints, function_of, built),
         **_reading(hints, f"{source} returns a model without tokens")[1],
     )
 
@@ -120,6 +120,13 @@ def _reading(hints: Hints, lack: str) -> tuple[VocabularyFile | None, dict[str, 
         "unknown": choose_unknown(listed.ids, hints.unknown, notes),
         "notes": tuple(notes),
     }
+
+
+def _whole(hints: Hints, wrap: Callable[..., Function], *arguments: Any) -> Callable[[], Function]:
+    """Wrap a model that runs its own code, and so cannot be given another start."""
+    if hints.initial_state is not None:
+        return _refusing("--initial-state is for a foreign state dict; this model has its own")
+    return partial(wrap, *arguments)
 
 
 def _refusing(reason: str) -> Callable[..., NoReturn]:
@@ -142,7 +149,7 @@ def _from_hugging_face(source: str, hints: Hints) -> LoadedModel:
         source=source,
         module=opened.model,
         find_cell=partial(cell_of_module, opened.model, source, hints),
-        find_function=partial(function_of_causal, opened.model, opened.start),
+        find_function=_whole(hints, function_of_causal, opened.model, opened.start),
         tokenize=lambda text: opened.tokenizer.convert_ids_to_tokens(opened.encode(text)),
         ids=opened.tokenizer.get_vocab(),
     )

@@ -1,0 +1,214 @@
+"""The algebra that a model has learned: what to ask of it, and how to give the answer."""
+
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+import liegroup
+from liegroup.discovery.automaton.classes import Classes
+from liegroup.discovery.automaton.machine import Machine
+from liegroup.discovery.queries import Queries
+from rnnscope import models
+from rnnscope.errors import UserError
+from rnnscope.files import strict_json, write_atomically
+from rnnscope.loading import Function, LoadedModel, NextWord, load_model
+from rnnscope.loading.scripts import is_script
+from rnnscope.progress import Progress
+from rnnscope.text import printable
+
+from .words import ALL_UP_TO, Words, choose_words, look_up, names_of, token_ids
+
+if TYPE_CHECKING:
+    from rnnscope.report.discovery.machine import Cloud
+
+_CLOUD_LENGTHS = (1, 2, 3, 4, 6, 8, 11, 16)
+_POINTS_A_LENGTH = 150
+_POINTS_A_CALL = 50
+_MOST_NAMED = 12
+
+
+class Chosen(nn.Module):
+    """A function with only some of its outputs, or with all if ``columns`` is None."""
+
+    def __init__(self, function: Function, columns: list[int] | None) -> None:
+        super().__init__()
+        self.function, self.columns = function, columns
+
+    def forward(self, ids: Tensor) -> Tensor:
+        outputs = self.function(ids)
+        return outputs if self.columns is None else outputs[..., self.columns]
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """A library's report, with the question that it answers."""
+
+    report: "liegroup.AutomatonReport | liegroup.RepresentationReport"
+    source: str
+    model: Chosen
+    words: Words
+    outputs: list[str]
+    task: str | None
+    notes: list[str]
+    seed: int
+
+    @property
+    def reading(self) -> str:
+        return "classes" if isinstance(self.report, liegroup.AutomatonReport) else "numbers"
+
+    @property
+    def document(self) -> dict[str, Any]:
+        return {
+            "format": "rnnscope.discover",
+            "version": 1,
+            "verdict": self.report.verdict,
+            "model": self.source,
+            "task": self.task,
+            "outputs": self.reading,
+            "word_names": self.words.names,
+            "output_names": self.outputs,
+            "report": self.report.to_dict(),
+            "notes": self.notes,
+            "seed": self.seed,
+        }
+
+    @property
+    def about(self) -> list[str]:
+        return [
+            f"Model: {self.source}" + (f", with the task {self.task}" if self.task else ""),
+            f"Words ({self.words.description}): {_some(self.words.names)}",
+            f"Outputs (read as {self.reading}): {_some(self.outputs)}",
+        ]
+
+    def __str__(self) -> str:
+        return "\n".join([str(self.report), "", *self.about])
+
+    def save(self, folder: Path, command: str, figure_format: str) -> None:
+        """Write the page with its figures, and the report as text and as JSON."""
+        from rnnscope.report.pages.discover import write_automaton, write_representation
+        from rnnscope.report.pages.page import Block, Command
+
+        write_atomically(folder / "report.json", strict_json(self.document) + "\n")
+        write_atomically(folder / "report.txt", printable(str(self)) + "\n")
+        about: list[Block] = [*self.about, *(f"Note: {one}." for one in self.notes)]
+        about.append(Command(command))
+        if not isinstance(self.report, liegroup.AutomatonReport):
+            return write_representation(folder, self.report, about, ending=figure_format)
+        names: dict[str, Any] = {"words": self.words.names, "classes": self.class_name}
+        cloud = self.cloud(self.report.machine)
+        write_automaton(folder, self.report, about, cloud=cloud, ending=figure_format, **names)
+
+    def class_name(self, number: int) -> str:
+        """Name a class. A model with one output gives the class's own number."""
+        if number < 0:
+            return "(no class)"
+        return self.outputs[number] if len(self.outputs) > 1 else str(number)
+
+    def cloud(self, machine: Machine | None) -> "Cloud":
+        """Sample the model's hidden states, with the machine's state or else the model's class."""
+        from rnnscope.report.discovery.machine import Cloud
+
+        queries, random = Queries(self.model, self.words.ids), np.random.default_rng([self.seed, 1])
+        states, outputs, reached = [], [], []
+        classes = Classes(queries, sys.maxsize)
+        for length in np.repeat(_CLOUD_LENGTHS, _POINTS_A_LENGTH // _POINTS_A_CALL):
+            sequences = random.integers(len(queries.ids), size=(_POINTS_A_CALL, length))
+            states.append(self.model.function.last_states(torch.from_numpy(queries.ids[sequences])))
+            outputs.append(queries.last(sequences))
+            rows = list(map(tuple, sequences.tolist()))
+            reached.append(classes.last(rows) if machine is None else machine.run(rows)[:, -1])
+        hidden = [one.double().numpy() for one in states if one is not None]
+        whole = len(hidden) == len(states) and len({one.shape for one in hidden}) == 1
+        vectors = np.concatenate(hidden if whole else outputs)
+        return Cloud(vectors, np.concatenate(reached), whole, _CLOUD_LENGTHS[-1])
+
+
+def discover(
+    model: LoadedModel,
+    *,
+    outputs: str | None = None,
+    words: int | None = None,
+    word: Sequence[str] = (),
+    output: Sequence[str] = (),
+    task: str | None = None,
+    seed: int = 0,
+    progress: Progress,
+    note: Callable[[str], None],
+    **limits: int,
+) -> Discovery:
+    """Find the automaton of a model's classes, or the representation of its numbers.
+
+    Each argument is the command's flag of that name.
+    """
+    function = model.find_function()
+    truth = _truth(task, function)
+    known = truth.task if truth else None
+    chosen = choose_words(model, function, known, words, word)
+    notes = [*function.notes, *chosen.notes]
+    outputs = outputs or ("numbers" if known and known.numeric else "classes")
+    columns, names = _choose_outputs(model, function, known, chosen, output, notes)
+
+    search: Callable[..., Any] = liegroup.discover_representation
+    options: dict[str, Any] = {"seed": seed, "progress": progress, **limits}
+    if outputs == "classes":
+        search = liegroup.discover_automaton
+    if truth and outputs == "classes" and not (known and known.numeric):
+        options["truth"] = truth
+    elif task is not None:
+        notes.append("the answer is compared with the true task only where both are classes")
+    for name in set(limits) - set(inspect.signature(search).parameters):
+        raise UserError(f"--{name.replace('_', '-')} is no option for outputs read as {outputs}")
+    for remark in notes:
+        note(f"note: {remark}")
+    asked = Chosen(function, columns)
+    report = search(asked, chosen.ids, **options)
+    named = task or (known.name if known else None)
+    return Discovery(report, model.source, asked, chosen, names, named, notes, seed)
+
+
+def _truth(task: str | None, function: Function) -> Function | None:
+    """Return the task that is named, or else a tracker's own."""
+    if task is not None and is_script(task):
+        return load_model(task).find_function()
+    known = function.task if task is None else models.tracking_task(task)
+    if known and function.words is not None and known.words > function.words:
+        raise UserError(
+            f"the task {known.name} has {known.words:,} words; the model has {function.words:,}"
+        )
+    return Function(known, known.words, task=known) if known else None
+
+
+def _choose_outputs(
+    model: LoadedModel,
+    function: Function,
+    task: models.TrackingTask | None,
+    words: Words,
+    named: Sequence[str],
+    notes: list[str],
+) -> tuple[list[int] | None, list[str]]:
+    """Return the outputs to read, or None for all, with their names."""
+    count = Queries(function, words.ids).outputs
+    labels = function.labels or (task.output_names if task and task.outputs == count else ())
+    tokens = {label: number for number, label in enumerate(labels)}
+    if isinstance(function, NextWord):
+        tokens = dict(token_ids(model, None))
+    columns = look_up("--output", named, tokens, count) if named else None
+    if columns is None and isinstance(function, NextWord) and count > ALL_UP_TO:
+        columns = words.ids
+        notes.append(
+            "the outputs are the logits of the same words coming next; choose others with "
+            "--output TOKEN"
+        )
+    return columns, names_of(columns or range(count), tokens)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(f"{name!r:.40}" for name in names[:_MOST_NAMED]) + more

@@ -1,0 +1,101 @@
+"""The words that discovery gives a model, and the outputs that it reads back."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+
+from liegroup.discovery.queries import MOST_WORDS
+from rnnscope.errors import UserError
+from rnnscope.loading import Function, LoadedModel, NextWord
+from rnnscope.models import TrackingTask
+
+ALL_UP_TO = 128
+BY_DEFAULT = 8
+
+
+class Words(NamedTuple):
+    """Ids with their names. ``description`` says how they were chosen."""
+
+    ids: list[int]
+    names: list[str]
+    description: str
+    notes: list[str]
+
+
+def token_ids(model: LoadedModel, task: TrackingTask | None) -> Mapping[str, int]:
+    """Return the model's own tokens, or else those of its task."""
+    return model.ids or {name: one for one, name in enumerate(task.word_names if task else ())}
+
+
+def choose_words(
+    model: LoadedModel,
+    function: Function,
+    task: TrackingTask | None,
+    count: int | None,
+    named: Sequence[str],
+) -> Words:
+    """Take the words that are named, or ``count`` words, or all unless they are very many."""
+    tokens, notes = token_ids(model, task), []
+    sizes = [one for one in (function.words, task and task.words) if one]
+    size = min(sizes, default=max(tokens.values(), default=-1) + 1) or None
+    if named and count:
+        raise UserError("give --words for a count or --word for each word, not both")
+    if named:
+        ids, description = look_up("--word", named, tokens, size), "as named"
+    elif size is None:
+        if count is None:
+            raise UserError(
+                f"cannot tell how many words {model.source} reads; give --words N, or --task NAME"
+            )
+        ids, description = list(range(min(count, MOST_WORDS + 1))), "the first ids"
+    elif count is not None and count > size:
+        raise UserError(f"--words must be at most {size:,}, which is all of them; got {count:,}")
+    elif count == size or (count is None and (task or size <= ALL_UP_TO)):
+        ids, description = list(range(size)), "all"
+    else:
+        ids, description = _ranked(model, function, size)
+        ids = ids[: count or BY_DEFAULT]
+        if count is None:
+            notes.append(
+                f"of {size:,} words only {len(ids)} are used, {description}, so the answer is "
+                "about these alone; choose others with --words N or --word TOKEN"
+            )
+    return Words(ids, names_of(ids, tokens), description, notes)
+
+
+def names_of(ids: Sequence[int], tokens: Mapping[str, int]) -> list[str]:
+    """Return each id's token, or its number where it has none."""
+    names = {number: token for token, number in tokens.items()}
+    return [names.get(one, f"(id {one})" if tokens else str(one)) for one in ids]
+
+
+def look_up(
+    flag: str, named: Sequence[str], tokens: Mapping[str, int], size: int | None
+) -> list[int]:
+    """Return the ids of tokens. Where there are no tokens, the names are the ids themselves."""
+    for name in named:
+        if tokens and name not in tokens:
+            some = ", ".join(map(repr, list(tokens)[:6]))
+            raise UserError(f"{flag} must be one of the model's, such as {some}; got {name!r:.60}")
+        if not (tokens or (name.isdecimal() and len(name) < 10)):
+            raise UserError(f"{flag} must be a number, as the model names none; got {name!r:.60}")
+    ids = list(dict.fromkeys(tokens[name] if tokens else int(name) for name in named))
+    if size is not None and max(ids) >= size:
+        raise UserError(f"{flag} must have a number below {size:,}; got {max(ids):,}")
+    return ids
+
+
+def _ranked(model: LoadedModel, function: Function, size: int) -> tuple[list[int], str]:
+    """Put the most useful words first, and say in what sense."""
+    if isinstance(function, NextWord) and model.checkpoint is None:
+        contexts = torch.randint(size, (32, 4), generator=torch.Generator().manual_seed(0))
+        with torch.no_grad():
+            order = function(contexts).softmax(-1).mean((0, 1)).argsort(descending=True).tolist()
+        description = "those that the model predicts most often"
+    else:
+        order = sorted(one for one in model.ids.values() if one < size) or list(range(size))
+        counted = model.checkpoint is not None and model.checkpoint.tokenizer is not None
+        description = "the most frequent in training" if counted else "the first in the vocabulary"
+    special = {model.unknown, getattr(function, "start", None)}
+    return sorted(order, key=special.__contains__), description

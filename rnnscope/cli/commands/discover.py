@@ -1,0 +1,74 @@
+"""``rnnscope discover``: name the group, monoid or Lie algebra that a model has learned."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rnnscope.files import require_writable
+
+from ..options import HINTS, Given, Option, Picture, choice, flag, gathering
+from ..output import JsonFlag, note, progress_display, show_result
+
+_QUESTION = (
+    choice("outputs", "classes numbers", "How to read them: as the task says, or else classes."),
+    Option("task", str, "TASK", "The true task, such as S3, or FILE.py:FUNCTION."),
+    Option("words", int, "N", "Use N words. By default all, or 8 of over 128.", least=1),
+    Option("word", list[str], "TOKEN", "Use this word, or this id. Can be repeated."),
+    Option("output", list[str], "NAME", "Read this output alone. Can be repeated."),
+)
+_LIMITS = (
+    Option("max_queries", int, "N", "The most sequences to give the model.", least=1),
+    Option("max_states", int, "N", "Classes: the largest machine.", least=1),
+    Option("max_order", int, "N", "Classes: the largest monoid to list.", least=1),
+    Option("max_length", int, "N", "Classes: the longest sequence to learn from.", least=1),
+    Option("max_dimension", int, "N", "Numbers: the largest matrices.", least=1),
+    Option("length", int, "N", "Numbers: the longest sequence to fit on.", least=1),
+)
+_HINTS = (
+    *(one for one in HINTS if one.name in ("vocabulary", "first_id", "rnn", "embedding")),
+    Option("readout", str, "NAME", "Its output layer, likewise."),
+    *(one for one in HINTS if one.name == "nonlinearity"),
+    Option("initial_state", str, "START", "Its learned start (LSTM: h,c); else zero."),
+)
+
+
+@gathering(question=_QUESTION, limits=_LIMITS, hints=_HINTS)
+def command(
+    typed: typer.Context,
+    *,
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL",
+            help="A checkpoint, a state dict, a Hugging Face causal model, or FILE.py:FUNCTION, "
+            "a function of yours that builds the model.",
+        ),
+    ],
+    question: Given,
+    out: Annotated[Path | None, flag("DIR", "Write report.html and its parts here.")] = None,
+    figure_format: Annotated[Picture, flag("", "Of those figures.")] = Picture["png"],
+    limits: Given,
+    hints: Given,
+    seed: Annotated[int, flag("N", "Fixes every draw.", min=0)] = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Name the group, monoid or Lie algebra that a model has learned, from its outputs alone.
+
+    Example: rnnscope discover s3-gru --out findings
+
+    Example: rnnscope discover mine.py:build --task S3
+    """
+    if out is not None:
+        require_writable(out)
+
+    from rnnscope.analyses.discover import discover
+    from rnnscope.loading import Hints, load_model
+
+    loaded = load_model(model, Hints(**hints))
+    with progress_display() as progress:
+        found = discover(loaded, seed=seed, progress=progress, note=note, **question, **limits)
+    show_result(found.document, [str(found)], as_json=as_json)
+    if out is not None:
+        found.save(out, typed.obj, figure_format.value)
+        note(f"Wrote {out / 'report.html'}, and beside it the figures, the text and the JSON.")
