@@ -79,6 +79,18 @@ def total(estimates: Sequence[Estimate]) -> Estimate:
     return _combine(sum(one.mean for one in estimates), estimates, weight=1)
 
 
+def shortfall(estimate: Estimate, bound: float = 0.0) -> str:
+    """Say how much more evidence would take the interval clear of a bound, if the mean held.
+
+    >>> [shortfall(Estimate(mean, 1, 9)) for mean in (1, 0.01)]
+    ['about 6 times', 'over 100 times']
+    """
+    gap = abs(estimate.mean - bound)
+    if estimate.margin >= 10 * gap:
+        return "over 100 times"
+    return f"about {max(2, math.ceil((estimate.margin / gap) ** 2))} times"
+
+
 def points(estimate: Estimate | None, sign: str = "", digits: int = 1, scale: int = 100) -> str:
     """Write a fraction in per cent, or on another scale, with its margin if that is finite.
 

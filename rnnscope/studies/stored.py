@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,18 +24,22 @@ def study_claim(
     figure: str,
     caption: str,
     scale: str = "quick",
+    control: Callable[[Context], str] | None = None,
     **declared: Any,
 ) -> Claim:
     """Make a claim that ``judge(summary)`` settles, or leaves ``not_run`` by returning None.
 
     ``figure`` names one of the study's figures, and ``scale`` is the one that the claim needs.
+    ``control`` words what another study adds to the evidence.
     ``declared`` gives the claim's ``id``, ``paper``, ``statement`` and ``formula``.
     """
 
     def check(context: Context) -> Finding:
         stored, summary = context.shared(results, study)
         if summary is not None and (finding := judge(summary)):
-            return finding
+            if control is None:
+                return finding
+            return replace(finding, details=f"{finding.details} {control(context)}")
         state = "This claim needs a study."
         if stored:
             state = f"The study has {stored.finished} of its {len(stored.records)} jobs."

@@ -1,12 +1,16 @@
 """§6.3's claims: Table 1's accuracies, and the gain from adaptive depth."""
 
-from rnnscope.claims import Finding, Topic, Verdict
+import math
 
-from ..intervals import points
+from rnnscope.claims import Finding, Topic, Verdict
+from rnnscope.claims.rules import agreed
+
+from ..halting.claims import as_control
+from ..intervals import Estimate, points, shortfall
 from ..stored import study_claim
 from .paper import PRINTED, PRINTED_MEAN_GAIN, PRINTED_SETS, TITLES
-from .plan import FOLDS, NAME
-from .summary import Table
+from .plan import FOLDS, NAME, READINGS
+from .summary import Gains, Table
 
 CLAIMS = Topic(study_claim, study=NAME, paper="seprank", figure=NAME, scale="paper")
 
@@ -47,33 +51,77 @@ def table_1(table: Table) -> Finding | None:
     "adaptive-gain",
     "§6.3: adaptive depth makes a BiLSTM more accurate",
     formula="accuracy(Adaptive-BiLSTM) − accuracy(BiLSTM) > 0",
-    caption="The paired gains are in the last panel.",
+    caption="The paired gains are in the last column.",
+    control=as_control,
 )
 def adaptive_gain(table: Table) -> Finding | None:
+    """Judge each reading of depth whose runs are complete. They must all say the same."""
+    readings = {
+        reading: _gain(reading, table, mean)
+        for reading, model in READINGS.items()
+        if (mean := table.gains[reading].mean) and table.is_complete(model, "bilstm")
+    }
+    if "steps" not in readings:
+        return None
+    outcomes = " and ".join(
+        f"{_outcome(table.gains[reading])[1]} as {reading} "
+        f"({100 * one.figures['mean']['mean']:+.2f} points)"
+        for reading, one in readings.items()
+    )
+    pairing = (
+        "The BiLSTM has the same folds, word vectors and width, whereas the paper quotes its "
+        "BiLSTM from other work. As steps, only adaptive depth differs from it. "
+    )
+    pairing += (
+        "§5.1's network also differs in its number of weights, product of directions, pretraining "
+        "and learning rate, so its gain is that of the whole design."
+        if "layers" in readings
+        else "§5.1's network, whose depth is layers, has not run in full."
+    )
+    return Finding(
+        agreed(one.verdict for one in readings.values()),
+        f"Adaptive depth brings {outcomes}, where the paper reports a mean gain in accuracy of "
+        f"{100 * PRINTED_MEAN_GAIN:+.2f}.",
+        f"{' '.join(one.evidence for one in readings.values())} {pairing} {_setting(table)}",
+        readings=readings,
+        figures=readings["steps"].figures,
+    )
+
+
+def _outcome(gains: Gains) -> tuple[Verdict, str]:
     """Judge the mean paired gain over the paper's five sets.
 
     It is confirmed if its interval lies above zero and no set's lies below, and not reproduced if
-    a set's lies below zero or the mean's covers zero but excludes the paper's own mean gain.
+    a set's lies below zero or the mean's reaches zero but not the paper's own mean gain.
     """
-    if not (mean := table.mean_gain) or not table.is_complete("adaptive-bilstm", "bilstm"):
-        return None
-    gains = {name: table.gains[name] for name in PRINTED_SETS}
+    low, high = gains.mean.interval if gains.mean else (-math.inf, math.inf)
+    if high < 0:
+        return Verdict.NOT_REPRODUCED, "a clear loss"
+    if harmed := [TITLES[name] for name in PRINTED_SETS if gains[name].interval[1] < 0]:
+        return Verdict.NOT_REPRODUCED, f"a clear loss on {' and '.join(harmed)}"
+    if low > 0:
+        return Verdict.CONFIRMED, "a clear gain"
+    verdict = Verdict.NOT_REPRODUCED if high < PRINTED_MEAN_GAIN else Verdict.INCONCLUSIVE
+    return verdict, "no clear gain"
+
+
+def _gain(reading: str, table: Table, mean: Estimate) -> Finding:
+    verdict, _ = _outcome(table.gains[reading])
+    gains = {name: table.gains[reading][name] for name in PRINTED_SETS}
     low, high = mean.interval
-    if harmed := [TITLES[name] for name, gain in gains.items() if gain.interval[1] < 0]:
-        verdict, outcome = Verdict.NOT_REPRODUCED, f"a clear loss on {' and '.join(harmed)}"
-    elif low > 0:
-        verdict, outcome = Verdict.CONFIRMED, "a clear gain"
-    else:
-        verdict = Verdict.NOT_REPRODUCED if high < PRINTED_MEAN_GAIN else Verdict.INCONCLUSIVE
-        outcome = "no clear gain"
     each = ", ".join(f"{TITLES[name]} {points(gain, '+')}" for name, gain in gains.items())
+    depths = [one for name in gains if (one := table.scores[READINGS[reading], name].mean_depth)]
+    details = f"The sets give {each}."
+    if depths:
+        details += f" Their mean depths run from {min(depths):.2f} to {max(depths):.2f}."
+    if verdict == Verdict.INCONCLUSIVE:
+        nearer = 0 if mean.mean > PRINTED_MEAN_GAIN / 2 else PRINTED_MEAN_GAIN
+        details += f" Settling it would take {shortfall(mean, nearer)} the data."
     return Finding(
         verdict,
-        f"Adaptive depth brings {outcome}: accuracy changes by {100 * mean.mean:+.2f} points on "
-        f"average, where the paper reports {100 * PRINTED_MEAN_GAIN:+.2f}.",
-        f"That mean's 95% interval runs from {100 * low:+.2f} to {100 * high:+.2f}, and the sets "
-        f"give {each}. Our BiLSTM is trained like the adaptive one, whereas the paper quotes its "
-        f"BiLSTM from other work. {_setting(table)}",
+        f"As {reading}, the mean gain's 95% interval runs from {100 * low:+.2f} to "
+        f"{100 * high:+.2f} points.",
+        details,
         figures={name: gain.to_dict() for name, gain in (gains | {"mean": mean}).items()},
     )
 

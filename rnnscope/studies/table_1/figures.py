@@ -11,7 +11,7 @@ from rnnscope.report.figures import new_figure
 
 from ..intervals import Estimate
 from .paper import PRINTED, PRINTED_GAINS, PRINTED_MEAN_GAIN, TITLES
-from .plan import MODELS, NAME, SETS
+from .plan import MODELS, NAME, READINGS, SETS
 from .summary import Table
 
 _MEASURED = {"marker": "o", "markersize": 5, "color": "tab:blue"}
@@ -19,8 +19,8 @@ _PAPER = {"marker": "x", "markersize": 7, "color": "tab:red", "linestyle": "none
 
 
 def figures(table: Table) -> Iterator[tuple[str, Figure]]:
-    """Draw one panel for each set, and one for the gains."""
-    figure = new_figure(11, 5)
+    """Draw one panel for each set, and one for each reading's gains."""
+    figure = new_figure(11, 5.5)
     halves = figure.add_gridspec(1, 2, width_ratios=(3, 1.1))
     left, right = (figure.add_subfigure(halves[half]) for half in range(2))
     panels = left.subplots(2, 3, sharey=True)
@@ -32,14 +32,14 @@ def figures(table: Table) -> Iterator[tuple[str, Figure]]:
         _label(axes, TITLES[name], [TITLES[model] for model in models])
     left.supxlabel("accuracy (%)", fontsize="medium")
 
-    axes = right.subplots()
-    for row, name in enumerate(SETS):
-        _mark(axes, row, table.gains.get(name), PRINTED_GAINS.get(name))
-    _mark(axes, len(SETS), table.mean_gain, PRINTED_MEAN_GAIN)
-    axes.axvline(0, color="black", linewidth=0.8)
-    _label(
-        axes, "Adaptive-BiLSTM − BiLSTM", [*map(TITLES.__getitem__, SETS), "mean of\nfirst five"]
-    )
+    for axes, reading in zip(right.subplots(len(READINGS), sharex=True), READINGS, strict=True):
+        gains = table.gains[reading]
+        for row, name in enumerate(SETS):
+            _mark(axes, row, gains.get(name), PRINTED_GAINS.get(name))
+        _mark(axes, len(SETS), gains.mean, PRINTED_MEAN_GAIN)
+        axes.axvline(0, color="black", linewidth=0.8)
+        rows = [*map(TITLES.__getitem__, SETS), "mean of first five"]
+        _label(axes, f"{TITLES[READINGS[reading]]} − BiLSTM", rows)
     right.supxlabel("gain (points)", fontsize="medium")
 
     keys = [Line2D([], [], **style) for style in (_MEASURED, _PAPER)]  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ from ..intervals import points
 from ..study import Study
 from .figures import figures
 from .paper import PRINTED, TITLES
-from .plan import MODELS, SETS, plan
+from .plan import MODELS, READINGS, SETS, plan
 from .summary import Table, summarise
 
 
@@ -21,12 +21,14 @@ def _describe(table: Table) -> Iterator[str | TextTable]:
         return "\n".join([*lines, f"({100 * printed:.1f})"] if printed else lines)
 
     rows = [[TITLES[row], *(entry(row, name) for name in SETS)] for row in (*MODELS, "sent2vec")]
-    gains = [points(table.gains.get(name), "+") for name in SETS]
+    for reading, gains in table.gains.items():
+        rows.append([f"gain as {reading}", *(points(gains.get(name), "+") for name in SETS)])
     yield "Accuracy in per cent, ± a 95% interval (the paper's figure in brackets)\n"
-    yield TextTable(["model", *map(TITLES.__getitem__, SETS)], [*rows, ["adaptive gain", *gains]])
-    yield "\nThe gain is the Adaptive-BiLSTM minus the BiLSTM, paired by fold or seed."
-    if table.mean_gain:
-        yield f"Its mean over the paper's five sets: {points(table.mean_gain, '+')} points."
+    yield TextTable(["model", *map(TITLES.__getitem__, SETS)], rows)
+    yield "\nA gain is an adaptive network's accuracy minus the BiLSTM's, paired by fold or seed."
+    for reading, model in READINGS.items():
+        if mean := table.gains[reading].mean:
+            yield f"{TITLES[model]} gains {points(mean, '+')} points over the paper's five sets."
     yield f"Embeddings: {table.options['embeddings']}; random for fastText, none for NB-SVM."
     if score := table.scores.get(("adaptive-bilstm", "mpqa")):
         yield (

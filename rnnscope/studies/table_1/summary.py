@@ -1,8 +1,9 @@
-"""From stored jobs to the table: accuracies, and the adaptive BiLSTM's gain over the BiLSTM."""
+"""From stored jobs to the table: accuracies, and each adaptive network's gain over the BiLSTM."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from rnnscope.runner.folder import Record, Stored
 
 from ..intervals import Estimate, across_folds, across_seeds, average
 from .paper import PRINTED, PRINTED_SETS
-from .plan import COMPARED, MODELS, SETS
+from .plan import MODELS, READINGS, SETS
 
 _NOT_PRETRAINED = {"fasttext": "random", "nb-svm": "none"}
 
@@ -28,24 +29,34 @@ class Score:
     mean_depth: float | None
 
 
+class Gains(dict[str, Estimate]):
+    """A model's gain over the BiLSTM on each set, from the runs that both have finished."""
+
+    @property
+    def mean(self) -> Estimate | None:
+        """The mean gain over the five sets that the paper prints, once all have one."""
+        if not all(name in self for name in PRINTED_SETS):
+            return None
+        return average([self[name] for name in PRINTED_SETS])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the gains as they stand in ``summary.json``."""
+        return {
+            "gains": {name: gain.to_dict() for name, gain in self.items()},
+            "mean_gain": self.mean.to_dict() if self.mean else None,
+        }
+
+
 @dataclass(frozen=True)
 class Table:
     """The finished part of a study.
 
-    ``scores`` is keyed by (model, set). ``gains`` is keyed by set, and uses only the runs that
-    both of the compared models have finished.
+    ``scores`` is keyed by (model, set), and ``gains`` by the reading of adaptive depth.
     """
 
     options: Mapping[str, Any]
     scores: Mapping[tuple[str, str], Score]
-    gains: Mapping[str, Estimate]
-
-    @property
-    def mean_gain(self) -> Estimate | None:
-        """The mean gain over the five sets that the paper prints, once all have one."""
-        if not all(name in self.gains for name in PRINTED_SETS):
-            return None
-        return average([self.gains[name] for name in PRINTED_SETS])
+    gains: Mapping[str, Gains]
 
     def is_complete(self, *models: str) -> bool:
         """Whether these models have all their planned runs on the paper's five sets."""
@@ -73,12 +84,11 @@ class Table:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the table as it stands in ``summary.json``."""
-        mean = self.mean_gain
         return {
             "options": dict(self.options),
             "results": self.rows(),
-            "gains": {name: gain.to_dict() for name, gain in self.gains.items()},
-            "mean_gain": mean.to_dict() if mean else None,
+            **self.gains["steps"].to_dict(),
+            "layers": self.gains["layers"].to_dict(),
             "paper": PRINTED,
         }
 
@@ -94,11 +104,11 @@ def summarise(stored: Stored) -> Table:
         for name in SETS
         if any(record.result for record in planned[model, name])
     }
-    gains = {}
-    for name in SETS:
-        adaptive, plain = (_flags(planned[model, name], "right") for model in COMPARED)
+    gains = {reading: Gains() for reading in READINGS}
+    for (reading, model), name in product(READINGS.items(), SETS):
+        adaptive, plain = (_flags(planned[one, name], "right") for one in (model, "bilstm"))
         if differences := [adaptive[run] - plain[run] for run in adaptive if run in plain]:
-            gains[name] = _estimate(differences, planned[COMPARED[0], name][0])
+            gains[reading][name] = _estimate(differences, planned[model, name][0])
     return Table(stored.options, scores, gains)
 
 

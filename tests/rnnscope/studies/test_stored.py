@@ -128,5 +128,5 @@ def test_text_stays_text_in_the_csv_and_old_figures_go(tmp_path):
 
 
 def test_an_unknown_study_is_refused_with_the_names():
-    with pytest.raises(UserError, match="gru-grid, projection"):
+    with pytest.raises(UserError, match="gru-grid, halting, projection"):
         registry.find("os")

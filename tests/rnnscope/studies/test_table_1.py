@@ -14,7 +14,7 @@ from rnnscope.runner.running import run
 from rnnscope.studies.table_1 import baselines
 from rnnscope.studies.table_1.claims import CLAIMS
 from rnnscope.studies.table_1.paper import PRINTED
-from rnnscope.studies.table_1.plan import MODELS, SETS, plan
+from rnnscope.studies.table_1.plan import MODELS, READINGS, SETS, plan
 from rnnscope.studies.table_1.summary import summarise
 from rnnscope.studies.table_1.training import divide
 
@@ -169,7 +169,7 @@ def test_gains_pair_only_the_runs_that_both_models_have(tmp_path):
     for record in stored.records:
         if record.result and record.settings["set"] == "mr" and record.settings["run"] > 7:
             right[record.settings["model"]] += record.result["right"].count("1")
-    gain = summarise(StudyFolder(tmp_path, "table-1").load()).gains["mr"]
+    gain = summarise(StudyFolder(tmp_path, "table-1").load()).gains["steps"]["mr"]
     assert gain.mean == pytest.approx((right["adaptive-bilstm"] - right["bilstm"]) / 100)
     assert CHECKS["adaptive-gain"](Context(studies=tmp_path)).verdict == Verdict.NOT_RUN
 
@@ -194,6 +194,23 @@ def test_each_verdict_can_come_out(tmp_path, accuracy, rows, table, gain):
     assert ("a clear gain" in CHECKS["adaptive-gain"](context).summary) == (gain == "confirmed")
     assert ("on 5 of the 5" in CHECKS["table-1"](context).summary) == (table == "confirmed")
     assert CHECKS["table-1"](Context(studies=tmp_path / "table-1")).verdict == table
+
+
+@pytest.mark.parametrize(
+    ("gains", "verdicts", "verdict"),
+    [
+        ((0.02, 0.02), ["confirmed", "confirmed"], "confirmed"),
+        ((0, 0.02), ["not_reproduced", "confirmed"], "inconclusive"),
+        ((0, -0.02), ["not_reproduced", "not_reproduced"], "not_reproduced"),
+    ],
+)
+def test_both_readings_must_agree(tmp_path, gains, verdicts, verdict):
+    gain = dict(zip(READINGS.values(), gains, strict=True), bilstm=0)
+    context = planted(tmp_path, lambda model, name: 0.8 + gain[model], only=list(gain))
+    finding = CHECKS["adaptive-gain"](context)
+    assert [one.verdict for one in finding.readings.values()] == verdicts
+    assert finding.verdict == verdict
+    assert "the study halting, has not run" in finding.details
 
 
 def test_without_a_finished_study_the_evidence_gives_the_command(tmp_path):

@@ -1,0 +1,52 @@
+"""Which networks learn which task, and with what settings."""
+
+from rnnscope.runner.jobs import Data, Job, Plan
+
+from .training import every_vector, train_and_measure
+
+NAME = "halting"
+SIZE = 8
+WIDE, NARROW = 64, 16
+DEPTHS = {"steps": 6, "layers": 3, "one-step": 1}
+"""The maximum depth of each model. The last is the baseline, which has no halting unit."""
+READINGS = ("steps", "layers")
+ARMS = (
+    *(("parity", model, WIDE) for model in DEPTHS),
+    *(("first-entry", model, WIDE) for model in READINGS),
+    *(("parity", model, NARROW) for model in READINGS),
+)
+"""Each (task, model, width) that is trained."""
+
+# Raise this when a change of code makes stored results stale although no setting has changed.
+_REVISION = 1
+_SEEDS = {"quick": 3, "paper": 8}
+# Chosen with the seed 100, which the stored runs do not use.
+_TRAINING = {"updates": 2000, "batch_size": 128, "learning_rate": 0.01, "ponder_weight": 0.01}
+_SECONDS = 8
+
+
+def plan(scale: str = "quick", *, seed: int = 0) -> Plan:
+    """List a job for each arm and seed. The quick scale's jobs are among the paper scale's."""
+    vectors = Data(lambda progress: every_vector(SIZE), lambda _: f"every vector of size {SIZE}")
+    jobs = [
+        Job(
+            f"{task}-{model}-width{width}-{run}",
+            {
+                "revision": _REVISION,
+                "task": task,
+                "model": model,
+                "width": width,
+                "max_depth": DEPTHS[model],
+                "training": _TRAINING,
+                "run": run,
+                "seed": seed + run,
+            },
+            vectors,
+            train_and_measure,
+            _SECONDS,
+            (task, model, f"width{width}"),
+        )
+        for run in range(_SEEDS[scale])
+        for task, model, width in ARMS
+    ]
+    return Plan(NAME, {"scale": scale, "seed": seed}, tuple(jobs))

@@ -1,0 +1,30 @@
+"""The control as the runner sees it, and its words for the terminal."""
+
+from collections.abc import Iterator
+
+from rnnscope.report.tables import TextTable
+
+from ..intervals import points
+from ..study import Study
+from .figures import figures
+from .plan import SIZE, plan
+from .summary import Control, summarise
+
+
+def _describe(control: Control) -> Iterator[str | TextTable]:
+    rows = [
+        [
+            *map(str, (*arm, len(curves.depths))),
+            points(curves.accuracy),
+            *(points(one.rise, "+", digits=2, scale=1) for one in (curves, control.untrained[arm])),
+        ]
+        for arm, curves in control.trained.items()
+    ]
+    yield TextTable(["task", "model", "width", "seeds", "accuracy", "rise", "untrained"], rows)
+    yield (
+        f"\nThe rise is the mean depth with {SIZE // 2 + 1} to {SIZE} non-zero entries, less that "
+        f"with 1 to {SIZE // 2}. Each ± is a 95% interval over seeds."
+    )
+
+
+STUDY = Study(plan, summarise, _describe, figures)
