@@ -8,6 +8,7 @@ from . import so
 from .actions import Action, as_action
 from .axioms import CONTROLS, TESTS, AxiomReport, AxiomResult, Control, check_axioms
 from .discovery.automaton import AutomatonReport, discover_automaton
+from .discovery.representation import RepresentationReport, discover_representation
 from .errors import LiegroupError
 from .geometry import action_similarity, initial_state_effect, word_geometry
 from .projection import ProjectionReport, compare_projections, search_projection
@@ -24,6 +25,7 @@ __all__ = [
     "Control",
     "LiegroupError",
     "ProjectionReport",
+    "RepresentationReport",
     "Solution",
     "Status",
     "StructureReport",
@@ -32,6 +34,7 @@ __all__ = [
     "check_axioms",
     "compare_projections",
     "discover_automaton",
+    "discover_representation",
     "find_structure",
     "initial_state_effect",
     "search_projection",

@@ -1,0 +1,167 @@
+"""From a model's numeric outputs to the words' matrices and their Lie algebra."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ...display import listed, percent
+from ...errors import LiegroupError
+from ...inputs import Progress, read_count, read_seed
+from ..queries import Model, Queries
+from .algebra import Algebra, generated_algebra
+from .fit import fit_words, held_out_error
+from .logarithms import has_inverses, word_logarithms
+from .matricization import Matricization
+from .noise import NoAlgebraError
+from .report import RepresentationReport
+from .spectrum import CLEAR_GAP, Spectrum, read_spectrum
+
+MOST_DIMENSION = 64
+MOST_LENGTH = 256
+MOST_OUTPUTS = 256
+MOST_ERROR = 0.25
+
+
+def discover_representation(
+    model: Model,
+    words: int | Iterable[int],
+    *,
+    seed: int = 0,
+    length: int = 16,
+    max_dimension: int = 32,
+    max_queries: int = 2_000_000,
+    progress: Progress | None = None,
+) -> RepresentationReport:
+    """Find a matrix for each word from a model's outputs, and name the matrices' Lie algebra.
+
+    Here two words turn a point about two axes, and only its first coordinate is shown.
+
+    >>> from scipy.spatial.transform import Rotation
+    >>> turns = Rotation.from_rotvec([[0.4, 0, 0], [0, 0.4, 0]]).as_matrix()
+    >>> def model(ids):
+    ...     points = np.ones((len(ids), 3, 1))
+    ...     for column in ids.numpy().T:
+    ...         points = turns[column] @ points
+    ...     return points[:, 0]
+    >>> found = discover_representation(model, 2)
+    >>> found.dimension, found.name
+    (3, 'so(3)')
+
+    Parameters
+    ----------
+    model
+        A module or function from ids (batch, length) to numbers (batch, length, k) or (batch, k).
+    words
+        How many words there are, or a list of the ids to use.
+    length
+        The longest sequence that the matrices are fitted on. Keep it within the lengths on which
+        the model is accurate. The error is measured to four times this.
+    max_dimension
+        The largest matrices to fit.
+    max_queries
+        The most sequences to fit on. A job that needs more is refused before it starts.
+    progress
+        Called with a stage's name, how much is done, and the total.
+    """
+    seed, length = read_seed(seed), _within("length", length, 4, MOST_LENGTH)
+    max_dimension = _within("max_dimension", max_dimension, 1, MOST_DIMENSION)
+    max_queries = read_count("max_queries", max_queries)
+    queries, random = Queries(model, words), np.random.default_rng(seed)
+    _within("the number of outputs", queries.outputs, 1, MOST_OUTPUTS)
+    layout, count = Matricization(queries, length, max_dimension, random), len(queries.ids)
+    if (cost := layout.cost * (count + 1)) > max_queries:
+        raise LiegroupError(
+            f"{count:,} words need {cost:,} sequences, and max_queries is {max_queries:,}; "
+            "give fewer words or raise it"
+        )
+
+    table = layout.table()
+    spectrum = read_spectrum(table, queries.precision)
+    values = spectrum.values[: 2 * max_dimension + 4] / (spectrum.values[0] or 1)
+    report = RepresentationReport(
+        verdict="",
+        words=tuple(queries.ids.tolist()),
+        singular_values=np.r_[[1.0] * spectrum.affine, values],
+        gap=spectrum.gap,
+        settings={"seed": seed, "length": length, "max_dimension": max_dimension},
+    )
+    if spectrum.rank is None or spectrum.rank + spectrum.affine > max_dimension:
+        return replace(report, verdict=_why_no_dimension(spectrum, table, max_dimension))
+
+    def moved() -> Iterator[np.ndarray]:
+        for word in range(count):
+            yield layout.table(word)
+            if progress:
+                progress("matrices", word + 1, count)
+
+    fit = fit_words(layout, table, spectrum, moved())
+    error, size = held_out_error(fit, queries, spectrum, length, random), len(fit.start)
+    report = replace(
+        report,
+        dimension=size,
+        affine=spectrum.affine,
+        matrices=fit.matrices,
+        start=fit.start,
+        readout=fit.readout,
+        noise=float(fit.residuals.max()),
+        error=error,
+        notes=tuple(_notes(spectrum, error, length)),
+    )
+    opening = f"The outputs have dimension {size}, by a gap of {spectrum.gap:.3g}."
+    copies = fit.copies(random)
+    try:
+        if not error[length] <= MOST_ERROR:
+            raise NoAlgebraError(
+                f"The matrices miss fresh outputs by {percent(error[length])} at length {length}."
+            )
+        algebra = generated_algebra(word_logarithms(copies, queries.ids, random))
+    except NoAlgebraError as reason:
+        return replace(report, verdict=f"No Lie algebra. {opening} {reason}")
+    notes = report.notes
+    if not has_inverses(copies):
+        notes += ("Some word has no inverse among the words, so they may form only a semigroup.",)
+    return replace(report, **vars(algebra), verdict=f"{_describe(algebra)} {opening}", notes=notes)
+
+
+def _within(name: str, value: int, least: int, most: int) -> int:
+    if read_count(name, value, least) > most:
+        raise LiegroupError(f"{name} must be at most {most}; got {value}")
+    return int(value)
+
+
+def _why_no_dimension(spectrum: Spectrum, table: np.ndarray, max_dimension: int) -> str:
+    if spectrum.rank is not None:
+        return (
+            f"No answer: the outputs have dimension {spectrum.rank + spectrum.affine}, "
+            f"and max_dimension is {max_dimension}."
+        )
+    if (table == table[0]).all():
+        return "No answer: the outputs do not depend on the words, so there is no gap to find."
+    return (
+        f"No answer: the singular values have no clear gap. The largest is {spectrum.gap:.2g}, and "
+        f"a clear one is {CLEAR_GAP:.0f}. So no small linear representation was found."
+    )
+
+
+def _describe(algebra: Algebra) -> str:
+    size = algebra.algebra_dimension
+    if not size:
+        return "Every word acts as the identity, so the Lie algebra is trivial."
+    if algebra.abelian:
+        return f"The words' logarithms generate an abelian Lie algebra of dimension {size}."
+    kinds = (one for one in ("nilpotent", "solvable", "semisimple") if getattr(algebra, one))
+    return (
+        f"The words' logarithms generate {algebra.name or 'an unnamed Lie algebra'}, which has "
+        f"dimension {size} and is {next(kinds, 'neither solvable nor semisimple')}."
+    )
+
+
+def _notes(spectrum: Spectrum, error: dict[int, float], length: int) -> Iterator[str]:
+    if spectrum.affine:
+        yield "The last coordinate is a constant, for an offset or for words that translate."
+    if spectrum.muted:
+        outputs = listed([str(one) for one in spectrum.muted])
+        yield f"These outputs vary little and have no gap, so they were read as noise: {outputs}."
+    if late := [size for size, one in error.items() if size > length and not one <= MOST_ERROR]:
+        yield f"By length {late[0]} the model no longer follows the matrices."
