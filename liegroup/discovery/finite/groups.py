@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .chain import Chain
-from .maps import TooLarge
+from .maps import TooLarge, identity
 from .naming.actions import factorise_by_actions, giant
 from .naming.factors import factorise
 from .naming.names import Factor, cyclic, write_product
@@ -25,6 +25,9 @@ class Facts(NamedTuple):
 
 def study_group(permutations: np.ndarray) -> Facts:
     """Study the group that distinct permutations generate."""
+    moved = (permutations != identity(permutations)).any(axis=0)
+    if moved.any():
+        permutations = (np.cumsum(moved) - 1).astype(permutations.dtype)[permutations[:, moved]]
     if factor := giant(permutations):
         return _giant_facts(factor, permutations.shape[1])
     facts = Facts(None, None, None, {})

@@ -105,7 +105,9 @@ def cycle_lengths(permutation: np.ndarray) -> set[int]:
 def side_by_side(actions: Sequence[np.ndarray]) -> np.ndarray:
     """Join several actions of the same words into one, on all their states."""
     starts = np.cumsum([0, *(action.shape[1] for action in actions)])
-    joined = np.hstack([action.astype(int) + start for action, start in zip(actions, starts, strict=False)])
+    joined = np.hstack(
+        [action.astype(int) + start for action, start in zip(actions, starts, strict=False)]
+    )
     return joined.astype(np.min_scalar_type(starts[-1] - 1))
 
 
