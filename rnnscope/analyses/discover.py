@@ -26,9 +26,9 @@ from rnnscope.text import printable
 from .words import ALL_UP_TO, Words, choose_words, look_up, names_of, token_ids
 
 if TYPE_CHECKING:
-    from rnnscope.report.discovery.machine import Cloud
+    from rnnscope.report.discovery.cloud import Cloud
 
-_CLOUD_LENGTHS = (1, 2, 3, 4, 6, 8, 11, 16)
+_CLOUD_LENGTHS = range(5, 17)
 _POINTS_A_LENGTH = 150
 _POINTS_A_CALL = 50
 _MOST_NAMED = 12
@@ -81,11 +81,19 @@ class Discovery:
 
     @property
     def about(self) -> list[str]:
-        return [
+        about = [
             f"Model: {self.source}" + (f", with the task {self.task}" if self.task else ""),
             f"Words ({self.words.description}): {_some(self.words.names)}",
             f"Outputs (read as {self.reading}): {_some(self.outputs)}",
         ]
+        if wrong := getattr(self.report, "disagreement", None):
+            names = dict(zip(self.words.ids, self.words.names, strict=True))
+            about.append(
+                f"The disagreement by name: after {_some([names[one] for one in wrong.sequence])}, "
+                f"the model gives {self.class_name(wrong.model)!r} and the machine "
+                f"{self.class_name(wrong.machine)!r}"
+            )
+        return about
 
     def __str__(self) -> str:
         return "\n".join([str(self.report), "", *self.about])
@@ -113,12 +121,13 @@ class Discovery:
 
     def cloud(self, machine: Machine | None) -> "Cloud":
         """Sample the model's hidden states, with the machine's state or else the model's class."""
-        from rnnscope.report.discovery.machine import Cloud
+        from rnnscope.report.discovery.cloud import Cloud
 
         queries, random = Queries(self.model, self.words.ids), np.random.default_rng([self.seed, 1])
         states, outputs, reached = [], [], []
         classes = Classes(queries, sys.maxsize)
-        for length in np.repeat(_CLOUD_LENGTHS, _POINTS_A_LENGTH // _POINTS_A_CALL):
+        lengths = [one for one in _CLOUD_LENGTHS if one <= classes.longest(_CLOUD_LENGTHS[-1])]
+        for length in np.repeat(lengths, _POINTS_A_LENGTH // _POINTS_A_CALL):
             sequences = random.integers(len(queries.ids), size=(_POINTS_A_CALL, length))
             states.append(self.model.function.last_states(torch.from_numpy(queries.ids[sequences])))
             outputs.append(queries.last(sequences))
@@ -127,7 +136,7 @@ class Discovery:
         hidden = [one.double().numpy() for one in states if one is not None]
         whole = len(hidden) == len(states) and len({one.shape for one in hidden}) == 1
         vectors = np.concatenate(hidden if whole else outputs)
-        return Cloud(vectors, np.concatenate(reached), whole, _CLOUD_LENGTHS[-1])
+        return Cloud(vectors, np.concatenate(reached), whole, (lengths[0], lengths[-1]))
 
 
 def discover(

@@ -1,13 +1,16 @@
-"""What the figures share: users' words as labels, and an axis of lengths."""
+"""What the figures share: users' words as labels, colours, and an axis of lengths."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import ScalarFormatter
 
 from ..figures import new_figure
+
+MOST_IN_LEGEND = 12
 
 
 def short(text: str, most: int = 20) -> str:
@@ -18,6 +21,13 @@ def short(text: str, most: int = 20) -> str:
     """
     text = "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def colours(count: int) -> np.ndarray:
+    """Return a colour for each state. Neighbours in number get unlike ones."""
+    if count <= 10:
+        return colormaps["tab10"](np.arange(count))
+    return colormaps["turbo"](0.08 + 0.86 * (np.arange(count) * 0.618034 % 1))
 
 
 def legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:
@@ -33,7 +43,7 @@ def by_length(values: Mapping[int, float], learnt: int | None, label: str) -> tu
     axes, lengths = figure.subplots(), sorted(values)
     axes.plot(lengths, [values[length] for length in lengths], "o-", label=label)
     axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.set_xlabel("words in a fresh sequence")
     axes.grid(alpha=0.3)
     if learnt:

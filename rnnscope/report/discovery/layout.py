@@ -4,8 +4,8 @@ import math
 from itertools import combinations
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import shortest_path
+from scipy.sparse import csr_matrix
+from scipy.sparse.csgraph import breadth_first_order, shortest_path
 
 MOST_ARROWS = 4
 _ALWAYS_DRAWN = 3
@@ -37,9 +37,10 @@ def choose_words(transitions: np.ndarray, start: int) -> list[int]:
     def reach(chosen: list[int]) -> int:
         return len(shortest_paths(transitions[:, chosen], start))
 
-    def size(pair: tuple[int, int]) -> int:
+    def size(pair: tuple[int, int]) -> tuple[int, ...]:
         first, second = transitions[:, pair].T
-        return sum(len(_orbit(one, start)) for one in (first, second, second[first]))
+        cycles = [len(_orbit(one, start)) for one in (first, second, second[first])]
+        return sum(cycles), min(cycles[:2]), cycles[2]
 
     distinct = sorted(np.unique(transitions, axis=1, return_index=True)[1].tolist())
     if alone := [word for word in distinct if reach([word]) == states]:
@@ -56,6 +57,14 @@ def choose_words(transitions: np.ndarray, start: int) -> list[int]:
     return list(dict.fromkeys(chosen))
 
 
+def nearest_states(transitions: np.ndarray, start: int, count: int) -> np.ndarray:
+    """Return at most ``count`` states around the start, following arrows either way."""
+    near = breadth_first_order(
+        _graph(transitions), start, directed=False, return_predecessors=False
+    )
+    return near[:count]
+
+
 def place_states(transitions: np.ndarray, start: int) -> np.ndarray:
     """Return a point in the unit disc for each state.
 
@@ -66,12 +75,13 @@ def place_states(transitions: np.ndarray, start: int) -> np.ndarray:
     moves = max(transitions.T, key=lambda one: len(_orbit(one, start)))
     outer = _orbit(moves, start)
     others = (one for one in transitions.T if one[start] not in outer)
-    inner = [int(next(others, moves)[start])]
-    inner = _orbit(moves, inner[0])
+    across = next(others, moves)
+    inner = _orbit(moves, int(across[start]))
     if 2 < len(outer) == len(inner) and len({*outer, *inner}) == states == 2 * len(outer):
-        across = next(one for one in transitions.T if one[start] == inner[0])[outer].tolist()
-        inner = across if set(across) == set(inner) else inner
-        return _rings([outer, inner], [1, max(0.42, 1 - 4 / len(outer))])
+        inner = across[outer].tolist() if set(across[outer]) == set(inner) else inner
+        # Arrows that cross the centre would run through the inner ring, unless that is turned.
+        turn = 1 if across[inner[0]] == start else 1.4 * np.exp(-1j * np.pi / len(outer))
+        return _rings([outer, inner], [1, turn * 0.42 if states <= _SMALL else 1 - 4 / len(outer)])
     if len(outer) == states or states <= _SMALL:
         return _rings([list(dict.fromkeys([*outer, *range(states)]))], [1])
     return _by_distance(transitions)
@@ -84,7 +94,7 @@ def _orbit(moves: np.ndarray, state: int) -> list[int]:
     return list(seen)
 
 
-def _rings(rings: list[list[int]], radii: list[float]) -> np.ndarray:
+def _rings(rings: list[list[int]], radii: list[complex]) -> np.ndarray:
     points = np.zeros(sum(map(len, rings)), complex)
     for ring, radius in zip(rings, radii, strict=True):
         first = 1j if len(ring) > 2 else -1
@@ -92,24 +102,50 @@ def _rings(rings: list[list[int]], radii: list[float]) -> np.ndarray:
     return np.column_stack([points.real, points.imag])
 
 
-def _by_distance(transitions: np.ndarray) -> np.ndarray:
-    """Scale the graph's distances into three dimensions, and open that ball out as a map does."""
+def _graph(transitions: np.ndarray) -> csr_matrix:
     states, words = transitions.shape
     edges = np.repeat(np.arange(states), words), transitions.ravel()
-    graph = coo_array((np.ones(states * words), edges), shape=(states, states)).toarray()
+    return csr_matrix((np.ones(states * words), edges), shape=(states, states))
+
+
+def _by_distance(transitions: np.ndarray) -> np.ndarray:
+    """Keep the graph's distances on a plane or on a globe, whichever crosses fewer arrows."""
+    graph = _graph(transitions)
     distances = shortest_path(graph, directed=False, unweighted=True)
     distances[np.isinf(distances)] = distances[np.isfinite(distances)].max() + 1
-    centring = np.eye(states) - 1 / states
+    centring = np.eye(len(distances)) - 1 / len(distances)
     values, vectors = np.linalg.eigh(-centring @ distances**2 @ centring)
     ball = vectors[:, -3:] * np.sqrt(np.abs(values[-3:]))
-    ball /= np.linalg.norm(ball, axis=1, keepdims=True) + 1e-12
+    layouts = _relaxed(ball[:, 2] + 1j * ball[:, 1], distances), _opened(ball)
+    return _spread(min(layouts, key=lambda points: _crossings(points, *graph.nonzero())))
+
+
+def _relaxed(points: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Lower the stress of Kamada and Kawai (1989), in which near pairs count most."""
+    points = points + 1e-3 * np.exp(1j * np.arange(len(points)))
+    weights = (distances > 0) / np.maximum(distances, 1) ** 2
+    for _ in range(300):
+        wanted = points + distances * np.exp(1j * np.angle(points[:, None] - points))
+        points = (points + (weights * wanted).sum(axis=1) / weights.sum(axis=1)) / 2
+    return points - points.mean()
+
+
+def _crossings(points: np.ndarray, tails: np.ndarray, heads: np.ndarray) -> int:
+    tail, along = points[tails, None], (points[heads] - points[tails])[:, None].conj()
+    parts = ((points[tails] - tail) * along).imag * ((points[heads] - tail) * along).imag < -1e-9
+    return int((parts & parts.T).sum())
+
+
+def _opened(ball: np.ndarray) -> np.ndarray:
+    """Open a ball of points out on the plane, as a map of the world around one pole does."""
+    ball = ball / (np.linalg.norm(ball, axis=1, keepdims=True) + 1e-12)
     # The far pole is torn open, so it goes where no state lies near.
     poles = np.random.default_rng(0).normal(size=(2000, 3))
     poles /= np.linalg.norm(poles, axis=1, keepdims=True)
     pole = poles[(poles @ ball.T).max(axis=1).argmin()]
     plane = np.linalg.svd(pole[None])[2][1:]
     flat = (ball @ plane.T) @ np.array([1, 1j])
-    return _spread(np.arccos(np.clip(-ball @ pole, -1, 1)) * np.exp(1j * np.angle(flat)))
+    return np.arccos(np.clip(-ball @ pole, -1, 1)) * np.exp(1j * np.angle(flat))
 
 
 def _spread(points: np.ndarray) -> np.ndarray:

@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 
 from liegroup import AutomatonReport, RepresentationReport
 
+from ..discovery.cloud import Cloud
 from ..discovery.labels import short
 from ..discovery.layout import shortest_paths
-from ..discovery.machine import Cloud, draw_agreement, draw_machine
+from ..discovery.machine import draw_agreement, draw_machine
 from ..discovery.representation import draw_brackets, draw_error, draw_spectrum
 from ..figures import save_figure
 from ..tables import TextTable
