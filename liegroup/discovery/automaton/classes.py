@@ -63,7 +63,7 @@ class Classes:
         if queries.asked + count > self.max_queries - self.reserved:
             raise Stopped(f"it needs more than max_queries={self.max_queries:,} sequences")
         if queries.read + sequences.size > self._most_read:
-            raise Stopped("no larger machine turned up in a short search")
+            raise Stopped("refining the machine kept adding states, and left disagreements")
         step = max(1, _NUMBERS_AT_ONCE // (queries.outputs * length))
         parts = (sequences[start : start + step] for start in range(0, count, step))
         outputs = (
@@ -88,7 +88,7 @@ class Classes:
         return min(wanted, self._taken)
 
     @contextmanager
-    def briefly(self, words: int) -> Iterator[None]:
+    def briefly(self, words: float) -> Iterator[None]:
         """Stop whatever gives the model more than this many further words.
 
         The words do not count against an outer limit.

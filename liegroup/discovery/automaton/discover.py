@@ -25,7 +25,7 @@ def discover_automaton(
     truth: Model | None = None,
     max_states: int = 1000,
     max_order: int = 100_000,
-    max_queries: int = 3_000_000,
+    max_queries: int = 5_000_000,
     max_length: int = 256,
     progress: Progress | None = None,
 ) -> AutomatonReport:

@@ -33,6 +33,11 @@ class Machine:
     def __len__(self) -> int:
         return len(self.outputs)
 
+    @property
+    def depth(self) -> int:
+        """How many words the farthest state is from the start."""
+        return max(len(found[0]) for found in prefixes(self.transitions).values())
+
     def run(self, sequences: Any) -> np.ndarray:
         """Return the state after each word of ``sequences``, in the same shape.
 

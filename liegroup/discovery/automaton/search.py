@@ -1,5 +1,6 @@
 """Finding a model's machine: exactly if possible, and otherwise through its errors."""
 
+import math
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -8,18 +9,23 @@ import numpy as np
 
 from ...display import percent
 from .classes import SHORTEST, Classes, Stopped
-from .machine import Machine, Words, is_moving_group, prefixes
-from .table import Table, TooDeep
+from .machine import Machine, Words, is_moving_group
+from .table import Table, TooDeep, too_many
 from .trials import Trial, shortest_listed, try_machine
 
 MOST_ERROR = 0.1
 """A machine holds where it gets at most this share of the model's classes wrong."""
 
 _MOST_OF_BASELINE = 0.25
-_MOST_LASTING = 0.2
-_BRIEF_SEARCH = 1_500_000
+_LASTING_SLACK = 0.04
+_BRIEF_SEARCH = 1_000_000
+_ROUNDS = 8
 # How many suffixes, how long, and the share of a row that may differ. Each is finer than the last.
-_TOLERANT_TABLES = ((8, 2, 0.35), (24, 3, 0.2), (160, 1, 0.15), (64, 6, 0.11))
+_TOLERANT_TABLES = ((8, 2, 0.35), (24, 3, 0.22), (160, 1, 0.15), (96, 10, 0.1))
+
+
+class _Stalled(Stopped):
+    """Several refinements in a row have not given an exact machine."""
 
 
 def scored_length(learning_length: int) -> int:
@@ -41,6 +47,12 @@ class Found:
         """Whether the words generate a group other than the trivial one."""
         return is_moving_group(self.machine.acting()[0])
 
+    @property
+    def outlasts_its_depth(self) -> bool:
+        """Whether it holds for longer than a counter or a fading memory that was cut off would."""
+        lasts = self.wrong is None or len(self.wrong) > 4 * (self.machine.depth + 1)
+        return self.is_group or (lasts and len(self.machine) > 1)
+
 
 @dataclass
 class Search:
@@ -54,45 +66,66 @@ class Search:
 
     def run(self) -> Found:
         """Return the machine, or raise ``Stopped`` with the reason that there is none."""
+        table = self._table(3, 3)
         try:
-            return self._exactly()
+            return self._exactly(table, _ROUNDS)
         except TooDeep:
             raise
         except Stopped as stop:
-            return self._tolerantly(str(stop))
+            reason, stalled = str(stop), isinstance(stop, _Stalled)
+        found, closest = self._tolerantly()
+        # Errors add states without end. So a far smaller machine shows that they were errors.
+        if stalled and not (found and 4 * len(found.machine) <= len(table.access)):
+            try:
+                with self.classes.briefly(_BRIEF_SEARCH * (1 if found else 4)):
+                    return self._exactly(table, self.max_states)
+            except Stopped as stop:
+                reason = str(stop)
+        if found is None:
+            raise Stopped(reason + closest)
+        return found
 
-    def _table(self, count: int, length: int, tolerance: float = 0.0) -> Table:
+    def _suffixes(self, count: int, length: int) -> np.ndarray:
+        """Draw distinct suffixes that start with every word in turn, longer where words are few."""
         words = self.classes.words
+        length = max(length, math.ceil(math.log(count, max(2, words))))
         suffixes = self.rng.integers(words, size=(count, length))
         suffixes[:, 0] = np.resize(self.rng.permutation(words), count)
+        return np.unique(suffixes, axis=0)
+
+    def _table(self, count: int, length: int, tolerance: float = 0.0) -> Table:
         return Table(
             self.classes,
-            np.unique(suffixes, axis=0),
+            self._suffixes(count, length),
             max_states=self.max_states,
             max_length=self.max_length,
             tolerance=tolerance,
         )
 
+    def _checked(self, machine: Machine) -> Machine:
+        if len(machine) > self.max_states:
+            raise too_many(self.max_states)
+        self.tick(len(machine))
+        return machine
+
     def _length_for(self, machine: Machine, table: Table) -> int:
         """Return a length at which a machine that only memorises short sequences would fail."""
-        depth = max(len(found[0]) for found in prefixes(machine.transitions).values())
-        return max(SHORTEST, self.classes.longest(2 * depth + 4), table.longest)
+        return max(SHORTEST, self.classes.longest(2 * machine.depth + 4), table.longest)
 
-    def _exactly(self) -> Found:
+    def _exactly(self, table: Table, rounds: int) -> Found:
         """Learn from short sequences, then go on from any disagreement on longer ones."""
-        table = self._table(3, 3)
-        fits = [self._fit(table)]
-        allowance = _BRIEF_SEARCH + self.classes.queries.read
+        fits = [self._fit(table, rounds)]
+        allowance = _BRIEF_SEARCH + min(self.classes.queries.read, 2 * _BRIEF_SEARCH)
         try:
-            # A machine of one state explains nothing, so the search goes on in full.
-            with self.classes.briefly(allowance) if len(fits[0].machine) > 1 else nullcontext():
+            # A machine of one state explains nothing, so the search beyond it is longer.
+            with self.classes.briefly(allowance * (1 if len(fits[0].machine) > 1 else 4)):
                 while wrong := fits[-1].wrong:
                     if len(wrong) > self.max_length:
                         raise Stopped(f"that needs sequences past max_length={self.max_length:,}")
                     table.refine(wrong)
-                    fits.append(self._fit(table))
+                    fits.append(self._fit(table, rounds))
         except Stopped as stop:
-            if not (plain := [fit for fit in fits if len(fit.machine) > 1]):
+            if not (plain := [fit for fit in fits if fit.outlasts_its_depth]):
                 raise
             groups = [fit for fit in plain if fit.is_group]
             note = f"No exact machine was found for longer sequences: {stop}."
@@ -109,74 +142,78 @@ class Search:
         )
         return replace(last, notes=(note,))
 
-    def _fit(self, table: Table) -> Found:
+    def _fit(self, table: Table, rounds: int) -> Found:
         """Refine the table until its machine makes no error at its own length."""
         before = 0
-        while True:
-            machine = table.close()
+        for done in range(rounds):
+            machine = self._checked(table.close())
             if len(table.access) == before:
                 raise Stopped("the model gave one sequence different classes in different calls")
-            before = len(table.access)
-            self.tick(len(machine))
-            length = self._length_for(machine, table)
-            wrong = self._first_wrong(machine, length, length)
+            before, length = len(table.access), self._length_for(machine, table)
+            wrong = self._first_wrong(machine, SHORTEST, length)
+            wrong = wrong or shortest_listed(machine, self.classes)
             if wrong is None:
-                wrong = shortest_listed(machine, self.classes)
-            if wrong is None:
-                with self.classes.briefly(2**62):
+                with self.classes.briefly(math.inf):
                     wrong = self._first_wrong(machine, 2 * length, scored_length(length))
                 if wrong is None or len(wrong) > length:
                     return Found(machine, length, wrong)
             table.refine(wrong)
+            if done and len(machine) * self.classes.words > 256:
+                table.suffixes.append(self._suffixes(4, 6))  # A round is dear, so do more in it.
+        raise _Stalled("each refinement left new disagreements")
 
-    def _first_wrong(self, machine: Machine, shortest: int, longest: int) -> Words | None:
-        length, longest = (
-            SHORTEST if shortest == longest else shortest,
-            self.classes.longest(longest),
-        )
+    def _first_wrong(self, machine: Machine, length: int, longest: int) -> Words | None:
+        """Try sequences of doubling length, until the machine gets one wrong."""
+        longest = self.classes.longest(longest)
         while True:
             wrong = try_machine(machine, self.classes, min(length, longest), self.rng).wrong
             if wrong or length >= longest:
                 return wrong
             length *= 2
 
-    def _tolerantly(self, reason: str) -> Found:
-        """Try ever finer tables that allow for errors, until one is no better than the last."""
-        best: tuple[Found, Trial] | None = None
-        closest: tuple[Found, Trial] | None = None
+    def _tolerantly(self) -> tuple[Found | None, str]:
+        """Try ever finer tables that allow for errors. Failing that, describe the closest."""
+        tried: list[tuple[Found, Trial]] = []
+        best: Found | None = None
+        least = math.inf
         with suppress(Stopped):
             for count, length, tolerance in _TOLERANT_TABLES:
                 with self.classes.briefly(_BRIEF_SEARCH) if best else nullcontext():
                     found, trial = self._approximate(self._table(count, length, tolerance))
-                if best and trial.error > 0.75 * best[1].error:
+                tried.append((found, trial))
+                if best and len(best.machine) == len(found.machine):
                     break
-                if not _fault(found, trial):
-                    best = found, trial
-                if closest is None or trial.error < closest[1].error:
-                    closest = found, trial
-        if best:
-            note = (
-                f"No machine fits exactly. This one differs from the model on "
-                f"{percent(best[1].error)} of the classes up to length {best[0].length}."
-            )
-            return replace(best[0], notes=(note,))
-        if closest:
-            found, trial = closest
-            states = f"{len(found.machine):,} state{'s' * (len(found.machine) > 1)}"
-            reason += (
-                f". The closest machine, of {states}, agrees on {percent(1 - trial.error)} of the "
-                f"classes, and the commonest class alone on {percent(1 - trial.baseline)}. "
-                f"{_fault(found, trial)}"
-            )
-        raise Stopped(reason)
+                if not _fault(found, trial) and trial.error < 0.75 * least:
+                    best, least = found, trial.error
+        if best or not tried:
+            return best, ""
+        found, trial = min(tried, key=lambda one: one[1].error)
+        states = f"{len(found.machine):,} state{'s' * (len(found.machine) > 1)}"
+        return None, (
+            f". The closest machine, of {states}, agrees on {percent(1 - trial.error)} of the "
+            f"classes, and the commonest class alone on {percent(1 - trial.baseline)}. "
+            f"{_fault(found, trial)}"
+        )
 
     def _approximate(self, table: Table) -> tuple[Found, Trial]:
         machine = table.close()
-        self.tick(len(machine))
-        length = self._length_for(machine, table)
+        trial = try_machine(machine, self.classes, SHORTEST, self.rng)
+        if trial.error < 0.6 * trial.baseline:  # Voting is dear, and cannot mend a hopeless one.
+            machine = table.vote()
+        found = Found(machine, self._length_for(self._checked(machine), table))
+        # A group may drift. A monoid that drifts may only lack states, so it must last.
+        length = found.length if found.is_group else self.classes.longest(max(64, 4 * found.length))
         trial = try_machine(machine, self.classes, length, self.rng)
-        wrong = shortest_listed(machine, self.classes) or trial.wrong
-        return Found(machine, length, wrong), trial
+        wrong = min(
+            filter(None, [shortest_listed(machine, self.classes), trial.wrong]),
+            key=len,
+            default=None,
+        )
+        note = (
+            f"No exact machine was found. This one differs from the model on "
+            f"{percent(trial.error)} of the classes in varied sequences of length {length:,}."
+        )
+        return replace(found, wrong=wrong, notes=(note,) if wrong else ()), trial
 
 
 def _fault(found: Found, trial: Trial) -> str | None:
@@ -186,6 +223,6 @@ def _fault(found: Found, trial: Trial) -> str | None:
     if trial.error > MOST_ERROR:
         return f"A machine must reach {percent(1 - MOST_ERROR)}"
     # Any fading or counting memory can be cut off to give a monoid, but never to give a group.
-    if not found.is_group and trial.lasting > _MOST_LASTING:
+    if not found.is_group and trial.lasting > trial.error + _LASTING_SLACK:
         return "Its errors come in runs, so the model remembers something that it does not"
     return None

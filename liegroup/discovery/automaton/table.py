@@ -11,12 +11,17 @@ import numpy as np
 from .classes import Classes, Stopped
 from .machine import Machine, Words, least_machine, prefixes
 
-_ROWS_AT_ONCE = 2048
+_ROWS_AT_ONCE = 1024
 _FIRST_VOTES, _MOST_VOTES = 3, 9
 
 
 class TooDeep(Stopped):
     """New states keep appearing on ever longer prefixes."""
+
+
+def too_many(max_states: int) -> Stopped:
+    """Return the stop for a machine past the limit on states."""
+    return Stopped(f"it needs more than max_states={max_states:,} states")
 
 
 class Table:
@@ -37,11 +42,9 @@ class Table:
         self.classes, self.suffixes, self.tolerance = classes, [suffixes], tolerance
         self.max_states, self.max_length = max_states, max_length
         self.access: list[Words] = [()]
-        # Edge number state * words + word is the state's prefix followed by the word.
-        self._edges: list[Words] = []
         self._state_rows = self._rows([()])
-        self._edge_rows = self._state_rows[:0]
-        self._edge_classes = np.empty(0, np.int32)
+        # Each batch: some states' prefixes followed by each word, their classes and their rows.
+        self._batches: list[tuple[list[Words], np.ndarray, np.ndarray]] = []
         self._transitions = np.empty((0, classes.words), np.int64)
 
     @property
@@ -51,25 +54,26 @@ class Table:
 
     def close(self) -> Machine:
         """Add states until every word leads to a known one, and return the least machine."""
-        words, targets = self.classes.words, self._place(self._edges, self._edge_rows)
-        rows, given = [self._edge_rows], [self._edge_classes]
-        while (done := len(self._edges) // words) < len(self.access):
-            states = self.access[done : done + max(1, _ROWS_AT_ONCE // words)]
-            edges = [(*prefix, word) for prefix in states for word in range(words)]
-            rows.append(self._rows(edges))
-            targets += self._place(edges, rows[-1])
-            given.append(self.classes.last(edges))
-            self._edges += edges
-        self._edge_rows, self._edge_classes = np.concatenate(rows), np.concatenate(given)
+        words, number = self.classes.words, 0
+        targets: list[int] = []
+        self._state_rows = self._rows(self.access, self._state_rows)
+        while (done := len(targets) // words) < len(self.access):
+            if number == len(self._batches):
+                states = self.access[done : done + max(1, _ROWS_AT_ONCE // words)]
+                edges = [(*prefix, word) for prefix in states for word in range(words)]
+                self._batches.append((edges, self.classes.last(edges), self._rows(edges)))
+            edges, given, rows = self._batches[number]
+            self._batches[number] = edges, given, (rows := self._rows(edges, rows))
+            targets += self._place(edges, rows)
+            number += 1
         self._transitions = np.reshape(targets, (-1, words))
-        if self.tolerance:
-            self._transitions = self._vote(states=True)
-            machine = least_machine(self._transitions, self._vote(states=False))
-        else:
-            machine = least_machine(self._transitions, self._edge_classes.reshape(-1, words))
-        if len(machine) > self.max_states:
-            raise self._too_many()
-        return machine
+        given = np.concatenate([batch[1] for batch in self._batches])
+        return least_machine(self._transitions, given.reshape(-1, words))
+
+    def vote(self) -> Machine:
+        """Return the closed table's machine, with its edges settled by several prefixes each."""
+        self._transitions = self._vote(states=True)
+        return least_machine(self._transitions, self._vote(states=False))
 
     def refine(self, wrong: Words) -> None:
         """Add a suffix that splits a state, found in a sequence that the machine gets wrong.
@@ -89,15 +93,16 @@ class Table:
         suffix = wrong[high:]
         if len(suffix) >= 8:  # Repeating it finds a long chain of states in few rounds.
             suffix = (suffix * 2)[: max(len(suffix), self.max_length // 2)]
-        block = np.array([suffix])
-        self.suffixes.append(block)
-        self._state_rows, self._edge_rows = (
-            np.hstack([rows, self.classes.after(heads, block, len(suffix))])
-            for rows, heads in ((self._state_rows, self.access), (self._edge_rows, self._edges))
-        )
+        self.suffixes.append(np.array([suffix]))
 
-    def _rows(self, heads: Sequence[Words]) -> np.ndarray:
-        return np.hstack([self.classes.after(heads, one, one.shape[1]) for one in self.suffixes])
+    def _rows(self, heads: Sequence[Words], known: np.ndarray | None = None) -> np.ndarray:
+        """Return the prefixes' rows, asking only for the columns that ``known`` lacks."""
+        parts, width = [] if known is None else [known], 0
+        for block in self.suffixes:
+            width += block.size
+            if known is None or width > known.shape[1]:
+                parts.append(self.classes.after(heads, block, block.shape[1]))
+        return np.hstack(parts)
 
     def _place(self, edges: Sequence[Words], rows: np.ndarray) -> list[int]:
         """Return each edge's state, with a new state for a row that is like no known one."""
@@ -121,7 +126,7 @@ class Table:
 
     def _add_state(self, prefix: Words) -> int:
         if len(self.access) >= self.max_states:
-            raise self._too_many()
+            raise too_many(self.max_states)
         if 2 * len(prefix) > self.max_length:
             raise TooDeep(
                 f"new states still appear after {len(prefix) - 1} words, as in a model that "
@@ -129,9 +134,6 @@ class Table:
             )
         self.access.append(prefix)
         return len(self.access) - 1
-
-    def _too_many(self) -> Stopped:
-        return Stopped(f"it needs more than max_states={self.max_states:,} states")
 
     def _vote(self, *, states: bool) -> np.ndarray:
         """Let several prefixes of each state vote on where each word leads, or on its class."""
