@@ -48,6 +48,7 @@ STAND_INS = {
 SHORTENED = {
     "train": "--epochs 1 --overwrite",
     "axioms": "--problems 2 --states 2 --sentences 30 --max-steps 1 --restarts 0",
+    "discover": "--max-queries 3000",
     "study": "--dry-run",
     "verify": "--only table-2",
 }

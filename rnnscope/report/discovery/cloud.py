@@ -48,10 +48,10 @@ def draw_cloud(axes: Axes, cloud: Cloud, names: Sequence[str], by: str) -> str:
     else:
         points, right = separate(points[:, :_MOST_COMPONENTS], groups)
         groups = groups[1::2]
-        axes.set(xlabel="a plane that parts the colours, fitted on other sequences")
+        axes.set(xlabel="a plane that parts the colours, fitted on a second sample")
         axes.set(xticks=[], yticks=[])
         how = (
-            "The plane was fitted on as many other sequences, to part the colours. In the whole "
+            "The plane was fitted on a second sample of that size, to part the colours. In the whole "
             f"space, {right:.0%} of the points lie nearest their own colour's centre; the "
             f"commonest colour has {np.bincount(groups).max() / len(groups):.0%}."
         )
