@@ -86,7 +86,9 @@ def _central_products(group: Table) -> Iterator[list[np.ndarray]]:
     for first in queue:
         second = commute[first].all(axis=0)
         product = sizes[first].sum() * sizes[second].sum() // sizes[first & second].sum()
-        if product == group.order and not first.all() and not second.all():
+        # In a direct product, the numbers of classes multiply as the orders do.
+        independent = first.sum() * second.sum() == len(leaders) * (first & second).sum()
+        if product == group.order and independent and not first.all() and not second.all():
             yield [first[classes], second[classes]]
         for smaller in rows & first if len(queue) < _MOST_CENTRALISERS else ():
             if smaller.tobytes() not in seen:

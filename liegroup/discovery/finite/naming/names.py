@@ -129,6 +129,6 @@ def _presents(group: Table, pool: np.ndarray, count: int, wanted: Callable[[int]
         fits = np.flatnonzero(pool)
         for gap, earlier in enumerate(reversed(chosen), 1):
             fits = fits[group.orders[group.times(earlier, fits)] == wanted(gap)]
-        return any(extend([*chosen, one]) for one in fits)
+        return any(extend([*chosen, one]) for one in fits.tolist())
 
     return any(extend([first]) for first in group.leaders if pool[first])
