@@ -156,7 +156,8 @@ def test_commands_run(page, readers_folder, tmp_path, monkeypatch, save_tiny_gpt
             save_tiny_gpt(word, Path("sentences.txt").read_text())
         if name == "study" and not Path("studies").exists():
             shutil.copytree("docs/results", "studies")
-        outcome = cli(name, *words, *SHORTENED.get(name, "").split())
+        shortened = "--steps 2" if "tracker" in words else SHORTENED.get(name, "")
+        outcome = cli(name, *words, *shortened.split())
         assert outcome.status == 0, f"{line}: {outcome.err}"
 
 

@@ -26,12 +26,25 @@ def tracking_cells() -> list[str]:
     ]
 
 
+def read_task(task: TrackingTask | str | Mapping[str, Any]) -> TrackingTask:
+    """Return the task, given itself, its name or its ``config``."""
+    if isinstance(task, TrackingTask):
+        return task
+    return tracking_task(**task) if isinstance(task, Mapping) else tracking_task(task)
+
+
+def has_many_classes(task: TrackingTask) -> bool:
+    """Say whether a task is too large for the settings that suit parity and S3."""
+    return task.outputs > 24
+
+
 @storable
 class Tracker(nn.Module):
     """An embedding, a recurrent layer and a decoder: ids (batch, length) to (batch, length, k).
 
     The decoder is linear for numbers. For classes it has one hidden layer, because a linear
-    cell cannot itself give each state a direction of its own.
+    cell cannot itself give each state a direction of its own. The default ``width`` is 32, or
+    128 for more than 24 classes.
 
     >>> Tracker("S3", "gru", width=16)(torch.tensor([[1, 4]])).shape
     torch.Size([1, 2, 6])
@@ -51,13 +64,13 @@ class Tracker(nn.Module):
         task: TrackingTask | str | Mapping[str, Any],
         cell: str = "gru",
         *,
-        width: int = 32,
+        width: int | None = None,
         depth: int = 1,
     ) -> None:
         super().__init__()
-        if not isinstance(task, TrackingTask):
-            task = tracking_task(**task) if isinstance(task, Mapping) else tracking_task(task)
-        cell = one_of("the cell", cell, tracking_cells())
+        task, cell = read_task(task), one_of("the cell", cell, tracking_cells())
+        if width is None:
+            width = 128 if has_many_classes(task) else 32
         width, depth = whole("width", width), checked_depth(depth)
         self.task = task
         self.config = {"task": dict(task.config), "cell": cell, "width": width, "depth": depth}

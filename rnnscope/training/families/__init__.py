@@ -6,6 +6,7 @@ from .language import LanguageModels
 from .liegr import WordRotations
 from .sentiment import Sentiment
 from .tasks import Tasks
+from .tracking import Trackers
 
 FAMILIES: tuple[Family, ...] = (
     Classifiers(),
@@ -13,4 +14,5 @@ FAMILIES: tuple[Family, ...] = (
     WordRotations(),
     Tasks(),
     Sentiment(),
+    Trackers(),
 )

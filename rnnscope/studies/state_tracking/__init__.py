@@ -1,0 +1,1 @@
+"""Which cells learn which state-tracking tasks, and the algebra that each network has."""

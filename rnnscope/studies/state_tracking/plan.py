@@ -1,0 +1,42 @@
+"""Which cells are trained on which tasks, and with what settings."""
+
+from itertools import product
+
+from rnnscope.runner.jobs import Data, Job, Plan
+
+from .training import train_and_discover
+
+NAME = "state-tracking"
+_LINEAR = ("mingru", "ssm", "deltanet", "deltanet-2")
+CELLS = ("gru", *(cell + ending for cell in _LINEAR for ending in ("", "-negative")))
+
+# Raise this when a change of code makes stored results stale although no setting has changed.
+_REVISION = 1
+_RUNS = 3
+_SMALL = ("parity", "sum-3", "S3", "flip-flop")
+_TASKS = {"quick": _SMALL, "paper": (*_SMALL, "sum-5", "arithmetic-5", "S4", "A5", "S5")}
+_SIZES = {"quick": {"width": 32, "steps": 600}, "paper": {"width": 128, "steps": 10_000}}
+_TRAINING = {"depth": 1, "length": 40, "words_per_step": 1024, "learning_rate": 0.01}
+_TEST = {"lengths": [1, 2, 4, 8, 16, 24, 32, 40, 64, 96, 128, 192, 256], "sequences": 512}
+_MOST_STATES = {"quick": 100, "paper": 1000}
+_SECONDS = {"quick": 7, "paper": 400}
+
+
+def plan(scale: str = "quick", *, seed: int = 0) -> Plan:
+    """List a job for each task, cell and seed. The seeds count up from ``seed``."""
+    # A task generates its own sequences, so its name is all that a job needs to read.
+    names = {task: Data(lambda progress, task=task: task, str) for task in _TASKS[scale]}
+    jobs = []
+    for run, task, cell in product(range(_RUNS), names, CELLS):
+        settings = {
+            "revision": _REVISION,
+            "task": task,
+            "cell": cell,
+            "seed": seed + run,
+            "training": _SIZES[scale] | _TRAINING,
+            "test": _TEST,
+            "max_states": _MOST_STATES[scale],
+        }
+        name, tags = f"{task}-{cell}-{run}", (task, cell, f"run{run}")
+        jobs.append(Job(name, settings, names[task], train_and_discover, _SECONDS[scale], tags))
+    return Plan(NAME, {"scale": scale, "seed": seed}, tuple(jobs))
