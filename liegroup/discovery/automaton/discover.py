@@ -12,6 +12,7 @@ from ...inputs import Progress, read_count, read_seed
 from ..finite import Monoid, describe, relation
 from ..queries import Model, Queries
 from .classes import SHORTEST, Classes, Stopped
+from .cycles import keeps_cycles
 from .report import AutomatonReport, Disagreement
 from .search import MOST_ERROR, Found, Search, scored_length
 from .trials import Score, score
@@ -85,6 +86,14 @@ def discover_automaton(
         scores = score(
             found.machine, classes, classes.longest(scored_length(found.length)), scoring
         )
+        report = _report(found, scores, classes, max_order)
+        doubtful = report.disagreement and report.kind == "monoid" and report.aperiodic is False
+        length = classes.longest(4 * found.length) // 2
+        if doubtful and not keeps_cycles(found.machine, classes, length, scoring):
+            raise Stopped(
+                f"the closest, of {report.states:,} states, has cycles that were not seen to last "
+                "in the model"
+            )
     except Stopped as stop:
         verdict = f"No small machine was found for this model: {stop}."
         return AutomatonReport(
@@ -92,7 +101,7 @@ def discover_automaton(
         )
     finally:
         tick(max_states)
-    report = _report(found, scores, classes, max_order)
+    report = replace(report, queries=classes.queries.asked)
     if truth is None:
         return report
     try:

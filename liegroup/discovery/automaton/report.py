@@ -104,5 +104,5 @@ class AutomatonReport(Report):
             ]
             blocks.append(Table(["length", "agreement", "commonest class", "sequences"], rows, ()))
         if self.disagreement:
-            blocks.append(f"The shortest disagreement found: {self.disagreement}")
+            blocks.append(str(self.disagreement))
         return [*blocks, *self.notes]

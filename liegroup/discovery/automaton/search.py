@@ -77,7 +77,7 @@ class Search:
         # Errors add states without end. So a far smaller machine shows that they were errors.
         if stalled and not (found and 4 * len(found.machine) <= len(table.access)):
             try:
-                with self.classes.briefly(_BRIEF_SEARCH * (1 if found else 4)):
+                with self.classes.briefly(_BRIEF_SEARCH * (1 if found else 2)):
                     return self._exactly(table, self.max_states)
             except Stopped as stop:
                 reason = str(stop)
@@ -118,7 +118,7 @@ class Search:
         allowance = _BRIEF_SEARCH + min(self.classes.queries.read, 2 * _BRIEF_SEARCH)
         try:
             # A machine of one state explains nothing, so the search beyond it is longer.
-            with self.classes.briefly(allowance * (1 if len(fits[0].machine) > 1 else 4)):
+            with self.classes.briefly(allowance * (1 if len(fits[0].machine) > 1 else 2)):
                 while wrong := fits[-1].wrong:
                     if len(wrong) > self.max_length:
                         raise Stopped(f"that needs sequences past max_length={self.max_length:,}")

@@ -1,0 +1,226 @@
+"""discover_automaton on planted machines, on trained networks, and on models with no machine."""
+
+import itertools
+import json
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from liegroup import LiegroupError, discover_automaton
+from liegroup.discovery.automaton import Machine
+from liegroup.discovery.automaton.classes import Classes
+from liegroup.discovery.automaton.cycles import keeps_cycles
+from liegroup.discovery.queries import Queries
+from rnnscope import models
+
+S3 = models.tracking_task("S3")
+FLIP_FLOP = models.tracking_task("flip-flop")
+
+
+def scores(classes, count=2):
+    return torch.eye(count)[torch.as_tensor(classes).long()]
+
+
+def parity(ids):
+    return scores(ids.cumsum(1) % 2)
+
+
+def planted(transitions, outputs):
+    transitions, outputs = np.array(transitions), np.array(outputs)
+
+    def model(ids):
+        state, seen = np.zeros(len(ids), int), []
+        for words in ids.numpy().T:
+            seen.append(state := transitions[state, words])
+        return scores(outputs[np.stack(seen, 1)], 3)
+
+    return model
+
+
+def with_errors(model, share, after=0):
+    """Change the class on a fixed share of the sequences, chosen by a hash."""
+
+    def imperfect(ids):
+        code, wrong = torch.ones(len(ids), dtype=torch.long), []
+        for position, words in enumerate(ids.T):
+            code = (code * code + 7919 * words + 12345 + position) % (2**31 - 1)
+            wrong.append((code % 1000 < 1000 * share) & (position >= after))
+        outputs = model(ids).float()
+        return torch.where(torch.stack(wrong, 1)[..., None], outputs.roll(1, -1), outputs)
+
+    return imperfect
+
+
+@st.composite
+def machines(draw):
+    states, words = draw(st.integers(1, 6)), draw(st.integers(1, 3))
+    row = st.lists(st.integers(0, states - 1), min_size=words, max_size=words)
+    rows = draw(st.lists(row, min_size=states, max_size=states))
+    return np.array(rows), np.array([draw(st.integers(0, 2)) for _ in rows])
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(machines())
+def test_the_machine_is_the_least_one_by_brute_force(machine):
+    transitions, outputs = machine
+    words, model = transitions.shape[1], planted(*machine)
+    sequences = np.array(list(itertools.product(range(words), repeat=6)))
+
+    def visited(state):
+        states = np.full(len(sequences), state)
+        return np.array([states := transitions[states, column] for column in sequences.T])
+
+    rows = {(outputs[one], outputs[visited(one)].tobytes()) for one in np.unique(visited(0))}
+    start_is_apart = outputs[visited(0)].tobytes() not in {future for _, future in rows}
+    report = discover_automaton(model, words, max_order=1000)
+    assert report.states == len(rows) + start_is_apart
+    assert (report.machine.outputs[report.machine.run(sequences)] == outputs[visited(0)].T).all()
+    assert report.disagreement is None
+    assert max(report.agreement) >= 16 * report.learning_length
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "order", "group"),
+    [("parity", "group", 2, "C2"), ("S3", "group", 6, "S3"), ("flip-flop", "monoid", 3, None)],
+)
+def test_a_trained_network_has_its_tasks_algebra(name, kind, order, group):
+    network = models.train_tracker(name).train()
+    state = torch.get_rng_state()
+    report = discover_automaton(network, network.task.words, truth=network.task, max_length=32)
+    assert (report.kind, report.order, report.name, report.relation) == (kind, order, group, "same")
+    assert network.training
+    assert torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.parametrize("cell", ["gru", "lstm"])
+def test_an_untrained_network_has_no_group(cell):
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        network = models.Tracker("S3", cell, width=8)
+    report = discover_automaton(network, 6, max_states=50)
+    assert report.kind == "none" or report.aperiodic
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "relation"),
+    [("S3-bit", "S3", "same"), ("S3-point", "S3", "same"), ("S3-sign", "C2", "quotient")],
+)
+def test_outputs_may_show_part_of_the_state(task, name, relation):
+    report = discover_automaton(models.tracking_task(task), 6, truth=S3)
+    assert (report.name, report.relation) == (name, relation)
+
+
+def test_another_algebra_is_told_from_the_truth():
+    report = discover_automaton(lambda ids: scores(ids.cumsum(1) % 3, 3), 2, truth=parity)
+    assert report.relation == "other"
+
+
+def test_states_that_only_long_sequences_show():
+    counter = discover_automaton(lambda ids: scores(ids.cumsum(1) % 60 >= 30), 2)
+    assert (counter.states, counter.name) == (60, "C60")
+    lock = planted([[0, state + 1] for state in range(20)] + [[20, 20]], [0] * 20 + [1])
+    assert discover_automaton(lock, 2).states == 21
+
+
+@pytest.mark.parametrize(
+    ("task", "order"), [(S3, 6), (models.tracking_task("S3-bit"), 6), (FLIP_FLOP, 3)]
+)
+def test_errors_do_not_become_states(task, order):
+    model = with_errors(task, 0.03)
+    report = discover_automaton(model, task.words, truth=task, max_states=100)
+    assert (report.order, report.relation) == (order, "same")
+    assert 0.94 < report.agreement[64] < 0.995
+    found = report.disagreement
+    assert model(torch.tensor([found.sequence]))[0, -1].argmax() == found.model != found.machine
+
+
+def test_drift_ends_the_length_that_the_machine_holds_to():
+    report = discover_automaton(with_errors(S3, 0.5, after=40), 6, max_states=100)
+    assert (report.name, report.holds_to, len(report.disagreement)) == ("S3", 32, 41)
+    assert "holds up to length 32" in report.verdict
+
+
+def test_a_quirk_at_the_first_position_keeps_the_group_and_is_told():
+    def model(ids):
+        return scores(torch.where(torch.arange(ids.shape[1]) == 0, 2, ids.cumsum(1) % 2), 3)
+
+    report = discover_automaton(model, 2)
+    assert (report.kind, report.name) == ("group", "C2")
+    assert report.verdict.startswith("After the first")
+
+
+def test_a_model_with_a_last_position_only_and_a_longest_input():
+    def model(ids):
+        if ids.shape[1] > 50:
+            raise IndexError("out of positions")
+        return S3(ids)[:, -1]
+
+    report = discover_automaton(model, 6)
+    assert (report.name, max(report.agreement)) == ("S3", 50)
+    assert any("at most 50 words" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("values", [(-2.5, 1.5), (0.1, 0.9), (0, 1)])
+def test_a_single_output_is_read_as_a_class(values):
+    report = discover_automaton(lambda ids: torch.tensor(values)[ids.cumsum(1) % 2, None], [4, 7])
+    assert (report.states, report.order, report.machine.outputs.tolist()) == (2, 2, [0, 1])
+    assert json.loads(report.to_json())["words"] == [4, 7]
+
+
+def test_a_constant_model_is_called_trivial():
+    report = discover_automaton(lambda ids: scores(0 * ids), 2)
+    assert (report.states, report.order) == (1, 1)
+    assert "trivial" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("model", "limits", "reason"),
+    [
+        (lambda ids: scores((2 * ids - 1).cumsum(1) > 0), {"max_length": 64}, "counts"),
+        (with_errors(lambda ids: scores(0 * ids), 0.5), {"max_states": 50}, "max_states=50"),
+        (with_errors(lambda ids: scores(0 * ids), 0.03), {"max_states": 50}, "commonest class"),
+        (lambda ids: scores(ids.cumsum(1) % 7, 7), {"max_states": 6}, "max_states=6"),
+        (parity, {"max_queries": 500}, "max_queries=500"),
+    ],
+)
+def test_no_machine_comes_with_its_reason(model, limits, reason):
+    report = discover_automaton(model, 2, **limits)
+    assert (report.kind, report.machine, report.order) == ("none", None, None)
+    assert reason in report.verdict
+    assert report.queries <= limits.get("max_queries", 10**6)
+
+
+def test_a_seed_fixes_the_report():
+    model = with_errors(parity, 0.02)
+    first, again, other = (discover_automaton(model, 2, seed=one).to_json() for one in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (lambda ids: parity(ids) * torch.nan, {}, "NaN"),
+        (lambda ids: ids.cumsum(1) % 2, {}, "must give"),
+        (parity, {"truth": "S3"}, "truth"),
+        (parity, {"max_states": 0}, "max_states"),
+    ],
+)
+def test_bad_input_is_named(model, options, message):
+    with pytest.raises(LiegroupError, match=message):
+        discover_automaton(model, 2, **options)
+
+
+def test_an_imperfect_model_keeps_the_subgroup_of_its_monoid():
+    flip_or_reset = with_errors(planted([[1, 0], [0, 0]], [0, 1]), 0.02)
+    report = discover_automaton(flip_or_reset, 2, max_states=100)
+    assert (report.kind, report.order, report.largest_subgroup.name) == ("monoid", 4, "C2")
+
+
+@pytest.mark.parametrize(("model", "kept"), [(parity, True), (lambda ids: scores(ids), False)])
+def test_a_cycle_counts_only_if_the_model_goes_round_it(model, kept):
+    machine = Machine(np.array([[0, 1], [1, 0]]), np.array([0, 1]))
+    classes = Classes(Queries(model, 2), 1000)
+    assert keeps_cycles(machine, classes, 32, np.random.default_rng(0)) == kept
