@@ -15,7 +15,7 @@ from .logarithms import has_inverses, word_logarithms
 from .matricization import Matricization
 from .noise import NoAlgebraError
 from .report import RepresentationReport
-from .spectrum import CLEAR_GAP, Spectrum, read_spectrum
+from .spectrum import CLEAR_GAP, FAINT_GAP, Spectrum, read_spectrum
 
 MOST_DIMENSION = 64
 MOST_LENGTH = 256
@@ -111,10 +111,7 @@ def discover_representation(
     opening = f"The outputs have dimension {size}, by a gap of {spectrum.gap:.3g}."
     copies = fit.copies(random)
     try:
-        if not error[length] <= MOST_ERROR:
-            raise NoAlgebraError(
-                f"The matrices miss fresh outputs by {percent(error[length])} at length {length}."
-            )
+        _check_fit(spectrum, error[length])
         algebra = generated_algebra(word_logarithms(copies, queries.ids, random))
     except NoAlgebraError as reason:
         return replace(report, verdict=f"No Lie algebra. {opening} {reason}")
@@ -128,6 +125,16 @@ def _within(name: str, value: int, least: int, most: int) -> int:
     if read_count(name, value, least) > most:
         raise LiegroupError(f"{name} must be at most {most}; got {value}")
     return int(value)
+
+
+def _check_fit(spectrum: Spectrum, error: float) -> None:
+    if not error <= MOST_ERROR:
+        raise NoAlgebraError(f"The matrices miss fresh outputs by {percent(error)}.")
+    if spectrum.later_gap >= FAINT_GAP:
+        raise NoAlgebraError(
+            f"A second gap, of {spectrum.later_gap:.2g}, hints at a part of the state that is too "
+            "faint to fit. The algebra could be another with it."
+        )
 
 
 def _why_no_dimension(spectrum: Spectrum, table: np.ndarray, max_dimension: int) -> str:

@@ -11,7 +11,6 @@ from .spectrum import Spectrum
 
 _COPIES = 12
 _HELD_OUT = 128
-_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,8 @@ def fit_words(
     # The model is never given the empty sequence, so its state comes from the shortest prefixes.
     first = np.concatenate([_products(matrices, one, np.eye(size)) for one in layout.prefixes[:2]])
     start = np.linalg.lstsq(first.reshape(-1, size), states[: len(first)].ravel())[0]
-    floor = _ROUNDING * np.abs(matrices).max() * np.linalg.cond(states)
+    floor = max(4 * spectrum.precision, 1e-13) * np.abs(matrices).max()
+    floor = max(floor, 1e-13 * np.linalg.cond(states))
     return Fit(matrices, start, (inverse @ table[:, 0]).T, np.maximum(residuals, floor))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 CLEAR_GAP = 10.0
+FAINT_GAP = 2.5
 _FAINT = 0.05
 
 
@@ -13,6 +14,7 @@ class Spectrum:
     """The singular value decomposition of a table, after centring and scaling its columns.
 
     ``rank`` is the place of the last clear gap, or None. Then ``gap`` is the largest there is.
+    ``later_gap`` is the largest after it.
     ``affine`` says that the mean row lies outside the span of the centred rows.
     """
 
@@ -23,6 +25,8 @@ class Spectrum:
     rank: int | None
     gap: float
     affine: bool
+    precision: float
+    later_gap: float = 1.0
     muted: tuple[int, ...] = ()
 
     def states(self, table: np.ndarray) -> np.ndarray:
@@ -73,7 +77,7 @@ def _decompose(
     mean = table.mean(axis=0)
     if not len(clear):
         gap = float(gaps.max(initial=1))
-        return Spectrum(mean, scale, values, directions[:0], None, gap, False)
+        return Spectrum(mean, scale, values, directions[:0], None, gap, False, precision)
     rank, centre = int(clear[-1]) + 1, centre * np.sqrt(len(table))
     directions = directions[:rank]
     inside = directions @ centre
@@ -81,4 +85,5 @@ def _decompose(
     # An error in the directions moves the mean further, the further it lies from the origin.
     slack = noise * np.sqrt(1 + np.square(inside / values[:rank]).sum())
     affine = bool(np.linalg.norm(centre - inside @ directions) > slack)
-    return Spectrum(mean, scale, values, directions, rank, float(gaps[rank - 1]), affine, muted)
+    gap, later = float(gaps[rank - 1]), float(gaps[rank:].max(initial=1))
+    return Spectrum(mean, scale, values, directions, rank, gap, affine, precision, later, muted)
