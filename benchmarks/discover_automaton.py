@@ -48,7 +48,7 @@ def run(label: str, model: Model, words: int, *, memory: bool = False) -> None:
     report = liegroup.discover_automaton(timed, words)
     seconds = time.process_time() - began
     algebra = report.name or ("aperiodic" if report.aperiodic else "")
-    line = f"{label:26}{report.kind:7}{algebra:10}{report.states or 0:5} states"
+    line = f"{label:29}{report.kind:7}{algebra:10}{report.states or 0:5} states"
     line += f"{report.queries:11,} queries{seconds:6.1f} s{seconds / inside:6.1f}×"
     if memory:
         tracemalloc.start()
