@@ -170,6 +170,10 @@ def discover(
         search = liegroup.discover_automaton
     if truth and outputs == "classes" and not (known and known.numeric):
         options["truth"] = truth
+        if known and len(chosen.ids) < known.words:
+            notes.append(
+                "the task too is given only the chosen words, so its algebra may be smaller"
+            )
     elif task is not None:
         notes.append("the answer is compared with the true task only where both are classes")
     for name in set(limits) - set(inspect.signature(search).parameters):

@@ -11,6 +11,7 @@ from rnnscope import models
 from rnnscope.corpora import PlainText
 from rnnscope.errors import UserError
 from rnnscope.loading import LoadedModel
+from rnnscope.loading.scripts import is_script
 from rnnscope.progress import Progress
 
 UNUSABLE = {
@@ -66,7 +67,10 @@ def scorer_of(
     classes = [str(each) for each in (stored and stored.labels) or ()]
     readable = model.ids and (classes or not stored or hasattr(model.module, "boundary"))
     if model.module is None or not readable:
-        raise UserError(f"this {name} is neither a language model nor a classifier of texts")
+        raise UserError(
+            f"this {name} is neither a language model nor a classifier of texts"
+            + "; a function of yours must return a models.Checkpoint" * is_script(model.source)
+        )
     dtype = getattr(torch, precision or ("float64" if stored else "float32"))
     module = model.module.to(models.choose_device(device), dtype)
     if not classes:

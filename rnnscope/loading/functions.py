@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from liegroup.discovery.queries import outputs_in
 from rnnscope.errors import UserError
-from rnnscope.models import LastStateClassifier, PooledClassifier, Tracker, TrackingTask
+from rnnscope.models import Tracker, TrackingTask
 
 from .scripts import users_code
 
@@ -118,8 +118,8 @@ def function_of(model: Any, labels: Sequence[Any] | None = None) -> Function:
 
 def function_of_stored(model: nn.Module, source: str, labels: Sequence[Any] | None) -> Function:
     """Wrap the model of a checkpoint, if it is of a kind that reads ids."""
-    kinds = Tracker, LastStateClassifier, PooledClassifier
-    if not (isinstance(model, kinds) or _predicts_words(model)):
+    classifies = hasattr(model, "architecture") and hasattr(model, "logits")
+    if not (isinstance(model, Tracker) or classifies or _predicts_words(model)):
         raise UserError(
             f"{source} holds a {type(model).__name__}, which is no tracker, classifier or language "
             "model; wrap it in a function of ids, and name that as FILE.py:FUNCTION"

@@ -51,12 +51,12 @@ def draw_cloud(axes: Axes, cloud: Cloud, names: Sequence[str], by: str) -> str:
         axes.set(xlabel="a plane that parts the colours, fitted on a second sample")
         axes.set(xticks=[], yticks=[])
         how = (
-            "The plane was fitted on a second sample of that size, to part the colours. In the whole "
+            "The plane was fitted on a second such sample, to part the colours. In the whole "
             f"space, {right:.0%} of the points lie nearest their own colour's centre; the "
             f"commonest colour has {np.bincount(groups).max() / len(groups):.0%}."
         )
     shades = colours(len(names))
-    axes.scatter(*points[:, :2].T, c=shades[groups], s=12, alpha=0.7, linewidths=0)
+    axes.scatter(points[:, 0], points[:, 1], c=shades[groups], s=12, alpha=0.7, linewidths=0)
     if len(names) <= MOST_IN_LEGEND:
         handles = [Line2D([], [], color=shade, marker="o", ls="") for shade in shades]
         title = "class" if by == "class" else "state: class"

@@ -85,7 +85,7 @@ def _draw_diagram(axes: Axes, transitions: np.ndarray, start: int, words: Sequen
         axes.add_patch(Circle(point, radius, fc=colour, ec="black", lw=ring, zorder=3))
         ink = "black" if colour[:3] @ (0.3, 0.6, 0.1) > 0.5 else "white"
         size = 11 if len(kept) <= MOST_IN_LEGEND else 8
-        axes.text(*point, str(state), color=ink, size=size, ha="center", va="center_baseline")
+        axes.annotate(str(state), point, color=ink, size=size, ha="center", va="center_baseline")
     axes.update_datalim([*(points - 3.6 * radius), *(points + 3.6 * radius)])
     axes.margins(0.01)
     axes.set_aspect("equal", "datalim")
@@ -93,9 +93,10 @@ def _draw_diagram(axes: Axes, transitions: np.ndarray, start: int, words: Sequen
     axes.set_axis_off()
     handles = [Line2D([], [], color=colour, ls=style) for colour, style in _ARROWS[: len(chosen)]]
     shown = [words[word] for word in chosen]
-    legend(axes, handles, shown, loc="upper center", bbox_to_anchor=(0.5, 0.03), ncols=4)
-    if len(chosen) < len(words):
-        axes.get_legend().set_title(f"{len(chosen)} of the {len(words):,} words")
+    title = f"{len(chosen)} of the {len(words):,} words" if len(chosen) < len(words) else None
+    legend(
+        axes, handles, shown, title=title, loc="upper center", bbox_to_anchor=(0.5, 0.03), ncols=4
+    )
     return caption
 
 
