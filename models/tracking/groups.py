@@ -25,14 +25,14 @@ def standard_generators(family: str, size: int) -> list[Permutation]:
         raise ModelError(f"{family}n needs n from {least} to {MOST_POINTS}; got {size:,}")
     points = tuple(range(size))
     turn = (*points[1:], 0)
-    generators = {
+    generators: dict[str, list[Permutation]] = {
         "C": [turn],
         "D": [turn, points[::-1]],
         "S": [turn, (1, 0, *points[2:])],
         "A": [turn if size % 2 else (0, *points[2:], 1), (1, 2, 0, *points[3:])],
         "Q": [(1, 2, 3, 0, 5, 6, 7, 4), (4, 7, 6, 5, 2, 1, 0, 3)],
-    }[family]
-    return list(dict.fromkeys(generators))
+    }
+    return list(dict.fromkeys(generators[family]))
 
 
 def read_permutations(given: Any) -> list[Permutation]:

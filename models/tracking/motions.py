@@ -20,7 +20,7 @@ def motion_task(name: str, *, whole_state: bool) -> LinearTask:
     else:
         shown, start = ["cos a", "sin a", "cos b", "sin b"], [1, 0, 1, 0]
         motions = {"a": _turn(4, 0, TURN), "b": _turn(4, 2, SECOND_TURN)}
-    matrices = {}
+    matrices: dict[str, np.ndarray] = {}
     for word, matrix in motions.items():
         matrices |= {f"{word}+": matrix, f"{word}-": np.linalg.inv(matrix)}
     return LinearTask(matrices, start, shown if whole_state else shown[:1])
