@@ -24,7 +24,7 @@ from .pretrained import append_unused, copy_vectors, with_known_words
 from .schedule import pretrain
 
 _PRETRAINED_DEVIATION = 0.4
-_TRAINING = ("min_count", "learning_rate", "pretraining_epochs", "shortlist")
+_TRAINING = ("tokenizer", "min_count", "learning_rate", "pretraining_epochs", "shortlist")
 _FIRST_WEIGHTS = ("embeddings", "embedding_scale", "pretraining_epochs")
 
 
@@ -79,6 +79,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     embedding_dropout, word_dropout, dropout
         On coordinates of word vectors (0.3), whole words (0.1) and the pooled state (0.5).
         The GRU has none by default.
+    tokenizer
+        A :class:`Tokenizer`'s kind: ``"words"``, but ``"tweet"`` for the GRU and with a file of
+        vectors. A Hugging Face model brings its own.
     min_count
         Rarer words without a pretrained vector share one id (2); the GRU drops them (5).
     max_length
@@ -119,6 +122,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     embedding_dropout: float | None = None
     word_dropout: float | None = None
     dropout: float | None = None
+    tokenizer: str | None = None
     lowercase: bool = True
     min_count: int | None = None
     max_length: int | None = 512
@@ -151,7 +155,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         settings = self._settings()
         texts, classes, targets, held = self._rows(X, y, validation)
         options = self._options(settings["learning_rate"], int((~held).sum()))
-        tokenizer, sentences, vectors = self._read(texts, vectors)
+        tokenizer, sentences, vectors = self._read(texts, vectors, settings["tokenizer"])
         vocabulary = self._vocabulary(sentences, held, settings["min_count"], vectors)
         network = self._network(settings, vocabulary, len(classes), vectors)
         examples = [
@@ -306,9 +310,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return [tokenizer(text)[:limit] for text in texts]
 
     def _read(
-        self, texts: list[str], vectors: WordVectors | None
+        self, texts: list[str], vectors: WordVectors | None, kind: str
     ) -> tuple[Tokenizer, list[list[str]], WordVectors | None]:
-        tokenizer = Tokenizer(lowercase=bool(self.lowercase))
+        if self.embeddings is not None and self.tokenizer is None:
+            kind = "tweet"
+        kind = one_of("tokenizer", kind, ("words", "tweet", "whitespace"))
+        tokenizer = Tokenizer(kind, lowercase=bool(self.lowercase))
         if self.embeddings is None:
             if vectors is not None:
                 raise ModelError("vectors were given, so embeddings must name their source")
@@ -323,6 +330,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             vectors = read_vectors(self.embeddings, wanted=wanted, lowercase=self.lowercase)
         else:
             vectors = vectors or read_input_table(self.embeddings)
+            if vectors.tokenizer and self.tokenizer:
+                raise ModelError(f"{self.embeddings} has its own tokenizer; leave tokenizer out")
             tokenizer = vectors.tokenizer or tokenizer
             sentences = self._split(tokenizer, texts)
         return tokenizer, sentences, vectors.fitted(size, deviation)

@@ -11,6 +11,7 @@ from ..errors import ModelError
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # TweetTokenizer's patterns backtrack on long runs without a space, so it sees them in parts.
 _RUN = re.compile(r"\S{1,200}")
+_WORD_OR_MARK = re.compile(r"\w+(?:['’]\w+)*|\S")
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,16 @@ class Tokenizer:
 
     >>> Tokenizer()("Call 48103284512, @NASA :D")
     ['call', '48103284512', ',', '@nasa', ':D']
+    >>> Tokenizer("words")("Can't use LINQ-to-SQL")
+    ["can't", 'use', 'linq', '-', 'to', '-', 'sql']
 
     Parameters
     ----------
     kind
         ``"tweet"`` is NLTK's TweetTokenizer, without its rule for telephone numbers, which cuts
-        long numbers in two. ``"whitespace"`` suits text that is already tokenised. ``"pieces"``
-        is a Hugging Face tokenizer.
+        long numbers in two. ``"words"`` also cuts its tokens at the punctuation between words.
+        ``"whitespace"`` suits text that is already tokenised. ``"pieces"`` is a Hugging Face
+        tokenizer.
     lowercase
         Fold case. Emoticons keep theirs, and pieces follow their own definition.
     definition
@@ -37,7 +41,7 @@ class Tokenizer:
     definition: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        one_of("a tokenizer's kind", self.kind, ("tweet", "whitespace", "pieces"))
+        one_of("a tokenizer's kind", self.kind, ("tweet", "words", "whitespace", "pieces"))
         if (self.kind == "pieces") != (self.definition is not None):
             raise ModelError('a tokenizer has a definition exactly when its kind is "pieces"')
 
@@ -49,7 +53,16 @@ class Tokenizer:
             return _piece_splitter(self.definition)(text)
         if self.kind == "whitespace":
             return (text.lower() if self.lowercase else text).split()
-        return [token for run in _RUN.findall(text) for token in _split_run(run, self.lowercase)]
+        tokens = [token for run in _RUN.findall(text) for token in _split_run(run, self.lowercase)]
+        if self.kind == "words":
+            return [part for token in tokens for part in _parts(token)]
+        return tokens
+
+
+def _parts(token: str) -> list[str]:
+    """Cut a token that holds several words. Emoticons, handles and hashtags stay whole."""
+    parts = _WORD_OR_MARK.findall(token)
+    return parts if sum(part[0].isalnum() for part in parts) > 1 else [token]
 
 
 @lru_cache(maxsize=1 << 16)

@@ -181,3 +181,26 @@ def test_a_gpu_fit_learns_and_loads_on_the_cpu(fitted, tmp_path):
     on_gpu.save(tmp_path)
     on_cpu = TextClassifier.load(tmp_path, device="cpu")
     np.testing.assert_allclose(on_cpu.predict_proba(TEXTS), on_gpu.predict_proba(TEXTS), atol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("options", "tokens"),
+    [
+        ({}, ["fine", "-", "film", ":D"]),
+        ({"tokenizer": "tweet"}, ["fine-film", ":D"]),
+        ({"architecture": "gru"}, ["fine-film", ":D"]),
+    ],
+)
+def test_the_tokenizer_is_chosen_and_stored(tmp_path, options, tokens):
+    TextClassifier(**SMALL | {"epochs": 1}, **options).fit(TEXTS, LABELS).save(tmp_path)
+    assert TextClassifier.load(tmp_path).tokenizer_("Fine-film :D") == tokens
+
+
+def test_a_shortlist_gives_the_rarer_words_one_class():
+    from rnnscope.models import AdaptiveLM
+
+    model = AdaptiveLM(9, embedding_size=4, hidden_size=4, shortlist=3).eval()
+    logits = model(torch.tensor([[2, 3, 8]]))[0]
+    expected = -logits.log_softmax(-1)[range(3), [2, 3, 3]].mean()
+    assert logits.shape == (3, 4)
+    assert model.loss([[2, 3, 8]])[0].item() == pytest.approx(expected.item())

@@ -62,10 +62,11 @@ def _neural(
     from rnnscope import models
 
     embeddings = None if settings["embeddings"] == "random" else settings["embeddings"]
+    options = dict(settings["options"])
+    if embeddings is None:
+        options["tokenizer"] = "tweet"  # That of the stored jobs, whose settings name none.
     architecture = _ARCHITECTURES.get(settings["model"], settings["model"])
-    classifier = models.TextClassifier(
-        architecture, embeddings=embeddings, seed=seed, **settings["options"]
-    )
+    classifier = models.TextClassifier(architecture, embeddings=embeddings, seed=seed, **options)
     try:
         classifier.fit(train.texts, train.labels, vectors=vectors)
     except models.DivergedError:
