@@ -21,6 +21,7 @@ MOST_DIMENSION = 64
 MOST_LENGTH = 256
 MOST_OUTPUTS = 256
 MOST_ERROR = 0.25
+NAMING_GAP = 20.0
 
 
 def discover_representation(
@@ -130,6 +131,11 @@ def _within(name: str, value: int, least: int, most: int) -> int:
 def _check_fit(spectrum: Spectrum, error: float) -> None:
     if not error <= MOST_ERROR:
         raise NoAlgebraError(f"The matrices miss fresh outputs by {percent(error)}.")
+    if spectrum.gap < NAMING_GAP:
+        raise NoAlgebraError(
+            f"An algebra needs a gap of {NAMING_GAP:.0f}, because part of the state can hide "
+            "under a smaller one."
+        )
     if spectrum.later_gap >= FAINT_GAP:
         raise NoAlgebraError(
             f"A second gap, of {spectrum.later_gap:.2g}, hints at a part of the state that is too "
