@@ -8,8 +8,9 @@ from rnnscope.claims.rules import agreed, every, within
 
 from ..intervals import across_runs, points
 from ..stored import results, study_claim
-from .plan import NAME, NARROW, READINGS, SIZE, WIDE
+from .plan import NAME, NARROW, READINGS, WIDE
 from .summary import Arm, Control
+from .tasks import CONTROLS, SIZE, TITLES
 
 CLAIMS = Topic(study_claim, study=NAME, paper="seprank", figure=NAME, scale="paper")
 
@@ -21,28 +22,39 @@ _steps = partial(points, sign="+", digits=2, scale=1)
     "halting-learns",
     "§5: the adaptive network can learn to give a harder input more depth",
     formula="depth(hard parity) − depth(easy parity) > 0",
-    caption="Depth and accuracy against a vector's non-zero entries.",
+    caption="Depth and accuracy against the number of entries that the answer needs.",
 )
 def halting_learns(control: Control) -> Finding | None:
-    """Both readings of depth must say the same, on the wide network."""
+    """Both readings of depth must say the same on both parities, with the wide network."""
     if not control.is_complete:
         return None
-    readings = {model: _reading(control, model) for model in READINGS}
-    passed = [model for model, one in readings.items() if one.verdict == Verdict.CONFIRMED]
-    outcome = "both as steps and as layers" if passed[1:] else f"only as {''.join(passed)}"
-    baseline = control.trained[Arm("parity", "one-step", WIDE)]
-    return Finding(
-        agreed(one.verdict for one in readings.values()),
-        f"On the parity of a vector, depth clearly follows difficulty {outcome}."
-        if passed
-        else "On the parity of a vector, depth does not clearly follow difficulty.",
-        f"{' '.join(one.evidence for one in readings.values())} A network of one step is "
-        f"{points(baseline.accuracy)}% accurate. The rise compares vectors with {SIZE // 2 + 1} to "
-        f"{SIZE} non-zero entries and those with fewer. Each ± is a 95% interval over "
-        f"{len(baseline.depths)} seeds. The verdict is for width {WIDE}, chosen in a pilot.",
-        readings=readings,
-        figures=control.to_dict(),
+    arms = [Arm(task, model, WIDE) for task in CONTROLS for model in READINGS]
+    readings = {f"{TITLES[arm.task]} as {arm.model}": _reading(control, arm) for arm in arms}
+    passed = [name for name, one in readings.items() if one.verdict == Verdict.CONFIRMED]
+    fell = [
+        name
+        for name, arm in zip(readings, arms, strict=True)
+        if control.trained[arm].rise.interval[1] < 0
+    ]
+    summary = f"Depth clearly follows difficulty in {len(passed)} of {len(arms)} trials"
+    if 0 < len(passed) < len(arms):
+        summary += f" ({' and '.join(passed)})"
+    if fell:
+        summary += f", and clearly falls with it in {len(fell)} ({' and '.join(fell)})"
+    baselines = [control.trained[Arm(task, "one-step", WIDE)] for task in CONTROLS]
+    narrow = [control.trained[Arm("parity", model, NARROW)] for model in READINGS]
+    details = (
+        f"{' '.join(one.evidence for one in readings.values())} The rise is the mean depth when "
+        f"{SIZE // 2 + 1} to {SIZE} entries count, less that when fewer do. A network of one step "
+        f"is {' and '.join(points(one.accuracy) for one in baselines)}% accurate on the two tasks. "
+        f"The width is {WIDE}; at {NARROW}, the rises on Graves's parity are "
+        f"{' and '.join(_steps(one.rise) for one in narrow)}. Each ± is a 95% interval over "
+        f"{len(baselines[0].depths)} seeds. The prefix task was added after Graves's had been run."
     )
+    verdicts = {one.verdict for one in readings.values()}
+    if verdicts >= {Verdict.CONFIRMED, Verdict.NOT_REPRODUCED}:
+        details += " The trials clearly disagree, so more seeds would not settle the claim."
+    return Finding(agreed(verdicts), f"{summary}.", details, readings, control.to_dict())
 
 
 def as_control(context: Context) -> str:
@@ -50,20 +62,18 @@ def as_control(context: Context) -> str:
     _, control = context.shared(results, NAME)
     if control is None or (finding := halting_learns(control)) is None:
         return "The control that shows whether halting can learn, the study halting, has not run."
-    return f"The claim halting-learns is the control. {finding.summary}"
+    return f"The claim halting-learns is the control, on the parity of a vector. {finding.summary}"
 
 
-def _reading(control: Control, model: str) -> Finding:
+def _reading(control: Control, arm: Arm) -> Finding:
     """Parity must be learned, and depth must rise, by more than on the task that stays easy."""
-    arm = Arm("parity", model, WIDE)
-    parity, narrow = control.trained[arm], control.trained[arm._replace(width=NARROW)]
-    easy = control.trained[arm._replace(task="first-entry")]
+    parity, easy = control.trained[arm], control.trained[arm._replace(task=CONTROLS[arm.task])]
     rises = (parity.rise, across_runs(parity.rises - easy.rises))
     learned = Verdict.CONFIRMED if parity.accuracy.mean >= _LEARNED else Verdict.INCONCLUSIVE
     return Finding(
         every([learned, *(within(rise.interval, 0, math.inf) for rise in rises)]),
-        f"As {model}, depth rises by {_steps(parity.rise)} at {points(parity.accuracy)}% accuracy.",
-        f"The rise is {_steps(easy.rise)} on a task of constant difficulty, "
-        f"{_steps(control.untrained[arm].rise)} untrained, and {_steps(narrow.rise)} at width "
-        f"{NARROW}, which is {points(narrow.accuracy)}% accurate.",
+        f"On {TITLES[arm.task]} as {arm.model}, the rise in depth is {_steps(parity.rise)} at "
+        f"{points(parity.accuracy)}% accuracy.",
+        f"It is {_steps(easy.rise)} at constant difficulty, and "
+        f"{_steps(control.untrained[arm].rise)} untrained.",
     )

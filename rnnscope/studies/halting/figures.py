@@ -1,6 +1,7 @@
-"""Depth and accuracy against the number of non-zero entries."""
+"""Depth and accuracy against the count k."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,19 +10,20 @@ from rnnscope.report.figures import new_figure
 
 from .plan import NAME, NARROW, READINGS, WIDE
 from .summary import Arm, Control
+from .tasks import CONTROLS, TITLES
 
 
 def figures(control: Control) -> Iterator[tuple[str, Figure]]:
-    """Draw a column for each reading of depth. A band spans the seeds."""
-    figure = new_figure(9, 6)
-    panels = figure.subplots(2, len(READINGS), sharex=True)
-    for (above, below), model in zip(panels.T, READINGS, strict=True):
+    """Draw a column for each parity and reading of depth. A band spans the seeds."""
+    figure = new_figure(11, 5.5)
+    panels = figure.subplots(2, len(CONTROLS) * len(READINGS), sharex=True)
+    for (above, below), (task, model) in zip(panels.T, product(CONTROLS, READINGS), strict=True):
         lines = {
-            f"parity, width {WIDE}": ("C0o-", control.trained.get(Arm("parity", model, WIDE))),
-            f"parity, width {NARROW}": ("C1s-", control.trained.get(Arm("parity", model, NARROW))),
-            "first entry": ("C2^-", control.trained.get(Arm("first-entry", model, WIDE))),
-            "parity, one step": ("C3x--", control.trained.get(Arm("parity", "one-step", WIDE))),
-            "untrained": ("C7:", control.untrained.get(Arm("parity", model, WIDE))),
+            f"parity, width {WIDE}": ("C0o-", control.trained.get(Arm(task, model, WIDE))),
+            f"parity, width {NARROW}": ("C1s-", control.trained.get(Arm(task, model, NARROW))),
+            "constant difficulty": ("C2^-", control.trained.get(Arm(CONTROLS[task], model, WIDE))),
+            "parity, one step": ("C3x--", control.trained.get(Arm(task, "one-step", WIDE))),
+            "untrained": ("C7:", control.untrained.get(Arm(task, model, WIDE))),
         }
         for label, (style, curves) in lines.items():
             if curves is None:
@@ -30,8 +32,10 @@ def figures(control: Control) -> Iterator[tuple[str, Figure]]:
                 counts, band = np.arange(values.shape[1]) + 1, (values.min(0), values.max(0))
                 axes.plot(counts, values.mean(axis=0), style, markersize=4, label=label)
                 axes.fill_between(counts, *band, color=style[:2], alpha=0.15, linewidth=0)
-        above.set(title=f"depth as {model}", ylabel="mean depth")
-        below.set(xlabel="non-zero entries", ylabel="accuracy (%)")
+        above.set_title(f"{TITLES[task]}, as {model}", fontsize="medium")
+        below.set(xlabel="count k", ylim=(15, 103))
+    panels[0, 0].set_ylabel("mean depth")
+    panels[1, 0].set_ylabel("accuracy (%)")
     keys = {line.get_label(): line for axes in panels.flat for line in axes.lines}
     title = "the mean over seeds, in a band from the least to the greatest"
     figure.legend(keys.values(), keys, loc="outside lower center", ncols=5, title=title)

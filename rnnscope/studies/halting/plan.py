@@ -2,17 +2,17 @@
 
 from rnnscope.runner.jobs import Data, Job, Plan
 
-from .training import every_vector, train_and_measure
+from .tasks import CONTROLS, SIZE, TASKS, marked_vectors, sparse_vectors
+from .training import train_and_measure
 
 NAME = "halting"
-SIZE = 8
 WIDE, NARROW = 64, 16
 DEPTHS = {"steps": 6, "layers": 3, "one-step": 1}
 """The maximum depth of each model. The last is the baseline, which has no halting unit."""
 READINGS = ("steps", "layers")
 ARMS = (
-    *(("parity", model, WIDE) for model in DEPTHS),
-    *(("first-entry", model, WIDE) for model in READINGS),
+    *((task, model, WIDE) for task in CONTROLS for model in DEPTHS),
+    *((task, model, WIDE) for task in CONTROLS.values() for model in READINGS),
     *(("parity", model, NARROW) for model in READINGS),
 )
 """Each (task, model, width) that is trained."""
@@ -20,14 +20,21 @@ ARMS = (
 # Raise this when a change of code makes stored results stale although no setting has changed.
 _REVISION = 1
 _SEEDS = {"quick": 3, "paper": 8}
-# Chosen with the seed 100, which the stored runs do not use.
+# Chosen with seeds from 100, which the stored runs do not use.
 _TRAINING = {"updates": 2000, "batch_size": 128, "learning_rate": 0.01, "ponder_weight": 0.01}
-_SECONDS = 8
+_SECONDS = 10
 
 
 def plan(scale: str = "quick", *, seed: int = 0) -> Plan:
     """List a job for each arm and seed. The quick scale's jobs are among the paper scale's."""
-    vectors = Data(lambda progress: every_vector(SIZE), lambda _: f"every vector of size {SIZE}")
+    data = {
+        sparse_vectors: Data(
+            lambda progress: sparse_vectors(), lambda _: f"every vector of size {SIZE}"
+        ),
+        marked_vectors: Data(
+            lambda progress: marked_vectors(), lambda _: f"every marked vector of size {SIZE}"
+        ),
+    }
     jobs = [
         Job(
             f"{task}-{model}-width{width}-{run}",
@@ -41,7 +48,7 @@ def plan(scale: str = "quick", *, seed: int = 0) -> Plan:
                 "run": run,
                 "seed": seed + run,
             },
-            vectors,
+            data[TASKS[task].vectors],
             train_and_measure,
             _SECONDS,
             (task, model, f"width{width}"),

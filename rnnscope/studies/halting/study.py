@@ -7,8 +7,9 @@ from rnnscope.report.tables import TextTable
 from ..intervals import points
 from ..study import Study
 from .figures import figures
-from .plan import SIZE, plan
+from .plan import plan
 from .summary import Control, summarise
+from .tasks import SIZE
 
 
 def _describe(control: Control) -> Iterator[str | TextTable]:
@@ -22,8 +23,8 @@ def _describe(control: Control) -> Iterator[str | TextTable]:
     ]
     yield TextTable(["task", "model", "width", "seeds", "accuracy", "rise", "untrained"], rows)
     yield (
-        f"\nThe rise is the mean depth with {SIZE // 2 + 1} to {SIZE} non-zero entries, less that "
-        f"with 1 to {SIZE // 2}. Each ± is a 95% interval over seeds."
+        f"\nThe rise is the mean depth at counts k from {SIZE // 2 + 1} to {SIZE}, less that "
+        f"from 1 to {SIZE // 2}. Each ± is a 95% interval over seeds."
     )
 
 

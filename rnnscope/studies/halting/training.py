@@ -1,28 +1,15 @@
-"""One job: train on vectors of −1, 0 and +1, and measure depth against their non-zero entries."""
+"""One job: train on a task, and measure depth against the count k."""
 
-import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Vectors = NDArray[np.int_]
-
-TASKS: dict[str, Callable[[Vectors], NDArray[np.bool_]]] = {
-    "parity": lambda vectors: (vectors == 1).sum(axis=1) % 2 == 1,
-    "first-entry": lambda vectors: vectors[:, 0] == 1,
-}
-"""Each task's labels. Parity needs every non-zero entry, and the control always needs one."""
-
-
-def every_vector(size: int) -> Vectors:
-    """Return all vectors of −1, 0 and +1 but the one that is all zeros."""
-    return np.array([row for row in itertools.product((-1, 0, 1), repeat=size) if any(row)])
+from .tasks import TASKS, Vectors
 
 
 def train_and_measure(vectors: Vectors, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the accuracy and mean depth at each count of non-zero entries, before and after.
+    """Return the accuracy and mean depth at each count, before and after.
 
     Training draws every count equally often, as Graves does. Measuring uses every vector.
     """
@@ -31,9 +18,10 @@ def train_and_measure(vectors: Vectors, settings: Mapping[str, Any]) -> dict[str
     from .network import Reader
 
     training, seed = settings["training"], settings["seed"]
-    counts = np.count_nonzero(vectors, axis=1)
+    task = TASKS[settings["task"]]
+    counts = task.count(vectors)
     with models.seeded(seed):
-        reader = Reader(vectors, TASKS[settings["task"]](vectors), settings)
+        reader = Reader(vectors, task.label(vectors), settings)
 
     def measure() -> dict[str, list[float]]:
         return {

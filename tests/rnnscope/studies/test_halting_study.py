@@ -1,4 +1,3 @@
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,16 +9,22 @@ from rnnscope.runner.pools.attempt import attempt_pickled, instructions
 from rnnscope.runner.running import run
 from rnnscope.studies.halting.claims import CLAIMS, as_control
 from rnnscope.studies.halting.plan import plan
-from rnnscope.studies.halting.training import TASKS, every_vector
+from rnnscope.studies.halting.tasks import TASKS
 
 
 def test_the_tasks():
-    vectors = every_vector(5)
-    counts = np.bincount(np.count_nonzero(vectors, axis=1))
-    assert counts.tolist() == [0, *(math.comb(5, k) * 2**k for k in range(1, 6))]
-    assert TASKS["parity"](vectors).tolist() == [
-        math.prod(-entry or 1 for entry in row) < 0 for row in vectors.tolist()
-    ]
+    def table(name):
+        task = TASKS[name]
+        rows = task.vectors()
+        assert len(np.unique(rows, axis=0)) == len(rows)
+        return list(zip(rows.tolist(), task.count(rows), task.label(rows), strict=True))
+
+    assert (len(table("parity")), len(table("prefix-parity"))) == (3**8 - 1, 8 * 2**8)
+    for row, count, label in table("parity"):
+        assert (count, label) == (8 - row.count(0), row.count(1) % 2)
+    for row, count, label in table("prefix-parity"):
+        assert (row[7 + count], label) == (1, row[:count].count(-1) % 2 == 0)
+    assert all(label == (row[count - 1] == 1) for row, count, label in table("one-entry"))
 
 
 @pytest.mark.parametrize(("model", "first"), [("steps", 2), ("layers", 2), ("one-step", 1)])
@@ -36,11 +41,12 @@ def test_a_job_learns_the_easy_task_and_reproduces(model, first):
 @pytest.mark.parametrize(
     ("rise", "accuracy", "verdict"),
     [
-        (lambda task, model: task == "parity", 1, "confirmed"),
-        (lambda task, model: task == "parity", 0.6, "inconclusive"),
-        (lambda task, model: (task, model) == ("parity", "steps"), 1, "inconclusive"),
+        (lambda task, model: "parity" in task, 1, "confirmed"),
+        (lambda task, model: "parity" in task, 0.6, "inconclusive"),
+        (lambda task, model: "parity" in task and model == "steps", 1, "inconclusive"),
+        (lambda task, model: task == "prefix-parity", 1, "inconclusive"),
         (lambda task, model: 1, 1, "not_reproduced"),
-        (lambda task, model: -(task == "parity"), 1, "not_reproduced"),
+        (lambda task, model: -("parity" in task), 1, "not_reproduced"),
     ],
 )
 def test_each_verdict_can_come_out(tmp_path, rise, accuracy, verdict):
@@ -56,4 +62,4 @@ def test_each_verdict_can_come_out(tmp_path, rise, accuracy, verdict):
     run(fake, StudyFolder(tmp_path, "halting"))
     context = Context(studies=tmp_path)
     assert claim.check(context).verdict == verdict
-    assert ("both as steps and as layers" in as_control(context)) == (verdict == "confirmed")
+    assert ("follows difficulty in 4 of 4" in as_control(context)) == (verdict == "confirmed")
