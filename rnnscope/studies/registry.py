@@ -13,8 +13,6 @@ from rnnscope.runner.jobs import Plan
 from . import NAMES
 from .study import Study
 
-_SCALES = ("quick", "paper")
-
 
 def find(name: str) -> Study[Any]:
     """Return the study of that name."""
@@ -29,8 +27,8 @@ def claims() -> tuple[Claim, ...]:
 def make_plan(name: str, scale: str = "quick", *, seed: int = 0, **options: Any) -> Plan:
     """Check the options, and list a study's jobs."""
     study = find(name)
-    if scale not in _SCALES:
-        raise UserError(f"--scale is {' or '.join(_SCALES)}; got {scale}")
+    if scale not in study.scales:
+        raise UserError(f"--scale is {' or '.join(study.scales)}; got {scale}")
     if not 0 <= seed < 2**31:
         raise UserError(f"--seed must be from 0 to 2**31 - 1; got {seed}")
     for option in options:

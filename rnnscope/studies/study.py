@@ -31,10 +31,11 @@ class Study(Generic[_Summary]):
     ``plan(scale, *, seed, ...)`` lists the jobs without loading their data, and its further
     keywords are the study's own options. ``summarise`` is given any part of the results that is
     not empty. ``describe`` words a summary for the terminal, and ``figures`` draws it, giving
-    each figure a name.
+    each figure a name. ``scales`` are those that the plan takes.
     """
 
     plan: Callable[..., Plan]
     summarise: Callable[[Stored], _Summary]
     describe: Callable[[_Summary], Iterable[str | TextTable]]
     figures: Callable[[_Summary], Iterable[tuple[str, Figure]]]
+    scales: tuple[str, ...] = ("quick", "paper")

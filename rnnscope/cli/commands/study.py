@@ -14,6 +14,7 @@ _ONLY = Option("only", list[str], "TAG", "Just these jobs; --dry-run lists the t
 _OWN = (
     Option("data", str, "NAME|PATH", "Other data, for a study that trains on one set."),
     Option("embeddings", str, "SOURCE", "Other pretrained vectors, for a study that uses any."),
+    Option("recipe", str, "NAME", "Other training settings, for a study that offers a choice."),
     Option("encoder", str, "NAME", "Another encoder, for a study that offers a choice."),
     Option("perplexity", float, "X", "Where a study of language models stops training them."),
 )
@@ -30,7 +31,7 @@ def command(
     *,
     name: Annotated[str, typer.Argument(metavar="NAME", help=f"One of {', '.join(NAMES)}.")],
     out: Annotated[Path | None, flag("DIR", "Results go in DIR/NAME, and resume from it.")] = None,
-    scale: Annotated[str, flag("quick|paper", "A grid for 2 cores, or the paper's own.")] = "quick",
+    scale: Annotated[str, flag("NAME", "quick, paper or, for the two grids, converged.")] = "quick",
     tags: Given,
     own: Given,
     seed: Annotated[int, flag("N", "Seeds the splits and the trainings.")] = 0,

@@ -7,7 +7,7 @@ from dataclasses import replace
 from rnnscope.claims import Finding, Topic, Verdict
 from rnnscope.claims.rules import every, within
 
-from ..intervals import points
+from ..intervals import points, shortfall
 from ..stored import study_claim
 from .effects import PER_PARAMETERS
 from .plan import NAME
@@ -65,6 +65,8 @@ def _reading(results: Results, tasks: Sequence[str], favoured: str, per_paramete
         low, high = effects.difference.interval
         leader = "width" if low > 0 else "depth" if high < 0 else "neither"
         outcome = f"{leader} is clearly ahead"
+        if leader == "neither":
+            outcome += f", which {shortfall(effects.difference)} the seeds and test data may change"
         if leader != "neither" and verdicts[-1] is Verdict.INCONCLUSIVE:
             outcome = f"{leader} is ahead, but undertraining could explain it"
         if verdicts[-1] is Verdict.CONFIRMED and getattr(effects, favoured).interval[0] <= 0:

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..convergence import LATE_GAIN, late_gain
 from ..intervals import Estimate, total
 
-# The most that the last third of the epochs may add to the best validation score.
-LATE_GAIN = 0.005
 PER_PARAMETERS = 100_000
 CONVERGED, RISING, STUCK = "converged", "still rising", "not above the baseline"
 
@@ -44,13 +43,12 @@ class Run:
     @property
     def late_gain(self) -> float:
         """What the last third of the epochs added to the best validation score."""
-        curve = self.result["validation"]
-        return max(curve) - max(curve[: 2 * len(curve) // 3], default=0.0)
+        return late_gain(self.result["validation"])
 
     @property
     def state(self) -> str:
         """A flat curve is not enough, since a network that never began to learn has one too."""
-        if round(self.late_gain, 9) > LATE_GAIN:
+        if self.late_gain > LATE_GAIN:
             return RISING
         return CONVERGED if self.score > self.baseline else STUCK
 

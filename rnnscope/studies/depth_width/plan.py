@@ -9,7 +9,7 @@ from rnnscope.errors import UserError
 from rnnscope.runner.jobs import Data, Job, Plan
 
 from .setup import Recipe, Setup
-from .tasks import SETUPS
+from .tasks import SETUPS, WITH_DIALS
 from .training import train_and_test
 
 NAME = "depth-width"
@@ -18,17 +18,24 @@ ENCODERS = ("bilstm", "adaptive-bilstm")
 # Raise this when a change of code makes stored results stale although no setting has changed.
 _REVISION = 1
 _DEPTHS = (1, 2, 3)
-_WIDTHS = {"quick": (32, 64, 128), "paper": (100, 125, 150, 175, 200, 225, 250, 300)}
-_SEEDS = {"quick": 2, "paper": 3}
+_WIDTHS = {
+    "quick": (32, 64, 128),
+    "paper": (100, 125, 150, 175, 200, 225, 250, 300),
+    "converged": (32, 64, 128),
+}
+_SEEDS = {"quick": 2, "paper": 3, "converged": 3}
 # Every job gets the same updates. The rate stays up, since a falling one flattens any curve.
 _EQUAL_TRAINING = {"patience": None, "decay": False}
+# The converged scale stretches the full recipe's epochs, and tries multiples of its rate.
+_LONGER, _RATES = 2, (0.25, 0.5, 1)
 
 
 def plan(scale: str = "quick", *, seed: int = 0, encoder: str = ENCODERS[0]) -> Plan:
     """List each task's run on its full data, and then the grids, one seed after another."""
     if encoder not in ENCODERS:
         raise UserError(f"--encoder must be {' or '.join(ENCODERS)}; got {encoder}")
-    jobs = [job for setup in SETUPS for job in _jobs(setup, scale, seed, encoder)]
+    setups = WITH_DIALS if scale == "converged" else SETUPS
+    jobs = [job for setup in setups for job in _jobs(setup, scale, seed, encoder)]
     jobs.sort(key=lambda job: (job.settings["kind"] == "grid", job.settings["seed"]))
     return Plan(NAME, {"scale": scale, "seed": seed, "encoder": encoder}, tuple(jobs))
 
@@ -40,6 +47,7 @@ def _jobs(setup: Setup, scale: str, seed: int, encoder: str) -> Iterator[Job]:
         return {
             "revision": _REVISION,
             "task": setup.task,
+            **({"task_model": setup.model} if setup.model else {}),
             "kind": kind,
             "seed": seed + run,
             "model": {**recipe.model, **size, "encoder": encoder},
@@ -56,6 +64,8 @@ def _jobs(setup: Setup, scale: str, seed: int, encoder: str) -> Iterator[Job]:
         tags=(setup.task, "full", "run0"),
     )
     recipe = setup.quick if scale == "quick" else setup.full
+    if scale == "converged":
+        recipe = _to_convergence(recipe)
     data = _cut(whole, recipe) if scale == "quick" else full
     timed = (2, 64) if scale == "quick" else (recipe.model["depth"], recipe.model["width"])
     for run, depth, width in product(range(_SEEDS[scale]), _DEPTHS, _WIDTHS[scale]):
@@ -67,6 +77,13 @@ def _jobs(setup: Setup, scale: str, seed: int, encoder: str) -> Iterator[Job]:
             seconds=recipe.seconds * _work(depth, width) / _work(*timed),
             tags=(setup.task, "grid", f"run{run}"),
         )
+
+
+def _to_convergence(recipe: Recipe) -> Recipe:
+    training = dict(recipe.training, epochs=_LONGER * recipe.training["epochs"])
+    rate = training.pop("learning_rate")
+    training["learning_rates"] = [rate * factor for factor in _RATES]
+    return replace(recipe, training=training, seconds=recipe.seconds * _LONGER * len(_RATES))
 
 
 def _cut(whole: Data, recipe: Recipe) -> Data:

@@ -42,7 +42,10 @@ class TaskData:
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    """A task's data and recipes. ``aim`` is a score to reach, beyond beating the baseline."""
+    """A task's data and recipes. ``aim`` is a score to reach, beyond beating the baseline.
+
+    ``model`` names the task model to use, if that is not ``task``.
+    """
 
     task: str
     title: str
@@ -50,6 +53,7 @@ class Setup:
     quick: Recipe
     full: Recipe
     aim: float | None = None
+    model: str | None = None
     split: Callable[[Any], Split[Any]] = lambda corpus: corpus.split(seed=0)
 
     def load(self, progress: Progress) -> TaskData:

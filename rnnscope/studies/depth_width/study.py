@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from rnnscope.report.tables import TextTable
 
+from ..convergence import LATE_GAIN
 from ..intervals import points
 from ..study import Study
-from .effects import CONVERGED, LATE_GAIN, PER_PARAMETERS, Grid
+from .effects import CONVERGED, PER_PARAMETERS, Grid
 from .figures import figures
 from .plan import plan
 from .summary import TITLES, Results, summarise
@@ -81,4 +82,4 @@ def _effects(results: Results, *, per_parameter: bool) -> TextTable:
     return TextTable(["task", "seeds", "depth", "width", "width − depth", "allowing for *"], rows)
 
 
-STUDY = Study(plan, summarise, _describe, figures)
+STUDY = Study(plan, summarise, _describe, figures, ("quick", "paper", "converged"))

@@ -11,11 +11,11 @@ from rnnscope.runner.folder import Stored
 
 from ..intervals import Estimate
 from .effects import Grid, Run, jackknife
-from .tasks import SETUPS
+from .tasks import WITH_DIALS
 
 SHORT_RANGE = ("pos", "ner", "constituency")
 LONG_RANGE = ("word-sense", "sentiment", "coreference")
-TITLES = {setup.task: setup.title for setup in SETUPS}
+TITLES = {setup.task: setup.title for setup in WITH_DIALS}
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def summarise(stored: Stored) -> Results:
         if one.settings["kind"] == "grid" and one.result is None
     }
     full, grids = {}, defaultdict(list)
-    for setup in SETUPS:
+    for setup in WITH_DIALS:
         for run in (run for run in runs if run.settings["task"] == setup.task):
             if run.settings["kind"] == "full":
                 full[setup.task] = FullRun(run, setup.aim)

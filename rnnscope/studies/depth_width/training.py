@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..convergence import at_each_rate
 from .setup import TaskData
 
 _BLOCKS = 20
@@ -13,7 +14,7 @@ _DIGITS = 5
 
 
 def train_and_test(data: TaskData, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the learning curve and the test scores of the epoch that validation picks.
+    """Return the learning curve and the test scores of the rate and epoch that validation picks.
 
     ``without`` holds the score with each block of the test examples left out in turn. That gives
     the test set's sampling error for any metric, be it a mean or an F1.
@@ -21,9 +22,17 @@ def train_and_test(data: TaskData, settings: Mapping[str, Any]) -> dict[str, Any
     from rnnscope import models
 
     parts, seed = data.examples, settings["seed"]
-    kind = models.TASKS[settings["task"]]
-    model = kind.build(parts.train, seed=seed, **settings["model"])
-    history = model.fit(parts.train, validation=parts.validation, seed=seed, **settings["training"])
+    kind = models.TASKS[settings.get("task_model", settings["task"])]
+
+    def train(training: Mapping[str, Any]) -> tuple[Any, models.History, float | None]:
+        model = kind.build(parts.train, seed=seed, **settings["model"])
+        history = model.fit(parts.train, validation=parts.validation, seed=seed, **training)
+        return model, history, training.get("learning_rate")
+
+    model, history, rate = max(
+        map(train, at_each_rate(settings["training"])),
+        key=lambda run: max(epoch.score or 0.0 for epoch in run[1].epochs),
+    )
     inputs, gold = zip(*parts.test, strict=True)
 
     def scores(answers: list[Any]) -> dict[str, Any]:
@@ -44,6 +53,7 @@ def train_and_test(data: TaskData, settings: Mapping[str, Any]) -> dict[str, Any
         "further": model.evaluate_further(parts.test) if settings["kind"] == "full" else {},
         "validation": [round(epoch.score or 0.0, 4) for epoch in history.epochs],
         "loss": [round(epoch.loss, 4) for epoch in history.epochs],
+        "learning_rate": rate,
         "best_epoch": history.best_epoch,
         "updates": len(history.epochs) * math.ceil(len(parts.train) / batch_size),
         "parameters": sum(weight.numel() for weight in model.parameters()),

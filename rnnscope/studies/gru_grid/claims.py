@@ -7,7 +7,7 @@ from rnnscope.claims import Finding, Topic, Verdict
 from rnnscope.claims.rules import RETRAINING_NOISE, every, within
 from rnnscope.text import READINGS
 
-from ..intervals import points
+from ..intervals import points, shortfall
 from ..stored import study_claim
 from .plan import NAME
 from .sensitivity import PRINTED_RATIO
@@ -66,6 +66,11 @@ def accuracy_grid(grid: Grid) -> Finding | None:
     parts["more_sensitive_to_n"] = (
         Verdict.CONFIRMED if low > 1 else within((low, high), PRINTED_RATIO, math.inf)
     )
+    open_slopes = "".join(
+        f" Settling the slope in {size} would take {shortfall(slope)} as many networks."
+        for size, slope in slopes.items()
+        if parts[f"rises_with_{size}"] == every(parts.values()) == Verdict.INCONCLUSIVE
+    )
     return Finding(
         every(parts.values()),
         f"Doubling the size m of a word vector adds {points(slopes['m'], '', 2)} points of "
@@ -73,7 +78,7 @@ def accuracy_grid(grid: Grid) -> Finding | None:
         f"The Fisher information of n is {found.ratio:.2f} times that of m ({low:.2f} to "
         f"{high:.2f}), where the paper has {PRINTED_RATIO}. Accuracy runs from "
         f"{grid.accuracy.min():.1%} to {grid.accuracy.max():.1%}, and the paper's from 50.1% to "
-        f"89.7%. {_where(grid)}",
+        f"89.7%. {_where(grid)}{open_slopes}",
         figures=found.to_dict() | {"parts": parts},
     )
 
@@ -86,7 +91,10 @@ def accuracy_grid(grid: Grid) -> Finding | None:
     caption="Frozen GloVe vectors beside learned ones.",
 )
 def pretrained_vectors(grid: Grid) -> Finding | None:
-    """End to end must gain more than the paper's own retraining did, even on the covered words."""
+    """End to end must gain more than the paper's own retraining did, even on the covered words.
+
+    Runs that were still improving cannot confirm it.
+    """
     if (found := grid.pretrained) is None or not found.complete:
         return None
     if not found.learned:
@@ -98,8 +106,18 @@ def pretrained_vectors(grid: Grid) -> Finding | None:
         for one in found.comparisons
     )
     least, most = (100 * end(gap.mean for gap in gaps) for end in (min, max))
+    verdicts = [within(gap.interval, RETRAINING_NOISE, math.inf) for gap in gaps]
+    if every(verdicts) == Verdict.INCONCLUSIVE:
+        hardest = min(gaps, key=lambda gap: abs(gap.mean - RETRAINING_NOISE) - gap.margin)
+        each += (
+            f" Settling it would take {shortfall(hardest, RETRAINING_NOISE)} as many seeds and "
+            "test texts."
+        )
+    if rising := sum(one.rising for one in found.comparisons):
+        verdicts.append(Verdict.INCONCLUSIVE)
+        each += f" The last third of the epochs still helped {rising} of the trainings."
     return Finding(
-        every(within(gap.interval, RETRAINING_NOISE, math.inf) for gap in gaps),
+        every(verdicts),
         f"Learned word vectors gain {least:.1f} to {most:.1f} points of accuracy over frozen ones, "
         f"and retraining alone moved the paper's by {100 * RETRAINING_NOISE:.1f}.",
         f"{each} The frozen vectors have size {found.m}, and cover {found.coverage['tokens']:.0%} "

@@ -10,7 +10,16 @@ from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
 from rnnscope.runner.jobs import Data, Job, Plan
 
-from .pretrained import EMBEDDINGS, GLOVE, WORDS, train_and_compare, with_vectors
+from .pretrained import (
+    EMBEDDINGS,
+    GLOVE,
+    GLOVE_SIZE,
+    WORDS,
+    is_published,
+    train_and_compare,
+    with_pieces,
+    with_vectors,
+)
 from .training import recipe, train_and_probe, training_seconds
 
 NAME = "gru-grid"
@@ -18,7 +27,6 @@ DATA = "tweets10"
 
 # Raise this when a change of code makes stored results stale although no setting has changed.
 _REVISION = 1
-_GLOVE_SIZE = 50
 
 
 class _Scale(NamedTuple):
@@ -45,22 +53,27 @@ _SCALES = {
         5,
     ),
 }
+_SCALES["converged"] = _SCALES["paper"]._replace(vector_epochs=20)
+_PIECE_EPOCHS = 12
 
 
 def plan(scale: str = "quick", *, seed: int = 0, data: str = DATA, embeddings: str = GLOVE) -> Plan:
     """List the grid's jobs, then those that compare embeddings.
 
-    ``seed`` fixes the split, which all jobs share. ``embeddings`` is ``"glove"`` or a file.
+    ``seed`` fixes the split, which all jobs share. ``embeddings`` is ``"glove"``, a file, or a
+    Hugging Face model, whose word pieces cover any text.
     """
-    if embeddings != GLOVE:
+    pieces = is_published(embeddings)
+    if embeddings != GLOVE and not pieces:
         embeddings = os.path.abspath(os.path.expanduser(embeddings))
         if not os.path.isfile(embeddings):
             raise UserError(
-                f"--embeddings is {GLOVE}, or a GloVe or word2vec file; {embeddings} is no file"
+                f"--embeddings is {GLOVE}, a GloVe or word2vec file, or a Hugging Face model as "
+                f"owner/name; {embeddings} is no file"
             )
     corpus = labelled(data)
-    vectors = Data(partial(with_vectors, corpus, embeddings))
-    jobs = (*_grid(scale, corpus, seed), *_comparison(scale, vectors, seed))
+    vectors = Data(partial(with_pieces if pieces else with_vectors, corpus, embeddings))
+    jobs = (*_grid(scale, corpus, seed), *_comparison(scale, vectors, seed, pieces))
     return Plan(NAME, {"scale": scale, "seed": seed, "data": data, "embeddings": embeddings}, jobs)
 
 
@@ -84,15 +97,19 @@ def _grid(scale: str, corpus: Data, seed: int) -> Iterator[Job]:
             "training": training,
             "readings": readings,
         }
-        seconds = training_seconds(m, n, training["epochs"])
+        seconds = training_seconds(m, n, training)
         seconds += readings["all_states"]["problems"] * (0.9 + n * (m + n) / 40_000)
         tags = ("grid", f"m{m}", f"n{n}")
         yield Job(f"m{m}-n{n}", settings, corpus, train_and_probe, seconds, tags)
 
 
-def _comparison(scale: str, vectors: Data, seed: int) -> Iterator[Job]:
+def _comparison(scale: str, vectors: Data, seed: int, pieces: bool) -> Iterator[Job]:
     *_, sizes, epochs, runs = _SCALES[scale]
-    for run, n, words, embeddings in product(range(runs), sizes, WORDS, EMBEDDINGS):
+    choices = WORDS
+    if pieces:
+        choices, epochs = WORDS[:1], max(epochs, _PIECE_EPOCHS)
+    for run, n, words, embeddings in product(range(runs), sizes, choices, EMBEDDINGS):
+        training = recipe(scale, GLOVE_SIZE, n) | {"epochs": epochs}
         settings = {
             "revision": _REVISION,
             "part": "vectors",
@@ -101,8 +118,8 @@ def _comparison(scale: str, vectors: Data, seed: int) -> Iterator[Job]:
             "n": n,
             "split": seed,
             "seed": seed + run,
-            "training": recipe(scale, _GLOVE_SIZE, n) | {"epochs": epochs},
+            "training": training,
         }
-        seconds = training_seconds(_GLOVE_SIZE, n, epochs)
+        seconds = training_seconds(GLOVE_SIZE, n, training)
         name, tags = f"{embeddings}-{words}-n{n}-{run}", ("vectors", embeddings, f"n{n}")
         yield Job(name, settings, vectors, train_and_compare, seconds, tags)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -18,7 +19,7 @@ from .training import rounded, train_gru
 if TYPE_CHECKING:
     from rnnscope.models import WordVectors
 
-GLOVE = "glove"
+GLOVE, GLOVE_SIZE = "glove", 50
 EMBEDDINGS = ("end_to_end", "frozen")
 # With "covered", both networks read only the words that have a pretrained vector.
 WORDS = ("all", "covered")
@@ -55,6 +56,33 @@ def with_vectors(corpus: Data, source: str, progress: Progress) -> WithVectors:
     return WithVectors(corpus.value, vectors)
 
 
+def is_published(source: str) -> bool:
+    """Tell a Hugging Face model's name from a file's.
+
+    >>> is_published("google-bert/bert-base-uncased"), is_published("glove/6B.txt")
+    (True, False)
+    """
+    is_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)
+    return (
+        bool(is_name) and not Path(source).parent.exists() and not Path(source).suffix[1:].isalpha()
+    )
+
+
+def with_pieces(corpus: Data, source: str, progress: Progress) -> WithVectors:
+    """Cut the texts into a model's word pieces, and reduce its table to GloVe's size by PCA."""
+    from rnnscope.models import ModelError, Tokenizer, load_vectors
+
+    progress(f"reading {source}", 0, 1)
+    try:
+        vectors = load_vectors(source)
+        small = vectors.fitted(min(GLOVE_SIZE, vectors.table.shape[1]), 1.0)
+    except ModelError as error:
+        raise UserError(str(error)) from error
+    texts = tuple(map(" ".join, map(vectors.tokenizer or Tokenizer(), corpus.value.texts)))
+    spaces = Tokenizer("whitespace", lowercase=False)
+    return WithVectors(replace(corpus.value, texts=texts), replace(small, tokenizer=spaces))
+
+
 def train_and_compare(data: WithVectors, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the accuracy, the vectors' coverage, and a 0 or 1 for each test text."""
     from rnnscope.models import Tokenizer
@@ -63,7 +91,8 @@ def train_and_compare(data: WithVectors, settings: Mapping[str, Any]) -> dict[st
         kept = (filter(known.__contains__, tokenize(text)) for text in part.texts)
         return replace(part, texts=tuple(map(" ".join, kept)))
 
-    known, size, tokenize = data.vectors.vocabulary, data.vectors.table.shape[1], Tokenizer()
+    known, size = data.vectors.vocabulary, data.vectors.table.shape[1]
+    tokenize = data.vectors.tokenizer or Tokenizer()
     split = data.corpus.split(seed=settings["split"])
     tokens = [token for text in split.train.texts for token in tokenize(text)]
     kinds = {"tokens": tokens, "words": list(filter(str.isalpha, tokens)), "types": set(tokens)}
@@ -73,7 +102,8 @@ def train_and_compare(data: WithVectors, settings: Mapping[str, Any]) -> dict[st
         frozen: dict[str, Any] = {"embeddings": "pretrained", "freeze_embeddings": True}
         gru = train_gru(split, settings, data.vectors, **frozen)
     else:
-        gru = train_gru(split, settings, embedding_size=size)
+        same = {"tokenizer": tokenize.kind, "lowercase": tokenize.lowercase}
+        gru = train_gru(split, settings, None, None, embedding_size=size, **same)
     return {
         **gru.scores(),
         "m": size,

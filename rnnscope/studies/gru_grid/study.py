@@ -79,9 +79,15 @@ def _strata(twins: Twins) -> list[str]:
 
 
 def _pretrained(found: Pretrained) -> Iterator[str | TextTable]:
-    headers = ["words read", "n", "seeds", "end to end", "frozen", "gap"]
+    headers = ["words read", "n", "seeds", "end to end", "frozen", "gap", "still rising"]
     rows = [
-        [one.words, one.n, one.runs, *map(points, (one.end_to_end, one.frozen, one.gap))]
+        [
+            one.words,
+            one.n,
+            one.runs,
+            *map(points, (one.end_to_end, one.frozen, one.gap)),
+            one.rising,
+        ]
         for one in found.comparisons
     ]
     tokens, words, types = (f"{found.coverage[kind]:.1%}" for kind in ("tokens", "words", "types"))
@@ -92,4 +98,4 @@ def _pretrained(found: Pretrained) -> Iterator[str | TextTable]:
     yield TextTable(headers, rows, headers[1:])
 
 
-STUDY = Study(plan, summarise, _describe, figures)
+STUDY = Study(plan, summarise, _describe, figures, ("quick", "paper", "converged"))

@@ -1,6 +1,6 @@
 """The grid's results as arrays, with their analyses once every job has run."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from rnnscope.runner.folder import Record, Stored
 
+from ..convergence import LATE_GAIN, late_gain
 from ..intervals import Estimate, across_seeds
 from .pretrained import EMBEDDINGS
 from .sensitivity import Sensitivity, sensitivity
@@ -19,7 +20,8 @@ from .strata import Twins, compare
 class Comparison:
     """Frozen vectors against end-to-end training, at one n and on one choice of words.
 
-    ``gap`` is what end-to-end training gains, paired by seed and by test text.
+    ``gap`` is what end-to-end training gains, paired by seed and by test text. ``rising``
+    counts the trainings that were still improving on the validation texts.
     """
 
     n: int
@@ -28,6 +30,7 @@ class Comparison:
     end_to_end: Estimate
     frozen: Estimate
     gap: Estimate
+    rising: int
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields in JSON's types."""
@@ -145,13 +148,18 @@ def _pretrained(records: Sequence[Record]) -> Pretrained | None:
     for one in results:
         run = right[one["n"], one["words"]].setdefault(one["seed"], {})
         run[one["embeddings"]] = list(map(int, one["right"]))
+    rising = Counter(
+        (one["n"], one["words"])
+        for one in results
+        if one.get("validation") and late_gain(one["validation"]) > LATE_GAIN
+    )
     comparisons = []
     for (n, words), runs in sorted(right.items()):
         pairs = [[run[kind] for kind in EMBEDDINGS] for run in runs.values() if len(run) == 2]
         if pairs:
             trained, frozen = np.array(pairs).swapaxes(0, 1)
-            estimates = map(across_seeds, (trained, frozen, trained - frozen))
-            comparisons.append(Comparison(n, words, len(pairs), *estimates))
+            own, other, gap = map(across_seeds, (trained, frozen, trained - frozen))
+            comparisons.append(Comparison(n, words, len(pairs), own, other, gap, rising[n, words]))
     return Pretrained(
         m=results[0]["m"],
         coverage=results[0]["coverage"],

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from rnnscope.corpora import Labelled, Split
 from rnnscope.progress import Progress
 
+from ..convergence import at_each_rate
+
 if TYPE_CHECKING:
     from rnnscope.models import GRUClassifier, WordVectors
 
@@ -71,10 +73,13 @@ def recipe(scale: str, m: int, n: int) -> dict[str, Any]:
     """Return the paper's ten epochs at one rate, or at the quick scale two at a rate to suit.
 
     In two epochs no one rate serves: small networks stay far from trained, or large ones saturate.
+    The converged scale trains for twenty, once at each of three rates.
 
     >>> recipe("quick", 280, 220)
     {'epochs': 2, 'learning_rate': 0.0045}
     """
+    if scale == "converged":
+        return {"epochs": 20, "learning_rates": [0.001, 0.003, 0.01]}
     if scale == "paper":
         return {"epochs": 10, "learning_rate": 0.003}
     return {"epochs": 2, "learning_rate": round(0.1 / (m + n) ** 0.5, 4)}
@@ -87,10 +92,26 @@ def train_gru(
     progress: Progress | None = None,
     **options: Any,
 ) -> ScoredGRU:
-    """Train for all the epochs, and keep the one that is best on the validation texts."""
+    """Train for all the epochs at each rate, and keep what is best on the validation texts."""
+    grus = (
+        _train_once(split, {**settings, "training": training}, vectors, progress, options)
+        for training in at_each_rate(settings["training"])
+    )
+    return max(grus, key=lambda gru: max(gru.validation))
+
+
+def _train_once(
+    split: Split[Labelled],
+    settings: Mapping[str, Any],
+    vectors: "WordVectors | None",
+    progress: Progress | None,
+    options: dict[str, Any],
+) -> ScoredGRU:
     from rnnscope.models import TextClassifier
 
-    options |= settings["training"] | {"hidden_size": settings["n"], "seed": settings["seed"]}
+    options = (
+        options | settings["training"] | {"hidden_size": settings["n"], "seed": settings["seed"]}
+    )
     fitted: Any = TextClassifier("gru", patience=None, **options).fit(
         split.train.texts,
         split.train.labels,
@@ -105,9 +126,9 @@ def train_gru(
     )
 
 
-def training_seconds(m: int, n: int, epochs: int) -> float:
+def training_seconds(m: int, n: int, training: Mapping[str, Any]) -> float:
     """Return a rough time on one core for a corpus the size of tweets10."""
-    return epochs * (3 + m / 140 + n * (m + n) / 5000)
+    return training["epochs"] * len(at_each_rate(training)) * (3 + m / 140 + n * (m + n) / 5000)
 
 
 def rounded(value: Any) -> float:

@@ -91,5 +91,5 @@ def summarise(stored: Stored) -> Control:
             if arm in results
         }
 
-    is_complete = stored.finished == len(stored.records)
+    is_complete = stored.finished == len(stored.records) and set(results) >= set(ARMS)
     return Control(stored.options, curves("trained"), curves("untrained"), is_complete)

@@ -48,7 +48,7 @@ def _job(scale: str, corpus: Data, m: int, n: int, seed: int, run: int) -> Job:
         "repeats": _REPEATS[scale],
         "readings": _READINGS[scale],
     }
-    seconds = training_seconds(m, n, training["epochs"])
+    seconds = training_seconds(m, n, training)
     seconds += _REPEATS[scale] * len(dimensions) * _SECONDS_FOR_ONE_P[scale]
     return Job(
         f"m{m}-n{n}-{run}", settings, corpus, train_and_scan, seconds, (f"m{m}", f"run{run}")

@@ -3,7 +3,9 @@
 from functools import partial
 from typing import Any
 
-from rnnscope.corpora import load_labelled
+from rnnscope.corpora import Labelled, load_labelled
+from rnnscope.errors import UserError
+from rnnscope.progress import Progress
 from rnnscope.runner.jobs import Data, Job, Plan
 
 from .training import train_and_test
@@ -15,7 +17,11 @@ COMPARED = ("adaptive-bilstm", "bilstm")
 READINGS = {"steps": "adaptive-bilstm", "layers": "adaptive-layers"}
 """The model for each reading of adaptive depth. The second is all of §5.1's network."""
 MODELS = (*COMPARED, "adaptive-layers", "adaptive-lstm", "transformer", "fasttext", "nb-svm")
-EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
+RECIPES = {
+    "small": "sentence-transformers/all-MiniLM-L6-v2",
+    "large": "google-bert/bert-base-uncased",
+}
+"""Each recipe's input table."""
 FOLDS = 10
 
 # Raise this when a change of code makes stored results stale although no setting has changed.
@@ -49,12 +55,14 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 # Chosen on a tenth of TREC's training questions, with the plain BiLSTM.
 _TREC_LSTM = {"learning_rate": 6e-3}
+# Chosen with the plain BiLSTM, on that tenth and on SST-2's validation set.
+_LARGE, _ON_PHRASES = {"embedding_size": 300}, {"epochs": 2}
 _WITH_A_TEST_SET = ("sst2", "trec")
 _MILLION_WORDS = {"mr": 0.22, "sst2": 0.19, "cr": 0.08, "subj": 0.24, "mpqa": 0.03, "trec": 0.06}
 _SECONDS_PER_MILLION_WORDS = {
     "adaptive-bilstm": 210,
     "bilstm": 135,
-    "adaptive-layers": 340,
+    "adaptive-layers": 400,
     "adaptive-lstm": 150,
     "transformer": 135,
     "fasttext": 6,
@@ -62,31 +70,60 @@ _SECONDS_PER_MILLION_WORDS = {
 }
 
 
-def plan(scale: str = "quick", *, seed: int = 0, embeddings: str = EMBEDDINGS) -> Plan:
+def plan(
+    scale: str = "quick", *, seed: int = 0, embeddings: str | None = None, recipe: str = "small"
+) -> Plan:
     """List the jobs, the adaptive BiLSTM's and the BiLSTM's first.
 
     ``embeddings`` is a Hugging Face model, a file of word vectors, or ``"random"``. The quick
-    scale's jobs are among the paper scale's, so a quick run can be continued.
+    scale's jobs are among the paper scale's, so a quick run can be continued. The large
+    recipe trains only the two BiLSTMs.
     """
+    if recipe not in RECIPES:
+        raise UserError(f"--recipe is {' or '.join(RECIPES)}; got {recipe}")
+    large = recipe == "large"
     corpora = {name: Data(partial(load_labelled, name)) for name in SETS}
-    vectors = Vectors(embeddings)
+    if large:
+        corpora["sst2"] = Data(with_phrases)
+    vectors = Vectors(RECIPES[recipe] if embeddings is None else embeddings)
     jobs = [
         job
-        for model in MODELS
+        for model in (COMPARED if large else MODELS)
         for name, corpus in corpora.items()
-        for job in _jobs(model, name, corpus, scale, vectors, seed)
+        for job in _jobs(model, name, corpus, scale, vectors, seed, large)
     ]
     jobs.sort(key=lambda job: (job.settings["model"] not in COMPARED, job.settings["run"]))
     options = {"scale": scale, "embeddings": vectors.source, "seed": seed}
-    return Plan(NAME, options, tuple(jobs))
+    return Plan(NAME, options | ({"recipe": recipe} if large else {}), tuple(jobs))
+
+
+def with_phrases(progress: Progress) -> Labelled:
+    """Return SST-2 with its training sentences' phrases to train on, as in Kim (2014).
+
+    A phrase that is also a test sentence is left out.
+    """
+    phrases, sentences = (load_labelled(one, progress=progress) for one in ("sst2_phrases", "sst2"))
+    test = sentences.split(validation=0, test=0).test
+    tested = set(test.texts)
+    train = phrases.select([row for row, text in enumerate(phrases.texts) if text not in tested])
+    return Labelled(
+        train.texts + test.texts,
+        train.labels + test.labels,
+        name="sst2 with phrases",
+        parts=("train",) * len(train) + ("test",) * len(test),
+    )
 
 
 def _jobs(
-    model: str, name: str, corpus: Data, scale: str, vectors: Vectors, seed: int
+    model: str, name: str, corpus: Data, scale: str, vectors: Vectors, seed: int, large: bool
 ) -> list[Job]:
     folds, seeds = _RUNS[scale]
     is_network = "embedding_size" in _OPTIONS[model]
     changes = _TREC_LSTM if name == "trec" and model.endswith("lstm") else {}
+    seconds = _MILLION_WORDS[name] * _SECONDS_PER_MILLION_WORDS[model]
+    if large:
+        changes = changes | _LARGE | (_ON_PHRASES if name == "sst2" else {})
+        seconds *= 3.5 if name == "sst2" else 1.5
     settings = {
         "revision": _REVISION,
         "set": name,
@@ -102,7 +139,7 @@ def _jobs(
             settings | {"run": run},
             corpus,
             train_and_test,
-            seconds=_MILLION_WORDS[name] * _SECONDS_PER_MILLION_WORDS[model],
+            seconds=seconds,
             tags=(name, model),
             extras=vectors.read_for(corpus) if is_network else (),
         )

@@ -8,7 +8,7 @@ from ..intervals import points
 from ..study import Study
 from .figures import figures
 from .paper import PRINTED, TITLES
-from .plan import MODELS, READINGS, SETS, plan
+from .plan import COMPARED, MODELS, READINGS, SETS, plan
 from .summary import Table, summarise
 
 
@@ -20,9 +20,11 @@ def _describe(table: Table) -> Iterator[str | TextTable]:
             lines.append(f"{score.runs}/{score.planned} runs")
         return "\n".join([*lines, f"({100 * printed:.1f})"] if printed else lines)
 
-    rows = [[TITLES[row], *(entry(row, name) for name in SETS)] for row in (*MODELS, "sent2vec")]
+    models = COMPARED if "recipe" in table.options else (*MODELS, "sent2vec")
+    rows = [[TITLES[row], *(entry(row, name) for name in SETS)] for row in models]
     for reading, gains in table.gains.items():
-        rows.append([f"gain as {reading}", *(points(gains.get(name), "+") for name in SETS)])
+        if gains:
+            rows.append([f"gain as {reading}", *(points(gains.get(name), "+") for name in SETS)])
     yield "Accuracy in per cent, ± a 95% interval (the paper's figure in brackets)\n"
     yield TextTable(["model", *map(TITLES.__getitem__, SETS)], rows)
     yield "\nA gain is an adaptive network's accuracy minus the BiLSTM's, paired by fold or seed."

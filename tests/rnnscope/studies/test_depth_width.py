@@ -15,6 +15,7 @@ from rnnscope.studies.depth_width.plan import plan
 from rnnscope.studies.depth_width.setup import TaskData
 from rnnscope.studies.depth_width.study import STUDY
 from rnnscope.studies.depth_width.summary import LONG_RANGE, SHORT_RANGE, FullRun, summarise
+from rnnscope.studies.depth_width.tasks import dial
 
 FLAT, CLIMBING = [0.5, 0.7, 0.7, 0.7, 0.704, 0.69], [0.5, 0.6, 0.65, 0.7, 0.7, 0.71]
 
@@ -185,3 +186,27 @@ def test_a_partial_study_settles_nothing_that_it_lacks():
     assert len(results.rows()) == 18
     for _, figure in STUDY.figures(results):
         assert rendered(figure, "png")
+
+
+@pytest.mark.parametrize("distance", dial.RANGES)
+def test_the_dials_label_needs_two_letters_at_its_range(distance):
+    drawn = dial.examples(distance, 400, np.random.default_rng(0))
+    for words, label in drawn:
+        first, second = (place for place, word in enumerate(words) if word.isupper())
+        assert second - first == distance
+        assert (words[first] == words[second]) == (label == "same")
+    assert 160 < sum(label == "same" for _, label in drawn) < 240
+
+
+def test_the_converged_scale_picks_a_rate_on_validation_data():
+    jobs = plan("converged").jobs
+    assert sum("grid" in job.tags for job in jobs) == (6 + 3) * 9 * 3
+    job = next(job for job in jobs if job.tags[:2] == ("range-2", "grid"))
+    assert len(job.settings["training"]["learning_rates"]) == 3
+    texts = [(("fine",), "same"), (("dull",), "different")] * 8
+    training = job.settings["training"] | {"epochs": 3, "learning_rates": [1e-9, 0.03, 1e-8]}
+    settings = {**job.settings, "training": training}
+    found = job.work(TaskData(Split(texts, texts, texts)), settings)
+    assert (found["learning_rate"], found["model"]["metrics"]) == (0.03, {"accuracy": 1})
+    results = summarise(Stored({}, (Record(settings, found),)))
+    assert list(results.grids) == ["range-2"]

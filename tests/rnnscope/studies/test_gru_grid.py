@@ -277,3 +277,43 @@ def test_bad_vectors_are_refused(cli, files, tmp_path, content, message):
     options = ("--data", files[0], "--embeddings", files[1], "--only", "vectors")
     refused = cli("study", "gru-grid", *options, "--out", tmp_path / "out")
     assert refused.status == 2 and message in " ".join(refused.err.split())
+
+
+def test_the_converged_scale_picks_a_rate_on_validation_data(files):
+    jobs = planning.plan("converged", data=str(files[0]), embeddings=str(files[1])).jobs
+    assert sum(job.tags[0] == "grid" for job in jobs) == 196
+    job = next(job for job in jobs if job.name.startswith("end_to_end-all"))
+    assert len(job.settings["training"]["learning_rates"]) == 3
+    training = {"epochs": 2, "learning_rates": [1e-9, 0.05, 1e-8]}
+    assert job.work(job.data.value, job.settings | {"n": 4, "training": training})["accuracy"] > 0.9
+
+
+def test_both_networks_read_a_models_word_pieces(files, monkeypatch):
+    from rnnscope import models
+
+    class Letters:
+        def __call__(self, text):
+            return list(text.replace(" ", "").upper())
+
+    letters = models.Vocabulary("WX0123456789DULFINE")
+    table = np.random.default_rng(0).normal(size=(len(letters), 60)).astype("float32")
+    monkeypatch.setattr(
+        models, "load_vectors", lambda _: models.WordVectors(letters, table, Letters())
+    )
+    jobs = planning.plan(data=str(files[0]), embeddings="owner/model").jobs
+    assert {job.settings.get("words") for job in jobs} == {None, "all"}
+    for job in jobs[-2:]:
+        found = job.work(
+            job.data.value,
+            job.settings | {"n": 4, "training": {"epochs": 3, "learning_rate": 0.03}},
+        )
+        assert (found["m"], found["coverage"]["tokens"], found["accuracy"]) == (50, 1, 1)
+
+
+def test_runs_that_are_still_improving_confirm_nothing():
+    grid = planted()
+    records = (
+        replace(one, result=one.result | {"validation": [0.5, 0.6, 0.7]}) for one in grid.records
+    )
+    finding = pretrained_vectors(summarise(Stored(grid.options, tuple(records))))
+    assert finding.verdict == INCONCLUSIVE and "still helped 12 of" in finding.details

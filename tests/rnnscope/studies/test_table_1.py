@@ -150,6 +150,8 @@ def test_the_command_runs_resumes_and_exports(cli, tmp_path):
         (["table-1", "--jobs", 2, "--scheduler", "x"], "not both"),
         (["table-1", "--resume", "absent.json"], "absent.json"),
         (["table-1", "--seed", -1], "--seed"),
+        (["table-1", "--recipe", "huge"], "small or large"),
+        (["table-1", "--scale", "converged"], "quick or paper;"),
         (["table-1", "--only", "gru"], "--only takes"),
         (["table-1", "--embeddings", "./absent.txt"], "absent.txt"),
     ],
@@ -219,3 +221,17 @@ def test_without_a_finished_study_the_evidence_gives_the_command(tmp_path):
         findings = {name: check(context) for name, check in CHECKS.items()}
         assert {finding.verdict for finding in findings.values()} == {Verdict.NOT_RUN}
         assert "rnnscope study table-1 --scale paper" in findings["adaptive-gain"].evidence
+
+
+def test_the_large_recipe_is_the_same_for_both_models_and_trains_on_phrases(tmp_path):
+    (tmp_path / "sst2_phrases").mkdir()
+    rows = "label\tsentence\n0\tdull\n1\tfine\n0\ta dull film 0\n"
+    (tmp_path / "sst2_phrases" / "train.tsv").write_text(rows)
+    adaptive, plain = (
+        job for job in plan(recipe="large").jobs if "sst2" in job.tags and job.settings["run"] == 0
+    )
+    assert plain.settings["options"].items() < adaptive.settings["options"].items()
+    assert plain.settings["options"]["embedding_size"] == 300
+    train, test = divide(plain.data.value, plain.settings)
+    assert sorted(train.texts) == ["dull", "fine"]
+    assert sorted(test.texts) == sorted(divide(load_labelled("sst2"), plain.settings)[1].texts)
