@@ -192,9 +192,8 @@ def test_a_partial_study_settles_nothing_that_it_lacks():
 def test_the_dials_label_needs_two_letters_at_its_range(distance):
     drawn = dial.examples(distance, 400, np.random.default_rng(0))
     for words, label in drawn:
-        first, second = (place for place, word in enumerate(words) if word.isupper())
-        assert second - first == distance
-        assert (words[first] == words[second]) == (label == "same")
+        (first,) = (place for place, word in enumerate(words) if "*" in word)
+        assert (words[first][0] == words[first + distance]) == (label == "same")
     assert 160 < sum(label == "same" for _, label in drawn) < 240
 
 

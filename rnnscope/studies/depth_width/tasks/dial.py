@@ -9,27 +9,28 @@ from rnnscope.progress import Progress
 
 from ..setup import Recipe, Setup, TaskData
 
-RANGES = (2, 8, 32)
+RANGES = (2, 6, 18)
 
-_LENGTH, _SYMBOLS = 40, 4
+_LENGTH, _SYMBOLS = 24, 4
 _SIZES = (8000, 1000, 2000)
 
 
 def examples(
     distance: int, count: int, random: np.random.Generator
 ) -> list[tuple[tuple[str, ...], str]]:
-    """Draw texts of random small letters with two capitals, ``distance`` places apart.
+    """Draw texts of random letters, of which one has a star.
 
-    The label says whether the capitals are the same letter. Neither tells anything alone.
+    The label says whether that letter comes again exactly ``distance`` places later. Nothing marks
+    the second place, so a model cannot answer from the set of tokens alone.
     """
     drawn = []
     for _ in range(count):
-        letters = [chr(ord("a") + one) for one in random.integers(_SYMBOLS, size=_LENGTH)]
-        start, first = random.integers(_LENGTH - distance), random.integers(_SYMBOLS)
+        symbols = random.integers(_SYMBOLS, size=_LENGTH)
+        start = random.integers(_LENGTH - distance)
         shift = random.integers(2) * random.integers(1, _SYMBOLS)
-        # A star keeps a capital apart from its small letter in a model that folds case.
-        for place, symbol in ((start, first), (start + distance, (first + shift) % _SYMBOLS)):
-            letters[place] = chr(ord("A") + symbol) + "*"
+        symbols[start + distance] = (symbols[start] + shift) % _SYMBOLS
+        letters = [chr(ord("a") + symbol) for symbol in symbols]
+        letters[start] += "*"
         drawn.append((tuple(letters), "different" if shift else "same"))
     return drawn
 
@@ -45,8 +46,8 @@ class _Dial(Setup):
 
 _RECIPE = Recipe(
     model={"depth": 1, "width": 32, "embedding_size": 16, "dropout": 0.0, "word_dropout": 0.0},
-    training={"epochs": 3, "batch_size": 32, "learning_rate": 5e-3},
-    seconds=10,
+    training={"epochs": 10, "batch_size": 32, "learning_rate": 5e-3},
+    seconds=20,
 )
 DIALS = tuple(
     _Dial(
