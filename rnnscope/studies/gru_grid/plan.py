@@ -105,7 +105,7 @@ def _grid(scale: str, corpus: Data, seed: int) -> Iterator[Job]:
 
 def _comparison(scale: str, vectors: Data, seed: int, pieces: bool) -> Iterator[Job]:
     *_, sizes, epochs, runs = _SCALES[scale]
-    choices = WORDS
+    choices: tuple[str, ...] = WORDS
     if pieces:
         choices, epochs = WORDS[:1], max(epochs, _PIECE_EPOCHS)
     for run, n, words, embeddings in product(range(runs), sizes, choices, EMBEDDINGS):

@@ -39,7 +39,7 @@ class Task(NamedTuple):
     """All of a task's vectors, and each vector's count k, from 1 to ``SIZE``, and its label."""
 
     vectors: Callable[[], Vectors]
-    count: Callable[[Vectors], Vectors]
+    counts: Callable[[Vectors], Vectors]
     label: Callable[[Vectors], NDArray[np.bool_]]
 
 

@@ -19,7 +19,7 @@ def train_and_measure(vectors: Vectors, settings: Mapping[str, Any]) -> dict[str
 
     training, seed = settings["training"], settings["seed"]
     task = TASKS[settings["task"]]
-    counts = task.count(vectors)
+    counts = task.counts(vectors)
     with models.seeded(seed):
         reader = Reader(vectors, task.label(vectors), settings)
 

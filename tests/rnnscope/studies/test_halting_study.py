@@ -17,7 +17,7 @@ def test_the_tasks():
         task = TASKS[name]
         rows = task.vectors()
         assert len(np.unique(rows, axis=0)) == len(rows)
-        return list(zip(rows.tolist(), task.count(rows), task.label(rows), strict=True))
+        return list(zip(rows.tolist(), task.counts(rows), task.label(rows), strict=True))
 
     assert (len(table("parity")), len(table("prefix-parity"))) == (3**8 - 1, 8 * 2**8)
     for row, count, label in table("parity"):
