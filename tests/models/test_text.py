@@ -56,7 +56,7 @@ def test_the_size_limit_counts_special_tokens():
     ("call", "message"),
     [
         (lambda: Tokenizer()(None), "must be a string"),
-        (lambda: Tokenizer("words"), "tweet, whitespace"),
+        (lambda: Tokenizer("letters"), "tweet, words, whitespace"),
         (lambda: Vocabulary(["a", "a"]), "'a' is repeated"),
         (lambda: Vocabulary(["a"], unknown="?"), "among the tokens"),
         (lambda: Vocabulary.build(["not split"]), "list of tokens"),
