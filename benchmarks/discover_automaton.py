@@ -2,9 +2,10 @@
 
 Each time is CPU time on one thread. The ratio is to the time spent inside the model, which no
 learner asking the same queries could beat. Memory is the peak that tracemalloc sees in a second
-run. Folders of stored trackers may follow the word "trained".
+run. "large" trains GRUs on A5 and S5, which takes minutes. Folders of stored trackers may follow
+the word "trained".
 
-    python benchmarks/discover_automaton.py [planted] [untrained] [trained [FOLDER ...]]
+    python benchmarks/discover_automaton.py [planted] [untrained] [large] [trained [FOLDER ...]]
 """
 
 import sys
@@ -73,6 +74,9 @@ def main(*parts: str) -> None:
             cell = ("gru", "lstm", "mingru", "gru", "lstm")[seed % 5]
             network = models.Tracker(task, cell).eval()
             run(f"untrained {cell}, {task}", network, network.task.words)
+    if "large" in parts:
+        for network in map(models.train_tracker, ("A5", "S5", "S5-generators")):
+            run(f"trained {network.task.name}", network, network.task.words)
     if "trained" in parts:
         folders = parts[parts.index("trained") + 1 :]
         stored = [models.Checkpoint.load(folder).model.eval() for folder in folders]

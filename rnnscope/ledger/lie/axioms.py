@@ -11,6 +11,7 @@ from rnnscope.claims import Claim, Context, Drawing, Finding, Verdict
 from rnnscope.claims.rules import every
 from rnnscope.text import READINGS
 
+from .discovery import Discovered, discovered
 from .experiment import gru_claim, trained
 
 Reports = Mapping[str, AxiomReport]
@@ -100,6 +101,15 @@ def judge_group(found: Reports) -> Finding:
         f"tests pass, and {twins} for an untrained network."
     )
     return Finding(verdict, summary, details, readings, {one.name: _figures(one) for one in axioms})
+
+
+def with_outputs(axioms: Finding, outputs: Discovered) -> Finding:
+    """Add what the outputs show. A group there keeps failed axioms from settling the claim."""
+    if outputs.group and axioms.verdict == Verdict.NOT_REPRODUCED:
+        summary = "The outputs show a group, although the tests of the whole state do not."
+        axioms = replace(axioms, verdict=Verdict.INCONCLUSIVE, summary=summary)
+    figures = {**axioms.figures, "outputs": outputs.figures}
+    return replace(axioms, details=f"{axioms.details} {outputs.details}", figures=figures)
 
 
 def learned(results: Sequence[AxiomResult]) -> Verdict:
@@ -223,7 +233,9 @@ CLAIMS = (
         id="lie-group",
         statement="§5.1: trained words are elements of a Lie group",
         formula="for all h:  R_{e}h = h,  R_{w⁻¹}R_{w}h = h,  R_{w₂}R_{w₁}h = R_{w₂·w₁}h",
-        judge=lambda context: judge_group(context.shared(reports)),
+        judge=lambda context: with_outputs(
+            judge_group(context.shared(reports)), discovered(context)
+        ),
         figure=losses(*_GROUP_AXIOMS),
     ),
 )

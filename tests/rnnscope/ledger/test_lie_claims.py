@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 import liegroup
 from liegroup.actions.planted import rotations
 from rnnscope import models
-from rnnscope.claims import Context, Verdict
+from rnnscope.claims import Context, Finding, Verdict
 from rnnscope.corpora import Labelled
 from rnnscope.errors import UserError
 from rnnscope.files import strict_json
-from rnnscope.ledger.lie import CLAIMS, axioms, experiment
+from rnnscope.ledger.lie import CLAIMS, axioms, discovery, experiment
 from rnnscope.ledger.lie.axioms import judge_group
 from rnnscope.ledger.lie.geometry import judge_cone, judge_distance
 from rnnscope.ledger.lie.initial_state import judge_starts
@@ -32,6 +32,13 @@ CONFIRMED, NOT_REPRODUCED, INCONCLUSIVE = (
 )
 CHECKS = {claim.id: claim.check for claim in CLAIMS}
 SENTENCES = np.random.default_rng(0).integers(30, size=(80, 6)).tolist()
+
+
+@pytest.fixture(autouse=True)
+def quick_discovery(monkeypatch):
+    monkeypatch.setattr(discovery, "_TRACKERS", {"flip-flop": {"length": 8}})
+    monkeypatch.setattr(discovery, "_MOST_STATES", 8)
+    monkeypatch.setattr(discovery, "_WORDS", 3)
 
 
 def noise(*shape, seed=0):
@@ -165,6 +172,22 @@ def test_an_untrained_network_confirms_nothing_about_training(monkeypatch):
     assert found["lie-group"].verdict == found["parallel-transport"].verdict == NOT_REPRODUCED
     assert found["inverse"].readings["per_state"].verdict == CONFIRMED
     assert_no_test_is_confirmed_with_its_negation(context.shared(axioms.reports))
+
+
+@pytest.mark.parametrize(
+    ("task", "found", "verdict"),
+    [("S3", "the group S3", INCONCLUSIVE), ("flip-flop", "not a group", NOT_REPRODUCED)],
+)
+def test_a_group_in_the_outputs_keeps_failed_axioms_from_settling(
+    monkeypatch, task, found, verdict
+):
+    planted = ScoredGRU(models.tracking_task(task), "ab", [[0, 1, 2]], "a")
+    monkeypatch.setattr(discovery, "trained", lambda context: planted)
+    monkeypatch.setattr(discovery, "untrained", lambda context: planted)
+    monkeypatch.setattr(discovery, "_TRACKERS", {})
+    outputs = discovery.discovered(Context())
+    finding = axioms.with_outputs(Finding(NOT_REPRODUCED, "The axioms fail."), outputs)
+    assert finding.verdict == verdict and found in finding.details
 
 
 def test_a_test_comes_out_against_the_paper_for_a_true_group(learned_group):
@@ -311,6 +334,9 @@ def test_the_claims_share_one_training_and_name_the_corpus(tmp_path, small, monk
     assert_no_test_is_confirmed_with_its_negation(context.shared(axioms.reports))
     assert found["identity"].verdict == CONFIRMED
     assert found["lie-group"].verdict == NOT_REPRODUCED
+    assert (
+        "a monoid that is not a group in a GRU trained on flip-flop" in found["lie-group"].details
+    )
     assert found["inverse"].figures["model"]["accuracy"] > 0.9
 
 
