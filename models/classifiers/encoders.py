@@ -39,6 +39,10 @@ class PackedEncoder(nn.Module):
     def forward(self, words: Tensor, lengths: Tensor) -> tuple[Tensor, float]:
         return unpack(self.lstm(pack(words, lengths))[0], words.shape[1]), 0.0
 
+    def unpadded(self, words: Tensor) -> tuple[Tensor, float]:
+        """Encode texts of one length without packing, which torch.export cannot trace."""
+        return self.lstm(words.transpose(0, 1))[0].transpose(0, 1), 0.0
+
 
 class AdaptiveEncoder(nn.Module):
     def __init__(self, config: Mapping[str, Any]) -> None:

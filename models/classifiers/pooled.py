@@ -77,8 +77,9 @@ class PooledClassifier(Classifier):
     def _logits_and_penalty(
         self, ids: Tensor, lengths: Tensor | None
     ) -> tuple[Tensor, Tensor | float]:
+        unpadded = getattr(self.encoder, "unpadded", None) if lengths is None else None
         words, lengths = self._words(ids, lengths)
-        states, penalty = self.encoder(words, lengths)
+        states, penalty = unpadded(words) if unpadded else self.encoder(words, lengths)
         padding = (torch.arange(ids.shape[1], device=ids.device) >= lengths[:, None])[..., None]
         if self.config["pooling"] == "max":
             pooled = states.masked_fill(padding, -torch.inf).max(dim=1).values

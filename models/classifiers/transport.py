@@ -51,6 +51,8 @@ class TransportClassifier(LastStateClassifier):
 
     def forward(self, ids: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Return (batch, classes) logits."""
+        if lengths is None and torch.compiler.is_exporting():  # It cannot trace packing.
+            return self.head(self.rnn(self._embed(ids, None)[0])[1][0])
         lengths = checked_lengths(ids, lengths, self.embedding.num_embeddings)
         if self.training and (self.config["embedding_dropout"] or self.config["word_dropout"]):
             _, state = self.rnn(pack(self._embed(ids, lengths)[0], lengths.clamp(min=1)))

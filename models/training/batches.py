@@ -35,7 +35,8 @@ def checked_lengths(ids: Tensor, lengths: Tensor | None, vocabulary_size: int) -
             f"ids must be integers of shape (batch, length ≥ 1); got {ids.dtype} "
             f"of shape {tuple(ids.shape)}"
         )
-    if ((ids < 0) | (ids >= vocabulary_size)).any():
+    # While torch.export traces a model, the ids have no values.
+    if not torch.compiler.is_exporting() and ((ids < 0) | (ids >= vocabulary_size)).any():
         raise ModelError(
             f"ids run from 0 to {vocabulary_size - 1}; got {int(ids.min())} to {int(ids.max())}"
         )

@@ -23,7 +23,7 @@ from rnnscope.loading.scripts import is_script
 from rnnscope.progress import Progress
 from rnnscope.text import printable
 
-from .words import ALL_UP_TO, Words, choose_words, look_up, names_of, token_ids
+from .words import ALL_UP_TO, Words, choose_words, look_up, names_of, some, token_ids
 
 if TYPE_CHECKING:
     from rnnscope.report.discovery.cloud import Cloud
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 _CLOUD_LENGTHS = range(5, 17)
 _POINTS_A_LENGTH = 150
 _POINTS_A_CALL = 50
-_MOST_NAMED = 12
 
 
 class Chosen(nn.Module):
@@ -83,13 +82,13 @@ class Discovery:
     def about(self) -> list[str]:
         about = [
             f"Model: {self.source}" + (f", with the task {self.task}" if self.task else ""),
-            f"Words ({self.words.description}): {_some(self.words.names)}",
-            f"Outputs (read as {self.reading}): {_some(self.outputs)}",
+            f"Words ({self.words.description}): {some(self.words.names)}",
+            f"Outputs (read as {self.reading}): {some(self.outputs)}",
         ]
         if wrong := getattr(self.report, "disagreement", None):
             names = dict(zip(self.words.ids, self.words.names, strict=True))
             about.append(
-                f"The disagreement by name: after {_some([names[one] for one in wrong.sequence])}, "
+                f"The disagreement by name: after {some([names[one] for one in wrong.sequence])}, "
                 f"the model gives {self.class_name(wrong.model)!r} and the machine "
                 f"{self.class_name(wrong.machine)!r}"
             )
@@ -220,8 +219,3 @@ def _choose_outputs(
             "--output TOKEN"
         )
     return columns, names_of(columns or range(count), tokens)
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(f"{name!r:.40}" for name in names[:_MOST_NAMED]) + more

@@ -1,4 +1,4 @@
-"""The words that discovery gives a model, and the outputs that it reads back."""
+"""The words that a command gives a model, and the outputs that it reads back."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from rnnscope.models import TrackingTask
 
 ALL_UP_TO = 128
 BY_DEFAULT = 8
+_MOST_NAMED = 12
 
 
 class Words(NamedTuple):
@@ -68,6 +69,12 @@ def names_of(ids: Sequence[int], tokens: Mapping[str, int]) -> list[str]:
     """Return each id's token, or its number where it has none."""
     names = {number: token for token, number in tokens.items()}
     return [names.get(one, f"(id {one})" if tokens else str(one)) for one in ids]
+
+
+def some(names: Sequence[str]) -> str:
+    """List the first few names, quoted."""
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(f"{name!r:.40}" for name in names[:_MOST_NAMED]) + more
 
 
 def look_up(

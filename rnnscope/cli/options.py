@@ -44,6 +44,13 @@ HINTS = (
     Option("unknown", str, "TOKEN", "What it reads for other tokens; '' drops them."),
 )
 """The fields of the loader's ``Hints``."""
+NETWORK_HINTS = (
+    *(one for one in HINTS if one.name in ("vocabulary", "first_id", "rnn", "embedding")),
+    Option("readout", str, "NAME", "Its output layer, likewise."),
+    *(one for one in HINTS if one.name == "nonlinearity"),
+    Option("initial_state", str, "START", "Its learned start (LSTM: h,c); else zero."),
+)
+"""Those that rebuild a whole network from a state dict."""
 
 
 def gathering(**groups: Iterable[Option]) -> Callable[[_Command], _Command]:

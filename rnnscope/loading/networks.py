@@ -23,8 +23,8 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.rnn = rnn
-        self.words, self.weight = words.to(start), weight.to(start)
-        self.bias = None if bias is None else bias.to(start)
+        self.words, self.weight = nn.Parameter(words.to(start)), nn.Parameter(weight.to(start))
+        self.bias = None if bias is None else nn.Parameter(bias.to(start))
         parts = start.split(rnn.num_layers * (rnn.proj_size or rnn.hidden_size))
         self.start = [parts[0], torch.cat(parts[1:])] if rnn.mode == "LSTM" else [start]
 

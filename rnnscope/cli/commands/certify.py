@@ -4,19 +4,21 @@ import math
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 import seprank
 from rnnscope.errors import UserError
 from rnnscope.files import require_out_file
 
-from ..options import Given, Option, flag, gathering
-from ..output import JsonFlag, note, progress_display, show, show_json
+from ..options import NETWORK_HINTS, Given, Option, choice, flag, gathering
+from ..output import JsonFlag, note, progress_display, show, show_json, show_result
 from ..sizes import InputKind
 
 _SIZE = (
     Option("width", int, "R", "Hidden units in a layer."),
     Option("depth", int, "L", "Layers."),
     Option("length", int, "N", "Words in the sentence."),
-    Option("dim", int, "M", "Size of a word vector."),
+    Option("dim", int, "M", "Size of a word vector; of a MODEL, how many words to use."),
     Option("cut", int, "K", "Words left of the cut; half by default."),
 )
 _SEARCH = (
@@ -24,13 +26,28 @@ _SEARCH = (
     Option("seed", int, "N", "Chooses weights and words; 0 by default."),
     Option("budget", int, "K", "The highest rank to try for."),
 )
+_QUESTION = (
+    choice("weights", "generic given", "Of a MODEL: almost any (the default), or its own."),
+    Option("word", list[str], "TOKEN", "Use this word of it, or this id. Can be repeated."),
+    Option("output", str, "NAME", "Certify this output of it; the first by default."),
+)
 
 
-@gathering(size=_SIZE, search=_SEARCH)
+@gathering(size=_SIZE, search=_SEARCH, question=_QUESTION, hints=NETWORK_HINTS)
 def command(
     *,
+    model: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[MODEL]",
+            help="A checkpoint, a state dict, a small Hugging Face model, or FILE.py:FUNCTION. "
+            "Without one, the paper's circuit of the size given.",
+        ),
+    ] = None,
     size: Given,
     search: Given,
+    question: Given,
+    hints: Given,
     memory: Annotated[float, flag("", "The memory limit, in GiB.")] = 4.0,
     out: Annotated[Path | None, flag("", "Save the certificate in this file.")] = None,
     check: Annotated[
@@ -42,14 +59,19 @@ def command(
 
     Example: rnnscope certify --width 3 --depth 4 --length 4 --dim 4 --out proof.json
 
+    Example: rnnscope certify my-model --length 4 --weights given
+
     Example: rnnscope certify --check proof.json
     """
     if not 0 < memory < 2**30:
         raise UserError(f"--memory takes a positive number of GiB; got {memory}")
     given, files = size | search, check or []
+    _check_model_flags(model, size, question | hints, checking=bool(files))
     if files and given:
         raise UserError(f"--check takes everything from the file; leave out --{next(iter(given))}")
-    if not files and (missing := [one.flag for one in _SIZE[:4] if one.name not in size]):
+    if not (files or model) and (
+        missing := [one.flag for one in _SIZE[:4] if one.name not in size]
+    ):
         raise UserError(f"give {', '.join(missing)}, or --check FILE to recheck a certificate")
     if len(files) > 1 and (as_json or out is not None):
         raise UserError(f"--json and --out take one certificate; --check names {len(files)}")
@@ -57,6 +79,8 @@ def command(
         require_out_file(out)
 
     limit = math.ceil(memory * 2**30)
+    if model is not None:
+        return _certify_model(model, given | question, hints, limit, out, as_json)
     with progress_display() as progress:
         proofs = [seprank.recheck(file, memory_limit=limit, progress=progress) for file in files]
         certificate = (
@@ -71,6 +95,41 @@ def command(
         show(f"Proved: {certificate}")
         if not certificate.exact:
             _explain_gap(certificate.lower, search.get("budget"), size)
+    _save(certificate, out)
+
+
+def _check_model_flags(model: str | None, size: Given, own: Given, *, checking: bool) -> None:
+    if model is None:
+        for name in own:
+            raise UserError(f"--{name.replace('_', '-')} is for a MODEL, and none is named")
+    elif checking:
+        raise UserError(f"--check takes everything from the file; leave out {model}")
+    elif "width" in size or "depth" in size:
+        raise UserError(f"{model} has its own width and depth; leave out --width and --depth")
+    elif "length" not in size:
+        raise UserError("give --length, the number of words in a sentence")
+
+
+def _certify_model(
+    model: str, options: Given, hints: Given, limit: int, out: Path | None, as_json: bool
+) -> None:
+    from rnnscope.analyses.certify import pose
+    from rnnscope.loading import Hints, load_model
+
+    chosen = {
+        one: options.pop(one) for one in ("inputs", "dim", "word", "output") if one in options
+    }
+    question = pose(load_model(model, Hints(**hints)), **chosen)
+    for remark in question.notes:
+        note(f"note: {remark}")
+    with progress_display() as progress:
+        certificate = question.certify(**options, memory_limit=limit, progress=progress)
+    document = certificate.to_dict() | {"model": question.document}
+    show_result(document, [f"Proved: {certificate}", *question.about], as_json=as_json)
+    _save(certificate, out)
+
+
+def _save(certificate: "seprank.Certificate | seprank.ModuleCertificate", out: Path | None) -> None:
     if out is not None:
         certificate.save(out)
         note(f"Saved the certificate in {out}")

@@ -7,7 +7,7 @@ import typer
 
 from rnnscope.files import require_writable
 
-from ..options import HINTS, Given, Option, Picture, choice, flag, gathering
+from ..options import NETWORK_HINTS, Given, Option, Picture, choice, flag, gathering
 from ..output import JsonFlag, note, progress_display, show_result
 
 _QUESTION = (
@@ -25,15 +25,9 @@ _LIMITS = (
     Option("max_dimension", int, "N", "Numbers: the largest matrices.", least=1),
     Option("length", int, "N", "Numbers: the longest sequence to fit on.", least=1),
 )
-_HINTS = (
-    *(one for one in HINTS if one.name in ("vocabulary", "first_id", "rnn", "embedding")),
-    Option("readout", str, "NAME", "Its output layer, likewise."),
-    *(one for one in HINTS if one.name == "nonlinearity"),
-    Option("initial_state", str, "START", "Its learned start (LSTM: h,c); else zero."),
-)
 
 
-@gathering(question=_QUESTION, limits=_LIMITS, hints=_HINTS)
+@gathering(question=_QUESTION, limits=_LIMITS, hints=NETWORK_HINTS)
 def command(
     typed: typer.Context,
     *,

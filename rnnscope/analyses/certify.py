@@ -1,0 +1,158 @@
+"""A loaded model's separation rank: which words to give it, and which output to read."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+import seprank
+from rnnscope.errors import UserError
+from rnnscope.loading import Function, LoadedModel, NextWord
+from rnnscope.loading.scripts import is_script
+
+from .words import Words, choose_words, look_up, names_of, some, token_ids
+
+ALL_UP_TO = 8
+BY_DEFAULT = 4
+
+
+class OneOutput(nn.Module):
+    """One output after the last word. Input i stands for ``ids[i]``, unless inputs are vectors."""
+
+    ids: Tensor | None
+
+    def __init__(self, function: Function, ids: Sequence[int] | None, column: int = 0) -> None:
+        super().__init__()
+        self.function, self.column = function, column
+        self.register_buffer("ids", None if ids is None else torch.tensor(ids))
+
+    def every(self, inputs: Tensor) -> Tensor:
+        """Return all the outputs after the last word, as (batch, k)."""
+        outputs = self.function(inputs if self.ids is None else self.ids[inputs])
+        if not (1 <= outputs.ndim <= 3 and len(outputs) == len(inputs) and outputs.numel()):
+            raise UserError(
+                "the model must return (batch,), (batch, k) or (batch, length, k); for a batch of "
+                f"{len(inputs)} it gave {tuple(outputs.shape)}"
+            )
+        return outputs[:, -1] if outputs.ndim == 3 else outputs.reshape(len(outputs), -1)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.every(inputs)[:, self.column]
+
+
+class Question(NamedTuple):
+    """The function of a sentence whose rank is asked for, and how it was chosen."""
+
+    source: str
+    module: OneOutput
+    dim: int
+    words: Words | None
+    output: str
+    notes: list[str]
+
+    @property
+    def about(self) -> list[str]:
+        words = self.words
+        return [
+            f"Model: {self.source}",
+            f"Words ({words.description}): {some(words.names)}"
+            if words
+            else f"Words: any vectors of size {self.dim}",
+            f"Output: {self.output}",
+        ]
+
+    @property
+    def document(self) -> dict[str, Any]:
+        return {
+            "source": self.source,
+            "word_ids": self.words and self.words.ids,
+            "word_names": self.words and self.words.names,
+            "output": self.output,
+            "output_index": self.module.column,
+            "notes": self.notes,
+        }
+
+    def certify(self, **options: Any) -> "seprank.ModuleCertificate":
+        """Prove a lower bound on its rank. ``options`` are those of ``certify_module``."""
+        inputs = "vocabulary" if self.words else "continuous"
+        return seprank.certify_module(self.module, dim=self.dim, inputs=inputs, **options)
+
+
+def pose(
+    model: LoadedModel,
+    *,
+    inputs: str = "vocabulary",
+    dim: int | None = None,
+    word: Sequence[str] = (),
+    output: str | None = None,
+) -> Question:
+    """Choose the words and the output. Each argument is the command's flag of that name."""
+    function = model.find_function()
+    if not isinstance(function.model, nn.Module):
+        raise UserError(f"{model.source} must return a torch module, so that its weights are known")
+    if any(getattr(part, "adaptive", False) is True for part in function.modules()):
+        raise UserError(
+            f"{model.source} chooses its depth word by word, so it has no one graph to certify"
+        )
+    if dim is not None and dim < 1:
+        raise UserError(f"--dim must be at least 1; got {dim}")
+    notes = list(function.notes)
+    if inputs == "vocabulary":
+        words = _words(model, function, dim, word, notes)
+        dim, trial = len(words.ids), torch.zeros(3, 2, dtype=torch.long)
+    elif not is_script(model.source) or model.checkpoint is not None:
+        raise UserError(
+            f"{model.source} reads ids; --inputs continuous takes a FILE.py:FUNCTION whose module "
+            "reads (batch, length, dim) vectors"
+        )
+    elif dim is None or word:
+        raise UserError("with --inputs continuous, give --dim for a vector's size, and no --word")
+    else:
+        words, trial = None, torch.ones(3, 2, dim).to(next(function.parameters(), torch.ones(1)))
+    module = OneOutput(function, words.ids if words else None)
+    with torch.no_grad():
+        count = module.every(trial).shape[1]
+    module.column, described = _output(model, function, words, output, count)
+    if output is None and count > 1:
+        notes.append(f"one output of {count:,} is certified; choose another with --output NAME")
+    return Question(model.source, module, dim, words, described, notes)
+
+
+def _words(
+    model: LoadedModel,
+    function: Function,
+    count: int | None,
+    named: Sequence[str],
+    notes: list[str],
+) -> Words:
+    size = function.words or max(model.ids.values(), default=-1) + 1
+    if named and count:
+        raise UserError("give --dim for a count of words or --word for each word, not both")
+    if not (named or count or size):
+        raise UserError(f"cannot tell how many words {model.source} reads; give --dim M")
+    if count and size and count > size:
+        raise UserError(f"--dim must be at most {size:,}, which is all the words; got {count:,}")
+    if not (named or count):
+        count = size if size <= ALL_UP_TO else BY_DEFAULT
+        if count < size:
+            notes.append(
+                f"of {size:,} words only {count} are used. The lower bound holds for the whole "
+                "vocabulary too, but the upper bound does not. Choose with --dim M or --word TOKEN"
+            )
+    return choose_words(model, function, function.task, count, named)
+
+
+def _output(
+    model: LoadedModel, function: Function, words: Words | None, named: str | None, count: int
+) -> tuple[int, str]:
+    """Return the output that is named, or else the first, with a description."""
+    tokens, column = {label: one for one, label in enumerate(function.labels or ())}, 0
+    if predicts := isinstance(function, NextWord):
+        tokens, column = dict(token_ids(model, None)), words.ids[0] if words else 0
+    if named is not None:
+        (column,) = look_up("--output", [named], tokens, count)
+    name = some(names_of([column], tokens))
+    if predicts:
+        return column, f"the logit of {name} coming next"
+    return column, f"{name}, of {count:,}, after the last word" if count > 1 else "the only one"
