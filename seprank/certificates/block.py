@@ -9,7 +9,6 @@ format version.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +17,7 @@ from ..exact.size import Inputs, Size
 from ..exact.terms import word_space
 from ..rac import RAC
 from . import field
+from .echelon import working_bytes
 
 _STRIP_ENTRIES = 2**16  # States of one layer that are worked on at once: they stay in cache.
 
@@ -70,13 +70,11 @@ class Block:
         words = self.size.dim if self.weights else min(self.size.dim, max(self.rows, self.stems))
         word_entries = width + seen if self.inputs == "continuous" else 4
         entries = (
-            # FLINT's matrix, the copy that it eliminates, and the workspace of its products.
-            3.5 * self.rows * self.stems * seen
-            + 4 * (2 * depth * width + words + seen) * width
+            4 * (2 * depth * width + words + seen) * width
             + 3 * (self.rows * self.size.cut + self.stems * self.size.right) * word_entries
             + (depth + 5) * (self.rows * width + max(_STRIP_ENTRIES, self.stems * width))
         )
-        return int(8 * entries)
+        return 8 * entries + working_bytes(self.rows, self.stems * seen)
 
 
 class Evaluation:
@@ -91,16 +89,19 @@ class Evaluation:
         self.prefixes = self._words("prefixes", block.rows, block.prefix_places)
         self.stems = self._words("stems", block.stems, block.stem_places)
         self.shape = (block.rows, block.stems * len(self.last_words))
+        self._at_cut = self._read(self.initial, self.prefixes)
 
-    def strips(self) -> Iterator[np.ndarray]:
-        """Yield the block a few rows at a time, as integers from 0 to the prime."""
+    def strips(self) -> list[slice]:
+        """Divide the rows into strips that are quick to evaluate."""
         rows, stems, width = self._block.rows, self._block.stems, self._block.size.width
-        at_cut = self._read(self.initial, self.prefixes)
         height = max(1, _STRIP_ENTRIES // (stems * width))
-        for start in range(0, rows, height):
-            states = [state[start : start + height, None] for state in at_cut]
-            entries = self._read_last_words(self._read(states, self.stems))
-            yield field.canonical(entries.reshape(len(entries), -1), self._prime)
+        return [slice(start, min(rows, start + height)) for start in range(0, rows, height)]
+
+    def entries(self, strip: slice) -> np.ndarray:
+        """Return those rows of the block, as centred residues."""
+        states = [state[strip, None] for state in self._at_cut]
+        entries = self._read_last_words(self._read(states, self.stems))
+        return entries.reshape(len(entries), -1)
 
     def _read(self, states: list[np.ndarray], words: np.ndarray) -> list[np.ndarray]:
         """Advance each layer's state over words (length, sequences[, coordinates])."""

@@ -21,11 +21,13 @@ from ..rac import RAC
 from . import field
 from .block import Block
 from .elimination import MEMORY_LIMIT, Progress, check_memory, check_network, eliminate
+from .updates import find_device
 
 MAX_SEED = 2**53  # Every JSON reader keeps an integer of this size.
 MAX_FILE_BYTES = 2**27
 _FORMAT = "rnnscope-certificate"
 _VERSION = 1
+_UPPER = re.compile("[0-9]{1,100001}")
 _FRACTION = re.compile("-?[0-9]+(/[0-9]+)?")
 
 
@@ -96,8 +98,12 @@ def recheck(
     *,
     memory_limit: int = MEMORY_LIMIT,
     progress: Progress | None = None,
+    device: Any = None,
 ) -> Certificate:
     """Redo the proof in a saved certificate, from that file alone, and return it.
+
+    If a tighter upper bound is known than the file states, the result has the tighter one.
+    ``device`` is as for ``certify``.
 
     Raises
     ------
@@ -111,6 +117,7 @@ def recheck(
         block, lower = _read_block(document), whole_number("lower", document["lower"], least=0)
         check_network(block.size, block.weights)
         upper = upper_terms(block.size, block.inputs).exact("upper_bound")
+        stated = _read_upper(document["upper"], upper)
     except KeyError as error:
         raise CertificateError(f"{path} lacks the field {error}") from None
     except (ValueError, TypeError, ZeroDivisionError) as error:
@@ -118,17 +125,16 @@ def recheck(
     check_memory(block, whole_number("memory_limit", memory_limit), "allow more memory")
 
     try:
-        rank, entries_sha256 = eliminate(block, progress)
+        rank, entries_sha256 = eliminate(block, progress, find_device(device))
     except ZeroDivisionError as error:
         raise CertificateError(f"{path} holds a wrong value: {error}") from None
     if rank < lower:
         raise CertificateError(f"{path} claims rank {lower} or more, but its block has rank {rank}")
-    certificate = Certificate(lower, upper, block, entries_sha256)
-    redone = certificate.to_dict()
+    redone = Certificate(lower, stated, block, entries_sha256).to_dict()
     for name in (*redone, *document):
         if redone.get(name) != document.get(name):
             raise CertificateError(f"{path}: the field {name!r} disagrees with the redone proof")
-    return certificate
+    return Certificate(lower, upper, block, entries_sha256)
 
 
 def _checksum(document: dict[str, Any]) -> str:
@@ -175,6 +181,17 @@ def _read_block(document: dict[str, Any]) -> Block:
         rows=whole_number("rows", document["rows"], most=MAX_SIZE),
         stems=whole_number("stems", document["stems"], most=MAX_SIZE),
     )
+
+
+def _read_upper(written: Any, proved: int) -> int:
+    """Read a file's upper bound. It is true if it is no lower than the one proved today."""
+    import flint
+
+    if not isinstance(written, str) or not _UPPER.fullmatch(written):
+        raise SeprankError(f"upper must be a string of digits; got {written!r:.40}")
+    if (stated := int(flint.fmpz(written))) < proved:
+        raise SeprankError("upper is below the upper bound that can be proved")
+    return stated
 
 
 def _write_weights(weights: RAC) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Taking the rank of a block, within stated limits."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from ..exact.size import Size
 from ..rac import RAC
 from . import field
 from .block import Block, Evaluation
-
-Progress = Callable[[str, int, int], None]
+from .echelon import Progress as Progress
+from .echelon import rank_of_residues
+from .threads import shared_map
+from .updates import check_room
 
 MEMORY_LIMIT = 4 * 2**30
 MAX_STEPS = 100_000
@@ -41,20 +43,22 @@ def check_memory(block: Block, limit: int, remedy: str) -> None:
         )
 
 
-def eliminate(block: Block, progress: Progress | None = None) -> tuple[int, str]:
+def eliminate(
+    block: Block, progress: Progress | None = None, device: Any = None
+) -> tuple[int, str]:
     """Return the block's rank modulo its prime, and the SHA-256 of its entries."""
     evaluation, digest = Evaluation(block), hashlib.sha256()
     rows, columns = evaluation.shape
-    report = progress or (lambda stage, done, total: None)
+    check_room(device, evaluation.shape)
+    residues = np.empty(evaluation.shape, np.float32)
 
-    def strips() -> Iterator[np.ndarray]:
-        done = 0
-        for strip in evaluation.strips():
-            digest.update(strip.tobytes())
-            done += len(strip)
-            report(f"evaluating a {rows:,} × {columns:,} block", done, rows)
-            yield strip
+    def fill(strip: slice) -> slice:
+        residues[strip] = evaluation.entries(strip)
+        return strip
 
-    matrix = field.load(strips(), evaluation.shape, block.prime)
-    report(f"eliminating a {rows:,} × {columns:,} block", 0, 1)
-    return matrix.rank(), digest.hexdigest()
+    with shared_map(residues.size) as run:
+        for strip in run(fill, evaluation.strips()):
+            digest.update(field.canonical(residues[strip], block.prime).tobytes())
+            if progress:
+                progress(f"evaluating a {rows:,} × {columns:,} block", strip.stop, rows)
+        return rank_of_residues(residues, block.prime, run, device, progress), digest.hexdigest()

@@ -90,7 +90,9 @@ def load(strips: Iterable[np.ndarray], shape: tuple[int, int], prime: int) -> An
 
 def canonical(values: np.ndarray, prime: int) -> np.ndarray:
     """Turn centred residues into little-endian integers from 0 to the prime."""
-    return np.where(values < 0, values + prime, values).astype("<u4")
+    whole = values.astype("<i4")
+    whole += (whole >> 31) & prime  # The shift gives all ones where a residue is negative.
+    return whole.view("<u4")
 
 
 def independent_columns(values: np.ndarray, prime: int) -> list[int]:

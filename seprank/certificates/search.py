@@ -1,6 +1,7 @@
 """Finding a block whose rank proves as much as can be proved."""
 
 from dataclasses import replace
+from typing import Any
 
 from .._checks import whole_number
 from ..errors import SeprankError
@@ -11,6 +12,7 @@ from . import field
 from .block import Block
 from .certificate import MAX_SEED, Certificate
 from .elimination import MEMORY_LIMIT, Progress, check_memory, check_network, eliminate
+from .updates import find_device
 
 _GROWTH = 1.5
 _PATIENCE = 2  # Larger blocks that may fail to raise the rank before the search stops.
@@ -31,6 +33,7 @@ def certify(
     budget: int | None = None,
     memory_limit: int = MEMORY_LIMIT,
     progress: Progress | None = None,
+    device: Any = None,
 ) -> Certificate:
     """Prove the separation rank of a recurrent arithmetic circuit, or a lower bound on it.
 
@@ -58,10 +61,14 @@ def certify(
         Bytes, 4 GiB by default. Work that needs more raises ``TooLargeError`` before it starts.
     progress
         Called as ``progress(stage, done, total)``.
+    device
+        Where to eliminate: ``"cpu"`` (the default), ``"cuda"``, ``"cuda:N"``, ``"auto"`` for a GPU
+        if there is one, or a ``torch.device``. The certificate is the same on each.
     """
     size = _size(weights, width, depth, length, dim, cut)
     seed = whole_number("seed", seed, least=0, most=MAX_SEED)
     memory_limit = whole_number("memory_limit", memory_limit)
+    device = find_device(device)
     check_network(size, weights)
     upper = upper_terms(size, inputs).exact("upper_bound")
     goal = min(upper, MAX_SIZE if budget is None else whole_number("budget", budget, most=MAX_SIZE))
@@ -74,7 +81,7 @@ def certify(
     # Random rows or stems can repeat what others do, so a block that falls short is grown.
     best, side, failures = None, goal, 0
     while True:
-        rank, entries_sha256 = eliminate(block, progress)
+        rank, entries_sha256 = eliminate(block, progress, device)
         if best is None or rank > best.lower:
             best, failures = Certificate(min(rank, goal), upper, block, entries_sha256), 0
         elif weights is None or side >= _LEAST_SIDE_FOR_WEIGHTS:
