@@ -117,6 +117,11 @@ def discover_representation(
     except NoAlgebraError as reason:
         return replace(report, verdict=f"No Lie algebra. {opening} {reason}")
     notes = report.notes
+    if algebra.abelian and algebra.algebra_dimension:
+        notes += (
+            "The outputs show only what rises above their noise. A solvable algebra whose other "
+            "part is fainter than that also reads as abelian.",
+        )
     if not has_inverses(copies):
         notes += ("Some word has no inverse among the words, so they may form only a semigroup.",)
     return replace(report, **vars(algebra), verdict=f"{_describe(algebra)} {opening}", notes=notes)

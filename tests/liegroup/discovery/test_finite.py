@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import liegroup
 from liegroup.discovery.finite import describe, relation
 from liegroup.errors import LiegroupError
 
@@ -301,3 +302,8 @@ def test_names_separate_the_groups_in_gaps_library():
     rare = {(16, 3): "(C2 x C2) : C4", (16, 13): "C4 o D4", (18, 4): "(C3 x C3) : C2"}
     rare |= {(24, 8): "C3 : D4", (27, 3): "(C3 x C3) : C3"}
     assert {key: names[key] for key in rare} == rare
+
+
+def test_an_order_of_any_size_is_written_as_json():
+    report = liegroup.AutomatonReport("group", "", (0, 1), 0, order=10**5000)
+    assert json.loads(report.to_json())["order"] == "1" + "0" * 5000
