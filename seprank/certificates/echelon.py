@@ -137,4 +137,4 @@ def _swap_pivots_left(pivots: np.ndarray, basis: np.ndarray, rest: Any) -> np.nd
     leaving, coming = np.setdiff1d(front, pivots).tolist(), pivots[pivots >= len(pivots)].tolist()
     for matrix in (basis, rest):
         matrix[:, leaving + coming] = matrix[:, coming + leaving]
-    return basis[basis[:, : len(pivots)].argmax(axis=0)]
+    return basis[(basis[:, : len(pivots)] != 0).argmax(axis=0)]
