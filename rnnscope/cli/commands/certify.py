@@ -10,7 +10,7 @@ import seprank
 from rnnscope.errors import UserError
 from rnnscope.files import require_out_file
 
-from ..options import NETWORK_HINTS, Given, Option, choice, flag, gathering
+from ..options import NETWORK_HINTS, DeviceFlag, Given, Option, choice, flag, gathering
 from ..output import JsonFlag, note, progress_display, show, show_json, show_result
 from ..sizes import InputKind
 
@@ -49,6 +49,7 @@ def command(
     question: Given,
     hints: Given,
     memory: Annotated[float, flag("", "The memory limit, in GiB.")] = 4.0,
+    device: DeviceFlag = "cpu",
     out: Annotated[Path | None, flag("", "Save the certificate in this file.")] = None,
     check: Annotated[
         list[Path] | None, flag("", "Redo the proof in a saved file. Can be repeated.")
@@ -80,12 +81,13 @@ def command(
 
     limit = math.ceil(memory * 2**30)
     if model is not None:
+        if device != "cpu":
+            raise UserError("a MODEL is certified on the cpu; leave out --device")
         return _certify_model(model, given | question, hints, limit, out, as_json)
     with progress_display() as progress:
-        proofs = [seprank.recheck(file, memory_limit=limit, progress=progress) for file in files]
-        certificate = (
-            proofs[0] if files else seprank.certify(**given, memory_limit=limit, progress=progress)
-        )
+        work: Given = {"memory_limit": limit, "progress": progress, "device": device}
+        proofs = [seprank.recheck(file, **work) for file in files]
+        certificate = proofs[0] if files else seprank.certify(**given, **work)
     if as_json:
         show_json(certificate.to_dict())
     elif files:
