@@ -90,6 +90,10 @@ class Evaluation:
         self.stems = self._words("stems", block.stems, block.stem_places)
         self.shape = (block.rows, block.stems * len(self.last_words))
         self._at_cut = self._read(self.initial, self.prefixes)
+        # The top layer's share of the output is linear in its state, so it is one matrix.
+        weighted = field.reduce(self.recurrent[-1].T * self.output, self._prime)
+        below = self.input[-1] if block.size.depth > 1 else self._basis
+        self._top_form = field.product(weighted, below, self._prime)
 
     def strips(self) -> list[slice]:
         """Divide the rows into strips that are quick to evaluate."""
@@ -120,8 +124,9 @@ class Evaluation:
 
     def _read_last_words(self, states: list[np.ndarray]) -> np.ndarray:
         """Pull the output back through the layers, to a linear form in the last word."""
-        form, prime = self.output, self._prime
-        for layer in reversed(range(len(states))):
+        prime = self._prime
+        form = field.product(states[-1], self._top_form, prime)
+        for layer in reversed(range(len(states) - 1)):
             carried = field.product(states[layer], self.recurrent[layer].T, prime)
             below = self.input[layer] if layer else self._basis
             form = field.product(field.reduce(carried * form, prime), below, prime)

@@ -114,7 +114,7 @@ def _reduce_panel(panel: np.ndarray, prime: int, host: Host) -> tuple[np.ndarray
 def _reduce_rows(rows: np.ndarray, prime: int) -> np.ndarray:
     """Bring independent rows to reduced echelon form in place, but for their order.
 
-    Returns each row's pivot column. Those columns then hold an identity matrix.
+    Their last columns must form a lower triangular matrix. Returns each row's pivot column.
     """
     if len(rows) == 1:
         pivot = (rows[0] != 0).argmax(keepdims=True)
@@ -122,8 +122,9 @@ def _reduce_rows(rows: np.ndarray, prime: int) -> np.ndarray:
         field.reduce(rows, prime)
         return pivot
     top, bottom = rows[: len(rows) // 2], rows[len(rows) // 2 :]
-    upper = _reduce_rows(top, prime)
-    subtract_product(bottom, bottom[:, upper], top, prime)
+    used = rows.shape[1] - len(bottom)  # The top rows are zero from here on.
+    upper = _reduce_rows(top[:, :used], prime)
+    subtract_product(bottom[:, :used], bottom[:, upper], top[:, :used], prime)
     lower = _reduce_rows(bottom, prime)
     subtract_product(top, top[:, lower], bottom, prime)
     return np.concatenate([upper, lower])

@@ -51,6 +51,9 @@ def eliminate(
     rows, columns = evaluation.shape
     check_room(device, evaluation.shape)
     residues = np.empty(evaluation.shape, np.float32)
+    # Once glibc has freed an array this large, it stops handing each strip's temporaries back to
+    # the system and faulting them in again, which takes a third of the evaluation's time.
+    np.empty(2**24, np.uint8)
 
     def fill(strip: slice) -> slice:
         residues[strip] = evaluation.entries(strip)

@@ -22,7 +22,7 @@ from .threads import Map
 
 TERMS = 512
 TILE = 1024  # The side of one product: large enough for BLAS to reach its full speed.
-_CACHED_ENTRIES = 2**15
+_CACHED_ENTRIES = 2**16
 _DEVICE_ENTRIES = 2**25
 
 
