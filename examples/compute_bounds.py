@@ -11,7 +11,7 @@ for depth in range(1, 5):
 
 large = {"width": 4096, "depth": 24, "length": 2048, "dim": 50_000}
 print(f"\nAt {large}, on continuous inputs:")
-print(f"  at least 10^{seprank.log10.lower_bound(**large):.2f}")
+print(f"  at least 10^{seprank.log10.lower_bound(**large, inputs='continuous'):.2f}")
 print(f"  at most  10^{seprank.log10.upper_bound(**large, inputs='continuous'):.2f}")
 
 print("\nEq. 23 at three layers and six words:", seprank.symbolic.paper_bound(depth=3, length=6))

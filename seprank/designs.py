@@ -74,10 +74,10 @@ def _designs(size: Size, rank: int, inputs: Inputs, budget: int) -> Iterator[Des
     def at(width: int, standing: Standing) -> Design:
         return Design(width, size.depth, replace(size, width=width).parameters, standing)
 
-    possible = _least_width(size, rank, lambda wider: upper_terms(wider, inputs))
+    possible = _least_width(size, rank, inputs, upper_terms)
     if possible is None:
         return
-    proved = _least_width(size, rank, lower_terms)
+    proved = _least_width(replace(size, width=possible), rank, inputs, lower_terms)
     certified = None
     if rank <= budget:
         widths = range(possible, proved or MAX_SIZE)[:_WIDTHS_CERTIFIED]
@@ -90,11 +90,24 @@ def _designs(size: Size, rank: int, inputs: Inputs, budget: int) -> Iterator[Des
         yield at(proved, "proved")
 
 
-def _least_width(size: Size, rank: int, bound: Callable[[Size], Count]) -> int | None:
-    """Bisect, as both bounds rise with the width. If any width will do, so will ``rank``."""
-    widths = range(1, min(rank, MAX_SIZE) + 1)
-    index = bisect_left(widths, True, key=lambda one: bound(replace(size, width=one)).reaches(rank))
-    return widths[index] if index < len(widths) else None
+def _least_width(
+    size: Size, rank: int, inputs: Inputs, bound: Callable[[Size, Inputs], Count]
+) -> int | None:
+    """Double from ``size.width`` and then bisect, as no term of either bound falls with the width.
+
+    If any width will do, so will ``rank``.
+    """
+
+    def enough(width: int) -> bool:
+        return bound(replace(size, width=width), inputs).reaches(rank)
+
+    widest = min(rank, MAX_SIZE)
+    if not enough(widest):
+        return None
+    low = high = size.width
+    while not enough(high):
+        low, high = high + 1, min(2 * high, widest)
+    return low + bisect_left(range(low, high), True, key=enough)
 
 
 def _certifies(size: Size, width: int, rank: int, inputs: Inputs) -> bool:

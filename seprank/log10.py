@@ -28,9 +28,17 @@ def paper_bound(*, width: int, depth: int, length: int, dim: int, cut: int | Non
     return float(paper_terms(Size.checked(width, depth, length, dim, cut)).log10)
 
 
-def lower_bound(*, width: int, depth: int, length: int, dim: int, cut: int | None = None) -> float:
+def lower_bound(
+    *,
+    width: int,
+    depth: int,
+    length: int,
+    dim: int,
+    cut: int | None = None,
+    inputs: Inputs = "vocabulary",
+) -> float:
     """Return log₁₀ of ``seprank.lower_bound``."""
-    return float(lower_terms(Size.checked(width, depth, length, dim, cut)).log10)
+    return float(lower_terms(Size.checked(width, depth, length, dim, cut), inputs).log10)
 
 
 def upper_bound(

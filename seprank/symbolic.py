@@ -76,13 +76,49 @@ def lower_bound(
     length: _Expression = n,
     dim: _Expression = m,
     cut: _Expression = None,
+    inputs: Inputs = "vocabulary",
 ) -> _Expression:
-    """Return ``seprank.lower_bound`` as an expression."""
+    """Return ``seprank.lower_bound`` as an expression.
+
+    sympy has no maximum over a range of unknown length. So on continuous inputs theorem A′ stands
+    as ``MaxProduct(r, L, s, min(L − 1, k, s))``, and is written out once that last is a number.
+    """
+    check_inputs(inputs)
     width, depth, length, dim, left = _size(width, depth, length, dim, cut)
-    shorter = left if cut is None else sympy.Min(left, length - left)
+    right = sympy.ceiling(length / 2) if cut is None else length - left
+    shorter = left if cut is None else sympy.Min(left, right)
+    seen = sympy.Min(dim, width)
     one_layer = sympy.Min(width, dim**shorter)
-    deep = sympy.Max(one_layer, multiset(sympy.Min(dim, width), shorter))
-    return sympy.Piecewise((one_layer, sympy.Eq(depth, 1)), (deep, True))
+    if inputs == "vocabulary":
+        deep = [multiset(seen, shorter)]
+    else:  # Theorem A is never below the bound of Levine et al.
+        products = MaxProduct(seen, depth, right, sympy.Min(depth - 1, shorter))
+        deep = [multiset(seen, multiset(right, depth - 1)), products]
+    arrangements = sympy.ff(seen, sympy.Min(shorter, seen))
+    return sympy.Piecewise(
+        (one_layer, sympy.Eq(depth, 1)),
+        (sympy.Max(one_layer, *deep), depth < 4),
+        (sympy.Max(one_layer, *deep, arrangements), True),
+    )
+
+
+class MaxProduct(sympy.Function):  # type: ignore[misc]
+    """The greatest Π_{i≤j} ((r, ((s − i + 1, L − 1 − j)))) with 2 ≤ j ≤ ``last``, or else 1."""
+
+    is_integer = is_positive = True
+
+    @classmethod
+    def eval(
+        cls, seen: _Expression, depth: _Expression, right: _Expression, last: _Expression
+    ) -> _Expression:
+        """Write the maximum out if ``last`` is a number."""
+        if not last.is_Integer:
+            return None
+        products = (
+            sympy.Mul(*(multiset(seen, multiset(right - i, depth - 1 - j)) for i in range(j)))
+            for j in range(2, last + 1)
+        )
+        return sympy.Max(1, *products)
 
 
 def upper_bound(

@@ -38,7 +38,7 @@ def _row(size: dict[str, int], inputs: str) -> dict[str, Any]:
         row[name] = row[f"{name}_log10"] = None
         if name == "paper_bound" and row["cut"] != middle:
             continue
-        arguments = size | ({"inputs": inputs} if name == "upper_bound" else {})
+        arguments = size | ({} if name == "paper_bound" else {"inputs": inputs})
         row[f"{name}_log10"] = getattr(seprank.log10, name)(**arguments)
         try:
             values[name] = getattr(seprank, name)(**arguments)

@@ -1,16 +1,20 @@
 """The options that describe a network's size, and the reading of their numbers."""
 
+import math
 import re
+from decimal import Decimal
 from enum import StrEnum
 from typing import Annotated
 
 from rnnscope.analyses.bounds import MAX_ROWS
 from rnnscope.errors import UserError
+from seprank.exact.counts import MAX_DIGITS
+from seprank.exact.size import MAX_SIZE
 
 from .options import flag
 
-_NUMBER = re.compile(r"(\d{1,40})(?:e(\d{1,4})|\^(\d{1,4}))?", re.ASCII)
-_RANGE = re.compile(r"(\d{1,20})(?:-|\.\.|:)(\d{1,20})(?::(\d{1,20}))?", re.ASCII)
+_NUMBER = re.compile(r"(\d+)(?:e\+?(\d+)|\^(\d+))?", re.ASCII)
+_RANGE = re.compile(r"(\d+)(?:-|\.\.|:)(\d+)(?::(\d+))?", re.ASCII)
 _GROUPED = re.compile(r",0\d")
 
 
@@ -25,8 +29,8 @@ InputsFlag = Annotated[InputKind, flag("", "Words are the m one-hot vectors, or 
 CutFlag = Annotated[int | None, flag("K", "Words left of the cut; half by default.")]
 
 
-def read_number(flag: str, text: str) -> int:
-    """Read a whole number that may be written as a power.
+def read_number(flag: str, text: str, most_power: int = MAX_DIGITS) -> int:
+    """Read a whole number up to 10^most_power, which may be written as a power.
 
     >>> read_number("--rank", "2e3"), read_number("--rank", "2^10"), read_number("--rank", "1_000")
     (2000, 1024, 1000)
@@ -34,7 +38,20 @@ def read_number(flag: str, text: str) -> int:
     match = _NUMBER.fullmatch(text.strip().lower().replace("_", ""))
     if not match:
         raise UserError(f"{flag} takes a whole number such as 500, 5e6 or 2^40; got {text!r}")
-    return int(match[1]) ** int(match[3] or 1) * 10 ** int(match[2] or 0)
+    base, zeros, exponent = _integer(match[1]), _integer(match[2] or "0"), _integer(match[3] or "1")
+    if base == 0:
+        return 0**exponent
+    if zeros <= most_power and (base == 1 or exponent <= (most_power + 1) / math.log10(base)):
+        number = base**exponent * 10**zeros
+        if number <= 10**most_power:
+            return number
+    shown = text if len(text) <= 40 else f"a number of {len(text):,} characters"
+    limit = f"{10**most_power:,}" if most_power <= 24 else f"10^{most_power}"
+    raise UserError(f"{flag} must be at most {limit}; got {shown}")
+
+
+def _integer(digits: str) -> int:
+    return int(Decimal(digits))  # int() alone refuses more than 4,300 digits.
 
 
 def read_numbers(flag: str, text: str) -> list[int]:
@@ -50,12 +67,12 @@ def read_numbers(flag: str, text: str) -> list[int]:
     numbers: list[int] = []
     for part in text.split(","):
         if span := _RANGE.fullmatch(part.strip()):
-            first, last, step = int(span[1]), int(span[2]), int(span[3] or 1)
+            first, last, step = map(_integer, span.groups("1"))
             if first > last or not step:
                 raise UserError(f"a range in {flag} must rise, by a step of 1 or more; got {part}")
             numbers += range(first, last + 1, step)[: MAX_ROWS + 1]
         else:
-            numbers.append(read_number(flag, part))
+            numbers.append(read_number(flag, part, round(math.log10(MAX_SIZE))))
         if len(numbers) > MAX_ROWS:
             raise UserError(f"{flag} takes at most {MAX_ROWS:,} values; got {text}")
     return numbers

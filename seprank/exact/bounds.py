@@ -26,22 +26,37 @@ def paper_bound(*, width: int, depth: int, length: int, dim: int, cut: int | Non
     15
 
     The formula is min( ((R, F)), m^k ) with F = ((k, L − 1)), for the middle cut only. It is the
-    rank at one layer and a conjectured lower bound beyond. On a vocabulary it can be false when
-    R < m: the rank of the example is 12.
+    rank at one layer, and a proved lower bound on continuous inputs when R ≤ m. On a vocabulary it
+    can be false when R < m: the rank of the example is 12. Otherwise it is a conjecture.
     """
     return paper_terms(Size.checked(width, depth, length, dim, cut)).exact("paper_bound")
 
 
-def lower_bound(*, width: int, depth: int, length: int, dim: int, cut: int | None = None) -> int:
-    """Return a proved lower bound on the generic rank, at any cut and for both kinds of input.
+def lower_bound(
+    *,
+    width: int,
+    depth: int,
+    length: int,
+    dim: int,
+    cut: int | None = None,
+    inputs: Inputs = "vocabulary",
+) -> int:
+    """Return the best proved lower bound on the generic rank, at any cut.
 
-    >>> lower_bound(width=3, depth=4, length=4, dim=4)
-    6
+    >>> [lower_bound(width=8, depth=depth, length=8, dim=8) for depth in (1, 2, 4)]
+    [8, 330, 1680]
+    >>> lower_bound(width=3, depth=4, length=4, dim=4, inputs="continuous")
+    18
 
-    With j = min(k, s), it is min(R, m^j) at one layer, where that is the rank. From two layers on
-    it is the larger of that and ((min(m, R), j)), the bound of Levine et al. (2017).
+    With r = min(m, R) and p = min(k, s), it is the greatest of these that apply:
+
+    - min(R, m^p), which is the rank at one layer;
+    - from two layers on, ((r, p)), the bound of Levine et al. (2017);
+    - from four layers on, r!/(r − g)! with g = min(p, r);
+    - with ``inputs="continuous"``, ((r, ((s, L − 1)))) from two layers on, and
+      Π_{i≤j} ((r, ((s − i + 1, L − 1 − j)))) for each j ≤ min(L − 1, p).
     """
-    return lower_terms(Size.checked(width, depth, length, dim, cut)).exact("lower_bound")
+    return lower_terms(Size.checked(width, depth, length, dim, cut), inputs).exact("lower_bound")
 
 
 def upper_bound(

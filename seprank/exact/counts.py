@@ -115,6 +115,23 @@ class Multiset(Count):
 
 
 @dataclass(frozen=True)
+class Arrangements(Count):
+    """kinds! / (kinds − count)!, the sequences of ``count`` things without a repeat."""
+
+    kinds: int
+    count: int
+
+    @cached_property
+    def log10(self) -> Any:
+        if self.count * self.kinds.bit_length() < _CHEAP_BITS:
+            return _mp.log10(self.build())
+        return (_mp.loggamma(self.kinds + 1) - _mp.loggamma(self.kinds - self.count + 1)) / _mp.ln10
+
+    def build(self) -> int:
+        return math.perm(self.kinds, self.count)
+
+
+@dataclass(frozen=True)
 class Product(Count):
     """``scale`` times the product of ``factor(i)`` over a range, along which it never falls."""
 
@@ -124,11 +141,7 @@ class Product(Count):
 
     @cached_property
     def log10(self) -> Any:
-        if len(self.over) > MAX_FACTORS:
-            raise TooLargeError(
-                f"a bound is limited to {MAX_FACTORS:,} different factors, one for each layer or "
-                f"word, and this one needs {len(self.over):,}"
-            )
+        check_factors(len(self.over))
         return self.scale.log10 + _mp.fsum(self.factor(index).log10 for index in self.over)
 
     @cached_property
@@ -178,8 +191,21 @@ class Greatest(Count):
     def log10(self) -> Any:
         return max(term.log10 for term in self.terms)
 
+    def reaches(self, goal: int) -> bool:
+        return any(term.reaches(goal) for term in self.terms)
+
     def build(self) -> int:
-        return max(term.build() for term in self.terms)
+        return max(term.build() for term in self.terms if term.log10 >= self.log10 - _TIE)
+
+
+def check_factors(count: int) -> int:
+    """Return the number of factors in a product, unless it is past the limit."""
+    if count > MAX_FACTORS:
+        raise TooLargeError(
+            f"a bound is limited to {MAX_FACTORS:,} different factors, one for each layer or "
+            f"word, and this one needs {count:,}"
+        )
+    return count
 
 
 def checked_multiset(kinds: object, count: object) -> Multiset:

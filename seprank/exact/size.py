@@ -41,6 +41,11 @@ class Size:
         return self.length - self.cut
 
     @property
+    def shorter(self) -> int:
+        """min(k, s), the number of words on the shorter side."""
+        return min(self.cut, self.right)
+
+    @property
     def seen(self) -> int:
         """min(m, R), the number of a word's coordinates that the first layer can see."""
         return min(self.dim, self.width)

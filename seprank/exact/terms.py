@@ -1,8 +1,9 @@
-"""The three bounds as unbuilt counts. docs/bounds.md states and proves them."""
+"""The three bounds as unbuilt counts. docs/bounds.md states them; docs/proofs.md proves them."""
 
 from bisect import bisect_left
 
-from .counts import Count, Greatest, Least, Multiset, Power, Product
+from .counts import Arrangements, Count, Greatest, Least, Multiset, Power, Product
+from .independent import IndependentFactors
 from .size import Inputs, Size, check_inputs, check_middle
 
 
@@ -13,11 +14,18 @@ def paper_terms(size: Size) -> Count:
     return Least([uncapped, Power(size.dim, size.cut)])
 
 
-def lower_terms(size: Size) -> Count:
-    """min(R, m^j), and from two layers on ((min(m, R), j)), where j = min(k, s)."""
-    shorter = min(size.cut, size.right)
-    one_layer = Least([Power(size.width), Power(size.dim, shorter)])
-    return one_layer if size.depth == 1 else Greatest([one_layer, Multiset(size.seen, shorter)])
+def lower_terms(size: Size, inputs: Inputs) -> Count:
+    """The greatest of the theorems that apply, the cheapest to work out first."""
+    check_inputs(inputs)
+    one_layer = Least([Power(size.width), Power(size.dim, size.shorter)])
+    if size.depth == 1 or size.seen == 1:
+        return one_layer
+    terms: list[Count] = [one_layer, Multiset(size.seen, size.shorter)]
+    if size.depth >= 4:  # Theorem B.
+        terms.append(Arrangements(size.seen, min(size.shorter, size.seen)))
+    if inputs == "continuous":  # Theorems A and A′.
+        terms += [word_space(size, size.right), IndependentFactors(size)]
+    return Greatest(terms)
 
 
 def upper_terms(size: Size, inputs: Inputs) -> Count:

@@ -5,12 +5,14 @@ from hypothesis import strategies as st
 
 import seprank
 
+KINDS = st.sampled_from(["vocabulary", "continuous"])
+
 
 @given(
     st.integers(1, 40),
     st.integers(2, 6),
     st.integers(1, 5),
-    st.sampled_from(["vocabulary", "continuous"]),
+    KINDS,
 )
 def test_designs_match_a_plain_search(rank, length, dim, inputs):
     designs = seprank.design(rank=rank, length=length, dim=dim, inputs=inputs, max_depth=3)
@@ -21,7 +23,7 @@ def test_designs_match_a_plain_search(rank, length, dim, inputs):
         possible = (
             w for w in widths if seprank.upper_bound(width=w, **size, inputs=inputs) >= rank
         )
-        proved = (w for w in widths if seprank.lower_bound(width=w, **size) >= rank)
+        proved = (w for w in widths if seprank.lower_bound(width=w, **size, inputs=inputs) >= rank)
         assert min(found.values(), default=None) == next(possible, None)
         assert found.get("proved") == next(proved, None)
         for standing, width in found.items():
@@ -35,6 +37,17 @@ def test_a_loose_upper_bound_is_not_called_certified():
         (2, "not ruled out"),
         (3, "certified"),
     }
+
+
+@given(st.integers(1, 10**9), st.integers(1, 9), st.integers(1, 9), st.integers(1, 12), KINDS)
+def test_a_proved_width_is_the_least_at_any_cut(rank, cut, right, dim, inputs):
+    size = {"length": cut + right, "cut": cut, "dim": dim, "inputs": inputs}
+    designs = seprank.design(rank=rank, **size, max_depth=5, budget=0)
+    proved = {one.depth: one.width for one in designs if one.standing == "proved"}
+    for depth in range(1, 6):
+        width = proved.get(depth, 10**18)
+        assert (seprank.lower_bound(width=width, depth=depth, **size) >= rank) == (depth in proved)
+        assert width == 1 or seprank.lower_bound(width=width - 1, depth=depth, **size) < rank
 
 
 def test_parameters_count_every_weight():

@@ -17,7 +17,7 @@ of a depth up to {depth} that is not listed, is ruled out."""
 
 
 def command(
-    rank: Annotated[str, flag("K", "The rank to reach: 500, 5e6 or 2^40.")],
+    rank: Annotated[str, flag("K", "The rank to reach: 500, 5e6 or 2^40, up to 10^100000.")],
     length: Annotated[int, flag("N", "Words in the sentence.")],
     dim: Annotated[int, flag("M", "Size of a word vector.")],
     cut: CutFlag = None,

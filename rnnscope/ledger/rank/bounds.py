@@ -1,6 +1,7 @@
 """Claims that the rank is at least some formula."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from fractions import Fraction
 from itertools import combinations_with_replacement, product
 from math import factorial
@@ -160,8 +161,8 @@ def depth_bound(
         f"{claimed(**witness)}, and the rank is {proof.rank or f'at most {proof.upper}'}.",
         f"That network has {letters(witness)}. The bound fails in {len(swept.false)} of "
         f"{swept.tried} architectures with {grid}, {narrow} of them with R < m.{_eq8_too(witness)} "
-        f"With R = m it is {readings['square'].verdict}, and on continuous inputs "
-        f"{readings['continuous'].verdict}, on the ranges tried.",
+        f"With R = m it is {readings['square'].verdict} on the range tried. On continuous inputs "
+        f"with R ≤ m it is {readings['continuous'].verdict}.",
         readings=readings,
         figures={"claimed": claimed(**witness), "certificate": proof.to_dict()},
     )
@@ -196,13 +197,34 @@ def depth_bound_square(
 
 @CLAIMS.declare(
     "depth-bound-continuous",
-    "Eq. 23 holds on continuous inputs",
-    formula="rank ≥ min( ((R, F)), m^{k} ),  F = ((k, L − 1)),  for words in ℝ^{m}",
-    basis=Basis.RANGE,
+    "Eq. 23 holds on continuous inputs, when R ≤ m",
+    formula="rank ≥ min( ((R, F)), m^{k} ),  F = ((k, L − 1)),  for words in ℝ^{m} and R ≤ m",
+    basis=Basis.PROOF,
     draw=against_upper_bound(),
 )
 def depth_bound_continuous(
     context: Context, *, claimed: Bound = seprank.paper_bound, grid: Grid = _CONTINUOUS
 ) -> Finding:
-    """Certify Eq. 23 over a range, on continuous inputs."""
-    return sweep(context, grid, claimed).finding(_STILL_OPEN)
+    """Check theorem A's proof of Eq. 23 by certificates, and try R > m, which it leaves open."""
+    narrow_grid = replace(grid, only="R ≤ m")
+    narrow = sweep(context, narrow_grid, claimed).finding()
+    if narrow.verdict != Verdict.CONFIRMED:
+        return narrow
+    if beyond := [size for size in narrow_grid if claimed(**size) > _theorem_a(**size)]:
+        summary = f"The bound is more than theorem A proves, as at {letters(beyond[0])}."
+        return Finding(Verdict.INCONCLUSIVE, summary, narrow.evidence, figures=narrow.figures)
+    wide = sweep(context, replace(grid, only="R > m"), claimed).finding(_STILL_OPEN)
+    return Finding(
+        Verdict.CONFIRMED,
+        "The depth bound is a theorem when words are any vectors and the width is at most their "
+        "size.",
+        "Theorem A in the manual's page of proofs gives rank ≥ ((min(m, R), ((n − k, L − 1)))) at "
+        f"every size, with no cap. It is checked independently. {narrow.evidence} For R > m that "
+        f"theorem does not give Eq. 23, and there is only a range. {wide.evidence}",
+        readings={"narrow": narrow, "wide": wide},
+        figures=narrow.figures,
+    )
+
+
+def _theorem_a(*, width: int, depth: int, length: int, dim: int) -> int:
+    return seprank.multiset(min(dim, width), seprank.multiset(length - length // 2, depth - 1))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,22 +20,28 @@ Bound = Callable[..., int]
 
 @dataclass(frozen=True)
 class Grid:
-    """A range of architectures, cut in the middle. Without ``dims``, m equals R."""
+    """A range of architectures, cut in the middle. Without ``dims``, m equals R.
+
+    ``only`` keeps the architectures on one side of R = m.
+    """
 
     widths: range
     dims: range | None
     depths: range
     lengths: range
     inputs: Inputs = "vocabulary"
+    only: Literal["R ≤ m", "R > m"] | None = None
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for length, depth, width in product(self.lengths, self.depths, self.widths):
             for dim in self.dims or (width,):
-                yield {"width": width, "dim": dim, "depth": depth, "length": length}
+                if self.only in (None, "R ≤ m" if width <= dim else "R > m"):
+                    yield {"width": width, "dim": dim, "depth": depth, "length": length}
 
     def __str__(self) -> str:
         spans = {"R": self.widths, "m": self.dims, "L": self.depths, "n": self.lengths}
-        return ", ".join(f"{letter} = {_span(span)}" for letter, span in spans.items())
+        ranges = ", ".join(f"{letter} = {_span(span)}" for letter, span in spans.items())
+        return f"{ranges} and {self.only}" if self.only else ranges
 
 
 @dataclass(frozen=True)

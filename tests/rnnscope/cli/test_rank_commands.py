@@ -77,6 +77,28 @@ def test_design(cli):
     assert "rules out rank 17" in cli("design", "--rank", 17, *size).out
 
 
+def test_bounds_uses_the_theorems_for_its_inputs(cli):
+    assert (
+        cli("bounds", *WITNESS, "--inputs", "continuous", "--json").json[0]["lower_bound"] == "18"
+    )
+
+
+@pytest.mark.parametrize("rank", ["2^10000", "10^5000", "1e400", "7" * 5000], ids=lambda x: x[:9])
+def test_design_takes_a_vast_rank(cli, rank):
+    size = ("--length", 4000, "--dim", 10**6, "--max-depth", 2)
+    assert "proved" in {
+        row["standing"] for row in cli("design", "--rank", rank, *size, "--json").json
+    }
+
+
+@pytest.mark.parametrize(
+    "rank", ["2^400000", "2e100000", "9^" + "9" * 5000, "7" * 100_001], ids=lambda x: x[:9]
+)
+def test_design_names_its_limit(cli, rank):
+    outcome = cli("design", "--rank", rank, "--length", 4, "--dim", 4)
+    assert (outcome.status, "--rank must be at most 10^100000" in outcome.err) == (2, True)
+
+
 def test_verify_prints_and_saves_the_chosen_claims(cli, tmp_path):
     document = cli("verify", "--only", "table-2,equal-cut", "--out", tmp_path, "--json").json
     assert document == json.loads((tmp_path / "claims.json").read_text())

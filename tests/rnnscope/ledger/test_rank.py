@@ -34,6 +34,7 @@ def test_the_verdicts(findings):
     [
         ("depth-bound", "of 15, and the rank is 12. That network has R = 3, m = 4, L = 4, n = 4"),
         ("depth-bound", "At L = 8, Eq. 8 as printed (15)"),
+        ("depth-bound-continuous", "and R > m, on continuous inputs. Beyond that range it is a"),
         ("single-layer", "R = 5, m = 2, L = 1, n = 4 the rank is at most 4"),
         ("eq8-exponent", "F = 3/2"),
         ("table-2", "105, 560, 2380 for a large m and 105, 196, 196"),
@@ -88,6 +89,7 @@ def true_table():
         (bounds.depth_bound_square, {"claimed": too_high}, "refuted"),
         (bounds.depth_bound_continuous, {"claimed": too_high}, "refuted"),
         (bounds.depth_bound_continuous, {"claimed": lambda **_: 54, "grid": LOOSE}, "inconclusive"),
+        (bounds.depth_bound_continuous, {"claimed": lambda **_: 52, "grid": LOOSE}, "inconclusive"),
         (table.table_2, {"printed": true_table()}, "confirmed"),
         (
             growth.growth_in_width,

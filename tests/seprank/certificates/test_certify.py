@@ -165,10 +165,10 @@ def test_every_reference_row(shared):
     assert len(rows) == 80
     for row in rows:
         inputs = row.pop("inputs")
+        del row["lower_bound"]  # A floor without the depth theorems; see test_theorems.py.
         size = {name: int(row.pop(name)) for name in ("width", "dim", "depth", "length")}
         assert {name: int(value) for name, value in row.items()} == {
             "paper_bound": seprank.paper_bound(**size),
-            "lower_bound": seprank.lower_bound(**size),
             "certified": seprank.certify(**size, inputs=inputs).lower,
             "upper_bound": seprank.upper_bound(**size, inputs=inputs),
         }

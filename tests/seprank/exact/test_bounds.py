@@ -2,7 +2,7 @@
 
 import sys
 from itertools import combinations_with_replacement
-from math import comb, prod
+from math import comb, perm, prod
 
 import mpmath
 import numpy as np
@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 
 import seprank
 from seprank import SeprankError, TooLargeError, log10, symbolic
+from seprank.exact.size import Size
+from seprank.exact.terms import lower_terms
 
 KINDS = st.sampled_from(["vocabulary", "continuous"])
 LETTERS = {"width": symbolic.R, "depth": symbolic.L, "length": symbolic.n, "dim": symbolic.m}
@@ -37,9 +39,24 @@ def plain_upper(width, depth, length, dim, cut, inputs):
     return min(prod(spaces[:cut]), prod(spaces[cut:]), states)
 
 
+def plain_lower(width, depth, length, dim, cut, inputs):
+    seen, right, shorter = min(width, dim), length - cut, min(cut, length - cut)
+    terms = [min(width, dim**shorter)]
+    if depth >= 2:
+        terms.append(multi(seen, shorter))
+    if depth >= 4:
+        terms.append(perm(seen, min(seen, shorter)))
+    if depth >= 2 and inputs == "continuous":
+        terms.append(multi(seen, multi(right, depth - 1)))
+        for j in range(2, min(depth - 1, shorter) + 1):
+            terms.append(prod(multi(seen, multi(right - i, depth - 1 - j)) for i in range(j)))
+    return max(terms)
+
+
 def calls(size, inputs):
     middle = size | {"cut": None}
-    return {"paper_bound": middle, "lower_bound": size, "upper_bound": size | {"inputs": inputs}}
+    proved = size | {"inputs": inputs}
+    return {"paper_bound": middle, "lower_bound": proved, "upper_bound": proved}
 
 
 @given(st.integers(1, 7), st.integers(0, 7))
@@ -52,6 +69,7 @@ def test_multiset_counts_what_can_be_listed(kinds, count):
 @example({"width": 2, "depth": 30, "length": 40, "dim": 2, "cut": 39}, "continuous")
 def test_bounds_equal_their_formulas(size, inputs):
     assert seprank.upper_bound(**size, inputs=inputs) == plain_upper(**size, inputs=inputs)
+    assert seprank.lower_bound(**size, inputs=inputs) == plain_lower(**size, inputs=inputs)
     left = size["length"] // 2
     paper = min(multi(size["width"], multi(left, size["depth"] - 1)), size["dim"] ** left)
     assert seprank.paper_bound(**size | {"cut": left}) == paper
@@ -82,6 +100,7 @@ def test_symbolic_equals_integer_on_numbers(size, inputs):
 @settings(max_examples=8, phases=[Phase.explicit, Phase.generate])
 @given(sizes(most=4, longest=6), KINDS, st.sets(st.sampled_from(sorted(LETTERS)), min_size=1))
 @example(WITNESS | {"cut": None}, "vocabulary", set(LETTERS))
+@example(WITNESS | {"cut": None}, "continuous", set(LETTERS))
 @example(WITNESS | {"length": 7, "cut": 5}, "continuous", {"length"})
 def test_symbolic_equals_integer_after_substitution(size, inputs, unknown):
     values = {LETTERS[name]: size[name] for name in unknown}
@@ -118,6 +137,8 @@ def test_no_bound_falls_as_the_network_grows(size, inputs, grown):
 def test_bounds_are_ordered_and_meet_at_one_layer(size):
     continuous = seprank.upper_bound(**size, inputs="continuous")
     assert seprank.lower_bound(**size) <= seprank.upper_bound(**size) <= continuous
+    assert seprank.lower_bound(**size) <= seprank.lower_bound(**size, inputs="continuous")
+    assert seprank.lower_bound(**size, inputs="continuous") <= continuous
     shallow = size | {"depth": 1, "cut": None}
     assert seprank.lower_bound(**shallow) == seprank.paper_bound(**shallow)
     assert seprank.lower_bound(**shallow) == seprank.upper_bound(**shallow, inputs="continuous")
@@ -146,6 +167,8 @@ def test_cuts_and_inputs_are_checked(module):
         module.lower_bound(**WITNESS, cut=4)
     with pytest.raises(SeprankError, match="'one-hot'"):
         module.upper_bound(**WITNESS, inputs="one-hot")
+    with pytest.raises(SeprankError, match="'one-hot'"):
+        module.lower_bound(**WITNESS, inputs="one-hot")
 
 
 def test_a_count_that_defeats_float_lgamma():
@@ -188,5 +211,28 @@ def test_terms_that_lose_are_never_built():
     assert seprank.paper_bound(width=1, dim=2, **vast) == 1
     assert seprank.upper_bound(width=10**18, dim=1, **vast) == 1
     assert seprank.upper_bound(width=2, depth=2, length=10**18, dim=2) == 10**18 + 2
-    with pytest.raises(TooLargeError, match="factors"):
-        log10.upper_bound(width=2, dim=2, **vast, inputs="continuous")
+    assert seprank.lower_bound(width=10**18, dim=1, **vast, inputs="continuous") == 1
+    assert seprank.lower_bound(width=2, dim=2, **vast) == 10**18 // 2 + 1
+    for bound in (log10.lower_bound, log10.upper_bound):
+        with pytest.raises(TooLargeError, match="factors"):
+            bound(width=2, dim=2, **vast, inputs="continuous")
+
+
+@settings(max_examples=25)
+@given(st.integers(2, 9), st.integers(10, 40), st.integers(9, 30), st.integers(9, 30))
+@example(2, 30, 9, 10**17)
+@example(3, 400, 12, 300)
+def test_narrowing_by_floats_finds_the_best_product(width, depth, cut, right):
+    size = {"width": width, "dim": width, "depth": depth, "length": cut + right, "cut": cut}
+    best = plain_lower(**size, inputs="continuous")
+    assert seprank.lower_bound(**size, inputs="continuous") == best
+    unbuilt = lower_terms(Size(**size), "continuous")
+    goals = (best // 2, best, best + 1, 2 * best)
+    assert [unbuilt.reaches(goal) for goal in goals] == [True, True, False, False]
+
+
+def test_logarithm_of_many_arrangements():
+    with mpmath.workdps(40):
+        expected = float(mpmath.log10(perm(4096, 1024)))
+    found = log10.lower_bound(width=4096, depth=24, length=2048, dim=50_000)
+    assert found == pytest.approx(expected, rel=1e-14)
