@@ -20,6 +20,8 @@ from .measuring.measurement import Measurement as Measurement
 from .measuring.measurement import measure as measure
 from .measuring.measurement import measure_cuts as measure_cuts
 from .measuring.samples import draw_sample as draw_sample
+from .modules.certificate import ModuleCertificate as ModuleCertificate
+from .modules.search import certify_module as certify_module
 from .rac import RAC as RAC
 from .tensor.language import contract as contract
 from .tensor.language import ngram_tensor as ngram_tensor

@@ -7,7 +7,7 @@ import os
 import re
 from dataclasses import asdict, dataclass
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,8 +23,12 @@ from .block import Block
 from .elimination import MEMORY_LIMIT, Progress, check_memory, check_network, eliminate
 from .updates import find_device
 
+if TYPE_CHECKING:
+    from ..modules.certificate import ModuleCertificate
+
 MAX_SEED = 2**53  # Every JSON reader keeps an integer of this size.
 MAX_FILE_BYTES = 2**27
+MODULE_FORMAT = "rnnscope-module-certificate"
 _FORMAT = "rnnscope-certificate"
 _VERSION = 1
 _UPPER = re.compile("[0-9]{1,100001}")
@@ -99,7 +103,7 @@ def recheck(
     memory_limit: int = MEMORY_LIMIT,
     progress: Progress | None = None,
     device: Any = None,
-) -> Certificate:
+) -> "Certificate | ModuleCertificate":
     """Redo the proof in a saved certificate, from that file alone, and return it.
 
     If a tighter upper bound is known than the file states, the result has the tighter one.
@@ -113,6 +117,10 @@ def recheck(
         If the proof needs more than ``memory_limit`` bytes.
     """
     document = _read_document(path)
+    if document["format"] == MODULE_FORMAT:
+        from ..modules.certificate import recheck_document
+
+        return recheck_document(document, path, memory_limit, progress)
     try:
         block, lower = _read_block(document), whole_number("lower", document["lower"], least=0)
         check_network(block.size, block.weights)
@@ -151,6 +159,8 @@ def _read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise CertificateError(f"{path} is not whole JSON: {error}") from None
+    if isinstance(document, dict) and document.get("format") == MODULE_FORMAT:
+        return document
     if not isinstance(document, dict) or document.get("format") != _FORMAT:
         raise CertificateError(f"{path} is not a certificate: its format is not {_FORMAT!r}")
     if document.get("version") != _VERSION:

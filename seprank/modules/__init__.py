@@ -1,0 +1,1 @@
+"""Proofs of the separation rank of any torch module."""

@@ -1,0 +1,124 @@
+"""Two arithmetics in which a rank is a proof: residues modulo a prime, and balls.
+
+Each works on arrays whose shape is (rows or 1, columns or 1).
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from functools import reduce
+
+import flint
+import numpy as np
+
+from ..certificates import echelon, field
+from ..certificates.elimination import Progress
+
+
+class Residues:
+    """Fractions modulo a prime. A row or column that divides by zero is left out of the block."""
+
+    dtype: type = np.float64
+
+    def __init__(self, prime: int) -> None:
+        self.prime = prime
+        self.undefined: list[np.ndarray] = []
+
+    def constant(self, value: Fraction) -> np.ndarray:
+        return field.residues(np.array([[value]], dtype=object), self.prime)
+
+    def draw(self, label: str, shape: tuple[int, ...], shifts: np.ndarray | int) -> np.ndarray:
+        return field.reduce(field.draw(label, shape, self.prime).astype(np.float64), self.prime)
+
+    def apply(self, op: str, operands: list[np.ndarray]) -> np.ndarray:
+        if op == "add":  # Fewer than 2²² terms, each below 2²³, so the sum is exact.
+            return field.reduce(sum(operands[1:], operands[0] + 0), self.prime)
+        if op == "mul":
+            return field.reduce(operands[0] * operands[1], self.prime)
+        (base,) = operands
+        if (zeros := base == 0).any():
+            self.undefined.append(zeros.any(axis=1, keepdims=True) if len(base) > 1 else zeros)
+        inverse = base  # Fermat: the inverse is the power p − 2.
+        for bit in bin(self.prime - 2)[3:]:
+            inverse = field.reduce(inverse * inverse, self.prime)
+            if bit == "1":
+                inverse = field.reduce(inverse * base, self.prime)
+        return inverse
+
+    def blank_undefined(self, entries: np.ndarray) -> None:
+        """Zero the rows or columns that met a zero divisor since the last call."""
+        while self.undefined:
+            entries *= ~self.undefined.pop()
+
+    def rank(self, entries: np.ndarray, progress: Progress) -> int:
+        return echelon.rank_modulo(entries, self.prime, progress=progress)
+
+
+class Balls:
+    """Intervals that are sure to hold the true real numbers. Use them inside ``precision``."""
+
+    dtype: type = object
+
+    def __init__(self, generic: bool) -> None:
+        self.generic = generic
+
+    def constant(self, value: Fraction) -> np.ndarray:
+        return np.array([[flint.arb(flint.fmpq(*value.as_integer_ratio()))]], dtype=object)
+
+    def draw(self, label: str, shape: tuple[int, ...], shifts: np.ndarray | int) -> np.ndarray:
+        odd = 2 * field.draw(label, shape, 2**30) + 1 - 2**30
+        return _each(flint.arb, np.ldexp(odd.astype(np.float64), -30 - shifts))
+
+    def apply(self, op: str, operands: list[np.ndarray]) -> np.ndarray:
+        if op == "add":
+            return reduce(np.add, operands)
+        if op == "mul":
+            return operands[0] * operands[1]
+        if op == "inv":
+            return 1 / operands[0]
+        special: dict[str, Callable[..., flint.arb]] = {"max": _larger, "choose": self._choose}
+        return _each(special.get(op) or getattr(flint.arb, op), *operands)
+
+    def _choose(self, test: flint.arb, above: flint.arb, below: flint.arb) -> flint.arb:
+        # Balls compare as true only when that is certain. Nearby weights could break a tie either
+        # way, so for generic weights a tie keeps both branches, as any doubt does.
+        if not test.is_finite():
+            return flint.arb.nan()
+        if test > 0:
+            return above
+        return below if test < 0 or (test <= 0 and not self.generic) else above.union(below)
+
+    def blank_undefined(self, entries: np.ndarray) -> None:
+        """Nothing to do: an undefined entry is an infinite ball, which is never a pivot."""
+
+    def rank(self, entries: np.ndarray, progress: Progress) -> int:
+        """Count pivots whose balls exclude zero. Their product is a minor, so it is not zero."""
+        rest, rank, (rows, columns) = entries, 0, entries.shape
+        while rest.size:
+            progress(f"eliminating a {rows:,} × {columns:,} block", columns - len(rest.T), columns)
+            column, rest = rest[:, 0], rest[:, 1:]
+            sure = [row for row, ball in enumerate(column) if ball.is_finite() and ball != 0]
+            if sure:
+                pivot = max(sure, key=lambda row: column[row].abs_lower())
+                factors = np.delete(column, pivot)[:, None] / column[pivot : pivot + 1]
+                rest, rank = np.delete(rest, pivot, axis=0) - factors * rest[pivot], rank + 1
+        return rank
+
+
+@contextmanager
+def precision(bits: int) -> Iterator[None]:
+    """Set FLINT's working precision, which is global, and put it back."""
+    before, flint.ctx.prec = flint.ctx.prec, bits
+    try:
+        with np.errstate(all="ignore"):  # FLINT's own float work can raise the processor's flags.
+            yield
+    finally:
+        flint.ctx.prec = before
+
+
+def _each(function: Callable[..., flint.arb], *arrays: np.ndarray) -> np.ndarray:
+    return np.frompyfunc(function, len(arrays), 1)(*arrays)
+
+
+def _larger(first: flint.arb, second: flint.arb) -> flint.arb:
+    return first if first >= second else second if second >= first else first.union(second)

@@ -1,0 +1,239 @@
+"""Building a circuit number by number, sharing equal nodes and folding constants."""
+
+import math
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from typing import Any
+
+from ...errors import SeprankError, TooLargeError
+from ..circuit import MAX_CONSTANT_BITS, MAX_SIZE, Circuit, Node, Problem
+
+_AT_ZERO = {"exp": 1, "cos": 1, "log": -math.inf}
+
+
+class UnsoundError(Exception):
+    """This use of an operator has no exact meaning here. The message says why."""
+
+
+class Builder:
+    """A number is the place of its node.
+
+    Constants may be infinite, as in a mask, or undefined. They must cancel before the output.
+    Integers and truth values are discrete: constants, or picks and choices among discrete numbers.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.nodes: list[Node] = []
+        self.values: dict[int, Any] = {}  # Each constant's Fraction, or its float if not finite.
+        self.discrete: set[int] = set()
+        self._sides: list[int] = []
+        self._places: dict[Node, int] = {}
+        self._infinite: set[int] = set()
+        self._spent = 0
+        self.nan, self.zero, self.one = self.const(math.nan), self.const(0), self.const(1)
+        self.minus_one = self.const(-1)
+
+    def spend(self, amount: int) -> None:
+        self.afford(amount)
+        self._spent += amount
+
+    def afford(self, amount: int) -> None:
+        if self._spent + amount > MAX_SIZE:
+            raise TooLargeError(
+                f"a circuit has at most {MAX_SIZE:,} nodes and operands, and this module needs "
+                "more; try a shorter length or a narrower module"
+            )
+
+    def node(self, op: str, detail: Any = 0, operands: tuple[int, ...] = ()) -> int:
+        node = Node(op, detail, operands)
+        if op == "weight" or (place := self._places.get(node)) is None:
+            self.spend(1 + len(operands))
+            place = self._places[node] = len(self.nodes)
+            self._sides.append(self.problem.side(node, self._sides))
+            self.nodes.append(node)
+        return place
+
+    def const(self, value: Any) -> int:
+        if isinstance(value, float) and not math.isfinite(value):
+            value = math.nan if math.isnan(value) else value  # One object, so that it is shared.
+            self._infinite.add(place := self.node("const", value))
+        else:
+            place = self.node("const", value := Fraction(value))
+        self.values[place] = value
+        self.discrete.add(place)
+        return place
+
+    def _foldable(self, place: int) -> bool:
+        value = self.values.get(place)
+        if not isinstance(value, Fraction):
+            return False
+        return max(map(int.bit_length, value.as_integer_ratio())) < MAX_CONSTANT_BITS // 2 - 1
+
+    def _spread(self, function: Callable[..., int], operands: Iterable[int]) -> int | None:
+        """Take an operation inside a pick or choice that has an infinite branch, if one has."""
+        operands = tuple(operands)
+        for place in operands:
+            if place in self._infinite and place not in self.values:
+                return self._split(function, operands, self.nodes[place])
+        return None
+
+    def total(self, terms: Iterable[int]) -> int:
+        """Add, first within each side, so that few numbers cross the cut."""
+        terms = [term for term in terms if term != self.zero]
+        if infinite := [term for term in terms if term in self._infinite]:
+            spread = self._spread(lambda *parts: self.total(parts), terms)
+            return self.const(sum(map(self.values.get, infinite))) if spread is None else spread  # type: ignore[arg-type]
+        groups: list[list[int]] = [[], [], [], []]
+        folded = self.zero
+        for term in terms:
+            if self._foldable(term) and self._foldable(folded):
+                folded = self.const(self.values[folded] + self.values[term])
+            else:
+                groups[self._sides[term]].append(term)
+        neither, left, right, both = groups
+        (left or right or both).extend([*neither, folded])
+        return self._sum([self._sum(left), self._sum(right), *both])
+
+    def _sum(self, terms: list[int]) -> int:
+        terms = sorted(term for term in terms if term != self.zero) or [self.zero]
+        return terms[0] if len(terms) == 1 else self.node("add", 0, tuple(terms))
+
+    def add(self, *terms: int) -> int:
+        return self.total(terms)
+
+    def sub(self, a: int, b: int) -> int:
+        return self.zero if a == b and a not in self._infinite else self.add(a, self.neg(b))
+
+    def neg(self, a: int) -> int:
+        return self.mul(self.minus_one, a)
+
+    def mul(self, a: int, b: int) -> int:
+        if a == self.one or b == self.one:
+            return b if a == self.one else a
+        if a in self._infinite or b in self._infinite:
+            if a in self.values and b in self.values:
+                signs = [(self.values[x] > 0) - (self.values[x] < 0) for x in (a, b)]
+                return self.const(math.inf * signs[0] * signs[1])
+            spread = self._spread(self.mul, (a, b))
+            return self.nan if spread is None else spread
+        if self.zero in (a, b):
+            return self.zero
+        if self._foldable(a) and self._foldable(b):
+            return self.const(self.values[a] * self.values[b])
+        return self.node("mul", 0, (a, b) if a < b else (b, a))
+
+    def inv(self, a: int) -> int:
+        if a in self._infinite or a == self.zero:
+            if (spread := self._spread(self.inv, [a])) is not None:
+                return spread
+            return self.nan if a in (self.nan, self.zero) else self.zero
+        return self.const(1 / self.values[a]) if a in self.values else self.node("inv", 0, (a,))
+
+    def div(self, a: int, b: int) -> int:
+        return self.mul(a, self.inv(b))
+
+    def function(self, name: str, a: int) -> int:
+        if a in self._infinite:
+            if (spread := self._spread(lambda x: self.function(name, x), [a])) is not None:
+                return spread
+            return self.zero if name == "exp" and self.values[a] == -math.inf else self.nan
+        if a == self.zero:
+            return self.const(_AT_ZERO.get(name, 0))
+        if name == "log" and a == self.one:
+            return self.zero
+        if name == "sqrt" and self.values.get(a, -1) > 0:
+            root = Fraction(*map(math.isqrt, self.values[a].as_integer_ratio()))
+            if root * root == self.values[a]:
+                return self.const(root)
+        return self.node(name, 0, (a,))
+
+    def maximum(self, a: int, b: int) -> int:
+        if a in self._infinite or b in self._infinite or {a, b} <= self.discrete:
+            return self.where(self.greater(a, b), a, b)
+        return a if a == b else self.node("max", 0, (min(a, b), max(a, b)))
+
+    def minimum(self, a: int, b: int) -> int:
+        return self.neg(self.maximum(self.neg(a), self.neg(b)))
+
+    def greater(self, a: int, b: int) -> int:
+        """Return the truth value of a > b."""
+        if self.nan in (a, b):
+            raise UnsoundError("it compares a number that is undefined")
+        if {a, b} <= self.discrete:
+            return self.cases(lambda x, y: self.const(x > y))(a, b)
+        if a in self._infinite or b in self._infinite:
+            spread = self._spread(self.greater, (a, b))
+            known = self.values.get(a, 0) > self.values.get(b, 0)
+            return self.const(known) if spread is None else spread
+        return (
+            self.zero if a == b else self._select("choose", self.sub(a, b), [self.one, self.zero])
+        )
+
+    def where(self, test: int, a: int, b: int) -> int:
+        return self.cases(lambda value: a if value else b)(test)
+
+    def pick(self, position: int, options: list[int]) -> int:
+        return self._select("pick", position, options)
+
+    def _select(self, op: str, selector: int, options: list[int]) -> int:
+        if len(set(options)) == 1:
+            return options[0]
+        if op == "pick":
+            place = self.node(op, selector, tuple(options))
+        else:
+            place = self.node(op, 0, (selector, *options))
+        if self.discrete.issuperset(options):
+            self.discrete.add(place)
+        if not self._infinite.isdisjoint(options):
+            self._infinite.add(place)
+        return place
+
+    def cases(self, function: Callable[..., int]) -> Callable[..., int]:
+        """Extend a function of plain values to discrete numbers, by trying every case."""
+        done: dict[tuple[int, ...], int] = {}
+
+        def extended(*operands: int) -> int:
+            if operands not in done:
+                if not self.discrete.issuperset(operands) or self.nan in operands:
+                    raise UnsoundError("it needs a whole number, and got one that is not discrete")
+                if open_ := [self.nodes[at] for at in operands if at not in self.values]:
+                    first = min(open_, key=lambda node: _selector(node))
+                    done[operands] = self._split(extended, operands, first)
+                else:
+                    done[operands] = function(*(self.values[at] for at in operands))
+            return done[operands]
+
+        return extended
+
+    def _split(self, function: Callable[..., int], operands: tuple[int, ...], on: Node) -> int:
+        """Apply a function in each case of the pick or choice ``on``."""
+        selector, count = _selector(on), self.problem.dim if on.op == "pick" else 2
+        self.spend(count)
+        branches = [
+            node.operands[-count:]
+            if _selector(node := self.nodes[at]) == selector
+            else [at] * count
+            for at in operands
+        ]
+        return self._select(*selector, [function(*case) for case in zip(*branches, strict=True)])
+
+    def circuit(self, output: int) -> Circuit:
+        """Keep what the output depends on."""
+        live = {output}
+        for place in range(output, -1, -1):
+            if place in live:
+                live.update(self.nodes[place].operands)
+        if not live.isdisjoint(self._infinite):
+            raise SeprankError(
+                "the module's output depends on a number that is infinite or undefined"
+            )
+        places = {old: new for new, old in enumerate(sorted(live))}
+        kept = (self.nodes[old] for old in places)
+        nodes = (Node(op, detail, tuple(places[at] for at in ats)) for op, detail, ats in kept)
+        return Circuit(self.problem, tuple(nodes))
+
+
+def _selector(node: Node) -> tuple[str, int]:
+    """Name what decides a pick or a choice."""
+    return node.op, node.operands[0] if node.op == "choose" else node.detail
