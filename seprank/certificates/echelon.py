@@ -25,7 +25,7 @@ def rank_modulo(
     """Return the rank of a matrix of whole numbers modulo a prime below 2²³.
 
     A float32 matrix may be overwritten; any other takes four more bytes for each entry.
-    ``device`` is as for ``certify``. ``progress(stage, done, total)`` counts rows.
+    ``device`` is as for ``certify``. ``progress(stage, done, 100)`` gets percentages of the work.
     """
     import flint
 
@@ -46,23 +46,25 @@ def rank_of_residues(
     """Eliminate a float32 matrix of centred residues in place, and count its pivots."""
     rows, columns = residues.shape
 
-    def report(done: float) -> None:
+    def report(remaining: float) -> None:
         if progress:
-            progress(f"eliminating a {rows:,} × {columns:,} block", int(done), rows)
+            done = int(100 * (1 - remaining / max(1, _work(rows, columns))))
+            progress(f"eliminating a {rows:,} × {columns:,} block", done, 100)
 
     host = Host(prime, run)
     worker = host if device is None else Device(prime, device)
     rest = worker.store(residues)
     while min(rest.shape):
-        report(done := rows - len(rest))
+        report(before := _work(*rest.shape))
         pivots, basis = _reduce_panel(worker.fetch(rest[:TERMS]), prime, host)
         rest, found = rest[TERMS:], len(pivots)
         if found and len(rest) and found < rest.shape[1]:
             right = worker.store(_swap_pivots_left(pivots, basis, rest)[:, found:])
+            after = _work(len(rest), rest.shape[1] - found)
             for share in worker.update(rest[:, found:], rest[:, :found], right):
-                report(done + share * TERMS)
+                report(after + (1 - share) * (before - after))
         rest = rest[:, found:]
-    report(rows)
+    report(0)
     return columns - rest.shape[1]
 
 
@@ -72,6 +74,12 @@ def working_bytes(rows: int, columns: int) -> int:
     tiles = 4 * min(rows, TILE) * min(columns, TILE)
     swapped = rows * min(columns, TERMS)
     return 4 * rows * columns + 8 * (5 * panel * columns + 10 * panel**2 + swapped + tiles)
+
+
+def _work(rows: int, columns: int) -> int:
+    """Count an elimination's multiplications, up to a constant factor."""
+    short, long = sorted((rows, columns))
+    return short**2 * (3 * long - short)
 
 
 def _residues(matrix: np.ndarray, prime: int) -> np.ndarray:

@@ -132,12 +132,12 @@ def test_threads_give_the_same_proof_and_are_left_as_they_were():
 
 def test_progress_moves_during_elimination():
     seen = []
-    rank_modulo(planted(1100, 700, 600), PRIME, progress=lambda *report: seen.append(report))
+    rank_modulo(planted(1600, 700, 600), PRIME, progress=lambda *report: seen.append(report))
     assert {(stage, total) for stage, _, total in seen} == {
-        ("eliminating a 1,100 × 700 block", 1100)
+        ("eliminating a 1,600 × 700 block", 100)
     }
     counts = [done for _, done, _ in seen]
-    assert (counts[0], counts[-1]) == (0, 1100)
+    assert (counts[0], counts[-1]) == (0, 100)
     assert len(set(counts)) > 3
     assert all(a <= b for a, b in pairwise(counts))
 

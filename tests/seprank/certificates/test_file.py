@@ -4,6 +4,7 @@ import hashlib
 import json
 from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -144,3 +145,25 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"proof\.json"):
         seprank.certify(**CASES["whole-vocabulary"]).save(tmp_path / "proof.json")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("case", "upper", "exact"), [("continuous", 52, True), ("vocabulary", 31, False)]
+)
+def test_an_old_file_holds_after_the_upper_bound_is_tightened(
+    case, upper, exact, monkeypatch, recheck
+):
+    tighter = SimpleNamespace(exact=lambda name: upper)
+    monkeypatch.setattr("seprank.certificates.certificate.upper_terms", lambda *_: tighter)
+    old = json.loads((FIXTURES / f"certificate-1-{case}.json").read_text())
+    proof = recheck(old)
+    assert int(old["upper"]) > upper
+    assert (proof.lower, proof.upper, proof.exact) == (old["lower"], upper, exact)
+    assert recheck(proof.to_dict()).upper == upper
+
+
+@pytest.mark.parametrize("upper", ["11", 56, "056", "5e1", None])
+def test_an_upper_bound_that_is_unproved_or_misspelt_fails(upper, recheck):
+    honest = seprank.certify(**CASES["continuous"], budget=10).to_dict()
+    with pytest.raises(CertificateError, match="upper"):
+        recheck(forged(honest | {"upper": upper}))
