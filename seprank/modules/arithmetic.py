@@ -16,13 +16,12 @@ from ..certificates.elimination import Progress
 
 
 class Residues:
-    """Fractions modulo a prime. A row or column that divides by zero is left out of the block."""
+    """Fractions modulo a prime. A division by zero gives NaN, which spreads to all that uses it."""
 
     dtype: type = np.float64
 
     def __init__(self, prime: int) -> None:
         self.prime = prime
-        self.undefined: list[np.ndarray] = []
 
     def constant(self, value: Fraction) -> np.ndarray:
         return field.residues(np.array([[value]], dtype=object), self.prime)
@@ -35,9 +34,7 @@ class Residues:
             return field.reduce(sum(operands[1:], operands[0] + 0), self.prime)
         if op == "mul":
             return field.reduce(operands[0] * operands[1], self.prime)
-        (base,) = operands
-        if (zeros := base == 0).any():
-            self.undefined.append(zeros.any(axis=1, keepdims=True) if len(base) > 1 else zeros)
+        base = np.where(operands[0] == 0, np.nan, operands[0])
         inverse = base  # Fermat: the inverse is the power p − 2.
         for bit in bin(self.prime - 2)[3:]:
             inverse = field.reduce(inverse * inverse, self.prime)
@@ -45,12 +42,13 @@ class Residues:
                 inverse = field.reduce(inverse * base, self.prime)
         return inverse
 
-    def blank_undefined(self, entries: np.ndarray) -> None:
-        """Zero the rows or columns that met a zero divisor since the last call."""
-        while self.undefined:
-            entries *= ~self.undefined.pop()
+    def defined(self, entries: np.ndarray) -> np.ndarray:
+        return ~np.isnan(entries)
 
     def rank(self, entries: np.ndarray, progress: Progress) -> int:
+        """Return the rank that is left once rows and columns with undefined entries are zeroed."""
+        entries[:, np.isnan(entries).mean(axis=0) > 0.5] = 0
+        entries[np.isnan(entries).any(axis=1)] = 0
         return echelon.rank_modulo(entries, self.prime, progress=progress)
 
 
@@ -88,8 +86,8 @@ class Balls:
             return above
         return below if test < 0 or (test <= 0 and not self.generic) else above.union(below)
 
-    def blank_undefined(self, entries: np.ndarray) -> None:
-        """Nothing to do: an undefined entry is an infinite ball, which is never a pivot."""
+    def defined(self, entries: np.ndarray) -> np.ndarray:
+        return _each(flint.arb.is_finite, entries).astype(bool)
 
     def rank(self, entries: np.ndarray, progress: Progress) -> int:
         """Count pivots whose balls exclude zero. Their product is a minor, so it is not zero."""

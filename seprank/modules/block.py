@@ -1,6 +1,7 @@
 """A block of a circuit's matricization: which entries, in which arithmetic, and its rank."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -42,6 +43,8 @@ class Block:
     def check(self, memory_limit: int) -> None:
         """Refuse a block that takes too much time or memory."""
         (rows, columns), circuit = self.shape, self.circuit
+        if self.bits and circuit.degree == math.inf:  # A ball's exponent grows with the degree.
+            raise TooLargeError("in balls, a circuit's degree must be below 2^1024")
         entries = (1, rows, columns, rows * columns)
         pairs = zip(circuit.nodes, circuit.sides, strict=True)
         work = sum(entries[side] * max(1, len(n.operands)) * self._cost(n.op) for n, side in pairs)
@@ -64,6 +67,20 @@ class Block:
             "give a lower budget or a smaller module"
         )
 
+    def fits(self, memory_limit: int) -> bool:
+        try:
+            self.check(memory_limit)
+        except TooLargeError:
+            return False
+        return True
+
+    def sharper(self, memory_limit: int) -> "Block | None":
+        """Return this block at twice the precision, if it is in balls and the limits allow."""
+        if not self.bits or 2 * self.bits > MAX_BITS:
+            return None
+        block = replace(self, bits=2 * self.bits)
+        return block if block.fits(memory_limit) else None
+
     def _cost(self, op: str) -> int:
         return 1 if op in ("add", "mul", "pick") else 8 if self.bits else 80
 
@@ -78,9 +95,14 @@ class Block:
 
     def rank(self, progress: Progress | None = None) -> int:
         """Return a number that the block's true rank is sure to reach."""
-        report = progress or (lambda stage, done, total: None)
+        report = progress or _silent
         with precision(self.bits or 53):
             return self._arithmetic().rank(self.entries(report), report)
+
+    def undefined(self) -> bool:
+        """Say whether no entry at all has a value."""
+        with precision(self.bits or 53):
+            return not self._arithmetic().defined(self.entries(_silent)).any()
 
     def _arithmetic(self) -> Residues | Balls:
         generic = self.circuit.problem.weights == "generic"
@@ -110,8 +132,6 @@ class Block:
         for place, side in enumerate(sides):
             if side != BOTH and place not in values:
                 values[place] = evaluate(place, values, slice(None))
-        defined = np.ones((rows, columns), dtype=bool)
-        arithmetic.blank_undefined(defined)
 
         mixed = [place for place, side in enumerate(sides) if side == BOTH]
         last_use = {at: place for place in mixed for at in nodes[place].operands}
@@ -128,9 +148,7 @@ class Block:
                     if last_use[at] == place:
                         known.pop(at, None)
             entries[strip] = known[len(nodes) - 1]
-            arithmetic.blank_undefined(defined[strip])
             progress(stage, min(rows, start + height), rows)
-        entries[~defined] = 0
         return entries
 
     def inputs(self) -> list[np.ndarray]:
@@ -147,6 +165,10 @@ class Block:
 
     def _label(self, what: str) -> str:
         return f"module {self.seed} {self.draw} {what}"
+
+
+def _silent(stage: str, done: int, total: int) -> None:
+    """Report no progress."""
 
 
 def _sequences(label: str, count: int, length: int, dim: int) -> np.ndarray:

@@ -143,6 +143,8 @@ def recheck_document(
             )
     try:
         rank = block.rank(progress)
+        if rank < lower and (sharper := block.sharper(memory_limit)):
+            rank = sharper.rank(progress)  # Another release of FLINT may give wider balls.
     except ZeroDivisionError as error:
         raise CertificateError(f"{path} holds a wrong value: {error}") from None
     if rank < lower:

@@ -1,5 +1,6 @@
 """A module's output as a list of operations on single numbers, which is plain data."""
 
+import math
 import re
 from dataclasses import dataclass
 from fractions import Fraction
@@ -91,6 +92,17 @@ class Circuit:
     @cached_property
     def rational(self) -> bool:
         return all(node.op in _RATIONAL for node in self.nodes)
+
+    @cached_property
+    def degree(self) -> float:
+        """The most factors that are ever multiplied together, or infinity past 2^1024."""
+        degrees: list[float] = []
+        for op, _, operands in self.nodes:
+            known = [degrees[each] for each in operands]
+            degrees.append(sum(known) if op == "mul" else max(known, default=1.0))
+            if op in ("tanh", "erf", "atan") and degrees[-1] < math.inf:
+                degrees[-1] = 1.0
+        return max(degrees)
 
     @cached_property
     def analytic(self) -> bool:

@@ -8,10 +8,9 @@ from .._checks import whole_number
 from ..certificates import field
 from ..certificates.certificate import MAX_SEED
 from ..certificates.elimination import MEMORY_LIMIT, Progress
-from ..errors import SeprankError, TooLargeError
+from ..errors import SeprankError
 from ..exact.size import Inputs
-from .arithmetic import precision
-from .block import MAX_BITS, Block
+from .block import Block
 from .certificate import ModuleCertificate
 from .circuit import Circuit, Problem
 from .upper import upper_bound
@@ -74,30 +73,19 @@ def certify_module(
     if progress:
         progress("exporting the module", 0, 1)
     circuit = trace(module, problem)
-    upper = upper_bound(circuit)
-    found = _search(circuit, upper, budget, seed, progress, modular=circuit.rational)
-    if circuit.rational and not found.exact and any(node.op == "inv" for node in circuit.nodes):
-        # A division by zero in a branch that is never taken blanks residues, but not balls.
-        found = found if found.lower else _search(circuit, upper, None, seed, progress, False)
-    if not found.lower and found.arithmetic == "balls":
-        with precision(found._block.bits or _FIRST_BITS):
-            entries = found._block.entries(lambda stage, done, total: None)
-        if not any(ball.is_finite() for ball in entries.flat):
-            raise SeprankError(
-                f"the module's output is undefined for the {weights} weights: it divides by zero, "
-                "or takes the root or logarithm of a number that is not positive"
-            )
+    found = _search(circuit, budget, seed, progress)
+    if not found.lower and found._block.undefined():
+        raise SeprankError(
+            f"the module's output is undefined for the {weights} weights: it divides by zero, "
+            "or takes the root or logarithm of a number that is not positive"
+        )
     return found
 
 
 def _search(
-    circuit: Circuit,
-    upper: int | None,
-    budget: int | None,
-    seed: int,
-    progress: Progress | None,
-    modular: bool,
+    circuit: Circuit, budget: int | None, seed: int, progress: Progress | None
 ) -> ModuleCertificate:
+    upper, modular = upper_bound(circuit), circuit.rational
     goal = budget or (_BUDGET_MODULO if modular else _BUDGET_IN_BALLS)
     goal = goal if upper is None else min(goal, upper)
     side, bits = min(_FIRST_SIDE, goal + _SPARE), None if modular else _FIRST_BITS
@@ -117,7 +105,7 @@ def _search(
         # A nearly full block grows fast. Another grows a little, as random rows may repeat others.
         full = 4 * rank >= 3 * side and side < goal
         side = min(4 * side, goal + _SPARE) if full else side + side // 2
-        while side > block.side and not _fits(replace(block, side=side)):
+        while side > block.side and not replace(block, side=side).fits(MEMORY_LIMIT):
             side = (side + block.side) // 2
         if side == block.side:
             stopped = "limit"
@@ -131,21 +119,12 @@ def _sharpened(block: Block, goal: int, progress: Progress | None) -> tuple[int,
     """Double the precision while that raises the rank. Also say if a limit cut that short."""
     rank = block.rank(progress)
     while block.bits and rank < min(goal, *block.shape):
-        sharper = replace(block, bits=2 * block.bits)
-        if 2 * block.bits > MAX_BITS or not _fits(sharper):
+        if not (sharper := block.sharper(MEMORY_LIMIT)):
             return rank, block, True
         if (higher := sharper.rank(progress)) <= rank:
             break
         rank, block = higher, sharper
     return rank, block, False
-
-
-def _fits(block: Block) -> bool:
-    try:
-        block.check(MEMORY_LIMIT)
-    except TooLargeError:
-        return False
-    return True
 
 
 def _prime(circuit: Circuit, draw: int) -> int:

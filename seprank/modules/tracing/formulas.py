@@ -127,6 +127,14 @@ def variance(b: Builder, vector: list[int], correction: Any = 0) -> int:
     return b.div(b.total(squares), b.const(max(0, len(vector) - correction)))
 
 
+def norm(b: Builder, vector: list[int], order: float) -> int:
+    if order == 2:
+        return b.function("sqrt", b.total(b.mul(x, x) for x in vector))
+    if order == 1:
+        return b.total(b.maximum(x, b.neg(x)) for x in vector)
+    raise UnsoundError("only the norms of order 1 and 2 are known")
+
+
 def softmax(b: Builder, vector: list[int]) -> list[int]:
     """Exact arithmetic cannot overflow, so the largest score need not be taken off."""
     powers = [b.function("exp", x) for x in vector]
@@ -148,6 +156,7 @@ REDUCTIONS: dict[str, Callable[..., int]] = {
     "sum": Builder.total,
     "mean": mean,
     "var": variance,
+    "linalg_vector_norm": norm,
     "prod": lambda b, vector: reduce(b.mul, vector, b.one),
     "amax": lambda b, vector: reduce(b.maximum, vector),
     "amin": lambda b, vector: reduce(b.minimum, vector),

@@ -58,6 +58,8 @@ class Operators:
             raise UnsoundError("it is random")
         if op.namespace != "aten" or result.is_complex():
             raise UnsoundError("only torch's own operators on real numbers are known")
+        if op == torch.ops.aten.view.dtype:
+            raise UnsoundError("it reads the bits of a number")
         if name in _MOVES:
             moved = op(**map_aggregate(arguments, _places))  # type: ignore[arg-type]
             return [part.numpy() for part in moved] if isinstance(moved, list) else moved.numpy()
@@ -134,6 +136,8 @@ class Operators:
         if name == "var":
             correction = arguments.get("correction", arguments.get("unbiased"))
             function = partial(function, correction=1 if correction is None else correction)
+        elif name == "linalg_vector_norm":
+            function = partial(function, order=arguments["ord"])
         elif name in ("sum", "prod") and not self.dtype.is_floating_point:
             function, source = partial(reduce, self._combiner(name)), self._converted(source)
         if name == "any" and arguments.get("dim") in ([], ()):
