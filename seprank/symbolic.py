@@ -102,7 +102,7 @@ def lower_bound(
     )
 
 
-class MaxProduct(sympy.Function):  # type: ignore[misc]
+class MaxProduct(sympy.Function):
     """The greatest Π_{i≤j} ((r, ((s − i + 1, L − 1 − j)))) with 2 ≤ j ≤ ``last``, or else 1."""
 
     is_integer = is_positive = True

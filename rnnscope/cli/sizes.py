@@ -13,7 +13,7 @@ from seprank.exact.size import MAX_SIZE
 
 from .options import flag
 
-_NUMBER = re.compile(r"(\d+)(?:e\+?(\d+)|\^(\d+))?", re.ASCII)
+_NUMBER = re.compile(r"(\d+)(?:(?:\.(\d+))?e\+?(\d+)|\^(\d+))?", re.ASCII)
 _RANGE = re.compile(r"(\d+)(?:-|\.\.|:)(\d+)(?::(\d+))?", re.ASCII)
 _GROUPED = re.compile(r",0\d")
 
@@ -34,11 +34,14 @@ def read_number(flag: str, text: str, most_power: int = MAX_DIGITS) -> int:
 
     >>> read_number("--rank", "2e3"), read_number("--rank", "2^10"), read_number("--rank", "1_000")
     (2000, 1024, 1000)
+    >>> read_number("--rank", "1.25e3")
+    1250
     """
     match = _NUMBER.fullmatch(text.strip().lower().replace("_", ""))
-    if not match:
+    whole, decimals, tens, power = match.groups("") if match else ("",) * 4
+    if not match or (zeros := _integer(tens or "0") - len(decimals)) < 0:
         raise UserError(f"{flag} takes a whole number such as 500, 5e6 or 2^40; got {text!r}")
-    base, zeros, exponent = _integer(match[1]), _integer(match[2] or "0"), _integer(match[3] or "1")
+    base, exponent = _integer(whole + decimals), _integer(power or "1")
     if base == 0:
         return 0**exponent
     if zeros <= most_power and (base == 1 or exponent <= (most_power + 1) / math.log10(base)):

@@ -114,6 +114,8 @@ def test_verify_prints_and_saves_the_chosen_claims(cli, tmp_path):
     [
         (("bounds", *WITNESS, "--width", 0), "width must be at least 1"),
         (("bounds", *WITNESS, "--width", "2.5"), "--width takes a whole number"),
+        (("bounds", *WITNESS, "--width", "2.55e1"), "--width takes a whole number"),
+        (("bounds", *WITNESS, "--width", "1e19"), f"--width must be at most {10**18:,}"),
         (("bounds", *WITNESS, "--dim", "50,000"), "write 50000"),
         (("bounds", *WITNESS, "--depth", "5-2"), "must rise"),
         (("bounds", *WITNESS, "--depth", "1-99999999999999999999"), "at most 10,000"),
