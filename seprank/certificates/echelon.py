@@ -5,7 +5,7 @@ left, and one matrix product clears those columns in all the rows below. What is
 matrix, and the rank is the number of pivots. ``updates`` shows why no step rounds.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -51,19 +51,26 @@ def rank_of_residues(
             done = int(100 * (1 - remaining / max(1, _work(rows, columns))))
             progress(f"eliminating a {rows:,} × {columns:,} block", done, 100)
 
+    def reported(shares: Iterator[float], before: int, after: int) -> Iterator[None]:
+        return (report(after + (1 - share) * (before - after)) for share in shares)
+
     host = Host(prime, run)
     worker = host if device is None else Device(prime, device)
     rest = worker.store(residues)
+    pending: Iterator[None] = iter(())
+    report(_work(rows, columns))
     while min(rest.shape):
-        report(before := _work(*rest.shape))
-        pivots, basis = _reduce_panel(worker.fetch(rest[:TERMS]), prime, host)
-        rest, found = rest[TERMS:], len(pivots)
-        if found and len(rest) and found < rest.shape[1]:
-            right = worker.store(_swap_pivots_left(pivots, basis, rest)[:, found:])
-            after = _work(len(rest), rest.shape[1] - found)
-            for share in worker.update(rest[:, found:], rest[:, :found], right):
-                report(after + (1 - share) * (before - after))
-        rest = rest[:, found:]
+        pivots, basis = _reduce_panel(worker.fetch(rest[:TERMS]), prime, host, pending)
+        list(pending)
+        before, found, below = _work(*rest.shape), len(pivots), rest[TERMS:]
+        left, rest = below[:, :found], below[:, found:]
+        report(before)
+        if found and min(rest.shape):
+            right = worker.store(_swap_pivots_left(pivots, basis, below)[:, found:])
+            # The next panel goes first, so that it is reduced while other threads update the rest.
+            list(worker.update(rest[:TERMS], left[:TERMS], right))
+            shares = worker.update(rest[TERMS:], left[TERMS:], right)
+            pending = reported(shares, before, _work(*rest.shape))
     report(0)
     return columns - rest.shape[1]
 
@@ -73,7 +80,7 @@ def working_bytes(rows: int, columns: int) -> int:
     panel = min(rows, TERMS)
     tiles = 4 * min(rows, TILE) * min(columns, TILE)
     swapped = rows * min(columns, TERMS)
-    return 4 * rows * columns + 8 * (5 * panel * columns + 10 * panel**2 + swapped + tiles)
+    return 4 * rows * columns + 8 * (6 * panel * columns + 10 * panel**2 + swapped + tiles)
 
 
 def _work(rows: int, columns: int) -> int:
@@ -96,11 +103,14 @@ def _residues(matrix: np.ndarray, prime: int) -> np.ndarray:
     return residues
 
 
-def _reduce_panel(panel: np.ndarray, prime: int, host: Host) -> tuple[np.ndarray, np.ndarray]:
+def _reduce_panel(
+    panel: np.ndarray, prime: int, host: Host, pending: Iterator[None]
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the pivot columns and the nonzero rows of the panel's reduced echelon form.
 
     The row operations are found on a narrow window of columns, where an identity matrix records
     them, and are then applied as one product. Rows that vanish in the window go on to the next.
+    ``pending`` is work that is ahead of that product in the threads' queue.
     """
     pivots, basis = np.empty(0, np.int64), panel[:0]
     while len(window := np.flatnonzero(panel.any(axis=0))[:TERMS]):
@@ -111,7 +121,9 @@ def _reduce_panel(panel: np.ndarray, prime: int, host: Host) -> tuple[np.ndarray
         operations = recorded[np.argsort(places), len(window) :]
         new = window[np.sort(places[places < len(window)])]
         mixed = np.zeros_like(panel)
-        list(host.update(mixed, -operations, panel))
+        mixing = host.update(mixed, -operations, panel)
+        list(pending)
+        list(mixing)
         leading, panel = mixed[: len(new)], mixed[len(new) :]
         list(host.update(basis, basis[:, new], leading))
         basis = np.vstack([basis, leading]) if len(basis) else leading

@@ -50,14 +50,16 @@ class Host:
         return values.astype(np.float64)
 
     def update(self, target: Any, left: Any, right: Any) -> Iterator[float]:
-        """Take ``left @ right`` from ``target``, yielding the share that is done."""
+        """Start to take ``left @ right`` from ``target``; the result yields the share that is done.
+
+        The update is finished only when the result has been read to its end.
+        """
 
         def work(tile: tuple[slice, slice]) -> None:
             subtract_product(target[tile], left[tile[0]], right[:, tile[1]], self._prime)
 
         tiles = list(product(*map(_even_slices, target.shape)))
-        for done, _ in enumerate(self._run(work, tiles), start=1):
-            yield done / len(tiles)
+        return (done / len(tiles) for done, _ in enumerate(self._run(work, tiles), start=1))
 
 
 class Device:

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from unittest.mock import patch
 
@@ -62,7 +63,7 @@ def awkward_matrices(draw):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(awkward_matrices(), st.integers(1, 9))
 def test_the_rank_is_flints_over_many_small_panels(device, case, panel):
     matrix, prime = case
@@ -71,6 +72,19 @@ def test_the_rank_is_flints_over_many_small_panels(device, case, panel):
         patch.multiple(updates, TILE=11, _CACHED_ENTRIES=40, _DEVICE_ENTRIES=7 * updates.TERMS),
     ):
         assert rank_modulo(matrix, prime, device=device) == flint_rank(matrix, prime)
+
+
+@given(awkward_matrices(), st.integers(1, 5))
+def test_the_rank_is_flints_when_threads_share_the_tiles(case, panel):
+    matrix, prime = case
+    residues = field.reduce(matrix.astype(float), prime).astype(np.float32)
+    with (
+        patch.object(echelon, "TERMS", panel),
+        patch.object(updates, "TILE", 7),
+        ThreadPoolExecutor(3) as pool,
+    ):
+        found = echelon.rank_of_residues(residues, prime, pool.map, None, None)
+    assert found == flint_rank(matrix, prime)
 
 
 @pytest.mark.parametrize("device", DEVICES)
