@@ -87,7 +87,8 @@ def discover_automaton(
             found.machine, classes, classes.longest(scored_length(found.length)), scoring
         )
         report = _report(found, scores, classes, max_order)
-        doubtful = report.disagreement and report.kind == "monoid" and report.aperiodic is False
+        weak = report.disagreement or _one_class_agrees(scores)
+        doubtful = weak and report.kind == "monoid" and report.aperiodic is False
         length = classes.longest(4 * found.length) // 2
         if doubtful and not keeps_cycles(found.machine, classes, length, scoring):
             raise Stopped(
@@ -127,6 +128,11 @@ def _report(found: Found, scores: Score, classes: Classes, max_order: int) -> Au
             f"The group acts on {maps.shape[1]:,} of the {len(machine):,} states. The others occur "
             "only at the start of a sequence, and counting them would give a monoid."
         )
+    if len(machine) > 1 and _one_class_agrees(scores):
+        notes.append(
+            f"The commonest class alone agrees on {percent(min(scores.baseline.values()))} or more "
+            "at every length, so agreement on random sequences says little."
+        )
     held = list(takewhile(lambda n: scores.agreement[n] >= 1 - MOST_ERROR, _judged(scores, found)))
     verdict = f"{_algebra(monoid, len(machine), skipped)} {_reach(scores, held, disagreement)}"
     return AutomatonReport(
@@ -151,6 +157,10 @@ def _report(found: Found, scores: Score, classes: Classes, max_order: int) -> Au
         disagreement=disagreement,
         notes=(*notes, *classes.notes),
     )
+
+
+def _one_class_agrees(scores: Score) -> bool:
+    return min(scores.baseline.values()) >= 1 - MOST_ERROR
 
 
 def _judged(scores: Score, found: Found) -> list[int]:

@@ -224,3 +224,8 @@ def test_a_cycle_counts_only_if_the_model_goes_round_it(model, kept):
     machine = Machine(np.array([[0, 1], [1, 0]]), np.array([0, 1]))
     classes = Classes(Queries(model, 2), 1000)
     assert keeps_cycles(machine, classes, 32, np.random.default_rng(0)) == kept
+
+
+def test_a_machine_that_one_class_nearly_matches_says_so():
+    report = liegroup.discover_automaton(lambda ids: torch.eye(2)[(ids == 0).long()], 40)
+    assert report.kind == "monoid" and "says little" in report.notes[0]
