@@ -227,5 +227,5 @@ def test_a_cycle_counts_only_if_the_model_goes_round_it(model, kept):
 
 
 def test_a_machine_that_one_class_nearly_matches_says_so():
-    report = liegroup.discover_automaton(lambda ids: torch.eye(2)[(ids == 0).long()], 40)
+    report = discover_automaton(lambda ids: torch.eye(2)[(ids == 0).long()], 40)
     assert report.kind == "monoid" and "says little" in report.notes[0]
