@@ -10,6 +10,8 @@ import seprank
 from rnnscope.errors import UserError
 from rnnscope.loading import Function, LoadedModel, NextWord
 from rnnscope.loading.scripts import is_script
+from rnnscope.loading.trimming import trimmed
+from seprank.modules.circuit import MAX_DIM, MAX_LENGTH
 
 from .words import Words, choose_words, look_up, names_of, some, token_ids
 
@@ -49,6 +51,7 @@ class Question(NamedTuple):
     dim: int
     words: Words | None
     output: str
+    column: int
     notes: list[str]
 
     @property
@@ -69,7 +72,7 @@ class Question(NamedTuple):
             "word_ids": self.words and self.words.ids,
             "word_names": self.words and self.words.names,
             "output": self.output,
-            "output_index": self.module.column,
+            "output_index": self.column,
             "notes": self.notes,
         }
 
@@ -81,6 +84,7 @@ class Question(NamedTuple):
 
 def pose(
     model: LoadedModel,
+    length: int,
     *,
     inputs: str = "vocabulary",
     dim: int | None = None,
@@ -95,12 +99,14 @@ def pose(
         raise UserError(
             f"{model.source} chooses its depth word by word, so it has no one graph to certify"
         )
-    if dim is not None and dim < 1:
-        raise UserError(f"--dim must be at least 1; got {dim}")
+    if dim is not None and not 1 <= dim <= MAX_DIM:
+        raise UserError(f"--dim of a MODEL must be from 1 to {MAX_DIM:,}; got {dim}")
+    if not 2 <= length <= MAX_LENGTH:
+        raise UserError(f"--length of a MODEL must be from 2 to {MAX_LENGTH}; got {length}")
     notes = list(function.notes)
     if inputs == "vocabulary":
         words = _words(model, function, dim, word, notes)
-        dim, trial = len(words.ids), torch.zeros(3, 2, dtype=torch.long)
+        dim, trial = len(words.ids), torch.zeros(3, length, dtype=torch.long)
     elif not is_script(model.source) or model.checkpoint is not None:
         raise UserError(
             f"{model.source} reads ids; --inputs continuous takes a FILE.py:FUNCTION whose module "
@@ -109,14 +115,20 @@ def pose(
     elif dim is None or word:
         raise UserError("with --inputs continuous, give --dim for a vector's size, and no --word")
     else:
-        words, trial = None, torch.ones(3, 2, dim).to(next(function.parameters(), torch.ones(1)))
+        words, trial = (
+            None,
+            torch.ones(3, length, dim).to(next(function.parameters(), torch.ones(1))),
+        )
     module = OneOutput(function, words.ids if words else None)
     with torch.no_grad():
         count = module.every(trial).shape[1]
-    module.column, described = _output(model, function, words, output, count)
+    column, described = _output(model, function, words, output, count)
     if output is None and count > 1:
         notes.append(f"one output of {count:,} is certified; choose another with --output NAME")
-    return Question(model.source, module, dim, words, described, notes)
+    module = OneOutput(
+        *(trimmed(function, words.ids, column) if words else (function, None, column))
+    )
+    return Question(model.source, module, dim, words, described, column, notes)
 
 
 def _words(

@@ -14,6 +14,7 @@ from ..options import NETWORK_HINTS, DeviceFlag, Given, Option, choice, flag, ga
 from ..output import JsonFlag, note, progress_display, show, show_json, show_result
 from ..sizes import InputKind
 
+_GIB = 4.0
 _SIZE = (
     Option("width", int, "R", "Hidden units in a layer."),
     Option("depth", int, "L", "Layers."),
@@ -48,7 +49,7 @@ def command(
     search: Given,
     question: Given,
     hints: Given,
-    memory: Annotated[float, flag("", "The memory limit, in GiB.")] = 4.0,
+    memory: Annotated[float, flag("", "The memory limit, in GiB.")] = _GIB,
     device: DeviceFlag = "cpu",
     out: Annotated[Path | None, flag("", "Save the certificate in this file.")] = None,
     check: Annotated[
@@ -81,9 +82,11 @@ def command(
 
     limit = math.ceil(memory * 2**30)
     if model is not None:
-        if device != "cpu":
-            raise UserError("a MODEL is certified on the cpu; leave out --device")
-        return _certify_model(model, given | question, hints, limit, out, as_json)
+        if device != "cpu" or memory != _GIB:
+            raise UserError(
+                f"a MODEL is certified on the cpu within {_GIB:g} GiB; leave out --device and --memory"
+            )
+        return _certify_model(model, given | question, hints, out, as_json)
     with progress_display() as progress:
         work: Given = {"memory_limit": limit, "progress": progress, "device": device}
         proofs = [seprank.recheck(file, **work) for file in files]
@@ -113,7 +116,7 @@ def _check_model_flags(model: str | None, size: Given, own: Given, *, checking: 
 
 
 def _certify_model(
-    model: str, options: Given, hints: Given, limit: int, out: Path | None, as_json: bool
+    model: str, options: Given, hints: Given, out: Path | None, as_json: bool
 ) -> None:
     from rnnscope.analyses.certify import pose
     from rnnscope.loading import Hints, load_model
@@ -121,11 +124,11 @@ def _certify_model(
     chosen = {
         one: options.pop(one) for one in ("inputs", "dim", "word", "output") if one in options
     }
-    question = pose(load_model(model, Hints(**hints)), **chosen)
+    question = pose(load_model(model, Hints(**hints)), options["length"], **chosen)
     for remark in question.notes:
         note(f"note: {remark}")
     with progress_display() as progress:
-        certificate = question.certify(**options, memory_limit=limit, progress=progress)
+        certificate = question.certify(**options, progress=progress)
     document = certificate.to_dict() | {"model": question.document}
     show_result(document, [f"Proved: {certificate}", *question.about], as_json=as_json)
     _save(certificate, out)

@@ -4,8 +4,8 @@ A check takes the formula or witness that it judges as a keyword, so a test can 
 false one and see the verdict change.
 """
 
-from . import bounds, definitions, growth, halting, table
+from . import bounds, definitions, growth, halting, lstm, table
 
 CLAIMS = tuple(
-    claim for topic in (definitions, bounds, table, growth, halting) for claim in topic.CLAIMS
+    claim for topic in (definitions, bounds, table, growth, lstm, halting) for claim in topic.CLAIMS
 )

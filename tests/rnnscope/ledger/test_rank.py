@@ -6,14 +6,14 @@ import sympy
 
 import seprank
 from rnnscope.claims import Context
-from rnnscope.ledger.rank import CLAIMS, bounds, definitions, growth, halting, table
+from rnnscope.ledger.rank import CLAIMS, bounds, definitions, growth, halting, lstm, table
 from rnnscope.ledger.rank.sweep import Grid
 
 TINY = Grid(range(2, 4), range(2, 4), range(2, 4), range(4, 5))
 LOOSE = Grid(range(2, 3), None, range(3, 4), range(6, 7), "continuous")  # Rank 52, bound 56.
 EXPECTED = {
     "confirmed": "svd-factorisation two-layers depth-bound-square depth-bound-continuous",
-    "refuted": "probabilistic-rank depth-bound table-2 growth-in-width growth-in-depth",
+    "refuted": "probabilistic-rank depth-bound table-2 growth-in-width growth-in-depth lstm-rank",
     "misprint": "matricization-index equal-cut single-layer eq8-exponent halting-rule",
 }
 
@@ -39,6 +39,8 @@ def test_the_verdicts(findings):
         ("eq8-exponent", "F = 3/2"),
         ("table-2", "105, 560, 2380 for a large m and 105, 196, 196"),
         ("table-2", "8008 > 7840"),
+        ("lstm-rank", "the LSTM's ranks are at least 16, 16, 16"),
+        ("lstm-rank", "at most 2 at the first size; for it the same test says confirmed"),
         ("growth-in-depth", "degree is (R - 1)*(floor(n/2) - 1)"),
         ("growth-in-depth", "2.0, 13.6, 42.4, 84.5"),
     ],
@@ -101,6 +103,7 @@ def true_table():
             {"formula": lambda width, depth, length: sympy.Integer(width) ** depth},
             "confirmed",
         ),
+        (lstm.lstm_rank, {"cell": "mingru"}, "confirmed"),
         (halting.halting_rule, {"printed": halting.graves_rule}, "confirmed"),
         (halting.halting_rule, {"repaired": halting.printed_rule}, "refuted"),
     ],

@@ -10,7 +10,7 @@ from rnnscope.ledger.rows import CLAIMS, Ledger, Row, select
 
 def test_ids_are_distinct_and_the_headlines_exist():
     papers = {claim.id: claim.paper for claim in CLAIMS}
-    assert len(papers) == len(CLAIMS) == 36
+    assert len(papers) == len(CLAIMS) == 37
     assert (*select(["seprank"]), *select(["liegroup"])) == CLAIMS
     for name, paper in PAPERS.items():
         assert {papers[headline] for headline in paper.headlines} == {name}
