@@ -84,7 +84,7 @@ def command(
     if model is not None:
         if device != "cpu" or memory != _GIB:
             raise UserError(
-                f"a MODEL is certified on the cpu within {_GIB:g} GiB; leave out --device and --memory"
+                f"a MODEL gets the cpu and {_GIB:g} GiB; leave out --device and --memory"
             )
         return _certify_model(model, given | question, hints, out, as_json)
     with progress_display() as progress:
