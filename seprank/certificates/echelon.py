@@ -52,7 +52,9 @@ def rank_of_residues(
             progress(f"eliminating a {rows:,} × {columns:,} block", done, 100)
 
     def reported(shares: Iterator[float], before: int, after: int) -> Iterator[None]:
-        return (report(after + (1 - share) * (before - after)) for share in shares)
+        for share in shares:
+            report(after + (1 - share) * (before - after))
+            yield
 
     host = Host(prime, run)
     worker = host if device is None else Device(prime, device)

@@ -21,7 +21,7 @@ def shared_map(entries: int) -> Iterator[Map]:
         yield map
         return
 
-    from threadpoolctl import ThreadpoolController
+    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
     blas = ThreadpoolController().select(user_api="blas")
     threads = min((library["num_threads"] for library in blas.info()), default=1)
