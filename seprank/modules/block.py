@@ -14,7 +14,7 @@ from .circuit import BOTH, LEFT, RIGHT, Circuit
 MAX_SIDE_MODULO = 12_000
 MAX_SIDE_IN_BALLS = 600
 MAX_BITS = 8192
-MAX_WORK = 2 * 10**11  # Operations on residues, at about 10⁹ a second.
+MAX_WORK = 6 * 10**10  # Operations on residues, at about 10⁹ a second.
 _STRIP = 2**14  # Entries at a time, so that they stay in the cache.
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 from ...errors import SeprankError, TooLargeError
@@ -30,6 +31,7 @@ class Builder:
         self._sides: list[int] = []
         self._places: dict[Node, int] = {}
         self._infinite: set[int] = set()
+        self._spreads: dict[tuple[str, tuple[int, ...]], int] = {}
         self._spent = 0
         self.nan, self.zero, self.one = self.const(math.nan), self.const(0), self.const(1)
         self.minus_one = self.const(-1)
@@ -70,20 +72,22 @@ class Builder:
             return False
         return max(map(int.bit_length, value.as_integer_ratio())) < MAX_CONSTANT_BITS // 2 - 1
 
-    def _spread(self, function: Callable[..., int], operands: Iterable[int]) -> int | None:
+    def _spread(self, function: Callable[..., int], *operands: int, name: str = "") -> int | None:
         """Take an operation inside a pick or choice that has an infinite branch, if one has."""
-        operands = tuple(operands)
         for place in operands:
             if place in self._infinite and place not in self.values:
-                return self._split(function, operands, self.nodes[place])
+                if (key := (name or function.__name__, operands)) not in self._spreads:
+                    self._spreads[key] = self._split(function, operands, self.nodes[place])
+                return self._spreads[key]
         return None
 
     def total(self, terms: Iterable[int]) -> int:
         """Add, first within each side, so that few numbers cross the cut."""
         terms = [term for term in terms if term != self.zero]
         if infinite := [term for term in terms if term in self._infinite]:
-            spread = self._spread(lambda *parts: self.total(parts), terms)
-            return self.const(sum(map(self.values.get, infinite))) if spread is None else spread  # type: ignore[arg-type]
+            if (spread := self._spread(self.add, *terms)) is not None:
+                return spread
+            return self.const(sum(self.values[term] for term in infinite))
         groups: list[list[int]] = [[], [], [], []]
         folded = self.zero
         for term in terms:
@@ -115,7 +119,7 @@ class Builder:
             if a in self.values and b in self.values:
                 signs = [(self.values[x] > 0) - (self.values[x] < 0) for x in (a, b)]
                 return self.const(math.inf * signs[0] * signs[1])
-            spread = self._spread(self.mul, (a, b))
+            spread = self._spread(self.mul, a, b)
             return self.nan if spread is None else spread
         if self.zero in (a, b):
             return self.zero
@@ -125,7 +129,7 @@ class Builder:
 
     def inv(self, a: int) -> int:
         if a in self._infinite or a == self.zero:
-            if (spread := self._spread(self.inv, [a])) is not None:
+            if (spread := self._spread(self.inv, a)) is not None:
                 return spread
             return self.nan if a in (self.nan, self.zero) else self.zero
         return self.const(1 / self.values[a]) if a in self.values else self.node("inv", 0, (a,))
@@ -135,7 +139,7 @@ class Builder:
 
     def function(self, name: str, a: int) -> int:
         if a in self._infinite:
-            if (spread := self._spread(lambda x: self.function(name, x), [a])) is not None:
+            if (spread := self._spread(partial(self.function, name), a, name=name)) is not None:
                 return spread
             return self.zero if name == "exp" and self.values[a] == -math.inf else self.nan
         if a == self.zero:
@@ -149,6 +153,10 @@ class Builder:
         return self.node(name, 0, (a,))
 
     def maximum(self, a: int, b: int) -> int:
+        if (spread := self._spread(self.maximum, a, b)) is not None:
+            return spread
+        if self.nan in (a, b):
+            return self.nan
         if a in self._infinite or b in self._infinite or {a, b} <= self.discrete:
             return self.where(self.greater(a, b), a, b)
         return a if a == b else self.node("max", 0, (min(a, b), max(a, b)))
@@ -163,7 +171,7 @@ class Builder:
         if {a, b} <= self.discrete:
             return self.cases(lambda x, y: self.const(x > y))(a, b)
         if a in self._infinite or b in self._infinite:
-            spread = self._spread(self.greater, (a, b))
+            spread = self._spread(self.greater, a, b)
             known = self.values.get(a, 0) > self.values.get(b, 0)
             return self.const(known) if spread is None else spread
         return (
@@ -198,7 +206,7 @@ class Builder:
                 if not self.discrete.issuperset(operands) or self.nan in operands:
                     raise UnsoundError("it needs a whole number, and got one that is not discrete")
                 if open_ := [self.nodes[at] for at in operands if at not in self.values]:
-                    first = min(open_, key=lambda node: _selector(node))
+                    first = min(open_, key=_selector)
                     done[operands] = self._split(extended, operands, first)
                 else:
                     done[operands] = function(*(self.values[at] for at in operands))

@@ -44,6 +44,7 @@ def trace(module: nn.Module, problem: Problem) -> Circuit:
     return operators.b.circuit(outputs[0].nodes.item())
 
 
+@torch.inference_mode(False)
 def _export(module: nn.Module, problem: Problem) -> torch.export.ExportedProgram:
     if problem.inputs == "vocabulary":
         example = torch.zeros(1, problem.length, dtype=torch.int64, device="cpu")
@@ -53,7 +54,6 @@ def _export(module: nn.Module, problem: Problem) -> torch.export.ExportedProgram
         example = torch.zeros(1, problem.length, problem.dim, dtype=dtype, device="cpu")
     with (
         torch.random.fork_rng(devices=[]),
-        torch.inference_mode(False),
         torch.enable_grad(),  # Without gradients, torch's layers take fused paths.
         warnings.catch_warnings(action="ignore"),
         contextlib.redirect_stderr(io.StringIO()),  # A failed export prints its graph.

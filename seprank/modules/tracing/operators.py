@@ -239,7 +239,7 @@ class Operators:
             for number, size in zip(numbers, sizes, strict=True):
                 if not -size * wrap <= number < size:
                     raise SeprankError(
-                        f"the module looks up index {number} among {size} entries; is dim too large?"
+                        f"the module looks up index {number} among {size} entries; check dim"
                     )
             return int(column[tuple(map(int, numbers))])
 
