@@ -8,7 +8,10 @@ from torch import Tensor, nn
 
 from .._checks import whole_number
 from ..errors import SeprankError
+from ..tensor.entries import Array
+from .samples import read_ids
 from .scorers import DEFAULT_MEMORY, Scorer
+from .scores import Progress
 from .states import check_state, each_part, select_rows
 
 
@@ -37,6 +40,36 @@ class LanguageScorer(Scorer):
             )
         if self.start is not None:
             self._check(np.array([[self.start]]), 1)
+
+    def continuations(
+        self, prefixes: Any, suffixes: Any, *, progress: Progress | None = None
+    ) -> Array:
+        """Return the log-probability of each token of each suffix, after each prefix.
+
+        The shape is (prefixes, suffixes, suffix length).
+        """
+        prefixes, suffixes = read_ids("prefixes", prefixes), read_ids("suffixes", suffixes)
+        cut, rest = prefixes.shape[1], suffixes.shape[1]
+        found = np.empty((len(prefixes), len(suffixes), rest))
+        with self._evaluating():
+            for ids in (prefixes, suffixes):
+                self._check(ids, cut + rest)
+            size = self._batch_size(self.memory // 2, rest if self._stateful else cut + rest, cut)
+            for row, prefix in enumerate(self._started(self._tensor(prefixes)).split(1)):
+                logits, state = self._step(prefix, None)
+                found[row, :, 0] = _log_probabilities(logits[0, -1]).cpu().numpy()[suffixes[:, 0]]
+                for at in range(0, len(suffixes) * (rest > 1), size):
+                    ids = self._tensor(suffixes[at : at + size])
+                    rows = ids.new_zeros(len(ids))
+                    if self._stateful:
+                        logits = self._step(ids[:, :-1], self._select(state, rows))[0]
+                    else:
+                        logits = self._step(torch.cat([prefix[rows], ids[:, :-1]], 1), None)[0]
+                    logs = _log_probabilities(logits[:, 1 - rest :]).gather(-1, ids[:, 1:, None])
+                    found[row, at : at + size, 1:] = logs[..., 0].cpu().numpy()
+                if progress:
+                    progress("scoring", (row + 1) * len(suffixes), len(prefixes) * len(suffixes))
+        return found
 
     def _check_call(self) -> None:
         pass

@@ -5,9 +5,9 @@ import pytest
 
 import seprank
 from rnnscope import models
-from rnnscope.analyses.measure import scorer_of
 from rnnscope.errors import UserError
 from rnnscope.loading import load_model
+from rnnscope.loading.scoring import scorer_of
 from rnnscope.report.measurements import write_measurements
 
 SMALL = ("--size", 10, "--length", 4)
