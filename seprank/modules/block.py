@@ -136,7 +136,7 @@ class Block:
         mixed = [place for place, side in enumerate(sides) if side == BOTH]
         last_use = {at: place for place in mixed for at in nodes[place].operands}
         needed = {at for at in (*last_use, len(nodes) - 1) if sides[at] != BOTH}
-        entries = np.empty((rows, columns), dtype=arithmetic.dtype)
+        entries: np.ndarray = np.empty((rows, columns), dtype=arithmetic.dtype)
         # Even if no node were freed, a strip would hold no more than 2²⁸ bytes, or one row.
         height = max(1, min(_STRIP, 2**28 // (self._bytes * len(nodes))) // columns)
         for start in range(0, rows, height):

@@ -61,14 +61,14 @@ class Operators:
         if op == torch.ops.aten.view.dtype:
             raise UnsoundError("it reads the bits of a number")
         if name in _MOVES:
-            moved = op(**map_aggregate(arguments, _places))  # type: ignore[arg-type]
+            moved = op(**map_aggregate(arguments, _places))
             return [part.numpy() for part in moved] if isinstance(moved, list) else moved.numpy()
         if name in _UNSET or name in _FILLS:
             fill = given[0 if name == "scalar_tensor" else 1] if name in _FILLS else None
             return np.broadcast_to(self.b.nan if fill is None else self._cast(fill), result.shape)
         if name == "arange":
             return self.constants(op(**arguments))
-        whole = not any(value.dtype.is_floating_point for value in (*tensors, result))
+        whole = not (result.is_floating_point() or any(x.dtype.is_floating_point for x in tensors))
         if whole and torch.Tag.pointwise in op.tags:
             return self._whole_pointwise(op, arguments)
         if name in formulas.POINTWISE:
