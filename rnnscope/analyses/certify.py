@@ -78,7 +78,7 @@ class Question(NamedTuple):
 
     def certify(self, **options: Any) -> "seprank.ModuleCertificate":
         """Prove a lower bound on its rank. ``options`` are those of ``certify_module``."""
-        inputs = "vocabulary" if self.words else "continuous"
+        inputs: Any = "vocabulary" if self.words else "continuous"
         return seprank.certify_module(self.module, dim=self.dim, inputs=inputs, **options)
 
 

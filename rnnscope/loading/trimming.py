@@ -28,11 +28,11 @@ def trimmed(function: Function, ids: Sequence[int], output: int) -> tuple[Functi
         return function, list(ids), output
     if isinstance(function, NextWord) and hasattr(model, "words"):
         # One table reads and predicts, so a word in two roles keeps one row.
-        kept = list(dict.fromkeys([*ids, model.boundary, output]))
         small: Any = copy.deepcopy(model)
+        kept = list(dict.fromkeys([*ids, small.boundary, output]))
         small.words.embedding = _table(small.words.embedding, kept)
         small.words.bias = _rows(small.words.bias, kept)
-        return NextWord(small, len(kept), kept.index(model.boundary)), places, kept.index(output)
+        return NextWord(small, len(kept), kept.index(small.boundary)), places, kept.index(output)
     if isinstance(table := getattr(model, "embedding", None), nn.Embedding):
         small = copy.deepcopy(model)
         small.embedding = _table(table, ids)
