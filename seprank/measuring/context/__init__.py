@@ -1,0 +1,1 @@
+"""The information that a language model carries across a gap."""
