@@ -134,7 +134,10 @@ def _report(found: Found, scores: Score, classes: Classes, max_order: int) -> Au
             "at every length, so agreement on random sequences says little."
         )
     held = list(takewhile(lambda n: scores.agreement[n] >= 1 - MOST_ERROR, _judged(scores, found)))
-    verdict = f"{_algebra(monoid, len(machine), skipped)} {_reach(scores, held, disagreement)}"
+    algebra = _algebra(monoid, len(machine), skipped)
+    if (reach := max(held, default=0)) <= 2 * SHORTEST and disagreement:
+        algebra = f"On short sequences only, {algebra[0].lower()}{algebra[1:]}"
+    verdict = f"{algebra} {_reach(scores, held, disagreement)}"
     return AutomatonReport(
         kind=monoid.kind,
         verdict=verdict,
@@ -153,7 +156,7 @@ def _report(found: Found, scores: Score, classes: Classes, max_order: int) -> Au
         agreement=scores.agreement,
         baseline=scores.baseline,
         sequences=scores.sequences,
-        holds_to=max(held, default=0),
+        holds_to=reach,
         disagreement=disagreement,
         notes=(*notes, *classes.notes),
     )

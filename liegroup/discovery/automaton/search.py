@@ -20,6 +20,7 @@ _MOST_OF_BASELINE = 0.25
 _LASTING_SLACK = 0.04
 _BRIEF_SEARCH = 1_000_000
 _ROUNDS = 8
+_RARE = 0.001
 # How many suffixes, how long, and the share of a row that may differ. Each is finer than the last.
 _TOLERANT_TABLES = ((8, 2, 0.35), (24, 3, 0.22), (160, 1, 0.15), (96, 10, 0.1))
 
@@ -136,11 +137,23 @@ class Search:
         if last.machine.recurring()[1] >= SHORTEST:
             note = "The model changes its rule at a fixed position. This is its rule before that."
             return replace(first, notes=(note,))
+        if first.outlasts_its_depth and self._rarely_differ(first.machine, last.machine):
+            note = (
+                f"The model leaves this machine on rare sequences. With those, it has an exact "
+                f"machine of {len(last.machine):,} states."
+            )
+            return replace(first, notes=(note,))
         note = (
             f"A machine of {len(first.machine):,} states fits short sequences. "
             f"The other states first showed after {len(first.wrong or ())} words."
         )
         return replace(last, notes=(note,))
+
+    def _rarely_differ(self, small: Machine, large: Machine) -> bool:
+        """Tell whether the larger machine's further states are only a network's rare slips."""
+        sequences = self.rng.integers(self.classes.words, size=(256, scored_length(0)))
+        classes = (machine.outputs[machine.run(sequences)] for machine in (small, large))
+        return bool(np.not_equal(*classes).mean() <= _RARE)
 
     def _fit(self, table: Table, rounds: int) -> Found:
         """Refine the table until its machine makes no error at its own length."""

@@ -21,7 +21,7 @@ def _describe(results: Results) -> Iterator[str | TextTable]:
     yield TextTable(["task", "cell", *scores, "algebra by seed"], rows, scores)
     yield (
         "\nAccuracy is in percent: the median over seeds, and their range. A star marks the "
-        "task's own algebra.\n"
+        "task's own algebra. \"To 8\" means that its machine fits the network only up to 8 words.\n"
     )
     headers = ["networks", "the task's algebra", "a non-trivial group", "no small machine"]
     counts = [[sort, *count.values()] for sort, count in results.counts().items()]
@@ -36,7 +36,8 @@ def _spread(runs: list[Network], length: int) -> str:
 
 
 def _algebra(network: Network) -> str:
-    return network.algebra + "*" * (network.relation == "same")
+    drifts = network.holds_to is not None and network.holds_to < max(network.accuracy)
+    return network.algebra + "*" * (network.relation == "same") + f" to {network.holds_to}" * drifts
 
 
 STUDY = Study(plan, summarise, _describe, figures)

@@ -11,7 +11,7 @@ def train_and_discover(task: str, settings: Mapping[str, Any]) -> dict[str, Any]
     from rnnscope import models
 
     cell, seed, training = settings["cell"], settings["seed"], settings["training"]
-    trained = models.train_tracker(task, cell, seed=seed, **training)
+    trained = models.train_tracker(task, cell, seed=seed, device="auto", **training)
     with models.seeded(seed):
         twin = models.Tracker(task, cell, width=training["width"], depth=training["depth"])
     return {

@@ -229,3 +229,17 @@ def test_a_cycle_counts_only_if_the_model_goes_round_it(model, kept):
 def test_a_machine_that_one_class_nearly_matches_says_so():
     report = discover_automaton(lambda ids: torch.eye(2)[(ids == 0).long()], 40)
     assert report.kind == "monoid" and "says little" in report.notes[0]
+
+
+def test_a_memory_that_fades_only_after_a_rare_run_keeps_its_small_machine():
+    def fading_flip_flop(ids):
+        bit = kept = torch.zeros(len(ids), dtype=torch.long)
+        bits = []
+        for word in ids.T:
+            kept = (kept + 1) * (word == 0)
+            bits.append(bit := torch.where(word == 0, bit * (kept < 20), word - 1))
+        return torch.eye(2)[torch.stack(bits, 1)]
+
+    report = discover_automaton(fading_flip_flop, 3)
+    assert (report.states, report.order, len(report.disagreement)) == (2, 3, 21)
+    assert "exact machine of 21 states" in report.notes[0]
