@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import LiegroupError
+from ..precision import without_tf32
 
 Model = Callable[[Tensor], Any]
 """Takes ids (batch, length). Gives (batch, length, k), or (batch, k) for the last position."""
@@ -87,7 +88,7 @@ class Queries:
     def _call(self, sequences: np.ndarray) -> Tensor:
         ids = torch.as_tensor(self.ids[sequences], device=self._device)
         self.asked, self.read = self.asked + len(ids), self.read + ids.numel()
-        with self._evaluating(), torch.no_grad():
+        with self._evaluating(), torch.no_grad(), without_tf32():
             output = outputs_in(self.model(ids))
         if output.ndim not in (2, 3) or output.shape[:-1] != ids.shape[: output.ndim - 1]:
             raise LiegroupError(

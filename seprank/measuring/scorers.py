@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from .._checks import whole_number
 from ..errors import SeprankError, TooLargeError
 from ..tensor.entries import Array
+from .backends import without_tf32
 from .samples import Ids, read_ids
 from .scores import Progress, whole_pairs
 
@@ -137,7 +138,7 @@ class Scorer:
         modes = {module: module.training for module in self.model.modules()}
         try:
             self.model.eval()
-            with torch.no_grad():
+            with torch.no_grad(), without_tf32():
                 yield
         finally:
             for module in modes:
