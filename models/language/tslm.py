@@ -147,12 +147,12 @@ class StochasticTSLM(LanguageModel):
         words = range(self.vocabulary_size) if words is None else words
         self._checked(torch.tensor([list(words)]))
         with evaluating(self):
-            emission = self.emission.double().softmax(dim=1)
+            emission = self.emission.cpu().double().softmax(dim=1)
             return _arrays(
-                recurrent=[self.transition.double().softmax(dim=0)],
+                recurrent=[self.transition.cpu().double().softmax(dim=0)],
                 input=[emission[:, list(words)]],
                 initial=[emission[:, self.boundary] / emission[:, self.boundary].sum()],
-                output=torch.ones(len(emission)),
+                output=torch.ones(len(emission), device="cpu"),
             )
 
     def _encode(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:

@@ -46,7 +46,10 @@ class TrackingTask(ABC):
         return ids, self.targets(ids)
 
     def targets(self, ids: Any) -> Tensor:
-        """Return classes (batch, length), or numbers (batch, length, outputs) in float64."""
+        """Return classes (batch, length), or numbers (batch, length, outputs) in float64.
+
+        They are on the device of ``ids``. MPS has no float64, and gets float32.
+        """
         ids = torch.as_tensor(ids)
         if ids.ndim != 2 or ids.dtype not in (torch.int64, torch.int32):
             raise ModelError(
@@ -54,7 +57,8 @@ class TrackingTask(ABC):
             )
         if (outside := ids[(ids < 0) | (ids >= self.words)]).numel():
             raise ModelError(f"{self.name} has words 0 to {self.words - 1}; got {int(outside[0])}")
-        return torch.from_numpy(self._follow(ids.cpu().numpy())).to(ids.device)
+        targets = torch.from_numpy(self._follow(ids.cpu().numpy()))
+        return (targets.float() if self.numeric and ids.is_mps else targets).to(ids.device)
 
     def __call__(self, ids: Any) -> Tensor:
         targets = self.targets(ids)

@@ -132,7 +132,7 @@ class Discovery:
             outputs.append(queries.last(sequences))
             rows = list(map(tuple, sequences.tolist()))
             reached.append(classes.last(rows) if machine is None else machine.run(rows)[:, -1])
-        hidden = [one.double().numpy() for one in states if one is not None]
+        hidden = [one.cpu().double().numpy() for one in states if one is not None]
         whole = len(hidden) == len(states) and len({one.shape for one in hidden}) == 1
         vectors = np.concatenate(hidden if whole else outputs)
         return Cloud(vectors, np.concatenate(reached), whole, (lengths[0], lengths[-1]))

@@ -25,8 +25,11 @@ def scorer_of(
             f"this {name} is neither a language model nor a classifier of texts"
             + "; a function of yours must return a models.Checkpoint" * is_script(model.source)
         )
-    dtype = getattr(torch, precision or ("float64" if stored else "float32"))
-    module = model.module.to(models.choose_device(device), dtype)
+    place = models.choose_device(device)
+    if place.type == "mps" and precision == "float64":
+        raise UserError("mps has no float64; give --precision float32, or --device cpu")
+    default = "float64" if stored and place.type != "mps" else "float32"
+    module = model.module.to(place, getattr(torch, precision or default))
     if not classes:
         if label is not None:
             raise UserError(f"--class is for classifiers, and {model.source} is a language model")
