@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import io
+import math
 import operator
 import warnings
 from typing import Any
@@ -18,6 +19,7 @@ from .builder import Builder, UnsoundError
 from .operators import Operators, Value, each
 
 MAX_WEIGHTS = 200_000
+_ATTENTION = torch.ops.aten.scaled_dot_product_attention.default
 
 
 def trace(module: nn.Module, problem: Problem) -> Circuit:
@@ -60,7 +62,9 @@ def _export(module: nn.Module, problem: Problem) -> torch.export.ExportedProgram
     ):
         try:
             twin = copy.deepcopy(module).cpu().eval()
-            return torch.export.export(twin, (example,), strict=False).run_decompositions()
+            program = torch.export.export(twin, (example,), strict=False)
+            _scale_queries(program.graph_module)
+            return program.run_decompositions()
         except Exception as error:  # The user's code may raise anything.
             cause = (str(error).strip().splitlines() or [""])[0]
             raise SeprankError(
@@ -68,6 +72,21 @@ def _export(module: nn.Module, problem: Problem) -> torch.export.ExportedProgram
                 f"{tuple(example.shape)} (it cannot follow a Python branch on a tensor's value, "
                 f"for one): {type(error).__name__}: {cause:.300}"
             ) from error
+
+
+def _scale_queries(traced: fx.GraphModule) -> None:
+    """Apply attention's scale to its queries. torch would use a rounded square root of it twice."""
+    for node in traced.graph.find_nodes(op="call_function", target=_ATTENTION):
+        query, scale = node.args[0], node.kwargs.get("scale")
+        step = (torch.ops.aten.mul.Tensor, (query, scale))
+        if scale is None:
+            step = (torch.ops.aten.div.Tensor, (query, math.sqrt(query.meta["val"].shape[-1])))
+        with traced.graph.inserting_before(node):
+            scaled = traced.graph.call_function(*step)
+        scaled.meta = dict(query.meta)
+        node.update_arg(0, scaled)
+        node.update_kwarg("scale", 1.0)
+    traced.recompile()
 
 
 def _placeholders(
@@ -80,9 +99,7 @@ def _placeholders(
     stored = {**program.state_dict, **program.constants}
     values = {}
     for node, spec in specs.items():
-        if node in weights:
-            places = weights[node]
-        elif spec.kind == InputKind.USER_INPUT and problem.inputs == "vocabulary":
+        if spec.kind == InputKind.USER_INPUT and problem.inputs == "vocabulary":
             words = [b.const(word) for word in range(problem.dim)]
             places = np.array([[b.pick(position, words) for position in range(problem.length)]])
         elif spec.kind == InputKind.USER_INPUT:
@@ -91,17 +108,34 @@ def _placeholders(
         elif isinstance(tensor := stored.get(spec.target or ""), torch.Tensor):
             if tensor.is_complex() or tensor.layout != torch.strided:
                 raise SeprankError(f"{spec.target} must be a dense tensor of real numbers")
-            places = operators.constants(tensor)
+            places = _places(_original(module, spec.target, tensor), weights, operators)
         else:
             raise SeprankError(f"the module holds something that is no tensor: {spec.target}")
         values[node] = Value(places, node.meta["val"].dtype)
     return values
 
 
-def _weights(
-    module: nn.Module, specs: dict[fx.Node, Any], operators: Operators
-) -> dict[fx.Node, np.ndarray]:
-    """Give each free number one node, however many parameters share its memory.
+def _original(module: nn.Module, name: str, traced: torch.Tensor) -> torch.Tensor:
+    """Find the caller's own tensor. One that a closure holds has no name, and was not copied."""
+    with contextlib.suppress(AttributeError):
+        if isinstance(found := operator.attrgetter(name)(module), torch.Tensor):
+            return found
+    return traced
+
+
+def _places(tensor: torch.Tensor, weights: dict[int, int], operators: Operators) -> np.ndarray:
+    """A number is a weight if it lies in a weight's memory, and otherwise a constant."""
+    operators.b.afford(tensor.numel())
+    addresses = _addresses(tensor)
+    places = np.array([weights.get(one, -1) for one in addresses.ravel().tolist()], np.int64)
+    places = places.reshape(addresses.shape)
+    return (
+        places if (places >= 0).all() else np.where(places < 0, operators.constants(tensor), places)
+    )
+
+
+def _weights(module: nn.Module, specs: dict[fx.Node, Any], operators: Operators) -> dict[int, int]:
+    """Give each free number one node, by its address, however many tensors share its memory.
 
     What training cannot change stays constant: a padding row, or a frozen parameter among others.
     """
@@ -127,7 +161,7 @@ def _weights(
         for address in addresses[node].ravel().tolist():
             if address not in known:  # Drawn below about 1/√fan-in, so that gates do not saturate.
                 known[address] = operators.b.node("weight", (fan_in.bit_length() - 1) // 2)
-    return {node: each(known.__getitem__, found) for node, found in addresses.items()}
+    return known
 
 
 def _addresses(tensor: torch.Tensor) -> np.ndarray:

@@ -281,3 +281,27 @@ def test_what_has_no_exact_value_is_refused(function, message):
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(seprank.SeprankError, match=message):
         seprank.certify_module(sides(torch.mul), **{"length": 4, "dim": 3} | options)
+
+
+class Aliases(nn.Module):
+    """Each term is a weight less the same weight reached in another way, so the output is 0."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed, self.layer = nn.Embedding(3, 2), nn.Linear(1, 1, bias=False)
+        self.closure = lambda x: self.layer(x)
+        self.register_buffer("buffer", self.layer.weight.detach())
+        self.frozen = nn.Parameter(self.layer.weight.data, requires_grad=False)
+        self.attribute = self.layer.weight.detach()
+
+    def forward(self, ids):
+        x = self.embed(ids)
+        z = x.sum((1, 2))[:, None] ** 4
+        others = self.closure(z) + z * (self.buffer + self.frozen + self.attribute)
+        attention = nn.functional.scaled_dot_product_attention(x, x, x, scale=0.5)
+        by_hand = (x @ x.mT * 0.5).softmax(-1) @ x
+        return (others - 4 * self.layer(z))[:, 0] + (attention - by_hand)[:, -1, 0]
+
+
+def test_a_weight_is_one_weight_however_it_is_reached_and_attention_rounds_nothing():
+    assert seprank.certify_module(Aliases(), length=4, dim=3).lower == 0
