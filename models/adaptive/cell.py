@@ -8,12 +8,25 @@ from torch import Tensor
 from .halting import precise
 
 State = tuple[Tensor, Tensor]
+Weights = list[list[Tensor]]
+"""For each direction, a cell's two matrices and any biases, as nn.LSTM holds them."""
 
 _WORTH_GATHERING = 0.8
 
 
+class Halting(NamedTuple):
+    """The halting unit σ(vᵀh + b). v is (directions, 1, hidden), and b is (directions, 1, 1)."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def probability(self, h: Tensor) -> Tensor:
+        logit = (h * self.weight).sum(-1, keepdim=True) + self.bias
+        return logit.to(precise(h.dtype)).sigmoid()
+
+
 class Cell(NamedTuple):
-    """One cell's weights, as (directions, inputs, gates), and the halting unit σ(vᵀh + b).
+    """One cell's weights, as (directions, inputs, gates).
 
     The cell gate's weights are doubled. As tanh x = 2σ(2x) − 1, a single sigmoid, in place, then
     serves all four gates.
@@ -22,17 +35,14 @@ class Cell(NamedTuple):
     input: Tensor
     recurrent: Tensor
     bias: Tensor
-    halting_weight: Tensor
-    halting_bias: Tensor
 
     @classmethod
-    def prepare(
-        cls, weight_ih: Tensor, weight_hh: Tensor, bias: Tensor, v: Tensor, b: Tensor
-    ) -> Self:
-        """Take weights shaped as in nn.LSTM, stacked over the directions."""
-        scale = bias.new_tensor([1, 1, 2, 1]).repeat_interleave(weight_hh.shape[-1])
-        gates = (weight_ih.mT * scale, weight_hh.mT * scale, bias[:, None] * scale)
-        return cls(*gates, v[:, None], b[:, None, None])
+    def prepare(cls, weights: Weights) -> Self:
+        weight_ih, weight_hh, *biases = (torch.stack(same) for same in zip(*weights, strict=True))
+        gates, hidden = weight_hh.shape[1:]
+        bias = biases[0] + biases[1] if biases else weight_hh.new_zeros(len(weights), gates)
+        scale = 1 + (torch.arange(gates, device=bias.device) // hidden == 2).to(bias.dtype)
+        return cls(weight_ih.mT * scale, weight_hh.mT * scale, bias[:, None] * scale)
 
     def project(self, tokens: Tensor) -> Tensor:
         """Return the input's share of the gates, which all of a token's steps have in common."""
@@ -52,10 +62,6 @@ class Cell(NamedTuple):
             return self.advance(projected, h, c)
         new_h, new_c = self.advance(*(part.index_select(1, rows) for part in (projected, h, c)))
         return h.index_copy(1, rows, new_h), c.index_copy(1, rows, new_c)
-
-    def halting_probability(self, h: Tensor) -> Tensor:
-        logit = (h * self.halting_weight).sum(-1, keepdim=True) + self.halting_bias
-        return logit.to(precise(h.dtype)).sigmoid()
 
 
 class Trace(NamedTuple):

@@ -40,12 +40,16 @@ class Layout:
 
     def mirror(self) -> Tensor:
         """Return the order of tokens that reverses every sentence. It is its own inverse."""
+        if not self._packed:
+            order = torch.arange(len(self.tokens), device=self.tokens.device)
+            return order.view(len(self.batch_sizes), self.batch_sizes[0]).flip(0).flatten()
         sizes = np.array(self.batch_sizes)
         starts = np.cumsum(sizes) - sizes
         time = np.repeat(np.arange(len(sizes)), sizes)
         row = np.arange(len(time)) - starts[time]
         lengths = np.bincount(row)
-        return torch.from_numpy(starts[lengths[row] - 1 - time] + row).to(self.tokens.device)
+        order = torch.from_numpy(starts[lengths[row] - 1 - time] + row)
+        return order.to(self.tokens.device, non_blocking=self.tokens.is_cuda)
 
     def restore(self, values: Tensor) -> Tensor | PackedSequence:
         """Give (tokens, features) values the form that the input had."""

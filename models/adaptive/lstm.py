@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
 from .._checks import fraction, one_of, whole
 from .._limits import checked_depth
 from ..checkpoints import storable
 from ..errors import ModelError
-from .cell import Cell, State, Trace
-from .layers import run_layers
+from .cell import Cell, Halting, State, Trace
+from .layers import can_fuse, run_layers
 from .layout import Layout
 from .steps import Plan, run_steps
 
@@ -33,9 +34,9 @@ class Pondered:
         What ``forward`` returns.
     depth, remainder
         Each token's N and the weight of that last step. They are laid out like ``output``, packed
-        if it is, with one entry for each direction on the last axis.
+        if it is, with an entry for each direction of each of the ``num_layers`` on the last axis.
     cost
-        The ponder cost N + remainder, averaged over tokens and directions. Add a small multiple
+        The ponder cost N + remainder, averaged over all those entries. Add a small multiple
         of it to a loss to favour early halting.
     """
 
@@ -47,42 +48,51 @@ class Pondered:
 
 
 class _Adaptive(nn.Module):
-    _suffixes: ClassVar[tuple[str, ...]]
-
     def __init__(
         self,
         input_size: int,
         hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
         *,
         max_depth: int = 3,
         mode: str = "steps",
         epsilon: float = 0.001,
-        batch_first: bool = False,
-        dropout: float = 0.0,
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
         self.input_size = whole("input_size", input_size)
-        self.hidden_size = self.output_size = whole("hidden_size", hidden_size)
+        self.hidden_size = whole("hidden_size", hidden_size)
         self.max_depth = checked_depth(max_depth, "max_depth")
         self.mode = one_of("mode", mode, MODES)
         self.epsilon = fraction("epsilon", epsilon)
-        self.batch_first = bool(batch_first)
+        self.bias, self.batch_first = bool(bias), bool(batch_first)
         self.dropout = fraction("dropout", dropout)
-        self.num_layers = self.max_depth if mode == "layers" else 1
-        self.bidirectional = len(self._suffixes) == 2
-        for name, shape in self._shapes().items():
+        self.bidirectional = bool(bidirectional)
+        self._suffixes = ("", "_reverse") if bidirectional else ("",)
+        self.output_size = self.hidden_size * len(self._suffixes)
+        # A block is one adaptive layer. As in nn.LSTM, num_layers counts the state's rows.
+        self._blocks = checked_depth(num_layers, "num_layers")
+        self._cells_in_a_block = self.max_depth if mode == "layers" else 1
+        cells = self._blocks * self._cells_in_a_block
+        self.num_layers = checked_depth(cells, "num_layers × max_depth")
+        for group in self._shapes():
             for suffix in self._suffixes:
-                weight = nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
-                self.register_parameter(name + suffix, weight)
+                for name, shape in group.items():
+                    weight = nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
+                    self.register_parameter(name + suffix, weight)
         self.reset_parameters()
 
     @property
     def config(self) -> dict[str, Any]:
         """The constructor's arguments."""
         names = ("input_size", "hidden_size", "max_depth", "mode", "epsilon", "batch_first")
-        return {name: getattr(self, name) for name in (*names, "dropout")}
+        config = {name: getattr(self, name) for name in (*names, "dropout", "bias")}
+        return config | {"num_layers": self._blocks}
 
     def reset_parameters(self) -> None:
         """Draw fresh weights, as nn.LSTM does."""
@@ -112,58 +122,76 @@ class _Adaptive(nn.Module):
             ahead, behind = values.unbind()
             return [ahead, behind.index_select(0, mirror)]
 
-        tokens = layout.tokens[None]
-        if mirror is not None:
-            tokens = torch.cat([tokens, tokens.index_select(1, mirror)])
-        trace = self._run(tokens, layout.batch_sizes, self._initial_state(layout, hx))
+        packed = isinstance(input, PackedSequence)
+        plan = Plan(
+            layout.batch_sizes,
+            self.max_depth,
+            self.epsilon,
+            self.dropout if self.training else 0.0,
+            masked=not layout.tokens.is_cpu or torch.compiler.is_compiling(),
+            fused=not packed and len(layout.batch_sizes) > 1 and can_fuse(layout.tokens),
+        )
+        h, c = self._initial_state(layout, hx)
+        traces: list[Trace] = []
+        for block in range(self._blocks):
+            tokens = layout.tokens[None]
+            if traces:
+                below = torch.cat(in_reading_order(traces[-1].output), dim=-1)
+                tokens = functional.dropout(below, plan.dropout)[None]
+            if mirror is not None:
+                tokens = torch.cat([tokens, tokens.index_select(1, mirror)])
+            traces.append(self._run(block, plan, tokens, h, c))
+        depth = torch.cat([one for trace in traces for one in in_reading_order(trace.depth)], -1)
+        remainders = [one for trace in traces for one in in_reading_order(trace.remainder)]
+        costs = torch.cat([trace.depth + trace.remainder for trace in traces])
         return Pondered(
-            output=layout.restore(self._join(in_reading_order(trace.output))),
-            state=(layout.restore_state(trace.h), layout.restore_state(trace.c)),
-            depth=layout.restore(torch.cat(in_reading_order(trace.depth), dim=-1)),
-            remainder=layout.restore(torch.cat(in_reading_order(trace.remainder), dim=-1)),
-            cost=(trace.depth + trace.remainder).sum() / max(trace.depth.numel(), 1),
+            output=layout.restore(self._join(in_reading_order(traces[-1].output))),
+            state=(
+                layout.restore_state(torch.cat([trace.h for trace in traces])),
+                layout.restore_state(torch.cat([trace.c for trace in traces])),
+            ),
+            depth=layout.restore(depth),
+            remainder=layout.restore(torch.cat(remainders, dim=-1)),
+            cost=costs.sum() / max(costs.numel(), 1),
         )
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self.config.items())
 
-    def _shapes(self) -> dict[str, tuple[int, ...]]:
-        gates = 4 * self.hidden_size
-        shapes: dict[str, tuple[int, ...]] = {}
-        for layer in range(self.num_layers):
-            shapes[f"weight_ih_l{layer}"] = (gates, self.hidden_size if layer else self.input_size)
-            shapes[f"weight_hh_l{layer}"] = (gates, self.hidden_size)
-            shapes[f"bias_ih_l{layer}"] = shapes[f"bias_hh_l{layer}"] = (gates,)
+    def _shapes(self) -> list[dict[str, tuple[int, ...]]]:
+        """Return the weights' shapes in groups. Each group is drawn for each direction in turn."""
+        hidden, gates = self.hidden_size, 4 * self.hidden_size
+        groups: list[dict[str, tuple[int, ...]]] = []
+        for cell in range(self.num_layers):
+            inputs = hidden if cell % self._cells_in_a_block else hidden * len(self._suffixes)
+            shapes = [(gates, inputs if cell else self.input_size), (gates, hidden), (gates,)]
+            groups.append(dict(zip(self._names(cell), [*shapes, (gates,)], strict=False)))
         if self.max_depth > 1:
             # As in nn.Linear: loops that initialise an LSTM take every "weight" for a matrix.
-            shapes |= {"halting_weight": (1, self.hidden_size), "halting_bias": (1,)}
-        return shapes
+            rows = self._blocks
+            groups.append({"halting_weight": (rows, hidden), "halting_bias": (rows,)})
+        return groups
 
-    def _stacked(self, name: str) -> Tensor:
-        return torch.stack([getattr(self, name + suffix) for suffix in self._suffixes])
+    def _names(self, cell: int) -> list[str]:
+        kinds = ("weight", "bias") if self.bias else ("weight",)
+        return [f"{kind}_{side}_l{cell}" for kind in kinds for side in ("ih", "hh")]
 
-    def _cells(self) -> list[Cell]:
-        if self.max_depth > 1:
-            halting = self._stacked("halting_weight")[:, 0], self._stacked("halting_bias")[:, 0]
-        else:  # There is nothing to decide, and the weights are exactly nn.LSTM's.
-            unused = self._stacked("bias_hh_l0").new_zeros(len(self._suffixes), self.hidden_size)
-            halting = unused, unused[:, 0]
-        return [
-            Cell.prepare(
-                self._stacked(f"weight_ih_l{layer}"),
-                self._stacked(f"weight_hh_l{layer}"),
-                self._stacked(f"bias_ih_l{layer}") + self._stacked(f"bias_hh_l{layer}"),
-                *halting,
-            )
-            for layer in range(self.num_layers)
+    def _run(self, block: int, plan: Plan, tokens: Tensor, h: Tensor, c: Tensor) -> Trace:
+        first, last = block * self._cells_in_a_block, (block + 1) * self._cells_in_a_block
+        cells = [
+            [[getattr(self, name + end) for name in self._names(cell)] for end in self._suffixes]
+            for cell in range(first, last)
         ]
-
-    def _run(self, tokens: Tensor, batch_sizes: list[int], state: State) -> Trace:
-        plan = Plan(batch_sizes, self.max_depth, self.epsilon, self.dropout * self.training)
-        (h, c), cells = state, self._cells()
-        if len(cells) > 1:
-            return run_layers(plan, tokens, h, c, cells)
-        return run_steps(plan, tokens, h[0], c[0], cells[0])
+        if self.max_depth == 1:  # There is nothing to decide, and the weights are nn.LSTM's.
+            return run_steps(plan, tokens, h[first], c[first], Cell.prepare(cells[0]))
+        v, b = (
+            torch.stack([getattr(self, name + end)[block] for end in self._suffixes])
+            for name in ("halting_weight", "halting_bias")
+        )
+        halting = Halting(v[:, None], b[:, None, None])
+        if self.mode == "layers":
+            return run_layers(plan, tokens, h[first:last], c[first:last], cells, halting)
+        return run_steps(plan, tokens, h[first], c[first], Cell.prepare(cells[0]), halting)
 
     def _initial_state(self, layout: Layout, hx: State | None) -> State:
         """Return h and c as (cells, directions, batch, hidden), in packed order."""
@@ -190,7 +218,7 @@ class _Adaptive(nn.Module):
         return h, c
 
     def _join(self, directions: list[Tensor]) -> Tensor:
-        return directions[0]
+        return torch.cat(directions, dim=-1) if self.bidirectional else directions[0]
 
 
 @storable
@@ -209,6 +237,10 @@ class AdaptiveLSTM(_Adaptive):
 
     Parameters
     ----------
+    num_layers, bias, bidirectional
+        As in nn.LSTM. Each layer halts on its own, and reads both directions of the one below.
+        The halting unit always has a bias. The attribute ``num_layers`` counts the state's rows
+        in one direction, so in mode ``"layers"`` it is this argument times ``max_depth``.
     mode
         ``"steps"`` runs one cell up to ``max_depth`` times on a token, and hands on the
         weighted sum of both h and c. ``"layers"`` mixes the outputs of a stack of ``max_depth``
@@ -220,7 +252,10 @@ class AdaptiveLSTM(_Adaptive):
         Applied in training to what one step or layer passes to the next.
     """
 
-    _suffixes = ("",)
+    @property
+    def config(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return super().config | {"bidirectional": self.bidirectional}
 
 
 @storable
@@ -232,22 +267,22 @@ class AdaptiveBiLSTM(_Adaptive):
     (torch.Size([5, 2, 16]), torch.Size([2, 2, 16]))
 
     ``join`` is ``"concat"`` or, as in the paper's §5.1, ``"product"``; ``output_size`` gives the
-    width that results. The directions meet only there: unlike in a stacked nn.LSTM, a layer reads
-    the layer below it in its own direction alone.
+    width that results. Each of the ``num_layers`` reads both directions of the one below, as in
+    nn.LSTM. The ``max_depth`` cells that mode ``"layers"`` mixes read their own direction alone.
     """
-
-    _suffixes = ("", "_reverse")
 
     def __init__(
         self,
         input_size: int,
         hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
         *,
         max_depth: int = 3,
         mode: str = "steps",
         epsilon: float = 0.001,
-        batch_first: bool = False,
-        dropout: float = 0.0,
         join: str = "concat",
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
@@ -255,6 +290,9 @@ class AdaptiveBiLSTM(_Adaptive):
         super().__init__(
             input_size,
             hidden_size,
+            num_layers,
+            bias,
+            bidirectional=True,
             max_depth=max_depth,
             mode=mode,
             epsilon=epsilon,
@@ -270,6 +308,10 @@ class AdaptiveBiLSTM(_Adaptive):
     def config(self) -> dict[str, Any]:
         """The constructor's arguments."""
         return super().config | {"join": self.join}
+
+    def _shapes(self) -> list[dict[str, tuple[int, ...]]]:
+        """Each weight is drawn next to its reverse, an order on which seeded results rest."""
+        return [{name: shape} for group in super()._shapes() for name, shape in group.items()]
 
     def _join(self, directions: list[Tensor]) -> Tensor:
         ahead, behind = directions
