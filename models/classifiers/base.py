@@ -12,8 +12,8 @@ from ..errors import ModelError
 from ..training import device_of, evaluating, pad, sorted_batches
 from ..training.batches import checked_lengths
 
-Example = tuple[Sequence[int], int]
-"""A text's ids and the number of its class."""
+Example = tuple[Sequence[int], int] | tuple[Sequence[int], int, float]
+"""A text's ids, the number of its class, and perhaps a weight."""
 
 RANDOM_DEVIATION = 0.1
 
@@ -55,11 +55,20 @@ class Classifier(nn.Module):
         return self.config.get("architecture", "gru")
 
     def loss(self, examples: Sequence[Example]) -> tuple[Tensor, int]:
-        """Return the mean cross-entropy of (ids, class) pairs, and their number."""
+        """Return the mean cross-entropy of (ids, class) pairs, and their number.
+
+        A third entry multiplies its example's loss. The sum is still divided by the number of
+        examples, so that a weight counts the same in any batch.
+        """
         device = device_of(self)
-        logits, penalty = self._logits_and_penalty(*pad([ids for ids, _ in examples], device))
-        targets = torch.tensor([target for _, target in examples], device=device)
-        loss = functional.cross_entropy(logits, targets)
+        sentences, classes, *weights = zip(*examples, strict=True)
+        logits, penalty = self._logits_and_penalty(*pad(sentences, device))
+        targets = torch.tensor(classes, device=device)
+        if weights:
+            losses = functional.cross_entropy(logits, targets, reduction="none")
+            loss = (losses * losses.new_tensor(weights[0])).mean()
+        else:
+            loss = functional.cross_entropy(logits, targets)
         return (loss + penalty if self.training else loss), len(examples)
 
     def logits(self, sentences: Sequence[Sequence[int]], *, batch_size: int = 128) -> Tensor:

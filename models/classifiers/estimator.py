@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,6 +22,7 @@ from .base import RANDOM_DEVIATION, Classifier, Example
 from .inputs import as_labels, as_texts, held_out
 from .pretrained import append_unused, copy_vectors, with_known_words
 from .schedule import pretrain
+from .weights import as_weights, row_weights
 
 _PRETRAINED_DEVIATION = 0.4
 _TRAINING = ("tokenizer", "min_count", "learning_rate", "pretraining_epochs", "shortlist")
@@ -90,6 +91,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         64, or as few as 8 where an epoch would otherwise have under 16 batches.
     validation_fraction
         The share of each class held out to pick the best epoch, if that is ten texts or more.
+    class_weight
+        A dictionary from labels to weights (1), or ``"balanced"``, under which every class has
+        the same total weight. It multiplies the ``sample_weight`` of ``fit``.
     epochs, learning_rate, decay, patience, device, seed
         As in :class:`TrainingOptions`. The rate is 0.003, and 0.001 for the Transformer.
 
@@ -100,7 +104,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     tokenizer_ : Tokenizer
     vocabulary_ : Vocabulary
     history_ : History
-        Each epoch's ``score`` is its validation accuracy.
+        Each epoch's ``score`` is its validation accuracy, weighted as the training is.
     """
 
     architecture: str = "adaptive-bilstm"
@@ -131,6 +135,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     learning_rate: float | None = None
     decay: bool = True
     validation_fraction: float = 0.1
+    class_weight: Mapping[Any, float] | str | None = None
     patience: int | None = 3
     device: str = "auto"
     seed: int = 0
@@ -139,6 +144,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self,
         X: Iterable[str],
         y: Iterable[Any],
+        sample_weight: Iterable[float] | None = None,
         *,
         validation: tuple[Iterable[str], Iterable[Any]] | None = None,
         vectors: WordVectors | None = None,
@@ -147,25 +153,31 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """Train on the texts ``X`` and their labels ``y``.
 
+        ``sample_weight`` multiplies each text's loss. Only the ratios of the weights matter, and a
+        text of weight 0 is left out.
+
         ``validation`` is a pair (texts, labels) to use in place of ``validation_fraction``. With a
         ``folder``, a killed run resumes when the call is repeated. After a ``DivergedError`` the
         estimator is fitted, with the last good weights, unless it was the pretraining that failed.
         ``vectors`` are those that ``embeddings`` names, for a caller who has read them already.
         """
         settings = self._settings()
-        texts, classes, targets, held = self._rows(X, y, validation)
+        texts, classes, targets, held, given = self._rows(X, y, sample_weight, validation)
+        weights = row_weights(self.class_weight, classes, targets, given, held)
         options = self._options(settings["learning_rate"], int((~held).sum()))
         tokenizer, sentences, vectors = self._read(texts, vectors, settings["tokenizer"])
         vocabulary = self._vocabulary(sentences, held, settings["min_count"], vectors)
         network = self._network(settings, vocabulary, len(classes), vectors)
-        examples = [
+        examples: list[Any] = [
             (vocabulary.encode(tokens), target)
             for tokens, target in zip(sentences, targets.tolist(), strict=True)
         ]
+        if weights is not None:
+            examples = [(*pair, w) for pair, w in zip(examples, weights.tolist(), strict=True)]
         training, checking = ([examples[row] for row in np.flatnonzero(m)] for m in (~held, held))
         if epochs := whole("pretraining_epochs", settings.get("pretraining_epochs", 0), least=0):
             first = dataclasses.replace(options, epochs=epochs)
-            pretrain(network, [ids for ids, _ in training], first, self.shortlist, folder, progress)
+            pretrain(network, [one[0] for one in training], first, self.shortlist, folder, progress)
         failure = None
         try:
             history = train(
@@ -219,8 +231,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def to_checkpoint(self) -> Checkpoint:
         """Return what ``save`` writes, for those who have details to add."""
         check_is_fitted(self)
+        settings = self.get_params() | {"device": str(self.device)}
+        if isinstance(weights := settings.pop("class_weight"), Mapping):
+            # As pairs, since JSON would turn a key that is a number into text.
+            weights = [[np.asarray(label).item(), float(w)] for label, w in weights.items()]
         details = {
-            "estimator": self.get_params() | {"device": str(self.device)},
+            "estimator": settings | ({} if weights is None else {"class_weight": weights}),
             "epochs": [dataclasses.asdict(epoch) for epoch in self.history_.epochs],
         }
         labels = self.classes_.tolist()
@@ -242,8 +258,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         try:
             named = {"architecture": network.architecture}
             estimator = cls(**{**stored.details.get("estimator", named), "device": device})
+            if isinstance(estimator.class_weight, list):
+                estimator.class_weight = dict(estimator.class_weight)
             epochs = tuple(Epoch(**epoch) for epoch in stored.details.get("epochs", ()))
-        except TypeError as error:
+        except (TypeError, ValueError) as error:
             raise CheckpointError(f"{folder} is damaged or from a newer release: {error}") from None
         estimator.classes_, estimator.history_ = np.array(stored.labels), History(epochs)
         estimator.model_ = network.to(choose_device(device))
@@ -271,17 +289,21 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return settings
 
     def _rows(
-        self, X: Any, y: Any, validation: Any
-    ) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
-        """Return all texts, the classes, each text's class number, and which are held out."""
+        self, X: Any, y: Any, sample_weight: Any, validation: Any
+    ) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Return all texts, the classes, and each text's class number, holding out and weight."""
         texts = as_texts(X)
         classes, targets = np.unique(as_labels(y, len(texts)), return_inverse=True)
         if len(classes) < 2:
             raise ModelError(f"training needs two classes or more; got {classes.tolist()}")
         check_classes(len(classes))
+        weights = as_weights(sample_weight, len(texts))
+        kept = np.flatnonzero(weights)
+        texts, targets, weights = [texts[row] for row in kept], targets[kept], weights[kept]
         if validation is None:
             share = fraction("validation_fraction", self.validation_fraction)
-            return texts, classes, targets, held_out(targets, share, whole("seed", self.seed, 0))
+            held = held_out(targets, share, whole("seed", self.seed, 0))
+            return texts, classes, targets, held, weights
         if not isinstance(validation, tuple | list) or len(validation) != 2:
             raise ModelError("validation must be a pair (texts, labels)")
         more = as_texts(validation[0])
@@ -291,7 +313,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         except KeyError as error:
             raise ModelError(f"the validation label {error} never occurs in training") from None
         held = np.arange(len(texts) + len(more)) >= len(texts)
-        return texts + more, classes, np.array([*targets, *extra]), held
+        weights = np.concatenate([weights, np.ones(len(more))])
+        return texts + more, classes, np.array([*targets, *extra]), held, weights
 
     def _options(self, learning_rate: float, texts: int) -> TrainingOptions:
         choose_device(self.device)
@@ -384,5 +407,6 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _accuracy(network: Classifier, examples: Sequence[Example]) -> float:
-    guesses = network.logits([ids for ids, _ in examples]).argmax(dim=-1).tolist()
-    return float(np.mean(np.equal(guesses, [target for _, target in examples])))
+    sentences, targets, *weights = zip(*examples, strict=True)
+    right = np.equal(network.logits(sentences).argmax(dim=-1).tolist(), targets)
+    return float(np.average(right, weights=weights[0] if weights else None))
