@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 # ruff: noqa: F401, F403
 from .architectures import ARCHITECTURES, Architecture, having, language_models, stored_classes
+from .placement import placed
 
 if TYPE_CHECKING:
     from ._public import *

@@ -38,7 +38,16 @@ from .tasks import (
 from .text import Tokenizer, Vocabulary
 from .text.vectors import WordVectors, load_vectors
 from .tracking import Tracker, TrackingTask, tracking_task, train_tracker
-from .training import History, TrainingOptions, choose_device, mean_loss, pad, seeded, train
+from .training import (
+    History,
+    TrainingOptions,
+    choose_device,
+    list_devices,
+    mean_loss,
+    pad,
+    seeded,
+    train,
+)
 from .transport import TransportRNN
 
 if TYPE_CHECKING:
@@ -89,6 +98,7 @@ __all__ = [
     "count_cooccurrences",
     "generate",
     "halting_weights",
+    "list_devices",
     "load_vectors",
     "mean_loss",
     "pad",

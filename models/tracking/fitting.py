@@ -11,7 +11,7 @@ from .._checks import positive, whole
 from .._limits import build_within_limit
 from ..errors import DivergedError
 from ..training import choose_device, seeded
-from ..training.devices import device_of, evaluating
+from ..training.devices import device_of, evaluating, record_training
 from ..training.trainer import Progress
 from .task import TrackingTask
 from .tracker import Tracker, has_many_classes, read_task
@@ -87,6 +87,7 @@ def train_tracker(
     with seeded(seed):
         model = build_within_limit(lambda: Tracker(task, cell, width=width, depth=depth))
     model.to(choose_device(device))
+    record_training(device_of(model), model.embedding.weight.dtype)
     optimizer = torch.optim.AdamW(model.parameters(), betas=(0.9, 0.99), fused=True)
     seeds, now = _seeds(seed), min(_FIRST_LENGTH, length)
     for step in range(1, steps + 1):

@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401
 from .batches import pad, sorted_batches
-from .devices import choose_device, device_of, evaluating, seeded
+from .devices import choose_device, device_of, evaluating, list_devices, seeded
 from .history import Epoch, History
 from .options import TrainingOptions
 from .trainer import Progress, mean_loss, train

@@ -8,10 +8,14 @@ from torch import nn
 
 from .._checks import whole
 from ..errors import ModelError
+from ..placement import CURRENT
 
 
 def choose_device(name: str | torch.device) -> torch.device:
     """Return the device named, where ``"auto"`` is a CUDA GPU if there is one, else the CPU."""
+    if name == "auto" and (placement := CURRENT.get()):
+        devices = list_devices(placement.devices)
+        return devices[placement.slot % len(devices)]
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     try:
@@ -30,15 +34,46 @@ def choose_device(name: str | torch.device) -> torch.device:
     return device
 
 
+def list_devices(names: str) -> list[torch.device]:
+    """Return the devices named between commas. ``"cuda"`` is every GPU, as is ``"auto"`` if any.
+
+    >>> list_devices("cpu")
+    [device(type='cpu')]
+    """
+    devices = []
+    for name in map(str.strip, names.split(",")):
+        if name == "auto":
+            name = "cuda" if torch.cuda.is_available() else "cpu"
+        device = choose_device(name)
+        if name == "cuda":
+            devices += [torch.device(name, n) for n in range(torch.accelerator.device_count())]
+        else:
+            devices.append(device)
+    return list(dict.fromkeys(devices))
+
+
+def record_training(device: torch.device, precision: torch.dtype) -> None:
+    """Tell the enclosing :func:`placed` block, if there is one, how a model is being trained."""
+    if placement := CURRENT.get():
+        placement.used.add((str(device), str(precision).removeprefix("torch.")))
+
+
 def device_of(model: nn.Module) -> torch.device:
     return next(model.parameters()).device
 
 
-def half_precision(device: torch.device) -> torch.dtype:
-    """Return bfloat16, which needs no loss scaling, unless the GPU is too old for it."""
-    if device.type == "cuda" and torch.cuda.get_device_capability(device) < (8, 0):
-        return torch.float16
-    return torch.bfloat16
+def half_precision(device: torch.device, model: nn.Module) -> torch.dtype:
+    """Return bfloat16, which needs no loss scaling, unless a GPU would use float16.
+
+    Those before Ampere lack bfloat16. And autocast runs cuDNN's RNNs in float16 whatever it was
+    asked for, where small gradients vanish without scaling. Some operators refuse a mixture of
+    the two types, so a model with such an RNN takes float16 throughout.
+    """
+    if device.type != "cuda":
+        return torch.bfloat16
+    recurrent = any(isinstance(module, nn.RNNBase) for module in model.modules())
+    old = torch.cuda.get_device_capability(device) < (8, 0)
+    return torch.float16 if recurrent or old else torch.bfloat16
 
 
 @contextmanager

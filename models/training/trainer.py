@@ -12,12 +12,21 @@ from torch import Tensor, nn
 from .._checks import whole
 from ..errors import DivergedError, ModelError
 from .batches import shuffled_batches, sorted_batches
-from .devices import choose_device, device_of, evaluating, half_precision, seeded
+from .devices import (
+    choose_device,
+    device_of,
+    evaluating,
+    half_precision,
+    record_training,
+    seeded,
+)
 from .history import Epoch, History
 from .options import TrainingOptions
 from .resume import ResumeFile, Run
 
 Progress = Callable[[str, int, int], None]
+
+_LEAST_SCALE = 2**-8
 
 
 def train(
@@ -134,7 +143,10 @@ def _start(model: nn.Module, options: TrainingOptions) -> Run:
         weight_decay=options.weight_decay,
         fused=device.type in ("cpu", "cuda") and all(w.is_floating_point() for w in weights),
     )
-    scaled = _mixed(device, options) and half_precision(device) == torch.float16
+    mixed = _mixed(device, options)
+    precision = half_precision(device, model) if mixed else weights[0].dtype
+    record_training(device_of(model), precision)
+    scaled = mixed and precision == torch.float16
     return Run(
         model, optimizer, torch.amp.GradScaler(device.type, enabled=scaled), _copy_weights(model)
     )
@@ -155,12 +167,13 @@ def _train_epoch(
 ) -> float:
     done = len(run.history.epochs)
     device = device_of(run.model)
+    half = half_precision(device, run.model)
     total, counted = 0.0, 0
     run.model.train()
     for number, batch in enumerate(batches, start=1):
         elapsed = (done + (number - 1) / len(batches)) / options.epochs
         rate = options.learning_rate * (1 - elapsed if options.decay else 1)
-        with torch.autocast(device.type, half_precision(device), enabled=_mixed(device, options)):
+        with torch.autocast(device.type, half, enabled=_mixed(device, options)):
             loss, count = _loss(run.model, [examples[index] for index in batch])
         if count:
             total, counted = total + _finite("the loss", loss.item()) * count, counted + count
@@ -180,7 +193,9 @@ def _update(run: Run, loss: Tensor, rate: float, clip: float | None) -> None:
     run.scaler.scale(loss).backward()
     run.scaler.unscale_(run.optimizer)
     norm = nn.utils.get_total_norm([w.grad for w in group["params"] if w.grad is not None])
-    if not run.scaler.is_enabled():  # In float16 an overflow is routine: the scaler skips the step.
+    # In float16 an overflow is routine: the scaler skips the step and halves its scale. A gradient
+    # that no scale makes finite would have it skip every step.
+    if not run.scaler.is_enabled() or run.scaler.get_scale() < _LEAST_SCALE:
         _finite("the gradient's norm", norm.item())
     if clip is not None and norm > clip:
         nn.utils.clip_grads_with_norm_(group["params"], clip, norm)

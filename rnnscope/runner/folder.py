@@ -17,19 +17,23 @@ from rnnscope.files import as_stored, strict_json, write_atomically
 
 from .export import read_export, write_export
 from .jobs import Job, Plan, result_file
+from .pools.attempt import Attempt
 
 VERSION = 1
 
 _KEPT = ("settings", "data_sha256", "versions", "seconds", "result")
+_PLACE = ("device", "precision")  # Older results lack these.
 
 
 @dataclass(frozen=True)
 class Record:
-    """A planned job's settings, with its result and time if it has run."""
+    """A planned job's settings, with its result, time, device and precision if those are known."""
 
     settings: Mapping[str, Any]
     result: Mapping[str, Any] | None = None
     seconds: float = 0.0
+    device: str | None = None
+    precision: str | None = None
 
 
 @dataclass(frozen=True)
@@ -79,12 +83,11 @@ class StudyFolder:
         jobs = [{"file": files[job.name], "settings": job.settings} for job in plan.jobs]
         _write(self._plan, {"study": plan.study, "options": plan.options, "cells": jobs})
 
-    def save(
-        self, job: Job, result: Mapping[str, Any], seconds: float, versions: Mapping[str, str]
-    ) -> None:
+    def save(self, job: Job, attempt: Attempt) -> None:
         """Store a result beside everything that it depends on."""
-        values = (job.settings, job.data.checksum, versions, round(seconds, 2), result)
-        _write(self.path / "cells" / job.file, dict(zip(_KEPT, values, strict=True)))
+        identity = {"settings": job.settings, "data_sha256": job.data.checksum}
+        document = vars(attempt) | identity | {"seconds": round(attempt.seconds, 2)}
+        _write(self.path / "cells" / job.file, _kept(document))
 
     def finished(self, plan: Plan) -> set[str]:
         """Return the names of the plan's jobs whose results are stored and whole."""
@@ -100,7 +103,10 @@ class StudyFolder:
         if (latest := self._latest()) is None:
             return None
         options, jobs = latest
-        records = (Record(j["settings"], j.get("result"), j.get("seconds", 0.0)) for j in jobs)
+        records = (
+            Record(j["settings"], j.get("result"), j.get("seconds", 0.0), *map(j.get, _PLACE))
+            for j in jobs
+        )
         return Stored(options, tuple(records))
 
     def export(self) -> Path:
@@ -117,7 +123,7 @@ class StudyFolder:
     @cached_property
     def _imported(self) -> dict[str, dict[str, Any]]:
         return {
-            _file_of(job): {key: job[key] for key in _KEPT}
+            _file_of(job): _kept(job)
             for job in (self._exported[1] if self._exported else ())
             if "result" in job
         }
@@ -149,7 +155,7 @@ class StudyFolder:
         for stored in (_read(self.path / "cells" / file), self._imported.get(file, {})):
             whole = all(key in stored for key in _KEPT) and isinstance(stored["result"], dict)
             if whole and stored["settings"] == settings:
-                return job | {key: stored[key] for key in _KEPT}
+                return job | _kept(stored)
         return job
 
 
@@ -159,6 +165,11 @@ def find_stored(studies: str | os.PathLike[str], study: str) -> Stored | None:
     if path.name == study and (path / "plan.json").exists():
         return StudyFolder(path.parent, study).load()
     return StudyFolder(studies, study).load()
+
+
+def _kept(document: Mapping[str, Any]) -> dict[str, Any]:
+    place = {key: document[key] for key in _PLACE if isinstance(document.get(key), str)}
+    return {key: document[key] for key in _KEPT} | place
 
 
 def _file_of(job: Mapping[str, Any]) -> str:

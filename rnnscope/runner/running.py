@@ -102,7 +102,7 @@ def run(
                 if attempt.result is None:
                     failures[job.name] = attempt.error
                     continue
-                folder.save(job, attempt.result, attempt.seconds, attempt.versions)
+                folder.save(job, attempt)
                 if not finished:
                     folder.save_plan(plan)
                 finished += 1

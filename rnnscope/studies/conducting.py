@@ -1,6 +1,6 @@
 """What ``rnnscope study`` does: run a study, estimate its time, or summarise it again."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -8,11 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rnnscope import models
 from rnnscope.errors import UserError
 from rnnscope.files import require_writable
 from rnnscope.progress import Progress
 from rnnscope.report.tables import TextTable
-from rnnscope.runner.folder import StudyFolder
+from rnnscope.runner.folder import Stored, StudyFolder
 from rnnscope.runner.jobs import Plan
 from rnnscope.runner.pools.attempt import Pool, in_this_process
 from rnnscope.runner.pools.cluster import on_cluster
@@ -42,6 +43,7 @@ def conduct(
     only: Sequence[str] = (),
     processes: int | None = None,
     scheduler: str | None = None,
+    device: str = "auto",
     resume: Path | None = None,
     dry_run: bool = False,
     summary: bool = False,
@@ -70,7 +72,7 @@ def conduct(
     if dry_run or folder is None:
         return _estimate(plan, folder, only, processes or 1)
     require_writable(folder.path / "cells")
-    with _pool(processes, scheduler) as pool:
+    with _pool(processes, scheduler, device, note) as pool:
         try:
             outcome = run(plan, folder, only=only, pool=pool, progress=progress, note=note)
         except KeyboardInterrupt:
@@ -79,10 +81,20 @@ def conduct(
     return _report(folder, outcome)
 
 
-def _pool(processes: int | None, scheduler: str | None) -> AbstractContextManager[Pool]:
+def _pool(
+    processes: int | None, scheduler: str | None, devices: str, note: Callable[[str], None]
+) -> AbstractContextManager[Pool]:
+    """Without ``processes``, each device gets one job at a time."""
     if scheduler is not None:
-        return on_cluster(scheduler)
-    return nullcontext(partial(in_processes, processes) if processes else in_this_process)
+        return on_cluster(scheduler, devices)
+    found = (
+        ["cpu"] if devices == "cpu" else list(map(str, models.list_devices(devices)))[:processes]
+    )
+    if found != ["cpu"]:
+        note(f"note: networks train on {', '.join(found)}; on CUDA most use mixed precision")
+    if processes is None and len(found) == 1:
+        return nullcontext(partial(in_this_process, devices=devices))
+    return nullcontext(partial(in_processes, processes or len(found), devices=devices))
 
 
 def _estimate(plan: Plan, folder: StudyFolder | None, only: Sequence[str], cores: int) -> Report:
@@ -103,6 +115,12 @@ def _estimate(plan: Plan, folder: StudyFolder | None, only: Sequence[str], cores
     return Report({"study": plan.study, **counts, "options": plan.options, "tags": kinds}, lines)
 
 
+def _places(stored: Stored) -> list[dict[str, Any]]:
+    """Count the finished jobs by device and precision."""
+    counts = Counter((r.device, r.precision) for r in stored.records if r.result is not None)
+    return [{"device": d, "precision": p, "cells": count} for (d, p), count in counts.items()]
+
+
 def _report(folder: StudyFolder, outcome: Outcome) -> Report:
     failed = defaultdict(list)
     for job, error in outcome.failures.items():
@@ -114,8 +132,16 @@ def _report(folder: StudyFolder, outcome: Outcome) -> Report:
     jobs = len(outcome.stored.records)
     left = jobs - outcome.stored.finished
     counts = {"cells": jobs, "ran": outcome.finished, "missing": left}
-    head = {"study": folder.study, **counts, "failed": outcome.failures}
+    places = _places(outcome.stored)
+    head = {"study": folder.study, **counts, "failed": outcome.failures, "devices": places}
     ran = f"\nRan {outcome.finished} of the {jobs} jobs; {left} are still missing."
+    if any(place["device"] not in ("cpu", None) for place in places):
+        where = (
+            f"{place['cells']} on {place['device'] or 'an unrecorded device'}"
+            + (f" in {place['precision']}" if place["precision"] else "")
+            for place in places
+        )
+        ran += f" Of the stored jobs, {', '.join(where)}."
     # A run in which nothing worked leaves an earlier run's files alone.
     if (summary := registry.summary_of(folder.study, outcome.stored)) is None:
         return Report(head, [ran], errors)

@@ -217,8 +217,33 @@ def test_mixed_precision_trains_in_bfloat16_and_validates_in_float32():
     assert found.validation_loss == pytest.approx(expected, abs=0.02)
 
 
+def test_a_cudnn_rnn_trains_in_float16_on_any_gpu(monkeypatch):
+    gpu, recurrent = torch.device("cuda"), nn.Sequential(nn.GRU(1, 1, device="meta"))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+    assert trainer.half_precision(gpu, recurrent) == torch.float16
+    assert trainer.half_precision(gpu, Tagger()) == torch.bfloat16
+    assert trainer.half_precision(torch.device("cpu"), recurrent) == torch.bfloat16
+
+
+def test_scaling_rescues_a_gradient_that_float16_would_lose(monkeypatch):
+    monkeypatch.setattr(trainer, "half_precision", lambda device, model: torch.float16)
+    model, before = Tagger(spoil=lambda loss: 1e-8 * loss), Tagger().layers[2].weight
+    with torch.autocast("cpu", torch.float16):
+        loss, _ = model.loss(SENTENCES)
+    assert not torch.autograd.grad(loss, model.layers[2].weight)[0].any()
+    run(model, dataclasses.replace(OPTIONS, mixed_precision=True, epochs=1))
+    assert not torch.equal(model.layers[2].weight, before)
+
+
+def test_scaling_does_not_hide_a_gradient_that_is_never_finite(monkeypatch):
+    monkeypatch.setattr(trainer, "half_precision", lambda device, model: torch.float16)
+    options = dataclasses.replace(OPTIONS, mixed_precision=True, batch_size=1)
+    with pytest.raises(DivergedError, match="the gradient's norm is"):
+        run(Tagger(spoil=lambda loss: (0 * loss).sqrt()), options)
+
+
 def test_float16_scales_the_loss_and_resumes_with_its_scale(tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "half_precision", lambda device: torch.float16)
+    monkeypatch.setattr(trainer, "half_precision", lambda device, model: torch.float16)
     options = dataclasses.replace(OPTIONS, mixed_precision=True)
 
     def overflowing():

@@ -19,6 +19,7 @@ _OWN = (
     Option("perplexity", float, "X", "Where a study of language models stops training them."),
 )
 _HOW = (
+    Option("device", str, "NAMES", "auto (every GPU, if any), cpu, cuda, mps or cuda:0,cuda:2."),
     Option("scheduler", str, "ADDRESS", "Run on this Dask scheduler; needs the extra cluster."),
     Option("resume", Path, "FILE", "Start from an exported study's results."),
     Option("dry_run", bool, "", "Count the jobs and estimate the time."),

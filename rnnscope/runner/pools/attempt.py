@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from rnnscope.errors import UserError
 from rnnscope.files import as_stored
+from rnnscope.models import placed
 
 from ..jobs import Job
 
@@ -28,13 +29,19 @@ _ONE_AT_A_TIME = threading.Lock()
 
 @dataclass(frozen=True)
 class Attempt:
-    """A job's result, CPU time and libraries, or its error. A ``mistake`` is the user's."""
+    """A job's result, CPU time and libraries, or its error. A ``mistake`` is the user's.
+
+    ``device`` and ``precision`` are those of its training. A job that trains no torch model has
+    no precision.
+    """
 
     result: Mapping[str, Any] | None = None
     seconds: float = 0.0
     versions: Mapping[str, str] = field(default_factory=dict)
     error: str = ""
     mistake: bool = False
+    device: str = "cpu"
+    precision: str | None = None
 
 
 Status = Callable[[str], None]
@@ -43,32 +50,42 @@ Pool = Callable[[Sequence[Job], Status], Attempts]
 """Runs jobs, says what it is doing, and yields each as it ends. Closing it stops the work."""
 
 
-def in_this_process(jobs: Sequence[Job], status: Status) -> Attempts:
+def in_this_process(jobs: Sequence[Job], status: Status, *, devices: str = "auto") -> Attempts:
     """Run the jobs in turn."""
     import torch  # noqa: F401  (Loaded within a job, it would keep to one thread afterwards.)
 
     for job in jobs:
         status(job.name)
-        yield job, _attempt(job.work, job.settings, [data.value for data in job.inputs])
+        values = [data.value for data in job.inputs]
+        yield job, _attempt(job.work, job.settings, values, devices, 0)
 
 
-def instructions(job: Job) -> bytes:
-    """Return what another process needs, beside the data, to run a job."""
-    return pickle.dumps((job.work, job.settings))
+def instructions(job: Job, devices: str = "auto", slot: int = 0) -> bytes:
+    """Return what another process needs, beside the data, to run a job.
+
+    The worker itself reads ``devices``, as they are its machine's, and takes its turn ``slot``.
+    """
+    return pickle.dumps((job.work, job.settings, devices, slot))
 
 
 def attempt_pickled(instructions: bytes, *inputs: bytes) -> Attempt:
     """Run a job that was sent by the process that plans the study."""
     try:
-        work, settings = pickle.loads(instructions)
+        work, settings, devices, slot = pickle.loads(instructions)
         values = [pickle.loads(data) for data in inputs]
     except Exception as error:
         return Attempt(error=f"the worker's libraries cannot load it: {_worded(error)}")
-    return _attempt(work, settings, values)
+    return _attempt(work, settings, values, devices, slot)
 
 
-def _attempt(work: Callable[..., Any], settings: Mapping[str, Any], values: list[Any]) -> Attempt:
-    with _ONE_AT_A_TIME, _one_thread():
+def _attempt(
+    work: Callable[..., Any],
+    settings: Mapping[str, Any],
+    values: list[Any],
+    devices: str,
+    slot: int,
+) -> Attempt:
+    with _ONE_AT_A_TIME, _one_thread(), placed(devices, slot) as placement:
         start = time.process_time()
         try:
             result = as_stored(dict(work(values[0], settings, *values[1:])))
@@ -76,7 +93,11 @@ def _attempt(work: Callable[..., Any], settings: Mapping[str, Any], values: list
             return Attempt(error=str(error), mistake=True)
         except Exception as error:
             return Attempt(error=_worded(error))
-        return Attempt(result, time.process_time() - start, _versions())
+        seconds = time.process_time() - start
+    device, precision = ("+".join(sorted({one[k] for one in placement.used})) for k in (0, 1))
+    return Attempt(
+        result, seconds, _versions(), device=device or "cpu", precision=precision or None
+    )
 
 
 @contextmanager

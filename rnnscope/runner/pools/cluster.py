@@ -21,7 +21,7 @@ _SECONDS_BETWEEN_LOOKS = 0.5
 
 
 @contextmanager
-def on_cluster(address: str) -> Iterator[Pool]:
+def on_cluster(address: str, devices: str = "auto") -> Iterator[Pool]:
     """Connect to a scheduler, and give a pool that runs one job at a time on each worker."""
     try:
         import distributed
@@ -37,7 +37,7 @@ def on_cluster(address: str) -> Iterator[Pool]:
                 f"--scheduler: no Dask scheduler answers at {address}: {error}"
             ) from None
         try:
-            yield partial(_run, client)
+            yield partial(_run, client, devices)
         except (distributed.comm.CommClosedError, CancelledError, _Lost):
             raise ConnectionError(
                 f"lost the scheduler at {address}; finished jobs are saved, so run again to resume"
@@ -51,11 +51,12 @@ class _Lost(Exception):
     pass
 
 
-def _run(client: Any, jobs: Sequence[Job], status: Status) -> Attempts:
+def _run(client: Any, devices: str, jobs: Sequence[Job], status: Status) -> Attempts:
     """Hand each idle worker a job, so that a worker's death counts against that job alone."""
     waiting, ended = deque(jobs), threading.Event()
     sent: dict[Data, Any] = {}
     running: dict[Any, tuple[Job, str]] = {}
+    slots: dict[str, int] = {}
 
     def submit(function: Any, *arguments: Any, name: str, worker: str) -> Any:
         key = f"{name}-{uuid.uuid4().hex}"
@@ -67,6 +68,7 @@ def _run(client: Any, jobs: Sequence[Job], status: Status) -> Attempts:
 
     while waiting or running:
         workers = _workers(client)
+        slots = _numbered(workers, slots)
         taken = {worker for _, worker in running.values()}
         for worker in [worker for worker in workers if worker not in taken][: len(waiting)]:
             job = waiting.popleft()
@@ -75,7 +77,8 @@ def _run(client: Any, jobs: Sequence[Job], status: Status) -> Attempts:
                 if data not in sent:
                     sent[data] = submit(bytes, data.pickled, name="data", worker=worker)
             inputs = (sent[data] for data in job.inputs)
-            future = submit(attempt_pickled, instructions(job), *inputs, name="job", worker=worker)
+            work = instructions(job, devices, slots[worker])
+            future = submit(attempt_pickled, work, *inputs, name="job", worker=worker)
             future.add_done_callback(lambda _: ended.set())
             running[future] = job, worker
         names = ", ".join(job.name for job, _ in running.values())
@@ -84,6 +87,16 @@ def _run(client: Any, jobs: Sequence[Job], status: Status) -> Attempts:
         ended.clear()
         for future in [future for future in running if future.done()]:
             yield running.pop(future)[0], _outcome(future)
+
+
+def _numbered(workers: Sequence[str], earlier: dict[str, int]) -> dict[str, int]:
+    """Number each machine's workers from 0, so that they share out its GPUs. Each keeps its own."""
+    slots = {worker: earlier[worker] for worker in workers if worker in earlier}
+    for worker in [worker for worker in workers if worker not in slots]:
+        host = worker.rpartition(":")[0]
+        taken = {slot for other, slot in slots.items() if other.rpartition(":")[0] == host}
+        slots[worker] = min(set(range(len(taken) + 1)) - taken)
+    return slots
 
 
 def _workers(client: Any) -> list[str]:

@@ -16,7 +16,9 @@ from ..jobs import Job
 from .attempt import Attempt, Attempts, Status, attempt_pickled, instructions
 
 
-def in_processes(processes: int, jobs: Sequence[Job], status: Status) -> Attempts:
+def in_processes(
+    processes: int, jobs: Sequence[Job], status: Status, *, devices: str = "auto"
+) -> Attempts:
     """Run up to ``processes`` jobs at once. One whose process dies is tried again, at the end."""
     waiting, retried = deque(jobs), set()
     idle: list[_Worker] = []
@@ -24,10 +26,12 @@ def in_processes(processes: int, jobs: Sequence[Job], status: Status) -> Attempt
     try:
         while waiting or busy:
             starting = min(len(waiting), processes - len(busy))
-            idle.extend(_Worker() for _ in range(starting - len(idle)))
+            taken = {worker.slot for worker in (*idle, *busy)}
+            free = (slot for slot in range(processes) if slot not in taken)
+            idle.extend(_Worker(next(free)) for _ in range(starting - len(idle)))
             for _ in range(starting):
                 busy[idle[-1]] = job = waiting.popleft()
-                idle.pop().give(job)
+                idle.pop().give(job, devices)
             status(", ".join(job.name for job in busy.values()))
             ready = wait([worker.pipe for worker in busy])
             for worker in [worker for worker in busy if worker.pipe in ready]:
@@ -47,7 +51,8 @@ def in_processes(processes: int, jobs: Sequence[Job], status: Status) -> Attempt
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, slot: int) -> None:
+        self.slot = slot
         context = multiprocessing.get_context("spawn")  # A fork would copy the libraries' locks.
         self.pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
@@ -55,11 +60,12 @@ class _Worker:
         theirs.close()
         self._sent: set[int] = set()
 
-    def give(self, job: Job) -> None:
+    def give(self, job: Job, devices: str) -> None:
         new = {id(data): data.pickled for data in job.inputs if id(data) not in self._sent}
         self._sent.update(new)
+        work = instructions(job, devices, self.slot)
         with suppress(OSError):  # It has died, which take() reports.
-            self.pipe.send((instructions(job), list(map(id, job.inputs)), new))
+            self.pipe.send((work, list(map(id, job.inputs)), new))
 
     def take(self) -> Attempt | None:
         """Return how the job went, or None if the process has died."""
