@@ -85,8 +85,7 @@ class Architecture:
     depth_argument
         What the layer calls ``num_layers``, or None if it has one layer only.
     probed
-        Whether ``rnnscope axioms`` takes the layer's step as a word's action. Unless the layer is
-        torch's own or has ``as_cell()``, its state must then be one tensor.
+        Whether the layer takes one plain step for each word, so that a tracker can be built on it.
     encoder
         How a pooled classifier runs the layer. The default suits any that reads left to right.
     classifier, language_model, task_encoder

@@ -87,6 +87,10 @@ class Tracker(nn.Module):
     def forward(self, ids: Tensor) -> Tensor:
         return self.decoder(self.states(ids))
 
+    def as_cell(self) -> nn.Module:
+        """Return the recurrent layer, which ``liegroup`` probes in this network's place."""
+        return self.layer
+
     def score(self, length: int, *, count: int = 512, seed: int = 0) -> float:
         """Return the accuracy after ``length`` words, on ``count`` fresh sequences.
 

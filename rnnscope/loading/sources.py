@@ -95,7 +95,9 @@ def _from_script(source: str, hints: Hints) -> LoadedModel:
     built = build(source)
     if isinstance(built, models.Checkpoint):
         return _from_checkpoint(source, hints, built)
-    _refuse_hints(hints, f"{source} builds its own layers", but=_FOR_READING_TEXT)
+    _refuse_hints(
+        hints, f"{source} builds its own layers", but=(*_FOR_READING_TEXT, "rnn", "embedding")
+    )
     module = built.cpu().eval() if isinstance(built, nn.Module) else None
     no_cell = _refusing(f"{source} returns a function, which has no cell to take; return a module")
     return LoadedModel(
