@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install verify claims test lint clean
+.PHONY: install verify claims test gpu lint clean
 
 install: $(INSTALLED)
 
@@ -22,6 +22,10 @@ claims: $(INSTALLED)
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# Installs nothing: PYTHON must have a CUDA build of torch. ARGS="--device cpu" rehearses.
+gpu:
+	$(PYTHON) benchmarks/gpu.py $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ padded batches in turn, and a target is judged on calls that give the same form 
 the textbook loop, packing the input and padding the output again are both timed. Each batch counts
 with its least processor time over the rounds, on one thread.
 
-    python benchmarks/adaptive_lstm.py [--batches 6] [--rounds 3]
+    python benchmarks/adaptive_lstm.py [--batches 6] [--rounds 3] [--only steps|layers]
 """
 
 import argparse
@@ -22,7 +22,7 @@ from rnnscope.models import AdaptiveBiLSTM
 
 BATCH, SIZE, DEPTH = 64, 128, 3
 TARGETS = {"shuffled": 2.5, "sorted": 1.8}
-LAYERS_TARGET = 0.9
+PACKED_TARGET, PADDED_TARGET = 0.9, 1.0
 # Halting units (bias, scale of the weights): as initialised, varying by token, and never early.
 HALTING = {"fresh": (1.0, 1.0), "varied": (0.0, 10.0), "deepest": (-1.0, 1.0)}
 
@@ -139,15 +139,16 @@ def time_layers(batches: list[Batch], order: str, rounds: int) -> None:
         lambda words, _: stacked(words)[0],
     ]
     times = race(calls, batches, rounds)
-    report(f"layers, {order}, packed", "nn.LSTM", times[[0, 1]], LAYERS_TARGET)
+    report(f"layers, {order}, packed", "nn.LSTM", times[[0, 1]], PACKED_TARGET)
     report(f"layers, {order}, packed", "2 one-way nn.LSTM", times[[0, 2]], None)
-    report(f"layers, {order}, padded", "nn.LSTM", times[[3, 4]], LAYERS_TARGET)
+    report(f"layers, {order}, padded", "nn.LSTM", times[[3, 4]], PADDED_TARGET)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batches", type=int, default=6)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=("steps", "layers"))
     options = parser.parse_args()
     torch.manual_seed(0)
     torch.set_num_threads(1)
@@ -155,9 +156,13 @@ def main() -> None:
     print(f"torch {torch.__version__}, one thread")
     for order in TARGETS:
         batches = make_batches(lengths, options.batches, order)
-        for halting in HALTING:
+        for halting in HALTING if options.only != "layers" else ():
             time_steps(batches, order, halting, options.rounds)
-        time_layers(batches, order, options.rounds)
+        if options.only != "steps":
+            time_layers(batches, order, options.rounds)
+    if options.only != "steps":
+        batches = make_batches(np.full(BATCH, 21), options.batches, "sorted")
+        time_layers(batches, "all of length 21", options.rounds)
 
 
 if __name__ == "__main__":
