@@ -65,7 +65,7 @@ def adaptive_gain(table: Table) -> Finding | None:
         return None
     outcomes = " and ".join(
         f"{_outcome(table.gains[reading])[1]} as {reading} "
-        f"({100 * one.figures['mean']['mean']:+.2f} points)"
+        f"({100 * one.figures['mean']['mean']:+.2f} points on average)"
         for reading, one in readings.items()
     )
     pairing = (
@@ -80,7 +80,7 @@ def adaptive_gain(table: Table) -> Finding | None:
     )
     return Finding(
         agreed(one.verdict for one in readings.values()),
-        f"Adaptive depth brings {outcomes}, where the paper reports a mean gain in accuracy of "
+        f"The adaptive network shows {outcomes}, where the paper reports a mean gain of "
         f"{100 * PRINTED_MEAN_GAIN:+.2f}.",
         f"{' '.join(one.evidence for one in readings.values())} {pairing} {_setting(table)}",
         readings=readings,

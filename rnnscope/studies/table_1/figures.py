@@ -38,7 +38,7 @@ def figures(table: Table) -> Iterator[tuple[str, Figure]]:
             _mark(axes, row, gains.get(name), PRINTED_GAINS.get(name))
         _mark(axes, len(SETS), gains.mean, PRINTED_MEAN_GAIN)
         axes.axvline(0, color="black", linewidth=0.8)
-        rows = [*map(TITLES.__getitem__, SETS), "mean of first five"]
+        rows = [*map(TITLES.__getitem__, SETS), "first five"]
         _label(axes, f"{TITLES[READINGS[reading]]} − BiLSTM", rows)
     right.supxlabel("gain (points)", fontsize="medium")
 
