@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from .actions import Action, Cell, as_action
+from .actions.action import CELL_ERRORS
+from .actions.modules.states import flatten, read_state
+from .actions.modules.words import word_vectors
 from .errors import LiegroupError
 
 Progress = Callable[[str, int, int], None]
@@ -18,22 +21,28 @@ Sentence = tuple[int, ...]
 
 
 def read_inputs(
-    cell: Cell, embeddings: Any, sentences: Iterable[Iterable[int]], initial_state: Any = None
+    cell: Cell,
+    embeddings: Any,
+    sentences: Iterable[Iterable[int]],
+    initial_state: Any = None,
+    direction: str | None = None,
 ) -> tuple[Action, Tensor, list[Sentence], Tensor]:
-    """Return the action, the embeddings, the sentences that are not empty and the first state."""
-    action = as_action(cell)
-    if isinstance(embeddings, nn.Embedding):
-        embeddings = embeddings.weight
-    table = read_tensor("embeddings", embeddings, "(vocabulary, m)", (2,), action)
-    start = _read_initial_state(action, initial_state, table)
+    """Return the action, the embeddings, the sentences that are not empty and the first state.
+
+    The sentences are in the order in which the action reads them.
+    """
+    table = read_tensor("embeddings", word_vectors(embeddings), "(vocabulary, m)", (2,), None)
+    action = as_action(cell, table, initial_state=initial_state, direction=direction)
+    table = read_tensor("embeddings", table, "(vocabulary, m)", (2,), action)
+    start = read_initial_state(action, initial_state, table)
     check_sizes(action, table.shape[1], len(start))
     rows = read_sentences(sentences, len(table))
     try_out(action, table[[0, -1]], start.expand(2, -1))
-    return action, table, rows, start
+    return action, table, [row[::-1] for row in rows] if action.backward else rows, start
 
 
 def read_tensor(
-    name: str, value: Any, shape: str, axes: Collection[int], like: Action | Tensor
+    name: str, value: Any, shape: str, axes: Collection[int], like: Action | Tensor | None
 ) -> Tensor:
     """Return a finite, detached copy in the dtype of ``like``, or else in its own float dtype."""
     try:
@@ -46,8 +55,11 @@ def read_tensor(
         raise LiegroupError(f"{name} must be shaped {shape}; got {tuple(tensor.shape)}")
     if tensor.is_complex():
         raise LiegroupError(f"{name} must be real; got {tensor.dtype}")
-    dtype = like.dtype or torch.promote_types(tensor.dtype, torch.float32)
-    tensor = tensor.to(like.device or tensor.device, dtype, copy=True)
+    if like is not None:
+        dtype, device = like.dtype or torch.promote_types(tensor.dtype, torch.float32), like.device
+        # Apple's GPUs have no float64, so a tensor leaves one before its dtype changes.
+        tensor = (tensor.cpu() if tensor.is_mps else tensor).to(device or tensor.device, dtype)
+        tensor = tensor.clone()
     if not (tensor * 0).sum().isfinite():
         raise LiegroupError(f"{name} must be finite; got NaN or an infinity")
     return tensor
@@ -83,7 +95,7 @@ def try_out(action: Action, words: Tensor, states: Tensor) -> None:
         ]
     except LiegroupError:
         raise
-    except (RuntimeError, TypeError, IndexError, ValueError, AssertionError) as error:
+    except CELL_ERRORS as error:
         raise LiegroupError(
             f"cell(x, h) must take x shaped {tuple(words.shape)} and h shaped "
             f"{tuple(states.shape)}, in {states.dtype}; {action.description} raised: {error}"
@@ -139,7 +151,8 @@ def read_choices(name: str, values: Iterable[str], choices: Collection[str]) -> 
     return tuple(dict.fromkeys(read_choice(f"each of {name}", one, choices) for one in values))
 
 
-def _read_initial_state(action: Action, state: Any, table: Tensor) -> Tensor:
+def read_initial_state(action: Action, state: Any, table: Tensor) -> Tensor:
+    """Return the flat state that reading starts from, which by default is the paper's."""
     if state is None:
         if action.state_size is None:
             raise LiegroupError(
@@ -148,15 +161,10 @@ def _read_initial_state(action: Action, state: Any, table: Tensor) -> Tensor:
                 "pass the nn.GRU, nn.LSTM or cell inside it instead"
             )
         return table.new_full((action.state_size,), action.state_size**-0.5)
-    is_pair = (
-        isinstance(state, tuple | list) and state and isinstance(state[0], Tensor | np.ndarray)
-    )
-    shape = "(n,), or as the module takes it for a batch of one"
-    parts = [
-        read_tensor("initial_state", part, shape, (0, 1, 2, 3), table).flatten()
-        for part in (state if is_pair else [state])
-    ]
-    return torch.cat(parts)
+    flat = flatten(read_state("initial_state", state))
+    if action.direction and len(flat) == action.direction.size:
+        flat = flat[list(action.direction.places)]
+    return read_tensor("initial_state", flat, "(n,), or as the cell takes it", (1,), table)
 
 
 def read_sentences(sentences: Iterable[Iterable[int]], vocabulary: int) -> list[Sentence]:

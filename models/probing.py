@@ -8,7 +8,7 @@ from .architectures import ARCHITECTURES, resolve
 
 def probed_layers(model: nn.Module) -> list[str]:
     """Return the names of the outermost parts that are a recurrent layer, torch's or a record's."""
-    ours = [resolve(one.layer) for one in ARCHITECTURES.values() if one.layer and one.probed]
+    ours = [resolve(one.layer) for one in ARCHITECTURES.values() if one.layer]
     found = [name for name, part in model.named_modules() if isinstance(part, (nn.RNNBase, *ours))]
     return [name for name in found if not any(name.startswith(f"{outer}.") for outer in found)]
 

@@ -2,13 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from ..errors import LiegroupError
+from ..precision import without_tf32
 
-Cell = Callable[[Tensor, Tensor], Tensor] | nn.Module
+Cell = Callable[[Tensor, Any], Any] | nn.Module
+# What a cell raises when it is called in a way that it does not expect.
+CELL_ERRORS = (RuntimeError, TypeError, LookupError, ValueError, AssertionError, AttributeError)
+
+
+class Direction(NamedTuple):
+    """One direction of a bidirectional module: its ``places`` in a flat state of that ``size``.
+
+    It is not ``whole`` if higher layers, which read both directions, are left out.
+    """
+
+    backward: bool
+    places: tuple[int, ...]
+    size: int
+    whole: bool
 
 
 class Action(ABC):
@@ -23,6 +39,19 @@ class Action(ABC):
     state_size: int | None = None
     dtype: torch.dtype | None = None
     device: torch.device | None = None
+    direction: Direction | None = None
+
+    @property
+    def backward(self) -> bool:
+        """Whether its module reads each sentence from the end."""
+        return self.direction is not None and self.direction.backward
+
+    @property
+    def notes(self) -> list[str]:
+        """What of the module is left out."""
+        if self.direction is None or self.direction.whole:
+            return []
+        return ["Only the first layer is probed: the higher ones read both directions."]
 
     @abstractmethod
     def __call__(self, words: Tensor, states: Tensor) -> Tensor:
@@ -67,10 +96,13 @@ class CallableAction(Action):
         words = words.expand(*leading, -1).reshape(-1, words.shape[-1])
         # The copy protects the solver's states from a cell that writes in place.
         states = states.expand(*leading, -1).reshape(-1, states.shape[-1]).clone()
-        moved = self._cell(words, states)
+        with without_tf32():
+            moved = self._cell(words, states)
         if not isinstance(moved, Tensor) or moved.shape != states.shape:
             got = tuple(moved.shape) if isinstance(moved, Tensor) else type(moved).__name__
             raise LiegroupError(
                 f"cell(x, h) must return one tensor shaped like h, {tuple(states.shape)}; got {got}"
             )
+        if moved.is_complex():
+            raise LiegroupError("a cell that returns complex states needs a complex initial_state")
         return moved.reshape(*leading, states.shape[-1])

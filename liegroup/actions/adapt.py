@@ -1,23 +1,29 @@
 """Turning the caller's module or function into an action, without touching it."""
 
-import copy
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..errors import LiegroupError
-from .action import Action, CallableAction, Cell
-from .recurrent import Layer, RecurrentAction
+from ..precision import probing
+from .action import Action, Cell
+from .modules.calls import CalledAction, find_call
+from .modules.copies import frozen_copy, is_hooked, uncompiled
+from .modules.layers import check_stepwise, one_direction
+from .modules.states import read_state
+from .modules.stock import STOCK, from_weights, recognise
+from .modules.words import word_vectors
 
-# Each of torch's modules with its unit. A plain RNN's is its nonlinearity.
-_STOCK: dict[type[nn.Module], str | None] = {
-    **dict.fromkeys([nn.GRU, nn.GRUCell], "gru"),
-    **dict.fromkeys([nn.LSTM, nn.LSTMCell], "lstm"),
-    **dict.fromkeys([nn.RNN, nn.RNNCell], None),
-}
 
-
-def as_action(module: Cell) -> Action:
+@probing()
+def as_action(
+    module: Cell,
+    embeddings: Any = None,
+    *,
+    initial_state: Any = None,
+    direction: str | None = None,
+) -> Action:
     """Return a cell as a function of words and flat states.
 
     >>> action = as_action(nn.LSTM(5, 3, num_layers=2))
@@ -29,123 +35,95 @@ def as_action(module: Cell) -> Action:
     Parameters
     ----------
     module
-        nn.GRU, nn.LSTM or nn.RNN of any depth, one of their Cell forms, or any differentiable
-        ``cell(x, h) -> h`` that takes batches shaped (batch, m) and (batch, n) and treats their
-        rows independently. A module that reads whole sequences may give its cell by ``as_cell()``.
+        nn.GRU, nn.LSTM or nn.RNN of any depth, one of their Cell forms, a layer that is called
+        like them, or any differentiable ``cell(x, h) -> h`` that treats the rows of a batch
+        independently. A module may also give its cell by ``as_cell()``.
+    embeddings, initial_state
+        They show the size of a word and the form of a state, where the cell does not tell them.
+        A state may be a tensor of any shape, real or complex, or a nest of tuples and dicts.
+    direction
+        "forward" or "backward", for a bidirectional module.
 
     Returns
     -------
     Action
-        Its state is h of each layer from the bottom up, then for an LSTM c of each layer. A module
+        Its state is the cell's tensors end to end: h of each layer from the bottom up, then for an
+        LSTM c of each layer. A complex number is its real part, then its imaginary part. A module
         is copied, in evaluation mode and in at least float32, so the caller's is left as it was.
     """
+    if direction not in (None, "forward", "backward"):
+        raise LiegroupError(f"direction must be forward or backward; got {direction!r}")
+    backward = direction == "backward"
     if isinstance(module, Action):
+        if direction is not None and backward != module.backward:
+            raise LiegroupError(f"this action does not read {direction}; pass its module instead")
         return module
+    cell = _copy_of(_cell_of(module))
+    bidirectional = getattr(cell, "bidirectional", False)
+    called = CalledAction(cell)
+    if bidirectional and direction is None:
+        raise LiegroupError(
+            f"a bidirectional {called.description} holds two actions; choose one with "
+            'direction="forward" or direction="backward"'
+        )
+    if backward and not bidirectional:
+        raise LiegroupError(
+            f'direction="backward" needs a bidirectional module; got {called.description}'
+        )
+    is_stock = type(uncompiled(cell)) in STOCK and not is_hooked(cell)
+    if is_stock and not bidirectional:
+        return from_weights(uncompiled(cell))
+    if (word := _example_word(called, embeddings)) is None:
+        return called
+    called.call = find_call(called, word, read_state("initial_state", initial_state))
+    if called.call is not None:
+        called.input_size, called.state_size = len(word), called.call.layout.size
+    if bidirectional:
+        called.direction = one_direction(called, word, backward)
+        called.state_size = len(called.direction.places)
+    check_stepwise(called, word)
+    stock = from_weights(uncompiled(cell), backward) if is_stock else None
+    action = stock or (called.call and recognise(called, word)) or called
+    action.direction = called.direction
+    if called.direction:
+        action.description = f"{direction} {action.description}"
+    return action
+
+
+def _cell_of(module: Any) -> Any:
+    """Follow ``as_cell()``, unless a hook or a subclass makes a layer differ from its cell."""
     if isinstance(module, type) or not callable(module):
         raise LiegroupError(
             f"a cell must be a torch recurrent module or a callable cell(x, h); got {module!r:.80}"
         )
-    if callable(as_cell := getattr(module, "as_cell", None)):
-        module = as_cell()
-    if not isinstance(module, nn.Module):
-        return CallableAction(module, getattr(module, "__name__", type(module).__name__))
-    if isinstance(module, nn.RNNBase) and module.bidirectional:
-        raise LiegroupError(
-            "a cell must read in one direction, since a word acts on the state before it; got a "
-            f"bidirectional {type(module).__name__}. Copy one direction's weights to a module of "
-            "its own"
-        )
-    if any(map(nn.parameter.is_lazy, module.parameters())):
+    if not callable(as_cell := getattr(module, "as_cell", None)):
+        return module
+    if isinstance(module, nn.Module) and hasattr(module, "batch_first"):
+        kind = type(uncompiled(module))
+        owner = next((base for base in kind.__mro__ if "as_cell" in vars(base)), kind)
+        if is_hooked(module) or kind.forward is not getattr(owner, "forward", kind.forward):
+            return module
+    cell = as_cell()
+    return cell if type(cell) is type(module) else _cell_of(cell)
+
+
+def _copy_of(cell: Any) -> Any:
+    if not isinstance(cell, nn.Module):
+        return cell
+    if any(map(nn.parameter.is_lazy, cell.parameters())):
         raise LiegroupError("a cell must have its weights; got a lazy module that has never run")
-    if not all(weight.isfinite().all() for weight in module.parameters()):
+    if not all(weight.isfinite().all() for weight in cell.parameters()):
         raise LiegroupError("a cell's weights must be finite; got NaN or an infinity")
-    frozen = _frozen_copy(module)
-    if isinstance(frozen, nn.RNNBase | nn.RNNCellBase) and _is_stock(frozen):
-        return _from_weights(frozen)
-    return _ModuleAction(frozen)
+    return frozen_copy(cell)
 
 
-class _ModuleAction(CallableAction):
-    """A module that must be called, because its own code or a hook decides what it computes."""
-
-    def __init__(self, module: nn.Module) -> None:
-        super().__init__(self._call, type(module).__name__)
-        self._module = module
-        weight = next(module.parameters(), None)
-        if weight is not None:
-            self.dtype, self.device = weight.dtype, weight.device
-        if isinstance(module, nn.RNNBase | nn.RNNCellBase):
-            depth = getattr(module, "num_layers", 1)
-            self._widths = [depth * (getattr(module, "proj_size", 0) or module.hidden_size)]
-            if isinstance(module, nn.LSTM | nn.LSTMCell):
-                self._widths.append(depth * module.hidden_size)
-            self.input_size, self.state_size = module.input_size, sum(self._widths)
-        elif all(isinstance(getattr(module, f"{n}_size", None), int) for n in ("input", "state")):
-            self.input_size, self.state_size = module.input_size, module.state_size  # type: ignore[assignment]
-
-    def _call(self, words: Tensor, states: Tensor) -> Tensor:
-        module = self._module
-        if isinstance(module, nn.LSTMCell):
-            return torch.cat(module(words, states.chunk(2, -1)), -1)
-        if not isinstance(module, nn.RNNBase):
-            return module(words, states)
-        parts = tuple(
-            part.unflatten(-1, (module.num_layers, -1)).transpose(0, 1).contiguous()
-            for part in states.split(self._widths, -1)
-        )
-        sequence = words.unsqueeze(1 if module.batch_first else 0)
-        if isinstance(module, nn.LSTM):
-            parts = module(sequence, parts)[1]
-        else:
-            parts = (module(sequence, parts[0])[1],)
-        return torch.cat([part.transpose(0, 1).flatten(1) for part in parts], -1)
-
-    def untrained(self, seed: int = 0) -> Action | None:
-        """Reset each submodule; redraw a weight that this misses at its present spread."""
-        if self.dtype is None:
+def _example_word(action: Action, embeddings: Any) -> Tensor | None:
+    if embeddings is None:
+        if action.input_size is None:
             return None
-        twin = _frozen_copy(self._module).cpu()
-        before = [weight.clone() for weight in twin.parameters()]
-        with torch.random.fork_rng(devices=[]), torch.no_grad():
-            torch.default_generator.manual_seed(seed + 0x7717)
-            # Children first, so that a parent's own scheme has the last word.
-            resettable = [part for part in twin.modules() if hasattr(part, "reset_parameters")]
-            for part in reversed(resettable):
-                part.reset_parameters()  # type: ignore[operator]
-            for old, weight in zip(before, twin.parameters(), strict=True):
-                if torch.equal(old, weight) and weight.is_floating_point():
-                    weight.copy_(old.mean() + old.std(correction=0) * torch.randn_like(old))
-        return _ModuleAction(twin.to(self.device))
-
-
-def _frozen_copy(module: nn.Module) -> nn.Module:
-    # Pruning and weight normalisation leave computed tensors on a module, which deepcopy refuses.
-    computed = {
-        id(value): value.detach().clone()
-        for part in module.modules()
-        for value in [*vars(part).values(), *getattr(part, "_flat_weights", ())]
-        if isinstance(value, Tensor) and not value.is_leaf
-    }
-    with torch.inference_mode(False):
-        frozen = copy.deepcopy(module, computed).eval()
-        for weight in frozen.parameters():  # A scripted module has no requires_grad_ of its own.
-            weight.detach_()
-        if any(weight.element_size() < 4 for weight in frozen.parameters()):
-            frozen.float()
-    return frozen
-
-
-def _is_stock(module: nn.Module) -> bool:
-    hooked = module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
-    return not hooked and any(type(module).forward is stock.forward for stock in _STOCK)
-
-
-def _from_weights(module: nn.RNNBase | nn.RNNCellBase) -> RecurrentAction:
-    unit = next(name for stock, name in _STOCK.items() if isinstance(module, stock))
-    stacked = isinstance(module, nn.RNNBase)
-    suffixes = [f"_l{level}" for level in range(module.num_layers)] if stacked else [""]  # type: ignore[arg-type]
-    layers = [
-        Layer._make(getattr(module, name + suffix, None) for name in Layer._fields)
-        for suffix in suffixes
-    ]
-    return RecurrentAction(unit or str(module.nonlinearity), layers)
+        return torch.ones(action.input_size, dtype=action.dtype, device=action.device)
+    table = read_state("embeddings", word_vectors(embeddings))
+    if not isinstance(table, Tensor) or table.ndim != 2 or not table.numel():
+        raise LiegroupError("embeddings must be shaped (vocabulary, m)")
+    dtype = action.dtype or torch.promote_types(table.dtype, torch.float32)
+    return table[-1].to(action.device or table.device, dtype)

@@ -10,6 +10,7 @@ from torch import Tensor
 from ..actions import Cell
 from ..errors import LiegroupError
 from ..inputs import Progress, read_choices
+from ..precision import probing
 from ..solver import Options
 from ..solver.search import Status, statuses
 from ..statistics import mean
@@ -25,8 +26,7 @@ _EXAMPLES = 5
 _NEIGHBOURS = 3
 
 
-@torch.inference_mode(False)
-@torch.no_grad()
+@probing()
 def check_axioms(
     cell: Cell,
     embeddings: Any,
@@ -34,6 +34,7 @@ def check_axioms(
     *,
     reading: str = "all_states",
     initial_state: Any = None,
+    direction: str | None = None,
     untrained: Cell | None = None,
     seed: int = 0,
     tests: Iterable[str] = TESTS,
@@ -70,7 +71,7 @@ def check_axioms(
     cell
         Anything that `as_action` takes. It is left as it was.
     embeddings
-        Shaped (vocabulary, m), or an nn.Embedding.
+        Shaped (vocabulary, m), or a module such as nn.Embedding, whose outputs are the words.
     sentences
         Lists of word ids, without padding. Repeats count once, and each is read to its 256th word.
     reading
@@ -78,7 +79,9 @@ def check_axioms(
         is the axiom. "per_state" fits one x to one state, the initial one in the composite tests.
     initial_state
         A flat state, or one as the module takes it; 1/√n in each of the n places by default.
-        Required if the cell does not tell n.
+        Required if the cell does not tell n. It may be a matrix, a nest of tuples, or complex.
+    direction
+        "forward" or "backward", for a bidirectional module. Backward reads sentences from the end.
     untrained
         The twin to compare with, which reads the same embeddings. For a torch module, four are
         made by drawing fresh weights, and they share the problems between them.
@@ -110,9 +113,9 @@ def check_axioms(
         raise LiegroupError("tests must name at least one test; got none")
     settings = Settings.of(reading, problems, states, bracket_min_norm)
     options = Options(method, threshold, None, limit, max_steps, restarts, seed=seed)
-    probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options)
+    probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options, direction)
     names = _read_vocabulary(vocabulary, len(probe.embeddings))
-    twins = probe.twins(untrained) if "untrained" in controls else []
+    twins = probe.twins(untrained, initial_state) if "untrained" in controls else []
     notes = list(probe.notes)
     if not twins and "untrained" in controls:
         notes.append(

@@ -93,16 +93,19 @@ class Probe:
         initial_state: Any,
         settings: Settings,
         options: Options,
+        direction: str | None = None,
     ) -> "Probe":
         """Check the caller's inputs."""
-        action, table, rows, start = read_inputs(cell, embeddings, sentences, initial_state)
+        action, table, rows, start = read_inputs(
+            cell, embeddings, sentences, initial_state, direction
+        )
         numbers = settings.problems * settings.states * max(len(start), 16)
         if numbers > _MOST_NUMBERS:
             raise LiegroupError(
                 f"problems × states × the state's size must be at most {_MOST_NUMBERS:,}; "
                 f"got {numbers:,}"
             )
-        corpus, notes = Corpus.of(rows, int(options.seed)), []
+        corpus, notes = Corpus.of(rows, int(options.seed)), action.notes
         if cut := sum(len(row) > MAX_LENGTH for row in rows):
             notes.append(f"Sentences cut to the first {MAX_LENGTH} words: {cut:,}.")
         if len(corpus.sentences) < max(2 * settings.states, settings.problems):
@@ -112,13 +115,19 @@ class Probe:
             )
         return cls(action, table, start, corpus, settings, options, tuple(notes))
 
-    def twins(self, untrained: Cell | None) -> list["Probe"]:
+    def twins(self, untrained: Cell | None, initial_state: Any = None) -> list["Probe"]:
         """Return the probe of the caller's untrained cell, or of several made here.
 
         Those made here take the problems in turn, so that no result rests on one draw of weights.
         """
         if untrained is not None:
-            return [self.of_cell(as_action(untrained))]
+            direction = None
+            if getattr(untrained, "bidirectional", False):
+                direction = "backward" if self.action.backward else "forward"
+            twin = as_action(
+                untrained, self.embeddings, initial_state=initial_state, direction=direction
+            )
+            return [self.of_cell(twin)]
         count = min(_TWINS, self.settings.problems)
         seeds = self.corpus.generator("twins").integers(2**32, size=count).tolist()
         actions = [self.action.untrained(seed) for seed in seeds]

@@ -12,6 +12,7 @@ from ..actions import Action, Cell
 from ..display import Block, Report, Table, percent, span
 from ..errors import LiegroupError
 from ..inputs import Sentence, read_inputs, read_seed
+from ..precision import probing
 from ..statistics import Interval, mean, mean_interval
 
 _FIRST_WORDS = 30
@@ -59,13 +60,14 @@ class InitialStateEffect(Report):
         return [f"{self.sentences:,} sentences read from other starts.", Table(header, rows)]
 
 
-@torch.no_grad()
+@probing()
 def initial_state_effect(
     cell: Cell,
     embeddings: Any,
     sentences: Sequence[Sequence[int]],
     *,
     initial_state: Any = None,
+    direction: str | None = None,
     readout: Callable[[Tensor], Tensor] | None = None,
     seed: int = 0,
 ) -> InitialStateEffect:
@@ -86,12 +88,12 @@ def initial_state_effect(
 
     Parameters
     ----------
-    cell, embeddings, sentences, initial_state
+    cell, embeddings, sentences, initial_state, direction
         As for :func:`check_axioms`.
     readout
         Maps flat states (batch, n) to scores (batch, classes), to count changed predictions.
     """
-    action, table, rows, start = read_inputs(cell, embeddings, sentences, initial_state)
+    action, table, rows, start = read_inputs(cell, embeddings, sentences, initial_state, direction)
     random = np.random.default_rng(read_seed(seed))
     usual = start.expand(len(rows), -1)
     others = _other_starts(usual, action.read(table, rows, usual[:, None])[:, 0], random)
@@ -149,7 +151,8 @@ def _gaps_by_word(
 
 def _predictions(readout: Callable[[Tensor], Tensor], ends: Tensor) -> np.ndarray:
     flat = ends.flatten(0, 1)
-    scores = readout(flat)
+    weights = readout.parameters() if isinstance(readout, torch.nn.Module) else ()
+    scores = readout(flat.to(next(iter(weights), flat)))
     if not isinstance(scores, Tensor) or scores.ndim != 2 or len(scores) != len(flat):
         got = tuple(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
         raise LiegroupError(

@@ -13,6 +13,7 @@ from torch import Tensor
 from ..actions import Action, Cell
 from ..display import Block, Report, Table
 from ..inputs import read_count, read_inputs, read_seed
+from ..precision import probing
 from ..statistics import Interval
 from .sampling import Ids, Values, cosines, other_positions, shuffle_words, with_pairs
 
@@ -103,12 +104,14 @@ class ActionSimilarity(Report):
         ]
 
 
+@probing()
 def action_similarity(
     cell: Cell,
     embeddings: Any,
     sentences: Sequence[Sequence[int]],
     *,
     initial_state: Any = None,
+    direction: str | None = None,
     pairs: int = 2000,
     seed: int = 0,
 ) -> ActionSimilarity:
@@ -124,13 +127,13 @@ def action_similarity(
 
     Parameters
     ----------
-    cell, embeddings, sentences, initial_state
+    cell, embeddings, sentences, initial_state, direction
         As for :func:`check_axioms`.
     pairs
         How many pairs each sample draws. A pair acts on the state before a random word of a
         sentence. Pairs of one word twice, zero vectors and zero states are left out.
     """
-    action, table, rows, start = read_inputs(cell, embeddings, sentences, initial_state)
+    action, table, rows, start = read_inputs(cell, embeddings, sentences, initial_state, direction)
     pairs = read_count("pairs", pairs, 10)
     random = np.random.default_rng(read_seed(seed))
     real = with_pairs(rows)

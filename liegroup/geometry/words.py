@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..actions.modules.words import word_vectors
 from ..display import Block, Report, Table
 from ..inputs import read_seed, read_sentences, read_tensor
 from ..statistics import mean, mean_interval
@@ -130,8 +131,7 @@ def word_geometry(
     sentences
         Lists of ids. Those of one word have no pairs and no tangents, and are left out.
     """
-    if isinstance(embeddings, torch.nn.Embedding):
-        embeddings = embeddings.weight
+    embeddings = word_vectors(embeddings)
     double = torch.empty(0, dtype=torch.float64, device="cpu")
     vectors = read_tensor("embeddings", embeddings, "(vocabulary, m)", (2,), double).numpy()
     real = with_pairs(read_sentences(sentences, len(vectors)))

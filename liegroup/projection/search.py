@@ -15,6 +15,7 @@ from ..axioms.results import Estimate
 from ..axioms.sampling import TESTS
 from ..errors import LiegroupError
 from ..inputs import Progress, read_choice, read_choices, read_count
+from ..precision import probing
 from ..solver import Options
 from ..statistics import mean
 from .fit import effective_rank, fit_projection, random_projection
@@ -31,8 +32,7 @@ class _Score(NamedTuple):
     unprojected: float
 
 
-@torch.inference_mode(False)
-@torch.no_grad()
+@probing()
 def search_projection(
     cell: Cell,
     embeddings: Any,
@@ -44,6 +44,7 @@ def search_projection(
     repeats: int = 3,
     reading: str = "all_states",
     initial_state: Any = None,
+    direction: str | None = None,
     seed: int = 0,
     tests: Iterable[str] = TESTS,
     problems: int | None = None,
@@ -80,13 +81,12 @@ def search_projection(
     read_choice("fit_on", fit_on, TESTS)
     settings = Settings.of(reading, problems, states, bracket_min_norm)
     options = Options(method, threshold, None, limit, max_steps, restarts, seed=seed)
-    probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options)
+    probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options, direction)
     (report,) = _search(probe, dimensions, tests, fit_on, [bool(orthonormal)], repeats, progress)
     return report
 
 
-@torch.inference_mode(False)
-@torch.no_grad()
+@probing()
 def compare_projections(
     cell: Cell,
     embeddings: Any,
@@ -96,6 +96,7 @@ def compare_projections(
     repeats: int = 3,
     reading: str = "all_states",
     initial_state: Any = None,
+    direction: str | None = None,
     seed: int = 0,
     tests: Iterable[str] = TESTS,
     problems: int | None = None,
@@ -108,7 +109,9 @@ def compare_projections(
     computed once.
     """
     settings = Settings.of(reading, problems, states)
-    probe = Probe.of(cell, embeddings, sentences, initial_state, settings, Options(seed=seed))
+    probe = Probe.of(
+        cell, embeddings, sentences, initial_state, settings, Options(seed=seed), direction
+    )
     found = _search(probe, dimensions, tests, "composite_inverse", [True, False], repeats, progress)
     return dict(zip(("orthonormal", "free"), found, strict=True))
 

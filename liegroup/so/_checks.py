@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.func import debug_unwrap
 
 from ..errors import LiegroupError
 
@@ -56,7 +57,7 @@ def check_rotation(name: str, rotation: Tensor) -> None:
     error = _largest(name, rotation.mT @ rotation - identity_like(rotation))
     if error > TOLERANCE:
         raise LiegroupError(f"{name} must be orthogonal, but QᵀQ − I reaches {error:.3g}")
-    if (torch.linalg.det(rotation) < 0).any():
+    if debug_unwrap(torch.linalg.det(rotation) < 0).any():
         raise LiegroupError(f"{name} must have determinant +1, got a reflection (determinant −1)")
 
 
@@ -65,6 +66,7 @@ def identity_like(matrix: Tensor) -> Tensor:
 
 
 def _largest(name: str, values: Tensor) -> float:
+    values = debug_unwrap(values)  # Under vmap, the whole batch: one entry has no number to read.
     largest = values.abs().max() if values.numel() else values.sum()
     if not largest.isfinite():
         raise LiegroupError(f"{name} must be finite, got NaN or infinity")

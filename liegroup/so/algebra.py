@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ..errors import LiegroupError
+from ..precision import full_precision
 from ._checks import check_floats, check_square, check_whole
 
 
@@ -60,12 +61,14 @@ def to_coordinates(skew: Tensor) -> Tensor:
     return (skew.mT - skew).flatten(-2).index_select(-1, rows * size + columns) / 2
 
 
+@full_precision()
 def bracket(x: Tensor, y: Tensor) -> Tensor:
     """Return the Lie bracket [X, Y] = XY − YX."""
     check_square(x=x, y=y)
     return x @ y - y @ x
 
 
+@full_precision()
 def adjoint(rotation: Tensor, skew: Tensor) -> Tensor:
     """Return the adjoint action Ad_Q X = Q X Qᵀ: the turn X, carried along by Q."""
     check_square(rotation=rotation, skew=skew)

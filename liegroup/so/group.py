@@ -6,11 +6,13 @@ import torch
 from torch import Tensor
 
 from ..errors import LiegroupError
+from ..precision import full_precision
 from ._checks import FLOATS, check_rotation, check_skew, check_square, check_whole
 from .algebra import to_coordinates
 from .logarithm import unchecked_log
 
 
+@full_precision()
 def exp(skew: Tensor) -> Tensor:
     """Return the rotation e^X of each skew matrix in (..., N, N).
 
@@ -25,6 +27,7 @@ def exp(skew: Tensor) -> Tensor:
     return torch.linalg.matrix_exp(skew)
 
 
+@full_precision()
 def distance(first: Tensor, second: Tensor) -> Tensor:
     """Return the geodesic distance √(Σ θ²), over the angles of the rotation AᵀB between the two.
 

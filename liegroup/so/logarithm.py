@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
+from ..precision import full_precision
 from ._checks import check_rotation, identity_like
 
 # At δ from a half turn the symmetric route errs by about ε / δ², which is 1e-12 here.
 _NEAR_HALF_TURN = 0.02
 
 
+@full_precision()
 def log(rotation: Tensor) -> Tensor:
     """Return the real skew X with e^X = Q and every angle in [−π, π], for Q in (..., N, N).
 
@@ -42,10 +43,8 @@ class _Log(torch.autograd.Function):
     """Autograd through ``eigh`` gives NaN here, since every plane repeats its eigenvalue."""
 
     @staticmethod
-    def forward(context: Any, rotations: Tensor) -> Tensor:
-        identity = identity_like(rotations)
-        for _ in range(3):  # Newton and Schulz's iteration for the nearest orthogonal matrix.
-            rotations = rotations @ (1.5 * identity - 0.5 * rotations.mT @ rotations)
+    def forward(rotations: Tensor) -> Tensor:
+        rotations = _nearest_orthogonal(rotations)
         # The symmetric part is cos θ on each plane, and the skew part is the log times sin θ / θ.
         cosines, axes = torch.linalg.eigh((rotations + rotations.mT) / 2)
         turned = (rotations - rotations.mT) / 2 @ axes
@@ -55,22 +54,53 @@ class _Log(torch.autograd.Function):
         if hard.any():
             found = [_schur_log(rotation) for rotation in rotations[hard].cpu().numpy()]
             skews[hard] = torch.from_numpy(np.stack(found)).to(skews)
-        skews = (skews - skews.mT) / 2
-        context.save_for_backward(rotations, skews)
-        return skews
+        return (skews - skews.mT) / 2
 
     @staticmethod
-    @once_differentiable
+    def setup_context(context: Any, inputs: tuple[Tensor], output: Tensor) -> None:
+        context.save_for_backward(*inputs, output)
+
+    @staticmethod
     def backward(context: Any, gradient: Tensor) -> Tensor:
+        return _Pullback.apply(*context.saved_tensors, gradient)
+
+    @staticmethod
+    def vmap(info: Any, axes: tuple[int], rotations: Tensor) -> tuple[Tensor, int]:
+        rotations = rotations.movedim(axes[0], 0)
+        return _Log.apply(rotations.flatten(0, 1)).view(rotations.shape), 0
+
+
+class _Pullback(torch.autograd.Function):
+    """The logarithm's gradient, which refuses a second derivative in place of giving zero."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def setup_context(context: Any, inputs: Any, output: Tensor) -> None:
+        """Keep nothing."""
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        raise RuntimeError("so.log has a first derivative only; it cannot be differentiated twice")
+
+    @staticmethod
+    def forward(rotations: Tensor, skews: Tensor, gradient: Tensor) -> Tensor:
         """With dQ = Q Ω, dX = ad_X / (1 − e^(−ad_X)) Ω, which is diagonal in X's eigenbasis."""
-        rotations, skews = context.saved_tensors
         angles, axes = torch.linalg.eigh(-1j * skews)
         halves = (angles[:, :, None] - angles[:, None, :]) / 2
         shrinking = torch.sinc(halves / math.pi)
         gains = torch.where(shrinking.abs() < 1e-13, 0, torch.exp(-1j * halves) / shrinking)
         entries = axes.mH @ ((gradient - gradient.mT) / 2).to(axes) @ axes
         tangent = (axes @ (gains * entries) @ axes.mH).real
-        return rotations @ (tangent - tangent.mT) / 2
+        return _nearest_orthogonal(rotations) @ (tangent - tangent.mT) / 2
+
+
+def _nearest_orthogonal(matrices: Tensor) -> Tensor:
+    """Take three steps of Newton and Schulz's iteration."""
+    identity = identity_like(matrices)
+    for _ in range(3):
+        matrices = matrices @ (1.5 * identity - 0.5 * matrices.mT @ matrices)
+    return matrices
 
 
 def _schur_log(rotation: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from .levenberg import levenberg_marquardt, uses_gate_blocks
 from .maps import GatedMap, UnitwiseMap
 from .objective import Objective
 from .options import Options
+from .stillness import shutting_words
 
 _METHODS = {"lm": levenberg_marquardt, "lbfgs": lbfgs, "adam": adam}
 
@@ -144,7 +145,26 @@ def _best_of_starts(
         found_loss = problems.loss(found)
         better = found_loss < loss[rows]
         words[rows[better]], loss[rows[better]] = found[better], found_loss[better]
+    if not isinstance(objective.map, GatedMap) and len(objective.context) == 1:
+        _try_shut_gates(objective, words, loss, method, options)
     return words
+
+
+def _try_shut_gates(
+    objective: Objective, words: Tensor, loss: Tensor, method: str, options: Options
+) -> None:
+    """Search once more where the targets are the states themselves, and keep what that solves."""
+    states, targets = objective.context[0], objective.targets
+    still = (targets - states).norm(dim=(1, 2)) < 0.01 * targets.norm(dim=(1, 2))
+    rows = (still & (loss >= options.threshold)).nonzero()[:, 0]
+    if not len(rows) or (shut := shutting_words(objective.map, objective.context)) is None:
+        return
+    problems, shut = objective.take(rows), within(shut, options.limit)
+    losses = torch.stack([problems.loss(word.expand(len(rows), -1)) for word in shut])
+    start = shut[losses.clamp(min=options.near_enough).argmin(0)]  # the shortest that will do
+    found = _METHODS[method](problems, start, options)
+    solved = problems.loss(found) < options.threshold
+    words[rows[solved]] = found[solved]
 
 
 def _restarts(objective: Objective, options: Options) -> int:

@@ -2,24 +2,27 @@
 
 from typing import Any
 
-import torch
+from torch import Tensor
 
 from ..actions import Cell, as_action
+from ..actions.modules.calls import CalledAction
+from ..actions.modules.states import flatten, is_flat, map_parts, parts_of, read_state
 from ..errors import LiegroupError
 from ..inputs import Progress, check_sizes, read_count, read_positive, read_tensor, try_out
+from ..precision import probing
 from .objective import Objective
 from .options import MEMORY, MIN_GAIN, Options
 from .search import Solution, search
 
 
-@torch.inference_mode(False)
-@torch.no_grad()
+@probing()
 def solve(
     cell: Cell,
     states: Any,
     targets: Any,
     *,
     input_size: int | None = None,
+    direction: str | None = None,
     initial_words: Any = None,
     projection: Any = None,
     limit: float | None = None,
@@ -50,9 +53,12 @@ def solve(
         Anything that `as_action` takes. The work is done in a module's dtype and on its device,
         and for a function in those of ``states``.
     states, targets
-        Shaped (problems, states each, n).
+        Shaped (problems, states each, n). A matrix, a tuple or a complex state has the same two
+        axes in front of each of its tensors.
     input_size
         The size m of a word, where neither the cell nor ``initial_words`` tells it.
+    direction
+        "forward" or "backward", for a bidirectional module.
     initial_words
         Starts to consider beside the solver's own, shaped (problems, m) or (problems, starts, m).
     projection
@@ -98,10 +104,11 @@ def solve(
         seed,
     )
     min_norm = read_positive("min_norm", min_norm, or_zero=True)
-    action = as_action(cell)
+    action = as_action(cell, direction=direction)
     shape = "(problems, states each, n)"
-    states = read_tensor("states", states, shape, (3,), action)
-    targets = read_tensor("targets", targets, shape, (3,), states)
+    given = read_state("states", states)
+    states = read_tensor("states", _flat("states", given), shape, (3,), action)
+    targets = read_tensor("targets", _flat("targets", targets), shape, (3,), states)
     if targets.shape != states.shape:
         raise LiegroupError(
             f"targets must be shaped like states, {tuple(states.shape)}; got {tuple(targets.shape)}"
@@ -122,6 +129,12 @@ def solve(
         raise LiegroupError(
             f"input_size is required, since {action.description} does not tell the size of a word"
         )
+    if isinstance(action, CalledAction) and action is not cell:
+        example = map_parts(given, lambda part: part[0, :1])
+        example = example[0] if isinstance(example, Tensor) and is_flat(example[0]) else example
+        action = as_action(
+            cell, states.new_ones(1, size), initial_state=example, direction=direction
+        )
     check_sizes(action, size, states.shape[-1])
     if projection is not None:
         projection = read_tensor("projection", projection, "(n, p)", (2,), states)
@@ -135,3 +148,12 @@ def solve(
         action, size, states, targets, projection=projection, min_norm=min_norm
     )
     return search(objective, options, starts, progress)
+
+
+def _flat(name: str, states: Any) -> Any:
+    """Flatten all but the two leading axes. What lacks those is left for the caller to refuse."""
+    states = read_state(name, states)
+    parts = parts_of(states)
+    if len({part.shape[:2] for part in parts}) != 1 or any(part.ndim < 3 for part in parts):
+        return states
+    return flatten(states, 2)

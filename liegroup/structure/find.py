@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import torch
 
 from ..actions import Cell
 from ..axioms.probe import STATES, Probe, Settings
@@ -12,6 +11,7 @@ from ..axioms.results import Estimate
 from ..axioms.verdicts import BARELY_MOVES, SCOPE
 from ..display import listed
 from ..inputs import Progress
+from ..precision import probing
 from ..solver import Options
 from ..statistics import mean
 from .associativity import associativity
@@ -28,8 +28,7 @@ _PROPERTIES = (*_STRUCTURES["group"], "sentence_closure", "composite_closure")
 _UNIQUE = {"identity": "identity", "inverse": "inverse", "closure": "product"}
 
 
-@torch.inference_mode(False)
-@torch.no_grad()
+@probing()
 def find_structure(
     cell: Cell,
     embeddings: Any,
@@ -37,6 +36,7 @@ def find_structure(
     *,
     reading: str = "all_states",
     initial_state: Any = None,
+    direction: str | None = None,
     untrained: Cell | None = None,
     seed: int = 0,
     problems: int | None = None,
@@ -66,8 +66,8 @@ def find_structure(
     """
     settings = Settings.of(reading, problems, states)
     options = Options(method, threshold, None, limit, max_steps, restarts, seed=seed)
-    probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options)
-    twins = probe.twins(untrained)
+    probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options, direction)
+    twins = probe.twins(untrained, initial_state)
     evidence, twin_evidence, unique = {}, {}, {}
     for done, name in enumerate(_PROPERTIES):
         if progress:

@@ -16,8 +16,8 @@ from rnnscope.text import printable
 from .sentences import choose_sentences
 
 UNUSABLE = {
-    "Hugging Face model": "the command probes a plain GRU, LSTM or RNN, in a checkpoint or a state "
-    "dict. For any other cell, call liegroup.check_axioms from Python"
+    "Hugging Face model": "the command probes a recurrent cell, such as a plain GRU, LSTM or RNN, "
+    "in a checkpoint, a state dict or FILE.py:FUNCTION"
 }
 _SEARCHES: dict[str, Callable[..., Any]] = {
     "axioms": liegroup.check_axioms,
@@ -70,7 +70,9 @@ def probe(
     """
     cell = model.find_cell()
     chosen = choose_sentences(model, data, most=sentences, seed=seed, progress=progress, **layout)
-    ids = [row[::-1] for row in chosen.ids] if cell.backward else chosen.ids
+    # An action that knows its direction has the texts turned round by liegroup.
+    turn = cell.backward and not cell.action.backward
+    ids = [row[::-1] for row in chosen.ids] if turn else chosen.ids
     notes = [*cell.notes, *model.notes, *chosen.notes]
     for remark in notes:
         note(f"note: {remark}")
@@ -92,8 +94,9 @@ def probe(
     }
     if "geometry" in parts:
         progress("geometry", 0, 1)
+        as_read = [row[::-1] for row in chosen.ids] if cell.backward else chosen.ids
         reports["geometry"] = {
-            "words": liegroup.word_geometry(*inputs[1:], seed=seed),
+            "words": liegroup.word_geometry(cell.embeddings, as_read, seed=seed),
             "actions": liegroup.action_similarity(*inputs, **common),
             "initial_state": liegroup.initial_state_effect(*inputs, readout=cell.readout, **common),
         }

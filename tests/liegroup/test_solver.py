@@ -171,7 +171,7 @@ LINEAR, GRU = seeded(0, nn.Linear, 2, 3), seeded(0, nn.GRU, 2, 3)
         ({"cell": nn.LSTM(2, 3)}, "states of size 6; got 3"),
         ({"cell": shift}, "input_size is required"),
         ({"cell": shift, "input_size": 2}, r"x shaped \(2, 2\)"),
-        ({"cell": lambda x, h: (h, h), "input_size": 2}, "one tensor shaped like h"),
+        ({"cell": lambda x, h: (h, h, h), "input_size": 2}, "one tensor shaped like h"),
         ({"cell": lambda x, h: h + x.detach(), "input_size": 3}, "differentiable"),
         ({"cell": lambda x, h: x + torch.rand_like(h), "input_size": 3}, "same state each time"),
         ({"cell": lambda x, h: LINEAR(x.detach()) + h, "input_size": 2}, "differentiable"),

@@ -264,11 +264,11 @@ def test_our_gru_is_probed_on_the_texts_that_its_training_held_out(tmp_path, cor
 
 
 @pytest.mark.parametrize("architecture", ["lstm", "bilstm", "adaptive-lstm", "transformer"])
-def test_our_other_classifiers_are_opened_only_if_their_cell_is_plain(tmp_path, architecture):
+def test_our_other_classifiers_are_opened_only_if_they_have_a_cell(tmp_path, architecture):
     texts, labels = ["the cat", "the dog"] * 4, ["a", "b"] * 4
     sizes = {"embedding_size": 3, "hidden_size": 4, "epochs": 1}
     models.TextClassifier(architecture, **sizes).fit(texts, labels).save(tmp_path)
-    if architecture in ("lstm", "bilstm"):
+    if architecture != "transformer":
         assert load_model(tmp_path, Hints(direction="forward")).find_cell().action.state_size == 8
     else:
         with pytest.raises(UserError, match=architecture):

@@ -1,0 +1,1 @@
+"""Reading the caller's own modules: their states, their calling conventions and their words."""
