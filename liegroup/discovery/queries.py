@@ -1,8 +1,8 @@
 """Asking a model for its outputs, which is all that discovery needs of it."""
 
 import numbers
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -13,9 +13,13 @@ from torch import Tensor, nn
 
 from ..errors import LiegroupError
 from ..precision import without_tf32
+from .layout import TRIAL_SHAPE, batch_first, outputs_in
 
 Model = Callable[[Tensor], Any]
-"""Takes ids (batch, length). Gives (batch, length, k), or (batch, k) for the last position."""
+"""Takes ids (batch, length). Gives (batch, length, k), or (batch, k) for the last position.
+
+A module may also put the length first, flatten its outputs, or need lengths or a first state.
+"""
 
 MOST_WORDS = 10_000
 _WORDS_A_CALL = 2**14
@@ -35,12 +39,18 @@ class Queries:
         self.model, self.ids, self.asked, self.read = model, _read_words(words), 0, 0
         owner = getattr(model, "__self__", model)
         self._modules = list(owner.modules()) if isinstance(owner, nn.Module) else []
+        self._compiled = any(hasattr(module, "_orig_mod") for module in self._modules)
         held = (
             one
             for module in self._modules[:1]
             for one in chain(module.parameters(), module.buffers())
         )
         self._device = next((one.device for one in held), torch.device("cpu"))
+        self._ask: Model = model
+        if isinstance(model, nn.Module):
+            trial = np.random.default_rng(0).choice(self.ids, size=(2, *TRIAL_SHAPE))
+            with self._evaluating():
+                self._ask = batch_first(model, *torch.as_tensor(trial, device=self._device))
         first = self._call(np.arange(6).reshape(3, 2) % len(self.ids))
         self.outputs: int = first.shape[-1]
         self.precision: float = torch.finfo(
@@ -88,8 +98,8 @@ class Queries:
     def _call(self, sequences: np.ndarray) -> Tensor:
         ids = torch.as_tensor(self.ids[sequences], device=self._device)
         self.asked, self.read = self.asked + len(ids), self.read + ids.numel()
-        with self._evaluating(), torch.no_grad(), without_tf32():
-            output = outputs_in(self.model(ids))
+        with self._evaluating():
+            output = outputs_in(self._ask(ids))
         if output.ndim not in (2, 3) or output.shape[:-1] != ids.shape[: output.ndim - 1]:
             raise LiegroupError(
                 "the model must give (batch, length, k) or (batch, k); "
@@ -103,22 +113,13 @@ class Queries:
         try:
             for module in training:
                 module.training = False
-            yield
+            # Compiling a module again for every length would cost more than it saves.
+            eager = torch.compiler.set_stance("force_eager") if self._compiled else nullcontext()
+            with eager, torch.no_grad(), without_tf32():
+                yield
         finally:
             for module in training:
                 module.training = True
-
-
-def outputs_in(output: Any) -> Tensor:
-    """Take the outputs from what a model returns: ``(outputs, state)``, say, or ``.logits``."""
-    output = getattr(output, "logits", output)
-    if isinstance(output, Mapping):
-        output = output.get("logits")
-    if isinstance(output, tuple | list) and output:
-        output = output[0]
-    if not isinstance(output, Tensor | np.ndarray):
-        raise LiegroupError(f"the model must return a tensor; got {type(output).__name__}")
-    return torch.as_tensor(output).detach()
 
 
 def _read_words(words: Any) -> np.ndarray:

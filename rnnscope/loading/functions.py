@@ -6,9 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from liegroup.discovery.queries import outputs_in
+from liegroup.discovery.layout import outputs_in
 from rnnscope.errors import UserError
 from rnnscope.models import Tracker, TrackingTask
+from seprank.measuring.calling import hub
+from seprank.measuring.calling.convention import Convention
 
 from .scripts import users_code
 
@@ -28,6 +30,8 @@ class Function(nn.Module):
         The names of its outputs, where they are known.
     notes
         What was assumed in making it.
+    convention
+        How a user's module is called, which may be length first or with more arguments.
     """
 
     def __init__(
@@ -42,6 +46,7 @@ class Function(nn.Module):
         super().__init__()
         self.model, self.words, self.task = model, words, task
         self.labels, self.notes = labels, list(notes)
+        self.convention: Convention | None = None
 
     def forward(self, ids: Tensor) -> Tensor:
         return outputs_in(self._run(ids))
@@ -57,6 +62,9 @@ class Function(nn.Module):
                 found = [states(ids)]
         else:
             found = self._linear_inputs(ids)
+        layout = self.convention and self.convention.layout
+        if found and layout and layout.time_first and getattr(found[-1], "ndim", 0) == 3:
+            found = [found[-1].transpose(0, 1)]
         if not (found and isinstance(last := found[-1], Tensor) and last.is_floating_point()):
             return None
         last = last[:, -1] if last.ndim == 3 and last.shape[1] >= ids.shape[1] else last
@@ -64,7 +72,7 @@ class Function(nn.Module):
 
     def _run(self, ids: Tensor) -> Any:
         with users_code(f"the model, given ids shaped {tuple(ids.shape)},"):
-            return self.model(ids)
+            return self.convention(ids)[0] if self.convention else self.model(ids)
 
     def _linear_inputs(self, ids: Tensor) -> list[Any]:
         read: list[Any] = []
@@ -116,6 +124,14 @@ def function_of(model: Any, labels: Sequence[Any] | None = None) -> Function:
     return Function(model, sizes.pop() if len(sizes) == 1 else None, labels=names)
 
 
+def function_of_users(model: Any) -> Function:
+    """Wrap what a user's file returns. A module of theirs is called as it wants to be."""
+    function = function_of(model)
+    if isinstance(model, nn.Module) and type(function) is Function and function.task is None:
+        function.convention = Convention(model)
+    return function
+
+
 def function_of_stored(model: nn.Module, source: str, labels: Sequence[Any] | None) -> Function:
     """Wrap the model of a checkpoint, if it is of a kind that reads ids."""
     classifies = hasattr(model, "architecture") and hasattr(model, "logits")
@@ -127,11 +143,23 @@ def function_of_stored(model: nn.Module, source: str, labels: Sequence[Any] | No
     return function_of(model, labels)
 
 
-def function_of_causal(model: Any, start: int | None) -> Function:
-    """Wrap a Hugging Face causal model."""
+def function_of_hub(model: Any, tokenizer: Any, labels: Sequence[str]) -> Function:
+    """Wrap a Hugging Face causal model, or a classifier with these labels."""
     config = model.config.get_text_config()
-    longest = getattr(config, "max_position_embeddings", None)
-    return NextWord(model, config.vocab_size, start, longest)
+    if labels:
+        return Function(_Framed(model, tokenizer), config.vocab_size, labels=labels)
+    return NextWord(model, config.vocab_size, hub.first_token(config), hub.longest_text(config))
+
+
+class _Framed(nn.Module):
+    """A Hugging Face classifier, which reads each text between its special tokens."""
+
+    def __init__(self, classifier: nn.Module, tokenizer: Any) -> None:
+        super().__init__()
+        self.classifier, self.frame = classifier, hub.frame_of(tokenizer)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return hub.class_logits(self.classifier, hub.framed(ids, *self.frame))
 
 
 def _predicts_words(model: Any) -> bool:

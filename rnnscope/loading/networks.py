@@ -1,5 +1,7 @@
 """A whole network from a state dict: an embedding, a recurrent layer and a linear read-out."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -29,12 +31,27 @@ class Network(nn.Module):
         self.start = [parts[0], torch.cat(parts[1:])] if rnn.mode == "LSTM" else [start]
 
     def states(self, ids: Tensor) -> Tensor:
-        start = [one.view(self.rnn.num_layers, 1, -1).repeat(1, len(ids), 1) for one in self.start]
-        found = self.rnn(self.words[ids.T], tuple(start) if len(start) > 1 else start[0])[0]
-        return found.transpose(0, 1)
+        return self._read(ids, None)[0]
 
-    def forward(self, ids: Tensor) -> Tensor:
-        return nn.functional.linear(self.states(ids), self.weight, self.bias)
+    def forward(self, ids: Tensor, state: Any = None) -> tuple[Tensor, Any]:
+        states, state = self._read(ids, state)
+        return nn.functional.linear(states, self.weight, self.bias), state
+
+    def reset_parameters(self) -> None:
+        """Draw the words and the read-out afresh, as ``nn.Embedding`` and ``nn.Linear`` do."""
+        nn.init.normal_(self.words)
+        reach = self.weight.shape[1] ** -0.5
+        for part in (self.weight, self.bias):
+            if part is not None:
+                nn.init.uniform_(part, -reach, reach)
+
+    def _read(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
+        if state is None:
+            parts = (one.to(self.words).view(self.rnn.num_layers, 1, -1) for one in self.start)
+            start = [part.repeat(1, len(ids), 1) for part in parts]
+            state = tuple(start) if len(start) > 1 else start[0]
+        states, state = self.rnn(self.words[ids.T], state)
+        return states.transpose(0, 1), state
 
 
 def function_of_weights(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -51,7 +52,7 @@ class LoadedModel:
     Attributes
     ----------
     module
-        The model itself, which reads (batch, length) ids. A state dict has none: it holds no code.
+        The model itself. A state dict has none: it holds no code.
     find_cell
         Returns the recurrent cell, or raises the reason why there is none to take.
     find_function
@@ -61,6 +62,8 @@ class LoadedModel:
         None. ``notes`` say what was assumed about these.
     checkpoint
         The labels and the record of training, if the model is one of ours.
+    labels, hub_tokenizer
+        The classes and the tokenizer of a Hugging Face model.
     """
 
     source: str
@@ -72,6 +75,8 @@ class LoadedModel:
     unknown: int | None = None
     notes: tuple[str, ...] = ()
     checkpoint: Checkpoint | None = None
+    labels: tuple[str, ...] = ()
+    hub_tokenizer: Any = field(default=None, repr=False)
 
     def encode(self, tokens: list[str]) -> list[int]:
         """Return the ids of a text's tokens."""

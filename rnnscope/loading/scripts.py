@@ -11,6 +11,7 @@ from typing import Any
 
 from rnnscope.errors import UserError
 from rnnscope.models import Checkpoint, seeded
+from seprank.errors import SeprankError
 
 _SCRIPT = re.compile(r"(?P<file>.+\.py)(?::(?P<function>[^:/\\]*))?", re.DOTALL)
 _MODULE = "rnnscope_users_file"
@@ -61,6 +62,8 @@ def users_code(what: str) -> Iterator[None]:
             yield
     except (UserError, MemoryError):
         raise
+    except SeprankError as error:
+        raise UserError(str(error)) from error
     except (Exception, SystemExit) as error:
         theirs = [
             f" at line {line} of {Path(frame.f_code.co_filename).name}"

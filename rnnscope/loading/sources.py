@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -11,9 +12,11 @@ from torch import nn
 import seprank
 from rnnscope import models
 from rnnscope.errors import UserError
+from seprank.errors import SeprankError
+from seprank.measuring.calling import hub
 
 from .cells import cell_of_module, cell_of_weights
-from .functions import Function, function_of, function_of_causal, function_of_stored
+from .functions import Function, function_of_hub, function_of_stored, function_of_users
 from .networks import function_of_weights
 from .records import Hints, LoadedModel
 from .scripts import build, is_script
@@ -29,13 +32,13 @@ def load_model(
 ) -> LoadedModel:
     """Open a model, refusing to guess where its files are unclear.
 
-    ``source`` is a ``"checkpoint"``, a ``"state dict"``, the name or folder of a causal
+    ``source`` is a ``"checkpoint"``, a ``"state dict"``, the name or folder of a
     ``"Hugging Face model"``, or a ``"Python file"`` with the function that builds a model, as
     ``FILE.py:FUNCTION``. ``unusable`` gives a reason for each of these kinds that the caller
     cannot use. Such a source is refused before anything is read, run or downloaded.
     """
     source, hints, unusable = os.fspath(source), hints or Hints(), unusable or {}
-    kind = _kind(source, hints, hub="Hugging Face model" not in unusable)
+    kind = _kind(source, hints, by_name="Hugging Face model" not in unusable)
     if kind in unusable:
         raise UserError(f"{source} is taken for a {kind}: {unusable[kind]}")
     if kind == "state dict":
@@ -45,12 +48,12 @@ def load_model(
     return (_from_script if kind == "Python file" else _from_hugging_face)(source, hints)
 
 
-def _kind(source: str, hints: Hints, *, hub: bool) -> str:
+def _kind(source: str, hints: Hints, *, by_name: bool) -> str:
     path = Path(source)
     if is_script(source):
         return "Python file"
     if not path.exists():
-        if hub and not source.startswith((".", "/", "~")):
+        if by_name and not source.startswith((".", "/", "~")):
             return "Hugging Face model"
         raise UserError(f"there is no checkpoint at {source}: no such folder or file")
     if path.is_dir():
@@ -65,13 +68,14 @@ def _from_checkpoint(source: str, hints: Hints, stored: models.Checkpoint) -> Lo
     _refuse_hints(hints, f"{source} records its own")
     cannot_read = _refusing(f"{source} has no vocabulary or no tokenizer, so it cannot read text")
     vocabulary = stored.vocabulary
+    tokenize = stored.tokenizer or (str.split if isinstance(stored.model, models.Tracker) else None)
     ids = {token: number for number, token in enumerate(vocabulary or ())}
     return LoadedModel(
         source=source,
         module=stored.model.cpu().eval(),
         find_cell=partial(cell_of_module, stored.model, source, hints),
         find_function=_whole(hints, function_of_stored, stored.model, source, stored.labels),
-        tokenize=stored.tokenizer if ids and stored.tokenizer else cannot_read,
+        tokenize=tokenize if ids and tokenize else cannot_read,
         ids=ids,
         unknown=ids[vocabulary.unknown] if vocabulary and vocabulary.unknown is not None else None,
         checkpoint=stored,
@@ -99,12 +103,16 @@ def _from_script(source: str, hints: Hints) -> LoadedModel:
         hints, f"{source} builds its own layers", but=(*_FOR_READING_TEXT, "rnn", "embedding")
     )
     module = built.cpu().eval() if isinstance(built, nn.Module) else None
+    if hub.is_hugging_face(module) and hints.vocabulary is None:
+        with suppress(SeprankError):  # Made from a configuration, it has no tokenizer.
+            return _with_tokenizer(source, hints, module, hub.stored_tokenizer(module))
     no_cell = _refusing(f"{source} returns a function, which has no cell to take; return a module")
     return LoadedModel(
         source=source,
         module=module,
         find_cell=no_cell if module is None else partial(cell_of_module, module, source, hints),
-        find_function=_whole(hints, function_of, built),
+        find_function=_whole(hints, function_of_users, built),
+        labels=_labels(module),
         **_reading(hints, f"{source} returns a model without tokens")[1],
     )
 
@@ -146,12 +154,27 @@ def _refuse_hints(hints: Hints, reason: str, but: tuple[str, ...] = ()) -> None:
 
 def _from_hugging_face(source: str, hints: Hints) -> LoadedModel:
     _refuse_hints(hints, f"{source} records its own")
-    opened = seprank.CausalScorer(source)
+    model = hub.load_model("classifier" if hub.is_classifier(source) else "causal model", source)
+    if not _labels(model):
+        seprank.CausalScorer(model)  # Refuses a model that looks ahead.
+    return _with_tokenizer(source, hints, model, hub.load_tokenizer(source))
+
+
+def _with_tokenizer(source: str, hints: Hints, model: Any, tokenizer: Any) -> LoadedModel:
     return LoadedModel(
         source=source,
-        module=opened.model,
-        find_cell=partial(cell_of_module, opened.model, source, hints),
-        find_function=_whole(hints, function_of_causal, opened.model, opened.start),
-        tokenize=lambda text: opened.tokenizer.convert_ids_to_tokens(opened.encode(text)),
-        ids=opened.tokenizer.get_vocab(),
+        module=model,
+        find_cell=partial(cell_of_module, model, source, hints),
+        find_function=_whole(hints, function_of_hub, model, tokenizer, _labels(model)),
+        tokenize=lambda text: tokenizer.convert_ids_to_tokens(hub.plain_ids(tokenizer, text)),
+        ids=tokenizer.get_vocab(),
+        labels=_labels(model),
+        hub_tokenizer=tokenizer,
     )
+
+
+def _labels(model: Any) -> tuple[str, ...]:
+    """Return the classes of a Hugging Face classifier. Any other model has none."""
+    if not (hub.is_hugging_face(model) and hub.is_classifier(model)):
+        return ()
+    return tuple(str(model.config.id2label[at]) for at in range(model.config.num_labels))

@@ -15,6 +15,7 @@ from rnnscope.models import Tokenizer
 from .records import Hints
 
 _UNKNOWN_TOKENS = ("<unk>", "[unk]", "<oov>", "[oov]", "_unk", "<unknown>", "@@unknown@@")
+_SPECIAL = re.compile(r"<.+>|\[.+\]|@@.+@@|_\w+|UNK|PAD|[BES]OS")
 _TOKEN_AND_NUMBER = re.compile(r"(.+)[\t ](\d{1,18})")
 
 
@@ -86,10 +87,11 @@ def choose_tokenizer(
     ids: Mapping[str, int], hints: Hints, notes: list[str]
 ) -> Callable[[str], list[str]]:
     """Return the tokenizer that the hints name, or else the one that the tokens suggest."""
-    words = [token for token in ids if token.isalpha()]
-    kind = hints.tokenizer or ("tweet" if any(len(word) > 1 for word in words) else "characters")
+    ordinary = [token for token in ids if not _SPECIAL.fullmatch(token)]
+    words = [token for token in ordinary if token.lower() != token.upper()]
+    kind = hints.tokenizer or _suggested_kind(ordinary)
     lowercase = hints.lowercase
-    if lowercase is None:  # A few capitals, such as UNK or N, mark special tokens.
+    if lowercase is None:  # A few capitals, such as N for a number, mark special tokens.
         capitals = sum(word != word.lower() for word in words)
         lowercase = capitals <= 0.02 * len(words)
     if hints.tokenizer is None or hints.lowercase is None:
@@ -98,6 +100,16 @@ def choose_tokenizer(
     if kind == "characters":
         return lambda text: list(text.lower() if lowercase else text)
     return Tokenizer(kind, lowercase)
+
+
+def _suggested_kind(tokens: list[str]) -> str:
+    """Return the first way of splitting that can give the vocabulary's own tokens."""
+    if all(len(token) <= 1 for token in tokens):
+        return "characters"
+    tried, split = tokens[:: len(tokens) // 200 + 1], Tokenizer("tweet", lowercase=False)
+    broken = sum(split(token) != [token] for token in tried)
+    has_words = any(len(token) > 1 and token.isalpha() for token in tokens)
+    return "tweet" if has_words and broken <= 0.1 * len(tried) else "whitespace"
 
 
 def choose_unknown(ids: Mapping[str, int], token: str | None, notes: list[str]) -> int | None:

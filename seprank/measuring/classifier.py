@@ -1,17 +1,16 @@
 """The scorer round a classifier, which gives one class's logit."""
 
+import os
 from typing import Any
 
-import numpy as np
-from torch import Tensor, nn
+from torch import Tensor
 
 from .._checks import whole_number
 from ..errors import SeprankError
-from ..tensor.entries import Array
-from .samples import read_ids
+from .calling import hub
+from .calling.convention import eagerly
+from .samples import Ids
 from .scorers import DEFAULT_MEMORY, Scorer
-from .scores import Progress
-from .states import check_state, select_rows
 
 
 class ClassifierScorer(Scorer):
@@ -24,55 +23,98 @@ class ClassifierScorer(Scorer):
     Parameters
     ----------
     model
-        ``model(ids)`` returns (batch, classes) or (batch,) logits. If it returns (logits, state)
-        and goes on from ``model(ids, state)``, each prefix is encoded once.
+        A module that gives (batch, classes) or (batch,) logits, called as `RecurrentScorer` calls
+        one. Of logits at every position, the last are read. Or a Hugging Face classifier: loaded,
+        or a name or folder.
     label
         The number of the class.
+    tokenizer
+        A Hugging Face classifier's tokenizer, by default the one stored with it. Its special
+        tokens, such as [CLS] and [SEP], are put round every sentence that lacks them.
     state_axis, memory
         As for `RecurrentScorer`.
     """
 
     gives_logits = True
+    score_pairs = Scorer.score_pairs
 
     def __init__(
-        self, model: nn.Module, *, label: int = 0, state_axis: int = 1, memory: int = DEFAULT_MEMORY
+        self,
+        model: Any,
+        *,
+        label: int = 0,
+        state_axis: int = 1,
+        memory: int = DEFAULT_MEMORY,
+        tokenizer: Any = None,
     ) -> None:
+        if isinstance(model, str | os.PathLike):
+            model = hub.load_model("classifier", model)
         super().__init__(model, memory)
-        self._require_call(("ids",), "Wrap it in a module or a function that supplies the rest")
         self.label = whole_number("label", label, least=0)
         self.state_axis = whole_number("state_axis", state_axis, least=0)
+        if tokenizer is None and hub.is_hugging_face(model):
+            try:
+                tokenizer = hub.stored_tokenizer(model)
+            except SeprankError:
+                self.assumptions.append(
+                    "the model's tokenizer was not found, so no [CLS] or [SEP] was added and the "
+                    "scores may not be those of its texts: give tokenizer="
+                )
+        self.tokenizer = tokenizer
+        self._frame = ([], []) if tokenizer is None else hub.frame_of(tokenizer)
+        self._tried, self._within_unit = False, True
 
-    def score_pairs(self, prefixes: Any, suffixes: Any, progress: Progress | None = None) -> Array:
-        sentence = np.hstack(
-            [read_ids("prefixes", prefixes)[:1], read_ids("suffixes", suffixes)[:1]]
+    @property
+    def notes(self) -> list[str]:
+        doubt = (
+            "every output of the model lies between 0 and 1. If these are probabilities, the rank "
+            "counts the curve of the sigmoid: leave it out, and measure the logits"
         )
-        self(sentence)  # Shows whether the model hands back a state.
-        return super().score_pairs(prefixes, suffixes, progress)
+        return super().notes + [doubt] * (self._tried and self._within_unit)
 
-    def _whole(self, ids: Tensor) -> Tensor:
-        return self._margin(self.model(ids), len(ids))
+    def encode(self, text: str) -> list[int]:
+        """Return a text's ids under a Hugging Face tokenizer, without special tokens."""
+        if self.tokenizer is None:
+            raise SeprankError("to encode text, give ClassifierScorer the model's tokenizer")
+        return hub.plain_ids(self.tokenizer, text)
+
+    def _check(self, ids: Ids, length: int) -> None:
+        super()._check(ids, length)
+        if hub.is_hugging_face(self.model):
+            longest = hub.longest_text(self.model.config.get_text_config())
+            if longest is not None and longest < (whole := length + sum(map(len, self._frame))):
+                raise SeprankError(f"this model reads {longest} tokens at most; got {whole}")
+        if not self._tried:  # Only now, since a classifier may read texts of some lengths only.
+            self._try(length)
+            self._tried = True
+
+    def _step(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
+        if any(self._frame):
+            before, after = self._frame
+            has_opening = before and (ids[:, 0] == before[0]).all()
+            has_ending = after and (ids[:, -1] == after[-1]).all()
+            ids = hub.framed(ids, [] if has_opening else before, [] if has_ending else after)
+        if hub.is_hugging_face(self.model):
+            with eagerly(self.model):
+                return hub.class_logits(self.model, ids), None
+        logits, state = super()._step(ids, state)
+        logits = logits[:, -1] if logits.ndim == 3 else logits.reshape(len(ids), -1)
+        return logits, None if any(self._frame) else state
+
+    def _whole(self, ids: Tensor, cut: int) -> Tensor:
+        return self._margin(self._outputs(ids))
 
     def _encode(self, prefixes: Tensor) -> Any:
-        state = self.model(prefixes)[1]
-        check_state(state, self.state_axis, len(prefixes))
-        return state
+        return self._step(prefixes, None)[1]
 
     def _continue(self, encoded: Any, rows: Tensor, suffixes: Tensor) -> Tensor:
-        state = select_rows(encoded, self.state_axis, rows)
-        return self._margin(self.model(suffixes, state), len(suffixes))
+        return self._margin(self._step(suffixes, self._select(encoded, rows))[0])
 
-    def _margin(self, result: Any, count: int) -> Tensor:
-        self._stateful = isinstance(result, tuple) and len(result) == 2
-        logits = result[0] if self._stateful else getattr(result, "logits", result)
-        if not isinstance(logits, Tensor) or logits.dim() not in (1, 2) or len(logits) != count:
-            raise SeprankError(
-                f"a classifier must give logits of shape ({count}, classes) or ({count},); "
-                f"got {getattr(logits, 'shape', type(logits).__name__)}"
-            )
-        logits = logits.cpu().double().reshape(count, -1)
-        self._refuse_probabilities(logits)
+    def _margin(self, logits: Tensor) -> Tensor:
+        logits = logits.cpu().double()
+        self._within_unit &= bool(logits.min() >= 0 and logits.max() <= 1)
         classes = logits.shape[1]
         if self.label >= classes:
             raise SeprankError(f"label must be below the {classes} classes; got {self.label}")
-        own = logits[:, self.label]
-        return own - (logits.sum(dim=1) - own) / max(classes - 1, 1)
+        own = logits[:, self.label, None]
+        return own - (logits.sum(dim=1, keepdim=True) - own) / max(classes - 1, 1)

@@ -9,35 +9,38 @@ from torch import Tensor, nn
 from .._checks import whole_number
 from ..errors import SeprankError
 from ..tensor.entries import Array
-from .samples import read_ids
+from .calling.convention import table_sizes
 from .scorers import DEFAULT_MEMORY, Scorer
 from .scores import Progress
-from .states import check_state, each_part, select_rows
+
+_TRIAL_LENGTH = 4
+_WORTH_SHARING = 0.9  # A token is read apart from the rest if that leaves at most this share.
+_IN_CACHE = 2**17  # Logits that are normalised at a time.
 
 
 class LanguageScorer(Scorer):
-    """The log-probability that a text begins with some ids, from a model of each next token."""
+    """The log-probability that a text begins with some ids, from a model of each next token.
+
+    A pair's terms are the log-probabilities of its prefix and of each token of its suffix.
+    """
 
     def __init__(self, model: nn.Module, start: int | None, memory: int) -> None:
         super().__init__(model, memory)
         self.start = None if start is None else whole_number("start", start, least=0)
-        self._check_call()
         with self._evaluating():
-            logits, state = self._step(self._tensor([[0, 0], [0, 1], [0, 1]]), None)
-        if not isinstance(logits, Tensor) or logits.dim() != 3 or logits.shape[:2] != (3, 2):
-            raise SeprankError(
-                "a language model must give logits of shape (batch, length, vocabulary); "
-                f"for ids of shape (3, 2) got {getattr(logits, 'shape', type(logits).__name__)}"
-            )
-        self._refuse_probabilities(logits)
-        self._outputs, self._stateful = logits.shape[2], state is not None
-        self._state_bytes = self._size_of(state) // 3
-        first = logits[:, 0].float().log_softmax(dim=-1).nan_to_num(neginf=0)
-        rounding = self.score_epsilon * max(float(first.abs().max()), 1)
-        if (first[0] - first[1]).abs().max() > 1000 * rounding:
-            raise SeprankError(
-                "the model is not causal: what it predicts after a token changes with the next one"
-            )
+            ids, logits = self._try(_TRIAL_LENGTH)
+            self._words = logits.shape[-1]
+            self._last_only = logits.ndim == 2 and self._words in table_sizes(model)
+            if self._last_only:
+                self._stateful = False
+            elif logits.ndim == 3:
+                self._require_causal(ids)
+            else:
+                raise SeprankError(
+                    "a language model must give logits of shape (batch, length, vocabulary), or "
+                    f"(batch, vocabulary) for the last position; for ids of shape "
+                    f"{tuple(ids.shape)} got {tuple(logits.shape)}"
+                )
         if self.start is not None:
             self._check(np.array([[self.start]]), 1)
 
@@ -48,94 +51,103 @@ class LanguageScorer(Scorer):
 
         The shape is (prefixes, suffixes, suffix length).
         """
-        prefixes, suffixes = read_ids("prefixes", prefixes), read_ids("suffixes", suffixes)
-        cut, rest = prefixes.shape[1], suffixes.shape[1]
-        found = np.empty((len(prefixes), len(suffixes), rest))
-        with self._evaluating():
-            for ids in (prefixes, suffixes):
-                self._check(ids, cut + rest)
-            size = self._batch_size(self.memory // 2, rest if self._stateful else cut + rest, cut)
-            for row, prefix in enumerate(self._started(self._tensor(prefixes)).split(1)):
-                logits, state = self._step(prefix, None)
-                found[row, :, 0] = _log_probabilities(logits[0, -1]).cpu().numpy()[suffixes[:, 0]]
-                for at in range(0, len(suffixes) * (rest > 1), size):
-                    ids = self._tensor(suffixes[at : at + size])
-                    rows = ids.new_zeros(len(ids))
-                    if self._stateful:
-                        logits = self._step(ids[:, :-1], self._select(state, rows))[0]
-                    else:
-                        logits = self._step(torch.cat([prefix[rows], ids[:, :-1]], 1), None)[0]
-                    logs = _log_probabilities(logits[:, 1 - rest :]).gather(-1, ids[:, 1:, None])
-                    found[row, at : at + size, 1:] = logs[..., 0].cpu().numpy()
-                if progress:
-                    progress("scoring", (row + 1) * len(suffixes), len(prefixes) * len(suffixes))
-        return found
+        return self._pairs(prefixes, suffixes, lambda terms: terms[:, 1:].numpy(), progress)
 
-    def _check_call(self) -> None:
-        pass
-
-    def _step(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
-        raise NotImplementedError
-
-    def _select(self, state: Any, rows: Tensor) -> Any:
-        raise NotImplementedError
-
-    def _size_of(self, state: Any) -> int:
-        raise NotImplementedError
+    def _require_causal(self, ids: Tensor) -> None:
+        """Sentences that open alike must be predicted alike, as closely as equal sentences are."""
+        half = ids.shape[1] // 2
+        equal = ids[:1].repeat(len(ids), 1)
+        alike = torch.cat([equal[:, :half], ids[:, half:]], dim=1)
+        logits = self._outputs(torch.cat([equal, alike[1:]]))[:, :half]
+        logits = logits.cpu().double().log_softmax(dim=-1)
+        logits = logits.where(logits > -1e8, 0)
+        rounding, leak = (logits[1:] - logits[0]).abs().amax(dim=(1, 2)).chunk(2)
+        # Equal rows of one batch are rounded alike, so half precision earns no more slack.
+        epsilon = min(self._narrowest, torch.finfo(torch.float32).eps)
+        slack = 4 * rounding.max() + 30 * epsilon * max(float(logits.abs().max()), 1)
+        if leak.quantile(0.5) > slack:
+            raise SeprankError(
+                "the model is not causal: what it predicts after a token changes with the next one"
+            )
 
     def _vocabulary_size(self) -> int | None:
-        return self._outputs
+        return self._words
 
     def _bytes(self, tokens: int, past: int) -> int:
-        logits = 2 * tokens * self._outputs * self._float_size()
-        return super()._bytes(tokens, past) + logits + 2 * self._state_bytes
+        return super()._bytes(tokens, past) + 2 * tokens * self._words * self._float_size()
 
     def _started(self, ids: Tensor) -> Tensor:
         return ids if self.start is None else nn.functional.pad(ids, (1, 0), value=self.start)
 
-    def _whole(self, ids: Tensor) -> Tensor:
-        ids = self._started(ids)
-        if ids.shape[1] == 1:
-            return torch.zeros(len(ids), dtype=torch.float64)
-        return _summed(_log_probabilities(self._step(ids[:, :-1], None)[0]), ids[:, 1:])
+    def _whole(self, ids: Tensor, cut: int) -> Tensor:
+        rest, ids = ids.shape[1] - cut, self._started(ids)
+        stops = range(1, ids.shape[1])
+        if not stops:
+            return torch.zeros(len(ids), 1, dtype=torch.float64)
+        if self._last_only:
+            logits = torch.stack([self._outputs(ids[:, :stop]) for stop in stops], dim=1)
+        else:
+            logits = self._outputs(ids[:, :-1])
+        before, after = self._logs(logits, ids[:, 1:]).split([len(stops) - rest, rest], dim=1)
+        return torch.cat([before.sum(dim=1, keepdim=True), after], dim=1)
 
     def _encode(self, prefixes: Tensor) -> Any:
         ids = self._started(prefixes)
         logits, state = self._step(ids, None)
-        logs = _log_probabilities(logits)
-        return _summed(logs[:, :-1], ids[:, 1:]), logs[:, -1].clone(), state
+        logs = self._logs(logits, ids.roll(-1, dims=1))[:, :-1]
+        following = logits[:, -1].to(self._widened(logits)).log_softmax(dim=-1)
+        return logs.sum(dim=1, keepdim=True), following, state
 
     def _continue(self, encoded: Any, rows: Tensor, suffixes: Tensor) -> Tensor:
         so_far, following, state = encoded
-        total = so_far[rows.cpu()] + following[rows, suffixes[:, 0]].cpu().double()
-        if suffixes.shape[1] == 1:
-            return total
-        logits = self._step(suffixes[:, :-1], self._select(state, rows))[0]
-        return total + _summed(_log_probabilities(logits), suffixes[:, 1:])
+        terms = [so_far[rows.cpu()], following[rows, suffixes[:, 0], None].cpu().double()]
+        while suffixes.shape[1] > 1:
+            # Suffixes that begin alike after one prefix share that token's step.
+            keys, shared = (rows * self._words + suffixes[:, 0]).unique(return_inverse=True)
+            if len(keys) > _WORTH_SHARING * len(rows):
+                logits = self._step(suffixes[:, :-1], self._select(state, rows))[0]
+                return torch.cat([*terms, self._logs(logits, suffixes[:, 1:])], dim=1)
+            state = self._select(state, keys // self._words)
+            logits, state = self._step(keys[:, None] % self._words, state)
+            rows, suffixes = shared, suffixes[:, 1:]
+            terms.append(self._logs(logits, suffixes[:, :1], rows))
+        return torch.cat(terms, dim=1)
 
+    def _logs(self, logits: Tensor, targets: Tensor, rows: Tensor | None = None) -> Tensor:
+        """Return the log-probabilities of ``targets``, each row under its row of the logits."""
+        rows = torch.arange(len(logits), device=logits.device) if rows is None else rows
+        places = torch.arange(logits.shape[1], device=logits.device)
+        picked = logits[rows[:, None], places, targets].cpu().double()
+        flat, dtype = logits.flatten(0, 1), self._widened(logits)
+        step = max(_IN_CACHE // self._words, 1) if flat.is_cpu else len(flat)
+        # The likeliest token's logit, less its log-probability, is the normaliser.
+        peaks = flat.new_empty(2, len(flat), dtype=dtype)
+        for at in range(0, len(flat), step):
+            part = flat[at : at + step]
+            peaks[0, at : at + step] = part.amax(dim=1)
+            peaks[1, at : at + step] = part.log_softmax(dim=1, dtype=dtype).amax(dim=1)
+        top, its_log = peaks.view(2, *logits.shape[:2])[:, rows].cpu().double()
+        return picked - top + its_log
 
-def _log_probabilities(logits: Tensor) -> Tensor:
-    return logits.log_softmax(dim=-1, dtype=torch.promote_types(logits.dtype, torch.float32))
-
-
-def _summed(logs: Tensor, targets: Tensor) -> Tensor:
-    return logs.gather(-1, targets[..., None]).cpu().double().sum(dim=(1, 2))
+    def _widened(self, logits: Tensor) -> torch.dtype:
+        precise = self.score_epsilon < torch.finfo(torch.float32).eps
+        return torch.float64 if precise else torch.promote_types(logits.dtype, torch.float32)
 
 
 class RecurrentScorer(LanguageScorer):
-    """Scores text with a recurrent language model, from each prefix's saved state.
+    """Scores text with a torch language model, from each prefix's saved state if it has one.
 
     Parameters
     ----------
     model
-        ``model(ids, state)`` takes (batch, length) ids and a state or None, and returns (batch,
-        length, vocabulary) logits of each next token and the new state: a tensor, or tuples of
-        them.
+        A module that takes ids and gives the logits of each next token, batch first or length
+        first. It may take and return a state, as ``model(ids, state) -> (logits, state)`` does.
+        docs/measure.md lists the other forms.
     start
         The id that precedes a sentence. By default it is ``model.boundary``; without one, the first
         token is taken as given, which only rescales rows.
     state_axis
-        The state's batch axis: 1 for ``nn.LSTM`` and ``nn.GRU``, 0 for their cells.
+        Not needed: the batch axis of each part of the state is found by trying two batch sizes.
     memory
         Bytes that a batch may take, beyond the model's weights.
     """
@@ -152,24 +164,3 @@ class RecurrentScorer(LanguageScorer):
         super().__init__(
             model, getattr(model, "boundary", None) if start is None else start, memory
         )
-
-    def _check_call(self) -> None:
-        way_out = "A model with no state can be measured through a plain function"
-        self._require_call(("ids", "state"), way_out)
-
-    def _step(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
-        result = self.model(ids, state)
-        if not isinstance(result, tuple) or len(result) != 2:
-            raise SeprankError(
-                f"model(ids, state) must return (logits, state); got {type(result).__name__}"
-            )
-        check_state(result[1], self.state_axis, len(ids))
-        return result
-
-    def _select(self, state: Any, rows: Tensor) -> Any:
-        return select_rows(state, self.state_axis, rows)
-
-    def _size_of(self, state: Any) -> int:
-        sizes: list[int] = []
-        each_part(state, lambda part: sizes.append(part.nbytes))
-        return sum(sizes)

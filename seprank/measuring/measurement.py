@@ -273,11 +273,13 @@ def _cliff(counted: Array, *, at: int) -> bool:
 
 
 def _doubts(counted: Array, scores: Scores, kind: str, limit: int) -> list[str]:
-    notes, values = [], scores.values[np.isfinite(scores.values)]
+    notes, values = list(scores.notes), scores.values[np.isfinite(scores.values)]
     if kind == "probability" and values.min() >= 0 and 0 < values.max() <= 1:
         notes.append("every score lies between 0 and 1, but they are read as log-probabilities")
     elif kind == "probability" and values.min() > 0:
         notes.append("every score is positive, unlike a log-probability: negate any loss")
+    elif kind == "logit" and values.min() >= 0 and 0 < values.max() <= 1 and not notes:
+        notes.append("every score lies between 0 and 1: if these are probabilities, give logits")
     if scores.rescoring > 1e-3 * max(1.0, float(np.median(np.abs(values)))):
         notes.append(f"scores change by about {scores.rescoring:.1g} from one call to the next")
     remedy = "if the scores were rounded, the rank may count noise: give its size as noise="

@@ -36,6 +36,7 @@ class Scores:
     float32_errors: Array | None
     rescoring: float
     grain: float
+    notes: tuple[str, ...] = ()
 
 
 def score_sample(
@@ -61,16 +62,20 @@ def score_sample(
     if not finite.any():
         raise SeprankError("every score is -inf: the model gives the whole sample probability 0")
 
-    cells = np.argwhere(finite)
+    cells = np.flatnonzero(finite)
     differences = []
     for size in _RESCORED_BATCHES:
-        rows, columns = cells[random.integers(len(cells), size=min(size, batch_size))].T
+        chosen = cells[random.integers(len(cells), size=min(size, batch_size))]
+        rows, columns = np.divmod(chosen, len(suffixes))
         again = caller(np.hstack([prefixes[rows], suffixes[columns]]))
         differences.append(again - values[rows, columns])
     rescoring = _root_mean_square(np.concatenate(differences)) / math.sqrt(2)
     if not math.isfinite(rescoring):
         raise SeprankError("a pair's score was finite once, and -inf when it was scored again")
 
+    noise = rescoring
+    if hasattr(score, "hidden_noise"):
+        noise = max(noise, score.hidden_noise(np.hstack([prefixes[rows], suffixes[columns]])))
     grain = _grain(values[finite])
     epsilon = max(caller.epsilon, _FLOAT32_EPSILON if grain > _FLOAT32_GRAIN else 0.0)
     sizes = np.where(finite, np.abs(values), 0)
@@ -78,13 +83,14 @@ def score_sample(
     relative = _ROUNDING[kind] * epsilon * math.sqrt(prefixes.shape[1] + suffixes.shape[1])
     if cached and rescoring > max(0.01, 100 * relative * usual):
         raise SeprankError(
-            f"scores from a prefix's saved state differ by about {rescoring:.2g} from those of the "
-            "whole sentence, so the state does not carry the prefix, or the model is random"
+            f"scores change by about {rescoring:.2g} when sentences are scored again, so the model "
+            "is random, or it keeps a state between calls, or its state does not carry the prefix"
         )
     rounding = relative * np.maximum(sizes, usual)
     doubtful = not cached and epsilon < _FLOAT32_EPSILON
     coarse = np.maximum(rounding * (_FLOAT32_EPSILON / epsilon), rescoring) if doubtful else None
-    return Scores(values, np.maximum(rounding, rescoring), coarse, rescoring, grain)
+    notes = tuple(getattr(score, "notes", ()))
+    return Scores(values, np.maximum(rounding, noise), coarse, rescoring, grain, notes)
 
 
 def whole_pairs(

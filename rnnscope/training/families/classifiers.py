@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rnnscope.corpora import load_labelled
+from rnnscope.errors import UserError
 from rnnscope.files import require_writable
 from rnnscope.models import having, stored_classes
 
@@ -111,6 +112,11 @@ class Classifiers(Family):
 
             figure_format(figure)
             require_writable(figure.parent)
+        if not Path(query.folder).exists():
+            raise UserError(
+                f"rnnscope predict applies a classifier from its folder; save the Checkpoint that "
+                f"{query.folder} returns, with its method save, and give that folder"
+            )
         texts = query.texts()
         classifier = models.TextClassifier.load(query.folder, device=query.device)
         labels = classifier.classes_.tolist()

@@ -46,7 +46,7 @@ class BagOfWords(nn.Module):
         return self.head(self.embedding(ids).mean(dim=1))
 
 
-def tiny(family):
+def tiny(family, **own):
     transformers = pytest.importorskip("transformers")
     sizes = {"vocab_size": WORDS, "bos_token_id": 1, "eos_token_id": 1, "initializer_range": 0.3}
     sizes |= {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -56,7 +56,13 @@ def tiny(family):
     if family == "jamba":  # A Mamba layer under an attention layer.
         sizes |= {"attn_layer_period": 2, "attn_layer_offset": 1, "num_key_value_heads": 1}
         sizes |= {"num_experts": 1, "use_mamba_kernels": False}
-    config = transformers.AutoConfig.for_model(family, **sizes)
+    if family == "recurrent_gemma":  # It keeps its state in its own layers.
+        sizes |= {"block_types": ["recurrent", "attention"], "num_key_value_heads": 1}
+    if family in ("rwkv", "mpt"):
+        del sizes["max_position_embeddings"]
+    if family == "rwkv":
+        del sizes["num_attention_heads"]
+    config = transformers.AutoConfig.for_model(family, **sizes | own)
     return transformers.AutoModelForCausalLM.from_config(config)
 
 
@@ -84,11 +90,12 @@ def test_each_prefix_is_read_once_and_batches_follow_the_cap():
         scorer = RecurrentScorer(model := Recurrent(), start=0, memory=memory)
         model.shapes.clear()
         scorer.score_pairs(PREFIXES, SUFFIXES)
-        assert sum(size for fresh, size, _ in model.shapes if fresh) == len(PREFIXES)
-        assert {length for fresh, _, length in model.shapes if not fresh} == {2}
-        return max(size for _, size, _ in model.shapes)
+        assert sum(size for fresh, size, length in model.shapes if fresh and length == 4) == 9
+        resumed = [(size, length) for fresh, size, length in model.shapes if not fresh]
+        assert sum(size * length for size, length in resumed) <= 81 * 2
+        return max(resumed)[0]
 
-    assert batches(20_000) < batches(80_000) < batches(10**7) == 81
+    assert batches(20_000) < batches(80_000) < batches(10**7) <= 81
     with pytest.raises(TooLargeError, match="memory cap"):
         batches(100)
 
@@ -104,13 +111,25 @@ def test_a_key_value_cache_gives_the_scores_of_whole_sentences(family):
     scorer, tokens = CausalScorer(model), []
     model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: tokens.append(ids[0]))
     scorer.score_pairs(*sides)
-    assert [tuple(ids.shape) for ids in tokens] == [(4, 4), (20, 2)]
+    assert [tuple(ids.shape) for ids in tokens] == [(4, 4), (20, 2), (6, 6)]  # 6 pairs check it
 
 
-@pytest.mark.parametrize("family", ["mamba", "jamba"])
+def test_suffixes_that_begin_alike_share_their_steps():
+    model, suffixes = Recurrent().double().eval(), [[1, 2, 3, 4], [1, 2, 5, 6], [1, 7, 3, 4]]
+    scorer = RecurrentScorer(model, start=0)
+    model.shapes.clear()
+    found = scorer.continuations(PREFIXES[:2], suffixes)
+    assert [shape[1:] for shape in model.shapes if not shape[0]] == [(2, 1), (4, 1), (6, 1)]
+    for row, column in np.ndindex(2, 3):
+        logs = model(torch.tensor([[0, *PREFIXES[row], *suffixes[column]]]))[0][0].log_softmax(-1)
+        expected = logs[range(3, 7), suffixes[column]].detach()
+        np.testing.assert_allclose(found[row, column], expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("family", ["mamba", "jamba", "recurrent_gemma"])
 def test_a_state_space_model_gives_the_scores_of_whole_sentences(family):
     model, sides = tiny(family).eval(), (PREFIXES[:3], SUFFIXES[:3])
-    expected = one_by_one(lambda ids: model(ids).logits, *sides, [1])
+    expected = one_by_one(lambda ids: model(ids, use_cache=False).logits, *sides, [1])
     np.testing.assert_allclose(CausalScorer(model).score_pairs(*sides), expected, rtol=1e-5)
 
 
@@ -138,8 +157,6 @@ def test_a_folder_is_measured_by_its_path(tmp_path):
 def test_hugging_face_refusals(tmp_path):
     with pytest.raises(SeprankError, match="8 tokens at most"):
         measure(CausalScorer(tiny("gpt2")), np.tile(PREFIXES, 2), SUFFIXES)
-    with pytest.raises(SeprankError, match="not causal"):
-        CausalScorer(tiny("bert"))
     with pytest.raises(SeprankError, match="holds no causal model"):
         CausalScorer(tmp_path)
 
@@ -165,26 +182,22 @@ def test_a_bag_of_words_has_no_interaction():
 def test_a_recurrent_classifier_gives_its_log_odds_from_saved_states():
     model = LastWord(outputs=2).double().eval()
     found = ClassifierScorer(model, label=1).score_pairs(PREFIXES, SUFFIXES)
-    assert model.shapes[-2:] == [(True, 9, 3), (False, 81, 3)]
+    assert model.shapes[-3:-1] == [(True, 9, 3), (False, 81, 3)]
     logits = model(torch.tensor([[*PREFIXES[2], *SUFFIXES[5]]]))[0][0]
     assert found[2, 5] == pytest.approx((logits[1] - logits[0]).item())
 
 
 def test_refusals():
-    class Forgetful(Recurrent):
-        def forward(self, ids, state=None):
-            return super().forward(ids)
+    class Noisy(Recurrent):
+        def forward(self, ids):
+            return nn.functional.dropout(super().forward(ids)[0])
 
-    with pytest.raises(SeprankError, match="does not carry the prefix"):
-        measure(RecurrentScorer(Forgetful()), PREFIXES, SUFFIXES)
+    with pytest.raises(SeprankError, match="is random"):
+        measure(RecurrentScorer(Noisy()), PREFIXES, SUFFIXES)
     with pytest.raises(SeprankError, match="not causal"):
         RecurrentScorer(Recurrent(bidirectional=True))
-    with pytest.raises(SeprankError, match="no state"):
-        RecurrentScorer(BagOfWords())
-    with pytest.raises(SeprankError, match="state_axis"):
-        RecurrentScorer(Recurrent(), state_axis=0)
     with pytest.raises(SeprankError, match=r"\(batch, length, vocabulary\)"):
-        RecurrentScorer(LastWord())
+        RecurrentScorer(BagOfWords())
     with pytest.raises(SeprankError, match="outside the vocabulary"):
         measure(RecurrentScorer(Recurrent()), PREFIXES, [[WORDS]])
     with pytest.raises(SeprankError, match="outside the vocabulary"):
@@ -209,14 +222,41 @@ def test_probabilities_are_not_taken_for_logits(dtype):
         measure(ClassifierScorer(classifier), PREFIXES, SUFFIXES, kind="logit")
 
 
-def test_a_module_of_another_convention_is_told_which():
-    class WithLengths(BagOfWords):
-        def forward(self, ids, lengths):
-            return super().forward(ids)
+def test_a_sigmoid_is_told_from_its_logit():
+    def found(*last):
+        model = nn.Sequential(words, *last)
+        return measure(ClassifierScorer(model), PREFIXES, SUFFIXES, kind="logit")
 
-    with pytest.raises(SeprankError, match=r"model\(ids\) must be a valid call.*'lengths'"):
-        ClassifierScorer(WithLengths())
-    time_first = Recurrent()
-    time_first.layers.batch_first = False
-    with pytest.raises(SeprankError, match="batch_first"):
-        RecurrentScorer(time_first)
+    words = nn.EmbeddingBag(WORDS, 1, mode="sum")
+    assert (found().rank, found().notes) == (0, ())
+    assert "are probabilities" in str(found(nn.Sigmoid()))
+    assert "are probabilities" in str(found(nn.Linear(1, 3), nn.Sigmoid()))
+    plain = measure(lambda ids: 1 / (1 + np.exp(5 - ids.mean(1))), PREFIXES, SUFFIXES, kind="logit")
+    assert "are probabilities" in str(plain)
+
+
+def test_float32_steps_inside_a_float64_model_raise_the_floor():
+    model = tiny("llama", hidden_size=4, num_attention_heads=1, num_hidden_layers=0).double()
+    found = measure(CausalScorer(model), PREFIXES, SUFFIXES)
+    assert 2e-9 < found.noise_floor < 2e-6
+    assert measure(CausalScorer(tiny("gpt2").double()), PREFIXES, SUFFIXES).noise_floor < 1e-12
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("spread", [0.02, 0.3])
+def test_a_model_that_looks_ahead_is_refused_at_any_precision(dtype, spread):
+    with pytest.raises(SeprankError, match="not causal"):
+        CausalScorer(tiny("bert", initializer_range=spread).to(dtype))
+    CausalScorer(tiny("bert", initializer_range=spread, is_decoder=True).to(dtype))
+
+
+def test_only_a_model_with_attention_has_a_longest_text():
+    model, sides = tiny("rwkv", context_length=4).eval(), (PREFIXES[:2], SUFFIXES[:2])
+    expected = one_by_one(lambda ids: model(ids).logits, *sides, [1])
+    np.testing.assert_allclose(CausalScorer(model).score_pairs(*sides), expected, rtol=1e-5)
+    with pytest.raises(SeprankError, match="5 tokens at most"):
+        CausalScorer(tiny("mpt", max_seq_len=5)).score_pairs(*sides)
+
+
+def test_a_list_of_last_tokens_gives_the_start():
+    assert CausalScorer(tiny("llama", bos_token_id=None, eos_token_id=[7, 3])).start == 7

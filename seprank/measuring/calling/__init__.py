@@ -1,0 +1,1 @@
+"""Calling somebody else's torch model: its arguments, layout, state and precision."""
