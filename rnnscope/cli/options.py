@@ -34,7 +34,7 @@ TEXT_LAYOUT = (TEXT, FORMAT, ENCODING)
 HINTS = (
     Option("initial_state", str, "START", "uniform (1/√n), zero, or a tensor's name (LSTM: h,c)."),
     choice("direction", "forward backward", "Of a bidirectional layer."),
-    Option("vocabulary", Path, "FILE", "A state dict's tokens: one a line, or JSON.", ("--vocab",)),
+    Option("vocabulary", Path, "FILE", "Your model's tokens: one a line, or JSON.", ("--vocab",)),
     Option("first_id", int, "N", "The row of its first token.", least=0),
     Option("rnn", str, "NAME", "Its recurrent module, if it has several."),
     Option("embedding", str, "NAME", "Its word vectors, likewise."),
@@ -51,6 +51,11 @@ NETWORK_HINTS = (
     Option("initial_state", str, "START", "Its learned start (LSTM: h,c); else zero."),
 )
 """Those that rebuild a whole network from a state dict."""
+READING_HINTS = (
+    *NETWORK_HINTS,
+    *(one for one in HINTS if one.name in ("tokenizer", "lowercase", "unknown")),
+)
+"""Those that also say how the network reads text."""
 
 
 def gathering(**groups: Iterable[Option]) -> Callable[[_Command], _Command]:

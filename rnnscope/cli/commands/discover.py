@@ -35,7 +35,7 @@ def command(
         str,
         typer.Argument(
             metavar="MODEL",
-            help="A checkpoint, a state dict, a Hugging Face causal model, or FILE.py:FUNCTION, "
+            help="A checkpoint, a state dict, a Hugging Face model, or FILE.py:FUNCTION, "
             "a function of yours that builds the model.",
         ),
     ],
