@@ -52,7 +52,7 @@ def effective_rank(projection: Tensor) -> float:
     >>> round(effective_rank(torch.eye(4)[:, :3]), 6), round(effective_rank(torch.ones(4, 3)), 6)
     (3.0, 1.0)
     """
-    power = torch.linalg.svdvals(projection.double()).square()
+    power = torch.linalg.svdvals(projection.cpu().double()).square()
     return float(torch.special.entr(power / power.sum()).sum().exp())
 
 

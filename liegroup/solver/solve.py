@@ -40,6 +40,7 @@ def solve(
 ) -> Solution:
     """Find, for each problem, one word x that takes all of its states to their targets.
 
+    >>> import torch
     >>> states = torch.tensor([[[1.0, 2.0], [3.0, 4.0]]])
     >>> solution = solve(lambda x, h: x + h, states, states + 5, input_size=2)
     >>> solution.words.round(decimals=2), solution.status[0].value

@@ -5,6 +5,7 @@ import itertools
 import pytest
 import torch
 
+from rnnscope import models
 from rnnscope.loading import Hints, load_model
 
 SCRIPT = """
@@ -76,3 +77,13 @@ def test_a_part_and_a_direction_are_chosen_by_name(cli, tmp_path, files):
     wanted = model.lower(model.mix(model.words(torch.tensor([0, 1, 2]))))[1][1]
     read = cell.action.read(cell.embeddings, [[2, 1, 0]], torch.zeros(1, 1, 2))
     torch.testing.assert_close(read[0, 0], wanted)
+
+
+def test_a_tracker_reads_the_names_of_its_words(cli, tmp_path):
+    tracker = models.Tracker("S3", "mingru", width=3)
+    tracker.checkpoint().save(tmp_path / "tracker")
+    texts = itertools.product(tracker.task.word_names, repeat=2)
+    (tmp_path / "texts.txt").write_text("\n".join(map(" ".join, texts)))
+    flags = "--data", tmp_path / "texts.txt", "--skip-tests", "--geometry", "--json"
+    found = cli("axioms", tmp_path / "tracker", *flags).json
+    assert found["data"]["coverage"] == 1 and found["model"]["description"].startswith("MinGRU")

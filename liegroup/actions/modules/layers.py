@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ...errors import LiegroupError
-from ..action import Direction
+from ..action import CELL_ERRORS, Direction
 from .calls import CalledAction
 from .copies import uncompiled
 from .states import normal
@@ -41,7 +41,11 @@ def check_stepwise(action: CalledAction, word: Tensor) -> None:
         return
     words, start = normal(word, 0, 3, 5, len(word)), normal(word, 1, 5, call.layout.size) / 2
     places = list(direction.places if direction else range(call.layout.size))
-    whole = call.run(action.cell, words.transpose(0, call.time).clone(), start.clone())[:, places]
+    try:
+        whole = call.run(action.cell, words.transpose(0, call.time).clone(), start.clone())
+    except CELL_ERRORS:  # It takes one word a call, so there is nothing to disagree with.
+        return
+    whole = whole[:, places]
     states = start[:, places]
     for step in words.flip(0) if action.backward else words:
         states = action(step, states)

@@ -108,7 +108,7 @@ class Layout:
     @classmethod
     def between(cls, state: Any, larger: Any) -> "Layout":
         """Describe a state, given one of a larger batch."""
-        parts = []
+        parts: list[Part] = []
         for part, other in zip(parts_of(state), parts_of(larger), strict=True):
             (axis,) = np.flatnonzero(np.not_equal(part.shape, other.shape)).tolist()
             parts += cls.of(part, axis).parts
