@@ -39,9 +39,10 @@ MISSING = re.compile(r"ModuleNotFoundError: (No module named '(?!rnnscope|sepran
 def lay_out(folder: Path) -> None:
     """Copy the packages to where pip would put them, which makes models/ ``rnnscope.models``."""
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    caches = shutil.ignore_patterns("__pycache__")
     for package, source in settings["tool"]["setuptools"]["package-dir"].items():
         target = folder.joinpath(*package.split("."))
-        shutil.copytree(ROOT / source, target, dirs_exist_ok=True)
+        shutil.copytree(ROOT / source, target, ignore=caches, dirs_exist_ok=True)
     version = settings["project"]["version"]
     (record := folder / f"rnnscope-{version}.dist-info").mkdir()
     (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: rnnscope\nVersion: {version}\n")

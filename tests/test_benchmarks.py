@@ -26,3 +26,18 @@ def test_the_textbook_loop_computes_what_the_adaptive_bilstm_does():
         directions = [script["TextbookDirection"](model, suffix) for suffix in ("", "_reverse")]
     ours = pad_packed_sequence(model(script["pack"](words, lengths))[0])[0]
     torch.testing.assert_close(ours, torch.cat([one(words, lengths) for one in directions], -1))
+
+
+@pytest.mark.parametrize(
+    ("code", "seconds", "status"),
+    [
+        ("import rnnscope.models as m; assert 'laid out' in m.__file__", 60, "passed"),
+        ("import an_absent_package", 60, "skipped"),
+        ("import rnnscope.absent", 60, "failed"),
+        ("import time; time.sleep(60)", 0.1, "out of time"),
+    ],
+)
+def test_the_gpu_command_says_how_a_part_ended(tmp_path, code, seconds, status):
+    script, folder = runpy.run_path(str(FOLDER / "gpu.py")), tmp_path / "laid out"
+    script["lay_out"](folder)
+    assert script["run"](["-c", code], folder, seconds)["status"] == status
