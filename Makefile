@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := build/lowest/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install verify claims test gpu lint clean
+.PHONY: install verify claims test test-lowest gpu lint clean
 
 install: $(INSTALLED)
 
@@ -26,6 +27,13 @@ test: $(INSTALLED)
 # Installs nothing: PYTHON must have a CUDA build of torch. ARGS="--device cpu" rehearses.
 gpu:
 	$(PYTHON) benchmarks/gpu.py $(ARGS)
+
+# Runs the tests on the lowest versions that pyproject.toml states, in an environment of its own.
+test-lowest:
+	$(PYTHON) -m venv build/lowest
+	$(LOWEST)/pip install uv
+	$(LOWEST)/uv pip install --python $(LOWEST)/python --resolution lowest-direct --editable ".[cluster,dev,hf]"
+	OMP_NUM_THREADS=1 $(LOWEST)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
