@@ -1,14 +1,20 @@
-"""Measured separation ranks as tables, and as the document that is stored."""
+"""What ``rnnscope measure`` finds, as tables and as the document that is stored."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .context.text import Comparison
 from .tables import TextTable
 
 if TYPE_CHECKING:
     from seprank import Measurement
 
 _FORMAT = {"format": "rnnscope.measure", "version": 1}
+_CAUTION = (
+    "The effective rank is no measure of context used: it grows with the sample, and with sharper "
+    "logits whether or not they are right."
+)
 _READINGS = {
     "sample": "saturated: the rank fills the sample, so it tells only that the model's is as high.",
     "noise": "noise: the spectrum sinks under the floor with no clear gap; the rank is a floor.",
@@ -16,17 +22,67 @@ _READINGS = {
 }
 
 
-def measurement_document(
-    found: Sequence["Measurement"], about: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Return what ``report.json`` holds. ``about`` says what was measured, and on what."""
-    sample = {"kind": found[0].kind, "size": len(found[0].scores), "length": found[0].length}
-    return {**_FORMAT, **about, **sample, "cuts": [each.to_dict() for each in found]}
+class Ranks(NamedTuple):
+    """One model's measurement at each cut. ``about`` says what was measured, and on what."""
+
+    found: Sequence["Measurement"]
+    about: Mapping[str, Any]
+
+    def document(self) -> dict[str, Any]:
+        first = self.found[0]
+        sample = {"kind": first.kind, "size": len(first.scores), "length": first.length}
+        return {**self.about, **sample, "cuts": [each.to_dict() for each in self.found]}
+
+    def remarks(self) -> list[str]:
+        """Return the notes on the data, then whatever casts doubt on each cut."""
+        doubts = (f"cut {each.cut}: {note}" for each in self.found for note in each.notes)
+        return [*self.about.get("notes", ()), *doubts]
 
 
-def measurement_remarks(found: Sequence["Measurement"], notes: Sequence[str]) -> list[str]:
-    """Return the notes on the data, then whatever casts doubt on each cut."""
-    return [*notes, *(f"cut {each.cut}: {note}" for each in found for note in each.notes)]
+@dataclass(frozen=True)
+class Report:
+    """Each model's ranks, and the context that they use. ``notes`` say where that is missing."""
+
+    ranks: Sequence[Ranks]
+    context: Comparison | None = None
+    notes: Sequence[str] = ()
+
+    def document(self) -> dict[str, Any]:
+        """Return what ``report.json`` holds. The first model's fields stand at the top."""
+        first, *others = (each.document() for each in self.ranks)
+        context = self.context.document() if self.context else None
+        more = {"context": context, "context_notes": list(self.notes), "other_models": others}
+        return {**_FORMAT, **more, **first}
+
+    def remarks(self) -> list[str]:
+        """Return every note. Among several models, one that is not common to all is named."""
+        each = [ranks.remarks() for ranks in self.ranks]
+        named = (
+            note if all(note in notes for notes in each) else f"{ranks.about['model']}: {note}"
+            for ranks, own in zip(self.ranks, each, strict=True)
+            for note in own
+        )
+        return [
+            *self.notes,
+            *(self.context.remarks() if self.context else ()),
+            *dict.fromkeys(named),
+        ]
+
+    def rank_tables(self) -> Iterator[str | TextTable]:
+        """Yield one model's ranks in full, or a row for each of several."""
+        if len(self.ranks) == 1:
+            yield from measurement_tables(self.ranks[0].found)
+            return
+        first = self.ranks[0].found
+        height, width = first[0].scores.shape
+        yield f"Effective rank (and rank) of {height} prefixes × {width} suffixes"
+        cuts = [f"cut {each.cut}" for each in first]
+        rows = [
+            [about["model"], *(f"{each.effective_rank:.2f} ({each.rank})" for each in found)]
+            for found, about in self.ranks
+        ]
+        yield TextTable(["model", *cuts], rows, right=cuts)
+        yield _CAUTION
 
 
 def measurement_tables(found: Sequence["Measurement"]) -> Iterator[str | TextTable]:
@@ -34,7 +90,8 @@ def measurement_tables(found: Sequence["Measurement"]) -> Iterator[str | TextTab
     first = found[0]
     matrix = "scaled probabilities" if first.kind == "probability" else "centred logits"
     height, width = first.scores.shape
-    yield f"{height} prefixes × {width} suffixes, {first.length} tokens in all; {matrix}"
+    sample = f"{height} prefixes × {width} suffixes, {first.length} tokens in all"
+    yield f"Separation rank: {sample}; {matrix}"
     headers = ["cut", "rank", "room", "ended by", "noise floor", "effective rank", "95% interval"]
     rows = [
         [
@@ -59,4 +116,4 @@ def measurement_tables(found: Sequence["Measurement"]) -> Iterator[str | TextTab
     yield TextTable(headers, rows, right=headers)
     for reason in dict.fromkeys(each.limited_by for each in found):
         yield _READINGS[reason]
-    yield "The effective rank grows with the sample: compare models at one size and length."
+    yield _CAUTION

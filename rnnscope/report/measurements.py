@@ -1,4 +1,4 @@
-"""The figure and the page of measured separation ranks."""
+"""The figure and the page of measured context and separation ranks."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -7,20 +7,24 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
 from rnnscope.errors import UserError
 from rnnscope.files import strict_json, write_atomically
 from rnnscope.text import printable
-from seprank import Measurement
+from seprank import ContextUse, Measurement
 
+from .context.figure import draw_context
+from .context.text import Comparison, Curve
 from .figures import new_figure
-from .measurement_text import measurement_document, measurement_remarks, measurement_tables
+from .measurement_text import Ranks, Report
 from .pages.page import Block, Command, Picture, write_page
 
-__all__ = ["measurement_figure", "write_measurements"]
+__all__ = ["context_figure", "measurement_figure", "write_measurements"]
 
+_ROW = (12, 3.8)
+_CONTEXT_CAPTION = "The information that each model carries across a gap."
 _CAPTION = "The spectrum at each cut, and the effective rank against the cut and the sample's size."
 
 
@@ -37,24 +41,75 @@ def write_measurements(
     ``about`` adds fields to the JSON, and the page shows its ``"notes"``. ``command`` is shown as
     the way to repeat the run.
     """
-    found, about, folder = _listed(measurements), about or {}, Path(folder).expanduser()
-    write_atomically(folder / "report.json", strict_json(measurement_document(found, about)) + "\n")
-    page: list[Block] = [
-        *([title] if title else []),
-        *measurement_tables(found),
-        *measurement_remarks(found, about.get("notes", ())),
-        Picture(measurement_figure(found), _CAPTION),
-        *([Command(command)] if command else []),
+    write_report(folder, Report([Ranks(_listed(measurements), about or {})]), title, command)
+
+
+def write_report(folder: str | os.PathLike[str], report: Report, title: str, command: str) -> None:
+    """Write ``report.html`` and ``report.json``."""
+    folder = Path(folder).expanduser()
+    write_atomically(folder / "report.json", strict_json(report.document()) + "\n")
+    page: list[Block] = [title] if title else []
+    if report.context:
+        figure = new_figure(*_ROW)
+        draw_context(figure, report.context)
+        page += [*report.context.tables(), Picture(figure, _CONTEXT_CAPTION)]
+    page += [*report.remarks(), *report.rank_tables()]
+    for found, about in report.ranks:
+        name = about["model"] if len(report.ranks) > 1 else ""
+        page.append(Picture(measurement_figure(found, title=name), _CAPTION))
+    page += [Command(command)] if command else []
+    heading = (
+        "Context used, and the measured rank" if report.context else "The measured separation rank"
+    )
+    write_page(folder / "report.html", heading, page)
+
+
+def report_figure(report: Report, title: str) -> Figure:
+    """Draw the context used, and below it the ranks of each model that it does not compare."""
+    compared = [curve.name for curve in report.context.models] if report.context else []
+    ranks = [
+        each for each in report.ranks if len(compared) < 2 or each.about["model"] not in compared
     ]
-    write_page(folder / "report.html", "The measured separation rank", page)
+    count = len(ranks) + bool(compared)
+    figure = new_figure(_ROW[0], _ROW[1] * count)
+    rows = list(figure.subfigures(count, squeeze=False).flat)
+    if report.context:
+        draw_context(rows.pop(0), report.context)
+    for row, (found, about) in zip(rows, ranks, strict=True):
+        _draw_ranks(row, found)
+        if len(report.ranks) > 1:
+            _entitle(row, about["model"])
+    _entitle(figure, title)
+    return figure
+
+
+def context_figure(results: Mapping[str, ContextUse], *, title: str = "") -> Figure:
+    """Draw results of `seprank.context_use`, by name. Several must share their sample."""
+    named = list(results.items()) if isinstance(results, Mapping) else []
+    if not named or not all(isinstance(found, ContextUse) for _, found in named):
+        raise UserError("results must map names to what seprank.context_use returned")
+    figure = new_figure(*_ROW)
+    draw_context(figure, Comparison([Curve(str(name), "model", found) for name, found in named]))
+    _entitle(figure, title)
+    return figure
 
 
 def measurement_figure(
     measurements: Measurement | Sequence[Measurement], *, title: str = ""
 ) -> Figure:
     """Draw one model's spectra, and its rank and effective rank against cut and sample size."""
-    measurements = _listed(measurements)
-    figure = new_figure(12, 3.8)
+    figure = new_figure(*_ROW)
+    _draw_ranks(figure, _listed(measurements))
+    _entitle(figure, title)
+    return figure
+
+
+def _entitle(figure: Figure | SubFigure, title: str) -> None:
+    if title:
+        figure.suptitle(printable(title), parse_math=False)
+
+
+def _draw_ranks(figure: Figure | SubFigure, measurements: Sequence[Measurement]) -> None:
     spectra, by_cut, by_size = figure.subplots(1, 3)
     for number, found in enumerate(measurements):
         colour = f"C{number % 10}"
@@ -76,9 +131,6 @@ def measurement_figure(
     by_size.legend(fontsize="small")
     for axes in (spectra, by_cut, by_size):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    if title:
-        figure.suptitle(printable(title), parse_math=False)
-    return figure
 
 
 def _listed(measurements: Measurement | Sequence[Measurement]) -> list[Measurement]:

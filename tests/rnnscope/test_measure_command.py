@@ -58,6 +58,7 @@ def test_a_classifier_is_measured_on_its_log_odds(cli, architecture, texts, data
     fitted.fit(texts, ["no", "yes"] * 40).save(tmp_path / "model")
     report = cli("measure", tmp_path / "model", "--data", data, *SMALL, "--cut", 2, "--json").json
     assert report["kind"] == "logit"
+    assert report["context"] is None and "predicts no words" in report["context_notes"][0]
     assert report["cuts"][0]["rank"] > 1
 
     scorer, _ = scorer_of(
@@ -109,10 +110,6 @@ def test_a_missing_checkpoint(cli, data, tmp_path):
     assert "no checkpoint" in outcome.err
 
 
-def test_a_lone_file_of_weights_is_pointed_to_the_scorers(cli, data, tmp_path):
-    (weights := tmp_path / "lm.pt").write_bytes(b"")
-    outcome = cli("measure", weights, "--data", data)
-    assert (outcome.status, "seprank.RecurrentScorer" in outcome.err) == (2, True)
 
 
 def test_a_measurement_made_in_python_gets_the_page(tmp_path):

@@ -1,4 +1,4 @@
-"""``rnnscope measure``: the separation rank that a trained model shows on some text."""
+"""``rnnscope measure``: the context that trained models use, and the rank that they show."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -9,35 +9,45 @@ import typer
 from rnnscope.corpora import load_text
 from rnnscope.errors import UserError
 from rnnscope.files import require_writable
-from rnnscope.report.measurement_text import (
-    measurement_document,
-    measurement_remarks,
-    measurement_tables,
-)
 
-from ..options import TEXT_LAYOUT, DeviceFlag, Given, flag, gathering
+from ..options import READING_HINTS, TEXT_LAYOUT, DeviceFlag, Given, flag, gathering
 from ..output import JsonFlag, note, progress_display, show_result
 
 Precision = StrEnum("Precision", "float32 float64")
+_BLOCK_SIZE = 32
 
 
-@gathering(layout=TEXT_LAYOUT)
+@gathering(layout=TEXT_LAYOUT, hints=READING_HINTS)
 def command(
     typed: typer.Context,
     *,
-    model: Annotated[
-        str,
+    models: Annotated[
+        list[str],
         typer.Argument(
-            metavar="MODEL", help="A checkpoint, or a Hugging Face causal model's name or folder."
+            metavar="MODEL...",
+            help="Checkpoints, state dicts, Hugging Face models or FILE.py:FUNCTION. "
+            "Each is compared with the first.",
         ),
     ],
     data: Annotated[
         str | None, flag("TEXT", "A file of sentences or a set's name; else built in.")
     ] = None,
-    size: Annotated[int, flag("N", "Prefixes, and as many suffixes.")] = 32,
-    length: Annotated[int, flag("N", "Tokens in a prefix and a suffix.")] = 8,
+    gaps: Annotated[
+        str | None, flag("G,G|none", "Tokens to skip; else 0,1,2,4,8, as the text allows.")
+    ] = None,
+    prefix: Annotated[int, flag("N", "Tokens before the gap.", min=1)] = 4,
+    suffix: Annotated[int, flag("N", "Tokens scored after the gap.", min=1)] = 4,
+    blocks: Annotated[
+        int | None, flag("N", "More narrow the intervals; else up to 8, or 1 if large.", min=1)
+    ] = None,
+    block_size: Annotated[
+        int | None, flag("N", "Sentences in a block; else --size, up to 32.", min=4, max=2048)
+    ] = None,
+    baselines: Annotated[bool, flag("", "Add a trigram and an untrained model.")] = True,
+    size: Annotated[int, flag("N", "For the rank: prefixes, and as many suffixes.")] = 32,
+    length: Annotated[int, flag("N", "For the rank: tokens in a prefix and a suffix.")] = 8,
     cut: Annotated[
-        str | None, flag("K,K|all", "Tokens in a prefix; by default at each quarter.")
+        str | None, flag("K,K|all", "For the rank: tokens in a prefix; else each quarter.")
     ] = None,
     kind: Annotated[
         str | None, flag("probability|logit", "logit centres a language model's log-probabilities.")
@@ -48,22 +58,24 @@ def command(
     out: Annotated[Path | None, flag("DIR", "Write report.html and report.json here.")] = None,
     plot: Annotated[Path | None, flag("FILE", "Draw it, as .png, .svg or .pdf.")] = None,
     precision: Annotated[
-        Precision | None, flag("", "Checkpoints take float64, others float32.")
+        Precision | None, flag("", "Stored weights take float64, others float32.")
     ] = None,
     memory: Annotated[int, flag("MIB", "The cap on a batch.", min=1)] = 512,
     device: DeviceFlag = "auto",
     seed: Annotated[int, flag("N", "Fixes the sample.")] = 0,
     layout: Given,
+    hints: Given,
     as_json: JsonFlag = False,
 ) -> None:
-    """Measure how strongly a model ties the start of a sentence to what follows.
+    """Measure how much context models use, and the separation rank that they show.
 
-    Every prefix of a sample is scored with every suffix, and the matrix's rank, spectrum and
-    effective rank are reported for each cut and for parts of the sample.
+    First comes the information that each model carries across a gap, beside two baselines. Several
+    models share one sample, and get paired differences. Then come the rank, spectrum and effective
+    rank of the matrix that scores every prefix with every suffix.
 
     Example: rnnscope measure distilbert/distilgpt2 --data sentences.txt --out rank
     """
-    cuts = _cuts(cut, length)
+    cuts, listed = _cuts(cut, length), _gaps(gaps)
     if plot is not None:
         from rnnscope.report.figures import figure_format, save_figure
 
@@ -74,31 +86,59 @@ def command(
     with progress_display() as progress:
         corpus = load_text(data, progress=progress, **layout)
 
-    from rnnscope.analyses.measure import UNUSABLE, measure
-    from rnnscope.loading import load_model
+    from rnnscope.analyses.context.curves import Design
+    from rnnscope.analyses.measure import measure
+    from rnnscope.loading import Hints, load_model
 
-    loaded = load_model(model, unusable=UNUSABLE)
+    loaded = [load_model(model, Hints(**hints)) for model in models]
+    design = Design(
+        gaps=listed,
+        prefix=prefix,
+        suffix=suffix,
+        size=block_size or min(size, _BLOCK_SIZE),
+        blocks=blocks,
+        baselines=baselines,
+        seed=seed,
+    )
     sample: Given = {"size": size, "length": length, "cuts": cuts, "kind": kind, "seed": seed}
-    scoring: Given = {"label": label, "precision": precision, "device": device}
+    scoring = {"label": label, "precision": precision, "device": device, "memory": memory * 2**20}
     with progress_display() as progress:
-        found, about = measure(
-            loaded, corpus, memory=memory * 2**20, progress=progress, **sample, **scoring
+        report = measure(
+            loaded,
+            corpus,
+            design=None if gaps == "none" else design,
+            insist=any((listed, blocks, block_size)),
+            scoring=scoring,
+            progress=progress,
+            **sample,
         )
-    for remark in measurement_remarks(found, about["notes"]):
+    for remark in report.remarks():
         note(f"note: {remark}")
-    heading = f"{model} ({about['architecture']}) on {corpus.description}"
-    spaced = (part for block in measurement_tables(found) for part in ("", block))
-    show_result(measurement_document(found, about), [heading, *spaced], as_json=as_json)
+    name = models[0] if len(models) == 1 else f"{len(models)} models"
+    kinds = ", ".join(dict.fromkeys(each.about["architecture"] for each in report.ranks))
+    heading = f"{name} ({kinds}) on {corpus.description}"
+    tables = [*(report.context.tables() if report.context else ()), *report.rank_tables()]
+    spaced = (part for block in tables for part in ("", block))
+    show_result(report.document(), [heading, *spaced], as_json=as_json)
     if out is not None:
-        from rnnscope.report.measurements import write_measurements
+        from rnnscope.report.measurements import write_report
 
-        write_measurements(out, found, title=heading, about=about, command=typed.obj)
+        write_report(out, report, heading, typed.obj)
         note(f"Wrote {out / 'report.html'} and report.json.")
     if plot is not None:
-        from rnnscope.report.measurements import measurement_figure
+        from rnnscope.report.measurements import report_figure
 
-        save_figure(measurement_figure(found, title=f"{model} on {corpus.name}"), plot)
+        save_figure(report_figure(report, f"{name} on {corpus.name}"), plot)
         note(f"Drew {plot}.")
+
+
+def _gaps(given: str | None) -> list[int] | None:
+    if given in (None, "none"):
+        return None
+    parts = [part.strip() for part in str(given).split(",")]
+    if not all(part.isdecimal() and len(part) < 10 for part in parts):
+        raise UserError(f"--gaps must be none, or numbers from 0 such as 0,2,8; got {given!r}")
+    return sorted(set(map(int, parts)))
 
 
 def _cuts(given: str | None, length: int) -> list[int] | None:

@@ -115,4 +115,4 @@ def _level(matrix: Array, rounding: float) -> None:
     """Make equal the columns that differ by rounding alone, so that they count for exactly 0."""
     with np.errstate(invalid="ignore"):
         spread = np.fmax.reduce(matrix) - np.fmin.reduce(matrix)
-    matrix[:, spread <= rounding] = 0
+    matrix[(spread <= rounding) & ~np.isnan(matrix)] = 0

@@ -1,0 +1,1 @@
+"""How much context some language models use, on one sample of a text."""

@@ -1,0 +1,1 @@
+"""The information carried across gaps, as tables, a document and a figure."""
