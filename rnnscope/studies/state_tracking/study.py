@@ -37,7 +37,8 @@ def _spread(runs: list[Network], length: int) -> str:
 
 def _algebra(network: Network) -> str:
     drifts = network.holds_to is not None and network.holds_to < max(network.accuracy)
-    return network.algebra + "*" * (network.relation == "same") + f" to {network.holds_to}" * drifts
+    reach = f" to {network.holds_to}" if network.holds_to else " under 8"
+    return network.algebra + "*" * (network.relation == "same") + reach * drifts
 
 
 STUDY = Study(plan, summarise, _describe, figures)
