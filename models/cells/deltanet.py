@@ -83,7 +83,8 @@ class _DeltaLayer(nn.Module):
         keys = _unit(project(self.key, side))[:, :, None]
         writes = keys * (self.span * project(self.strength, 1).sigmoid())[:, None]
         steps = zip(keys.unbind(), writes.unbind(), project(self.value, side).unbind(), strict=True)
-        matrix, answers = state.T.reshape(side, side, heads * batch).contiguous(), []
+        matrix = state.T.reshape(side, side, heads * batch).contiguous()
+        answers: list[Tensor] = []
         for step, (key, write, value) in enumerate(steps, 1):
             matrix = matrix + write * (value - (key * matrix).sum(0))
             if step % self.reflections == 0:

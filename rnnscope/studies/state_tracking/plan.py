@@ -19,7 +19,7 @@ _SIZES = {"quick": {"width": 32, "steps": 600}, "paper": {"width": 128, "steps":
 _TRAINING = {"depth": 1, "length": 40, "words_per_step": 1024, "learning_rate": 0.01}
 _TEST = {"lengths": [1, 2, 4, 8, 16, 24, 32, 40, 64, 96, 128, 192, 256], "sequences": 512}
 _MOST_STATES = {"quick": 100, "paper": 1000}
-_SECONDS = {"quick": 7, "paper": 400}
+_SECONDS = {"quick": 8, "paper": 400}
 
 
 def plan(scale: str = "quick", *, seed: int = 0) -> Plan:
