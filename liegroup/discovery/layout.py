@@ -15,6 +15,7 @@ from ..errors import LiegroupError
 
 TRIAL_SHAPE = (16, 3)
 """Read as positions by mistake, this many sequences show even a long lag."""
+_MASK = 1e8  # Outputs beyond this stand for -inf, and set no scale.
 
 
 def outputs_in(output: Any) -> Tensor:
@@ -44,15 +45,15 @@ def batch_first(module: nn.Module, ids: Tensor, others: Tensor) -> Callable[[Ten
             if first.shape[:-1] not in (ids[1::2].shape, ids[1::2].shape[:1]):
                 continue
             size, noise, gap = (
-                float(each.nan_to_num(0, 0, 0).abs().max())
+                float(each.abs().where(each.abs() < _MASK, 0).max())
                 for each in (first, again - first, changed - first)
             )
-            if gap <= 4 * max(noise, torch.finfo(first.dtype).eps * size):
+            if gap <= 4 * noise:
                 return way
-            moved[way] = gap / max(size, 1e-30)
+            moved[way] = gap / max(size * torch.finfo(first.dtype).eps ** 0.5, 1e-30)
     if not moved:
         return ways[0]  # Its first call will show what is wrong.
-    if min(moved.values()) > 1e-4:
+    if min(moved.values()) > 1:
         raise LiegroupError(
             "the model mixes the sequences of a batch, both as (batch, length) ids and as "
             "(length, batch) ids: check its batch_first"

@@ -243,3 +243,29 @@ def test_a_mixture_of_experts_runs_in_float64(tmp_path, save_tiny_gpt):
         scored(load_model(tmp_path), precision=each)(PAIRS) for each in ("float32", "float64")
     )
     np.testing.assert_allclose(precise, coarse, rtol=1e-5)
+
+
+def test_the_command_measures_a_state_dict_as_it_does_the_module(cli, tmp_path, vocabulary):
+    torch.save(TimeFirst().state_dict(), tmp_path / "lm.pt")
+    words = np.random.default_rng(0).integers(WORDS, size=(40, 4))
+    (data := tmp_path / "text.txt").write_text(
+        "\n".join("g{} g{} g{} g{}".format(*w) for w in words)
+    )
+    options = ("--data", data, "--vocabulary", vocabulary, "--size", 4, "--length", 4, "--cut", 2)
+    stored, built = (
+        cli("measure", source, *options, "--json").json["cuts"][0]["singular_values"]
+        for source in (tmp_path / "lm.pt", f"{__file__}:Flattened")
+    )
+    assert stored[1] > 1e-5
+    np.testing.assert_allclose(stored, built, atol=1e-12)
+
+
+def checkpoint():
+    fitted = models.TextClassifier("gru", hidden_size=2, epochs=1, min_count=1)
+    fitted.fit(["a b", "b a"] * 5, ["no", "yes"] * 5)
+    return models.Checkpoint(fitted.model_)
+
+
+def test_predict_asks_for_a_classifiers_folder(cli):
+    outcome = cli("predict", f"{__file__}:checkpoint", "a b")
+    assert (outcome.status, "give that folder" in outcome.err) == (2, True)

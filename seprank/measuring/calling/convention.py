@@ -116,7 +116,9 @@ class Convention:
             first, again, other = (_compared(each) for each in arranged)
             size = max(float(first.abs().max()), 1e-30)
             leak = float((first[shift:] - other.flip(0)[:-shift]).abs().max())
-            rounding = 4 * max(seen.epsilon * size, float((first - again).abs().max()))
+            # Half precision could pass a weak memory off as rounding, so it tries both layouts.
+            epsilon = min(seen.epsilon, torch.finfo(torch.float32).eps)
+            rounding = 4 * max(epsilon * size, float((first - again).abs().max()))
             clear = rounding + seen.epsilon**0.5 * size
             leaks[Layout(time_first, order)] = 0.0 if leak <= rounding else leak / clear
         if not leaks:
