@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,9 @@ def batch_first(module: nn.Module, ids: Tensor, others: Tensor) -> Callable[[Ten
     The right way to call it is the one in which the outputs for half of the sequences ``ids`` stay
     as they are when the other half is replaced by ``others``.
     """
-    ways = [partial(_ask, module, *way) for way in product((False, True), repeat=2)]
+    ways = [
+        partial(_ask, module, takes, gives) for takes in (False, True) for gives in (False, True)
+    ]
     mixed, moved = ids.clone(), {}
     mixed[::2] = others[::2]
     for way in ways:
@@ -73,7 +74,7 @@ def _rest(module: Any, ids: Tensor) -> list[Any]:
     module = getattr(module, "_orig_mod", module)  # torch.compile hides the signature.
     if isinstance(module, torch.jit.ScriptModule):
         return []
-    values = []
+    values: list[Any] = []
     for name, argument in list(inspect.signature(module.forward).parameters.items())[1:]:
         if argument.kind > argument.POSITIONAL_OR_KEYWORD or argument.default is not argument.empty:
             break

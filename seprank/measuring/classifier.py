@@ -1,7 +1,7 @@
 """The scorer round a classifier, which gives one class's logit."""
 
 import os
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor
 
@@ -81,7 +81,7 @@ class ClassifierScorer(Scorer):
     def _check(self, ids: Ids, length: int) -> None:
         super()._check(ids, length)
         if hub.is_hugging_face(self.model):
-            longest = hub.longest_text(self.model.config.get_text_config())
+            longest = hub.longest_text(cast(Any, self.model).config.get_text_config())
             if longest is not None and longest < (whole := length + sum(map(len, self._frame))):
                 raise SeprankError(f"this model reads {longest} tokens at most; got {whole}")
         if not self._tried:  # Only now, since a classifier may read texts of some lengths only.

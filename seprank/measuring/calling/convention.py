@@ -218,7 +218,7 @@ def _unpacked(result: Any, names: list[str]) -> tuple[Tensor, Any]:
         state = next((getattr(result, key) for key in keys if hasattr(result, key)), None)
     elif isinstance(result, tuple | list):
         # A loss may come first, as None or one number.
-        parts = [part for part in result if part is not None and getattr(part, "ndim", 1)]
+        parts = [part for part in result if part is not None and getattr(part, "ndim", 1) > 0]
         outputs, *rest = parts or [None]
         state = tuple(rest) if 1 < len(names) <= len(rest) else next(iter(rest), None)
     if not isinstance(outputs, Tensor):
