@@ -71,7 +71,9 @@ class CausalScorer(LanguageScorer):
         return hub.plain_ids(self.tokenizer, text)
 
     def _outputs(self, ids: Tensor) -> Tensor:
-        return self._forward(ids, attention_mask=torch.ones_like(ids), use_cache=False)[0]
+        # RecurrentGemma may keep a state in its layers, which only asking for a new cache clears.
+        clear = hasattr(self.model, "_setup_cache")
+        return self._forward(ids, attention_mask=torch.ones_like(ids), use_cache=clear)[0]
 
     def _step(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
         if state is None:

@@ -116,7 +116,7 @@ def _load(wanted: str, source: str, **options: Any) -> Any:
         with torch.random.fork_rng([]):
             loader = getattr(transformers, _LOADERS[wanted])
             return loader.from_pretrained(source, trust_remote_code=False, **options)
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+    except (OSError, ValueError, RuntimeError, TypeError, ImportError, SafetensorError) as error:
         what = f"holds no {wanted}" if Path(source).is_dir() else f"is no folder, nor a {wanted}"
         cause = str(error).strip().splitlines()[0]
         raise SeprankError(f"{source} {what} that Hugging Face can load: {cause}") from error
