@@ -1,12 +1,12 @@
 """Do deeper language models use more context than wider ones?
 
-Trains LSTM language models at three depths and three widths, and plots their measured effective
-rank beside distilgpt2's.
+Trains LSTM language models at three depths and two widths, and plots the information that each
+carries across a gap, beside distilgpt2's and gpt2's.
 
     python examples/depth_and_measured_rank.py --data ptb_lm
 
-Every model is measured on the same held-out words. Trained models are kept in --out, and a second
-run reads them back.
+Every model is measured on the same held-out sentences, cut at the same words. Trained models are
+kept in --out, and a second run reads them back.
 """
 
 import argparse
@@ -19,14 +19,17 @@ from rnnscope import models
 from rnnscope.corpora import PlainText, load_text
 from rnnscope.report.figures import new_figure, save_figure
 
-DEPTHS, LENGTH = (1, 2, 3), 8
+DEPTHS, REFERENCES = (1, 2, 3), ("distilbert/distilgpt2", "openai-community/gpt2")
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("--data", help="a set's name or a file; by default the built-in corpus")
 parser.add_argument("--out", type=Path, default=Path("out/depth"))
+parser.add_argument("--widths", type=int, nargs="+", default=(16, 144))
 parser.add_argument("--seeds", type=int, default=2)
-parser.add_argument("--size", type=int, default=64, help="prefixes, and as many suffixes")
-parser.add_argument("--reference", default="distilbert/distilgpt2", help="a causal model, or none")
+parser.add_argument("--size", type=int, default=16, help="sentences in a block")
+parser.add_argument("--blocks", type=int, default=32)
+parser.add_argument("--reference", nargs="*", default=REFERENCES, help="causal models, or none")
+parser.add_argument("--reference-blocks", type=int, default=4, help="these models are slow")
 parser.add_argument("--quick", action="store_true", help="tiny models on Python's own help text")
 options = parser.parse_args()
 
@@ -34,14 +37,16 @@ if options.quick:
     from pydoc_data.topics import topics
 
     lines = sorted({line for line in topics["specialnames"].splitlines() if len(line) > 60})
-    corpus = PlainText(tuple(lines[:160]), name="python-help")
-    widths, epochs, seeds, size, reference = (4, 8, 16), 1, 1, 8, None
+    corpus, epochs, gaps = PlainText(tuple(lines[:160]), name="python-help"), 1, (0, 1)
+    vars(options).update(widths=(4, 8), seeds=1, size=8, blocks=2, reference=(), reference_blocks=1)
 else:
-    corpus = load_text(options.data)
-    widths, epochs, seeds, size = (16, 48, 144), 6, options.seeds, options.size
-    reference = None if options.reference == "none" else seprank.CausalScorer(options.reference)
+    corpus, epochs, gaps = load_text(options.data), 6, (0, 1, 2, 4, 8)
 split = corpus.split(seed=0)
-held_out = split.validation.texts + split.test.texts
+tokenizer = models.Tokenizer("whitespace" if corpus.tokenised else "tweet")
+held_out = [tokenizer(text) for text in split.validation.texts + split.test.texts]
+# A pretrained model reads the Penn Treebank's placeholders as odd spellings, and copies them from
+# any prefix that has one. So it is measured on the sentences that have none in the words read.
+plain = [words for words in held_out if not {"<unk>", "N"} & {*words[: 8 + gaps[-1]]}]
 
 
 def trained(width: int, depth: int, seed: int) -> models.Checkpoint:
@@ -53,7 +58,7 @@ def trained(width: int, depth: int, seed: int) -> models.Checkpoint:
             validation=split.validation.texts,
             width=width,
             depth=depth,
-            tokenizer=models.Tokenizer("whitespace" if corpus.tokenised else "tweet"),
+            tokenizer=tokenizer,
             vocabulary_size=2000,
             epochs=epochs,
             seed=seed,
@@ -61,54 +66,85 @@ def trained(width: int, depth: int, seed: int) -> models.Checkpoint:
     return models.Checkpoint.load(folder)
 
 
-runs = {(w, d): [trained(w, d, seed) for seed in range(seeds)] for w in widths for d in DEPTHS}
-reader = runs[widths[0], DEPTHS[0]][0]
-unseen = [reader.encode(text) for text in split.test.texts]
-sentences = [reader.encode(text)[:LENGTH] for text in held_out]
-if reference is not None:
-    # Keep the sentences whose words are single tokens to both kinds of model, so that all are cut
-    # in the same place.
-    pieces = [reference.encode(" " + word) for word in reader.vocabulary.tokens]
-    sentences = [ids for ids in sentences if all(len(pieces[word]) == 1 for word in ids)]
-sample = seprank.draw_sample(sentences, size=size, length=LENGTH)
+def curve(score: object, sentences: list, blocks: int = options.blocks) -> seprank.ContextUse:
+    return seprank.context_use(score, sentences, gaps=gaps, size=options.size, blocks=blocks)
 
-figure = new_figure(9, 3.8)
-by_depth, by_fit = figure.subplots(1, 2, sharey=True)
-print(f"{corpus.description}; {size} prefixes x {size} suffixes of {LENGTH // 2} words")
-print("width depth  perplexity  effective rank (over seeds)  95% interval of seed 0  rank")
-for colour, width in enumerate(widths):
-    means = []
-    for depth in DEPTHS:
-        networks = [checkpoint.model.double() for checkpoint in runs[width, depth]]
-        found = [seprank.measure(seprank.RecurrentScorer(each), *sample) for each in networks]
-        ranks = [each.effective_rank for each in found]
-        perplexities = [each.perplexity(unseen) for each in networks]
-        means.append(np.mean(ranks))
-        print(
-            f"{width:5} {depth:5} {np.mean(perplexities):11.1f}  "
-            f"{means[-1]:6.2f} ({min(ranks):5.2f} to {max(ranks):5.2f})      "
-            "{:5.2f} to {:5.2f}".format(*found[0].interval),
-            f"{min(each.rank for each in found):12} of {found[0].limit}",
-        )
-        by_depth.plot([depth] * seeds, ranks, "o", color=f"C{colour}", markersize=4)
-        by_fit.plot(perplexities, ranks, "o^s"[depth - 1], color=f"C{colour}")
-    by_depth.plot(DEPTHS, means, color=f"C{colour}", label=f"LSTM, width {width}")
 
-if reference is not None:
-    first_pieces = np.array([ids[0] for ids in pieces])
-    found = seprank.measure(reference, *(first_pieces[side] for side in sample))
-    print(f"\n{options.reference}: {found}")
-    by_depth.axhline(found.effective_rank, color="black", label=options.reference)
-    by_fit.axhline(found.effective_rank, color="black")
-    for axes in (by_depth, by_fit):
-        axes.axhspan(*found.interval, color="0.9", zorder=0)
+def row(name: str, cells: list) -> None:
+    print(f"{name:28}", *(f"{cell!s:26}" for cell in cells), flush=True)
 
-for depth in DEPTHS:
-    by_fit.plot([], [], "o^s"[depth - 1], color="0.4", label=f"depth {depth}")
-by_depth.set(xlabel="depth", xticks=DEPTHS, ylabel=f"effective rank, {size} × {size} sample")
-by_depth.set_ylim(bottom=0)
-by_fit.set(xlabel="test perplexity")
-by_depth.legend(fontsize="small")
-by_fit.legend(fontsize="small")
-save_figure(figure, options.out / "depth-and-rank.png")
-print(f"\nDrew {options.out / 'depth-and-rank.png'}")
+
+def reference_curve(name: str) -> seprank.ContextUse:
+    scorer = seprank.CausalScorer(name)
+    # Each word is given as a list of ids, so that this model is cut where the LSTMs are.
+    pieces = [
+        [scorer.encode(" " * bool(place) + word) for place, word in enumerate(words)]
+        for words in plain
+    ]
+    return curve(scorer, pieces, options.reference_blocks)
+
+
+references = {name: reference_curve(name) for name in options.reference if name != "none"}
+shapes = [(width, depth) for width in options.widths for depth in DEPTHS]
+runs = {shape: [trained(*shape, seed) for seed in range(options.seeds)] for shape in shapes}
+vocabulary = runs[shapes[0]][0].vocabulary
+sentences = [vocabulary.encode(words) for words in held_out]
+scorers = {shape: [seprank.RecurrentScorer(run.model) for run in runs[shape]] for shape in shapes}
+curves = {shape: [curve(each, sentences) for each in scorers[shape]] for shape in shapes}
+
+print(f"{corpus.description}; {options.blocks} blocks of {options.size} sentences")
+row("nats (95% interval)", [*(f"gap {gap}" for gap in gaps), "perplexity"])
+for (width, depth), seeds in curves.items():
+    for seed, found in enumerate(seeds):
+        row(f"{width} × {depth}, seed {seed}", [*found.values(), f"{found.perplexity:.1f}"])
+narrow, wide = min(options.widths), max(options.widths)
+counted = [vocabulary.encode(tokenizer(text)) for text in split.train.texts]
+with models.seeded(0):
+    network = runs[wide, 1][0].model
+    untrained = seprank.RecurrentScorer(type(network)(**network.config))
+trigram = models.NGramLM(counted, len(vocabulary), boundary=network.boundary)
+controls = {"trigram": curve(trigram, sentences), "untrained": curve(untrained, sentences)}
+for name, found in controls.items():
+    row(name, [*found.values(), f"{found.perplexity:.1f}"])
+
+print(
+    "\nPaired differences. Their intervals cover the sample's luck, and the seeds show training's."
+)
+contrasts = [((wide, depth), (narrow, depth)) for depth in DEPTHS]
+contrasts += [((width, depth), (width, 1)) for width in options.widths for depth in DEPTHS[1:]]
+for one, other in contrasts:
+    for seed in range(options.seeds):
+        name = "{} × {} less {} × {}, seed {}".format(*one, *other, seed)
+        row(name, [*curves[one][seed].minus(curves[other][seed]).values()])
+
+print(f"\nOn {options.reference_blocks} blocks of sentences without placeholders:")
+lstm_name, lstm = (
+    f"LSTM {wide} × 1",
+    curve(scorers[wide, 1][0], [*map(vocabulary.encode, plain)], options.reference_blocks),
+)
+row(lstm_name, [*lstm.values()])
+for name, found in references.items():
+    row(name, [*found.values()])
+    row("  less the LSTM", [*found.minus(lstm).values()])
+
+figure = new_figure(10, 4)
+by_gap, beside = figure.subplots(1, 2, sharey=True)
+for (width, depth), seeds in curves.items():
+    means = [np.mean([found[gap].information for found in seeds]) for gap in gaps]
+    style = {"color": f"C{options.widths.index(width)}", "linestyle": ("-", "--", ":")[depth - 1]}
+    by_gap.plot(gaps, means, marker=".", label=f"LSTM {width} × {depth}", **style)
+for (name, found), colour in zip(controls.items(), ("black", "0.6"), strict=True):
+    by_gap.plot(gaps, [each.information for each in found.values()], color=colour, label=name)
+for number, (name, found) in enumerate({lstm_name: lstm, **references}.items()):
+    colour = f"C{len(options.widths) - 1 + number}"
+    beside.plot(gaps, [each.information for each in found.values()], ".-", color=colour, label=name)
+    ends = np.transpose([each.interval for each in found.values()])
+    beside.fill_between(gaps, *ends, color=colour, alpha=0.15, linewidth=0)
+by_gap.set_title(f"Width × depth, the mean over seeds ({options.blocks * options.size} sentences)")
+beside.set_title(f"Pretrained models, with 95% intervals ({len(lstm.sample)} sentences)")
+by_gap.set_ylabel("information carried (nats)")
+for axes in (by_gap, beside):
+    axes.set(xlabel="gap (words)", xticks=gaps)
+    axes.legend(fontsize="small")
+save_figure(figure, options.out / "depth-and-context.png")
+print(f"\nDrew {options.out / 'depth-and-context.png'}")

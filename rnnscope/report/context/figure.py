@@ -17,7 +17,7 @@ _BASELINES = {
     "n-gram": {"color": "black", "linestyle": "--"},
     "untrained": {"color": "0.55", "linestyle": ":"},
 }
-_LONGEST_NAME = 28
+_LONGEST_NAME, _LONGEST_TICK = 32, 20
 _COLOURS = 10
 
 
@@ -76,7 +76,7 @@ def _draw_in_order(axes: Axes, comparison: Comparison) -> None:
     for gap, colour in zip(models[0].found, _shades(len(models[0].found)), strict=True):
         values = [curve.found[gap].information for curve in models]
         axes.plot(values, "o-", color=colour, markersize=4, label=f"gap {gap}")
-    names = [_short(curve.name)[-14:] for curve in models]
+    names = [_short(curve.name, _LONGEST_TICK) for curve in models]
     axes.set_xticks(range(len(models)), names, rotation=30, ha="right", parse_math=False)
     axes.set(title="The models in the order given", ylabel="information (nats)")
     axes.legend(fontsize="small")
@@ -90,5 +90,5 @@ def _shades(count: int) -> list[Any]:
     return list(colormaps["viridis"](np.linspace(0, 0.85, count)))
 
 
-def _short(name: str) -> str:
-    return printable(name if len(name) <= _LONGEST_NAME else "…" + name[1 - _LONGEST_NAME :])
+def _short(name: str, most: int = _LONGEST_NAME) -> str:
+    return printable(name if len(name) <= most else "…" + name[1 - most :])

@@ -22,6 +22,7 @@ from .results import ContextUse, GapInformation
 LEAST_SIZE = 4
 _NEAR_CEILING = 0.5
 _MANY_REPEATS = 0.1
+_FAR_OFF = -10.0  # nats for one sentence
 
 
 def context_use(
@@ -84,7 +85,7 @@ def context_use(
 
     values = np.empty((len(gaps), len(chosen)))
     spectra, log_probability, ceiling = np.zeros((len(gaps), size)), 0.0, 0.0
-    blocks, undefined = len(chosen) // size, False
+    blocks, undefined, far = len(chosen) // size, False, np.zeros(len(chosen), dtype=bool)
     for start in range(0, len(chosen), size):
 
         def report(stage: str, done: int, total: int, before: int = start) -> None:
@@ -100,6 +101,7 @@ def context_use(
         for row, matrix in enumerate(scores):
             ratios = _ratios(matrix, sample[start : start + size])
             values[row, start : start + size] = pseudo_values(ratios)
+            far[start : start + size] |= ratios.diagonal() < _FAR_OFF
             spectra[row] += values_of_part(ratios, "probability", True) / blocks
 
     by_gap = {
@@ -112,7 +114,7 @@ def context_use(
         notes.append("the model gives some sentences of the sample probability 0")
     with np.errstate(over="ignore"):
         perplexity = float(np.exp(-log_probability / (len(chosen) * (gaps[-1] + suffix))))
-    notes += _doubts(by_gap, ceiling)
+    notes += [*_doubts(by_gap, ceiling, int(far.sum())), *getattr(scorer.score, "notes", ())]
     return ContextUse(
         by_gap, prefix, suffix, size, blocks, sample, ceiling, perplexity, tuple(notes)
     )
@@ -173,7 +175,7 @@ def _ratios(scores: Array, places: Sequence[int]) -> Array:
     return ratios
 
 
-def _doubts(by_gap: dict[int, GapInformation], ceiling: float) -> list[str]:
+def _doubts(by_gap: dict[int, GapInformation], ceiling: float, far: int) -> list[str]:
     def listed(gaps: list[int]) -> str:
         return f"at gap{'s' * (len(gaps) > 1)} {', '.join(map(str, gaps))}"
 
@@ -189,5 +191,10 @@ def _doubts(by_gap: dict[int, GapInformation], ceiling: float) -> list[str]:
         notes.append(
             f"{listed(harmed)} the estimate is negative: the prefix moves the model's predictions, "
             "and does more harm than good on this text"
+        )
+    if far:
+        notes.append(
+            f"{far} of the sentences score below {_FAR_OFF:.0f} nats and pull the estimate down: "
+            "look in the text for markup, such as <unk>, that the model was not trained on"
         )
     return notes

@@ -167,6 +167,12 @@ def test_mistakes_are_named(change, cause):
         seprank.context_use(**usual | change)
 
 
+def test_a_few_sentences_that_sink_the_estimate_draw_a_note():
+    moves, text = np.eye(WORDS) + 1e-9, [[0, 0], [1, 1], [2, 2], [2, 0]]
+    found = seprank.context_use(lagged(moves, 1), text, gaps=[0], prefix=1, suffix=1, size=4)
+    assert found.notes[-1].startswith("1 of the sentences score below -10")
+
+
 def test_a_difference_needs_one_sample():
     one, other = (
         seprank.context_use(lagged(KEEP, 1), text_of(KEEP, 1, 16), gaps=[0], size=8, seed=seed)
