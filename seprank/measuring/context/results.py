@@ -25,7 +25,8 @@ class Information:
         return {"information": self.information, "interval": list(self.interval)}
 
     def __str__(self) -> str:
-        return "{:z.3f} ({:z.3f} to {:z.3f})".format(self.information, *self.interval)
+        low, high = self.interval
+        return f"{self.information:z.3f} ({low:z.3f} to {high:z.3f})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +110,7 @@ class ContextUse(Mapping[int, GapInformation]):
     def __str__(self) -> str:
         rows = (
             f"{gap:3} {found.information:z7.3f}  "
-            + "{:z7.3f} to {:z6.3f}  ".format(*found.interval)
+            + f"{found.interval[0]:z7.3f} to {found.interval[1]:z6.3f}  "
             + " ".join(f"{value:.2f}" for value in found.singular_values[:5])
             for gap, found in self.items()
         )
