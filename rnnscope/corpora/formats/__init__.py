@@ -5,14 +5,16 @@ import re
 from pathlib import Path
 
 from ..corpus import Labelled, PlainText
-from .decoding import read_text
+from .binary import parquet, workbook
+from .decoding import PACKED_ENDINGS, decode, read_bytes
 from .detection import detect
 from .folders import read_folders
 from .json_lines import read_json
 from .lines import read_bare, read_fasttext, read_label_first, read_label_last
 from .options import SEPARATORS, Reading
-from .records import Record, parts_of, with_labels
+from .records import Record, parts_of, with_labels, without_hidden
 from .tables import read_table
+from .trees import read_trees
 
 _EXCEL_SEPARATOR = re.compile(r'"?sep=([,;|\t])"?[ ,;\t]*(?=\n)', re.IGNORECASE)
 
@@ -25,7 +27,10 @@ def read_labelled(
     format: str | None = None,
     encoding: str | None = None,
 ) -> Labelled:
-    """Read CSV, TSV, JSON Lines, label-first lines, fastText labels, or a folder for each class.
+    """Read a table, JSON, labelled lines or trees, or a folder for each class.
+
+    A table is delimited text, an .xlsx workbook or a Parquet file. A file may be compressed with
+    gzip, bzip2 or xz.
 
     Parameters
     ----------
@@ -33,11 +38,11 @@ def read_labelled(
         The columns or keys, by name in any letter case or by number from 1. They are inferred
         where only one reading makes sense.
     format
-        Words joined by commas: a layout (csv, semicolon, tsv, pipe, jsonl, lines, label-last,
-        fasttext), header or no-header, quoted or unquoted, and skip-bad-rows. The rest is
-        inferred.
+        Words joined by commas: a layout (csv, semicolon, tsv, pipe, space, jsonl, lines,
+        label-last, fasttext, trees), header or no-header, quoted or unquoted, skip-bad-rows, and
+        sheet=NAME. The rest is inferred.
     encoding
-        By default the byte-order mark's, or else UTF-8 with cp1252 for lines that are not.
+        By default it is detected, and a note names it unless it is UTF-8.
 
     Returns
     -------
@@ -46,7 +51,8 @@ def read_labelled(
         whatever was inferred or skipped.
     """
     reading = Reading(os.fspath(path), text, label, format)
-    records = _finish(with_labels(_read(Path(path), encoding, reading), reading), reading)
+    records = without_hidden(_read(Path(path), encoding, reading), reading)
+    records = _finish(with_labels(records, reading), reading)
     parts = parts_of(records, reading)
     return Labelled(
         tuple(record.text for record in records),
@@ -64,10 +70,10 @@ def read_texts(
     format: str | None = None,
     encoding: str | None = None,
 ) -> PlainText:
-    """Read one text a line, or the texts of a table, JSON Lines, fastText file or class folders.
+    """Read one text a line, or the texts of a table, JSON, fastText file, trees or folders.
 
-    A file is taken for a table only if its name ends in .csv or .tsv, or ``text`` or ``format``
-    says so. The options are those of :func:`read_labelled`.
+    A text file is taken for a table only if its name ends in .csv or .tsv, or ``text`` or
+    ``format`` says so. The options are those of :func:`read_labelled`.
     """
     reading = Reading(os.fspath(path), text, None, format, needs_labels=False)
     records = _finish(_read(Path(path), encoding, reading), reading)
@@ -81,20 +87,35 @@ def _read(path: Path, encoding: str | None, reading: Reading) -> list[Record]:
     if path.is_dir():
         _refuse_columns("a folder for each class", reading)
         return read_folders(path, encoding, reading)
-    decoded = read_text(path, encoding)
+    content = read_bytes(path)
+    if content.startswith(workbook.SIGNATURE):
+        return workbook.read_workbook(content, reading)
+    if reading.sheet is not None:
+        raise reading.error("this is not a workbook, so it has no sheets")
+    if content.startswith(parquet.SIGNATURE):
+        return parquet.read_parquet(content, reading)
+    decoded = decode(content, str(path), encoding)
+    del content
     reading.notes += decoded.notes
-    content, layout = decoded.text, reading.layout
+    unpacked = Path(path.stem) if path.suffix.lower() in PACKED_ENDINGS else path
+    return _read_layout(decoded.text, unpacked.suffix.lower(), reading)
+
+
+def _read_layout(content: str, ending: str, reading: Reading) -> list[Record]:
+    layout = reading.layout
     if declared := _EXCEL_SEPARATOR.match(content):
         content = content[declared.end() :]
         layout = layout or next(name for name, mark in SEPARATORS.items() if mark == declared[1])
     if not content.strip():
         raise reading.error("the file is empty")
-    layout = layout or detect(content, path.suffix.lower(), reading)
-    if layout in SEPARATORS:
-        return read_table(content, SEPARATORS[layout], reading)
+    layout = layout or detect(content, ending, reading)
+    if layout in SEPARATORS or layout == "space":
+        return read_table(content, SEPARATORS.get(layout, " "), reading)
     if layout == "jsonl":
         return read_json(content, reading)
     _refuse_columns("one text a line", reading)
+    if layout == "trees":
+        return read_trees(content, reading)
     if layout == "fasttext":
         return read_fasttext(content, reading)
     if layout == "label-last":

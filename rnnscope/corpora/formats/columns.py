@@ -43,8 +43,8 @@ def find_header(rows: Sequence[Row], reading: Reading) -> Row | None:
     numbered = [cell.strip() for cell in top[0].cells if cell.strip()]
     if len(numbered) > 1 and numbered == list(map(str, range(len(numbered)))):
         reading.notes.append(
-            f"line {top[0].line} numbers the columns, as pandas does, and was taken as the header; "
-            "see --format no-header"
+            f"{reading.unit} {top[0].line} numbers the columns, as pandas does, and was taken as "
+            "the header; see --format no-header"
         )
         return top[0]
     if not reading.needs_labels and _filled(top[0]) == 1 and named_cells(top[0].cells, reading):
@@ -62,8 +62,15 @@ def find_header(rows: Sequence[Row], reading: Reading) -> Row | None:
     if not known and (reading.needs_labels or not _heads_numbers(first, others)):
         return None
     if reading.needs_labels or not known:
-        reading.notes.append(f"line {first.line} was taken as the header; see --format no-header")
+        note_header(first, reading)
     return first
+
+
+def note_header(header: Row, reading: Reading) -> None:
+    """Say which row was taken as the header, where it could have been data."""
+    reading.notes.append(
+        f"{reading.unit} {header.line} was taken as the header; see --format no-header"
+    )
 
 
 def choose_columns(
@@ -79,6 +86,7 @@ def choose_columns(
                 raise reading.error("--text and --label name the same column")
             text = None
     if text is not None and (label is not None or not reading.needs_labels):
+        _note_rivals(names or (), body, text, label, reading)
         return text, label
 
     whole = [cells for cells in body if len(cells) >= width]
@@ -112,6 +120,36 @@ def choose_columns(
         )
     )
     return text, label
+
+
+def _note_rivals(
+    names: Sequence[str],
+    body: Sequence[Sequence[str]],
+    text: int,
+    label: int | None,
+    reading: Reading,
+) -> None:
+    """Say which column was chosen by its name, where another could have served."""
+    sample = body[:: max(1, len(body) // SAMPLE_ROWS)]
+    others = {
+        name: [cells[at].strip() for cells in sample if at < len(cells)]
+        for at, name in enumerate(names)
+        if at not in (text, label) and folded(name) not in (*ID_NAMES, "split")
+    }
+    for role, at, asked, known, fits in (
+        ("text", text, reading.text, TEXT_NAMES, look_like_texts),
+        ("label", label, reading.label, LABEL_NAMES, _are_classes),
+    ):
+        rivals = [name for name, values in others.items() if folded(name) in known or fits(values)]
+        if at is not None and asked is None and rivals:
+            reading.notes.append(
+                f"the {role}s are from column {excerpt(names[at])}, not "
+                f"{' or '.join(map(excerpt, rivals[:5]))}; --{role} chooses"
+            )
+
+
+def _are_classes(values: Sequence[str]) -> bool:
+    return all(values) and 1 < len(set(values)) <= len(values) / 2 and look_like_labels(values)
 
 
 def check_first_row(rows: Sequence[tuple[int, str, str]], reading: Reading) -> None:

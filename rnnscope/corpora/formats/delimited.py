@@ -29,7 +29,8 @@ def cut_rows(text: str, separator: str, *, quotes: bool = True) -> Iterator[Row]
     [['a', 'b, "c" '], ['d', '"e']]
     """
     mark = re.escape(separator)
-    cell = re.compile(rf' *+"((?:[^"]++|"")*+)" *+(?={mark}|\n|\Z)|[^{mark}\n]*+')
+    pad = "" if separator == " " else " *+"
+    cell = re.compile(rf'{pad}"((?:[^"]++|"")*+)"{pad}(?={mark}|\n|\Z)|[^{mark}\n]*+')
     start, line = 0, 1
     while start < len(text):
         end = text.find("\n", start)

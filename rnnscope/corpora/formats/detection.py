@@ -9,11 +9,14 @@ from .columns import HEADER_WITHIN, SAMPLE_ROWS, named_cells
 from .delimited import cut_rows
 from .names import look_like_labels
 from .options import SEPARATORS, Reading
+from .trees import look_like_trees
 
 _ENOUGH_ROWS = 5
 _JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 # A label that a separator sets apart is a table's cell.
 _FASTTEXT = re.compile(r"(?:^|(?<![,;|]) )__label__[^\s,;|]*(?!\S)")
+# R's write.table quotes the columns' names and puts spaces between them.
+_QUOTED_NAMES = re.compile(r'"[^"\s]++"(?: "[^"]++")++')
 _BY_ENDING = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".psv": "pipe"}
 _JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
 
@@ -36,10 +39,23 @@ def detect(text: str, ending: str, reading: Reading) -> str:
         return "jsonl"
     if sum(bool(_FASTTEXT.search(line)) for line in lines) > len(lines) / 2:
         return "fasttext"
+    if look_like_trees(lines):
+        return "trees"
     expected = _BY_ENDING.get(ending)
-    if not (reading.needs_labels or expected or reading.text is not None):
-        return "lines"
+    may_be_table = reading.needs_labels or expected or reading.text is not None
+    if may_be_table and _QUOTED_NAMES.fullmatch(lines[0]):
+        return "space"
     fits = {name: _fit(text, name, expected, lines, reading) for name in SEPARATORS}
+    layout = _best(fits, expected, lines, reading) if may_be_table else "lines"
+    if layout in fits and fits[layout].header_names > 1:
+        return layout
+    for name, fit in fits.items():
+        if name != layout and fit.even and (fit.repetition or fit.header_names > 1):
+            reading.notes.append(f"this was read as {layout}, but --format {name} fits it too")
+    return layout
+
+
+def _best(fits: dict[str, _Fit], expected: str | None, lines: list[str], reading: Reading) -> str:
     best = max(fits, key=fits.__getitem__)
     fit = fits[best]
     if fit.header_names > 1 or (fit.header_names and fit.even):

@@ -1,8 +1,9 @@
 """A folder for each class, holding a file for each text."""
 
+from collections import defaultdict
 from pathlib import Path
 
-from .decoding import check_total, read_text
+from .decoding import OTHER_ENCODING, check_size, check_total, decode, read_bytes, sample
 from .names import PART_NAMES, folded
 from .options import Reading
 from .records import Record
@@ -29,17 +30,22 @@ def read_folders(root: Path, encoding: str | None, reading: Reading) -> list[Rec
         for _, folder in classes
     }
     check_total(root, (path for paths in files.values() for path in paths))
-    records, inferred = [], 0
+    records, size, inferred = [], 0, defaultdict(list)
     for part, folder in classes:
-        texts = [read_text(path, encoding) for path in files[folder]]
-        if not texts:
+        if not files[folder]:
             reading.notes.append(f"the folder {folder.relative_to(root)} holds no files")
-        records += [Record(0, one.text.strip(), folder.name, part) for one in texts]
-        inferred += sum(bool(one.notes) for one in texts)
-    if inferred:
-        reading.notes.append(
-            f"files that are not UTF-8 were read as cp1252 ({inferred:,}); --encoding sets another"
-        )
+        for path in files[folder]:
+            content = read_bytes(path)
+            size += len(content)
+            check_size(root, size)
+            decoded = decode(content, str(path), encoding)
+            records.append(Record(0, decoded.text.strip(), folder.name, part))
+            if decoded.detected:
+                inferred[decoded.detected].append(decoded.text)
+    reading.notes += [
+        f"files were read as {found} ({len(texts):,}){sample(texts[0])}; {OTHER_ENCODING}"
+        for found, texts in inferred.items()
+    ]
     return records
 
 

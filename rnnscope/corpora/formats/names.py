@@ -24,7 +24,7 @@ PART_NAMES = {
     "validation": "validation",
     "test": "test",
 }
-ID_NAMES = ("", "id", "idx", "index", "unnamed: 0")
+ID_NAMES = ("", "id", "idx", "index", "unnamed: 0", "index level 0")
 
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?")
 

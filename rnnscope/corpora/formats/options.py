@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from rnnscope.errors import UserError
 
 SEPARATORS = {"tsv": "\t", "csv": ",", "semicolon": ";", "pipe": "|"}
-LAYOUTS = (*SEPARATORS, "jsonl", "lines", "label-last", "fasttext")
+LAYOUTS = (*SEPARATORS, "space", "jsonl", "lines", "label-last", "fasttext", "trees")
 _CHOICES = (LAYOUTS, ("header", "no-header"), ("quoted", "unquoted"), ("skip-bad-rows",))
 
 
@@ -20,24 +20,27 @@ class Reading:
     needs_labels: bool = True
     notes: list[str] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)
+    unit: str = "line"
 
     def __post_init__(self) -> None:
         words = {word.strip().lower() for word in (self.format or "").split(",")} - {""}
-        if unknown := words.difference(*_CHOICES):
+        sheets = sorted(word for word in words if word.startswith("sheet="))
+        if unknown := words.difference(*_CHOICES, sheets):
             known = ", ".join(word for choice in _CHOICES for word in choice)
-            raise UserError(f"--format takes {known}; got {', '.join(sorted(unknown))}")
+            raise UserError(f"--format takes {known}, sheet=NAME; got {', '.join(sorted(unknown))}")
         picks = [sorted(words.intersection(choice)) for choice in _CHOICES]
-        for pick in picks:
+        for pick in [*picks, sheets]:
             if len(pick) > 1:
                 raise UserError(f"--format cannot be both {pick[0]} and {pick[1]}")
         self.layout = picks[0][0] if picks[0] else None
         self.header = picks[1] == ["header"] if picks[1] else None
         self.quoted = picks[2] == ["quoted"] if picks[2] else None
         self.skips_bad_rows = bool(picks[3])
+        self.sheet = sheets[0].removeprefix("sheet=") if sheets else None
 
     def error(self, cause: str, line: int | None = None) -> UserError:
         """Return an error that names the file and the line."""
-        return UserError(f"{self.name}{f', line {line}' if line else ''}: {cause}")
+        return UserError(f"{self.name}{f', {self.unit} {line}' if line else ''}: {cause}")
 
     def reject(self, line: int, cause: str, cure: str = "mend it") -> None:
         """Stop at a bad row, unless the user has asked for such rows to be left out."""
@@ -49,7 +52,8 @@ class Reading:
         """Note that something holds of these lines, if there are any."""
         if lines:
             shown = ", ".join(map(str, lines[:5])) + (", ..." if len(lines) > 5 else "")
-            where = f"line {shown}" if len(lines) == 1 else f"{len(lines):,}, at lines {shown}"
+            several = f"{len(lines):,}, at {self.unit}s {shown}"
+            where = f"{self.unit} {shown}" if len(lines) == 1 else several
             self.notes.append(f"{what} ({where})")
 
 

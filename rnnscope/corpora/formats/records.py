@@ -1,5 +1,6 @@
 """What every layout is read into, and the checks on it that they share."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from .names import PART_NAMES, folded, is_number
 from .options import Reading, excerpt
 
 _LIKE_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-"}
+_SYNTAX = re.compile(r"""^(?:b?["']|[(\[{]|</?[A-Za-z])|["',;:|]$|__label__|\t""")
 
 
 class Record(NamedTuple):
@@ -18,6 +20,32 @@ class Record(NamedTuple):
     text: str
     label: str = ""
     part: str = ""
+
+
+def without_hidden(records: list[Record], reading: Reading) -> list[Record]:
+    """Leave out a held-out part whose labels are all one placeholder, such as -1 or nothing."""
+    parts = {name: PART_NAMES.get(folded(name), "") for name in {one.part for one in records}}
+    if "" in parts.values() or "train" not in parts.values():
+        return records
+    labels = defaultdict[str, Counter[str]](Counter)
+    for record in records:
+        labels[parts[record.part]][record.label] += 1
+    for part in ("validation", "test"):
+        if len(labels[part]) != 1:
+            continue
+        ((label, count),) = labels[part].items()
+        placeholder = _sense(label) in (-1, "") or label.lower() in _LIKE_MISSING
+        said = f"every {part} row has " + (f"the label {excerpt(label)}" if label else "no label")
+        if label and label in labels["train"]:
+            if placeholder or count >= 10:
+                reading.notes.append(f"{said}; if that hides the true labels, remove those rows")
+        elif placeholder or count > 1:
+            records = [record for record in records if parts[record.part] != part]
+            reading.notes.append(
+                f"the {part} labels are hidden: {said}. Those rows ({count:,}) were left out, and "
+                f"a {part} part is cut from the training rows instead"
+            )
+    return records
 
 
 def with_labels(records: Sequence[Record], reading: Reading) -> list[Record]:
@@ -40,6 +68,13 @@ def with_labels(records: Sequence[Record], reading: Reading) -> list[Record]:
             f"the label {excerpt(label)} may mean a missing value, but was kept as a class "
             f"({counts[label]:,} of the rows)"
         )
+    if odd := [label for label in sorted(counts) if _is_syntax(label)]:
+        reading.notes.append(
+            f"labels that look like leftover syntax were kept as written: {_some(odd)}; "
+            "see --format"
+        )
+    if list(map(_sense, counts)) == [-1]:
+        reading.notes.append("every label is -1, which usually means that the labels are hidden")
     if len(kept) > 2 * len(counts):
         alone = [record.line for record in kept if counts[record.label] == 1 and record.line]
         reading.remark("rows with a label that no other row has", alone)
@@ -58,10 +93,26 @@ def parts_of(records: Sequence[Record], reading: Reading) -> tuple[str, ...]:
         reading.notes.append("the split column was ignored: it must say train, validation or test")
         return ()
     reading.notes.append(f"the data's own split is kept: {', '.join(sorted(set(parts.values())))}")
+    trained = {record.label for record in records if parts[record.part] == "train"}
+    for part in ("validation", "test"):
+        if unseen := {one.label for one in records if parts[one.part] == part} - trained:
+            reading.notes.append(
+                f"labels in the {part} part that no training row has, so that no model can get "
+                f"them right: {_some(sorted(unseen))}"
+            )
     return tuple(parts[record.part] for record in records)
+
+
+def _is_syntax(label: str) -> bool:
+    unpaired = any(label.count(left) != label.count(right) for left, right in ("()", "[]", "{}"))
+    return label.lower() not in _LIKE_MISSING and (unpaired or bool(_SYNTAX.search(label)))
+
+
+def _some(labels: Sequence[str]) -> str:
+    return ", ".join(map(excerpt, labels[:5])) + (", ..." if len(labels) > 5 else "")
 
 
 def _sense(label: str) -> float | str:
     """Return a label without the differences that a slip of the hand would make."""
-    name = "".join(filter(str.isprintable, folded(label))).rstrip(".")
+    name = "".join(filter(str.isprintable, folded(label))).rstrip(".").replace("−", "-")
     return float(name.replace(",", ".")) if is_number(name) else name

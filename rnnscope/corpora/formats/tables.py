@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from .columns import check_first_row, choose_columns, find_header
+from .columns import check_first_row, choose_columns, find_header, named_cells, note_header
 from .delimited import Row, cut_table
-from .names import folded
+from .names import folded, is_number
 from .options import Reading, excerpt
 from .records import Record
 
@@ -48,6 +48,22 @@ class _Shape:
 def read_table(text: str, separator: str, reading: Reading) -> list[Record]:
     """Return the records of delimited text."""
     rows = cut_table(text, separator, reading)
+    if '\\"' in text and any(row.stray for row in rows):  # R writes a quote inside quotes so.
+        escaped = cut_table(text.replace('\\"', '""'), separator, replace(reading, notes=[]))
+        if separator == " " or _have_names(escaped, reading):
+            rows = escaped
+    if _have_names(rows, reading):
+        reading.notes.append(
+            "the header is one cell short, so each row's first cell was taken as its name, as R "
+            "writes it, and left out; see --format unquoted"
+        )
+        rows[1:] = [replace(row, cells=row.cells[1:] or row.cells) for row in rows[1:]]
+        reading.header = True
+    return read_rows(rows, separator, reading)
+
+
+def read_rows(rows: list[Row], separator: str | None, reading: Reading) -> list[Record]:
+    """Return the records of rows that a separator has cut, or that a sheet holds as cells."""
     if not rows:
         return []
     header = find_header(rows, reading)
@@ -55,18 +71,20 @@ def read_table(text: str, separator: str, reading: Reading) -> list[Record]:
     body = _without_repeats(header, [row for row in rows if row.line > start], reading)
     if not body:
         return []
-    shape = _shape(header, body, separator, reading)
+    shape = _shape(header, body, separator or "", reading)
     labels = {shape.label_in(row.cells) for row in body if _used(row.cells) <= shape.width}
     labels -= {None, ""}
 
     # Sorting a file moves its header down among the rows.
     above = [row for row in rows if row.line < start]
     titles = [row.line for row in above if shape.label_in(row.cells) not in labels]
-    if len(titles) < len(above):
+    if header and len(titles) < len(above):
         titles = [row.line for row in above if not shape.label_in(row.cells)]
-        reading.notes.append(f"line {start} was taken as the header; see --format no-header")
+        note_header(header, reading)
     reading.remark("title rows above the header were skipped", titles)
     body = [row for row in above if row.line not in titles] + body
+    room = len(header.cells) if header else min(len(row.cells) for row in body)
+    body = _without_spills(body, room, shape, labels, reading)
 
     records = [record for row in body if (record := _record(row, shape, labels, reading))]
     if records and header is None and reading.header is None:
@@ -78,6 +96,52 @@ def read_table(text: str, separator: str, reading: Reading) -> list[Record]:
     if separator != "\t":
         reading.remark("rows with stray quotes, which were kept as text", stray)
     return records
+
+
+def _have_names(rows: Sequence[Row], reading: Reading) -> bool:
+    """Whether the first row is a header, and the others start with a name that it does not head."""
+    if len(rows) < 3 or reading.header is False or reading.quoted is False:
+        return False
+    header, width = rows[0], len(rows[0].cells)
+    longer = [row for row in rows[1:] if len(row.cells) == width + 1]
+    if len(longer) < 0.9 * (len(rows) - 1) or not any(row.cells[-1].strip() for row in longer):
+        return False
+    named = named_cells(header.cells, reading)
+    bare = all(len(cell.split()) == 1 and not is_number(cell) for cell in header.cells)
+    # Texts that all hold a comma make longer rows too, but a space follows their commas.
+    cut_texts = any(
+        not row.source.startswith('"') and (" " in row.cells[0] or row.cells[1].startswith(" "))
+        for row in longer
+    )
+    return (
+        bool(named or (width > 1 and (bare or header.quoted == width or reading.header)))
+        and (width > 1 or not reading.needs_labels)
+        and named_cells(rows[1].cells, reading) < min(width, 2)
+        and len({row.cells[0] for row in longer}) == len(longer)
+        and not cut_texts
+    )
+
+
+def _without_spills(
+    body: list[Row], room: int, shape: _Shape, labels: set[str | None], reading: Reading
+) -> list[Row]:
+    """Empty the unnamed columns that end a table. In a few rows they hold the rest of a text."""
+    spilled = [row for row in body if shape.width < _used(row.cells) <= len(row.cells) <= room]
+    joined, cut = {}, {}
+    for row in spilled:
+        fits = (
+            shape.label is None or shape.label < shape.text or shape.label_in(row.cells) in labels
+        )
+        if shape.separator and fits and len(spilled) <= len(body) / 2:
+            joined[row.line] = replace(row, cells=shape.rejoined(row.cells))
+        elif (
+            shape.label_in(row.cells[: shape.width]) in labels or not shape.separator or not labels
+        ):
+            cut[row.line] = replace(row, cells=row.cells[: shape.width])
+    reading.remark("cells that spill into unnamed columns were joined to the text", list(joined))
+    reading.remark("cells that spill into unnamed columns were left out", list(cut))
+    mended = joined | cut
+    return [mended.get(row.line, row) for row in body]
 
 
 def _without_repeats(header: Row | None, rows: list[Row], reading: Reading) -> list[Row]:

@@ -80,7 +80,8 @@ def imdb(folder: Path) -> Labelled:
     rows = []
     for name, content in sorted(_reviews(folder)):
         *_, part, label, _ = name.split("/")
-        rows.append((decode(content, name).text.replace("<br />", " ").strip(), label, part))
+        text = decode(content, name, "utf-8").text
+        rows.append((text.replace("<br />", " ").strip(), label, part))
     if not rows:
         raise UserError(f"{folder} has no reviews under aclImdb/train or aclImdb/test")
     return replace(_labelled(rows), notes=("<br /> tags were replaced by spaces",))

@@ -60,7 +60,6 @@ SAME_ROWS = {
     "utf16-be.csv": codecs.BOM_UTF16_BE + table().encode("utf-16-be"),
     "utf16-unmarked.csv": table().encode("utf-16-le"),
     "utf32.csv": table().encode("utf-32"),
-    "cp1252.csv": table().encode("cp1252"),
     "semicolons.csv": table(delimiter=";"),
     "declared.csv": "sep=;\r\n" + table(delimiter=";"),
     "pipes.txt": table(delimiter="|"),
@@ -235,22 +234,11 @@ def test_doubtful_labels_are_noted(save, content, note):
 
 
 def test_byte_0x85_does_not_end_a_line(save):
-    assert pairs(save(b"caf\xe9 \x85 ok\n", "one.txt")) == [("… ok", "café")]
-    assert read_texts(save(b"caf\xe9 \x85 ok\n", "one.txt")).texts == ("café … ok",)
-
-
-def test_each_line_keeps_its_own_encoding(save):
-    corpus = read_labelled(save("0 café\n".encode() + "1 café\n".encode("cp1252"), "mixed.txt"))
-    assert corpus.texts == ("café", "café")
-    assert "cp1252 (1, from line 2)" in corpus.notes[0]
-
-
-def test_another_script_needs_its_encoding(save):
-    rows = [("хороший фильм", "pos"), ("плохой фильм", "neg")]
-    path = save(table(rows).encode("cp1251"))
-    with pytest.raises(UserError, match=r"line 2.*--encoding"):
-        read_labelled(path)
-    assert pairs(path, encoding="cp1251") == rows
+    path = save(b"caf\xe9 \x85 ok\n", "one.txt")
+    assert len(read_texts(path)) == 1
+    assert "--encoding" in read_texts(path).notes[0]
+    assert read_texts(path, encoding="cp1252").texts == ("café … ok",)
+    assert read_texts(path, encoding="latin-1").texts == ("café \x85 ok",)
 
 
 @pytest.mark.parametrize("pattern", ["{text}\t{label}", "{label}\t{text}"])
@@ -401,12 +389,14 @@ def test_a_split_column_is_respected(save):
 
 def test_a_folder_for_each_class(save, tmp_path):
     for number, (text, label) in enumerate(ROWS):
-        encoding = ("utf-8", "utf-16", "cp1252")[number % 3]
+        encoding = ("utf-8", "utf-16", "utf-8-sig")[number % 3]
         save(f"{text}\r\n".encode(encoding), f"{label}/{number}.txt")
     for clutter in ("pos/.DS_Store", "neg/Thumbs.db", ".git/config", "README"):
         save(b"\0", clutter)
     assert sorted(pairs(tmp_path)) == sorted(ROWS)
     assert "README" in read_labelled(tmp_path).notes[0]
+    save("Schöne Grüße".encode("cp1252"), "pos/9.txt")
+    assert "as cp1252 (1), as in 'Schöne Grüße'" in read_labelled(tmp_path).notes[-1]
     with pytest.raises(UserError, match="one subfolder for each class"):
         read_labelled(tmp_path / "pos")
 

@@ -1,0 +1,1 @@
+"""Tables that are not stored as text: Excel workbooks and Parquet files."""
