@@ -49,6 +49,8 @@ def _annotated(found: Mapping[str, Any], form: Format) -> Blocks:
         if isinstance(count, int)
     )
     yield f"{form.title}, for --model {form.task}; {', '.join(sizes)}\n"
+    if form.task == "constituency":
+        yield "--format trees shows how a classifier reads a file of these trees.\n"
     rows = [[label, f"{count:,}"] for label, count in found["labels"].items()]
     yield from _labels_and_splits(["label", "count"], rows, found["splits"])
     for pair, count in found["repeats_across_splits"].items():

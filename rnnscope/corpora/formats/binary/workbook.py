@@ -6,6 +6,8 @@ import zipfile
 import zlib
 from typing import Any
 
+from rnnscope.errors import UserError
+
 from ..columns import HEADER_WITHIN, named_cells
 from ..decoding import MOST_BYTES, check_size
 from ..delimited import Row
@@ -18,6 +20,7 @@ from .cells import as_text
 SIGNATURE = b"PK\x03\x04"
 _LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 _BYTES_A_CELL = 32
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
 
 def read_workbook(content: bytes, reading: Reading) -> list[Record]:
@@ -30,7 +33,9 @@ def read_workbook(content: bytes, reading: Reading) -> list[Record]:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [one.name for one in book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
         rows = _rows(book.get_sheet_by_name(_choose(book, names, reading)))
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except UserError:
+        raise
+    except (CalamineError, *_ZIP_ERRORS) as error:
         raise reading.error(f"this Excel workbook or zip archive is damaged: {error}") from None
     check_size(reading.name, sum(len(cell) for row in rows for cell in row.cells))
     return read_rows(rows, None, reading)
