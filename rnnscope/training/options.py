@@ -24,8 +24,9 @@ FORMAT = Option(
     "format",
     str,
     "FORMAT",
-    "How the file is laid out, where that cannot be told: csv, semicolon, tsv, pipe, jsonl, "
-    "lines, label-last or fasttext. A table takes modifiers, as in tsv,unquoted,no-header.",
+    "How the file is laid out, where that cannot be told: csv, semicolon, tsv, pipe, space, jsonl, "
+    "lines, label-last, fasttext or trees. A table takes modifiers, as in tsv,unquoted,no-header. "
+    "sheet=NAME chooses among the sheets of a workbook.",
 )
 ENCODING = Option("encoding", str, "NAME", "The file's encoding, such as cp1251.")
 LAYOUT = (TEXT, FORMAT, ENCODING)
