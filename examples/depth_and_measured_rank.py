@@ -44,8 +44,8 @@ else:
 split = corpus.split(seed=0)
 tokenizer = models.Tokenizer("whitespace" if corpus.tokenised else "tweet")
 held_out = [tokenizer(text) for text in split.validation.texts + split.test.texts]
-# A pretrained model reads the Penn Treebank's placeholders as odd spellings, and copies them from
-# any prefix that has one. So it is measured on the sentences that have none in the words read.
+# A pretrained model reads the Penn Treebank's placeholders as odd spellings, which swamp the
+# estimate. So it is measured on the sentences that have none in the words read.
 plain = [words for words in held_out if not {"<unk>", "N"} & {*words[: 8 + gaps[-1]]}]
 
 
