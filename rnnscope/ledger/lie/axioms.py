@@ -2,11 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from liegroup import AxiomReport, AxiomResult, check_axioms
-from liegroup.axioms.verdicts import barely_moves
-from liegroup.display import percent
 from rnnscope.claims import Claim, Context, Drawing, Finding, Verdict
 from rnnscope.claims.rules import every
 from rnnscope.text import READINGS
@@ -14,7 +11,10 @@ from rnnscope.text import READINGS
 from .discovery import Discovered, discovered
 from .experiment import gru_claim, trained
 
-Reports = Mapping[str, AxiomReport]
+if TYPE_CHECKING:
+    from liegroup import AxiomReport, AxiomResult
+
+Reports = Mapping[str, "AxiomReport"]
 
 # A per_state problem is cheap, and the bracket's losses there have a long tail.
 _PROBLEMS = {"per_state": 192, "all_states": 48}
@@ -33,6 +33,8 @@ _CONTROLS = {
 
 def reports(context: Context) -> Reports:
     """Run the seven tests with their controls, under each reading."""
+    from liegroup import check_axioms
+
     inputs = context.shared(trained).inputs
     return {
         reading: check_axioms(
@@ -75,6 +77,8 @@ def judge_test(
 
 def judge_group(found: Reports) -> Finding:
     """The three axioms must hold with one word for all states, and through training."""
+    from liegroup.axioms.verdicts import barely_moves
+
     readings = {
         reading: Finding(learned([report[test] for test in _GROUP_AXIOMS]), report.verdict)
         for reading, report in found.items()
@@ -112,11 +116,13 @@ def with_outputs(axioms: Finding, outputs: Discovered) -> Finding:
     return replace(axioms, details=f"{axioms.details} {outputs.details}", figures=figures)
 
 
-def learned(results: Sequence[AxiomResult]) -> Verdict:
+def learned(results: Sequence["AxiomResult"]) -> Verdict:
     """Confirm that tests hold through training: all hold, and the twin is behind on one or more.
 
     Words that barely move the state pass every test and beat any twin, so they earn nothing.
     """
+    from liegroup.axioms.verdicts import barely_moves
+
     if barely_moves(results):
         return Verdict.NOT_REPRODUCED
     twins = [one.controls["untrained"] for one in results if "untrained" in one.controls]
@@ -129,20 +135,24 @@ def learned(results: Sequence[AxiomResult]) -> Verdict:
     return every([margin, *(_agreement(one, passes=True) for one in results)])
 
 
-def loss_in_words(result: AxiomResult, *controls: str) -> str:
+def loss_in_words(result: "AxiomResult", *controls: str) -> str:
     """Write a test's loss, then that of the untrained twin and of those controls."""
+    from liegroup.display import percent
+
     shown = [name for name in ("untrained", *controls) if name in result.controls]
     others = (f"{percent(result.controls[name].loss)} {_CONTROLS[name]}" for name in shown)
     return f"{percent(result.loss)} ({', '.join(others) or 'no control'})"
 
 
-def _agreement(result: AxiomResult, passes: bool) -> Verdict:
+def _agreement(result: "AxiomResult", passes: bool) -> Verdict:
     if result.outcome not in _PASSED:
         return Verdict.INCONCLUSIVE
     return Verdict.CONFIRMED if _PASSED[result.outcome] == passes else Verdict.NOT_REPRODUCED
 
 
-def _reading(result: AxiomResult, passes: bool, does: str) -> Finding:
+def _reading(result: "AxiomResult", passes: bool, does: str) -> Finding:
+    from liegroup.display import percent
+
     verdict, twin = _agreement(result, passes), result.controls.get("untrained")
     confirmed = verdict == Verdict.CONFIRMED
     opening = {True: "Some word", False: "No word", None: "It is open whether a word"}
@@ -158,7 +168,7 @@ def _reading(result: AxiomResult, passes: bool, does: str) -> Finding:
     return Finding(verdict, f"{summary}.", result.verdict, {}, _figures(result), untrained_too=too)
 
 
-def _figures(result: AxiomResult) -> dict[str, Any]:
+def _figures(result: "AxiomResult") -> dict[str, Any]:
     names = ("loss", "interval", "outcome", "share", "problems", "left_out", "norm_ratio")
     controls = {name: asdict(control) for name, control in result.controls.items()}
     return {name: getattr(result, name) for name in names} | {"controls": controls}

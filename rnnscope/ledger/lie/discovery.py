@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-import liegroup
-from rnnscope import models
 from rnnscope.claims import Context
 
 from .experiment import trained, untrained
@@ -31,6 +29,8 @@ class Discovered:
 
 def discovered(context: Context) -> Discovered:
     """Read the GRU's classes and logits, then its untrained twin's and those of the controls."""
+    from rnnscope import models
+
     gru, twin = context.shared(trained), context.shared(untrained)
     words = [word for word, _ in Counter(chain(*gru.sentences)).most_common(_WORDS)]
     own, fresh = (
@@ -59,7 +59,9 @@ def discovered(context: Context) -> Discovered:
 
 
 def _classes(model: Any, words: Any, context: Context) -> dict[str, Any]:
-    report = liegroup.discover_automaton(
+    from liegroup import discover_automaton
+
+    report = discover_automaton(
         model, words, seed=context.seed, max_states=_MOST_STATES, progress=context.progress
     )
     if report.kind == "none":
@@ -75,7 +77,9 @@ def _classes(model: Any, words: Any, context: Context) -> dict[str, Any]:
 
 
 def _numbers(model: Any, words: Any, context: Context) -> dict[str, Any]:
-    report = liegroup.discover_representation(model, words, seed=context.seed)
+    from liegroup import discover_representation
+
+    report = discover_representation(model, words, seed=context.seed)
     if report.dimension is None:
         found = "no small linear representation"
     elif not report.algebra_dimension:

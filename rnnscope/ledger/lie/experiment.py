@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from rnnscope import models
 from rnnscope.claims import Basis, Claim, Context, Finding, Verdict
 from rnnscope.corpora import Labelled, Split, load_labelled
 from rnnscope.corpora.named.docstrings import BUILT_IN
@@ -55,6 +54,8 @@ def trained(context: Context, initial_state: str = "uniform") -> ScoredGRU:
 
 def untrained(context: Context) -> ScoredGRU:
     """Return a network of the same shape and on the same texts, with every weight drawn afresh."""
+    from rnnscope import models
+
     gru = context.shared(trained)
     with models.seeded(context.seed + 1):
         return replace(gru, model=models.GRUClassifier(**gru.model.config))

@@ -1,26 +1,26 @@
 """The two conclusions of the paper's §4.4."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from liegroup import action_similarity, word_geometry
-from liegroup.geometry import ActionSimilarity, WordGeometry
 from rnnscope.claims import Context, Drawing, Finding, Verdict
 from rnnscope.claims.rules import within
-from rnnscope.report import axioms, geometry
 
 from .experiment import gru_claim, trained, untrained
+
+if TYPE_CHECKING:
+    from liegroup.geometry import ActionSimilarity, WordGeometry
 
 _NEAR_PERPENDICULAR = math.cos(math.radians(75))
 
 
-def judge_cone(geometry: WordGeometry, twin: WordGeometry) -> Finding:
+def judge_cone(geometry: "WordGeometry", twin: "WordGeometry") -> Finding:
     """Words of a sentence must be within 15° of perpendicular, yet closer than shuffled ones.
 
     The paper's own two signs of a cone show in any sentences, so they are quoted and not judged.
     """
 
-    def verdict(found: WordGeometry) -> Verdict:
+    def verdict(found: "WordGeometry") -> Verdict:
         if abs(found.cone.mean) < _NEAR_PERPENDICULAR:
             return within(found.cone.excess_interval, 0, math.inf)
         return Verdict.NOT_REPRODUCED
@@ -42,10 +42,10 @@ def judge_cone(geometry: WordGeometry, twin: WordGeometry) -> Finding:
     )
 
 
-def judge_distance(found: ActionSimilarity, twin: ActionSimilarity) -> Finding:
+def judge_distance(found: "ActionSimilarity", twin: "ActionSimilarity") -> Finding:
     """Over random pairs, the distance must have the higher rank correlation with Eq. 3.3."""
 
-    def verdict(similarity: ActionSimilarity) -> Verdict:
+    def verdict(similarity: "ActionSimilarity") -> Verdict:
         if similarity.random.by_distance > 0:
             return within(similarity.random.advantage_interval, 0, math.inf)
         return Verdict.NOT_REPRODUCED
@@ -67,21 +67,29 @@ def _angle(cosine: Any) -> str:
     return f"{math.degrees(math.acos(min(max(cosine, -1), 1))):.1f}°"
 
 
-def _words(context: Context) -> list[WordGeometry]:
+def _words(context: Context) -> list["WordGeometry"]:
+    from liegroup import word_geometry
+
     both = map(context.shared, (trained, untrained))
     return [word_geometry(*gru.inputs[1:], seed=context.seed) for gru in both]
 
 
-def _actions(context: Context) -> list[ActionSimilarity]:
+def _actions(context: Context) -> list["ActionSimilarity"]:
+    from liegroup import action_similarity
+
     both = map(context.shared, (trained, untrained))
     return [action_similarity(*gru.inputs, seed=context.seed) for gru in both]
 
 
 def _draw_cone(context: Context, _: Finding) -> Drawing:
+    from rnnscope.report import axioms, geometry
+
     return geometry.draw_cosines(context.shared(_words)[0]), axioms.CAPTIONS["cosines"]
 
 
 def _draw_distance(context: Context, _: Finding) -> Drawing:
+    from rnnscope.report import axioms, geometry
+
     return geometry.draw_similarity(context.shared(_actions)[0]), axioms.CAPTIONS["similarity"]
 
 

@@ -3,16 +3,16 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from liegroup import initial_state_effect
-from liegroup.geometry import InitialStateEffect
-from liegroup.statistics import mean, mean_interval
 from rnnscope.claims import Context, Drawing, Finding, Verdict
 from rnnscope.claims.rules import RETRAINING_NOISE, agreed, every, within
-from rnnscope.report import axioms, geometry
 from rnnscope.studies.gru_grid.training import ScoredGRU
 
 from .experiment import gru_claim, trained, untrained
+
+if TYPE_CHECKING:
+    from liegroup.geometry import InitialStateEffect
 
 _MATTERS = {
     Verdict.CONFIRMED: "The initial state hardly matters",
@@ -38,6 +38,8 @@ def judge_starts(right: Sequence[bool], **others: Mapping[str, Sequence[bool]]) 
 def _judge_reading(
     reading: str, right: Sequence[bool], starts: Mapping[str, Sequence[bool]]
 ) -> Finding:
+    from liegroup.statistics import mean, mean_interval
+
     verdicts, moves, figures = [], [], {}
     for name, other in starts.items():
         changes = [after - before for before, after in zip(right, other, strict=True)]
@@ -73,12 +75,16 @@ def _swapped(gru: ScoredGRU) -> dict[str, list[bool]]:
     return scored
 
 
-def _fading(context: Context) -> InitialStateEffect:
+def _fading(context: Context) -> "InitialStateEffect":
+    from liegroup import initial_state_effect
+
     gru = context.shared(trained)
     return initial_state_effect(*gru.inputs, readout=gru.model.head, seed=context.seed)
 
 
 def _draw(context: Context, _: Finding) -> Drawing:
+    from rnnscope.report import axioms, geometry
+
     return geometry.draw_initial_state(context.shared(_fading)), axioms.CAPTIONS["initial-state"]
 
 

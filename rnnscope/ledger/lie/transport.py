@@ -1,16 +1,17 @@
 """What Eq. 2.1 shows, and what calling it parallel transport would take."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import torch
-
-from liegroup import AxiomResult, as_action
 from rnnscope.claims import Context, Finding, Verdict
 from rnnscope.claims.rules import every
-from rnnscope.models import GRUClassifier
 
 from .axioms import learned, loss_in_words, losses, reports
 from .experiment import gru_claim, trained, untrained
+
+if TYPE_CHECKING:
+    from liegroup import AxiomResult
+    from rnnscope.models import GRUClassifier
 
 _ROUNDING = 1e-4
 _SENTENCES = 200
@@ -21,8 +22,12 @@ _REVERSIBLE = {
 }
 
 
-def residual(model: GRUClassifier, sentences: Sequence[Sequence[int]]) -> float:
+def residual(model: "GRUClassifier", sentences: Sequence[Sequence[int]]) -> float:
     """Return the largest |(h[t+1] − h[t]) + (1 − R) h[t]| along the states of the model's GRU."""
+    import torch
+
+    from liegroup import as_action
+
     action, start, largest = as_action(model.gru), model.initial_state[None], 0.0
     with torch.no_grad():
         for ids in sentences:
@@ -33,7 +38,7 @@ def residual(model: GRUClassifier, sentences: Sequence[Sequence[int]]) -> float:
     return largest
 
 
-def judge_transport(own: float, twin: float, inverse: AxiomResult) -> Finding:
+def judge_transport(own: float, twin: float, inverse: "AxiomResult") -> Finding:
     """The equation only restates h′ = R h. Transport by a group must also be reversible."""
     holds, undone = own < _ROUNDING, learned([inverse])
     equation = Finding(

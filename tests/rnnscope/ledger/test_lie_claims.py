@@ -160,7 +160,7 @@ def test_an_untrained_network_confirms_nothing_about_training(monkeypatch):
     monkeypatch.setattr(ScoredGRU, "scores", lambda self: {"accuracy": 0.5, "learned": True})
     monkeypatch.setattr(axioms, "_PROBLEMS", {"per_state": 8, "all_states": 8})
     monkeypatch.setattr(
-        axioms, "check_axioms", partial(liegroup.check_axioms, controls=["untrained"], states=8)
+        liegroup, "check_axioms", partial(liegroup.check_axioms, controls=["untrained"], states=8)
     )
     context = Context()
     found = {name: check(context) for name, check in CHECKS.items()}
