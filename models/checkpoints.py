@@ -5,7 +5,9 @@ import hashlib
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -67,6 +69,8 @@ class Checkpoint:
         name = type(self.model).__name__
         if _CLASSES.get(name) is not type(self.model) or not hasattr(self.model, "config"):
             raise CheckpointError(f"to be saved, {name} needs @storable and an attribute config")
+        if fault := _fault_in_labels(self.model, json.loads(to_json(self.labels))):
+            raise CheckpointError(f"this checkpoint cannot be saved: {fault}")
         weights = tensors_to_bytes(self.model.state_dict())
         checksum = hashlib.sha256(weights).hexdigest()
         target = Path(folder) / f"weights-{checksum[:16]}.safetensors"
@@ -106,10 +110,11 @@ class Checkpoint:
         try:
             weights = _read_weights(path, document["weights"])
             vocabulary, tokenizer = document["vocabulary"], document["tokenizer"]
-            if not isinstance(document["labels"], list | None):
-                raise CheckpointError(f"{path} is damaged: its labels are not a list")
+            model = _build(document["model"], document["config"], weights)
+            if fault := _fault_in_labels(model, document["labels"]):
+                raise CheckpointError(f"{path} is damaged: {fault}")
             return cls(
-                _build(document["model"], document["config"], weights),
+                model,
                 None if vocabulary is None else Vocabulary(**vocabulary),
                 None if tokenizer is None else Tokenizer(**tokenizer),
                 document["labels"],
@@ -143,6 +148,24 @@ def _read_weights(description: Path, entry: Mapping[str, str]) -> dict[str, Tens
     if hashlib.sha256(content).hexdigest() != entry["sha256"]:
         raise CheckpointError(f"{path} is truncated or damaged: its checksum does not match")
     return safetensors.torch.load(content)
+
+
+def _fault_in_labels(model: Any, labels: Any) -> str | None:
+    """Say why the labels cannot name a model's classes. A user's own model may have any list."""
+    if not isinstance(labels, list | None):
+        return "its labels are not a list"
+    if not type(model).__module__.startswith(f"{__package__}."):
+        return None
+    # A task model keeps its labels in its config, where one may be a chain such as ["S", "VP"].
+    own = [(model.config.get(key), (list | tuple,)) for key in ("labels", "tags")]
+    for listed, chains in [(labels, ()), *own]:
+        names, kinds = listed or (), (str, Real, *chains)
+        if not any(all(isinstance(name, kind) for name in names) for kind in kinds):
+            return f"its labels must be all strings or all numbers; they are {listed!r:.60}"
+        counts = Counter(name if isinstance(name, Real) else repr(name) for name in names)
+        if len(counts) < len(names):
+            return f"its labels must differ; {counts.most_common(1)[0][0]!s:.60} is repeated"
+    return None
 
 
 def _build(name: str, config: Mapping[str, Any], weights: dict[str, Tensor]) -> nn.Module:

@@ -21,6 +21,8 @@ from .options import TrainingOptions
 RESUME_FILE = "resume.safetensors"
 _FORMAT = "rnnscope training state"
 _VERSION = 1
+# A file's checksum is that of all its bytes, with this in the checksum's own place.
+_BLANK = "?" * 64
 
 
 @dataclasses.dataclass
@@ -71,7 +73,9 @@ class ResumeFile:
             "epochs": [dataclasses.asdict(epoch) for epoch in run.history.epochs],
             "scaler": run.scaler.state_dict(),
         }
-        write_atomically(self.path, tensors_to_bytes(tensors, {"run": to_json(document)}))
+        content = tensors_to_bytes(tensors, {"run": to_json(document), "sha256": _BLANK})
+        checksum = hashlib.sha256(content).hexdigest()
+        write_atomically(self.path, content.replace(_BLANK.encode(), checksum.encode(), 1))
 
     def restore(self, run: Run) -> None:
         """Bring ``run`` to the saved epoch, if one is saved."""
@@ -97,16 +101,24 @@ class ResumeFile:
         groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
         try:
             with safetensors.safe_open(self.path, framework="pt", device="cpu") as stored:
-                document = json.loads((stored.metadata() or {}).get("run", "null"))
+                metadata = stored.metadata() or {}
+                document = json.loads(metadata.get("run", "null"))
                 for key in stored.keys():  # noqa: SIM118 (it is not iterable)
                     group, _, name = key.partition("/")
                     groups[group][name] = stored.get_tensor(key).clone()
         except (safetensors.SafetensorError, json.JSONDecodeError) as error:
-            raise CheckpointError(
-                f"{self.path} is truncated or damaged ({error}); delete it to start afresh"
-            ) from None
+            raise self._damaged(error) from None
         require_format(document, _FORMAT, _VERSION, self.path)
+        if (checksum := metadata.get("sha256")) is not None:  # The earliest files have none.
+            content = self.path.read_bytes().replace(checksum.encode(), _BLANK.encode(), 1)
+            if hashlib.sha256(content).hexdigest() != checksum:
+                raise self._damaged("its checksum does not match")
         return document, groups
+
+    def _damaged(self, cause: object) -> CheckpointError:
+        return CheckpointError(
+            f"{self.path} is truncated or damaged ({cause}); delete it to start afresh"
+        )
 
 
 def _digest(value: Any) -> str:

@@ -10,6 +10,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from rnnscope.models import (
+    TASKS,
     AdaptiveBiLSTM,
     Checkpoint,
     CheckpointError,
@@ -104,6 +105,11 @@ def test_a_truncated_file_is_named(saved, tmp_path, pattern, kept):
         ({"weights": {"file": "../other.safetensors"}}, "its weights are"),
         ({"weights": {"file": f"weights-{'0' * 16}.safetensors"}}, "weights are missing"),
         ({"labels": 5}, "labels are not a list"),
+        ({"labels": [1, {}]}, "all strings or all numbers"),
+        ({"labels": [1, "1"]}, "all strings or all numbers"),
+        ({"labels": [["a"], ["b"]]}, "all strings or all numbers"),
+        ({"labels": ["a", "a"]}, "damaged: its labels must differ; 'a' is repeated"),
+        ({"labels": [1, 1.0]}, "1 is repeated"),
         ({"weights": {}}, "lacks 'file'"),
     ],
 )
@@ -112,6 +118,27 @@ def test_a_wrong_description_is_refused(saved, tmp_path, change, message):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(CheckpointError, match=message):
         Checkpoint.load(tmp_path)
+
+
+def test_zeros_in_the_weights_are_noticed(saved, tmp_path):
+    (path,) = tmp_path.glob("*.safetensors")
+    path.write_bytes(path.read_bytes()[:-64] + bytes(64))
+    with pytest.raises(CheckpointError, match=f"{path.name} .* checksum does not match"):
+        Checkpoint.load(tmp_path)
+
+
+@pytest.mark.parametrize("labels", [[1, {}], ["a", "a"]])
+def test_a_task_models_labels_are_checked_but_a_users_own_are_free(tmp_path, labels):
+    TASKS["sentiment"].build([(["x"], "a"), (["y"], "b")]).save(tmp_path)
+    document = json.loads((path := tmp_path / "checkpoint.json").read_text())
+    document["config"]["labels"] = labels
+    path.write_text(json.dumps(document))
+    with pytest.raises(CheckpointError, match="damaged: its labels must"):
+        Checkpoint.load(tmp_path)
+    with pytest.raises(CheckpointError, match="cannot be saved: its labels must"):
+        Checkpoint(GRUClassifier(3, 2), labels=labels).save(tmp_path)
+    Checkpoint(TiedPair(1), labels=labels).save(tmp_path)
+    assert Checkpoint.load(tmp_path).labels == labels
 
 
 def test_what_cannot_be_stored_is_refused_before_anything_is_written(tmp_path):

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import math
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -184,11 +185,27 @@ def test_a_run_from_a_newer_release_is_refused(tmp_path, monkeypatch):
         run(folder=tmp_path)
 
 
-def test_a_truncated_run_is_refused(tmp_path):
+def test_a_run_saved_without_a_checksum_still_resumes(tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "fixtures/resume-1/resume.safetensors", tmp_path)
+    model = Tagger()
+    assert_close(run(model, folder=tmp_path)[1], run()[1], atol=1e-4, rtol=0)
+    assert model.batches == 6
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda content: content[:-5],
+        lambda content: content[:-200] + bytes(100) + content[-100:],
+        lambda content: content.replace(b'"kept/', b'"wept/', 1),
+    ],
+    ids=["cut short", "zeros in the weights", "a letter in the header"],
+)
+def test_a_damaged_run_is_refused(tmp_path, spoil):
     run(folder=tmp_path)
     path = Path(tmp_path, "resume.safetensors")
-    path.write_bytes(path.read_bytes()[:-5])
-    with pytest.raises(CheckpointError, match="truncated or damaged"):
+    path.write_bytes(spoil(path.read_bytes()))
+    with pytest.raises(CheckpointError, match=r"resume\.safetensors is truncated or damaged"):
         run(folder=tmp_path)
 
 
