@@ -14,6 +14,7 @@ from typing import Any
 
 from rnnscope.errors import UserError
 from rnnscope.files import as_stored, strict_json, write_atomically
+from rnnscope.progress import Progress, silent
 
 from .export import read_export, write_export
 from .jobs import Job, Plan, result_file
@@ -23,6 +24,7 @@ VERSION = 1
 
 _KEPT = ("settings", "data_sha256", "versions", "seconds", "result")
 _PLACE = ("device", "precision")  # Older results lack these.
+_SOURCES = ("data", "embeddings")  # The options that say where a plan's data come from.
 
 
 @dataclass(frozen=True)
@@ -89,9 +91,9 @@ class StudyFolder:
         document = vars(attempt) | identity | {"seconds": round(attempt.seconds, 2)}
         _write(self.path / "cells" / job.file, _kept(document))
 
-    def finished(self, plan: Plan) -> set[str]:
+    def finished(self, plan: Plan, progress: Progress = silent) -> set[str]:
         """Return the names of the plan's jobs whose results are stored and whole."""
-        files = self._files(plan)
+        files = self._files(plan, progress)
         return {
             job.name
             for job in plan.jobs
@@ -137,13 +139,26 @@ class StudyFolder:
         except (KeyError, TypeError):
             raise UserError(f"{self._plan} is damaged; run the study again to rewrite it") from None
 
-    def _files(self, plan: Plan) -> dict[str, str]:
-        """Name each job's file. A job whose data is absent keeps the result that it last had."""
-        absent = [job for job in plan.jobs if job.data.problem()]
-        files = {job.name: job.file for job in plan.jobs if not job.data.problem()}
-        earlier = list(self._exported[1]) if absent and self._exported else []
-        if absent and _read(self._plan) and (latest := self._latest()):
-            earlier += latest[1]
+    def _files(self, plan: Plan, progress: Progress = silent) -> dict[str, str]:
+        """Name each job's file, loading further data only where a stored result may match it.
+
+        A job whose data is absent keeps the result that it last had from the same sources.
+        """
+        cells = (path.name for path in self.path.glob("cells/*.json"))
+        stored = {file.rpartition("-")[0] for file in (*cells, *self._imported)}
+        for job in plan.jobs:
+            if job.name in stored:
+                job.data.problem(progress)
+        present = (job for job in plan.jobs if job.data.is_tried and not job.data.problem())
+        files = {job.name: job.file for job in present}
+        absent = [job for job in plan.jobs if job.name not in files]
+        plans = [self._exported, self._latest() if _read(self._plan) else None] if absent else []
+        earlier = [
+            job
+            for options, jobs in filter(None, plans)
+            if all(options.get(name) == as_stored(plan.options.get(name)) for name in _SOURCES)
+            for job in jobs
+        ]
         checksums = {job["name"]: job["data_sha256"] for job in earlier if "result" in job}
         for job in absent:
             files[job.name] = result_file(job.name, job.settings, checksums.get(job.name, ""))

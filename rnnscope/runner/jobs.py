@@ -27,14 +27,19 @@ class Data:
     ) -> None:
         self._load, self._checksum = load, checksum
         self._loaded: list[Any] = []
-        self._error: UserError | None = None
+        self._error: UserError | OSError | None = None
 
-    def problem(self, progress: Progress = silent) -> UserError | None:
+    @property
+    def is_tried(self) -> bool:
+        """Whether the data has been asked for, whatever came of it."""
+        return bool(self._loaded) or self._error is not None
+
+    def problem(self, progress: Progress = silent) -> UserError | OSError | None:
         """Load the data if that has not been tried, and return what keeps it from loading."""
-        if not self._loaded and self._error is None:
+        if not self.is_tried:
             try:
                 self._loaded.append(self._load(progress=progress))
-            except UserError as error:
+            except (UserError, OSError) as error:  # Such as a download that fails.
                 self._error = error
         return self._error
 

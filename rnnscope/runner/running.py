@@ -48,11 +48,9 @@ def chosen(plan: Plan, only: Sequence[str] = ()) -> list[Job]:
     return jobs
 
 
-def _load_data(plan: Plan, jobs: Sequence[Job], progress: Progress) -> Iterable[str]:
-    """Load the plan's data, and return what the user should know of these jobs' part."""
-    for job in plan.jobs:
-        job.data.problem(progress)
-    problems = [problem for job in jobs if (problem := job.data.problem())]
+def _load_data(jobs: Sequence[Job], progress: Progress) -> Iterable[str]:
+    """Load these jobs' data, and return what the user should know of it."""
+    problems = [problem for job in jobs if (problem := job.data.problem(progress))]
     if problems and len(problems) == len(jobs):
         raise problems[0]
     notes = [f"some jobs cannot run: {problem}" for problem in problems]
@@ -77,10 +75,10 @@ def run(
     folder's last one only once a job has worked, so a mistake leaves earlier results in force.
     """
     jobs = chosen(plan, only)
-    for remark in _load_data(plan, jobs, progress):
+    for remark in _load_data(jobs, progress):
         note(f"note: {remark}")
     folder.prepare()
-    stored = folder.finished(plan)
+    stored = folder.finished(plan, progress)
     missing = [job for job in jobs if job.name not in stored]
     failures = {job.name: str(problem) for job in missing if (problem := job.data.problem())}
     waiting = [job for job in missing if job.name not in failures]

@@ -1,12 +1,12 @@
 """Jobs on a dask.distributed cluster, whose workers share no disk with this process."""
 
 import logging
-import threading
+import time
 import uuid
 import warnings
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ from .attempt import Attempt, Attempts, Pool, Status, attempt_pickled, instructi
 
 _SECONDS_TO_CONNECT = 5
 _SECONDS_BETWEEN_LOOKS = 0.5
+_MOST_WORKERS_LOST = 4
 
 
 @contextmanager
@@ -38,7 +39,12 @@ def on_cluster(address: str, devices: str = "auto") -> Iterator[Pool]:
             ) from None
         try:
             yield partial(_run, client, devices)
-        except (distributed.comm.CommClosedError, CancelledError, _Lost):
+        except Exception as error:
+            # A client without its scheduler refuses work with errors of no one class.
+            if client.status == "running" and not isinstance(
+                error, distributed.comm.CommClosedError | CancelledError | _Lost
+            ):
+                raise
             raise ConnectionError(
                 f"lost the scheduler at {address}; finished jobs are saved, so run again to resume"
             ) from None
@@ -52,41 +58,53 @@ class _Lost(Exception):
 
 
 def _run(client: Any, devices: str, jobs: Sequence[Job], status: Status) -> Attempts:
-    """Hand each idle worker a job, so that a worker's death counts against that job alone."""
-    waiting, ended = deque(jobs), threading.Event()
-    sent: dict[Data, Any] = {}
-    running: dict[Any, tuple[Job, str]] = {}
-    slots: dict[str, int] = {}
+    """Hand each idle worker a job, and take it back if that worker goes.
 
-    def submit(function: Any, *arguments: Any, name: str, worker: str) -> Any:
-        key = f"{name}-{uuid.uuid4().hex}"
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            return client.submit(
-                function, *arguments, key=key, workers=[worker], allow_other_workers=True
-            )
+    Dask would leave a task that names a lost worker waiting for that worker's address. So data
+    name no worker, and jobs are moved here.
+    """
+    waiting = deque(jobs)
+    sent: dict[Data, Any] = {}
+    running: dict[str, tuple[Job, Future[Attempt]]] = {}
+    slots: dict[str, int] = {}
+    lost: Counter[str] = Counter()
 
     while waiting or running:
         workers = _workers(client)
-        slots = _numbered(workers, slots)
-        taken = {worker for _, worker in running.values()}
-        for worker in [worker for worker in workers if worker not in taken][: len(waiting)]:
+        for worker, (job, future) in list(running.items()):
+            if future.done():
+                del running[worker]
+                yield job, _outcome(future)
+            elif worker not in workers and future.cancel():
+                del running[worker]
+                lost[job.name] += 1
+                if lost[job.name] < _MOST_WORKERS_LOST:
+                    waiting.append(job)
+                else:
+                    yield job, Attempt(error=f"{lost[job.name]} workers died while running it")
+        slots = _numbered(list(workers), slots)
+        ready = [worker for worker in workers if workers[worker] == "running"]
+        for worker in [worker for worker in ready if worker not in running][: len(waiting)]:
             job = waiting.popleft()
-            for data in job.inputs:
-                # As a task, and not scattered, the data outlives the workers that hold it.
-                if data not in sent:
-                    sent[data] = submit(bytes, data.pickled, name="data", worker=worker)
-            inputs = (sent[data] for data in job.inputs)
-            work = instructions(job, devices, slots[worker])
-            future = submit(attempt_pickled, work, *inputs, name="job", worker=worker)
-            future.add_done_callback(lambda _: ended.set())
-            running[future] = job, worker
-        names = ", ".join(job.name for job, _ in running.values())
-        status(names if workers else "waiting for a worker to join the scheduler")
-        ended.wait(_SECONDS_BETWEEN_LOOKS)
-        ended.clear()
-        for future in [future for future in running if future.done()]:
-            yield running.pop(future)[0], _outcome(future)
+            sent |= {data: _send(client, data) for data in job.inputs if data not in sent}
+            work, inputs = instructions(job, devices, slots[worker]), map(sent.get, job.inputs)
+            # An executor's future is done only once the result is here, out of any worker's hands.
+            executor = client.get_executor(workers=[worker], pure=False)
+            running[worker] = job, executor.submit(attempt_pickled, work, *inputs)
+        if running:
+            status(", ".join(job.name for job, _ in running.values()))
+            futures = [future for _, future in running.values()]
+            wait(futures, _SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED)
+        elif waiting:
+            status("waiting for a worker to join the scheduler")
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+
+
+def _send(client: Any, data: Data) -> Any:
+    """As a task, and not scattered, the data outlives the workers that hold it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(bytes, data.pickled, key=f"data-{uuid.uuid4().hex}")
 
 
 def _numbered(workers: Sequence[str], earlier: dict[str, int]) -> dict[str, int]:
@@ -99,16 +117,15 @@ def _numbered(workers: Sequence[str], earlier: dict[str, int]) -> dict[str, int]
     return slots
 
 
-def _workers(client: Any) -> list[str]:
+def _workers(client: Any) -> dict[str, str]:
+    """Return each worker's status by its address. One that is short of memory is ``paused``."""
+    workers = client.scheduler_info(n_workers=-1).get("workers", {})
     if client.status != "running":
         raise _Lost
-    try:
-        return list(client.nthreads())
-    except OSError:
-        raise _Lost from None
+    return {address: worker["status"] for address, worker in workers.items()}
 
 
-def _outcome(future: Any) -> Attempt:
+def _outcome(future: Future[Attempt]) -> Attempt:
     from distributed import KilledWorker
 
     try:
@@ -124,10 +141,9 @@ def _outcome(future: Any) -> Attempt:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Keep Dask's tracebacks out of the terminal; what goes wrong is reported in a line."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
+    before = logging.root.manager.disable
+    logging.disable()  # Dask's loggers have levels of their own, and it logs through Tornado's too.
     try:
         yield
     finally:
-        logger.setLevel(level)
+        logging.disable(before)

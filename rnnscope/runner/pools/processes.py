@@ -6,10 +6,12 @@ The standard library's pools end every worker when one dies, so each is managed 
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 
 from ..jobs import Job
@@ -28,7 +30,9 @@ def in_processes(
             starting = min(len(waiting), processes - len(busy))
             taken = {worker.slot for worker in (*idle, *busy)}
             free = (slot for slot in range(processes) if slot not in taken)
-            idle.extend(_Worker(next(free)) for _ in range(starting - len(idle)))
+            while len(idle) < starting:
+                with _ctrl_c_delayed():
+                    idle.append(_Worker(next(free)))
             for _ in range(starting):
                 busy[idle[-1]] = job = waiting.popleft()
                 idle.pop().give(job, devices)
@@ -48,6 +52,26 @@ def in_processes(
     finally:
         for worker in (*idle, *busy):
             worker.stop()
+
+
+@contextmanager
+def _ctrl_c_delayed() -> Iterator[None]:
+    """Answer Ctrl-C only afterwards, and keep it from the processes started meanwhile.
+
+    They inherit the blocked signal, so it cannot reach them while they load their libraries.
+    """
+    pressed = threading.Event()
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            answer = signal.signal(signal.SIGINT, lambda *_: pressed.set())
+            restore.callback(signal.signal, signal.SIGINT, answer)
+        if sys.platform != "win32":
+            resource_tracker.ensure_running()  # Its start would unblock the signal.
+            blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            restore.callback(signal.pthread_sigmask, signal.SIG_SETMASK, blocked)
+        yield
+    if pressed.is_set():
+        signal.raise_signal(signal.SIGINT)
 
 
 class _Worker:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from rnnscope.corpora import Labelled, Split
+from rnnscope.errors import UserError
 from rnnscope.progress import Progress
 
 from ..convergence import at_each_rate
@@ -57,7 +58,7 @@ def train_and_probe(corpus: Labelled, settings: Mapping[str, Any]) -> dict[str, 
     """Return the accuracy, and each test's mean loss for the GRU and for its untrained twins."""
     from liegroup import check_axioms
 
-    gru = train_gru(corpus.split(seed=settings["split"]), settings, embedding_size=settings["m"])
+    gru = train_for_probes(corpus, settings)
     losses = {}
     for reading, sizes in settings["readings"].items():
         report = check_axioms(
@@ -67,6 +68,24 @@ def train_and_probe(corpus: Labelled, settings: Mapping[str, Any]) -> dict[str, 
         own = {test: rounded(one.loss) for test, one in report.items()}
         losses[reading] = {"trained": own, "untrained": twins}
     return {**gru.scores(), "losses": losses}
+
+
+def train_for_probes(corpus: Labelled, settings: Mapping[str, Any]) -> ScoredGRU:
+    """Train a job's GRU. Test texts of which it reads too little would fail every job alike."""
+    from liegroup import LiegroupError
+    from liegroup.axioms.sampling import Corpus
+
+    gru = train_gru(corpus.split(seed=settings["split"]), settings, embedding_size=settings["m"])
+    try:
+        Corpus.of(list(map(tuple, gru.sentences)), 0).checked(parts=2)
+    except LiegroupError:
+        readable = len({tuple(ids) for ids in gru.sentences if len(ids) > 1})
+        raise UserError(
+            f"{corpus.name} is too small for the axioms' tests. The GRU drops the words that are "
+            f"rare in training, which leaves {readable} different sentences of two words or more "
+            f"among the {len(gru.sentences):,} test texts. Give --data more texts, or longer ones"
+        ) from None
+    return gru
 
 
 def recipe(scale: str, m: int, n: int) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from rnnscope.corpora import Labelled
 
-from ..gru_grid.training import rounded, train_gru
+from ..gru_grid.training import rounded, train_for_probes
 
 if TYPE_CHECKING:
     from liegroup import ProjectionReport
@@ -20,7 +20,7 @@ def train_and_scan(corpus: Labelled, settings: Mapping[str, Any]) -> dict[str, A
     """Return the accuracy, and for each reading and test the losses at each p."""
     from liegroup import compare_projections
 
-    gru = train_gru(corpus.split(seed=settings["split"]), settings, embedding_size=settings["m"])
+    gru = train_for_probes(corpus, settings)
     curves = {}
     common: dict[str, Any] = {name: settings[name] for name in ("dimensions", "repeats", "seed")}
     for reading, sizes in settings["readings"].items():

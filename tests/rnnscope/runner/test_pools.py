@@ -1,5 +1,7 @@
 import importlib
+import itertools
 import json
+import logging
 import multiprocessing
 import os
 import signal
@@ -7,9 +9,11 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -22,6 +26,7 @@ from rnnscope.runner.running import run
 
 HERE = Path(__file__).parent
 TWO_PROCESSES = partial(in_processes, 2)
+ANSWER_CTRL_C = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
 ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the jobs die by POSIX signals")
@@ -91,9 +96,8 @@ def test_a_mistake_in_one_process_stops_the_others(toy, tmp_path):
 
 @pytest.mark.parametrize("ctrl_c", [True, False])
 def test_a_stopped_run_keeps_its_results_and_leaves_no_process(toy, start, tmp_path, ctrl_c):
-    answer_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     parent = start(
-        HERE / "toy_study.py", tmp_path, stderr=subprocess.PIPE, preexec_fn=answer_ctrl_c
+        HERE / "toy_study.py", tmp_path, stderr=subprocess.PIPE, preexec_fn=ANSWER_CTRL_C
     )
     until(lambda: text_of(tmp_path / "2.pid") and text_of(tmp_path / "3.pid"))
     if ctrl_c:
@@ -105,6 +109,18 @@ def test_a_stopped_run_keeps_its_results_and_leaves_no_process(toy, start, tmp_p
     assert parent.returncode == (130 if ctrl_c else -signal.SIGKILL)
     assert (tmp_path / "toy" / "toy.json").exists() == ctrl_c
     assert run(toy(), StudyFolder(tmp_path, "toy")).finished == 4
+
+
+def test_ctrl_c_does_not_reach_a_worker_that_is_starting(toy, start, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLOW_START", "1")
+    parent = start(
+        HERE / "toy_study.py", tmp_path, stderr=subprocess.PIPE, preexec_fn=ANSWER_CTRL_C
+    )
+    # The worker gets it first, as the parent might otherwise end it before it could print.
+    os.kill(int(until(lambda: text_of(tmp_path / "starting"))), signal.SIGINT)
+    time.sleep(0.3)
+    os.killpg(parent.pid, signal.SIGINT)
+    assert (parent.communicate(timeout=30)[1], parent.returncode) == (b"", 130)
 
 
 def test_a_serial_run_uses_one_thread_and_restores_the_callers(tmp_path, monkeypatch):
@@ -125,17 +141,15 @@ def test_a_serial_run_uses_one_thread_and_restores_the_callers(tmp_path, monkeyp
     assert "OMP_NUM_THREADS" not in os.environ
 
 
-def test_a_cluster_that_loses_a_worker_equals_a_serial_run(toy, start, tmp_path, monkeypatch):
+def test_a_cluster_that_loses_its_workers_equals_a_serial_run(toy, start, tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
     (away := tmp_path / "away").mkdir()
     monkeypatch.setenv("DASK_TEMPORARY_DIRECTORY", str(away))
     dask = partial(start, cwd=away, stderr=subprocess.DEVNULL)
     meeting = ["--scheduler-file", tmp_path / "scheduler.json", *ON_LOOPBACK]
     scheduler = dask("-m", "distributed.cli.dask_scheduler", "--port", 0, *meeting)
-    workers = [
-        dask("-m", "distributed.cli.dask_worker", "--no-nanny", "--nthreads", 2, *meeting)
-        for _ in range(2)
-    ]
+    join = partial(dask, "-m", "distributed.cli.dask_worker", "--no-nanny", "--nthreads", 2)
+    workers = [join(*meeting), join(*meeting)]
     until(lambda: text_of(tmp_path / "scheduler.json").endswith("}"))
     address = json.loads(text_of(tmp_path / "scheduler.json"))["address"]
     sizes, submit = [], distributed.Client.submit
@@ -147,11 +161,19 @@ def test_a_cluster_that_loses_a_worker_equals_a_serial_run(toy, start, tmp_path,
     monkeypatch.setattr(distributed.Client, "submit", weighed)
     with distributed.Client(address, timeout=60, set_as_default=False) as client:
         client.wait_for_workers(2, timeout=120)
-    plan = toy({5: "dies once", 6: "fails"}, jobs=10)
-    with cluster.on_cluster(address) as pool:
-        remote = run(plan, StudyFolder(tmp_path / "a", "toy"), pool=pool)
+    plan = toy({3: "dies once", 6: "fails", 7: "dies once"}, jobs=10)
+    deadline = time.monotonic() + 120
 
-    assert sorted(worker.poll() or 0 for worker in workers) == [-signal.SIGKILL, 0]
+    def replace_the_last_worker(stage, done, total):
+        assert time.monotonic() < deadline, f"it hangs at {stage}"
+        if "waiting for a worker" in stage and len(workers) == 2:
+            workers.append(join(*meeting))
+
+    with cluster.on_cluster(address) as pool:
+        folder = StudyFolder(tmp_path / "a", "toy")
+        remote = run(plan, folder, pool=pool, progress=replace_the_last_worker)
+
+    assert [worker.poll() for worker in workers] == [-signal.SIGKILL, -signal.SIGKILL, None]
     assert {int(path.read_text()) for path in tmp_path.glob("*.pid")} == {w.pid for w in workers}
     assert remote.failures == {"n6": "KeyError: 'planted'"}
     assert sum(sizes) < 1.1 * len(plan.jobs[0].data.pickled)
@@ -163,9 +185,22 @@ def test_a_cluster_that_loses_a_worker_equals_a_serial_run(toy, start, tmp_path,
 
     folder = StudyFolder(tmp_path / "c", "toy")
     monkeypatch.setattr(cluster, "_SECONDS_TO_CONNECT", 2)
+    logged = Mock()
+    monkeypatch.setattr(logging.Logger, "callHandlers", logged)
     with pytest.raises(ConnectionError, match="lost the sch"), cluster.on_cluster(address) as pool:
         run(toy({1: "hangs"}), folder, pool=pool, progress=cut_off)
     assert folder.load().finished == 1
+    assert logged.call_args_list == []
+
+
+def test_a_job_is_given_up_after_four_workers(toy, monkeypatch):
+    addresses = (f"tcp://worker:{port}" for port in itertools.count())
+    client = Mock(status="running")
+    client.scheduler_info = lambda n_workers: {"workers": {next(addresses): {"status": "running"}}}
+    client.get_executor.return_value.submit = lambda *arguments: Future()
+    monkeypatch.setattr(cluster, "_SECONDS_BETWEEN_LOOKS", 0)
+    ((_, attempt),) = cluster._run(client, "cpu", toy(jobs=1).jobs, lambda doing: None)
+    assert (attempt.error, client.get_executor.call_count) == ("4 workers died while running it", 4)
 
 
 def test_an_absent_scheduler_is_named(cli, tmp_path, monkeypatch):

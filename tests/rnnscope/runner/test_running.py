@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
@@ -152,6 +153,37 @@ def test_results_outlive_their_data_but_not_their_settings(folder):
     assert values(folder) == [0, 1, 4, 9]
     run(without_odd_data(squares(power=3)), folder)
     assert values(folder) == [0, None, 8, None]
+
+
+def test_results_do_not_stand_in_for_absent_data_from_another_source(folder):
+    run(replace(squares(), options={"data": "theirs"}), folder)
+    mine = replace(without_odd_data(squares(checksum="mine")), options={"data": "mine"})
+    run(mine, folder, only=["even"])
+    assert values(folder) == [0, None, 4, None]
+
+
+def test_data_is_loaded_only_for_chosen_jobs_and_stored_results(folder):
+    def plan(load):
+        odd = Data(load, str)
+        jobs = (replace(job, data=odd) if "odd" in job.tags else job for job in squares().jobs)
+        return replace(squares(), jobs=tuple(jobs))
+
+    offline = Mock(side_effect=OSError("could not download"))
+    assert run(plan(offline), folder, only=["even"]).finished == 2
+    assert not offline.called
+    assert run(plan(offline), folder).failures == dict.fromkeys(["n1", "n3"], "could not download")
+    run(plan(lambda progress: "odd"), folder, only=["odd"])
+    for load, odd in [(offline, 9), (lambda progress: "edited", None), (lambda progress: "odd", 9)]:
+        run(plan(load), folder, only=["even"])
+        assert values(folder)[2:] == [4, odd]
+
+
+def test_two_runs_share_a_folder(folder, tmp_path):
+    def meanwhile(stage, done, total):
+        run(squares(), StudyFolder(tmp_path, "squares"), only=["odd"])
+
+    run(squares(), folder, only=["even"], progress=meanwhile)
+    assert values(folder) == [0, 1, 4, 9]
 
 
 @pytest.mark.parametrize(

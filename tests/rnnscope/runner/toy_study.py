@@ -35,6 +35,10 @@ def plan(scratch, traps=None, jobs=6):
     return Plan("toy", {}, tuple(Job(f"n{n}", {"n": n}, data, task) for n in range(jobs)))
 
 
+if __name__ == "__mp_main__" and os.environ.get("SLOW_START"):  # A worker, loading its libraries.
+    Path(sys.argv[1], "starting").write_text(str(os.getpid()))
+    time.sleep(60)
+
 if __name__ == "__main__":
     import toy_study
 

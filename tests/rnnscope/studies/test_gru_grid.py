@@ -255,6 +255,21 @@ def test_a_real_run_reaches_the_ledger(cli, files, tmp_path, monkeypatch):
     assert claim["claims"][0]["verdict"] == "inconclusive"  # One seed gives no interval.
 
 
+@pytest.mark.parametrize("study", ["gru-grid", "projection"])
+@pytest.mark.parametrize("known", ["", "film"])
+def test_texts_of_rare_words_are_refused_without_a_download(
+    cli, tmp_path, monkeypatch, study, known
+):
+    monkeypatch.setattr("rnnscope.studies.gru_grid.pretrained.locate", pytest.fail)
+    rows = [f"{known} w{row}x,{row % 2},test\n" for row in range(20)]
+    rows += [f"film w{row}y,{row % 2},train\n" for row in range(180)]
+    (tmp_path / "short.csv").write_text("text,label,split\n" + "".join(rows))
+    only = ("--only", "grid") if study == "gru-grid" else ()
+    refused = cli("study", study, "--data", tmp_path / "short.csv", *only, "--out", tmp_path)
+    assert refused.status == 2
+    assert "leaves 0 different sentences of two words or more among the 20 test" in refused.err
+
+
 def test_a_job_carries_its_vectors_and_is_identified_by_them(files):
     def job():
         return planning.plan(data=str(files[0]), embeddings=str(files[1])).jobs[-1]
