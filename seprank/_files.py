@@ -2,17 +2,19 @@
 
 import os
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 
-def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None:
-    """Replace ``path`` with ``content`` (text goes as UTF-8), making its folder if need be."""
+def write_atomically(path: str | os.PathLike[str], content: bytes | Iterable[str]) -> None:
+    """Replace ``path`` with bytes, or a text or its pieces as UTF-8. Its folder is made."""
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.parent / f".{uuid.uuid4().hex}.part"
     try:
         with draft.open("xb") as stream:
-            stream.write(content.encode() if isinstance(content, str) else content)
+            for piece in [content] if isinstance(content, str | bytes) else content:
+                stream.write(piece.encode() if isinstance(piece, str) else piece)
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(target)

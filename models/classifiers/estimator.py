@@ -25,6 +25,7 @@ from .schedule import pretrain
 from .weights import as_weights, row_weights
 
 _PRETRAINED_DEVIATION = 0.4
+_LOGITS_AT_ONCE = 2**22
 _TRAINING = ("tokenizer", "min_count", "learning_rate", "pretraining_epochs", "shortlist")
 _FIRST_WEIGHTS = ("embeddings", "embedding_scale", "pretraining_epochs")
 
@@ -214,7 +215,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Iterable[str]) -> np.ndarray:
         """Return each text's likeliest label."""
-        likeliest = self.predict_proba(X).argmax(axis=1)
+        sentences, likeliest = self.encode(X), []
+        step = _LOGITS_AT_ONCE // len(self.classes_) + 1
+        for start in range(0, len(sentences), step):
+            likeliest += self.model_.logits(sentences[start : start + step]).argmax(dim=-1).tolist()
         return self.classes_[likeliest]
 
     def depths(self, X: Iterable[str]) -> list[WordDepths]:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from rnnscope.text import printable
@@ -38,12 +38,14 @@ def csv_text(rows: Sequence[Mapping[str, object]]) -> str:
     "a, b",
     -1,
     """
-    headers, text = list(dict.fromkeys(key for row in rows for key in row)), io.StringIO()
-    lines: list[Sequence[object]] = [
-        headers,
-        *([row.get(header) for header in headers] for row in rows),
-    ]
-    csv.writer(text, lineterminator="\n").writerows(map(_inert, line) for line in lines)
+    headers = list(dict.fromkeys(key for row in rows for key in row))
+    return csv_line(headers) + "".join(csv_line(map(row.get, headers)) for row in rows)
+
+
+def csv_line(values: Iterable[object]) -> str:
+    """Write one row of :func:`csv_text`, with its line end."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerow(map(_inert, values))
     return text.getvalue()
 
 

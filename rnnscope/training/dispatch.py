@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from rnnscope.errors import UserError
-from rnnscope.files import require_writable, strict_json, write_atomically
-from rnnscope.report.tables import csv_text
+from rnnscope.files import require_writable, write_atomically
 from rnnscope.text import printable
 
+from .answer import Answer
 from .families import FAMILIES
-from .family import Answer, Family, Job, Query
+from .family import Family, Job, Query
+from .lock import reserved
 from .options import Option
 
 _UNUSABLE = dict.fromkeys(
@@ -34,13 +35,14 @@ def train(job: Job, *, overwrite: bool, note: Callable[[str], None]) -> dict[str
     require_writable(job.folder)
     accepted = (*family.accepts(job.model), *family.reading)
     _refuse_others([*job.options, *job.reading], accepted, job.model)
-    data = family.load(job)
-    for remark in data.notes:
-        note(f"note: {remark}")
+    with reserved(job.folder):
+        data = family.load(job)
+        for remark in data.notes:
+            note(f"note: {remark}")
 
-    from .folder import train_into  # Loads torch, which a mistake above need not wait for.
+        from .folder import train_into  # Loads torch, which a mistake above need not wait for.
 
-    return train_into(family, job, data, overwrite=overwrite)
+        return train_into(family, job, data, overwrite=overwrite)
 
 
 def predict(
@@ -79,11 +81,11 @@ def _refuse_others(given: Iterable[str], options: Iterable[Option], model: str) 
             raise UserError(f"--{name.replace('_', '-')} does not apply to {model}{own}")
 
 
-def _saved(answer: Answer, ending: str, model: str) -> str:
+def _saved(answer: Answer, ending: str, model: str) -> Iterable[str]:
     if ending == ".json":
-        return strict_json(answer.document) + "\n"
+        return (f"{piece}\n" for piece in answer.json_lines())
     if ending != ".csv":
-        return "".join(f"{printable(line)}\n" for line in answer.lines)
-    if not answer.table:
+        return (f"{printable(line)}\n" for line in answer.lines)
+    if answer.table is None:
         raise UserError(f"a {model}'s predictions are no table; end --out in .json or .txt")
-    return csv_text(answer.table)
+    return answer.csv_lines()

@@ -12,6 +12,7 @@ from rnnscope.corpora import Labelled, PlainText, read_texts
 from rnnscope.errors import UserError
 from rnnscope.progress import Progress
 
+from .answer import Answer
 from .options import Option
 
 if TYPE_CHECKING:
@@ -122,14 +123,6 @@ class Query:
         if len(self.source) < _LONGEST_PATH and _PERHAPS_A_FILE.fullmatch(self.source):
             self.note(f"note: there is no file {self.source}, so that was read as a text")
         return (self.source,)
-
-
-class Answer(NamedTuple):
-    """A prediction: lines for people, the document for ``--json``, and any rows for a CSV file."""
-
-    lines: Sequence[str]
-    document: Any
-    table: Sequence[Mapping[str, object]] = ()
 
 
 class Family(ABC):

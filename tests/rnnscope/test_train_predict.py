@@ -4,7 +4,11 @@ import csv
 import io
 import itertools
 import json
+import subprocess
 import sys
+import tracemalloc
+from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -152,6 +156,77 @@ def test_the_same_command_resumes_a_killed_run(fit, tmp_path, monkeypatch, model
     ]
 
 
+def test_a_folder_takes_one_run_at_a_time_and_a_killed_one_frees_it(fit, tmp_path):
+    holding = (
+        "from pathlib import Path; from rnnscope.training.lock import reserved\n"
+        "with reserved(Path('model')): input('held\\n')"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", holding], **pipes) as other:
+        assert other.stdout.readline().strip() == b"held"
+        for options in ((), ("--overwrite",)):
+            refused = fit("--model", "gru", *options)
+            assert (refused.status, "another run is training into" in refused.err) == (2, True)
+        other.kill()
+    assert fit("--model", "gru").status == 0
+    assert len(list((tmp_path / "model").iterdir())) == 2
+
+
+def test_the_folder_is_held_until_the_model_is_saved(fit, monkeypatch):
+    seconds, save = [], models.Checkpoint.save
+
+    def save_after_a_second_run(checkpoint, folder):
+        monkeypatch.setattr(models.Checkpoint, "save", save)
+        seconds.append(fit("--model", "lstm", "--overwrite"))
+        save(checkpoint, folder)
+
+    monkeypatch.setattr(models.Checkpoint, "save", save_after_a_second_run)
+    assert fit("--model", "gru").status == 0
+    assert "another run is training" in seconds[0].err
+
+
+@pytest.mark.parametrize("ending", ["txt", "csv", "json"])
+def test_predictions_are_made_in_batches_and_not_kept(cli, tmp_path, monkeypatch, ending):
+    words, labels = [f"w{n}" for n in range(60)], [f"c{n}" for n in range(300)]
+    with models.seeded(0):
+        network = models.GRUClassifier(60, 300, embedding_size=4, hidden_size=4).double()
+    reading = models.Vocabulary(words), models.Tokenizer("whitespace")
+    models.Checkpoint(network, *reading, labels).save(tmp_path / "model")
+    texts, out = tmp_path / "texts.txt", tmp_path / f"out.{ending}"
+    monkeypatch.setattr(classifiers, "_PROBABILITIES_AT_ONCE", 2000)
+
+    def peak(count):
+        texts.write_text("\n".join(words[:count]))
+        tracemalloc.start()
+        try:
+            assert cli("predict", tmp_path / "model", texts, "--out", out).status == 0
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    texts.write_text("w0\nw1")
+    cli("predict", tmp_path / "model", texts, "--out", out)  # Its imports are not to be counted.
+    assert -peak(15) + peak(60) < 45 * 300 * 8  # Less than the further probabilities alone.
+    read = {
+        "txt": lambda lines: [line.split("\t")[0] for line in lines],
+        "csv": lambda lines: [row["label"] for row in csv.DictReader(lines)],
+        "json": lambda lines: [row["label"] for row in json.loads("".join(lines))["predictions"]],
+    }
+    expected = [labels[best] for best in network.logits([[n] for n in range(60)]).argmax(1)]
+    assert read[ending](out.read_text().splitlines()) == expected
+    monkeypatch.setattr("rnnscope.models.classifiers.estimator._LOGITS_AT_ONCE", 2000)
+    assert models.TextClassifier.load(tmp_path / "model").predict(words).tolist() == expected
+
+
+def test_a_prediction_that_is_stopped_leaves_the_earlier_file(cli, fit, reviews, monkeypatch):
+    fit("--model", "gru")
+    cli("predict", "model", reviews, "--out", "labels.txt")
+    before = {path: path.read_bytes() for path in Path().iterdir() if path.is_file()}
+    monkeypatch.setattr(classifiers, "_line", Mock(side_effect=["one", KeyboardInterrupt]))
+    assert cli("predict", "model", reviews, "--out", "labels.txt").status == 130
+    assert {path: path.read_bytes() for path in Path().iterdir() if path.is_file()} == before
+
+
 def test_texts_cut_short_are_counted(cli, fit):
     assert "40 texts were read only as far as token 2" in fit("--max-length", 2).out
     assert "1 of 1 texts were read only as far as token 2" in cli("predict", "model", "a b c").err
@@ -244,7 +319,7 @@ def test_predictions_are_saved_by_the_files_ending(cli, fit, tmp_path):
         outcome = cli("predict", "model", given, "--out", name)
         assert (outcome.status, outcome.out) == (0, "")
     document = cli("predict", "model", given, "--json").json
-    assert json.loads((tmp_path / "labels.json").read_text()) == document
+    assert (tmp_path / "labels.json").read_text() == json.dumps(document, indent=2) + "\n"
     assert (tmp_path / "labels.txt").read_text() == cli("predict", "model", given).out
     rows = list(csv.DictReader(io.StringIO((tmp_path / "labels.csv").read_text())))
     assert [row["text"] for row in rows] == ["a fine,\nv", "'=dull(x)"]

@@ -17,7 +17,7 @@ from rnnscope.training.dispatch import predict
 from rnnscope.training.families import FAMILIES
 
 from ..options import DeviceFlag, Given, flag, gathering
-from ..output import JsonFlag, note, show_result
+from ..output import JsonFlag, note, show
 
 
 @gathering(given=[option for family in FAMILIES for option in family.predicting])
@@ -53,7 +53,9 @@ def command(
             raise UserError(f"--out would overwrite the texts in {source}; give another name")
     with _named(source) as source:
         answer = predict(model, source, given, out=out, device=device, as_json=as_json, note=note)
-    show_result(answer.document, answer.lines if out is None else (), as_json=as_json)
+    if as_json or out is None:
+        for piece in answer.json_lines() if as_json else answer.lines:
+            show(piece)
 
 
 @contextmanager

@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,12 @@ from rnnscope.files import require_writable
 from rnnscope.models import having, stored_classes
 
 from .. import options as shared
-from ..family import Answer, Data, Family, Job, Option, Query, Trained
+from ..answer import Answer, Streamed
+from ..family import Data, Family, Job, Option, Query, Trained
 from ..overlap import count_rows, overlap_warning
+
+_TEXTS_AT_ONCE = 4096
+_PROBABILITIES_AT_ONCE = 2**20
 
 
 class Classifiers(Family):
@@ -119,32 +124,43 @@ class Classifiers(Family):
             )
         texts = query.texts()
         classifier = models.TextClassifier.load(query.folder, device=query.device)
-        labels = classifier.classes_.tolist()
-        rows = [
-            {
-                "text": given,
-                "label": labels[shares.argmax()],
-                "probability": shares.max(),
-                "probabilities": dict(zip(labels, shares, strict=True)),
-            }
-            for given, shares in zip(texts, classifier.predict_proba(texts), strict=True)
-        ]
         _note_unread(classifier, texts, query)
         if figure is not None:
-            _draw(classifier, rows, figure, query)
-        if query.as_json and classifier.model_.adaptive:
-            for row, spent in zip(rows, classifier.depths(texts), strict=True):
-                row.update(spent._asdict())
-        lines = [
-            f"{one_line(row['label'])}\t{row['probability']:.3f}\t{one_line(row['text'])}"
-            for row in rows
-        ]
-        table = [
-            {name: row[name] for name in ("text", "label", "probability")}
-            | {f"p({label})": share for label, share in row["probabilities"].items()}
-            for row in rows
-        ]
-        return Answer(lines, {"labels": labels, "predictions": rows}, table)
+            _draw(classifier, texts, figure, query)
+        rows = partial(_rows, classifier, texts)
+        depths = query.as_json and classifier.model_.adaptive
+        labels = classifier.classes_.tolist()
+        return Answer(
+            Streamed(lambda: map(_line, rows())),
+            {"labels": labels, "predictions": Streamed(lambda: rows(shares=True, depths=depths))},
+            Streamed(lambda: map(_flat, rows(shares=True))),
+        )
+
+
+def _rows(
+    classifier: Any, texts: tuple[str, ...], *, shares: bool = False, depths: bool = False
+) -> Iterator[dict[str, Any]]:
+    """Give each text's likeliest label, and if asked, every class's share and the depths."""
+    labels = classifier.classes_.tolist()
+    step = min(_TEXTS_AT_ONCE, _PROBABILITIES_AT_ONCE // len(labels) + 1)
+    for start in range(0, len(texts), step):
+        some = texts[start : start + step]
+        spent = classifier.depths(some) if depths else None
+        for number, found in enumerate(classifier.predict_proba(some)):
+            best = found.argmax()
+            row = {"text": some[number], "label": labels[best], "probability": float(found[best])}
+            if shares:
+                row["probabilities"] = dict(zip(labels, found.tolist(), strict=True))
+            yield row | spent[number]._asdict() if spent else row
+
+
+def _line(row: Mapping[str, Any]) -> str:
+    return f"{one_line(row['label'])}\t{row['probability']:.3f}\t{one_line(row['text'])}"
+
+
+def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
+    shares = {f"p({label})": share for label, share in row["probabilities"].items()}
+    return {name: row[name] for name in ("text", "label", "probability")} | shares
 
 
 def _count_long(classifier: Any, texts: tuple[str, ...]) -> int:
@@ -153,28 +169,30 @@ def _count_long(classifier: Any, texts: tuple[str, ...]) -> int:
 
 
 def _note_unread(classifier: Any, texts: tuple[str, ...], query: Query) -> None:
-    sentences = [classifier.tokenizer_(text) for text in texts]
-    unknown = sum(not any(token in classifier.vocabulary_ for token in s) for s in sentences)
+    unknown, lengths = 0, []
+    for tokens in map(classifier.tokenizer_, texts):
+        unknown += not any(token in classifier.vocabulary_ for token in tokens)
+        lengths.append(len(tokens))
     if unknown:
         query.note(f"note: {unknown} of {len(texts)} texts hold no word that the model knows")
-    note_long(sentences, classifier.max_length, query)
+    note_long(lengths, classifier.max_length, query)
 
 
-def note_long(sentences: Sequence[Sequence[str]], limit: int | None, query: Query) -> None:
+def note_long(lengths: Sequence[int], limit: int | None, query: Query) -> None:
     """Say how many of the texts have more tokens than the model reads."""
-    if limit and (long := sum(len(tokens) > limit for tokens in sentences)):
-        query.note(f"note: {long} of {len(sentences)} texts were read only as far as token {limit}")
+    if limit and (long := sum(length > limit for length in lengths)):
+        query.note(f"note: {long} of {len(lengths)} texts were read only as far as token {limit}")
 
 
-def _draw(classifier: Any, rows: list[dict[str, Any]], path: Path, query: Query) -> None:
+def _draw(classifier: Any, texts: tuple[str, ...], path: Path, query: Query) -> None:
     from rnnscope.report.depths import MOST_TEXTS, depth_figure
     from rnnscope.report.figures import save_figure
 
-    drawn = rows[:MOST_TEXTS]
+    drawn = list(_rows(classifier, texts[:MOST_TEXTS]))
     spent = classifier.depths([row["text"] for row in drawn])
     captions = [f"label {row['label']} ({row['probability']:.0%})" for row in drawn]
     save_figure(depth_figure(spent, classifier.model_.config["depth"], captions), path)
-    query.note(f"Drew {len(drawn)} of {len(rows)} texts in {path}.")
+    query.note(f"Drew {len(drawn)} of {len(texts)} texts in {path}.")
 
 
 def one_line(value: object) -> str:

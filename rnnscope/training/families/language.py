@@ -7,7 +7,8 @@ from rnnscope.corpora import load_text
 from rnnscope.models import language_models, stored_classes
 
 from .. import options as shared
-from ..family import Answer, Data, Family, Job, Option, Query, Trained
+from ..answer import Answer
+from ..family import Data, Family, Job, Option, Query, Trained
 from ..overlap import count_rows, overlap_warning
 
 _SAMPLING = (

@@ -8,7 +8,8 @@ from rnnscope.corpora import load_text
 from rnnscope.errors import UserError
 
 from .. import options as shared
-from ..family import Answer, Data, Family, Job, Option, Query, Trained
+from ..answer import Answer
+from ..family import Data, Family, Job, Option, Query, Trained
 
 VECTORS_FILE = "vectors.txt"
 

@@ -6,7 +6,8 @@ from typing import Any
 from rnnscope.corpora import documents, load_labelled
 
 from .. import options as shared
-from ..family import Answer, Data, Job, Option, Query
+from ..answer import Answer
+from ..family import Data, Job, Option, Query
 from .classifiers import note_long, one_line
 from .tasks import COMMON, Tasks
 
@@ -35,7 +36,7 @@ class Sentiment(Tasks):
 
         model, texts = query.model(), query.texts()
         words = list(map(Tokenizer(), texts))
-        note_long(words, model.config["max_length"], query)
+        note_long(list(map(len, words)), model.config["max_length"], query)
         pairs = list(zip(model.predict(words), texts, strict=True))
         lines = ["\t".join(map(one_line, pair)) for pair in pairs]
         rows = [{"text": text, "label": label} for label, text in pairs]

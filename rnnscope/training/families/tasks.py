@@ -14,7 +14,8 @@ from rnnscope.errors import UserError
 from rnnscope.models import having
 
 from .. import options as shared
-from ..family import Answer, Data, Family, Job, Option, Query, Trained
+from ..answer import Answer
+from ..family import Data, Family, Job, Option, Query, Trained
 from ..overlap import count_rows, overlap_warning
 
 _ENCODERS = " or ".join(having("task_encoder"))

@@ -6,7 +6,8 @@ from typing import Any
 from rnnscope.errors import UserError
 
 from .. import options as shared
-from ..family import Answer, Data, Family, Job, Option, Query, Trained
+from ..answer import Answer
+from ..family import Data, Family, Job, Option, Query, Trained
 
 _TESTED_LENGTHS = (1, 2, 4)  # In multiples of the training length.
 _TEST_SEQUENCES = 512
