@@ -3,7 +3,7 @@
 import json
 import math
 import os
-import tempfile
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -35,9 +35,15 @@ def read_bounded(path: Path) -> bytes:
 def require_writable(folder: Path) -> None:
     """Fail now, and not after long work, if no file could be saved there. Nothing is left."""
     nearest = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
+    # Not tempfile: on Windows before Python 3.13, it tries a denied folder two billion times.
+    trial = nearest / f".{uuid.uuid4().hex}.part"
     try:
-        with tempfile.TemporaryFile(buffering=0, dir=nearest) as trial:
-            trial.write(b"\0")
+        stream = trial.open("xb", buffering=0)
+        try:
+            with stream:
+                stream.write(b"\0")
+        finally:
+            trial.unlink()
     except OSError as error:
         raise OSError(error.errno, f"cannot write there: {error.strerror}", str(folder)) from None
 

@@ -16,6 +16,7 @@ from ..architectures import having, resolve
 from ..checkpoints import Checkpoint
 from ..errors import CheckpointError, DivergedError, ModelError
 from ..text import Tokenizer, Vocabulary
+from ..text.coverage import warn_of_unknown_words
 from ..text.vectors import WordVectors, names_a_file, read_input_table, read_vectors
 from ..training import Epoch, History, Progress, TrainingOptions, choose_device, seeded, train
 from .base import RANDOM_DEVIATION, Classifier, Example
@@ -83,7 +84,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         The GRU has none by default.
     tokenizer
         A :class:`Tokenizer`'s kind: ``"words"``, but ``"tweet"`` for the GRU and with a file of
-        vectors. A Hugging Face model brings its own.
+        vectors, and ``"unspaced"`` for texts without spaces. A Hugging Face model brings its own.
     min_count
         Rarer words without a pretrained vector share one id (2); the GRU drops them (5).
     max_length
@@ -168,6 +169,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         options = self._options(settings["learning_rate"], int((~held).sum()))
         tokenizer, sentences, vectors = self._read(texts, vectors, settings["tokenizer"])
         vocabulary = self._vocabulary(sentences, held, settings["min_count"], vectors)
+        parts = ([sentences[row] for row in np.flatnonzero(rows)] for rows in (~held, held))
+        warn_of_unknown_words(vocabulary, *parts)
         network = self._network(settings, vocabulary, len(classes), vectors)
         examples: list[Any] = [
             (vocabulary.encode(tokens), target)
@@ -341,8 +344,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     ) -> tuple[Tokenizer, list[list[str]], WordVectors | None]:
         if self.embeddings is not None and self.tokenizer is None:
             kind = "tweet"
-        kind = one_of("tokenizer", kind, ("words", "tweet", "whitespace"))
-        tokenizer = Tokenizer(kind, lowercase=bool(self.lowercase))
+        kind = one_of("tokenizer", kind, ("words", "tweet", "whitespace", "unspaced"))
+        tokenizer = Tokenizer.for_texts(() if self.tokenizer else texts, kind, bool(self.lowercase))
         if self.embeddings is None:
             if vectors is not None:
                 raise ModelError("vectors were given, so embeddings must name their source")

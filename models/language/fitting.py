@@ -13,6 +13,7 @@ from ..architectures import having, language_models, resolve
 from ..checkpoints import Checkpoint
 from ..errors import DivergedError, ModelError
 from ..text import Tokenizer, Vocabulary
+from ..text.coverage import warn_of_unknown_words
 from ..training import History, Progress, TrainingOptions, seeded, train
 
 BOUNDARY = "<eos>"
@@ -84,7 +85,7 @@ def train_language_model(
     if ignored := [key for key in sizes if key not in takes]:
         raise ModelError(f"{architecture} has no {' and no '.join(ignored)} to set")
 
-    tokenizer = tokenizer or Tokenizer()
+    tokenizer = tokenizer or Tokenizer.for_texts(texts if isinstance(texts, Sequence) else ())
     sentences = _sentences("training", texts, tokenizer)
     vocabulary = Vocabulary.build(
         sentences,
@@ -95,9 +96,9 @@ def train_language_model(
     if len(vocabulary) < 3:
         raise ModelError(f"no word of the training texts occurs {min_count} times or more")
     examples = [vocabulary.encode(sentence) for sentence in sentences]
-    held_out = None
-    if validation is not None:
-        held_out = [vocabulary.encode(s) for s in _sentences("validation", validation, tokenizer)]
+    checking = [] if validation is None else _sentences("validation", validation, tokenizer)
+    held_out = None if validation is None else [vocabulary.encode(s) for s in checking]
+    warn_of_unknown_words(vocabulary, sentences, checking)
 
     sizes |= {"width": width, "boundary": vocabulary[BOUNDARY]}
     with seeded(seed):

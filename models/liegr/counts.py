@@ -1,7 +1,7 @@
 """Counting which words occur near which, in one pass over a stream of texts."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING
 
@@ -10,6 +10,7 @@ import numpy as np
 from .._checks import whole
 from ..errors import ModelError
 from ..text import Tokenizer, Vocabulary
+from ..text.coverage import warn_of_counts
 from ..training import Progress
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ def count_cooccurrences(
     if (window := whole("window", window)) > _WIDEST_WINDOW:
         raise ModelError(f"window can be at most {_WIDEST_WINDOW}; got {window}")
     limit = whole("vocabulary_size", vocabulary_size, least=2)
-    tokenizer = tokenizer or Tokenizer()
+    tokenizer = tokenizer or Tokenizer.for_texts(texts if isinstance(texts, Sequence) else ())
     numbers: dict[str, int] = {}
     with tempfile.TemporaryFile() as spool:
         sentences = _spooled(map(tokenizer, texts), numbers, spool)
@@ -85,17 +86,19 @@ def count_cooccurrences(
         ids = np.full(len(numbers) + 1, -1, dtype=np.int32)
         ids[[numbers[word] for word in vocabulary]] = np.arange(size)
         counts, tokens = csr_array((size, size), dtype=np.int64), 0
-        length = spool.tell()
+        length, uses = spool.tell(), np.zeros(len(ids), dtype=np.int64)
         spool.seek(0)
         tail = np.full(window, _END_OF_TEXT, dtype=np.int32)
         while (chunk := np.frombuffer(spool.read(4 * _CHUNK), dtype=np.int32)).size:
             tokens += int((chunk != _END_OF_TEXT).sum())
+            uses += np.bincount(chunk, minlength=len(ids))
             run = np.concatenate([tail, chunk[(ids[chunk] >= 0) | (chunk == _END_OF_TEXT)]])
             weights, pairs = _pairs(ids[run], window)
             counts = counts + coo_array((weights, pairs), shape=(size, size)).tocsr()
             tail = run[-window:]
             if progress:
                 progress("counting pairs", spool.tell(), length)
+    warn_of_counts(vocabulary, dict(zip(numbers, uses[1:].tolist(), strict=True)), "training")
     if not counts.nnz:
         raise ModelError(
             "no text holds two words of the vocabulary, so there are no pairs to count"

@@ -15,6 +15,7 @@ from .._limits import build_within_limit, check_classes
 from ..checkpoints import Checkpoint
 from ..errors import CheckpointError, ModelError
 from ..text import Vocabulary
+from ..text.coverage import warn_of_unknown_words
 from ..training import History, Progress, TrainingOptions, evaluating, seeded, sorted_batches, train
 from .encoder import UNKNOWN, Encoder, folded
 
@@ -79,6 +80,10 @@ class TaskModel(nn.Module):
     ) -> History:
         """Train in place, and keep the best epoch. The options are those of TrainingOptions."""
         self._check_lengths(given for given, _ in (*examples, *(validation or ())))
+        spelled = folded if self.encoder.config["lowercase"] else list
+        parts = (examples, validation or ())
+        words = ([spelled(self.words(given)) for given, _ in part] for part in parts)
+        warn_of_unknown_words(self.encoder.vocabulary, *words)
         with _flushing_denormals():
             return train(
                 self,

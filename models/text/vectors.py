@@ -50,9 +50,11 @@ def load_vectors(
     """Read a Hugging Face model's table, or a file's commonest words and those of the ``texts``."""
     if not names_a_file(source):
         return read_input_table(source)
-    split = Tokenizer(lowercase=lowercase)
+    texts = tuple(texts)
+    split = Tokenizer.for_texts(texts, lowercase=lowercase)
     wanted = {token for text in texts for token in split(text)}
-    return read_vectors(source, wanted=wanted, lowercase=lowercase)
+    vectors = read_vectors(source, wanted=wanted, lowercase=lowercase)
+    return replace(vectors, tokenizer=split) if split.kind == "unspaced" else vectors
 
 
 def names_a_file(source: str | os.PathLike[str]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from rnnscope.corpora import Labelled, load_annotated, load_labelled
 from rnnscope.corpora.annotated.base import Format
-from rnnscope.corpora.annotated.loading import format_of
+from rnnscope.corpora.annotated.loading import COLUMN_OPTIONS, chosen_columns, format_of
 from rnnscope.corpora.formats.options import excerpt
 from rnnscope.corpora.inspection import inspect, inspect_annotated
 from rnnscope.errors import UserError
@@ -23,10 +23,12 @@ def inspect_files(
     names: Sequence[str], layout: Mapping[str, Any], progress: Progress
 ) -> tuple[dict[str, Any], Blocks]:
     """Count what the files hold. Several files are compared as the splits of one corpus."""
-    forms = {None} if layout.keys() - {"encoding"} else {format_of(one) for one in names}
+    is_table = layout.keys() - {"encoding", *COLUMN_OPTIONS}
+    forms = {None} if is_table else {format_of(one) for one in names}
     if len(forms) > 1:
         raise UserError("the files are in different formats; inspect them one at a time")
     form = forms.pop()
+    chosen_columns(form, layout)
     load: Callable[..., Any] = partial(load_annotated, task=form.task) if form else load_labelled
     corpora = [
         replace(load(one, **layout, progress=progress), name=one) for one in dict.fromkeys(names)

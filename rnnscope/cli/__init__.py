@@ -8,7 +8,6 @@ import torch and other slow libraries inside their functions. A command that tak
 
 import errno
 import importlib
-import io
 import pkgutil
 import re
 import shlex
@@ -18,7 +17,7 @@ from collections.abc import Sequence
 import typer
 
 from . import commands
-from .output import note
+from .output import note, prepared_streams
 
 # Known by name, so that reporting a mistake need not load torch.
 _MISTAKES = {"UserError", "ModelError", "SeprankError", "LiegroupError"}
@@ -35,11 +34,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     After Ctrl-C the status is 130.
     """
     words = sys.argv[1:] if arguments is None else arguments
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors != "backslashreplace":
-        sys.stdout.reconfigure(errors="backslashreplace")  # For a terminal that lacks × or ≥.
     try:
         application = _application(words[0] if words else None)
-        application(args=arguments, prog_name="rnnscope", obj=shlex.join(["rnnscope", *words]))
+        with prepared_streams():
+            application(args=arguments, prog_name="rnnscope", obj=shlex.join(["rnnscope", *words]))
     except (KeyboardInterrupt, SystemExit) as stop:
         if isinstance(stop, SystemExit) and stop.code != _INTERRUPTED:
             raise

@@ -1,8 +1,10 @@
 """What commands print: results on standard output, progress and notes on standard error."""
 
+import io
 import os
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, TextIO
@@ -19,6 +21,29 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.
 _SECONDS_BEFORE_LOGGING = 0.5
 _SECONDS_BETWEEN_LOG_LINES = 5.0
 _PIPE_WIDTH = 140
+
+
+@contextmanager
+def prepared_streams() -> Iterator[None]:
+    """Write UTF-8 to a file or a pipe, and show a model's warning as one line.
+
+    A terminal keeps its encoding, and gets escapes for the characters that it lacks.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+    with warnings.catch_warnings():
+        usual = warnings.showwarning
+
+        def show_warning(message: Any, category: type[Warning], *place: Any, **more: Any) -> None:
+            if category.__name__ == "UnknownWordsWarning":  # By name, so as not to load torch.
+                note(f"warning: {message}")
+            else:
+                usual(message, category, *place, **more)
+
+        warnings.showwarning = show_warning
+        yield
 
 
 def show(block: str | TextTable) -> None:

@@ -50,6 +50,7 @@ def train_into(family: Family, job: Job, data: Data, *, overwrite: bool) -> dict
         "model": job.model,
         "data": data.description,
         "vocabulary": len(checkpoint.vocabulary or ()),
+        "tokenizer": checkpoint.tokenizer and checkpoint.tokenizer.kind,
         "parameters": sum(weight.numel() for weight in checkpoint.model.parameters()),
         "seed": job.seed,
         "out": folder,

@@ -47,6 +47,39 @@ def test_a_token_may_hold_plain_spaces(tmp_path):
     assert list(read(tmp_path, b"a 1 2\n. . . 3 4\n").vocabulary) == ["a", ". . ."]
 
 
+def word2vec(tokens, table, end):
+    """Return a text file, or a binary one whose rows have that end."""
+    rows = [
+        f"{token} ".encode()
+        + (" ".join(map(str, row)).encode() + b"\n" if end is None else row.tobytes() + end)
+        for token, row in zip(tokens, table, strict=True)
+    ]
+    return b"%d %d\n" % table.shape + b"".join(rows)
+
+
+@pytest.mark.parametrize("end", [None, b"", b"\n"])
+@pytest.mark.parametrize("token", [" ", "", "\t", "\u3000", "new york", "a b c", "new abc"])
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_token_of_spaces_shifts_no_other_vector(tmp_path, token, end, place):
+    tokens = ["cat", "dog"]
+    tokens.insert(place, token)
+    table = np.random.default_rng(place).normal(size=(3, 20)).astype("<f4")
+    found = read(tmp_path, word2vec(tokens, table, end))
+    assert list(found.vocabulary) == tokens
+    np.testing.assert_array_equal(found.table, table)
+
+
+@pytest.mark.parametrize("end", [b"", b"\n"])
+@pytest.mark.parametrize(
+    "first", [b"7\n:?abc?abc?", b"1.0 2.0 3.0\n", b"abc?abc?a 1\n", b" ab?a b?ab ?"]
+)
+def test_a_binary_vector_may_be_printable(tmp_path, first, end):
+    table = np.stack([np.frombuffer(first, "<f4"), *TABLE[:2]])
+    found = read(tmp_path, word2vec(["cat", "dog", "eel"], table, end))
+    assert list(found.vocabulary) == ["cat", "dog", "eel"]
+    np.testing.assert_array_equal(found.table, table)
+
+
 def test_folding_case_prefers_the_lower_case_vector(tmp_path):
     found = read(tmp_path, b"The 1 1\nthe 2 2\nParis 3 3\nPARIS 4 4\n", lowercase=True)
     assert dict(zip(found.vocabulary, found.table[:, 0], strict=True)) == {"the": 2, "paris": 3}

@@ -12,6 +12,7 @@ from rnnscope.corpora.named.docstrings import BUILT_IN
 from rnnscope.corpora.named.storage import altered_files, find, sources
 from rnnscope.errors import UserError
 from rnnscope.report.tables import TextTable
+from rnnscope.training.options import COLUMNS
 
 from ..options import LAYOUT, Given, gathering
 from ..output import JsonFlag, note, progress_display, show, show_json, show_result
@@ -70,7 +71,7 @@ def fetch(
 
 
 @app.command("inspect")
-@gathering(layout=LAYOUT)
+@gathering(layout=(*LAYOUT, *COLUMNS))
 def inspect_data(
     *,
     data: Annotated[

@@ -50,6 +50,8 @@ def command(
 def _described(family: Family, summary: dict[str, Any]) -> Iterator[str | TextTable]:
     yield f"{summary['model']} on {summary['data']}"
     size = f"{summary['vocabulary']:,} tokens, {summary['parameters']:,} weights"
+    if summary["tokenizer"] == "unspaced":
+        yield "The texts put no spaces between words, so each such character is a token."
     if rows := summary.get("rows"):
         size = (
             f"{rows['train']:,} {family.unit} to train, {rows['validation']:,} to validate, "

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from rnnscope.errors import UserError
 from ..corpus import _Corpus
 from ..formats.decoding import Decoded, check_total, decode, read_text
 from ..formats.names import PART_NAMES
-from ..formats.options import Reading
+from ..formats.options import Reading, excerpt
 
 Example = tuple[Any, Any]
 """A task model's input, and its answer."""
@@ -56,6 +57,8 @@ class Format:
     read, read_inputs
         Take a file or folder and an encoding. The second serves a file to predict for, which
         need not hold answers; without it, ``read`` serves.
+    columns
+        The options that those two also take, each with its value for the named sets.
     is_unlabelled
         Tells a file to predict for, where ``recognises`` would need its answers.
     count
@@ -71,11 +74,12 @@ class Format:
     rows: str
     sets: tuple[str, ...]
     recognises: Callable[[Path], bool]
-    read: Callable[[Path, str | None], Annotated]
+    read: Callable[..., Annotated]
     count: Callable[[Sequence[Example]], dict[str, Any]]
     write: Callable[[Sequence[Example]], str]
     from_words: Callable[[Sequence[str]], Any] = tuple
-    read_inputs: Callable[[Path, str | None], Annotated] | None = None
+    read_inputs: Callable[..., Annotated] | None = None
+    columns: Mapping[str, int] = field(default_factory=dict, hash=False)
     is_unlabelled: Callable[[Path], bool] = lambda path: False
 
 
@@ -93,7 +97,12 @@ def read_files(
         raise UserError(f"{path} holds no file named like {' or '.join(patterns)}")
     check_total(path, files)
     texts = ((file, read_text(file, encoding)) for file in files)
-    return parse_files(path, texts, parse, needs_labels=needs_labels)
+    corpus = parse_files(path, texts, parse, needs_labels=needs_labels)
+    alike = files_in(path, [f"*{end}" for end in {file.suffix for file in files} if end])
+    if unread := sorted(file.name for file in {*alike} - {*files}):
+        remark = f"{listed(unread)} went unread; a file must be named like {', '.join(patterns)}"
+        return replace(corpus, notes=(*corpus.notes, remark))
+    return corpus
 
 
 def parse_files(
@@ -103,8 +112,9 @@ def parse_files(
 
     Where they, or else their folders, are named as training and held-out parts, that split is kept.
     """
-    rows, parts, notes, strays = [], [], [], []
+    rows, parts, notes, strays, files = [], [], [], [], 0
     for file, decoded in texts:
+        files += 1
         reading = Reading(str(file), needs_labels=needs_labels, notes=list(decoded.notes))
         found = list(parse(decoded.text, reading))
         if not found:
@@ -115,7 +125,8 @@ def parse_files(
         strays += [] if parts[-1] else [name]
         notes += [(name, note) for note in reading.notes]
     is_split = "train" in parts and len(set(parts)) > 1
-    remarks = [note if len(found) == len(rows) else f"{name}: {note}" for name, note in notes]
+    uses = Counter(note for _, note in set(notes))
+    remarks = [note if uses[note] == files else f"{name}: {note}" for name, note in notes]
     if is_split and strays:
         remarks.append(
             f"the files were pooled, since {strays[0]} is not named as train, dev or test"
@@ -124,7 +135,7 @@ def parse_files(
         tuple(key for key, _, _ in rows),
         tuple((given, answer) for _, given, answer in rows),
         name=str(path),
-        notes=tuple(remarks),
+        notes=tuple(dict.fromkeys(remarks)),
         parts=tuple(parts) if is_split and not strays else (),
     )
 
@@ -166,6 +177,11 @@ def blocks(text: str) -> Iterator[list[tuple[int, str]]]:
         elif block:
             yield block
             block = []
+
+
+def listed(names: Sequence[str]) -> str:
+    """Quote the first few names for a message."""
+    return ", ".join(map(excerpt, names[:5])) + (f" and {len(names) - 5:,} more" * (len(names) > 5))
 
 
 def _part(name: Path) -> str:

@@ -3,33 +3,49 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from rnnscope.errors import UserError
 
 from ..formats.options import Reading, excerpt
 from .base import Annotated, Example, Format, blocks, files_in, head, read_files
 
 _PATTERNS = ("*.conllu",)
 _COLUMNS = 10
+_TAGS = {4: "UPOS", 5: "XPOS"}
+_OTHER_TAGS = "--tag-column 5 reads those of XPOS"
 _FIRST_WORD = re.compile(r"1(-\d+)?(\t[^\t]+){9}")
 
 
-def read_conllu(path: str | Path, encoding: str | None = None) -> Annotated:
+def read_conllu(
+    path: str | Path,
+    encoding: str | None = None,
+    *,
+    tag_column: int | None = None,
+    needs_labels: bool = True,
+) -> Annotated:
     """Read a file or a folder into (words, tags) examples, one a sentence.
 
-    Ranges such as ``3-4`` and empty nodes such as ``8.1`` are not words.
+    Ranges such as ``3-4`` and empty nodes such as ``8.1`` are not words. The tags are those of
+    column 4, UPOS, unless ``tag_column`` is 5, for XPOS.
     """
-    return read_files(Path(path), _PATTERNS, _parse, encoding)
+    if tag_column is not None and tag_column not in _TAGS:
+        raise UserError(f"--tag-column is 4 (UPOS) or 5 (XPOS) for CoNLL-U; got {tag_column}")
+    parse = partial(_parse, chosen=tag_column)
+    return read_files(Path(path), _PATTERNS, parse, encoding, needs_labels=needs_labels)
 
 
-def _parse(text: str, reading: Reading) -> Iterator[tuple[str, Any, Any]]:
+def _parse(text: str, reading: Reading, chosen: int | None) -> Iterator[tuple[str, Any, Any]]:
+    column, has_xpos = chosen or 4, False
     for block in blocks(text):
         words: list[str] = []
         tags: list[str] = []
         for number, line in block:
             if line.startswith("#"):
                 continue
-            place, word, tag = _fields(line, number, reading)
+            place, columns = _fields(line, number, reading)
             if isinstance(place, tuple):
                 continue
             if place != len(words) + 1:
@@ -38,19 +54,24 @@ def _parse(text: str, reading: Reading) -> Iterator[tuple[str, Any, Any]]:
                     f"{excerpt(line.split()[0])}; a blank line must end each sentence",
                     number,
                 )
+            word, tag = columns[1], columns[column - 1].strip() or "_"
+            has_xpos = has_xpos or columns[4] not in ("", "_", tag)
             if reading.needs_labels and tag == "_":
-                raise reading.error(f"{excerpt(word)} has no tag in UPOS, the 4th column", number)
+                cause = f"{excerpt(word)} has no tag in {_TAGS[column]}, column {column}"
+                raise reading.error(f"{cause}; {_OTHER_TAGS}" if has_xpos else cause, number)
             words.append(word)
             tags.append(tag)
         if words:
             yield " ".join(words), tuple(words), tuple(tags)
+    if has_xpos and reading.needs_labels and not chosen:
+        reading.notes.append(f"the tags were read from UPOS, column 4; {_OTHER_TAGS}")
 
 
-def _fields(line: str, number: int, reading: Reading) -> tuple[Any, str, str]:
+def _fields(line: str, number: int, reading: Reading) -> tuple[Any, list[str]]:
     from conllu.exceptions import ParseException
-    from conllu.parser import DEFAULT_FIELDS, parse_line
+    from conllu.parser import parse_id_value
 
-    columns = [" ".join(column.split()) for column in line.rstrip().split("\t")]
+    columns = [column.strip(" ") for column in line.rstrip().split("\t")]
     if len(columns) != _COLUMNS:
         raise reading.error(
             f"CoNLL-U has {_COLUMNS} columns between tabs; this line has {len(columns)}", number
@@ -58,11 +79,10 @@ def _fields(line: str, number: int, reading: Reading) -> tuple[Any, str, str]:
     if not all(columns[:4]):
         raise reading.error("a column is empty; CoNLL-U writes _ for no value", number)
     try:
-        token = parse_line("\t".join(columns), DEFAULT_FIELDS[:4])
+        return parse_id_value(columns[0].strip()), columns
     except (ParseException, ValueError):
         cause = f"{excerpt(columns[0])} is not an ID like 3, 3-4 or 3.1"
         raise reading.error(cause, number) from None
-    return token["id"], token["form"], token["upos"]
 
 
 def _recognises(path: Path) -> bool:
@@ -102,7 +122,8 @@ FORMAT = Format(
     sets=("ud_lines",),
     recognises=_recognises,
     read=read_conllu,
-    read_inputs=lambda path, code: read_files(path, _PATTERNS, _parse, code, needs_labels=False),
+    read_inputs=partial(read_conllu, needs_labels=False),
+    columns={"tag_column": 4},
     count=_count,
     write=_write,
 )

@@ -8,7 +8,7 @@ from importlib import resources
 from pathlib import Path
 
 from rnnscope.errors import UserError
-from rnnscope.files import cache_folder
+from rnnscope.files import cache_folder, require_writable
 from rnnscope.progress import Progress, silent
 
 from .catalogue import SETS
@@ -96,6 +96,8 @@ def _download(name: str, source: Source, folder: Path) -> None:
     way_out = f"set RNNSCOPE_DATA to a folder that holds {name}/{source.file}"
     if os.environ.get("RNNSCOPE_OFFLINE", "0") not in ("", "0"):
         raise UserError(f"{name} is not on this machine and RNNSCOPE_OFFLINE is set; {way_out}")
+
+    require_writable(folder)  # Pooch tries the folder with tempfile, which can hang on Windows.
 
     import pooch
     from requests import RequestException

@@ -50,7 +50,7 @@ def with_vectors(corpus: Data, source: str, progress: Progress) -> WithVectors:
         vectors = load_vectors(path, corpus.value.texts)
     except ModelError as error:
         raise UserError(str(error)) from error
-    tokens = chain.from_iterable(map(Tokenizer(), corpus.value.texts))
+    tokens = chain.from_iterable(map(vectors.tokenizer or Tokenizer(), corpus.value.texts))
     if not any(token in vectors.vocabulary for token in tokens):
         raise UserError(f"{path} holds none of the words of {corpus.value.name}")
     return WithVectors(corpus.value, vectors)

@@ -39,7 +39,7 @@ class Classifiers(Family):
         Option("embedding_dropout", float, "P", "Dropout on word vectors' entries."),
         shared.WORD_DROPOUT,
         shared.DROPOUT,
-        Option("tokenizer", str, "words|tweet|whitespace", "How texts are split."),
+        Option("tokenizer", str, "words|tweet|whitespace|unspaced", "How texts are split."),
         shared.KEEP_CASE,
         shared.MIN_COUNT,
         shared.MAX_LENGTH,

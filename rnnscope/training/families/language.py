@@ -53,7 +53,9 @@ class LanguageModels(Family):
         if "hidden_size" in options:
             options["width"] = options.pop("hidden_size")
         kind = "whitespace" if split.train.tokenised else "tweet"
-        tokenizer = models.Tokenizer(kind, lowercase=not options.pop("keep_case", False))
+        tokenizer = models.Tokenizer.for_texts(
+            split.train.texts, kind, not options.pop("keep_case", False)
+        )
         checkpoint = models.train_language_model(
             split.train.texts,
             job.model,

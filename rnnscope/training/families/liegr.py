@@ -46,9 +46,10 @@ class WordRotations(Family):
         if "sizes" in options:
             options["sizes"] = _sizes(options["sizes"])
         kind = "whitespace" if data.content.tokenised else "tweet"
+        lowercase = not options.pop("keep_case", False)
         checkpoint = models.train_liegr(
             data.content.texts,
-            tokenizer=models.Tokenizer(kind, lowercase=not options.pop("keep_case", False)),
+            tokenizer=models.Tokenizer.for_texts(data.content.texts, kind, lowercase),
             **job.running,
             **options,
         )

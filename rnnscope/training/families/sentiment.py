@@ -28,14 +28,19 @@ class Sentiment(Tasks):
     def load(self, job: Job) -> Data:
         return Data.split(load_labelled(job.source, progress=job.progress, **job.layout), job)
 
-    def examples(self, part: Any) -> Sequence[Any]:
-        return documents(part)
+    def tokenizer(self, training: Any) -> Any:
+        from rnnscope.models import Tokenizer
+
+        return Tokenizer.for_texts(training.texts)
+
+    def examples(self, part: Any, tokenizer: Any) -> Sequence[Any]:
+        return documents(part, tokenizer)
 
     def predict(self, query: Query) -> Answer:
         from rnnscope.models import Tokenizer
 
         model, texts = query.model(), query.texts()
-        words = list(map(Tokenizer(), texts))
+        words = list(map(query.checkpoint.tokenizer or Tokenizer(), texts))
         note_long(list(map(len, words)), model.config["max_length"], query)
         pairs = list(zip(model.predict(words), texts, strict=True))
         lines = ["\t".join(map(one_line, pair)) for pair in pairs]

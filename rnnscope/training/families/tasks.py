@@ -9,7 +9,8 @@ from typing import Any
 from rnnscope.corpora import load_annotated
 from rnnscope.corpora.annotated import FORMATS
 from rnnscope.corpora.annotated.base import Format
-from rnnscope.corpora.annotated.loading import format_for
+from rnnscope.corpora.annotated.doubts import untrained_tags
+from rnnscope.corpora.annotated.loading import chosen_columns, format_for
 from rnnscope.errors import UserError
 from rnnscope.models import having
 
@@ -47,9 +48,9 @@ class Tasks(Family):
         *("POSTagger", "EntityTagger"),
         *("Parser", "SenseClassifier", "CoreferenceResolver"),
     )
-    reading: tuple[Option, ...] = (shared.ENCODING, *shared.HELD_OUT)
+    reading: tuple[Option, ...] = (shared.ENCODING, *shared.COLUMNS, *shared.HELD_OUT)
     options = (*COMMON, shared.KEEP_CASE, *(option for own in _OWN.values() for option in own))
-    predicting: tuple[Option, ...] = (shared.ENCODING,)
+    predicting: tuple[Option, ...] = (shared.ENCODING, shared.WORD_COLUMN)
     unit = "examples"
     score = "validation score"
 
@@ -58,9 +59,16 @@ class Tasks(Family):
 
     def load(self, job: Job) -> Data:
         corpus: Any = load_annotated(job.source, job.model, progress=job.progress, **job.layout)
-        return Data.split(corpus, job)
+        data = Data.split(corpus, job)
+        split = data.content
+        unseen = untrained_tags(format_for(job.model), split.train.examples, split.test.examples)
+        return dataclasses.replace(data, notes=tuple(dict.fromkeys([*data.notes, *unseen])))
 
-    def examples(self, part: Any) -> Sequence[Any]:
+    def tokenizer(self, training: Any) -> Any:
+        """Return what cuts the texts into words, or None if the files have done that."""
+        return None
+
+    def examples(self, part: Any, tokenizer: Any) -> Sequence[Any]:
         """Return one part of the split as the model's examples."""
         return part.examples
 
@@ -68,12 +76,13 @@ class Tasks(Family):
         from rnnscope import models
 
         split = data.content
-        train, validation, test = map(self.examples, (split.train, split.validation, split.test))
+        tokenizer, parts = self.tokenizer(split.train), (split.train, split.validation, split.test)
+        train, validation, test = (self.examples(part, tokenizer) for part in parts)
         model, training = _build(job, train)
         try:
             history = model.fit(train, validation=validation or None, **job.running, **training)
         except models.DivergedError as error:
-            error.checkpoint = models.Checkpoint(model)
+            error.checkpoint = models.Checkpoint(model, tokenizer=tokenizer)
             raise
         results = {
             "vocabulary": len(model.encoder.vocabulary),
@@ -90,7 +99,7 @@ class Tasks(Family):
             results["test"] = model.evaluate(test)
             results["further"] = model.evaluate_further(test)
             results["baseline"] = {"name": model.baseline_name, "test": simple}
-        return Trained(models.Checkpoint(model), count_rows(split) | results)
+        return Trained(models.Checkpoint(model, tokenizer=tokenizer), count_rows(split) | results)
 
     def report(self, summary: Mapping[str, Any]) -> list[str]:
         if summary["test"] is None:
@@ -137,13 +146,20 @@ def _inputs(query: Query, form: Format) -> list[Any]:
     """Read a file in the task's format, or else plain text with a sentence a line."""
     from rnnscope.models import Tokenizer
 
-    if query.path is not None and (form.recognises(query.path) or form.is_unlabelled(query.path)):
-        corpus = (form.read_inputs or form.read)(query.path, query.options.get("encoding"))
+    columns, path = chosen_columns(form, query.options), query.path
+    if columns and path is None:
+        raise UserError(f"--word-column applies to a file; {query.source}: no such file")
+    if path is not None and (columns or form.recognises(path) or form.is_unlabelled(path)):
+        corpus = (form.read_inputs or form.read)(path, query.options.get("encoding"), **columns)
         for remark in corpus.notes:
             query.note(f"note: {remark}")
         return [given for given, _ in corpus.examples]
     texts, split = query.texts(), Tokenizer(lowercase=False)
     if query.path is not None:
         query.note(f"note: the file is not {form.title}, so each line was read as plain text")
+    if Tokenizer.for_texts(texts).kind == "unspaced":
+        query.note(
+            "note: the text has few spaces; put one between words, as the model learned them"
+        )
     sentences = ([word for token in split(text) for word in _CLITIC.split(token)] for text in texts)
     return [form.from_words(words) for words in sentences if words]

@@ -1,18 +1,22 @@
 """Wrong files, and faults of the machine: one line, no traceback, and nothing saved is lost."""
 
 import errno
+import io
 import os
 import random
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import seprank
-from rnnscope import models
+from rnnscope import files, models
+from rnnscope.cli import main
+from rnnscope.models._files import write_atomically
 from rnnscope.models.tasks import POSTagger
 
 SIZE = "--width 3 --depth 2 --length 4 --dim 4"
@@ -108,7 +112,12 @@ def test_a_bug_is_not_taken_for_a_lack_of_memory(run, monkeypatch):
 )
 def test_a_folder_that_cannot_be_written_is_refused_first(run, monkeypatch, line, number):
     """Each line holds a second mistake, which the work would meet at once."""
-    monkeypatch.setattr(tempfile, "TemporaryFile", failing(OSError(number, os.strerror(number))))
+    opening, refuse = Path.open, failing(OSError(number, os.strerror(number)))
+    monkeypatch.setattr(
+        Path,
+        "open",
+        lambda path, mode="r", *a, **k: (refuse if "x" in mode else opening)(path, mode, *a, **k),
+    )
     outcome = run(line)
     (said,) = errors(outcome)
     assert said.startswith(f"error: {Path('a/b')}")
@@ -169,8 +178,42 @@ def test_output_to_a_full_disk_takes_one_line(tmp_path):
     assert (outcome.returncode, outcome.stderr) == (1, b"error: No space left on device\n")
 
 
-def test_a_terminal_without_unicode_gets_escapes(tmp_path):
-    (tmp_path / "rows.csv").write_text("text,label\nthé vert,a\nblack tea,b\n", encoding="utf-8")
-    outcome = start("data inspect rows.csv", tmp_path, stdout=subprocess.PIPE)
-    assert (outcome.returncode, outcome.stderr) == (0, b"")
-    assert rb"th\xe9 vert" in outcome.stdout
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_redirected_output_is_utf_8_and_a_terminal_gets_escapes(tmp_path, monkeypatch, is_terminal):
+    class Device(io.BytesIO):
+        def isatty(self):
+            return is_terminal
+
+    out, err = (io.TextIOWrapper(Device(), encoding="cp1252") for _ in range(2))
+    monkeypatch.setattr(sys, "stdout", out)
+    monkeypatch.setattr(sys, "stderr", err)
+    (tmp_path / "rows.csv").write_text("text,label\né好,a\nblack tea,b\n", encoding="utf-8")
+    for name in ("rows.csv", "é好"):
+        with pytest.raises(SystemExit):
+            main(["data", "inspect", str(tmp_path / name)])
+    expected = b"\xe9\\u597d" if is_terminal else "é好".encode()
+    assert expected in out.buffer.getvalue()
+    assert expected in err.buffer.getvalue()
+
+
+def test_a_denied_folder_is_tried_once_on_windows_too(tmp_path, monkeypatch):
+    """There ``os.access`` allows the folder, so an older ``tempfile`` tries name after name."""
+    tries = []
+
+    def deny(*_, **__):
+        tries.append(1)
+        raise PermissionError(errno.EACCES, "Access is denied")
+
+    windows = SimpleNamespace(**vars(os) | {"name": "nt", "open": deny})
+    monkeypatch.setattr(tempfile, "_os", windows)
+    monkeypatch.setattr(tempfile, "TMP_MAX", 50)
+    monkeypatch.setattr(Path, "open", deny)
+    for write in (
+        lambda: files.require_writable(tmp_path),
+        lambda: files.write_atomically(tmp_path / "proof.json", b""),
+        lambda: write_atomically(tmp_path / "weights", b""),
+    ):
+        tries.clear()
+        with pytest.raises(PermissionError):
+            write()
+        assert tries == [1]

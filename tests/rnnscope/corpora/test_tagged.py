@@ -32,6 +32,8 @@ SCHEMES = {
     "BIO": "B-PER I-PER B-PER B-LOC O B-ORG I-ORG I-ORG",
     "BIOES": "B-PER E-PER S-PER S-LOC O B-ORG I-ORG E-ORG",
     "BILOU": "B-PER L-PER U-PER U-LOC O B-ORG I-ORG L-ORG",
+    "BMES": "B-PER E-PER S-PER S-LOC O B-ORG M-ORG E-ORG",
+    "BMEWO": "B-PER E-PER W-PER W-LOC O B-ORG M-ORG E-ORG",
 }
 
 
@@ -59,7 +61,7 @@ def test_ranges_and_empty_nodes_are_not_words(read, encoding):
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_every_scheme_gives_the_same_entities(read, scheme):
     lines = [
-        f"{form} NN\t{tag}\n" for form, tag in zip("#bcdefgh", SCHEMES[scheme].split(), strict=True)
+        f"{form} NN {tag}\n" for form, tag in zip("#bcdefgh", SCHEMES[scheme].split(), strict=True)
     ]
     text = "-DOCSTART- -X- -X- O\n\n# id = 1\n" + "".join(lines)
     entities = (0, 2, "PER"), (2, 3, "PER"), (3, 4, "LOC"), (5, 8, "ORG")
@@ -104,6 +106,8 @@ def test_written_tags_read_back(read):
         ("ner", "O\nO\n", "line 1: a line must have"),
         ("ner", "a B-X\nb O\n\nc S-X\n", "line 2: in BIOES tags, O cannot follow B-X"),
         ("ner", "a B-X\nb E-Y\n", "line 2: in BIOES tags, E-Y cannot follow B-X"),
+        ("ner", "a B-X\nb M-X\n", "line 2: in BIOES tags, M-X cannot end"),
+        ("ner", "a O\nNew Quay B-X\n", "line 2: .* put tabs between"),
         ("ner", "a S-X\nb B-X\n", "line 2: in BIOES tags, B-X cannot end"),
     ],
 )
