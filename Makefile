@@ -32,7 +32,8 @@ gpu:
 test-lowest:
 	$(PYTHON) -m venv build/lowest
 	$(LOWEST)/pip install uv
-	$(LOWEST)/uv pip install --python $(LOWEST)/python --resolution lowest-direct --editable ".[cluster,dev,hf]"
+	$(LOWEST)/uv pip install --python $(LOWEST)/python --resolution lowest-direct --compile-bytecode \
+		--editable ".[cluster,dev,hf]"
 	OMP_NUM_THREADS=1 $(LOWEST)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)
