@@ -77,8 +77,8 @@ def _is_text(lines: list[bytes], size: int) -> bool:
     numbers = [_trailing_numbers((b"_" + line).split()) for line in lines]
     if len(lines) > 1 and sum(map(bool, numbers)) > len(lines) / 2:
         return True
-    sample = b"".join(lines)
-    return bool(lines) and numbers[0] >= size and not _CONTROL.search(sample)
+    rest = b"".join(lines[1:])
+    return bool(lines) and numbers[0] >= size and not _CONTROL.search(rest)
 
 
 def _text_rows(
