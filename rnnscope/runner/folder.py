@@ -7,6 +7,7 @@ under other names and are never read with it. An exported study can stand in for
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -152,7 +153,10 @@ class StudyFolder:
         present = (job for job in plan.jobs if job.data.is_tried and not job.data.problem())
         files = {job.name: job.file for job in present}
         absent = [job for job in plan.jobs if job.name not in files]
-        plans = [self._exported, self._latest() if _read(self._plan) else None] if absent else []
+        plans = [self._exported] if absent else []
+        if absent and _read(self._plan):
+            with suppress(UserError):  # A damaged plan is about to be rewritten.
+                plans.append(self._latest())
         earlier = [
             job
             for options, jobs in filter(None, plans)
