@@ -27,8 +27,8 @@ def cell_of_module(model: nn.Module, source: str, hints: Hints) -> Cell:
     table = next((part for part in model.modules() if isinstance(part, nn.Embedding)), None)
     if len(parts) > 1:
         raise UserError(
-            f"{source} holds {len(parts)} recurrent parts: {', '.join(parts)}. For a model from "
-            "FILE.py:FUNCTION, choose one with --rnn NAME"
+            f"the {type(model).__name__} in {source} holds {len(parts)} recurrent parts: "
+            f"{', '.join(parts)}. For a model from FILE.py:FUNCTION, choose one with --rnn NAME"
         )
     if not parts or table is None:
         config, kind = getattr(model, "config", None), type(model).__name__
