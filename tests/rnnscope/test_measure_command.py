@@ -110,8 +110,6 @@ def test_a_missing_checkpoint(cli, data, tmp_path):
     assert "no checkpoint" in outcome.err
 
 
-
-
 def test_a_measurement_made_in_python_gets_the_page(tmp_path):
     topics = np.log(np.random.default_rng(0).dirichlet(np.ones(20), size=3))
     sample = np.random.default_rng(1).integers(20, size=(2, 16, 4))

@@ -21,7 +21,7 @@ def _describe(results: Results) -> Iterator[str | TextTable]:
     yield TextTable(["task", "cell", *scores, "algebra by seed"], rows, scores)
     yield (
         "\nAccuracy is in percent: the median over seeds, and their range. A star marks the "
-        "task's own algebra. \"To 8\" means that its machine fits the network only up to 8 words.\n"
+        'task\'s own algebra. "To 8" means that its machine fits the network only up to 8 words.\n'
     )
     headers = ["networks", "the task's algebra", "a non-trivial group", "no small machine"]
     counts = [[sort, *count.values()] for sort, count in results.counts().items()]
