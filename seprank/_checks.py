@@ -9,7 +9,7 @@ from .errors import SeprankError, TooLargeError
 def whole_number(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
     """Return ``value`` as a Python int, which cannot overflow, or refuse it by name."""
     try:
-        if isinstance(value, bool):
+        if isinstance(value, bool) or getattr(value, "dtype", None) == "bool":
             raise TypeError
         number = operator.index(value)
     except TypeError:

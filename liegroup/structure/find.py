@@ -50,6 +50,7 @@ def find_structure(
 ) -> StructureReport:
     """Ask what Cantrell (2018, §6) leaves open, and name the strongest structure that holds.
 
+    >>> import torch
     >>> words = torch.tensor([[1.0, 0.0], [0.0, 1.0], [2.0, -1.0]])
     >>> sentences = [[0, 1, 2], [1, 0], [2, 2, 1], [1, 1, 0], [0, 0]]
     >>> report = find_structure(lambda x, h: h + x, words, sentences, initial_state=[1.0, 1.0])

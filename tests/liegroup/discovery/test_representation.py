@@ -123,9 +123,13 @@ def test_two_words_are_enough_in_float32(name):
 @settings(max_examples=30, phases=[Phase.explicit, Phase.generate])
 @given(st.sampled_from(list(ALGEBRAS)), seeds, st.floats(-5, -1))
 @example("se(1,1)", 343, -1.85)
-def test_noise_may_take_a_name_away_but_never_changes_it(name, seed, exponent):
+@example("aff(1)", 0, -1.0)
+def test_noise_takes_a_name_away_or_leaves_an_abelian_quotient_with_a_note(name, seed, exponent):
     found = discover_planted(name, seed, noise=10**exponent)
-    assert found.name in (name, None), found.verdict
+    if found.name not in (name, None):
+        assert found.name == "abelian" and exponent > -3, found.verdict
+        assert any("also reads as abelian" in note for note in found.notes)
+        assert discover_planted(name, seed).solvable
     if exponent < -4:
         assert found.algebra_dimension == len(ALGEBRAS[name]), found.verdict
 

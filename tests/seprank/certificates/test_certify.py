@@ -18,6 +18,8 @@ from seprank.certificates import field
 
 KINDS = st.sampled_from(["vocabulary", "continuous"])
 PRIME = next(field.primes())
+# A denominator that rules out PRIME. PRIME itself is 6 modulo the next prime, and so often unlucky.
+AWKWARD = 7919 * PRIME
 
 
 @st.composite
@@ -117,7 +119,7 @@ def test_given_weights_have_their_rank_over_q(size, seed, kind):
     entry = {
         "sparse": lambda: draws.choice([0, 1, 1, -1, 2]),
         "float": lambda: draws.gauss(0, 1) * 2.0 ** draws.randint(-40, 40),
-        "fraction": lambda: Fraction(draws.randint(-3, 3), draws.choice([1, 3, PRIME])),
+        "fraction": lambda: Fraction(draws.randint(-3, 3), draws.choice([1, 3, AWKWARD])),
     }[kind]
     weights = network(entry, **size)
     proof = seprank.certify(weights=RAC(**weights), length=size["length"], cut=size["cut"])
