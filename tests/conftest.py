@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +41,13 @@ def private_cache(tmp_path_factory):
         patch.delenv("RNNSCOPE_DATA", raising=False)
         patch.delenv("RNNSCOPE_MIRROR", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    """Fresh weights must not depend on which tests ran before."""
+    if "torch" in sys.modules:
+        sys.modules["torch"].default_generator.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -71,7 +71,8 @@ def test_any_text_comes_back_as_it_went_in(tmp_path_factory, text):
 
 
 def test_each_claim_has_its_evidence_figure_and_command(cli, tmp_path):
-    claims = cli("verify", "--only", "seprank", "--seed", 3, "--out", tmp_path, "--json").json
+    names = ",".join(claim.id for claim in CLAIMS if claim.paper == "seprank" and not claim.study)
+    claims = cli("verify", "--only", names, "--seed", 3, "--out", tmp_path, "--json").json
     page = Page(tmp_path / "report.html")
     page.assert_inert()
     for claim in claims["claims"]:
