@@ -105,7 +105,7 @@ def command(
 
 def _check_model_flags(model: str | None, size: Given, own: Given, *, checking: bool) -> None:
     if model is None:
-        for name in own:
+        if name := next(iter(own), None):
             raise UserError(f"--{name.replace('_', '-')} is for a MODEL, and none is named")
     elif checking:
         raise UserError(f"--check takes everything from the file; leave out {model}")

@@ -24,8 +24,7 @@ class Record(NamedTuple):
 
 def without_hidden(records: list[Record], reading: Reading) -> list[Record]:
     """Leave out a held-out part whose labels are all one placeholder, such as -1 or nothing."""
-    parts = {name: PART_NAMES.get(folded(name), "") for name in {one.part for one in records}}
-    if "" in parts.values() or "train" not in parts.values():
+    if not (parts := _split({record.part for record in records})):
         return records
     labels = defaultdict[str, Counter[str]](Counter)
     for record in records:
@@ -86,10 +85,9 @@ def with_labels(records: Sequence[Record], reading: Reading) -> list[Record]:
 def parts_of(records: Sequence[Record], reading: Reading) -> tuple[str, ...]:
     """Return each record's part, if the file divides them all into training and held-out rows."""
     given = {record.part for record in records}
-    parts = {name: PART_NAMES.get(folded(name), "") for name in given}
     if len(given) < 2:
         return ()
-    if "" in parts.values() or "train" not in parts.values():
+    if not (parts := _split(given)):
         reading.notes.append("the split column was ignored: it must say train, validation or test")
         return ()
     reading.notes.append(f"the data's own split is kept: {', '.join(sorted(set(parts.values())))}")
@@ -101,6 +99,12 @@ def parts_of(records: Sequence[Record], reading: Reading) -> tuple[str, ...]:
                 f"them right: {_some(sorted(unseen))}"
             )
     return tuple(parts[record.part] for record in records)
+
+
+def _split(names: set[str]) -> dict[str, str]:
+    """Return the part that each name means, or nothing if one is unknown or none means train."""
+    parts = {name: PART_NAMES.get(folded(name), "") for name in names}
+    return parts if "train" in parts.values() and "" not in parts.values() else {}
 
 
 def _is_syntax(label: str) -> bool:
