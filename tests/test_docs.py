@@ -16,9 +16,11 @@ from rnnscope.cli import _application
 from rnnscope.corpora.annotated.structures import conll2012, senseval
 
 ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
 PAGES = {
     path: path.read_text(encoding="utf-8")
-    for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
+    for path in (ROOT / "README.md", *sorted(DOCS.rglob("*.md")))
+    if not path.is_relative_to(DOCS / "generated")
 }
 
 TAGGED = "1\tn{}\t_\tNOUN" + "\t_" * 6 + "\n2\tran\t_\tVERB" + "\t_" * 6 + "\n\n"
@@ -60,7 +62,8 @@ def blocks(page, language):
 
 def pages(language=None):
     chosen = [page for page in PAGES if language is None or blocks(page, language)]
-    return pytest.mark.parametrize("page", chosen, ids=lambda page: page.name)
+    names = [page.relative_to(ROOT).as_posix().removeprefix("docs/") for page in chosen]
+    return pytest.mark.parametrize("page", chosen, ids=names)
 
 
 def anchors(page):
@@ -139,7 +142,7 @@ def parse(line):
 def shell_commands(page):
     """The page's own commands, from its shell blocks and the README's table."""
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
-    if page.name == "README.md":
+    if page == ROOT / "README.md":
         lines += re.findall(r"`(rnnscope \w+ .*?)`", PAGES[page])
     return [re.split(r" [|>] ", line)[0] for line in lines if line.startswith("rnnscope ")]
 
@@ -148,7 +151,7 @@ def shell_commands(page):
 def test_commands_run(page, readers_folder, tmp_path, monkeypatch, save_tiny_gpt, cli):
     monkeypatch.chdir(shutil.copytree(readers_folder, tmp_path / "reader"))
     monkeypatch.setenv("RNNSCOPE_DATA", str(readers_folder))
-    shutil.copytree(ROOT / "docs" / "results", "docs/results")
+    shutil.copytree(DOCS / "results", "docs/results")
     for line in shell_commands(page):
         assert parse(line).params
         name, *words = (STAND_INS.get(word, word) for word in shlex.split(line, comments=True)[1:])
