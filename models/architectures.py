@@ -173,6 +173,7 @@ ARCHITECTURES: dict[str, Architecture] = {
     **_linear("deltanet", "DeltaNet"),
     **_linear("deltanet-2", "DeltaNet", reflections=2),
 }
+"""Each `Architecture`, by the name that `build_layer` and ``rnnscope train --model`` take."""
 
 
 def build_layer(name: str, input_size: int, hidden_size: int, depth: int = 1, **more: Any) -> Any:

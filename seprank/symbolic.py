@@ -33,6 +33,7 @@ __all__ = [
 ]
 
 R, L, n, m = sympy.symbols("R L n m", integer=True, positive=True)
+"""A positive integer symbol: R is the width, L the depth, n the length and m the word size."""
 
 _Expression = Any  # An int or a sympy.Expr; sympy has no type annotations.
 

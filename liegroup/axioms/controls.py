@@ -19,6 +19,7 @@ from .sampling import matched_pairs
 RIVALS = ("untrained", "do_nothing", "last_word", "nearest_word", "matched_pairs")
 CONTEXT = ("limited", "free_gates", "floor", "true_group")
 CONTROLS = (*RIVALS, *CONTEXT, "saturation")
+"""The names of the controls that `check_axioms` can run beside each test."""
 
 _GROUP_SIZE = 4
 _GROUP_PROBLEMS = 8

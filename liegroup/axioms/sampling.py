@@ -24,6 +24,7 @@ TESTS = (
     "composite_closure",
     "composite_inverse",
 )
+"""The names of the seven tests that `check_axioms` can run."""
 ALL_TESTS = (*TESTS, "two_sided_inverse")
 MAX_LENGTH = 256
 _FEWEST = 4

@@ -156,6 +156,7 @@ class _Adaptive(nn.Module):
         )
 
     def extra_repr(self) -> str:
+        """Give the settings that ``print(module)`` shows."""
         return ", ".join(f"{name}={value!r}" for name, value in self.config.items())
 
     def _shapes(self) -> list[dict[str, tuple[int, ...]]]:

@@ -55,6 +55,7 @@ class LinearStack(nn.Module):
         return {name: getattr(self, name) for name in (*shared, *self.own_arguments)}
 
     def extra_repr(self) -> str:
+        """Give the settings that ``print(module)`` shows."""
         return ", ".join(f"{name}={value!r}" for name, value in self.config.items())
 
     def flatten_parameters(self) -> None:

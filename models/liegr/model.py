@@ -155,6 +155,7 @@ class LieGr(nn.Module):
         write_rows(Path(path).expanduser(), self.vocabulary.tokens, self.vectors().cpu().numpy())
 
     def extra_repr(self) -> str:
+        """Give the settings that ``print(module)`` shows."""
         return f"{len(self.vocabulary):,} words in {self.group}, tower={self.tower}"
 
     def _ids(self, words: str | Iterable[str] | None) -> Tensor:

@@ -12,3 +12,4 @@ from .structures.senses import SenseClassifier
 
 _MODELS = POSTagger, EntityTagger, Parser, SenseClassifier, SentimentClassifier, CoreferenceResolver
 TASKS: dict[str, type[TaskModel]] = {model.task: model for model in _MODELS}
+"""Each task's `TaskModel` class, by the task's name."""

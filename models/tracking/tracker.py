@@ -85,6 +85,7 @@ class Tracker(nn.Module):
         return self.layer(self.embedding(ids))[0]
 
     def forward(self, ids: Tensor) -> Tensor:
+        """Map ids (batch, length) to the outputs after each word, (batch, length, outputs)."""
         return self.decoder(self.states(ids))
 
     def as_cell(self) -> nn.Module:

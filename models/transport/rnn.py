@@ -89,6 +89,7 @@ class TransportRNN(nn.Module):
 
     @property
     def initial_state(self) -> Tensor:
+        """The first layer's state before any word: its start if it has one, and else zero."""
         start = getattr(self, "start", None)
         if start is None:
             return self._weights()["weight_ih_l0"].new_zeros(1, self.hidden_size)
@@ -154,6 +155,7 @@ class TransportRNN(nn.Module):
         return cell
 
     def extra_repr(self) -> str:
+        """Give the settings that ``print(module)`` shows."""
         return ", ".join(f"{name}={value!r}" for name, value in self.config.items())
 
     def _weights(self) -> Weights:

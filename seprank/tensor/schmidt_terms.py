@@ -35,6 +35,7 @@ class Schmidt:
 
     @property
     def rank(self) -> int:
+        """The number of terms."""
         return len(self.values)
 
     @property
