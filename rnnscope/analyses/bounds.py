@@ -16,6 +16,7 @@ MAX_ROWS = 10_000
 _BOUNDS = ("paper_bound", "lower_bound", "upper_bound")
 _SIZES = ("width", "depth", "length", "dim", "cut")
 _DIGITS_SHOWN = 24
+_DIGITS_ON_PAPER = 7
 
 
 def tabulate(
@@ -53,17 +54,18 @@ def _row(size: dict[str, int], inputs: str) -> dict[str, Any]:
     return row
 
 
-def _cell(row: dict[str, Any], name: str) -> str:
+def _cell(row: dict[str, Any], name: str, narrow: bool) -> str:
     digits, logarithm = row[name], row[f"{name}_log10"]
     if logarithm is None:
         return "-"
     mark = "* " if name == "paper_bound" and row["paper_bound_refuted"] else ""
-    return mark + _count(digits, logarithm)
+    return mark + _count(digits, logarithm, narrow)
 
 
-def _count(digits: str | None, logarithm: float) -> str:
-    short = digits is not None and len(digits) <= _DIGITS_SHOWN
-    return f"{int(digits or 0):,}" if short else f"10^{logarithm:.12g}"
+def _count(digits: str | None, logarithm: float, narrow: bool) -> str:
+    if digits is not None and len(digits) <= (_DIGITS_ON_PAPER if narrow else _DIGITS_SHOWN):
+        return f"{int(digits):,}"
+    return f"10^{logarithm:.{5 if narrow else 12}g}"
 
 
 def _certify(rows: Rows, progress: Progress) -> list[str]:
@@ -80,7 +82,9 @@ def _certify(rows: Rows, progress: Progress) -> list[str]:
                 refused += 1
         exact = proved is not None and proved == row["upper_bound"]
         row |= {"rank_at_least": proved, "rank": proved if exact else None}
-    too_large = f"{refused} of the ranks are too large to certify in 4 GiB, and keep the theorem's."
+    too_large = (
+        f"{refused} of the ranks are too large to certify in 4 GiB, so the lower bound is shown."
+    )
     return [too_large] if refused else []
 
 
@@ -94,16 +98,21 @@ def _footnotes(rows: Rows, inputs: str) -> Iterator[str]:
         yield "- Eq. 23 is stated only for the middle cut."
 
 
-def table(rows: Rows) -> TextTable:
-    """Lay the rows out for a reader, with long values as powers of 10."""
-    headers = [*_SIZES, "paper (Eq. 23)", "lower (proved)", f"upper (proved, {rows[0]['inputs']})"]
+def table(rows: Rows, *, narrow: bool = False) -> TextTable:
+    """Lay the rows out for a reader, with long values as powers of 10.
+
+    A narrow table fits a paper's page: it has fewer digits, and does not name the inputs.
+    """
+    upper = "upper (proved)" if narrow else f"upper (proved, {rows[0]['inputs']})"
+    headers = [*_SIZES, "paper (Eq. 23)", "lower (proved)", upper]
     cells = [
-        [*(row[name] for name in _SIZES), *(_cell(row, name) for name in _BOUNDS)] for row in rows
+        [*(row[name] for name in _SIZES), *(_cell(row, name, narrow) for name in _BOUNDS)]
+        for row in rows
     ]
     if "rank" in rows[0]:
         headers.append("rank (proved)")
         for row, line in zip(rows, cells, strict=True):
-            shown = _count(row["rank_at_least"], row["lower_bound_log10"])
+            shown = _count(row["rank_at_least"], row["lower_bound_log10"], narrow)
             line.append(shown if row["rank"] else f"≥ {shown}")
     return TextTable(headers, cells, right=headers)
 
@@ -113,5 +122,8 @@ def exported(rows: Rows, remarks: list[str], form: str | None) -> str:
     if form == "csv":
         return csv_text(rows)
     if form == "latex":
-        return "\n".join([latex(table(rows)), *(f"% {remark}" for remark in remarks), ""])
+        narrow = table(rows, narrow=True)
+        rounded = any("^" in str(cell) for line in narrow.rows for cell in line)
+        about = f"Bounds on the separation rank, on {rows[0]['inputs']} inputs."
+        return latex(narrow, [about + " Exponents are rounded." * rounded, *remarks]) + "\n"
     return "\n\n".join([markdown(table(rows)), *map(markdown_text, remarks)]) + "\n"

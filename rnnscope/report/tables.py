@@ -3,7 +3,9 @@
 import csv
 import io
 import re
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from rnnscope.text import printable
@@ -18,6 +20,7 @@ _LATEX = {
     "≥": r"$\geq$",
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
 }
+_NOTE_WIDTH = 76  # Characters. A longer line would widen the table's last column.
 
 
 class TextTable(NamedTuple):
@@ -73,28 +76,41 @@ def markdown(table: TextTable) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))
 
 
-def latex(table: TextTable) -> str:
-    r"""Write a ``tabular`` for the package booktabs. ``10^x`` is set as a power.
+def latex(table: TextTable, notes: Sequence[str] = ()) -> str:
+    r"""Write a ``tabular`` for the package booktabs, with the notes in small type under it.
 
-    >>> print(latex(TextTable(["5%"], [["10^42.5"]], right=["5%"])))
+    ``10^x`` is set as a power. A header's part in brackets goes on a second line, to save width.
+
+    >>> print(latex(TextTable(["5% (proved)"], [["10^42.5"]], right=["5% (proved)"])))
     \begin{tabular}{r}
     \toprule
     5\% \\
+    (proved) \\
     \midrule
     $10^{42.5}$ \\
     \bottomrule
     \end{tabular}
     """
     columns = "".join("r" if header in table.right else "l" for header in table.headers)
-    head, *rows = (
-        " & ".join(map(_latex_text, row)) + r" \\" for row in (table.headers, *table.rows)
+    halves = (re.split(r" (?=\()", header, maxsplit=1) for header in table.headers)
+    head, rows = (
+        [" & ".join(map(_latex_text, row)).strip() + r" \\" for row in part]
+        for part in (zip_longest(*halves, fillvalue=""), table.rows)
     )
-    body = [r"\toprule", head, r"\midrule", *rows, r"\bottomrule"]
+    foot = [
+        rf"\multicolumn{{{len(columns)}}}{{l}}{{\footnotesize {_latex_text(line)}}} \\"
+        for note in notes
+        for line in textwrap.wrap(note, _NOTE_WIDTH)
+    ]
+    body = [r"\toprule", *head, r"\midrule", *rows, r"\bottomrule", *foot]
     return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}"])
 
 
 def _latex_text(cell: object) -> str:
     def replace(found: re.Match[str]) -> str:
-        return f"$10^{{{found[1]}}}$" if found[1] else _LATEX.get(found[0], found[0])
+        if not found[1]:
+            return _LATEX.get(found[0], found[0])
+        scale = rf" \times 10^{{{int(found[2])}}}" if found[2] else ""
+        return f"$10^{{{found[1]}{scale}}}$"
 
-    return re.sub(r"\b10\^([\d.]+(?:e\+\d+)?)|.", replace, str(cell))
+    return re.sub(r"\b10\^(\d+(?:\.\d+)?)(?:e\+(\d+))?|.", replace, str(cell))

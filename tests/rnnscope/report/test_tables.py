@@ -2,6 +2,8 @@
 
 import csv
 import io
+import shutil
+import subprocess
 
 import pytest
 from hypothesis import given
@@ -11,6 +13,7 @@ from markdown_it import MarkdownIt
 from rnnscope.report.tables import TextTable, csv_text, latex, markdown
 
 SIZES = ("bounds", "--width", 3, "--depth", "1,4", "--length", 4, "--dim", 4)
+HUGE = ("bounds", "--width", 1024, "--depth", "1-4", "--length", "20,2048", "--dim", 1024)
 
 
 @given(st.text(st.sampled_from("ab1 _*|<>[]()`$~&#;\\\n!")))
@@ -24,6 +27,25 @@ def test_a_markdown_parser_reads_each_cell_as_its_text(text):
 
 def test_latex_escapes_its_special_signs():
     assert r"\$\textbackslash{}frac \& a\_b \\" in latex(TextTable(["x"], [[r"$\frac & a_b"]]))
+
+
+def test_latex_shows_its_notes_and_shortens_long_values(cli):
+    assert r"{\footnotesize * Eq. 23 is false here" in cli(*SIZES, "--format", "latex").out
+    table = cli(*HUGE, "--format", "latex").out
+    assert r"1024 & 2 & 20 & 1024 & 10 & $10^{23.562}$ & $10^{23.562}$ & $10^{26.573}$ \\" in table
+    assert "Exponents are rounded" in table
+    assert r"$10^{7.5405 \times 10^{6}}$" in latex(TextTable(["x"], [["10^7.5405e+06"]]))
+
+
+@pytest.mark.skipif(shutil.which("pdflatex") is None, reason="needs pdflatex, with booktabs")
+def test_latex_compiles_and_fits_a_page(cli, tmp_path):
+    options = [(*SIZES, "--certify", "--cut", "1,2"), HUGE, (*HUGE, "--inputs", "continuous")]
+    tables = "\n\\noindent".join(cli(*one, "--format", "latex").out for one in options)
+    opening = r"\documentclass{article}\usepackage{booktabs}\textwidth=5.5in\begin{document}"
+    (tmp_path / "paper.tex").write_text(rf"{opening}\noindent{tables}\end{{document}}")
+    command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "paper.tex"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0 and "Overfull" not in run.stdout, run.stdout
 
 
 @given(st.text(st.sampled_from('a,"\n =+-@')))
