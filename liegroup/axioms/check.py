@@ -63,7 +63,7 @@ def check_axioms(
     >>> report["inverse"].satisfied, report["closure"].outcome
     (True, 'holds')
 
-    Each test searches for a word x with R_x h = t and scores |R_x h − t| / |t|, which is Eq. 3.1 of
+    Each test searches for a word x with R_x h = t and scores ‖R_x h − t‖ / ‖t‖, which is Eq. 3.1 of
     Cantrell (2018), "The emergent algebraic structure of RNNs and embeddings in NLP".
 
     Parameters
@@ -97,7 +97,7 @@ def check_axioms(
     threshold
         A test is satisfied when its mean loss is under this fraction.
     limit
-        The largest |x| allowed.
+        The largest ‖x‖ allowed.
     bracket_min_norm
         Brackets with a smaller norm are left out and counted; the paper's §4.2 uses 1e-3.
     method, max_steps, restarts

@@ -115,7 +115,7 @@ def action_similarity(
     pairs: int = 2000,
     seed: int = 0,
 ) -> ActionSimilarity:
-    """Set |R_{w1} h − R_{w2} h| / |h| against the cosine and the distance of w1 and w2.
+    """Set ‖R_{w1} h − R_{w2} h‖ / ‖h‖ against the cosine and the distance of w1 and w2.
 
     Where words are added to a large state, their distance tells all and their cosine less:
 

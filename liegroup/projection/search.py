@@ -59,7 +59,7 @@ def search_projection(
 ) -> ProjectionReport:
     """Look for p combinations of the state's units in which the axioms hold.
 
-    The loss is |(R_x h − t) P| / |t P| (Cantrell 2018, Eq. 3.2 and §4.3). Each repeat splits the
+    The loss is ‖(R_x h − t) P‖ / ‖t P‖ (Cantrell 2018, Eq. 3.2 and §4.3). Each repeat splits the
     sentences and the vocabulary in two. On one half P is fitted to one test, and a second P to the
     bracket; on the other they are frozen and every test is solved anew, beside a random P.
 

@@ -50,7 +50,7 @@ def haar(
     dtype: torch.dtype | None = None,
     device: torch.device | str | None = None,
 ) -> Tensor:
-    """Draw rotations of shape (*shape, size, size) from the uniform distribution, Haar's.
+    """Draw rotations of shape ``(*shape, size, size)`` from the uniform distribution, Haar's.
 
     >>> haar(3, 10, generator=torch.Generator().manual_seed(0)).shape
     torch.Size([10, 3, 3])

@@ -46,7 +46,7 @@ def solve(
     >>> solution.words.round(decimals=2), solution.status[0].value
     (tensor([[5., 5.]]), 'solved')
 
-    The loss is Eq. 3.1 of Cantrell (2018): the mean over states of |R_x h − t| / |t|.
+    The loss is Eq. 3.1 of Cantrell (2018): the mean over states of ‖R_x h − t‖ / ‖t‖.
 
     Parameters
     ----------
@@ -65,7 +65,7 @@ def solve(
     projection
         An n × p matrix P, by which both R_x h and t are multiplied (Eq. 3.2).
     limit
-        The largest |x| allowed.
+        The largest ‖x‖ allowed.
     min_norm
         Targets with a smaller norm are left out and counted, as those of zero norm always are.
     threshold

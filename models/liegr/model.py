@@ -75,7 +75,7 @@ class LieGr(nn.Module):
         return " × ".join(f"SO({size})" for size in self.sizes)
 
     def forward(self, ids: Tensor | slice) -> list[Tensor]:
-        """Return each factor's rotations A for these ids, as (*ids.shape, N, N)."""
+        """Return each factor's rotations A for these ids, as ``(*ids.shape, N, N)``."""
         rotations = []
         for size, table in zip(self.sizes, self.cayley, strict=True):
             identity = torch.eye(size, dtype=table.dtype, device=table.device)
