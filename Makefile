@@ -3,13 +3,13 @@ BIN := .venv/bin
 LOWEST := build/lowest/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install verify claims test test-lowest gpu lint clean
+.PHONY: install verify claims docs test test-lowest gpu lint clean
 
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable ".[cluster,dev,hf]"
+	$(BIN)/pip install --constraint constraints.txt --editable ".[cluster,dev,docs,hf]"
 	touch $@
 
 # Options go in ARGS, as in: make verify ARGS="--only seprank"
@@ -20,6 +20,11 @@ verify: $(INSTALLED)
 claims: $(INSTALLED)
 	$(BIN)/rnnscope verify --data tweets10 --out build/claims
 	cp build/claims/claims.md docs/claims.md
+
+# Builds build/site, and fails on any warning. ARGS="-D plot_gallery=0" does not run the tutorials.
+docs: $(INSTALLED)
+	OMP_NUM_THREADS=1 $(BIN)/sphinx-build --fail-on-warning --doctree-dir build/doctrees $(ARGS) \
+		docs build/site
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
@@ -43,4 +48,4 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 clean:
-	rm -rf .venv build dist *.egg-info
+	rm -rf .venv build dist docs/generated *.egg-info

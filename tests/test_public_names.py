@@ -4,6 +4,8 @@ import ast
 import enum
 import importlib
 import inspect
+import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -11,13 +13,9 @@ import typer
 
 from rnnscope.cli import _application
 
-MODULES = (
-    *("seprank", "seprank.log10", "seprank.symbolic", "liegroup", "liegroup.so"),
-    *("rnnscope.models", "rnnscope.corpora", "rnnscope.report.measurements"),
-    *("rnnscope.report.figures", "rnnscope.report.depths", "rnnscope.studies.intervals"),
-    "rnnscope.claims.rank.table",
-)
 LISTED = Path(__file__).with_name("public_names.txt")
+REFERENCE = runpy.run_path(str(LISTED.parents[1] / "docs" / "_site" / "reference_pages.py"))
+MODULES = REFERENCE["MODULES"]
 
 
 def arguments(function):
@@ -50,17 +48,32 @@ def public():
     return found
 
 
-def test_the_list_is_what_is_public():
+def listed():
     lines = (line.partition(":") for line in LISTED.read_text(encoding="utf-8").splitlines())
-    assert public() == {name: words.split() for name, _, words in lines}
+    return {name: words.split() for name, _, words in lines}
 
 
-@pytest.mark.parametrize("module", ["seprank", "liegroup", *MODULES[5:]])
-def test_the_manual_has_each_name(module):
-    manual = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
-    section = manual.partition(f"## `{module}`")[2].partition("\n## ")[0]
-    names = importlib.import_module(module).__all__
-    assert [name for name in names if f"`{name}`" not in section] == []
+def test_the_list_is_what_is_public():
+    assert public() == listed()
+
+
+def test_the_reference_reaches_each_name_and_flag():
+    pages = REFERENCE["pages"]()
+    _, *parts = re.split(r"^(rnnscope.*)\n-+$", pages.pop("commands"), flags=re.MULTILINE)
+    reached = {
+        command: re.findall(r"--[\w-]+", " ".join(re.findall(r"^``-.*", text, flags=re.MULTILINE)))
+        for command, text in zip(parts[::2], parts[1::2], strict=True)
+    }
+    entries = r"^\.\. (?:autoclass|autofunction|py:data):: (\w+)\n(?:.+\n +:members: (.*))?"
+    for page in pages.values():
+        module = re.search(r"automodule:: (.*)", page)[1]
+        reached[module] = []
+        for name, members in re.findall(entries, page, flags=re.MULTILINE):
+            for dotted in (name, *(f"{name}.{member}" for member in re.findall(r"\w+", members))):
+                reached[f"{module}.{dotted}"] = []
+    assert listed().keys() - reached.keys() == set()
+    for name, words in listed().items():
+        assert {word for word in words if word.startswith("--")} <= {*reached[name]}, name
 
 
 @pytest.mark.parametrize(
