@@ -4,6 +4,10 @@ Both learn from the same training texts and are tested on the same test texts. T
 words, or words and pairs, whichever is better on the validation texts.
 
     python benchmarks/classifier_defaults.py [SEEDS]
+
+docs/how-to/train.md gives the accuracies over three seeds. The defaults less the SVM come to −1.6
+± 2.3 points on trec, and −1.2 ± 0.9 on stackoverflow. These are 95% intervals over the seeds and
+the test texts.
 """
 
 import sys

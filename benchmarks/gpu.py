@@ -6,6 +6,21 @@ It needs no network, and rnnscope need not be installed. Each part runs in a pro
 with a time limit. One that lacks a package is skipped, and the file names the package.
 ``--device cpu`` is a rehearsal at tiny sizes. The exit status is 1 if a part failed or ran out of
 time, or if none could run.
+
+``make gpu`` runs it with ``python3``, or with ``PYTHON=...``. That Python, with any PYTHONPATH,
+needs a CUDA build of torch, rnnscope's other dependencies, pytest and Hypothesis. The parts are:
+
+    machine      names the GPU and torch's version
+    tests        every test marked cuda
+    adaptive     AdaptiveBiLSTM, forward and backward, against the CPU and nn.LSTM on the GPU
+    training     an epoch of three classifiers, in float32 and mixed precision, against the CPU
+    probe        check_axioms on two GRUs, against the CPU
+    elimination  a rank modulo a prime, against NumPy
+    compiled     AdaptiveBiLSTM under torch.compile(fullgraph=True), against itself uncompiled
+
+Each part's status is "passed", "failed", "out of time", or "skipped" with a reason. A figure holds
+wall-clock seconds for both sides, and their ratio. Most also hold both sides' results. Compare
+those yourself, because "passed" says only that the benchmark ran.
 """
 
 import argparse

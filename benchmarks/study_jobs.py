@@ -4,6 +4,9 @@ The jobs are Table 1's BiLSTM, on folds of the built-in corpus. The times are by
 and include starting the processes, sending the data and saving the results.
 
     python benchmarks/study_jobs.py [JOBS]
+
+It also checks that the results are equal. In one run of ten jobs on an idle 2-core AMD EPYC, two
+processes took 49.2 s and one took 83.8 s. With both cores busy, each job took an eighth longer.
 """
 
 import sys

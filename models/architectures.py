@@ -76,6 +76,10 @@ _RECURRENT_LM = Recipe(".language.recurrent:RecurrentLM", _RATES, named_by="cell
 class Architecture:
     """What is known of one architecture. A new recurrent cell need give only its ``layer``.
 
+    The defaults give a pooled classifier with the LSTM's settings, and a language model whose name
+    ends in ``-lm``. The layer need not read packed sequences. A checkpoint stores the record's
+    name, so add the same record to ``ARCHITECTURES`` before loading one.
+
     Attributes
     ----------
     layer

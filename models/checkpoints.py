@@ -46,7 +46,17 @@ def storable(cls: ModuleClass) -> ModuleClass:
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """A model with what it needs to read text. ``details`` holds anything that JSON can."""
+    """A model with what it needs to read text. ``details`` holds anything that JSON can.
+
+    On disk it is a folder with two files:
+
+    - ``checkpoint.json`` holds the format's version, the model's class and ``config``, the
+      tokenizer, vocabulary, labels and details, and the weights' SHA-256.
+    - ``weights-<checksum>.safetensors`` holds the state dict.
+
+    The labels of rnnscope's own models must be distinct, and be all strings or all numbers.
+    ``rnnscope train`` records the data's checksum and the split in ``details["data"]``.
+    """
 
     model: nn.Module
     vocabulary: Vocabulary | None = None
@@ -98,7 +108,14 @@ class Checkpoint:
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
-        """Read a checkpoint on to the CPU, in eval mode. Nothing in it is unpickled or run."""
+        """Read a checkpoint on to the CPU, in eval mode. Nothing in it is unpickled or run.
+
+        Raises
+        ------
+        CheckpointError
+            If a file is damaged or of a newer version, or if no imported module has marked its
+            class with :func:`storable`.
+        """
         path = _find_description(Path(folder))
         if path.stat().st_size > _LARGEST_DESCRIPTION:
             raise CheckpointError(f"{path} is over the limit of 256 MiB for a description")

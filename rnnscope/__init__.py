@@ -1,1 +1,16 @@
-"""The application: corpora, the ledger of claims, studies, reports and the command line."""
+"""The application: corpora, the ledger of claims, studies, reports and the command line.
+
+A layer imports only the layers below it. Folders that share a layer do not import each other.
+import-linter enforces both, and allows no cycle. From the top:
+
+- ``cli``: a command parses its options, calls one function and prints.
+- ``ledger``: gathers the claims and writes their page. Claims that need no study live here.
+- ``studies``: a folder for each study, and the results that ship (``docs/results`` links there).
+- ``training`` and ``analyses``: the work of ``train`` and ``predict``, and of the other commands.
+- ``runner`` and ``loading``: jobs with their store and pools; opening any model for any command.
+- ``claims`` and ``report``: what a claim and a verdict are; figures, tables and pages.
+- ``corpora``: readers of users' files, and the named sets.
+
+The folder ``models/`` is installed here as ``rnnscope.models``, so its own imports are relative.
+``models.pyi`` lets mypy follow it, and stays out of the wheel.
+"""

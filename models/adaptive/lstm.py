@@ -251,6 +251,33 @@ class AdaptiveLSTM(_Adaptive):
         A token halts once its probabilities add up to 1 − ε.
     dropout
         Applied in training to what one step or layer passes to the next.
+
+    Notes
+    -----
+    The input may be batched or not, packed, in any floating dtype, and under autocast. Pack a
+    batch of unequal lengths, and neither padding nor batch mates change a result. At
+    ``max_depth=1`` the outputs, states and gradients are nn.LSTM's. There is no ``proj_size``.
+
+    In mode ``"steps"`` the state has one row for each layer and direction. ``AdaptiveLSTM(m, n,
+    max_depth=3, mode="layers")`` has the state of ``nn.LSTM(m, n, num_layers=3)``.
+
+    The halting units add ``halting_weight`` and ``halting_bias``, with a row for each layer. A
+    loop that initialises every weight and bias by name resets those too. The bias starts at 1,
+    which puts tokens at depth 2. Depth 1 needs p₁ ≥ 1 − ε, so it is rare.
+
+    The paper prints p = vᵀS with no sigmoid, and halts at the first step where Σp ≤ 1 − ε. That is
+    nearly always the first step, so Graves's rule is used instead. Graves's cell has an input that
+    marks a token's first step. The paper's has none, and nor has this one.
+
+    On the CPU, mode ``"steps"`` skips the rows that have halted. Finding them would make the host
+    wait for a GPU. So on other devices, and under ``torch.compile``, every row takes all
+    ``max_depth`` steps and the needless ones get no weight. Outputs and gradients are the same.
+    This has not been run on a GPU.
+
+    ``torch.compile(lstm, fullgraph=True)`` takes either mode when the input is a tensor. It
+    unrolls the loop over time, so each new length compiles again. A packed input compiles only
+    without ``fullgraph``, because its lengths are data. ``torch.func.jacrev`` and second
+    derivatives work on the CPU. ``torch.vmap`` over inputs does not work in mode ``"steps"``.
     """
 
     @property

@@ -31,6 +31,8 @@ class AdaptiveLM(nn.Module):
     t + 1, so neither has read it. As both sides are given, the loss is a pseudo-likelihood, and
     its exponential cannot be compared with a left-to-right model's perplexity.
 
+    The product is layer-normalised, because two small states multiply to a very small one.
+
     With ``shortlist=k`` it reads every word, but predicts only the first k ids and one class for
     all the rest. A vocabulary numbers its commonest words first, and the softmax is the slow part.
 

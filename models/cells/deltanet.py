@@ -32,6 +32,17 @@ class DeltaNet(LinearStack):
         ``eigenvalues`` bounds each factor; a product of two reflections is a rotation.
     head_size
         The side of S. There are ``hidden_size / head_size`` heads, rounded up.
+
+    Notes
+    -----
+    ``state_size`` is the number of heads times ``head_size`` squared. Keys and queries are scaled
+    to length 1, with no activation before that. A product of reflections can have complex
+    eigenvalues.
+
+    The rest holds for :class:`MinGRU` and :class:`SelectiveSSM` too. Each layer's outputs go
+    straight to the next layer. Words are read one at a time, with no parallel scan or fused
+    kernel. That suits a CPU and short sequences, and ``torch.export`` can trace it. The input may
+    be packed or unbatched. There is no ``bidirectional``, ``dropout`` or ``bias`` argument.
     """
 
     own_arguments = ("reflections", "head_size")

@@ -23,6 +23,9 @@ class MinGRU(LinearStack):
 
     With z = σ(W_z x), a step is h ← (1 − z) h + z W_h x, and the output is h.
     ``eigenvalues=(-1, 1)`` puts 1 − 2z in the place of 1 − z (Grazzi et al. 2025).
+
+    The state has ``hidden_size`` numbers. Like :class:`DeltaNet`, this is the bare layer, and it
+    reads one word at a time.
     """
 
     def __init__(
@@ -54,6 +57,9 @@ class SelectiveSSM(LinearStack):
     The signal u, the vectors B and C, and the step Δ (through a softplus) are affine in the input.
     A step is h ← exp(ΔA) h + Δ B u with A < 0, and the output is C·h + D u.
     ``eigenvalues=(-1, 1)`` puts 2 exp(ΔA) − 1 in the place of exp(ΔA) (Grazzi et al. 2025).
+
+    The steps Δ start between 0.001 and 1, where Mamba's stop at 0.1. Like :class:`DeltaNet`, this
+    is the bare layer, and it reads one word at a time.
 
     Parameters
     ----------

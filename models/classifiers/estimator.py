@@ -107,6 +107,20 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     vocabulary_ : Vocabulary
     history_ : History
         Each epoch's ``score`` is its validation accuracy, weighted as the training is.
+
+    Notes
+    -----
+    The LSTMs and the Transformer pool their states over the text. The Transformer is a pre-norm
+    encoder with four heads.
+
+    Pretrained vectors are centred before they are scaled. They are fine-tuned unless
+    ``freeze_embeddings`` is set. A word first met in prediction keeps its pretrained vector, and a
+    saved model no longer needs the vectors' source. :func:`load_vectors` lists the formats.
+
+    Training warns if 80% or more of the training or validation words are unknown to the model.
+
+    Run folds in processes, not threads. Seeding uses torch's global generator, and restores it
+    afterwards.
     """
 
     architecture: str = "adaptive-bilstm"
@@ -157,6 +171,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
         ``sample_weight`` multiplies each text's loss. Only the ratios of the weights matter, and a
         text of weight 0 is left out.
+
+        The validation loss and accuracy are weighted too, though texts passed as ``validation``
+        get their class's weight alone. Weights change neither the counts behind ``min_count`` nor
+        the pretraining.
+
+        The held-out share is drawn by rows. So a repeated text can fall on both sides, and flatter
+        the scores in ``history_``.
 
         ``validation`` is a pair (texts, labels) to use in place of ``validation_fraction``. With a
         ``folder``, a killed run resumes when the call is repeated. After a ``DivergedError`` the

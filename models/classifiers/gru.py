@@ -42,6 +42,11 @@ class GRUClassifier(LastStateClassifier):
     state is read. A class's logit combines its own ten units and no others. The paper leaves their
     nonlinearity unnamed; here it is tanh. It mentions no dropout, so by default there is none.
 
+    This is Figure 1 of Cantrell (2018). The paper names no optimiser or case folding either.
+    ``TextClassifier("gru")`` uses Adam and lower case, starts the word vectors at a deviation of
+    0.1, and drops tokens seen under five times. So no row of ``embedding`` stands for padding or
+    for unknown tokens.
+
     Attributes
     ----------
     embedding : nn.Embedding

@@ -38,6 +38,17 @@ class GeoNN(LanguageModel):
         Applied to the word vectors and to the points.
     boundary
         The id that begins and ends a sentence.
+
+    Notes
+    -----
+    Cantrell (2018) asks for a nonlinear connection, hence the GRU. The paper puts h in the words'
+    Lie algebra but names no group, so here h is a plain vector and no bracket is imposed.
+
+    Up to the bias, the softmax is a Gaussian in a word's distance from P h. The same word vectors
+    read and predict. A sentence starts from h = 0 and a learned v, and then reads the boundary.
+
+    It is trained by cross-entropy, with the defaults of ``gru-lm``. So the two models differ only
+    in the order and in the learned v.
     """
 
     def __init__(

@@ -26,6 +26,13 @@ Example = tuple[Any, Any]
 class TaskModel(nn.Module):
     """An encoder with one task's output layer, metric and baseline.
 
+    ``TASKS`` maps each task's name to its class. ``baseline`` gives the answers of the task's
+    simple baseline, and ``compare`` scores any system's answers.
+
+    The encoder joins each word's vector to features of its spelling, and reads them with a stack
+    of bidirectional LSTM layers. Word vectors start at random. A sentence's states do not depend
+    on its batch.
+
     A subclass defines ``inventory``, ``loss``, ``_predict``, ``tally``, ``metrics`` and
     ``baseline``. Its attribute ``metric`` is the key of ``metrics`` that picks the best epoch.
     """
@@ -48,6 +55,24 @@ class TaskModel(nn.Module):
 
         The options are the encoder's, the model's own, and ``min_count`` and ``vocabulary_size``,
         which limit the words that get a vector.
+
+        The encoder takes these:
+
+        ``width``, ``depth``
+            Units in each direction, and layers.
+        ``residual``
+            From the second layer on, add a layer's input to its output. False gives the plain
+            stack.
+        ``encoder``
+            ``"adaptive-bilstm"`` takes at most ``depth`` steps (3) a word, with no ponder cost.
+        ``embedding_size``
+            The size of a word vector.
+        ``character_size``
+            Features from a convolution over a word's first 5 and last 7 letters; 0 for none.
+        ``lowercase``
+            Fold case when looking a word up. Its spelling always keeps its case.
+        ``dropout``, ``word_dropout``
+            On each layer's input and output; and the share of words read as unknown.
         """
         if len(examples) == 0:
             raise ModelError("there are no training examples")

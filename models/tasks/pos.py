@@ -16,7 +16,11 @@ from .encoder import within
 
 @storable
 class POSTagger(TaskModel):
-    """A softmax over tags at each word, after Ling et al. (2015). An answer is a tag a word."""
+    """A softmax over tags at each word, after Ling et al. (2015). An answer is a tag a word.
+
+    The metric is accuracy over words. The baseline gives a word its commonest tag in training, and
+    an unseen word the commonest tag of all.
+    """
 
     task = "pos"
     metric = "accuracy"

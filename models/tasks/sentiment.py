@@ -20,6 +20,9 @@ class SentimentClassifier(TaskModel):
     """The maximum of the states over a document's first ``max_length`` words, then a softmax.
 
     An answer is a label, of which there may be any number.
+
+    ``max_length`` is 512 by default. ``rnnscope.corpora.documents`` turns labelled texts into
+    examples.
     """
 
     task = "sentiment"

@@ -34,6 +34,8 @@ class Tokenizer:
     >>> Tokenizer("words")("Can't use LINQ-to-SQL")
     ["can't", 'use', 'linq', '-', 'to', '-', 'sql']
 
+    The tweet rule lets no token span a space or exceed 200 characters.
+
     Parameters
     ----------
     kind
@@ -61,6 +63,10 @@ class Tokenizer:
     @classmethod
     def for_texts(cls, texts: Iterable[str], kind: str = "tweet", lowercase: bool = True) -> Self:
         """Return a tokenizer of that kind, or ``"unspaced"`` if the texts' words lack spaces.
+
+        That is so if over 5% of their characters are Chinese, Japanese, Thai, Lao, Tibetan,
+        Burmese or Khmer. Texts that were already cut into words with spaces keep those words.
+        Classifiers, language models, LieGr and the sentiment model all choose in this way.
 
         >>> Tokenizer.for_texts(["这部DVD很好"])("很好 OK")
         ['很', '好', 'ok']

@@ -47,7 +47,14 @@ class WordVectors:
 def load_vectors(
     source: str | os.PathLike[str], texts: Iterable[str] = (), *, lowercase: bool = True
 ) -> WordVectors:
-    """Read a Hugging Face model's table, or a file's commonest words and those of the ``texts``."""
+    """Read a Hugging Face model's table, or a file's commonest words and those of the ``texts``.
+
+    A file is GloVe or word2vec text, or word2vec binary, gzipped or not. Its first 100,000 words
+    count as the commonest. A token may be a space, or hold one.
+
+    A Hugging Face model is given by its name or folder, and brings its tokenizer. It needs
+    ``rnnscope[hf]``, and no remote code is run.
+    """
     if not names_a_file(source):
         return read_input_table(source)
     texts = tuple(texts)

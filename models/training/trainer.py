@@ -66,6 +66,21 @@ def train(
     ------
     DivergedError
         If a loss or gradient is not finite. The model then holds the best weights so far.
+
+    Notes
+    -----
+    Examples are shuffled into pools of 50 batches, and sorted by length within a pool. Each batch
+    is weighted by its ``count``. The best epoch has the highest score, and then the lowest loss.
+
+    One seed gives the same bits on one CPU with one number of threads, and so does a resumed run.
+    The run is kept in ``resume.safetensors``, which is replaced in one step. A file from other
+    data or settings is refused, as is one whose SHA-256 does not match. The earliest files have no
+    checksum, and still resume. The file does not record the first weights, the contents of a file
+    of embeddings, or your own code.
+
+    On CUDA, training uses bfloat16. It uses float16 with loss scaling before Ampere, and for a
+    model that holds an nn.LSTM, nn.GRU or nn.RNN. The CUDA paths have not been run on a GPU. Tests
+    on the CPU cover both precisions, and catch a tensor made off the model's device.
     """
     options = options or TrainingOptions()
     _require_examples("training", examples)

@@ -45,6 +45,27 @@ class TransportRNN(nn.Module):
     initial_state : Tensor
         The (order, hidden_size) start that serves when no ``hx`` is given. It is learned, except
         that under a GRU's connection h starts at zero.
+
+    Notes
+    -----
+    It is called like nn.GRU, on batched, unbatched or packed input. It has one layer and one
+    direction. Dⁿh = 0 holds exactly, whether or not R_w is linear. All rows share one R_w, because
+    Dⁿ is one operator applied n times.
+
+    The Γ are the generators of so(N), where N is ``hidden_size``, at most 256. Under the linear
+    connection, order 1 keeps the state's norm. It has no bias, so the word 0 is the identity and
+    −w undoes w.
+
+    The start is drawn at random because a rotation leaves zero rows at zero. That would reduce
+    every order to the first, and passing zeros as ``hx`` does just that.
+
+    The state is neither damped nor normalised, since either would change the equation. It stays
+    finite in float32 over 1,000 steps at every order. The recurrence keeps the weights' dtype even
+    under autocast, because in half precision a product of rotations soon leaves the group.
+
+    In the axiom tests, closure can fail if the words are too small to span so(N), or if W is
+    nearly singular. Above order 1 the tests score all the rows together. The linear connection
+    then has no identity word, because every step adds one row to another.
     """
 
     def __init__(
@@ -89,7 +110,7 @@ class TransportRNN(nn.Module):
 
     @property
     def initial_state(self) -> Tensor:
-        """The first layer's state before any word: its start if it has one, and else zero."""
+        """The state before any word: the learned start if there is one, and else zero."""
         start = getattr(self, "start", None)
         if start is None:
             return self._weights()["weight_ih_l0"].new_zeros(1, self.hidden_size)

@@ -1,4 +1,9 @@
-"""Text to train and test on: users' files, named public sets, and a built-in corpus."""
+"""Text to train and test on: users' files, named public sets, and a built-in corpus.
+
+Every corpus has ``texts``, ``notes``, a one-line ``description`` and a ``checksum`` of its rows.
+Its methods are ``split``, ``sample`` and ``select``. Bad input raises
+``rnnscope.errors.UserError``, which is a ``ValueError``.
+"""
 
 from .annotated.base import Annotated
 from .annotated.loading import documents, load_annotated

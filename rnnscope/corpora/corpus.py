@@ -129,6 +129,9 @@ class Labelled(_Corpus):
     ``notes`` tells what was cleaned or inferred while reading. ``parts`` gives each row's place in
     the split that the set was published with, and is empty if there is none.
 
+    Reading a file leaves out a test or validation part whose rows have no label, or all share one
+    that no training row has. Any other label that no training row has is kept. Both get a note.
+
     >>> reviews = Labelled(("fine", "dull", "great"), ("good", "bad", "good"), name="reviews")
     >>> reviews.description
     'reviews (3 texts, 2 classes)'

@@ -28,6 +28,40 @@ def load_labelled(
 
     The options are those of :func:`read_labelled`, and apply to a user's file alone. A set's name
     wins over a file of that name: write ``./mr`` for the file.
+
+    The path of a public set's folder gives that set.
+
+    Notes
+    -----
+    The table gives each labelled set's size, and its own split into training, validation and test
+    rows.
+
+    =================== ====== ======= ==========================================
+    Name                Rows   Classes Remarks
+    =================== ====== ======= ==========================================
+    ``tweets10``        28,502 10      From 30,000 tweets of July 2020
+    ``health_tweets``   32,257 10      From 34,479 tweets
+    ``mr``              10,662 2       0 is negative
+    ``sst2``            9,613  2       Split 6,920 / 872 / 1,821
+    ``sst2_phrases``    67,349 2       The phrases overlap
+    ``cr``              3,775  2       4 empty texts
+    ``subj``            10,000 2       0 is subjective
+    ``mpqa``            10,606 2       3 empty texts and 2,365 repeats
+    ``trec``            5,952  6       Split 5,452 / none / 500
+    ``stackoverflow``   20,000 20
+    ``search_snippets`` 12,295 8       Keywords, not sentences
+    =================== ====== ======= ==========================================
+
+    Tweets lose their links, which can give the account away. Empty and repeated tweets are then
+    left out. The other sets keep every row.
+
+    ``imdb`` is your own copy: ``imdb/aclImdb_v1.tar.gz`` or the folder ``imdb/aclImdb`` under
+    ``RNNSCOPE_DATA``, or the path of either. Its split is kept, and its unlabelled reviews are
+    left out. :func:`load_text` and :func:`load_annotated` describe the other sets.
+
+    The built-in corpus, ``docstrings``, takes sentences of 5 to 40 words from matplotlib, mpmath,
+    networkx, nltk, numpy, rich, scipy, sklearn, sympy and torch. Each gives at most 2,500. Their
+    sources are parsed, not imported. That takes a few seconds once, and is then cached.
     """
     corpus = _named(data, progress, text=text, label=label, format=format, encoding=encoding)
     if isinstance(corpus, Path):
@@ -48,6 +82,10 @@ def load_text(
     """Return text for a language model: a named set, a user's file, or the built-in corpus.
 
     A labelled set gives its texts. A file is read by :func:`read_texts`.
+
+    ``wikitext2`` is the 4,026 paragraphs of WikiText-2's validation and test files, without
+    headings. ``ptb_lm`` is the 7,131 sentences of your own ``ptb_lm/ptb.valid.txt`` and
+    ``ptb_lm/ptb.test.txt``, under ``RNNSCOPE_DATA``.
     """
     corpus = _named(data, progress, text=text, format=format, encoding=encoding)
     if isinstance(corpus, Path):

@@ -2,6 +2,9 @@
 
 Two shorthands keep it small. ``{"$shared": i}`` stands for entry i of the list ``shared``, and
 ``{"$bits": n, "base64": ...}`` for a string of n zeros and ones, packed eight to a byte.
+
+The bits are those of a big-endian integer. ``--resume`` takes only the jobs whose settings and
+data match.
 """
 
 import base64

@@ -2,6 +2,14 @@
 
 The plan lists the jobs of the latest run. Results from other settings or data stay in the folder
 under other names and are never read with it. An exported study can stand in for both.
+
+In file names and JSON keys, jobs are called cells. A job's file holds its result, settings, CPU
+time, device and precision, its data's SHA-256, and the library versions that ran it. Linear
+baselines have no precision, and older results have no device either. Versions, device and
+precision are not hashed, so an upgrade or a move to a GPU reruns nothing.
+
+Data is read only where a job must run, or where a stored result may match it. That holds for
+``--dry-run`` and for the jobs that ``--only`` leaves out. ``--summary`` reads none.
 """
 
 import json

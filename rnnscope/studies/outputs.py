@@ -1,4 +1,7 @@
-"""A study's summary as files beside its jobs: JSON, CSV and figures."""
+"""A study's summary as files beside its jobs: JSON, CSV and figures.
+
+In the CSV, a text that a spreadsheet would run as a formula starts with an apostrophe.
+"""
 
 import json
 from pathlib import Path

@@ -54,6 +54,24 @@ class CoreferenceResolver(TaskModel):
         How many earlier mentions each one may be linked to.
     longest_mention
         The most words in a mention that the model finds itself.
+
+    Notes
+    -----
+    A mention is described by the states at its ends, its length, and attention over its word
+    vectors. A pair is also told its distance, whether one lies inside the other, and whether their
+    words, first words or last words match. Training raises the summed probability of all right
+    antecedents. The encoder reads runs of whole sentences of up to 50 words, so longer links rest
+    on the pair's score. A mention that the model finds lies within one sentence.
+
+    CoNLL F1 is the mean of MUC, B³ and entity-based CEAF (Pradhan et al. 2014), with counts summed
+    over documents. The tests hold that paper's worked example. On LitBank's 100 documents, each
+    metric agreed with the scorer scorch to rounding error.
+
+    Entities of one mention are predicted and scored, as LitBank marks them. OntoNotes marks none.
+    So there, with found mentions, every such entity that the model keeps counts as an error.
+
+    The baseline is given the true mentions too. It joins those that have the same words, whatever
+    their case.
     """
 
     task = "coreference"

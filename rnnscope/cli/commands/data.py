@@ -87,6 +87,15 @@ def inspect_data(
 
     Also counts empty texts, repeats, and classes too small to split.
 
+    With --json it gives rows, labels, splits, empty_texts, repeated_rows (copies beyond the
+    first), conflicting_texts (those with several labels), repeats_across_splits, small_classes
+    (under three distinct texts), median_words, most_words, first_rows, checksums and notes.
+
+    For an annotated file it gives format, task, rows, tokens, labels, splits,
+    repeats_across_splits, checksums and notes. A tagged file's rows are its sentences, and its
+    labels count tags or entities. With --format, --text or --label, the file is read as labelled
+    texts instead.
+
     Example: rnnscope data inspect train.csv test.csv --text review --label stars
     """
     with progress_display() as progress:

@@ -43,6 +43,13 @@ def command(
     A classifier prints a line for each: the label, its probability and the text, between tabs.
     A language model continues each as a prompt, which may be empty.
 
+    For a classifier, --json adds every class's probability and an adaptive model's depths, and
+    --figure draws up to 12 texts. Its predictions are written as they are made, so they need not
+    fit in memory. A language model notes any unknown words in its prompts.
+
+    A task model reads plain text as a sentence a line, and splits it at punctuation and at English
+    clitics such as n't. With --json it gives each input's words and answer.
+
     Example: rnnscope predict reviews-model "slow, but never dull" --figure depth.png
 
     Example: rnnscope predict reviews-model new-reviews.csv --out labelled.csv

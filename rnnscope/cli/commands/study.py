@@ -42,6 +42,12 @@ def command(
 ) -> None:
     """Run one of the papers' experiments. A second run does only what is missing.
 
+    Tags of one kind add up, and tags of different kinds narrow the choice. So --only mr --only cr
+    --only bilstm runs one network on two sets.
+
+    The exit status is 1 if a job failed, and 2 for a mistaken option. An absent data set does not
+    stop the other jobs. A run in which no job works leaves the earlier results in force.
+
     Example: rnnscope study table-1 --scale paper --jobs 2 --out studies
     """
     from rnnscope.studies.conducting import conduct

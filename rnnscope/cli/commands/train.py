@@ -39,6 +39,13 @@ def command(
 
     An option left out takes the model's own default, and one that it would ignore is refused.
 
+    It counts the texts that it cut short, and those that the data's own split repeats. If the loss
+    diverges after a finished epoch, it saves the best weights and exits with 2. You may then try
+    other options on the same split without --overwrite.
+
+    A second run into the same DIR is refused at once. The empty .training.lock that a killed run
+    leaves there blocks nothing.
+
     Example: rnnscope train reviews.csv --model adaptive-bilstm --out reviews-model
     """
     with progress_display() as progress:

@@ -25,6 +25,15 @@ def command(
 ) -> None:
     """Check the two papers' claims, and print the ledger.
 
+    With --studies, it reads the studies' folders and exports in DIR. A claim whose study is
+    missing there is not_run, and its evidence gives the command.
+
+    claims.json and --json hold the format (rnnscope-ledger), its version (1), the seed, the data's
+    name and the claims. Each claim has an id, statement, verdict, basis (null if it was not run),
+    evidence and stored (whether stored results were judged). Three keys appear only where they
+    apply: figures (the numbers), readings (a verdict for each way to read the claim) and
+    untrained_too (an untrained network meets the claim as well).
+
     Example: rnnscope verify --only seprank
 
     Example: rnnscope verify --only liegroup --data tweets10

@@ -31,6 +31,83 @@ def load_annotated(
     """Return a named set, or a user's file or folder, read in that task's standard format.
 
     ``word_column`` applies to ``ner``, and ``tag_column`` to ``pos`` too. Both count from 1.
+
+    Notes
+    -----
+    Files or folders named ``train``, ``dev`` and ``test``, or ``testa`` and ``testb``, give the
+    split. A note names any tag that looks like leftover syntax, such as ``LOC|B-ORG``, or that
+    occurs in the test part but not in training.
+
+    **pos** reads CoNLL-U's columns FORM and UPOS, or XPOS with ``tag_column=5``. A word keeps any
+    spaces inside it. Ranges such as ``3-4`` and empty nodes such as ``8.1`` are not words. A file
+    to predict for may have ``_`` for its tags. The set ``ud_lines`` has 17 tags and 5,696
+    sentences, split 3,457 / 1,118 / 1,121.
+
+    **ner** reads a word a line, with a blank line after each sentence.
+
+    - ``-DOCSTART-`` lines, and ``#`` comments before a sentence, are skipped.
+    - If every line has a tab, only tabs separate the columns, so a word may hold a space.
+      Otherwise spaces do too.
+    - The words are in the first column, or in the second if the first numbers them.
+    - The tags are in the last column of entity tags, or in an earlier one in whose entities those
+      are nested. Chunk tags such as ``B-NP`` are read only if there are no others. Where several
+      columns are plausible, a note says which was read.
+    - The tags may be IOB1, BIO, BIOES, BILOU, BMES or BMEWO. As in the CoNLL scorer, ``I-`` after
+      ``O`` or after another type begins an entity. In a file that marks ends, it is an error.
+    - ``rnnscope predict`` also takes one bare word a line, or ``--word-column``. It writes BIO.
+    - The set ``conll2003`` is your own ``conll2003/eng.train``, ``eng.testa`` and ``eng.testb``.
+      It has 4 types and 20,744 sentences, split 14,041 / 3,250 / 3,453.
+
+    **constituency** reads bracketed trees, each on one line or many.
+
+    - A folder's ``.mrg``, ``.ptb`` and ``.trees`` files are read, with the ``.mrg`` files one
+      level down. So is a zip archive of ``.mrg`` files, such as your own
+      ``ptb_sample/treebank.zip``.
+    - Traces (``-NONE-``), the phrases that they leave empty, and function tags are dropped. So is
+      an outer bracket that is unlabelled, ``TOP`` or ``ROOT``.
+    - With 20 files or more, a split keeps each file whole.
+    - ``rnnscope predict`` writes a tree a line, under ``TOP``. Given a file of trees, it parses
+      exactly their words.
+
+    **word-sense** reads Senseval's lexical sample, as a file, a folder of ``.xml`` and ``.pos``
+    files, or a zip archive of ``.pos`` files::
+
+        <corpus>
+        <lexelt item="bank.n">
+        <instance id="bank.1">
+        <answer instance="bank.1" senseid="shore"/>
+        <context>They rowed to the <head>bank</head> of the river.</context>
+        </instance>
+        </lexelt>
+        </corpus>
+
+    - The target is the first word of the first ``<head>``. Words in ``<wf>`` elements are kept as
+      they are. Other text is split at spaces and punctuation, and loses the British National
+      Corpus's markup, such as ``[p]``.
+    - An instance without an ``<answer>`` is looked up in the ``.key`` file of the same name, or
+      else in the folder's only one. Its lines are ``item instance sense...``.
+    - Senseval's ``U`` (unassignable) and ``P`` (proper noun) count as senses. A ``sensemap`` is
+      not read.
+    - No DTD or other external entity is ever opened. HTML's named entities and the corpus's own,
+      such as ``&bquo;``, are built in. Any other is read as its name, with a note. One that the
+      file declares may be only plain text of up to 32 characters.
+    - In plain text to predict for, the target's item is the one that had its form in training.
+
+    **coreference** reads CoNLL-2012's columns, from a file or a folder of ``.conll`` and
+    ``_conll`` files. Tabs or spaces separate the columns. The fourth is the word. The last marks
+    mentions, or is ``-``, ``_`` or empty::
+
+        #begin document (story); part 0
+        story 0 0 Her     (1|(0)
+        story 0 1 brother 1)
+        story 0 2 left    -
+
+        #end document
+
+    - A split keeps a document's parts together. The limit of 50,000 words is for each part.
+    - A span that is marked twice stays in its first entity, with a note.
+    - ``rnnscope predict`` links the mentions that a document marks, or finds its own if there are
+      none, and says which it did. In plain text, each line is a whole document.
     """
     form = format_for(task)
     columns = chosen_columns(form, {"word_column": word_column, "tag_column": tag_column})
@@ -76,7 +153,11 @@ def format_of(data: str) -> Format | None:
 def documents(
     corpus: Labelled, tokenizer: Callable[[str], list[str]] | None = None
 ) -> list[tuple[tuple[str, ...], str]]:
-    """Return labelled texts as the (words, label) examples of a SentimentClassifier."""
+    """Return labelled texts as the (words, label) examples of a SentimentClassifier.
+
+    The examples suit ``SentimentClassifier``. For texts without spaces, pass
+    ``models.Tokenizer("unspaced")``.
+    """
     from rnnscope.models import Tokenizer
 
     words = (tuple(tokens) for tokens in map(tokenizer or Tokenizer(), corpus.texts))

@@ -49,6 +49,38 @@ def read_labelled(
     Labelled
         The rows in the file's order, without padding. Labels are strings. Its ``notes`` list
         whatever was inferred or skipped.
+
+    Notes
+    -----
+    These need no option:
+
+    - LF, CRLF and CR line ends. No other character ends a line.
+    - Blank rows, title rows above a header, a header repeated by joining files, trailing
+      separators, and Excel's ``sep=;`` line.
+    - A header that is one cell short because each row starts with its name, as R writes it.
+    - Cells in unnamed last columns, as under the header ``v1,v2,,,``. If at most half of the rows
+      have them, they are joined to the text. Otherwise, and always in a workbook, they are left
+      out.
+    - Line breaks inside quotes. A quote that no other closes is kept as text.
+    - The usual column names, such as text, sentence, review, tweet or content, and label, class,
+      category, target or sentiment.
+    - The JSON that pandas' ``to_json()`` writes.
+
+    ``unquoted`` reads one row a line, and joins surplus cells to the text. ``skip-bad-rows`` drops
+    and counts rows with no label, several labels, the wrong number of cells or broken JSON.
+    ``sheet=`` also takes a number from 1. The default sheet is the longest of those that best name
+    their columns.
+
+    Empty texts are kept. Labels such as ``Pos`` and ``pos`` stay apart, and ``NA`` or ``NULL``
+    stays a class, each with a note. A label that looks like leftover syntax, such as ``(3``, also
+    gets a note. A whole number in a workbook or Parquet file reads as ``1``, not ``1.0``.
+
+    The library chardet detects the encoding. It chooses among Unicode, cp1250 to cp1257, cp874,
+    KOI8-R, ISO 8859-2, Mac Roman, Shift-JIS, EUC-JP, EUC-KR, GB18030 and Big5. It can miss when
+    few words have accents: "café … déjà vu" alone is taken for Cyrillic. A file has one encoding,
+    so convert one that mixes two. Each file of a folder is detected alone.
+
+    The file is held in memory, and may unpack to at most 1 GiB.
     """
     reading = Reading(os.fspath(path), text, label, format)
     records = without_hidden(_read(Path(path), encoding, reading), reading)
@@ -74,6 +106,8 @@ def read_texts(
 
     A text file is taken for a table only if its name ends in .csv or .tsv, or ``text`` or
     ``format`` says so. The options are those of :func:`read_labelled`.
+
+    In a table, any row of words over a column of numbers or dates also counts as a header.
     """
     reading = Reading(os.fspath(path), text, None, format, needs_labels=False)
     records = _finish(_read(Path(path), encoding, reading), reading)

@@ -66,6 +66,20 @@ def locate(name: str, *, progress: Progress = silent) -> Path:
     """Return a public set's folder: under ``RNNSCOPE_DATA``, else in the cache, else downloaded.
 
     A download is kept only if its SHA-256 is the pinned one.
+
+    The addresses are pinned to commits, in ``rnnscope/corpora/named/sources.tsv``. A second try
+    fetches only the missing files. CoNLL-2003, the Penn Treebank and IMDB are never downloaded.
+    These environment variables apply:
+
+    ``RNNSCOPE_DATA``
+        A folder with a subfolder for each set, as in ``mr/rt-polarity.all``. A copy there that
+        differs from the pinned one is used, with a note.
+    ``RNNSCOPE_CACHE``
+        Replaces the platform's cache folder.
+    ``RNNSCOPE_MIRROR``
+        An address to download from instead, laid out like ``RNNSCOPE_DATA``.
+    ``RNNSCOPE_OFFLINE``
+        If 1, nothing is downloaded.
     """
     if folder := find(name):
         return folder

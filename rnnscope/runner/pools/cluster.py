@@ -1,4 +1,15 @@
-"""Jobs on a dask.distributed cluster, whose workers share no disk with this process."""
+"""Jobs on a dask.distributed cluster, whose workers share no disk with this process.
+
+The client sends each set and each table of vectors once, and writes all results itself. With no
+workers, it waits for one. A worker runs one job at a time, and each machine's workers take its
+devices in turn.
+
+The job of a worker that dies or leaves is tried again after the rest, and fails once it has lost
+four workers. A scheduler that does not answer within 5 seconds is an error. If it is lost later,
+the run ends and can be resumed. A job in progress when the client stops runs to its end, unsaved.
+
+The tests kill both workers of a real scheduler midway, start a third, and then kill the scheduler.
+"""
 
 import logging
 import time

@@ -1,6 +1,9 @@
 """Jobs in local processes.
 
 The standard library's pools end every worker when one dies, so each is managed here on its own.
+
+A job whose process dies is tried once more, after the rest. The processes end with the command,
+even if it is killed. Each needs memory for one training, and they take the devices in turn.
 """
 
 import multiprocessing
