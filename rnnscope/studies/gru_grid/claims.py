@@ -4,13 +4,14 @@ import math
 from dataclasses import asdict, replace
 
 from rnnscope.claims import Finding, Topic, Verdict
-from rnnscope.claims.rules import RETRAINING_NOISE, every, within
+from rnnscope.claims.rules import RETRAINING_NOISE, agreed, every, within
 from rnnscope.text import READINGS
 
 from ..intervals import points, shortfall
 from ..stored import study_claim
 from .plan import NAME
-from .sensitivity import PRINTED_RATIO
+from .pretrained import PIECES, WORDS_IN_WORDS
+from .sensitivity import PRINTED_RATIO, Sensitivity, sensitivity, shift_in_words, tilted
 from .strata import STRATIFIED, Strata
 from .summary import Grid
 
@@ -53,32 +54,34 @@ def dimension_strata(grid: Grid) -> Finding | None:
 def accuracy_grid(grid: Grid) -> Finding | None:
     """Accuracy must rise with each size, and n's Fisher information must exceed m's.
 
-    The second fails if the ratio's interval admits 1 and excludes the paper's ratio.
+    The second fails if the ratio's interval admits 1 and excludes the paper's ratio. The verdict
+    must stand when the grid is tilted as each other way to train would tilt it.
     """
     if (found := grid.sensitivity) is None:
         return None
     if not grid.learned:
         return NOTHING_LEARNED
     slopes, (low, high) = found.per_doubling, found.ratio_interval
-    parts = {
-        f"rises_with_{size}": within(slope.interval, 0, math.inf) for size, slope in slopes.items()
-    }
-    parts["more_sensitive_to_n"] = (
-        Verdict.CONFIRMED if low > 1 else within((low, high), PRINTED_RATIO, math.inf)
-    )
+    parts = _parts(found)
+    verdicts, retrained = [every(parts.values())], ""
+    for way, shift in grid.shifts.items():
+        moved = sensitivity(tilted(grid.accuracy, grid.sizes, shift), grid.sizes)
+        verdicts.append(every(_parts(moved).values()))
+        effect = "leaves" if verdicts[-1] == verdicts[0] else "changes"
+        retrained += f" {shift_in_words(way, shift)}, which {effect} the verdict."
     open_slopes = "".join(
         f" Settling the slope in {size} would take {shortfall(slope)} as many networks."
         for size, slope in slopes.items()
         if parts[f"rises_with_{size}"] == every(parts.values()) == Verdict.INCONCLUSIVE
     )
     return Finding(
-        every(parts.values()),
+        agreed(verdicts),
         f"Doubling the size m of a word vector adds {points(slopes['m'], '', 2)} points of "
         f"accuracy, and doubling the size n of the state adds {points(slopes['n'], '', 2)}.",
         f"The Fisher information of n is {found.ratio:.2f} times that of m ({low:.2f} to "
         f"{high:.2f}), where the paper has {PRINTED_RATIO}. Accuracy runs from "
         f"{grid.accuracy.min():.1%} to {grid.accuracy.max():.1%}, and the paper's from 50.1% to "
-        f"89.7%. {_where(grid)}{open_slopes}",
+        f"89.7%. {_where(grid)}{retrained}{open_slopes}",
         figures=found.to_dict() | {"parts": parts},
     )
 
@@ -93,19 +96,30 @@ def accuracy_grid(grid: Grid) -> Finding | None:
 def pretrained_vectors(grid: Grid) -> Finding | None:
     """End to end must gain more than the paper's own retraining did, even on the covered words.
 
-    Runs that were still improving cannot confirm it.
+    Runs that were still improving cannot confirm it. Word pieces cover every text, so where they
+    were compared, they alone decide.
     """
     if (found := grid.pretrained) is None or not found.complete:
         return None
     if not found.learned:
         return NOTHING_LEARNED
-    gaps = [one.gap for one in found.comparisons]
+    judged = [one for one in found.comparisons if one.words == PIECES] or found.comparisons
+    gaps = [one.gap for one in judged]
     each = " ".join(
-        f"On {one.words} words at n = {one.n} they reach {one.end_to_end.mean:.1%} against "
-        f"{one.frozen.mean:.1%}, a gap of {points(one.gap)} points."
+        f"On {WORDS_IN_WORDS[one.words]}, with n = {one.n}, learned vectors reach "
+        f"{one.end_to_end.mean:.1%} and frozen ones {one.frozen.mean:.1%}, a gap of "
+        f"{points(one.gap)} points."
         for one in found.comparisons
     )
-    least, most = (100 * end(gap.mean for gap in gaps) for end in (min, max))
+    each += (
+        f" The frozen vectors have size {found.m}. Those of {grid.options['embeddings']} cover "
+        f"{found.coverage['tokens']:.0%} of the tokens of {grid.options['data']}."
+    )
+    if len(judged) < len(found.comparisons):
+        each += " BERT's pieces cover them all, so they give the verdict."
+    gained = " to ".join(
+        dict.fromkeys(f"{100 * end(one.mean for one in gaps):.1f}" for end in (min, max))
+    )
     verdicts = [within(gap.interval, RETRAINING_NOISE, math.inf) for gap in gaps]
     if every(verdicts) == Verdict.INCONCLUSIVE:
         hardest = min(gaps, key=lambda gap: abs(gap.mean - RETRAINING_NOISE) - gap.margin)
@@ -113,17 +127,27 @@ def pretrained_vectors(grid: Grid) -> Finding | None:
             f" Settling it would take {shortfall(hardest, RETRAINING_NOISE)} as many seeds and "
             "test texts."
         )
-    if rising := sum(one.rising for one in found.comparisons):
+    if rising := sum(one.rising for one in judged):
         verdicts.append(Verdict.INCONCLUSIVE)
         each += f" The last third of the epochs still helped {rising} of the trainings."
     return Finding(
         every(verdicts),
-        f"Learned word vectors gain {least:.1f} to {most:.1f} points of accuracy over frozen ones, "
+        f"Learned word vectors gain {gained} points of accuracy over frozen ones, "
         f"and retraining alone moved the paper's by {100 * RETRAINING_NOISE:.1f}.",
-        f"{each} The frozen vectors have size {found.m}, and cover {found.coverage['tokens']:.0%} "
-        f"of the tokens of {grid.options['data']}.",
+        each,
         figures=grid.to_dict()["pretrained"],
     )
+
+
+def _parts(found: Sensitivity) -> dict[str, Verdict]:
+    parts = {
+        f"rises_with_{size}": within(slope.interval, 0, math.inf)
+        for size, slope in found.per_doubling.items()
+    }
+    ratio = within(found.ratio_interval, PRINTED_RATIO, math.inf)
+    return parts | {
+        "more_sensitive_to_n": Verdict.CONFIRMED if found.ratio_interval[0] > 1 else ratio
+    }
 
 
 def _where(grid: Grid) -> str:

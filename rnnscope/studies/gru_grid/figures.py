@@ -11,13 +11,14 @@ from matplotlib.ticker import MaxNLocator
 from rnnscope.report.figures import new_figure
 from rnnscope.text import READINGS
 
+from .gaps import Pretrained
 from .plan import NAME
+from .pretrained import WORDS_IN_WORDS
 from .strata import THRESHOLD, TOLERANCE
-from .summary import Grid, Pretrained
+from .summary import Grid
 
 _MOST_LABELLED = 7  # sizes, beyond which a figure at every point is a blur
 _PRINTED_WITH_GLOVE = 50
-_WORDS = {"all": "all words", "covered": "covered words"}
 
 
 def figures(grid: Grid) -> Iterator[tuple[str, Figure]]:
@@ -104,7 +105,9 @@ def _draw_pretrained(axes: Axes, found: Pretrained) -> None:
         errors = np.where(np.isfinite(halves), halves, np.nan)
         axes.errorbar(places + shift, means, errors, fmt="o", label=kind.replace("_", " "))
     axes.axhline(_PRINTED_WITH_GLOVE, color="C1", linestyle=":", label="GloVe in the paper")
-    axes.set_xticks(places, [f"{_WORDS[one.words]}\nn = {one.n}" for one in found.comparisons])
+    axes.set_xticks(
+        places, [f"{WORDS_IN_WORDS[one.words]}\nn = {one.n}" for one in found.comparisons]
+    )
     axes.set(xlim=(-0.5, len(places) - 0.5), ylabel="test accuracy (%), with 95% interval")
-    axes.set_title(f"vectors that cover {found.coverage['tokens']:.0%} of tokens")
+    axes.set_title(f"frozen vectors of size {found.m}")
     axes.legend(loc="best")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
@@ -14,13 +14,15 @@ from .pretrained import (
     EMBEDDINGS,
     GLOVE,
     GLOVE_SIZE,
+    PIECES,
+    PIECES_SOURCE,
     WORDS,
     is_published,
     train_and_compare,
     with_pieces,
     with_vectors,
 )
-from .training import recipe, train_and_probe, training_seconds
+from .training import recipe, train_and_probe, train_and_score, training_seconds
 
 NAME = "gru-grid"
 DATA = "tweets10"
@@ -53,15 +55,21 @@ _SCALES = {
         5,
     ),
 }
-_SCALES["converged"] = _SCALES["paper"]._replace(vector_epochs=20)
-_PIECE_EPOCHS = 12
+_SCALES["converged"] = _SCALES["quick"]._replace(
+    sizes=_SCALES["paper"].sizes,
+    readings={"per_state": {"problems": 12}, "all_states": {"problems": 4}},
+)
+_PIECE_EPOCHS, _PIECE_SPLITS = 12, 10
+_RETRAINED_SIZES = (20, 80, 280)
+_RETRAININGS = {"longer": (2, 0.5), "faster": (1, 2.0)}  # Multiples of the epochs and the rate.
 
 
 def plan(scale: str = "quick", *, seed: int = 0, data: str = DATA, embeddings: str = GLOVE) -> Plan:
     """List the grid's jobs, then those that compare embeddings.
 
     ``seed`` fixes the split, which all jobs share. ``embeddings`` is ``"glove"``, a file, or a
-    Hugging Face model, whose word pieces cover any text.
+    Hugging Face model, whose word pieces cover any text. The converged scale also retrains a
+    few sizes in other ways, and adds a comparison on BERT's word pieces.
     """
     pieces = is_published(embeddings)
     if embeddings != GLOVE and not pieces:
@@ -74,6 +82,8 @@ def plan(scale: str = "quick", *, seed: int = 0, data: str = DATA, embeddings: s
     corpus = labelled(data)
     vectors = Data(partial(with_pieces if pieces else with_vectors, corpus, embeddings))
     jobs = (*_grid(scale, corpus, seed), *_comparison(scale, vectors, seed, pieces))
+    if scale == "converged":
+        jobs = (*jobs, *_retrainings(corpus, seed), *_on_pieces(corpus, seed))
     return Plan(NAME, {"scale": scale, "seed": seed, "data": data, "embeddings": embeddings}, jobs)
 
 
@@ -86,21 +96,26 @@ def _grid(scale: str, corpus: Data, seed: int) -> Iterator[Job]:
     readings = _SCALES[scale].readings
     for m, n in product(_SCALES[scale].sizes, repeat=2):
         training = recipe(scale, m, n)
-        # With a seed of its own, a job shares no luck with its neighbours.
-        settings = {
-            "revision": _REVISION,
-            "part": "grid",
-            "m": m,
-            "n": n,
-            "split": seed,
-            "seed": seed + 1000 * m + n,
-            "training": training,
-            "readings": readings,
-        }
+        settings = _network("grid", m, n, seed, training) | {"readings": readings}
         seconds = training_seconds(m, n, training)
         seconds += readings["all_states"]["problems"] * (0.9 + n * (m + n) / 40_000)
         tags = ("grid", f"m{m}", f"n{n}")
         yield Job(f"m{m}-n{n}", settings, corpus, train_and_probe, seconds, tags)
+
+
+def _retrainings(corpus: Data, seed: int) -> Iterator[Job]:
+    for way, m, n in product(_RETRAININGS, _RETRAINED_SIZES, _RETRAINED_SIZES):
+        usual = recipe("converged", m, n)
+        training = {key: usual[key] * by for key, by in zip(usual, _RETRAININGS[way], strict=True)}
+        settings = _network("retrained", m, n, seed, training) | {"way": way}
+        seconds, tags = training_seconds(m, n, training), ("retrained", f"m{m}", f"n{n}")
+        yield Job(f"{way}-m{m}-n{n}", settings, corpus, train_and_score, seconds, tags)
+
+
+def _network(part: str, m: int, n: int, seed: int, training: dict[str, Any]) -> dict[str, Any]:
+    # With a seed of its own, a size shares no luck with its neighbours.
+    seeds = {"split": seed, "seed": seed + 1000 * m + n}
+    return {"revision": _REVISION, "part": part, "m": m, "n": n, **seeds, "training": training}
 
 
 def _comparison(scale: str, vectors: Data, seed: int, pieces: bool) -> Iterator[Job]:
@@ -108,18 +123,27 @@ def _comparison(scale: str, vectors: Data, seed: int, pieces: bool) -> Iterator[
     choices: tuple[str, ...] = WORDS
     if pieces:
         choices, epochs = WORDS[:1], max(epochs, _PIECE_EPOCHS)
-    for run, n, words, embeddings in product(range(runs), sizes, choices, EMBEDDINGS):
+    for run, n, words in product(range(runs), sizes, choices):
         training = recipe(scale, GLOVE_SIZE, n) | {"epochs": epochs}
-        settings = {
-            "revision": _REVISION,
-            "part": "vectors",
-            "embeddings": embeddings,
-            "words": words,
-            "n": n,
-            "split": seed,
-            "seed": seed + run,
-            "training": training,
-        }
-        seconds = training_seconds(GLOVE_SIZE, n, training)
-        name, tags = f"{embeddings}-{words}-n{n}-{run}", ("vectors", embeddings, f"n{n}")
+        yield from _pair(
+            vectors, run, words=words, n=n, split=seed, seed=seed + run, training=training
+        )
+
+
+def _on_pieces(corpus: Data, seed: int) -> Iterator[Job]:
+    """Give each run a split of its own, since one test set leaves the gap too uncertain."""
+    vectors = Data(partial(with_pieces, corpus, PIECES_SOURCE))
+    (n,) = _SCALES["converged"].vector_sizes
+    training = recipe("converged", GLOVE_SIZE, n) | {"epochs": _PIECE_EPOCHS}
+    for run in range(_PIECE_SPLITS):
+        own = seed + 1 + run
+        yield from _pair(vectors, run, words=PIECES, n=n, split=own, seed=own, training=training)
+
+
+def _pair(vectors: Data, run: int, **shared: Any) -> Iterator[Job]:
+    n = shared["n"]
+    seconds = training_seconds(GLOVE_SIZE, n, shared["training"])
+    for embeddings in EMBEDDINGS:
+        settings = {"revision": _REVISION, "part": "vectors", "embeddings": embeddings, **shared}
+        name, tags = f"{embeddings}-{shared['words']}-n{n}-{run}", ("vectors", embeddings, f"n{n}")
         yield Job(name, settings, vectors, train_and_compare, seconds, tags)

@@ -23,6 +23,9 @@ GLOVE, GLOVE_SIZE = "glove", 50
 EMBEDDINGS = ("end_to_end", "frozen")
 # With "covered", both networks read only the words that have a pretrained vector.
 WORDS = ("all", "covered")
+# With "pieces", both read a published model's word pieces, each of which has a vector.
+PIECES, PIECES_SOURCE = "pieces", "google-bert/bert-base-uncased"
+WORDS_IN_WORDS = {"all": "all words", "covered": "covered words", PIECES: "BERT's pieces"}
 
 _GLOVE_FILE = "glove.6B.50d-relativized.txt"
 
@@ -93,7 +96,9 @@ def train_and_compare(data: WithVectors, settings: Mapping[str, Any]) -> dict[st
 
     known, size = data.vectors.vocabulary, data.vectors.table.shape[1]
     tokenize = data.vectors.tokenizer or Tokenizer()
-    split = data.corpus.split(seed=settings["split"])
+    # The runs on pieces need different test texts, so they set any published split aside.
+    corpus = replace(data.corpus, parts=()) if settings["words"] == PIECES else data.corpus
+    split = corpus.split(seed=settings["split"])
     tokens = [token for text in split.train.texts for token in tokenize(text)]
     kinds = {"tokens": tokens, "words": list(filter(str.isalpha, tokens)), "types": set(tokens)}
     if settings["words"] == "covered":

@@ -1,17 +1,18 @@
 """How accuracy depends on m and on n: its trend, and the paper's Fisher information."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..intervals import Estimate
+from ..intervals import Estimate, points
 
 PRINTED_FISHER = {"m": 2.62e-6, "n": 4.63e-6}
 PRINTED_RATIO = 1.76
 
 _DRAWS = 2000
+_WAYS = {"longer": "twice as long at half the rate", "faster": "at twice the rate"}
 
 
 @dataclass(frozen=True)
@@ -60,13 +61,25 @@ def sensitivity(accuracy: np.ndarray, sizes: Sequence[int]) -> Sensitivity:
         ratio = float(in_n / in_m)
         low, high = np.quantile(drawn_n / drawn_m, (0.025, 0.975), method="nearest").tolist()
     return Sensitivity(
-        per_doubling=_per_doubling(accuracy, sizes),
+        per_doubling=per_doubling(accuracy, sizes),
         fisher={"m": float(in_m), "n": float(in_n)},
         noise=noise,
         fisher_of_noise=float(np.mean(fisher_information(accuracy.mean() + luck, sizes))),
         ratio=ratio,
         ratio_interval=(min(low, ratio), max(high, ratio)),
     )
+
+
+def tilted(accuracy: np.ndarray, sizes: Sequence[int], by: Mapping[str, Estimate]) -> np.ndarray:
+    """Return the grid with so much added to its slopes, and the same mean."""
+    doublings = np.log2(sizes) - np.log2(sizes).mean()
+    return accuracy + by["m"].mean * doublings[:, None] + by["n"].mean * doublings
+
+
+def shift_in_words(way: str, shift: Mapping[str, Estimate]) -> str:
+    """Say what another way to train adds to each slope, in points for a doubling."""
+    in_m, in_n = (points(shift[size], "+", 2) for size in "mn")
+    return f"Training {_WAYS[way]} moves the slope in m by {in_m} and that in n by {in_n}"
 
 
 def fisher_information(accuracy: np.ndarray, sizes: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -91,8 +104,8 @@ def fisher_information(accuracy: np.ndarray, sizes: Sequence[int]) -> tuple[np.n
     return along_rows(accuracy.swapaxes(-2, -1)), along_rows(accuracy)
 
 
-def _per_doubling(accuracy: np.ndarray, sizes: Sequence[int]) -> dict[str, Estimate]:
-    """On a whole grid log m and log n are orthogonal, so each slope can be found alone."""
+def per_doubling(accuracy: np.ndarray, sizes: Sequence[int]) -> dict[str, Estimate]:
+    """Return the least-squares slopes in log₂ m and log₂ n, which a whole grid keeps apart."""
     doublings = np.log2(sizes) - np.log2(sizes).mean()
     spread = len(sizes) * np.square(doublings).sum()
     in_m, in_n = doublings @ accuracy.sum(1) / spread, doublings @ accuracy.sum(0) / spread

@@ -11,10 +11,12 @@ from rnnscope.text import READINGS
 from ..intervals import points
 from ..study import Study
 from .figures import figures
+from .gaps import Pretrained
 from .plan import plan
-from .sensitivity import PRINTED_FISHER, PRINTED_RATIO, Sensitivity
+from .pretrained import PIECES
+from .sensitivity import PRINTED_FISHER, PRINTED_RATIO, Sensitivity, shift_in_words
 from .strata import Twins
-from .summary import Grid, Pretrained, summarise
+from .summary import Grid, summarise
 
 
 def correlation(value: float) -> str:
@@ -41,6 +43,8 @@ def _describe(grid: Grid) -> Iterator[str | TextTable]:
         yield from _sensitivity(grid.sensitivity)
     else:
         yield "\nThe Fisher information and the strata need every job of the grid."
+    for way, shift in grid.shifts.items():
+        yield f"{shift_in_words(way, shift)}."
     for reading, tests in grid.strata.items():
         yield f"\nStrata with {READINGS[reading]}, as trained / untrained\n"
         headers = ["test", "loss against m/n", "networks under 1%", "all, from m/n", "likeness"]
@@ -96,6 +100,8 @@ def _pretrained(found: Pretrained) -> Iterator[str | TextTable]:
         f"training tokens, {words} of the alphabetic ones, and {types} of the different ones.\n"
     )
     yield TextTable(headers, rows, headers[1:])
+    if any(one.words == PIECES for one in found.comparisons):
+        yield "\nThe row of pieces uses BERT's table instead, which covers every token."
 
 
 STUDY = Study(plan, summarise, _describe, figures, ("quick", "paper", "converged"))

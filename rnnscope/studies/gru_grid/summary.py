@@ -1,6 +1,6 @@
 """The grid's results as arrays, with their analyses once every job has run."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -9,46 +9,10 @@ import numpy as np
 
 from rnnscope.runner.folder import Record, Stored
 
-from ..convergence import LATE_GAIN, late_gain
-from ..intervals import Estimate, across_seeds
-from .pretrained import EMBEDDINGS
-from .sensitivity import Sensitivity, sensitivity
+from ..intervals import Estimate
+from .gaps import Pretrained, compare_vectors
+from .sensitivity import Sensitivity, per_doubling, sensitivity
 from .strata import Twins, compare
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Frozen vectors against end-to-end training, at one n and on one choice of words.
-
-    ``gap`` is what end-to-end training gains, paired by seed and by test text. ``rising``
-    counts the trainings that were still improving on the validation texts.
-    """
-
-    n: int
-    words: str
-    runs: int
-    end_to_end: Estimate
-    frozen: Estimate
-    gap: Estimate
-    rising: int
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the fields in JSON's types."""
-        return {
-            name: value.to_dict() if isinstance(value, Estimate) else value
-            for name, value in vars(self).items()
-        }
-
-
-@dataclass(frozen=True)
-class Pretrained:
-    """The comparisons that have run. ``coverage`` holds shares of the training texts."""
-
-    m: int
-    coverage: Mapping[str, float]
-    comparisons: tuple[Comparison, ...]
-    complete: bool
-    learned: bool
 
 
 @dataclass(frozen=True)
@@ -57,7 +21,8 @@ class Grid:
 
     ``losses`` and ``strata`` are keyed by reading and test; the first holds a pair of arrays,
     trained and untrained. ``sensitivity`` is None, and ``strata`` empty, until the grid is whole.
-    ``learned`` says whether any network is clearly better than guessing.
+    ``learned`` says whether any network is clearly better than guessing. ``shifts`` holds what each
+    other way to train adds to the slopes in m and n, once all its jobs have run.
     """
 
     options: Mapping[str, Any]
@@ -69,6 +34,7 @@ class Grid:
     strata: Mapping[str, Mapping[str, Twins]]
     pretrained: Pretrained | None
     records: Sequence[Record]
+    shifts: Mapping[str, Mapping[str, Estimate]]
 
     def to_dict(self) -> dict[str, Any]:
         """Return the summary as it stands in ``summary.json``."""
@@ -79,6 +45,10 @@ class Grid:
             "sizes": self.sizes,
             "accuracy": self.accuracy,
             "sensitivity": self.sensitivity and self.sensitivity.to_dict(),
+            "slope_shifts": {
+                way: {size: shift.to_dict() for size, shift in shifts.items()}
+                for way, shifts in self.shifts.items()
+            },
             "strata": {
                 reading: {test: asdict(twins) for test, twins in tests.items()}
                 for reading, tests in self.strata.items()
@@ -93,7 +63,10 @@ class Grid:
 
 def summarise(stored: Stored) -> Grid:
     """Summarise as much as has run."""
-    jobs = [record for record in stored.records if record.settings["part"] == "grid"]
+    jobs, vectors, retrained = (
+        [record for record in stored.records if record.settings["part"] == part]
+        for part in ("grid", "vectors", "retrained")
+    )
     sizes = tuple(sorted({record.settings["m"] for record in jobs}))
     accuracy = np.full((len(sizes), len(sizes)), np.nan)
     losses: dict[str, dict[str, np.ndarray]] = {}
@@ -118,8 +91,9 @@ def summarise(stored: Stored) -> Grid:
         learned=any(record.result["learned"] for record in jobs if record.result),
         sensitivity=sensitivity(accuracy, sizes) if whole else None,
         strata=strata,
-        pretrained=_pretrained([one for one in stored.records if one.settings["part"] != "grid"]),
+        pretrained=compare_vectors(vectors),
         records=stored.records,
+        shifts=_shifts(retrained, accuracy, sizes) if whole else {},
     )
 
 
@@ -134,36 +108,25 @@ def _rows(record: Record) -> Iterator[dict[str, Any]]:
         return
     known = {"embeddings": "end_to_end", "words": "all", **record.settings, **record.result}
     row = {name: known[name] for name in ("part", "m", "n", "seed", "embeddings", "words")}
-    row["accuracy"] = known["accuracy"]
+    row |= {"part": known.get("way", row["part"]), "accuracy": known["accuracy"]}
     found = [(reading, test, *pair.tolist()) for reading, test, pair in _losses(record.result)]
     for values in found or [(None,) * 4]:
         yield row | dict(zip(("reading", "test", "loss", "untrained_loss"), values, strict=True))
 
 
-def _pretrained(records: Sequence[Record]) -> Pretrained | None:
-    results = [{**record.settings, **record.result} for record in records if record.result]
-    if not results:
-        return None
-    right: dict[tuple[int, str], dict[int, dict[str, list[int]]]] = defaultdict(dict)
-    for one in results:
-        run = right[one["n"], one["words"]].setdefault(one["seed"], {})
-        run[one["embeddings"]] = list(map(int, one["right"]))
-    rising = Counter(
-        (one["n"], one["words"])
-        for one in results
-        if one.get("validation") and late_gain(one["validation"]) > LATE_GAIN
-    )
-    comparisons = []
-    for (n, words), runs in sorted(right.items()):
-        pairs = [[run[kind] for kind in EMBEDDINGS] for run in runs.values() if len(run) == 2]
-        if pairs:
-            trained, frozen = np.array(pairs).swapaxes(0, 1)
-            own, other, gap = map(across_seeds, (trained, frozen, trained - frozen))
-            comparisons.append(Comparison(n, words, len(pairs), own, other, gap, rising[n, words]))
-    return Pretrained(
-        m=results[0]["m"],
-        coverage=results[0]["coverage"],
-        comparisons=tuple(comparisons),
-        complete=len(results) == len(records),
-        learned=any(result["learned"] for result in results),
-    )
+def _shifts(
+    records: Sequence[Record], accuracy: np.ndarray, sizes: Sequence[int]
+) -> dict[str, dict[str, Estimate]]:
+    """Fit slopes to each retrained network's gain over the grid's network of its size."""
+    gains: dict[str, dict[tuple[int, int], float]] = defaultdict(dict)
+    for record in records:
+        m, n, way = (record.settings[key] for key in ("m", "n", "way"))
+        score = record.result["accuracy"] if record.result else np.nan
+        gains[way][m, n] = score - accuracy[sizes.index(m), sizes.index(n)]
+    shifts = {}
+    for way, gain in gains.items():
+        tried = sorted({m for m, _ in gain})
+        table = np.array([[gain[m, n] for n in tried] for m in tried])
+        if not np.isnan(table).any():
+            shifts[way] = per_doubling(table, tried)
+    return shifts

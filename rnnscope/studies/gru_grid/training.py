@@ -10,8 +10,6 @@ from rnnscope.corpora import Labelled, Split
 from rnnscope.errors import UserError
 from rnnscope.progress import Progress
 
-from ..convergence import at_each_rate
-
 if TYPE_CHECKING:
     from rnnscope.models import GRUClassifier, WordVectors
 
@@ -70,6 +68,11 @@ def train_and_probe(corpus: Labelled, settings: Mapping[str, Any]) -> dict[str, 
     return {**gru.scores(), "losses": losses}
 
 
+def train_and_score(corpus: Labelled, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the accuracy alone."""
+    return train_for_probes(corpus, settings).scores()
+
+
 def train_for_probes(corpus: Labelled, settings: Mapping[str, Any]) -> ScoredGRU:
     """Train a job's GRU. Test texts of which it reads too little would fail every job alike."""
     from liegroup import LiegroupError
@@ -89,19 +92,18 @@ def train_for_probes(corpus: Labelled, settings: Mapping[str, Any]) -> ScoredGRU
 
 
 def recipe(scale: str, m: int, n: int) -> dict[str, Any]:
-    """Return the paper's ten epochs at one rate, or at the quick scale two at a rate to suit.
+    """Return the paper's ten epochs at one rate, or a few epochs at a rate that suits the size.
 
-    In two epochs no one rate serves: small networks stay far from trained, or large ones saturate.
-    The converged scale trains for twenty, once at each of three rates.
+    No one rate serves: small networks stay far from trained, or large ones saturate. At this
+    rate, the validation accuracy on tweets10 peaks by about the third epoch.
 
     >>> recipe("quick", 280, 220)
     {'epochs': 2, 'learning_rate': 0.0045}
     """
-    if scale == "converged":
-        return {"epochs": 20, "learning_rates": [0.001, 0.003, 0.01]}
     if scale == "paper":
         return {"epochs": 10, "learning_rate": 0.003}
-    return {"epochs": 2, "learning_rate": round(0.1 / (m + n) ** 0.5, 4)}
+    epochs = 3 if scale == "converged" else 2
+    return {"epochs": epochs, "learning_rate": round(0.1 / (m + n) ** 0.5, 4)}
 
 
 def train_gru(
@@ -111,21 +113,7 @@ def train_gru(
     progress: Progress | None = None,
     **options: Any,
 ) -> ScoredGRU:
-    """Train for all the epochs at each rate, and keep what is best on the validation texts."""
-    grus = (
-        _train_once(split, {**settings, "training": training}, vectors, progress, options)
-        for training in at_each_rate(settings["training"])
-    )
-    return max(grus, key=lambda gru: max(gru.validation))
-
-
-def _train_once(
-    split: Split[Labelled],
-    settings: Mapping[str, Any],
-    vectors: "WordVectors | None",
-    progress: Progress | None,
-    options: dict[str, Any],
-) -> ScoredGRU:
+    """Train for all the epochs, and keep the one that is best on the validation texts."""
     from rnnscope.models import TextClassifier
 
     options = (
@@ -147,7 +135,7 @@ def _train_once(
 
 def training_seconds(m: int, n: int, training: Mapping[str, Any]) -> float:
     """Return a rough time on one core for a corpus the size of tweets10."""
-    return training["epochs"] * len(at_each_rate(training)) * (3 + m / 140 + n * (m + n) / 5000)
+    return training["epochs"] * (3 + m / 140 + n * (m + n) / 5000)
 
 
 def rounded(value: Any) -> float:

@@ -294,13 +294,53 @@ def test_bad_vectors_are_refused(cli, files, tmp_path, content, message):
     assert refused.status == 2 and message in " ".join(refused.err.split())
 
 
-def test_the_converged_scale_picks_a_rate_on_validation_data(files):
-    jobs = planning.plan("converged", data=str(files[0]), embeddings=str(files[1])).jobs
-    assert sum(job.tags[0] == "grid" for job in jobs) == 196
-    job = next(job for job in jobs if job.name.startswith("end_to_end-all"))
-    assert len(job.settings["training"]["learning_rates"]) == 3
-    training = {"epochs": 2, "learning_rates": [1e-9, 0.05, 1e-8]}
-    assert job.work(job.data.value, job.settings | {"n": 4, "training": training})["accuracy"] > 0.9
+def converged(tilt=0.0, gaps=(0.05,) * 10):
+    """Summarise a made-up converged plan, whose retrainings add ``tilt`` to the slope in n."""
+    random, plan = np.random.default_rng(0), planning.plan("converged")
+
+    def result(job):
+        one = job.settings
+        if one["part"] == "vectors":
+            gap = gaps[one["split"] - 1] if one["words"] == "pieces" else 0.024
+            right = round(1000 * (0.8 - gap * (one["embeddings"] == "frozen")))
+            rows = "1" * right + "0" * (1000 - right)
+            return {"accuracy": right / 1000, "m": 50, "coverage": {"tokens": 0.6}, "right": rows}
+        in_n = 0.04 + tilt * (one.get("way") == "longer")
+        return {"accuracy": rising(0.02, in_n)(one["m"], one["n"]) + 1e-4 * random.normal()}
+
+    records = (Record(job.settings, result(job) | {"learned": True}) for job in plan.jobs)
+    return summarise(Stored(plan.options, tuple(records)))
+
+
+def test_the_converged_scale_retrains_the_same_networks_in_other_ways():
+    jobs = {job.name: job.settings for job in planning.plan("converged").jobs}
+    assert sum(one["part"] == "grid" for one in jobs.values()) == 196
+    usual, longer, faster = (jobs[f"{way}m20-n280"] for way in ("", "longer-", "faster-"))
+    rate = usual["training"]["learning_rate"]
+    assert longer["training"] == {"epochs": 6, "learning_rate": rate / 2}
+    assert faster["training"] == {"epochs": 3, "learning_rate": rate * 2}
+    assert usual["seed"] == longer["seed"] == faster["seed"]
+    assert len({one["split"] for one in jobs.values() if one.get("words") == "pieces"}) == 10
+
+
+@pytest.mark.parametrize(("tilt", "verdict"), [(0.01, CONFIRMED), (-0.05, INCONCLUSIVE)])
+def test_a_verdict_must_survive_another_way_to_train(tilt, verdict):
+    grid = converged(tilt)
+    shifts = [one.mean for way in ("longer", "faster") for one in grid.shifts[way].values()]
+    assert shifts == pytest.approx([0, tilt, 0, 0], abs=2e-4)
+    finding = accuracy_grid(grid)
+    assert finding.verdict == verdict
+    assert ("changes the verdict" in finding.details) == (verdict == INCONCLUSIVE)
+
+
+@pytest.mark.parametrize(("gap", "verdict"), [(0.05, CONFIRMED), (0.005, NOT_REPRODUCED)])
+def test_word_pieces_decide_with_an_interval_for_overlapping_splits(gap, verdict):
+    gaps = gap + 0.001 * np.arange(10)
+    grid = converged(gaps=gaps)
+    found = grid.pretrained.comparisons[-1].gap
+    assert found.mean == pytest.approx(gaps.mean())
+    assert found.variance == pytest.approx(gaps.var(ddof=1) * (1 / 10 + 1 / 8))
+    assert pretrained_vectors(grid).verdict == verdict
 
 
 def test_both_networks_read_a_models_word_pieces(files, monkeypatch):
