@@ -11,6 +11,7 @@ from decimal import Decimal
 from typing import Any, ClassVar, NamedTuple
 
 _WIDTH = 100
+_END_ROWS = 10
 
 
 class Table(NamedTuple):
@@ -24,24 +25,39 @@ class Table(NamedTuple):
 Block = str | Table
 
 
-class Report(ABC):
-    """A dataclass that prints, shows in a notebook and serialises."""
+class Shown(ABC):
+    """A result that a notebook shows as paragraphs and tables. Its ``repr`` stays as it is."""
 
-    format: ClassVar[str]
-    version: ClassVar[int] = 1
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # IPython prefers a class's own __repr__ to a _repr_pretty_ that it only inherits.
+        cls._repr_pretty_ = Shown._repr_pretty_  # type: ignore[method-assign]
 
     @abstractmethod
     def _blocks(self) -> list[Block]:
         """Return the paragraphs and tables, the title first."""
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         return "\n\n".join(map(_as_text, self._blocks()))
 
-    def __repr__(self) -> str:
-        return str(self)
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self._text())
 
     def _repr_html_(self) -> str:
         return "<div>" + "".join(map(_as_html, self._blocks())) + "</div>"
+
+
+class Report(Shown):
+    """A dataclass that prints, shows in a notebook and serialises."""
+
+    format: ClassVar[str]
+    version: ClassVar[int] = 1
+
+    def __str__(self) -> str:
+        return self._text()
+
+    def __repr__(self) -> str:
+        return str(self)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report in JSON's types, with None in place of NaN and the infinities."""
@@ -50,6 +66,13 @@ class Report(ABC):
     def to_json(self) -> str:
         """Return the report as strict JSON."""
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+
+def abridged(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+    """Make a table of numbers. A long one keeps only its first and last rows."""
+    if len(rows) > 2 * _END_ROWS + 1:
+        rows = [*rows[:_END_ROWS], ["…"] * len(header), *rows[-_END_ROWS:]]
+    return Table(header, rows, ())
 
 
 def percent(fraction: float) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..display import Block, Shown, Table, percent, span
 from ..statistics import Interval, hull, mean, mean_interval, prediction_interval
 
 
@@ -104,7 +105,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class AxiomResult:
+class AxiomResult(Shown):
     """One test's result. Losses are fractions, and held out under all_states.
 
     Attributes
@@ -125,7 +126,7 @@ class AxiomResult:
     statuses
         How many problems ended in each `Status`.
     word_norm, norm_ratio
-        The median |x|, and that over the median norm of a real word.
+        The median ‖x‖, and that over the median norm of a real word.
     losses
         One for each problem posed; NaN for one left out.
     """
@@ -146,6 +147,11 @@ class AxiomResult:
     controls: Mapping[str, Control]
     examples: tuple[Example, ...] = field(repr=False)
     losses: tuple[float, ...] = field(repr=False)
+
+    def _blocks(self) -> list[Block]:
+        losses: dict[str, AxiomResult | Control] = {"the model": self, **self.controls}
+        rows = [[name, percent(one.loss), span(one.interval)] for name, one in losses.items()]
+        return [f"{self.name}: {self.verdict}", Table(["", "loss", "95% interval"], rows)]
 
 
 def outcome(estimate: Estimate, floors: np.ndarray, threshold: float) -> str:

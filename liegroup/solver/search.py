@@ -6,6 +6,7 @@ from enum import StrEnum
 import torch
 from torch import Tensor
 
+from ..display import Block, Shown, abridged, percent
 from ..errors import LiegroupError
 from ..inputs import Progress
 from .adam import adam, within
@@ -33,7 +34,7 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Solution(Shown):
     """One word for each problem.
 
     Attributes
@@ -41,7 +42,7 @@ class Solution:
     words
         Shaped (problems, m).
     loss
-        The mean over a problem's states of |R_x h − t| / |t|; NaN for a problem left out.
+        The mean over a problem's states of ‖R_x h − t‖ / ‖t‖; NaN for a problem left out.
     floor
         A proved lower bound on the loss of any word; zero where none is known.
     status
@@ -55,6 +56,14 @@ class Solution:
     floor: Tensor
     status: tuple[Status, ...]
     left_out: int
+
+    def _blocks(self) -> list[Block]:
+        columns = map(percent, self.loss.tolist()), map(percent, self.floor.tolist()), self.status
+        rows = [[str(number), *row] for number, row in enumerate(zip(*columns, strict=True))]
+        return [
+            f"Problems solved: {self.status.count(Status.SOLVED):,} of {len(rows):,}.",
+            abridged(["problem", "loss", "proved floor", "status"], rows),
+        ]
 
 
 def search(

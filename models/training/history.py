@@ -1,6 +1,8 @@
 """The record of a training run."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+
+from liegroup.display import Block, Shown, abridged
 
 
 @dataclass(frozen=True)
@@ -13,7 +15,7 @@ class Epoch:
 
 
 @dataclass(frozen=True)
-class History:
+class History(Shown):
     """The finished epochs of a run, in order."""
 
     epochs: tuple[Epoch, ...] = ()
@@ -29,3 +31,13 @@ class History:
             return len(self.epochs)
         merits = [(epoch.score or 0.0, -(epoch.validation_loss or 0.0)) for epoch in self.epochs]
         return merits.index(max(merits)) + 1
+
+    def _blocks(self) -> list[Block]:
+        rows = [
+            [str(number), *("" if value is None else f"{value:.4g}" for value in astuple(epoch))]
+            for number, epoch in enumerate(self.epochs, 1)
+        ]
+        return [
+            f"Epochs finished: {len(rows):,}. The weights kept are from epoch {self.best_epoch:,}.",
+            abridged(["epoch", "loss", "validation loss", "score"], rows),
+        ]

@@ -15,9 +15,16 @@ __all__ = ["new_figure", "save_figure"]
 _FORMATS = ("png", "svg", "pdf")
 
 
+class _ShownFigure(Figure):
+    """A notebook draws a plain figure only once pyplot is in use. It draws this one at any time."""
+
+    def _repr_png_(self) -> bytes:
+        return rendered(self, "png")
+
+
 def new_figure(width: float, height: float) -> Figure:
     """Return an empty figure of that size in inches. Draw users' text with ``parse_math=False``."""
-    return Figure(figsize=(width, height), layout="constrained")
+    return _ShownFigure(figsize=(width, height), layout="constrained")
 
 
 def figure_format(path: str | os.PathLike[str]) -> str:

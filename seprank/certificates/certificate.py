@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._checks import whole_number
+from .._display import Shown
 from .._files import write_atomically
 from ..errors import CertificateError, SeprankError, TooLargeError
 from ..exact.counts import format_count
@@ -36,7 +37,7 @@ _FRACTION = re.compile("-?[0-9]+(/[0-9]+)?")
 
 
 @dataclass(frozen=True, repr=False)
-class Certificate:
+class Certificate(Shown):
     """What ``certify`` proved: ``lower`` ≤ rank ≤ ``upper``.
 
     The rank is the generic one of the architecture or, if weights were given, that network's own.

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import whole_number
+from .._display import Shown
 from ..errors import SeprankError
 from ..tensor.entries import Array, is_instance
 from .resampling import Subsample, growth, jackknife_interval
@@ -26,7 +27,7 @@ _MUCH_HIDDEN = 0.02
 
 
 @dataclass(frozen=True, eq=False)
-class Measurement:
+class Measurement(Shown):
     """What a sample shows of a model's separation rank. Print it for a summary in words.
 
     Attributes

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from .._checks import whole_number
+from .._display import Shown
 from .._files import write_atomically
 from ..certificates import field
 from ..certificates.certificate import MAX_FILE_BYTES, MAX_SEED, MODULE_FORMAT, _checksum
@@ -32,7 +33,7 @@ _SCOPES = {
 
 
 @dataclass(frozen=True, repr=False)
-class ModuleCertificate:
+class ModuleCertificate(Shown):
     """What ``certify_module`` proved: ``lower`` ≤ rank ≤ ``upper``.
 
     ``upper`` is None where no upper bound was proved. ``stopped`` tells why the search ended:

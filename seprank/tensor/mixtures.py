@@ -11,6 +11,7 @@ from fractions import Fraction
 import numpy as np
 
 from .._checks import whole_number
+from .._display import Shown, leading
 from ..errors import SeprankError, TooLargeError
 from . import nonnegative
 from .entries import Array, Entries, TensorLike, as_fractions, scaled_floats
@@ -24,7 +25,7 @@ _MAX_EXPONENT = 1003
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
+class Mixture(Shown):
     """A tensor as ``total`` times Σ_j p(y_j) p(left | y_j) p(right | y_j).
 
     Attributes
@@ -50,9 +51,12 @@ class Mixture:
         """Sum the components, giving a tensor with the axes and the total of the original."""
         return self.total * sum_of_products(self.weights, self.left, self.right, self._partition)
 
+    def _summary(self) -> str:
+        return f"a mixture with weights {leading(self.weights)}; error {leading([self.error])}"
+
 
 @dataclass(frozen=True, eq=False)
-class MixtureBounds:
+class MixtureBounds(Shown):
     """Bounds on the least number of components, each with its witness.
 
     Attributes
@@ -81,6 +85,10 @@ class MixtureBounds:
     def exact(self) -> bool:
         """Whether the bounds meet."""
         return self.lower == self.upper
+
+    def _summary(self) -> str:
+        size = self.lower if self.exact else f"{self.lower} to {self.upper}"
+        return f"components of the least mixture: {size}; separation rank: {self.rank}"
 
 
 def mixture(tensor: TensorLike, rows: Iterable[int], *, components: int, seed: int = 0) -> Mixture:

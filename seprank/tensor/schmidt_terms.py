@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from .._checks import whole_number
+from .._display import Shown, leading
 from ..errors import SeprankError
 from .entries import Array, TensorLike, scaled_floats
 from .matricization import Partition, read_matrix
@@ -14,7 +15,7 @@ from .spectra import entanglement_entropy, matrix_spectrum
 
 
 @dataclass(frozen=True, eq=False)
-class Schmidt:
+class Schmidt(Shown):
     """A tensor as the sum over j of ``values[j] * left[j] ⊗ right[j]`` (Eq. 5).
 
     Attributes
@@ -62,6 +63,9 @@ class Schmidt:
     def to_tensor(self) -> Array:
         """Sum the terms, giving a tensor with the axes of the original."""
         return sum_of_products(self.values, self.left, self.right, self._partition)
+
+    def _summary(self) -> str:
+        return f"Schmidt terms of values {leading(self.values)}; error {leading([self.error])}"
 
 
 def schmidt(tensor: TensorLike, rows: Iterable[int]) -> Schmidt:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import whole_number
+from .._display import Shown, leading
 from ..errors import SeprankError, TooLargeError
 from .chains import Chain, bonds, exact_ranks, read_chain
 from .entries import (
@@ -30,7 +31,7 @@ _FLOAT_EXPONENTS = range(-1000, 1020)
 
 
 @dataclass(frozen=True, eq=False)
-class Spectrum:
+class Spectrum(Shown):
     """The singular values of a matricization, and the rank that they show.
 
     Attributes
@@ -73,6 +74,11 @@ class Spectrum:
     def entropy(self) -> float:
         """The entanglement entropy in nats: -Σ p ln p, with p ∝ σ² over the values counted."""
         return entanglement_entropy(self.singular_values[: self.rank])
+
+    def _summary(self) -> str:
+        basis = "exact" if self.exact else f"above a tolerance of {leading([self.tolerance])}"
+        unit = f", in units of 10^{self.log10_scale:.12g}" if self.log10_scale else ""
+        return f"rank {self.rank:,}, {basis}; singular values {leading(self.singular_values)}{unit}"
 
 
 def entanglement_entropy(values: Array) -> float:

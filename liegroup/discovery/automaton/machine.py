@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from ...display import Block, Shown, abridged
 from ...errors import LiegroupError
 
 Words = tuple[int, ...]
 NO_CLASS = -1
+_WORDS_SHOWN = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Machine:
+class Machine(Shown):
     """A Moore machine. Word number i stands for the report's ``words[i]``.
 
     Attributes
@@ -68,6 +70,16 @@ class Machine:
         states, steps = self.recurring()
         maps = np.searchsorted(states, self.transitions[states]).T
         return (maps, steps) if is_moving_group(maps) else (self.transitions.T, 0)
+
+    def _blocks(self) -> list[Block]:
+        moves, words = self.transitions[:, :_WORDS_SHOWN], self.transitions.shape[1]
+        header = ["state", "class", *(f"word {word}" for word in range(moves.shape[1]))]
+        rows = np.column_stack([np.arange(len(self)), self.outputs, moves]).astype(str).tolist()
+        more = f" The first {_WORDS_SHOWN} of {words:,} words are shown." * (words > _WORDS_SHOWN)
+        return [
+            f"Each state's class, and where each word leads. The start is {self.start}.{more}",
+            abridged(header, rows),
+        ]
 
 
 def is_moving_group(maps: np.ndarray) -> bool:

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..._display import Shown
 from ...errors import SeprankError
 from ...tensor.entries import Array
 from .estimate import mean_interval
 
 
 @dataclass(frozen=True, eq=False)
-class Information:
+class Information(Shown):
     """A number of nats, with a 95% interval that covers the luck of the sample.
 
     ``values`` has a jackknife value for each sentence, and ``information`` is their mean.
@@ -45,7 +46,7 @@ class GapInformation(Information):
 
 
 @dataclass(frozen=True, eq=False)
-class ContextUse(Mapping[int, GapInformation]):
+class ContextUse(Shown, Mapping[int, GapInformation]):
     """The information that a model carries across each gap: ``result[gap]``. It prints as a table.
 
     Attributes
