@@ -89,7 +89,8 @@ class Queries:
             if output.shape[-1] != self.outputs:
                 raise LiegroupError(
                     f"the model gave {self.outputs} outputs at length 2 and {output.shape[-1]} at "
-                    f"length {length}; it must give (batch, length, k) or (batch, k)"
+                    f"length {length}; it must give (batch, length, k) or (batch, k). "
+                    "For one number at each position, return outputs[..., None]"
                 )
             kept = output if every or output.ndim == 2 else output[:, -1]
             found[start : start + step] = kept.cpu().double().numpy()

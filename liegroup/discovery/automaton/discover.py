@@ -60,6 +60,45 @@ def discover_automaton(
         A monoid with more elements is not listed, and its order is None. Groups have no limit.
     progress
         Called with a stage's name, the work done and the most that there can be.
+
+    Notes
+    -----
+    **Models.** A torch module may also put the length first, flatten its outputs, or need
+    ``lengths`` or a state from ``init_hidden``. A single output is a class if it is a whole number,
+    a probability if it lies in [0, 1], and otherwise a logit. The model must take 8 words. An error
+    on longer input ends the scoring there, with a note. NaN within 8 words is an error, and later
+    it counts as a disagreement.
+
+    **The result.** Scoring goes to 16 times the learning length, and to 256 at least. ``holds_to``
+    is 0 if the machine fails by 8 words. A shorter ``disagreement`` than the one found may exist.
+    ``relation`` compares algebras, not classes. There can be fewer states than elements: S3 needs
+    three to track one point. Every state must lie within half of ``max_length`` from the start.
+    ``help("liegroup.discovery.finite")`` lists the groups' names, their invariants, and the limits
+    on both.
+
+    **The start has no class**, because a model is never given an empty sequence. It merges with a
+    state of the same future if there is one, and otherwise its output is −1. Some models treat
+    their first positions apart. If the words permute all the later states, the result is that
+    group, and the verdict begins "After the first".
+
+    **The method** has four steps.
+
+    1. Exact learning. Disagreements are sought among uniform, lopsided and periodic sequences and
+       long runs, so as to reach rare states.
+    2. Confirmation. A machine must make no error on sequences twice as long as the way to its
+       farthest state. Learning then goes on from any disagreement on longer ones. If that ends in
+       an exact machine, it is the answer. But if the two differ on under 0.1% of the classes of
+       random sequences, the first is kept, and a note gives the second's size. If no exact machine
+       is found, the model drifts, and the answer is the machine for short sequences.
+    3. Learning through errors. If no machine is confirmed, prefixes are one state when most of the
+       classes after them agree. Up to nine prefixes of each state vote on each edge. This machine
+       must get 90% of the classes right, with at most a quarter of the errors of always giving the
+       commonest class.
+    4. Stricter rules for an inexact monoid. Cutting off a counter or a fading memory always gives
+       some monoid. So one from step 2 must stay exact for four times the way to its farthest state,
+       and one from step 3 must not make its errors in runs. In both, the model must keep going
+       round the machine's cycles. That is also asked where one class alone agrees on 90% of the
+       sequences.
     """
     seed, max_order = read_seed(seed), read_count("max_order", max_order)
     max_states = read_count("max_states", max_states)
@@ -82,6 +121,10 @@ def discover_automaton(
     classes = Classes(Queries(model, words), max_queries)
     ids = tuple(classes.queries.ids.tolist())
     try:
+        true_classes = None if truth is None else Classes(Queries(truth, ids), max_queries)
+    except LiegroupError as error:
+        raise LiegroupError(f"in truth, which is called like a model: {error}") from error
+    try:
         found = search(classes)
         scores = score(
             found.machine, classes, classes.longest(scored_length(found.length)), scoring
@@ -103,10 +146,10 @@ def discover_automaton(
     finally:
         tick(max_states)
     report = replace(report, queries=classes.queries.asked)
-    if truth is None:
+    if true_classes is None:
         return report
     try:
-        true = search(Classes(Queries(truth, ids), max_queries))
+        true = search(true_classes)
     except Stopped as stop:
         note = f"The truth has no small machine to compare with: {stop}."
         return replace(report, notes=(*report.notes, note))

@@ -205,6 +205,7 @@ def test_a_seed_fixes_the_report():
         (lambda ids: parity(ids) * torch.nan, {}, "NaN"),
         (lambda ids: ids.cumsum(1) % 2, {}, "must give"),
         (parity, {"truth": "S3"}, "truth"),
+        (parity, {"truth": lambda ids: ids.cumsum(1) % 2}, r"in truth.*\[\.\.\., None\]"),
         (parity, {"max_states": 0}, "max_states"),
     ],
 )
