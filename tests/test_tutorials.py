@@ -1,0 +1,66 @@
+"""Each tutorial runs, draws one picture, and finds what its text says that it finds."""
+
+import runpy
+from itertools import pairwise
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+FOLDER = Path(__file__).parents[1] / "docs" / "tutorials"
+
+
+@pytest.fixture
+def tutorial(request, tmp_path, monkeypatch):
+    """The variables of the tutorial that the test is named after."""
+    shown = []
+    plt.switch_backend("agg")
+    monkeypatch.setattr(plt, "show", lambda: shown.append(plt.gcf()))
+    monkeypatch.chdir(tmp_path)
+    found = runpy.run_path(str(FOLDER / f"{request.node.name.removeprefix('test_')}.py"))
+    plt.close("all")
+    assert shown == [found["figure"]]
+    assert not list(tmp_path.iterdir())
+    return found
+
+
+def test_every_tutorial_has_a_test():
+    assert [path.name for path in FOLDER.glob("*.py") if f"test_{path.stem}" not in globals()] == []
+
+
+def test_which_group(tutorial):
+    report, untrained, forgetful = (tutorial[name] for name in ("report", "untrained", "forgetful"))
+    assert (report.name, report.order, report.states, report.relation) == ("S4", 24, 4, "same")
+    assert sorted(report.machine.outputs) == [0, 1, 2, 3]
+    assert report.holds_to >= 64 and report.baseline[64] < 0.4
+    assert untrained.kind != "group" or untrained.order == 1
+    assert forgetful.kind == "monoid"
+
+    # Each colour gathers in the picture: most points have a neighbour of their own colour.
+    points, states = tutorial["points"].numpy(), tutorial["states"]
+    known, fresh = slice(None, 500), slice(500, 1000)
+    nearest = np.linalg.norm(points[fresh, None] - points[known], axis=2).argmin(axis=1)
+    assert np.mean(states[known][nearest] == states[fresh]) > 0.75
+
+
+def test_how_far_back(tutorial):
+    trained, untrained, bigram = (
+        [one.information for one in curve.values()] for curve in tutorial["curves"].values()
+    )
+    assert all(near > far + 0.1 for near, far in pairwise(trained[:5]))
+    assert np.abs(trained[4:]).max() < 0.06 and np.abs(untrained).max() < 0.06
+    assert 0.03 < bigram[0] < 0.4 and bigram[1:] == [0] * 6
+    assert tutorial["trained"].minus(tutorial["curves"]["bigram"])[3].interval[0] > 0
+    assert "ceiling" in tutorial["trained"].notes[0]
+    assert np.all(np.diff([tutorial["trained"][gap].singular_values[1] for gap in range(5)]) < 0)
+
+
+def test_prove_a_rank(tutorial):
+    for certificate in (tutorial["certificate"], tutorial["rechecked"]):
+        assert (certificate.rank, certificate.scope) == (4, "generic")
+    assert tutorial["ranks"] == {
+        "gate with feedback": [16, 16, 16],
+        "gate": [2, 3, 4],
+        "bag of words": [2, 2, 2],
+    }
