@@ -4,6 +4,16 @@ scipy's time is that of the first 1,000, times ten, unless --all is given. Times
 thread, and the error is the largest entry of exp(log Q) − Q, with scipy's expm on the real part.
 
     python benchmarks/rotations.py
+
+These are medians of five calls, on a 2-core AMD EPYC that other work was sharing::
+
+    rotations              so.log  logm  ratio  error of so.log  error of logm
+    Uniform, N = 8         0.16 s  30 s   187×            6e-14          5e-15
+    Uniform, N = 3         0.04 s  32 s   841×            3e-14          4e-15
+    Uniform, N = 16        0.62 s  45 s    73×            9e-14          4e-15
+    All half turns, N = 8   1.2 s  33 s    28×            6e-15              3
+
+At a half turn logm's answer can be complex, which explains the last error.
 """
 
 import math

@@ -49,7 +49,8 @@ STAND_INS = {
 # Added to a command, so that it takes a moment. Whole studies and ledgers have their own tests.
 SHORTENED = {
     "train": "--epochs 1 --overwrite",
-    "axioms": "--problems 2 --states 2 --sentences 30 --max-steps 1 --restarts 0",
+    "axioms": "--problems 2 --states 2 --sentences 30 --max-steps 1 --restarts 0 "
+    "--reading all_states",
     "discover": "--max-queries 3000",
     "study": "--dry-run",
     "verify": "--only table-2",

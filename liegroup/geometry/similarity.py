@@ -132,6 +132,12 @@ def action_similarity(
     pairs
         How many pairs each sample draws. A pair acts on the state before a random word of a
         sentence. Pairs of one word twice, zero vectors and zero states are left out.
+
+    Notes
+    -----
+    The result has three samples: ``random`` pairs, ``cooccurring`` pairs from one sentence, and
+    pairs from a ``shuffled`` sentence. Each fits a line in the distance on the initial state and on
+    later states separately, since their norms differ.
     """
     action, table, rows, start = read_inputs(cell, embeddings, sentences, initial_state, direction)
     pairs = read_count("pairs", pairs, 10)

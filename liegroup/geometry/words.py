@@ -130,6 +130,25 @@ def word_geometry(
         The word vectors, (vocabulary, m).
     sentences
         Lists of ids. Those of one word have no pairs and no tangents, and are left out.
+
+    Notes
+    -----
+    Cosines and distances are taken within six families of pairs:
+
+    - ``random_pairs``: two different words of the text.
+    - ``word_to_average``: each word and the average word.
+    - ``cooccurring_pairs``: each word of a sentence and another drawn from it.
+    - ``word_to_sentence``: each word and its sentence's average.
+    - ``adjacent_tangents``: successive tangents.
+    - ``tangent_to_sentence``: each tangent and its sentence's average tangent.
+
+    A family's ``excess`` is its real mean less its shuffled mean, with a 95% interval over
+    sentences. ``cone`` is the cosine of two different words of a sentence, which is free of both
+    effects in the example. Its interval also covers the excess that common phrases would give to
+    random vectors. The other intervals take the vectors as given.
+
+    ``rnnscope.report.geometry`` draws this result, and those of `action_similarity` and
+    `initial_state_effect`.
     """
     embeddings = word_vectors(embeddings)
     double = torch.empty(0, dtype=torch.float64, device="cpu")

@@ -77,6 +77,15 @@ def search_projection(
         Independent splits, draws and starts of P. The paper takes 10.
 
     The other parameters are those of `check_axioms`.
+
+    Notes
+    -----
+    P and the words are improved in turn. Only the words that the inverse, closure and bracket draw
+    are split, so a word can still occur in the sentences of both halves. Intervals are over
+    repeats. No floor holds under a P, so nothing here is "unreachable".
+
+    The effective rank of P is the exponential of the entropy of its squared singular values. The
+    report sets ``collapsed`` when that is under p/2.
     """
     read_choice("fit_on", fit_on, TESTS)
     settings = Settings.of(reading, problems, states, bracket_min_norm)

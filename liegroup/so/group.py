@@ -18,6 +18,9 @@ def exp(skew: Tensor) -> Tensor:
 
     >>> exp(torch.tensor([[0.0, -torch.pi], [torch.pi, 0.0]])).diagonal().round()
     tensor([-1., -1.])
+
+    Digits are lost as the angles grow. In float32, coordinates near 1,000 give a result about 1e-3
+    from orthogonal, and far larger ones give no rotation at all.
     """
     check_skew("skew", skew)
     skew = ((skew - skew.mT) / 2).contiguous()
@@ -35,6 +38,8 @@ def distance(first: Tensor, second: Tensor) -> Tensor:
 
     >>> distance(torch.eye(2), -torch.eye(2))
     tensor(3.1416)
+
+    Libraries that use the Frobenius norm give √2 times as much.
     """
     check_square(first=first, second=second)
     check_rotation("first", first)

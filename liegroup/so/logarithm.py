@@ -27,6 +27,16 @@ def log(rotation: Tensor) -> Tensor:
 
     The first derivative is exact, at repeated angles too. Where two planes both turn by π there
     is none, and the directions in which log jumps get a gradient of zero.
+
+    Notes
+    -----
+    One batched ``eigh`` of Q + Qᵀ finds the planes. That loses digits near a half turn. So a
+    rotation with an angle within 0.02 of π goes through the real Schur form, one at a time on the
+    CPU. Both routes work in float64. The tests hold exp(log Q) within 1e-10 of Q at half turns,
+    beside them, and at repeated angles.
+
+    The gradient has a closed form, because autograd through ``eigh`` gives NaN here. It grows
+    without limit as two planes both approach π.
     """
     check_rotation("rotation", rotation)
     return unchecked_log(rotation)

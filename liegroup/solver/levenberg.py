@@ -2,6 +2,9 @@
 
 A mean of norms is no sum of squares, so each step weights every state by one over its present miss.
 That sum of squares touches the loss from above, and for one state it is plain least squares.
+
+The dual form is used when there are fewer equations than unknowns. Many states are summed inside
+each unit's block of gates.
 """
 
 from itertools import combinations_with_replacement

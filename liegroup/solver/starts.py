@@ -1,6 +1,9 @@
 """Warm starts for one layer: choose gates that would give the targets, and find a word for them.
 
 A saturated gate has no gradient and traps a search, so each chosen gate stays within an ``edge``.
+
+The chosen gates are regressed on the input weights. For the identity, a word that shuts every
+update gate is tried as well.
 """
 
 from collections.abc import Callable

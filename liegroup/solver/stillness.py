@@ -2,7 +2,11 @@
 
 A gated cell keeps its state only for words far from zero, in a narrow cone that descent misses.
 But where a gate σ(w·x) is nearly shut, its unit moves by about exp(−w·x). So the gradient of
-−log |move| is w, and the shortest x with w·x ≥ 1 for all the units points into the cone.
+−log ‖move‖ is w, and the shortest x with w·x ≥ 1 for all the units points into the cone.
+
+This start is tried where an identity stalls, and kept only if it solves the problem. Each unit's w
+is read off 192 random words. Large cells get fewer, and the step is skipped once n × max(m, n)
+passes about 350,000.
 """
 
 import torch

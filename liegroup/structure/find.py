@@ -64,6 +64,19 @@ def find_structure(
     several words may act alike.
 
     The parameters are those of `check_axioms`, and the same seed draws the same problems.
+
+    Notes
+    -----
+    **Associativity.** Maps always compose associatively, but the product w2·w1 is a word found by a
+    search. The test fits w3·(w2·w1) and (w3·w2)·w1. It scores the distance between the states that
+    they give, over the norm of the state after all three words. Without closure there is no
+    product, so this loss is shown but not judged.
+
+    **Uniqueness** of the identity, the inverse and the product is examined on up to eight solved
+    problems. ``null_dimension`` counts the directions in which a step of one real word's length
+    moves the states by under a tenth of the threshold. ``spread`` is the distance to the farthest
+    other solution that six restarts find. Either can show a second solution. Neither can prove that
+    there is none.
     """
     settings = Settings.of(reading, problems, states)
     options = Options(method, threshold, None, limit, max_steps, restarts, seed=seed)

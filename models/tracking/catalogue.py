@@ -38,6 +38,19 @@ def tracking_task(
         What the targets show. The default is the whole ``"state"``. A group can show where its
         first ``"point"`` goes, one ``"bit"`` (whether that is in the lower half), or the
         permutation's ``"sign"``. A numeric task can show its first ``"coordinate"``.
+
+    Notes
+    -----
+    - ``parity`` and ``sum-n`` add the words 0 to n − 1, modulo 2 or n.
+    - ``arithmetic-n`` applies the words ``+a`` and ``*a`` to 0 from left to right, modulo n. Its
+      monoid is that of the maps x ↦ ax + b. It has no precedence or brackets, so it differs from
+      the expressions of Delétang et al. (2023).
+    - A group's target is the product so far, in which the earlier word acts first. ``Dn`` has 2n
+      elements. A group may have 5,040 elements, 1,000 words and 256 points.
+    - ``flip-flop`` has the words ``keep``, ``set0`` and ``set1``, and shows the last bit set.
+    - ``rotations`` turns a point on the sphere by ±0.4 about three axes.
+    - ``planar-path`` takes steps of ±0.2 and turns of ±0.4, and shows the position and heading.
+    - ``torus`` turns two angles by ±0.4 and ±0.3, and shows their cosines and sines.
     """
     if words is not None:
         one_of("words", words, ("all", "generators"))

@@ -64,6 +64,41 @@ def discover_representation(
         The most sequences to fit on. A job that needs more is refused before it starts.
     progress
         Called with a stage's name, how much is done, and the total.
+
+    Notes
+    -----
+    **Names.** They are abelian, aff(1), heisenberg, so(3), so(2,1), se(2), se(1,1), so(4), so(3,1),
+    so(2,2), se(3) and se(2,1). Any other algebra gets its invariants and no name.
+
+    **Matrices without an algebra.** The verdict says which of these is the cause:
+
+    - A word erases part of the state, or the state only decays or only grows. That is a semigroup.
+    - The words and 40 of their products all have a finite order, as in a finite group.
+    - A word turns by 90 degrees or more, so its logarithm is in doubt, or changes a length 20-fold.
+    - The matrices miss fresh outputs by over 25% at ``length``, or the noise hides an invariant.
+    - The gap is under 20, or a second gap of 2.5 or more follows it. Either could hide a faint part
+      of the state.
+
+    **The method** has four steps.
+
+    1. Fill the matrix H[prefix, (suffix, output)] on random sequences of up to ``length`` words.
+       Centre its columns, and give every output the same spread.
+    2. Take its rank at the last place where the singular values fall 10-fold, above the rounding
+       error. Add one if the mean row lies outside the span of the centred rows. That coordinate is
+       the constant 1, for an offset or a translation.
+    3. Fit each word's matrix by least squares, on the top singular vectors.
+    4. Close the matrices' logarithms under brackets. The derived series, the centre, the traces of
+       ad and the signs of the Killing form must all match a name.
+
+    Every rank in step 4 is judged against the measured noise. Twelve copies of the matrices get
+    random errors as large as the fit's residuals, and go through the same arithmetic. A value
+    within the copies' spread is zero. A value of 3 times that spread is not. Anything between the
+    two means no answer.
+
+    **Limits.** ``length`` is at most 256, and ``max_dimension`` at most 64. The algebra has at most
+    28 dimensions, and the model at most 256 outputs. Each word costs up to about 4,000 sequences,
+    or 7 times that if the model gives only its last position. NaN or infinite outputs within
+    ``length`` are an error.
     """
     seed, length = read_seed(seed), _within("length", length, 4, MOST_LENGTH)
     max_dimension = _within("max_dimension", max_dimension, 1, MOST_DIMENSION)

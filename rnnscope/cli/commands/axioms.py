@@ -49,7 +49,8 @@ def command(
     model: Annotated[
         Path,
         typer.Argument(
-            metavar="MODEL", help="A folder from `rnnscope train`, or a .safetensors or .pt file."
+            metavar="MODEL",
+            help="A folder from `rnnscope train`, a .safetensors or .pt file, or FILE.py:FUNCTION.",
         ),
     ],
     data: Annotated[str, flag("DATA", "Text to read: a file, a folder or a set's name.", "--data")],
@@ -67,6 +68,20 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Test whether a recurrent model's words act on its state like the elements of a group.
+
+    A folder from train may hold a gru, lstm, gru-lm, lstm-lm, geonn, adaptive LSTM, linear cell,
+    transport network or tracker. A tracker reads lines of its task's word names, such as "(01)
+    (012) e". A state dict may be a .safetensors, .pt, .pth, .bin or .ckpt file, and may be nested
+    in a training snapshot.
+
+    From FILE.py:FUNCTION the command takes the model's one recurrent part: a torch layer or cell,
+    one of ours, or a module whose second argument is named h, hx, hidden or state. --rnn picks any
+    other. The start is the model's own unless that is zero. If the model does not run on ids alone,
+    the words are those of its first nn.Embedding, or of --embedding.
+
+    Each text is cut to 512 tokens. Text of which the vocabulary holds under 10% is refused. Each
+    option from --dimension to --free-projection turns --projection on. --geometry counts changed
+    predictions for a gru folder only. A failed test is a result, so the exit status is 0.
 
     Example: rnnscope axioms tweet-gru --data tweets10 --geometry --out findings
 

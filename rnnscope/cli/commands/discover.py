@@ -49,6 +49,17 @@ def command(
 ) -> None:
     """Name the group, monoid or Lie algebra that a model has learned, from its outputs alone.
 
+    A state dict must have an output layer. One with further tensors is refused, until --readout
+    confirms that they play no part. --vocabulary is optional, and names the words.
+
+    A count of words takes the most frequent ones of one of our models, and those that a Hugging
+    Face model predicts most often. Otherwise it takes the vocabulary's first. All outputs are read,
+    except that a language model of more than 128 words gives those of the words used. A tracker is
+    compared with its own task. Finding nothing is a result, so the exit status is 0.
+
+    In the JSON, "report" is the library's report, and "word_names" and "output_names" name its
+    words and classes.
+
     Example: rnnscope discover s3-gru --out findings
 
     Example: rnnscope discover mine.py:build --task S3

@@ -1,4 +1,9 @@
-"""A machine that was found: its diagram, the model's states beside it, and their agreement."""
+"""A machine that was found: its diagram, the model's states beside it, and their agreement.
+
+The diagram is the Cayley graph where the states are the group's elements. Of more than three words,
+it draws up to four that reach the states. Of more than 64 states, it draws the 40 nearest the
+start. The caption says so.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,4 +1,18 @@
-"""The claim of the paper's §4.3, that the tests which hold share a best dimension p."""
+"""The claim of the paper's §4.3, that the tests which hold share a best dimension p.
+
+It is judged with one word for all states, on the networks with m ≥ 180. The four tests are the
+inverse, sentence closure, composite closure and composite inverse. A network agrees with the paper
+if:
+
+- each of the four tests is under 1% at its best p;
+- those best p lie within 40 of each other, as the paper's 100 to 140 do; and
+- each loss is higher at both ends of the range, by a 95% interval paired over repeats.
+
+Losses under 0.01% tie, since the solver stops there. The claim is confirmed if every network
+agrees, with a free P and with an orthonormal one. It is not reproduced if, with both, every network
+misses the threshold, the shared region, or a minimum between the ends. Otherwise it is
+inconclusive, as it is if no network beats guessing.
+"""
 
 import math
 from dataclasses import replace

@@ -1,4 +1,10 @@
-"""Which networks are scanned, and with what settings."""
+"""Which networks are scanned, and with what settings.
+
+Training is as in the study gru-grid. The quick scale trains the first size twice and the others
+once. It scans p = 20, 60, 100, 140 and n − 20. The paper scale trains each size three times, and
+scans p = 20, 40, … n − 20. It has not been run, and each of its jobs takes some hours. ``--only``
+takes a size such as m280, or a run such as run0.
+"""
 
 from rnnscope.runner.jobs import Data, Job, Plan
 

@@ -1,4 +1,9 @@
-"""Which cells are trained on which tasks, and with what settings."""
+"""Which cells are trained on which tasks, and with what settings.
+
+At the quick scale a step of training has 1,024 words, at a learning rate of 0.01. The paper scale
+has width 128 and 10,000 steps, and adds sum-5, arithmetic-5, S4, A5 and S5. It has not been run.
+``--only`` takes a task, a cell, or a run such as run0.
+"""
 
 from itertools import product
 
