@@ -109,4 +109,5 @@ print(trained.minus(curves["bigram"])[3])
 # ----
 # Put in your own module and held-out ids. For a Hugging Face model, use ``seprank.CausalScorer``.
 # A flat curve can also mean that the text has nothing worth remembering, so compare models on one
-# text and one block size. The command ``rnnscope measure`` adds controls for you.
+# text and one block size. The command ``rnnscope measure`` adds controls for you. The
+# manual's how-to guides show it on real text.

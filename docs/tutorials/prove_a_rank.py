@@ -6,9 +6,7 @@ How much can a layer let the two halves of a sentence interact? Write its output
 row for each first half and a column for each second half. That table's rank is the *separation
 rank*. It is the fewest terms in a sum of this form:
 
-.. math::
-
-   y = f_1(\\text{left})\\,g_1(\\text{right}) + \\dots + f_K(\\text{left})\\,g_K(\\text{right})
+:math:`y = f_1(\\text{left})\\,g_1(\\text{right}) + \\dots + f_K(\\text{left})\\,g_K(\\text{right})`
 
 A low rank is a bottleneck that no training can remove.
 """
@@ -45,8 +43,8 @@ class Gated(nn.Module):
 # %%
 # Prove its rank
 # --------------
-# We take sentences of four words, from a vocabulary of ``dim=4``. The table is 16 by 16, so no
-# rank can pass 16.
+# We take sentences of four words, from a vocabulary of ``dim=4``. They are *cut* after the second
+# word. So the table is 16 by 16, and no rank can pass 16.
 
 certificate = seprank.certify_module(Gated(width=3), length=4, dim=4)
 print(certificate)
@@ -104,4 +102,5 @@ plt.show()
 # ----
 # Put in your own module, and start small. Where the proved bounds ``lower`` and ``upper`` differ,
 # ``rank`` is ``None``. Pass ``weights="given"`` to certify trained weights. To see how much of its
-# rank a trained model shows on real text, use ``seprank.measure``.
+# rank a trained model shows on real text, use ``seprank.measure``. The manual's how-to guides
+# list the operators that a module may use.

@@ -59,7 +59,8 @@ report = liegroup.discover_automaton(model, words=2, truth=ball, max_states=30)
 print(report)
 
 # %%
-# It finds four states, one for each cup, and the words move them as S4 does.
+# It finds four states, one for each cup, and the words move them as S4 does. *Not abelian*
+# means that the order of the words matters.
 #
 # *Agreement* is the share of fresh sequences on which machine and network give the same answer.
 # Always guessing the commonest class is the baseline. Agreement stays high far past the 16 words
@@ -67,7 +68,8 @@ print(report)
 # is the length up to which agreement stays at 90%.
 #
 # The match is seldom perfect. The search also tries unusual input, such as a long run of one word,
-# and prints the shortest sequence that it found on which the two disagree.
+# and prints the shortest sequence that it found on which the two disagree. It may then note that
+# no small machine copies these rare slips too.
 #
 # Look inside
 # -----------
@@ -116,3 +118,4 @@ print(forgetful.verdict)
 # Any module from ids to class scores can replace ``Follower``. You get the group that its outputs
 # need, whatever else its state holds. If the outputs are numbers, such as positions, use
 # ``liegroup.discover_representation``. The command ``rnnscope discover`` also draws the machine.
+# The manual's how-to guides cover both.
