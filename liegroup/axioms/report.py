@@ -11,8 +11,30 @@ from .saturation import Saturation
 from .verdicts import verdict_on_saturation
 
 READING_TITLES = {
-    "all_states": "one word for all states, scored on other sentences, initial state included",
-    "per_state": "one word for each state",
+    "all_states": "One word must serve all states, the initial one included, and is scored on "
+    "other sentences",
+    "per_state": "Each state may have a word of its own",
+}
+_JOBS = {
+    "identity": "leave the state as it is",
+    "inverse": "undo a word",
+    "two_sided_inverse": "undo a word from either side",
+    "closure": "act like two words in a row",
+    "bracket": "act like the difference between the two orders of two words",
+    "sentence_closure": "act like two words of one sentence",
+    "composite_closure": "act like a whole sentence",
+    "composite_inverse": "undo a whole sentence",
+}
+_CONTROLS = {
+    "untrained": "is the twin, the same cell with fresh weights",
+    "do_nothing": "takes the best identity word for x",
+    "last_word": "takes the last word read",
+    "nearest_word": "takes the real word nearest to x",
+    "matched_pairs": "pairs the same words across sentences",
+    "limited": "keeps x no longer than the longest real word",
+    "free_gates": "sets the gates directly, as if word vectors had any size",
+    "floor": "is a proved lower bound on the loss",
+    "true_group": "runs the test on a group of rotations",
 }
 
 
@@ -63,18 +85,22 @@ class AxiomReport(Report, Mapping[str, AxiomResult]):
     def _blocks(self) -> list[Block]:
         limit = self.settings["limit"]
         blocks: list[Block] = [
-            f"{self.cell}, m = {self.input_size}, n = {self.state_size}. "
-            f"Reading {self.reading}: {READING_TITLES[self.reading]}."
+            f"{self.cell}, with word vectors of size m = {self.input_size} and states of size "
+            f"n = {self.state_size}. {READING_TITLES[self.reading]} ({self.reading})."
             + (f" |x| is limited to {limit:.3g}." if limit else ""),
             self.verdict,
             self._results(),
-            f"|x| is the median found, in real words' median norm of {self.median_word_norm:.3g} "
-            f"(the longest has {self.max_word_norm:.3g}).",
+            "Each test searches for a word vector x, on many problems, and the loss is how far x "
+            "misses on average. A problem is left out if its target is too near zero. |x| is the "
+            "median length found, as a multiple of real words' median length of "
+            f"{self.median_word_norm:.3g} (the longest has {self.max_word_norm:.3g}).",
             *self._controls(
-                RIVALS, "Rivals on the same problems (* where the model is not clearly better):"
+                RIVALS,
+                "These rivals solve the same problems. A * marks one that the model does not "
+                "clearly beat.",
             ),
-            *self._controls(CONTEXT, "Context:"),
-            *(f"{result.name}: {result.verdict}" for result in self.values()),
+            *self._controls(CONTEXT, "These controls show what limits the search."),
+            *(f"{name}, where x must {_JOBS[name]}: {one.verdict}" for name, one in self.items()),
         ]
         if self.saturation:
             blocks.append(verdict_on_saturation(self.saturation))
@@ -111,7 +137,8 @@ class AxiomReport(Report, Mapping[str, AxiomResult]):
             [result.name, *(_control_cell(result.controls.get(name)) for name in run)]
             for result in self.values()
         ]
-        return [title, Table(["test", *run], rows)] if run else []
+        key = [f"“{name}” {_CONTROLS[name]}." for name in run]
+        return [" ".join([title, *key]), Table(["test", *run], rows)] if run else []
 
 
 def _control_cell(control: Control | None) -> str:

@@ -57,7 +57,12 @@ class InitialStateEffect(Report):
                 rows[-1] += [percent(start.changed), span(start.changed_interval)]
         if len(rows[0]) > len(header):
             header += ["predictions changed", "95% interval"]
-        return [f"{self.sentences:,} sentences read from other starts.", Table(header, rows)]
+        opening = (
+            f"{self.sentences:,} sentences were read from other initial states. “opposite” is "
+            "minus the usual one, and “visited” is the end of another sentence. The gap is how far "
+            "the last state moves, as a share of its length."
+        )
+        return [opening, Table(header, rows)]
 
 
 @probing()

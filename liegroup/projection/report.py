@@ -97,7 +97,7 @@ class ProjectionReport(Report, Mapping[int, Mapping[str, ProjectedResult]]):
         kind = "An orthonormal" if self.orthonormal else "A free"
         own = ", and the bracket has its own" if "bracket" in self.unprojected else ""
         blocks: list[Block] = [
-            f"{self.cell}. Reading {self.reading}: {READING_TITLES[self.reading]}. {kind} P is "
+            f"{self.cell}. {READING_TITLES[self.reading]} ({self.reading}). {kind} P is "
             f"fitted on {self.fit_on}{own}. Losses are on held-out problems, as fitted "
             f"P / random P. Repeats: {self.repeats}.",
             self.verdict,

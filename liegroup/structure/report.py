@@ -57,7 +57,7 @@ class StructureReport(Report):
             for row in rows:
                 row.append(percent(self.untrained_evidence[row[0]].loss))
         return [
-            f"{self.cell}. Reading {self.reading}: {READING_TITLES[self.reading]}.",
+            f"{self.cell}. {READING_TITLES[self.reading]} ({self.reading}).",
             f"Strongest structure: {self.name}. {self.reason}",
             Table(header, rows),
             *(f"{name}: {one.verdict}" for name, one in self.uniqueness.items()),

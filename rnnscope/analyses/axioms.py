@@ -11,6 +11,7 @@ from rnnscope.errors import UserError
 from rnnscope.files import strict_json, write_atomically
 from rnnscope.loading import Cell, LoadedModel
 from rnnscope.progress import Progress
+from rnnscope.report.terms import AXIOM_TERMS, AXIOMS, for_terminal
 from rnnscope.text import printable
 
 from .sentences import choose_sentences
@@ -39,15 +40,17 @@ class Findings(NamedTuple):
 
     def __str__(self) -> str:
         reports = [str(report) for part in self.reports.values() for report in part.values()]
-        return f"\n\n{'=' * 100}\n\n".join(["\n".join(self.about), *reports])
+        opening = "\n".join([*self.about, "", for_terminal(AXIOMS, AXIOM_TERMS)])
+        return f"\n\n{'=' * 100}\n\n".join([opening, *reports])
 
     def save(self, folder: Path, command: str, figure_format: str) -> None:
         """Write the report as a page, as text and as JSON, with its figures."""
         from rnnscope.report.pages.axioms import write_axioms
+        from rnnscope.report.pages.page import as_notes
 
         write_atomically(folder / "report.json", strict_json(self.document) + "\n")
         write_atomically(folder / "report.txt", printable(str(self)) + "\n")
-        about = [*self.about, *self.document["notes"]]
+        about = [*self.about, *as_notes(self.document["notes"])]
         write_axioms(folder, about, self.reports, command, figure_format)
 
 

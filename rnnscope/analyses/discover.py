@@ -21,6 +21,7 @@ from rnnscope.files import strict_json, write_atomically
 from rnnscope.loading import Function, LoadedModel, NextWord, load_model
 from rnnscope.loading.scripts import is_script
 from rnnscope.progress import Progress
+from rnnscope.report import terms
 from rnnscope.text import printable
 
 from .words import ALL_UP_TO, Words, choose_words, look_up, names_of, some, token_ids
@@ -95,17 +96,18 @@ class Discovery:
         return about
 
     def __str__(self) -> str:
-        return "\n".join([str(self.report), "", *self.about])
+        method = terms.MACHINE if self.reading == "classes" else terms.MATRICES
+        key = terms.for_terminal(method, terms.used_in(str(self.report), terms.ALGEBRA_TERMS))
+        return "\n".join([str(self.report), "", *self.about, "", key])
 
     def save(self, folder: Path, command: str, figure_format: str) -> None:
         """Write the page with its figures, and the report as text and as JSON."""
         from rnnscope.report.pages.discover import write_automaton, write_representation
-        from rnnscope.report.pages.page import Block, Command
+        from rnnscope.report.pages.page import Block, Command, as_notes
 
         write_atomically(folder / "report.json", strict_json(self.document) + "\n")
         write_atomically(folder / "report.txt", printable(str(self)) + "\n")
-        about: list[Block] = [*self.about, *(f"Note: {one}." for one in self.notes)]
-        about.append(Command(command))
+        about: list[Block] = [*self.about, *as_notes(self.notes), Command(command)]
         if not isinstance(self.report, liegroup.AutomatonReport):
             return write_representation(folder, self.report, about, ending=figure_format)
         names: dict[str, Any] = {"words": self.words.names, "classes": self.class_name}

@@ -1,4 +1,8 @@
-"""The ledger as a page with figures, as Markdown and as JSON."""
+"""The ledger as a page with figures, as Markdown and as JSON.
+
+The page opens with what each paper claims and what the run found. Each claim follows with its
+formula, verdict, evidence, figure and command, and then come the studies' tables.
+"""
 
 import shlex
 from collections import Counter
@@ -8,8 +12,9 @@ from pathlib import Path
 from rnnscope.claims import Context, Finding, Verdict
 from rnnscope.files import strict_json, write_atomically
 from rnnscope.report.pages import page
-from rnnscope.report.pages.page import Block, Command, Formula, Item, Picture, Section
+from rnnscope.report.pages.page import Block, Command, Formula, Item, Picture, Section, Terms
 from rnnscope.report.tables import TextTable, markdown, markdown_text
+from rnnscope.report.terms import flat
 from rnnscope.studies import registry, stored
 from rnnscope.text import printable
 
@@ -28,19 +33,23 @@ def write_ledger(folder: Path, ledger: Ledger) -> None:
 
 def _page(ledger: Ledger) -> Iterator[Block]:
     papers, context = _by_paper(ledger.rows), ledger.context
-    yield from _opening(ledger.rows)
-    yield Command(_command(context, ledger.rows))
+    for paper, rows in papers:
+        found = Section("What we found", _findings(rows))
+        yield Section(paper.title, [paper.citation, paper.thesis, Terms(paper.terms), found])
     index = [Section(paper.title, [list(map(_line, rows))]) for paper, rows in papers]
     key = [Item(f"{n} of {len(ledger.rows)}", word, text) for word, n, text in ledger.legend()]
-    yield Section("Summary", [*index, Section("What the words mean", [key])])
+    yield Section("What the verdicts mean", [key])
+    yield Section("Summary", [Command(_command(context, ledger.rows)), *index])
     shown: list[object] = []
     for paper, rows in papers:
         claims = [_evidence(row, context, shown) for row in rows]
-        yield Section(paper.title, [paper.citation, page.with_scripts(paper.notation), *claims])
+        yield Section(f"{paper.title}: the evidence", claims)
     for study in dict.fromkeys(row.claim.study for row in ledger.rows if row.claim.study):
         if (summary := context.shared(stored.results, study)[1]) is not None:
             drawn = context.shared(stored.figures, study).items()
-            rest = [Picture(one, name.replace("-", " ")) for name, one in drawn if one not in shown]
+            rest = [
+                Picture(one, f"Drawn as {name}.png.") for name, one in drawn if one not in shown
+            ]
             rerun = Command(f"{stored.command(context, study)} --out studies")
             described = registry.find(study).describe(summary)
             yield Section(f"The study {study}", [rerun, *described, *rest])
@@ -48,13 +57,14 @@ def _page(ledger: Ledger) -> Iterator[Block]:
 
 def _markdown(ledger: Ledger) -> Iterator[str]:
     yield f"# {_TITLE}"
-    yield from map(markdown_text, _opening(ledger.rows))
     yield "This page is generated, as `claims.md` in the folder given to `--out`, by:"
     yield f"    {_command(ledger.context, ledger.rows)}"
     yield markdown(TextTable(("Word", "Claims", "Meaning"), ledger.legend(), right=["Claims"]))
     for paper, rows in _by_paper(ledger.rows):
-        notation = markdown_text(paper.notation.replace("{", "").replace("}", " "))
-        yield from (f"## {paper.title}", f"{paper.citation} {notation}")
+        yield from (f"## {paper.title}", paper.citation, markdown_text(paper.thesis))
+        terms = (map(markdown_text, map(flat, pair)) for pair in paper.terms.items())
+        yield "\n".join(f"- **{term}**: {meaning}" for term, meaning in terms)
+        yield f"**What we found.** {markdown_text(' '.join(_findings(rows)))}"
         for row in rows:
             marks = f" ({', '.join(row.marks)})" if row.marks else ""
             yield f"### `{row.claim.id}`: {row.finding.verdict}{marks}"
@@ -62,17 +72,13 @@ def _markdown(ledger: Ledger) -> Iterator[str]:
             yield markdown_text(row.finding.evidence)
 
 
-def _opening(rows: Sequence[Row]) -> Iterator[str]:
-    """What each paper claims, and then what this run found."""
-    for paper, own in _by_paper(rows):
-        counts = Counter(row.finding.verdict for row in own)
-        tally = ", ".join(
-            f"{counts[one]} {one.replace('_', ' ')}" for one in Verdict if counts[one]
-        )
-        judged = {row.claim.id: row.finding.summary for row in own if row.basis}
-        headlines = [judged[name] for name in paper.headlines if name in judged]
-        yield paper.thesis
-        yield " ".join([f"We checked {len(own)} of its claims, and found: {tally}.", *headlines])
+def _findings(rows: Sequence[Row]) -> list[str]:
+    """What this run found of one paper."""
+    counts = Counter(row.finding.verdict for row in rows)
+    tally = ", ".join(f"{counts[one]} {one.replace('_', ' ')}" for one in Verdict if counts[one])
+    judged = {row.claim.id: row.finding.summary for row in rows if row.basis}
+    headlines = [judged[name] for name in PAPERS[rows[0].claim.paper].headlines if name in judged]
+    return [f"We checked {len(rows)} of the paper's claims: {tally}.", *headlines]
 
 
 def _by_paper(rows: Sequence[Row]) -> list[tuple[Paper, list[Row]]]:

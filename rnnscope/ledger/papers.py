@@ -1,8 +1,10 @@
 """The two papers, and the words that a reader of the ledger needs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rnnscope.claims import Basis, Verdict
+from rnnscope.report.terms import AXIOM_TERMS, AXIOMS, SEPARATION_RANK
 from rnnscope.text import READINGS
 
 
@@ -13,7 +15,7 @@ class Paper:
     title: str
     citation: str
     thesis: str
-    notation: str
+    terms: Mapping[str, str]
     headlines: tuple[str, ...]
 
 
@@ -21,28 +23,52 @@ PAPERS = {
     "seprank": Paper(
         "The separation-rank paper",
         "Anonymous, “Interpretable Network Structure for Modeling Contextual Dependency”.",
-        "The separation-rank paper asks how much context a recurrent network can hold. Cut a "
-        "sentence in two, and write the network's output as a sum of products, each of a function "
-        "of the left half and a function of the right. The fewest products that will do is the "
-        "separation rank. The paper claims that this rank grows exponentially with depth and only "
-        "linearly with width. It concludes that depth serves long-range context, and proposes an "
-        "LSTM that chooses its own depth at each word.",
-        "R is the width, L the depth, n the sentence's length and m the size of a word vector. "
-        "k = ⌊n/2⌋ words lie left of the cut. ((a, b)) counts the multisets of b things of a "
-        "kinds.",
+        "The separation-rank paper asks how much context a recurrent network can hold. "
+        f"{SEPARATION_RANK} The paper claims that this rank grows exponentially with depth (the "
+        "number of layers) and only linearly with width (the units in a layer). It concludes that "
+        "depth serves long-range context. It proposes an adaptive network: an LSTM that chooses "
+        "its own depth at each word.",
+        {
+            "R, L, n, m, k": "The width, the depth, the sentence's length, the size of a word "
+            "vector, and the number ⌊n/2⌋ of words left of the cut.",
+            "Matricization": "The network's outputs as a matrix, with a row for each left part "
+            "and a column for each right part. Its rank, which the singular value decomposition "
+            "(SVD) finds, is the separation rank. The paper calls the number of products K.",
+            "((a, b))": "The number of ways to choose b things of a kinds, with repeats.",
+            "Depth bound": "The paper's lower bound on the rank, Eq. 23. It is ((R, F)) with "
+            "F = ((k, L − 1)), up to a cap of m^{k}.",
+            "One-hot words": "Inputs from a vocabulary of just m words. Continuous inputs are any "
+            "vectors of size m.",
+            "Certificate": "Weights and inputs on which a rank is computed exactly. It proves that "
+            "the architecture reaches that rank.",
+            "Steps and layers": "Two ways to read the paper's adaptive depth: repeating one cell "
+            "on a word, or passing the word up a stack of cells.",
+            "Points": "Percentage points of a score, such as accuracy.",
+        },
         ("depth-bound", "growth-in-depth", "long-range-depth", "adaptive-gain"),
     ),
     "liegroup": Paper(
         "The Lie-group paper",
         "Sean A. Cantrell, “The emergent algebraic structure of RNNs and embeddings in NLP”, 2018.",
-        "The Lie-group paper treats each word as a map that moves a GRU's state. It claims that "
-        "training makes these maps a Lie group: some word does nothing, each word can be undone by "
-        "another, and words in a row act like one word. It tests this by searching for such word "
-        "vectors in a GRU that classifies tweets.",
-        "R_{w}h is the state after reading word w in state h, m the size of a word vector and n "
-        "that of a state. Each test searches for a word x, and passes if it misses by under 1% on "
-        "average. The verdicts ask one x to serve all states, as the axioms do. The evidence also "
-        "gives the weaker reading, with a word for each state.",
+        f"The Lie-group paper asks what algebra a network's words obey. {AXIOMS} The paper claims "
+        "that training makes the words a Lie group, which is a group that varies smoothly, as "
+        "rotations do. It tests each axiom by searching for a word vector that meets it, in a GRU "
+        "that classifies tweets.",
+        {
+            "R_{w}h, m, n": "The state after reading word w in state h, the size of a word vector, "
+            "and the size of a state.",
+            **AXIOM_TERMS,
+            "Passing": "A test passes if its mean loss is under 1%. Verdicts go by the strict "
+            "reading, and the evidence gives both.",
+            "Bracket": "The difference between reading two words in one order and in the other.",
+            "Parallel transport": "Carrying a state along a path by steps that can be retraced.",
+            "Machine": "A finite set of states, which the words move between, that gives the same "
+            "classes as the network.",
+            "Spectral gap": "The ratio of one singular value of the outputs to the next. A large "
+            "one shows that small matrices, one for each word, give the network's outputs.",
+            "Projection": "A matrix P that keeps p dimensions of the state before states are "
+            "compared.",
+        },
         ("lie-group", "inverse", "parallel-transport"),
     ),
 }
@@ -52,6 +78,8 @@ READING_NAMES = READINGS | {
     "vocabulary": "for one-hot words",
     "square": "with R = m",
     "continuous": "on continuous inputs",
+    "narrow": "with R ≤ m",
+    "wide": "with R > m",
     "deep": "more layers",
     "uncapped_usual_sizes": "depth against width",
 }

@@ -11,6 +11,7 @@ from typing import Any
 from rnnscope.claims import Basis, Claim, Context, Finding, Verdict
 from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
+from rnnscope.report.terms import for_terminal
 from rnnscope.studies import registry
 
 from . import lie, rank
@@ -60,7 +61,9 @@ class Ledger:
         return [(word, counts[word], meaning) for word, meaning in LEGEND.items() if counts[word]]
 
     def lines(self, *, verbose: bool) -> Iterator[str]:
-        """Yield one line a claim, with its evidence under it if asked, and then the legend."""
+        """Yield what the papers ask, a line a claim with its evidence if asked, and the legend."""
+        for paper in (PAPERS[name] for name in dict.fromkeys(row.claim.paper for row in self.rows)):
+            yield for_terminal(paper.thesis, paper.terms if verbose else {}) + "\n"
         table = [("claim", "verdict", "basis", "the paper says")] + [
             (row.claim.id, row.finding.verdict, ", ".join(row.marks), row.claim.statement)
             for row in self.rows
@@ -74,7 +77,7 @@ class Ledger:
         yield ""
         yield from (f"{count:>2} {word:<14}  {meaning}" for word, count, meaning in self.legend())
         if not verbose:
-            yield "\n--verbose gives each claim's evidence, and --out DIR a page with figures."
+            yield "\n--verbose adds the terms and the evidence, and --out DIR a page with figures."
 
     def to_dict(self) -> dict[str, Any]:
         """Return the document of ``rnnscope verify --json``."""

@@ -17,17 +17,19 @@ from .figures import new_figure
 _SMALLEST = 1e-4  # The solver stops here, so smaller losses are drawn at this one.
 _CONTROLS = {
     "untrained": ("untrained twin", "s", "C1"),
-    "limited": ("|x| as a real word's", "^", "C2"),
+    "limited": ("no longer than real words", "^", "C2"),
     "do_nothing": ("doing nothing", "x", "C3"),
     "true_group": ("a true group", "+", "C7"),
 }
 _PROJECTION = "Each test's loss against the dimension p, for a fitted projection and a random one"
 CAPTIONS = {
-    "losses": "The mean loss with its 95% interval, beside the controls.",
+    "losses": "Each test's mean loss with its 95% interval, and under it the controls' losses. "
+    "A test holds to the left of the dotted line.",
     "projection-all-states": f"{_PROJECTION}, with one word for all states.",
     "projection-per-state": f"{_PROJECTION}, with a word for each state.",
     "norms": "The lengths of average word vectors.",
-    "cosines": "Cosines between word vectors, in real sentences and in shuffled ones.",
+    "cosines": "Cosines between word vectors, in real sentences and in shuffled ones. "
+    "A tangent is the step from one word to the next.",
     "distances": "Distances between word vectors, in real sentences and in shuffled ones.",
     "similarity": "How differently two words act, against their cosine and their distance. "
     "The table's correlation by angle is that by cosine, with the other sign.",

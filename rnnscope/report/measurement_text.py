@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .context.text import Comparison
 from .tables import TextTable
+from .terms import SEPARATION_RANK
 
 if TYPE_CHECKING:
     from seprank import Measurement
@@ -16,9 +17,9 @@ _CAUTION = (
     "logits whether or not they are right."
 )
 _READINGS = {
-    "sample": "saturated: the rank fills the sample, so it tells only that the model's is as high.",
-    "noise": "noise: the spectrum sinks under the floor with no clear gap; the rank is a floor.",
-    "model": "clear gap: the model shows no more than this rank on these texts.",
+    "sample": ("saturated", "the rank fills the sample, so the model's own may be far higher"),
+    "noise": ("noise", "the singular values fade into the noise, which may hide more of them"),
+    "model": ("clear gap", "the model shows no more than this rank on these texts"),
 }
 
 
@@ -74,8 +75,8 @@ class Report:
             yield from measurement_tables(self.ranks[0].found)
             return
         first = self.ranks[0].found
-        height, width = first[0].scores.shape
-        yield f"Effective rank (and rank) of {height} prefixes × {width} suffixes"
+        yield from _opening(first[0])
+        yield "Effective rank, with the rank in brackets:"
         cuts = [f"cut {each.cut}" for each in first]
         rows = [
             [about["model"], *(f"{each.effective_rank:.2f} ({each.rank})" for each in found)]
@@ -88,17 +89,14 @@ class Report:
 def measurement_tables(found: Sequence["Measurement"]) -> Iterator[str | TextTable]:
     """Yield the tables of one model's cuts, and the paragraphs that explain them."""
     first = found[0]
-    matrix = "scaled probabilities" if first.kind == "probability" else "centred logits"
-    height, width = first.scores.shape
-    sample = f"{height} prefixes × {width} suffixes, {first.length} tokens in all"
-    yield f"Separation rank: {sample}; {matrix}"
+    yield from _opening(first)
     headers = ["cut", "rank", "room", "ended by", "noise floor", "effective rank", "95% interval"]
     rows = [
         [
             each.cut,
             each.rank,
             each.limit,
-            _READINGS[each.limited_by].partition(":")[0],
+            _READINGS[each.limited_by][0],
             f"{each.noise_floor:.1e}",
             f"{each.effective_rank:.2f}",
             "{:.2f} to {:.2f}".format(*each.interval) if each.interval else "none",
@@ -107,13 +105,28 @@ def measurement_tables(found: Sequence["Measurement"]) -> Iterator[str | TextTab
         for each in found
     ]
     yield TextTable([*headers, "largest singular values"], rows, right=headers[:3] + headers[4:])
-    yield "Effective rank (and rank) on parts of the sample:"
+    reasons = dict.fromkeys(_READINGS[each.limited_by] for each in found)
+    endings = (f"“{name.capitalize()}” means that {meaning}." for name, meaning in reasons)
+    yield " ".join(["Room is the highest rank that this sample could show.", *endings])
+    yield "Effective rank on smaller parts of the sample, with the rank in brackets:"
     headers = ["cut", *(f"{part.prefixes} × {part.suffixes}" for part in first.growth)]
     rows = [
         [each.cut, *(f"{part.effective_rank:.2f} ({part.rank:.4g})" for part in each.growth)]
         for each in found
     ]
     yield TextTable(headers, rows, right=headers)
-    for reason in dict.fromkeys(each.limited_by for each in found):
-        yield _READINGS[reason]
     yield _CAUTION
+
+
+def _opening(found: "Measurement") -> Iterator[str]:
+    """Say what the separation rank is, and how it was measured."""
+    matrix = "scaled probabilities" if found.kind == "probability" else "centred logits"
+    height, width = found.scores.shape
+    yield SEPARATION_RANK
+    yield (
+        f"To measure it, the model scores each of {height} prefixes with each of {width} suffixes, "
+        f"{found.length} tokens in all. The cut is the prefix's length. The rank of this matrix of "
+        f"{matrix} is a lower bound on the separation rank. It counts the singular values above "
+        "the noise floor, which is what rounding could cause. The effective rank counts them by "
+        "their size, so that faint ones add little."
+    )

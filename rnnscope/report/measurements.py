@@ -19,13 +19,24 @@ from .context.figure import draw_context
 from .context.text import Comparison, Curve
 from .figures import new_figure
 from .measurement_text import Ranks, Report
-from .pages.page import Block, Command, Picture, write_page
+from .pages.page import Block, Command, Picture, Section, as_notes, write_page
 
 __all__ = ["context_figure", "measurement_figure", "write_measurements"]
 
 _ROW = (12, 3.8)
-_CONTEXT_CAPTION = "The information that each model carries across a gap."
-_CAPTION = "The spectrum at each cut, and the effective rank against the cut and the sample's size."
+_CURVES = "Left: the information that each model carries across a gap."
+_ONE_MODEL = (
+    f"{_CURVES} Right: the singular values of the model's scores. If only the first is large, the "
+    "prefix hardly changes the predictions."
+)
+_SEVERAL_MODELS = (
+    f"{_CURVES} Middle: each model's information minus the first model's. Right: the same values "
+    "as on the left, with a line for each gap."
+)
+_CAPTION = (
+    "Left: the singular values at each cut. Middle: the effective rank at each cut. Right: how "
+    "both ranks grow with the sample."
+)
 
 
 def write_measurements(
@@ -52,12 +63,15 @@ def write_report(folder: str | os.PathLike[str], report: Report, title: str, com
     if report.context:
         figure = new_figure(*_ROW)
         draw_context(figure, report.context)
-        page += [*report.context.tables(), Picture(figure, _CONTEXT_CAPTION)]
-    page += [*report.remarks(), *report.rank_tables()]
+        picture = Picture(figure, _SEVERAL_MODELS if report.context.models[1:] else _ONE_MODEL)
+        page.append(Section("Context used", [*report.context.tables(), picture]))
+    ranks: list[Block] = [*report.rank_tables()]
     for found, about in report.ranks:
         name = about["model"] if len(report.ranks) > 1 else ""
-        page.append(Picture(measurement_figure(found, title=name), _CAPTION))
-    page += [Command(command)] if command else []
+        ranks.append(Picture(measurement_figure(found, title=name), _CAPTION))
+    page.append(Section("Separation rank", ranks))
+    page += [Section("Notes", notes)] if (notes := as_notes(report.remarks())) else []
+    page += [Section("To repeat this run", [Command(command)])] if command else []
     heading = (
         "Context used, and the measured rank" if report.context else "The measured separation rank"
     )

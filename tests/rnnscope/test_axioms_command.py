@@ -67,12 +67,13 @@ def test_a_foreign_lstm_is_probed_and_what_was_assumed_is_said(cli, files):
     assert "words.weight" in done.err and "--initial-state" in done.err
 
 
-def test_everything_is_written_with_its_figures(axioms, tmp_path):
+def test_everything_is_written_with_its_figures(axioms, tmp_path, plain_layout):
     search = ("--dimension", 2, "--dimension", 3, "--repeats", 1, "--fit-on", "inverse")
     done = axioms(*ONE_TEST, "--all", *search, "--out", tmp_path, "--figure-format", "svg")
     assert done.status == 0, done.err
     assert (tmp_path / "report.txt").read_text(encoding="utf-8") == done.out
     assert "\x1b" not in done.out
+    assert done.out.index("The strict reading") < done.out.index("95% interval")
     document = json.loads((tmp_path / "report.json").read_text(), parse_constant=pytest.fail)
     assert list(document["projection"]["all_states"]["results"]) == ["2", "3"]
     assert document["structure"]["all_states"]["name"] == "none"

@@ -17,17 +17,16 @@ if TYPE_CHECKING:
 Reports = Mapping[str, "AxiomReport"]
 
 # A per_state problem is cheap, and the bracket's losses there have a long tail.
-_PROBLEMS = {"per_state": 192, "all_states": 48}
+_PROBLEMS = {"all_states": 48, "per_state": 192}
 _GROUP_AXIOMS = ("identity", "inverse", "closure")
 _PASSED = {"holds": True, "fails": False, "unreachable": False}
 _CONTROLS = {
     "untrained": "for an untrained network",
-    "limited": "for a word no longer than real ones",
+    "limited": "for a word vector no longer than real ones",
     "do_nothing": "for doing nothing",
     "last_word": "for the last word alone",
-    "matched_pairs": "for pairs across sentences",
+    "matched_pairs": "for words from different sentences",
     "true_group": "for a true group",
-    "floor": "at the proved floor",
 }
 
 
@@ -65,7 +64,7 @@ def judge_test(
     """
     readings = {name: _reading(report[test], passes, does) for name, report in found.items()}
     details = " ".join(
-        f"With {READINGS[name]} the loss is {loss_in_words(found[name][test], *controls)}."
+        f"With {READINGS[name]}, the loss is {loss_in_words(found[name][test], *controls)}"
         for name in ("all_states", "per_state")
     )
     axiom, weaker = readings["all_states"], readings["per_state"]
@@ -97,12 +96,12 @@ def judge_group(found: Reports) -> Finding:
             Verdict.NOT_REPRODUCED: "An untrained network passes the group axioms just as well.",
             Verdict.INCONCLUSIVE: "The losses leave open whether training made the words a group.",
         }[verdict]
-    each = "; ".join(f"the {one.name} loss is {loss_in_words(one)}" for one in axioms)
+    each = " ".join(f"The {one.name} loss is {loss_in_words(one)}" for one in axioms)
     passing = sum(one.outcome == "holds" for one in weaker)
     twins = sum(one.controls["untrained"].satisfied for one in weaker)
     details = (
-        f"With one word for all states {each}. With a word for each state {passing} of the 3 "
-        f"tests pass, and {twins} for an untrained network."
+        f"The tests ask for one word for all states. {each} With a word for each state, {passing} "
+        f"of the 3 tests pass, and an untrained network passes {twins}."
     )
     return Finding(verdict, summary, details, readings, {one.name: _figures(one) for one in axioms})
 
@@ -136,12 +135,19 @@ def learned(results: Sequence["AxiomResult"]) -> Verdict:
 
 
 def loss_in_words(result: "AxiomResult", *controls: str) -> str:
-    """Write a test's loss, then that of the untrained twin and of those controls."""
-    from liegroup.display import percent
+    """End a sentence with a test's loss, then give the untrained twin's and those controls'."""
+    from liegroup.display import listed, percent
 
-    shown = [name for name in ("untrained", *controls) if name in result.controls]
-    others = (f"{percent(result.controls[name].loss)} {_CONTROLS[name]}" for name in shown)
-    return f"{percent(result.loss)} ({', '.join(others) or 'no control'})"
+    shown = {
+        name: percent(result.controls[name].loss)
+        for name in ("untrained", *controls)
+        if name in result.controls
+    }
+    floor = shown.pop("floor", None)
+    proved = f" In the trained network, no word can do better than {floor}." if floor else ""
+    others = listed([f"{loss} {_CONTROLS[name]}" for name, loss in shown.items()])
+    compared = f"It is {others}." if others else "No control was run."
+    return f"{percent(result.loss)}. {compared}{proved}"
 
 
 def _agreement(result: "AxiomResult", passes: bool) -> Verdict:

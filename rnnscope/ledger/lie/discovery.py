@@ -29,6 +29,7 @@ class Discovered:
 
 def discovered(context: Context) -> Discovered:
     """Read the GRU's classes and logits, then its untrained twin's and those of the controls."""
+    from liegroup.display import listed
     from rnnscope import models
 
     gru, twin = context.shared(trained), context.shared(untrained)
@@ -44,15 +45,13 @@ def discovered(context: Context) -> Discovered:
     for task, settings in _TRACKERS.items():
         net = models.train_tracker(task, seed=context.seed, progress=context.progress, **settings)
         controls[task] = (_numbers if net.task.numeric else _classes)(net, net.task.words, context)
-    shown = "; ".join(
-        f"{one['found']} in a GRU trained on {task}" for task, one in controls.items()
-    )
+    shown = listed([f"{one['found']} in a GRU trained on {task}" for task, one in controls.items()])
     details = (
         "Those tests ask about the whole state, so we also read the algebra from the outputs, on "
         f"the {len(words)} commonest words. The classes give {own['classes']['found']}, and the "
         f"logits give {own['logits']['found']}. An untrained network gives "
         f"{fresh['classes']['found']} and {fresh['logits']['found']}. "
-        f"The same methods find {shown}."
+        f"As a check, the same methods find {shown}."
     )
     figures = {"words": words, "trained": own, "untrained": fresh, "controls": controls}
     return Discovered(any(one["group"] for one in own.values()), details, figures)

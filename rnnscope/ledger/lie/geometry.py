@@ -32,11 +32,13 @@ def judge_cone(geometry: "WordGeometry", twin: "WordGeometry") -> Finding:
         verdict(geometry),
         f"Two words of a sentence meet at {_angle(cone.mean)}, and two words of a shuffled "
         f"sentence at {_angle(cone.shuffled_mean)}.",
-        f"Their mean cosine is {cone.mean:.3f}, which is {cone.excess:+.3f} ({low:+.3f} to "
-        f"{high:+.3f}) against shuffled sentences; before training that is "
-        f"{twin.cone.excess:+z.3f}. The paper's own signs of a cone are a word's cosine with its "
-        f"sentence's average, {average.mean:.2f} (shuffled {average.shuffled_mean:.2f}), and that "
-        f"between adjacent tangents, {tangents.mean:.2f} (shuffled {tangents.shuffled_mean:.2f}).",
+        f"Their mean cosine is {cone.mean:.3f}. It differs from that in shuffled sentences by "
+        f"{cone.excess:+.3f} (95% interval {low:+.3f} to {high:+.3f}), and by "
+        f"{twin.cone.excess:+z.3f} in an untrained network. The paper has two signs of a cone of "
+        f"its own. A word's cosine with its sentence's average is {average.mean:.2f}, and "
+        f"{average.shuffled_mean:.2f} in shuffled sentences. The cosine between one step from word "
+        f"to word and the next is {tangents.mean:.2f}, and {tangents.shuffled_mean:.2f} in "
+        "shuffled sentences.",
         figures=geometry.to_dict(),
         untrained_too=verdict(geometry) == verdict(twin) == Verdict.CONFIRMED,
     )
@@ -56,8 +58,9 @@ def judge_distance(found: "ActionSimilarity", twin: "ActionSimilarity") -> Findi
         f"How differently two words act has rank correlation {pairs.by_distance:.2f} with their "
         f"distance, and {pairs.by_cosine:.2f} with their angle.",
         f"An untrained network has {twin.random.by_distance:.2f} and {twin.random.by_cosine:.2f}. "
-        f"A line in the distance fits Eq. 3.3 with R² {pairs.linear_fit():.2f}, or "
-        f"{pairs.linear_fit(initial=True):.2f} on the initial state alone.",
+        f"A straight line in the distance explains {pairs.linear_fit():.0%} of the variance in "
+        f"that difference (Eq. 3.3), or {pairs.linear_fit(initial=True):.0%} on the initial state "
+        "alone.",
         figures={"trained": found.to_dict(), "untrained": twin.to_dict()},
         untrained_too=verdict(found) == verdict(twin) == Verdict.CONFIRMED,
     )

@@ -19,6 +19,7 @@ _MATTERS = {
     Verdict.NOT_REPRODUCED: "The initial state matters",
     Verdict.INCONCLUSIVE: "It is open whether the initial state matters",
 }
+_HOW = {"retrained": "If the network is retrained", "swapped": "If its weights are kept"}
 
 
 def judge_starts(right: Sequence[bool], **others: Mapping[str, Sequence[bool]]) -> Finding:
@@ -45,9 +46,10 @@ def _judge_reading(
         changes = [after - before for before, after in zip(right, other, strict=True)]
         low, high = interval = mean_interval(changes)
         verdicts.append(within(interval, -RETRAINING_NOISE, RETRAINING_NOISE))
-        moves.append(f"{100 * mean(changes):+z.1f}±{50 * (high - low):.1f} points from {name}")
+        points = f"{100 * mean(changes):+z.1f}±{50 * (high - low):.1f} points"
+        moves.append(f"by {points} when it starts from {name}")
         figures[name] = {"change": mean(changes), "interval": interval}
-    summary = f"If {reading}, it moves by {' and '.join(moves)}."
+    summary = f"{_HOW[reading]}, the accuracy changes {', and '.join(moves)}."
     return Finding(every(verdicts), summary, figures=figures)
 
 
@@ -56,7 +58,7 @@ def _judge(context: Context) -> Finding:
     retrained = {"zero": trained(context, "zero").right}
     finding = judge_starts(gru.right, retrained=retrained, swapped=_swapped(gru))
     control = judge_starts(twin.right, swapped=_swapped(twin))
-    changed = f"Swapping in zero changes {effect.starts['zero'].changed:.1%} of the predictions."
+    changed = f"Starting from zero changes {effect.starts['zero'].changed:.1%} of its predictions."
     return replace(
         finding,
         details=f"{finding.details} {changed}",

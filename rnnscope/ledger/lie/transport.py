@@ -43,12 +43,12 @@ def judge_transport(own: float, twin: float, inverse: "AxiomResult") -> Finding:
     holds, undone = own < _ROUNDING, learned([inverse])
     equation = Finding(
         Verdict.CONFIRMED if holds else Verdict.NOT_REPRODUCED,
-        f"Eq. 2.1 only restates h′ = R h: its residual is {own:.0e}, and an untrained network's "
-        f"{twin:.0e}.",
+        f"Eq. 2.1 only restates h′ = R h: its two sides differ by {own:.0e}, and by {twin:.0e} "
+        "in an untrained network.",
         untrained_too=holds and twin < _ROUNDING,
     )
     reversible = Finding(
-        undone, f"With one word for all states the inverse's loss is {loss_in_words(inverse)}."
+        undone, f"With one word for all states, the inverse loss is {loss_in_words(inverse)}"
     )
     fits = "fits any RNN, trained or not" if holds else "does not fit this network"
     return Finding(

@@ -85,7 +85,7 @@ def probabilistic_rank(context: Context, *, counts: Sequence[Sequence[int]] = _S
     """Compare a distribution's exact rank with proved bounds on its least mixture."""
     bounds = seprank.mixture_bounds(np.array(counts), (0,), seed=context.seed)
     rows = ", ".join("".join(map(str, row)) for row in counts)
-    witness = f"Its rows are {rows} (over {np.sum(counts)})."
+    witness = f"Its matrix has the rows {rows}, divided by {np.sum(counts)}."
     figures = {
         "counts": counts,
         "rank": bounds.rank,
@@ -96,9 +96,9 @@ def probabilistic_rank(context: Context, *, counts: Sequence[Sequence[int]] = _S
         return Finding(
             Verdict.REFUTED,
             f"One distribution of rank {bounds.rank} needs a mixture of {bounds.lower} components.",
-            f"{witness} A fooling set proves the count. K is the non-negative rank. "
-            "The SVD rank is still a lower bound on K, and equals it if the "
-            "factors may be negative.",
+            f"{witness} Each of {bounds.lower} entries needs a component of its own. K is the "
+            "non-negative rank, which allows no negative factors. The SVD rank is still a "
+            "lower bound on K, and equals it if the factors may be negative.",
             figures=figures,
         )
     return Finding(
@@ -148,7 +148,8 @@ def matricization_index(
         after_repair(printed_holds=not failed, repair_holds=not still_failed),
         f"The printed formula gives rows that do not exist for {len(failed)} of {len(shapes)} "
         "shapes of matrix.",
-        f"Of those, {unequal} have unequal sides. With the exponent |S₁| − t, "
+        f"In {unequal} of those, the left part S₁ and the right part S₂ differ in length. "
+        f"With the exponent |S₁| − t, "
         f"{len(still_failed)} shapes are wrong.",
         figures={
             "failed": [dict(zip(("dim", "left", "right"), s, strict=True)) for s in failed],
@@ -197,7 +198,8 @@ def equal_cut(
         )
     if above:
         remarks.append(
-            f"Ranks {above[0]} show that a bound at the middle cut does not bound the least K."
+            f"Another distribution has ranks {above[0]}, so a bound at the middle cut does not "
+            "bound the least K."
         )
     return Finding(
         Verdict.MISPRINT if tied else Verdict.CONFIRMED,

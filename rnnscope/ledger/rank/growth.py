@@ -131,8 +131,9 @@ def depth_beats_width(formula: Formula) -> Finding:
         f"At usual sizes a layer adds {'more' if wins else 'no more'} to the uncapped formula than "
         "its parameters do as width.",
         f"At R = {_USUAL_WIDTH}, m = {_USUAL_DIM}, n = {_USUAL_LENGTH} its log₁₀ is "
-        f"{listed(f'{one:.1f}' for one in deeper)} for L = {listed(_USUAL_DEPTHS)}; each "
-        f"added layer's parameters, spent on width, give {listed(f'{one:.1f}' for one in wider)}. "
+        f"{listed(f'{one:.1f}' for one in deeper)} for L = {listed(_USUAL_DEPTHS)}. If the "
+        "last layer's parameters are spent on width instead, it is "
+        f"{listed(f'{one:.1f}' for one in wider)} in place of L = {listed(_USUAL_DEPTHS[1:])}. "
         f"The cap there is {_USUAL_LENGTH // 2 * math.log10(_USUAL_DIM):.1f}, past which neither "
         "raises Eq. 23.",
         figures={"deeper_log10": deeper, "wider_log10": wider, "dim": _USUAL_DIM},

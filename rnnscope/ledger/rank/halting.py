@@ -73,7 +73,8 @@ def halting_rule(
         after_repair(printed_holds=printed_holds, repair_holds=repair_holds),
         f"The printed rule {'chooses' if printed_holds else 'fails to choose'} a depth, and "
         f"Graves's rule {'chooses one' if repair_holds else 'fails to'}.",
-        f"Of {_CASES} random runs of {_STEPS} probabilities, {as_printed}. Under Graves's rule "
+        f"Each step gives a probability p of halting. Of {_CASES} random runs of {_STEPS} such "
+        f"steps, {as_printed}. Under Graves's rule "
         f"(Σp ≥ 1 − ε, the remainder to the last step), {as_repaired}. The printed p = vᵀS also "
         "needs a sigmoid to be a probability.",
         figures={

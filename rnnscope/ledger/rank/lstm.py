@@ -85,7 +85,8 @@ def lstm_rank(context: Context, *, cell: str = "lstm") -> Finding:
         summary,
         f"On m = {_DIM} words at n = {_LENGTH}, no rank exceeds {_FULL}. For generic weights at "
         f"(R, L) = {listed(_SIZES)}, the {name}'s ranks are at least "
-        f"{listed(one['lower'] for one in ranks)}. The control, a minGRU, has at least "
+        f"{listed(one['lower'] for one in ranks)}. The control is a minGRU, whose layer is "
+        "linear in its state. Its ranks are at least "
         f"{listed(one['lower'] for one in control)}, and at most {control[0]['upper']} at the "
         f"first size; for it the same test says {_judged(control).value}. The paper proves its "
         "bounds for another circuit, and as lower bounds they are not contradicted. This concerns "

@@ -5,10 +5,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..tables import TextTable
+from ..terms import UNTRAINED_CONTROL
 
 if TYPE_CHECKING:
     from seprank import ContextUse
     from seprank.measuring.context.results import Information
+
+_BASELINES = {
+    "n-gram": "The trigram is a baseline that sees only the last two tokens.",
+    "untrained": UNTRAINED_CONTROL,
+}
 
 
 class Curve(NamedTuple):
@@ -71,9 +77,14 @@ class Comparison:
         """Yield the tables, and the paragraphs that explain them."""
         name, _, first = self.curves[0]
         yield (
-            f"Context used: the nats that the first {first.prefix} {self.unit} tell about the "
-            f"{first.suffix} after a gap (± gives the 95% interval)"
+            "Context used is how much a sentence's opening helps a model to predict what comes "
+            f"later. Each sentence is split into a prefix of {first.prefix} {self.unit}, a gap, "
+            f"and a suffix of {first.suffix}. The table gives the information that the model "
+            "carries from the prefix to the suffix, in nats (1 nat is 1.44 bits), ± its 95% "
+            "interval."
         )
+        if baselines := [_BASELINES[role] for _, role, _ in self.curves if role in _BASELINES]:
+            yield " ".join(baselines)
         gaps = [f"gap {gap}" for gap in first]
         rows = [
             [curve.name, *map(_cell, curve.found.values()), f"{curve.found.perplexity:,.1f}"]
@@ -81,12 +92,17 @@ class Comparison:
         ]
         yield TextTable(["model", *gaps, "perplexity"], rows, right=[*gaps, "perplexity"])
         yield (
-            f"The sample is {first.blocks} × {first.size} sentences, and no model can pass "
-            f"{first.ceiling:.2f} nats on it. Below 0, the prefix does more harm than good. "
-            f"Perplexity is over the sample's {self.unit} after the prefix."
+            "At 0 the prefix makes no difference, and below 0 it does more harm than good. "
+            f"The sample has {first.blocks * first.size:,} sentences, compared in blocks of "
+            f"{first.size}, so no model can score above a ceiling of {first.ceiling:.2f} nats. "
+            f"Perplexity says how hard the model finds the {self.unit} after the prefix, and lower "
+            "is better."
         )
         if differences := self.differences:
-            yield f"Each model less {name}, sentence by sentence (* if the interval excludes 0)"
+            yield (
+                f"The next table gives each model's information minus that of {name}, on the same "
+                "sentences. A * marks a clear difference, whose interval excludes 0."
+            )
             rows = [
                 [other, *(_cell(each, "+") + _star(each) for each in by_gap.values())]
                 for other, by_gap in differences

@@ -1,1 +1,1 @@
-"""The HTML pages that verify, axioms and measure write."""
+"""The HTML pages that verify, discover, axioms and measure write."""

@@ -16,7 +16,8 @@ from ..discovery.machine import draw_agreement, draw_machine
 from ..discovery.representation import draw_brackets, draw_error, draw_spectrum
 from ..figures import save_figure
 from ..tables import TextTable
-from .page import Block, Picture, Section, write_page
+from ..terms import ALGEBRA_TERMS, MACHINE, MATRICES, used_in
+from .page import Block, Picture, Section, Terms, write_page
 
 Drawn = Iterator[tuple[str, Figure, str]]
 """Figures, each between its name and its caption."""
@@ -69,8 +70,11 @@ def write_representation(
             caption = "How far the matrices' outputs lie from the model's, on fresh sequences."
             yield "error", draw_error(report.error, report.settings.get("length")), caption
         if report.structure_constants is not None and len(report.structure_constants) > 1:
-            caption = "Each row writes a bracket in the generators. Zero means that the pair "
-            caption += "commutes. The numbers depend on the basis, and the algebra's name does not."
+            caption = (
+                "The generators E are a basis of the Lie algebra. Each row writes the bracket "
+                "[A, B] = AB − BA of two of them in that basis. Zero means that the pair commutes. "
+                "The numbers depend on the basis, and the algebra's name does not."
+            )
             yield "brackets", draw_brackets(report.structure_constants), caption
 
     advice = [] if report.dimension else [_NEXT["numbers"]]
@@ -85,7 +89,11 @@ def _write(
     about: Sequence[Block],
     ending: str,
 ) -> None:
-    page: list[Block] = [Markup("<p><b>{}</b></p>").format(report.verdict)]
+    page: list[Block] = [
+        MACHINE if isinstance(report, AutomatonReport) else MATRICES,
+        Markup("<p><b>{}</b></p>").format(report.verdict),
+        Terms(used_in(str(report), ALGEBRA_TERMS)),
+    ]
     for name, figure, caption in figures:
         save_figure(figure, folder / f"{name}.{ending}")
         page.append(Picture(figure, caption))
@@ -111,7 +119,7 @@ def _states(
         [state, short(classes(one), 40), spelt(paths[state]), *transitions[state, : len(shown)]]
         for state, one in enumerate(machine.outputs[:_MOST_ROWS])
     ]
-    moves = [f"→ {short(word)}" for word in shown]
+    moves = [f"→\N{NO-BREAK SPACE}{short(word)}" for word in shown]
     text = "Each state has a class and a shortest sequence that reaches it. The other columns give "
     text += "the state that a word leads to."
     if len(rows) < len(paths) or len(shown) < len(words):

@@ -1,9 +1,13 @@
-"""One self-contained HTML page from plain blocks. Every string is shown as text."""
+"""One self-contained HTML page from plain blocks. Every string is shown as text.
+
+A page holds its own figures, runs no script and loads nothing. On a phone, wide tables and figures
+scroll sideways. ``verify``, ``axioms`` and ``measure`` all write such pages.
+"""
 
 import base64
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from importlib.resources import files
@@ -20,6 +24,7 @@ from ..tables import TextTable
 
 _PIXELS_PER_INCH = 96
 _FEWEST_PIXELS_PER_INCH = 60  # Below this a figure's labels cannot be read, so it scrolls instead.
+_FITS_A_PHONE = 7  # Inches. A figure this narrow loses more by scrolling than by shrinking.
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,8 @@ class Picture:
     def widths(self) -> list[int]:
         """The least width in pixels, and the natural one."""
         inches = self.figure.get_figwidth()
-        return [round(inches * _FEWEST_PIXELS_PER_INCH), round(inches * _PIXELS_PER_INCH)]
+        least = round(inches * _FEWEST_PIXELS_PER_INCH) if inches > _FITS_A_PHONE else 0
+        return [least, round(inches * _PIXELS_PER_INCH)]
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,13 @@ class Command:
     """What to type in a shell."""
 
     text: str
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Terms with their meanings."""
+
+    meanings: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -76,7 +89,7 @@ class Section:
     marks: Sequence[str] = ()
 
 
-Block = str | Markup | TextTable | Picture | Formula | Command | list[Item] | Section
+Block = str | Markup | TextTable | Picture | Formula | Command | Terms | list[Item] | Section
 """A string is a paragraph. ``Markup`` is HTML whose maker has escaped it."""
 
 
@@ -89,6 +102,11 @@ def write_page(path: str | os.PathLike[str], title: str, blocks: Iterable[Block]
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     page = template.render(title=title, blocks=blocks, version=version("rnnscope"))
     write_atomically(path, printable(page))
+
+
+def as_notes(remarks: Iterable[str]) -> list[str]:
+    """Turn the remarks that a terminal shows after "note:" into sentences."""
+    return [f"Note: {remark.removesuffix('.')}." for remark in remarks]
 
 
 def with_scripts(text: str) -> Markup:

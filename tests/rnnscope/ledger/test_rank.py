@@ -5,7 +5,6 @@ import pytest
 import sympy
 
 import seprank
-from rnnscope.claims import Context
 from rnnscope.ledger.rank import CLAIMS, bounds, definitions, growth, halting, lstm, table
 from rnnscope.ledger.rank.sweep import Grid
 
@@ -19,9 +18,8 @@ EXPECTED = {
 
 
 @pytest.fixture(scope="module")
-def findings():
-    context = Context()
-    return {claim.id: context.shared(claim.check) for claim in CLAIMS}
+def findings(ledger_context):
+    return {claim.id: ledger_context.shared(claim.check) for claim in CLAIMS}
 
 
 def test_the_verdicts(findings):
@@ -108,8 +106,8 @@ def true_table():
         (halting.halting_rule, {"repaired": halting.printed_rule}, "refuted"),
     ],
 )
-def test_each_check_can_come_out_another_way(check, planted, verdict):
-    assert check(Context(), **planted).verdict == verdict
+def test_each_check_can_come_out_another_way(ledger_context, check, planted, verdict):
+    assert check(ledger_context, **planted).verdict == verdict
 
 
 def test_width_can_beat_depth():

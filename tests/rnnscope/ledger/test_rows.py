@@ -19,7 +19,8 @@ def test_ids_are_distinct_and_the_headlines_exist():
 def test_one_line_a_claim_then_a_legend(cli):
     chosen = ("verify", "--only", "table-2,equal-cut,adaptive-gain")
     claims, short = cli(*chosen, "--json").json["claims"], cli(*chosen).out
-    table, legend, _ = short.split("\n\n")
+    opening, table, legend, _ = short.split("\n\n")
+    assert opening.split() == PAPERS["seprank"].thesis.split()
     for claim, line in zip(claims, table.splitlines()[1:], strict=True):
         assert line.replace(",", "").split()[:3] == [claim["id"], claim["verdict"], claim["basis"]]
         assert ("stored" in line) == claim["stored"] == (claim["id"] == "adaptive-gain")

@@ -17,16 +17,19 @@ from hypothesis import strategies as st
 
 from rnnscope import models
 from rnnscope.cli import main
+from rnnscope.ledger.page import write_ledger
 from rnnscope.ledger.papers import LEGEND, PAPERS
-from rnnscope.ledger.rows import CLAIMS
-from rnnscope.report.pages.page import Command, Item, Section, write_page
+from rnnscope.ledger.rows import CLAIMS, verify
+from rnnscope.report import terms
+from rnnscope.report.pages.page import Command, Item, Section, Terms, write_page
 from rnnscope.report.tables import TextTable, markdown_text
+from rnnscope.studies import stored
 from rnnscope.text import printable
 
 HOSTILE = ["<script>alert(1)</script>", r"$\frac"]
 OWN_TAGS = re.compile(
     "html|head|meta|title|style|body|main|footer|h[1-3]|section|p|div|span|a|b|ul|li|table|thead"
-    "|tbody|tr|th|td|figure|figcaption|img|pre|code|sub|sup"
+    "|tbody|tr|th|td|figure|figcaption|img|pre|code|sub|sup|dl|dt|dd"
 )
 
 
@@ -64,26 +67,37 @@ class Page(HTMLParser):
 def test_any_text_comes_back_as_it_went_in(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "any.html"
     inner = [text, Command(text), TextTable([text], [[text]]), [Item(text, text, text)]]
-    write_page(path, "title", [Section(text, inner)])
+    write_page(path, "title", [Section(text, inner), Terms({text: text})])
     page = Page(path)
     page.assert_inert()
     assert page.text.count(printable(text)) >= 8
 
 
-def test_each_claim_has_its_evidence_figure_and_command(cli, tmp_path):
-    names = ",".join(claim.id for claim in CLAIMS if claim.paper == "seprank" and not claim.study)
-    claims = cli("verify", "--only", names, "--seed", 3, "--out", tmp_path, "--json").json
-    page = Page(tmp_path / "report.html")
-    page.assert_inert()
-    for claim in claims["claims"]:
+@pytest.fixture
+def written(ledger_context, tmp_path, plain_layout):
+    """Write the ledger of some claims, and return their JSON and the page."""
+
+    def write(claims):
+        write_ledger(tmp_path, verify([claim.id for claim in claims], ledger_context))
+        page = Page(tmp_path / "report.html")
+        page.assert_inert()
+        return json.loads((tmp_path / "claims.json").read_text("utf-8"))["claims"], page
+
+    return write
+
+
+def test_each_claim_has_its_evidence_figure_and_command(written, tmp_path):
+    claims, page = written(one for one in CLAIMS if one.paper == "seprank" and not one.study)
+    for claim in claims:
         section = page.sections[claim["id"]]
         assert claim["verdict"] in section and claim["evidence"] in section
         assert "[picture]" in section and claim["basis"] in section
-        assert f"rnnscope verify --only {claim['id']} --seed 3" in section
+        assert f"rnnscope verify --only {claim['id']}\n" in section
         assert f"`{claim['id']}`: {claim['verdict']}" in (tmp_path / "claims.md").read_text("utf-8")
     assert "^{" not in page.text and "<sup>" not in page.text
-    assert page.text.index(PAPERS["seprank"].thesis) < page.text.index("Summary")
-    assert_no_keys(page, claims["claims"])
+    for text in (page.text, (tmp_path / "claims.md").read_text("utf-8")):
+        assert text.index(terms.SEPARATION_RANK) < text.index("One-hot") < text.index("We checked")
+    assert_no_keys(page, claims)
 
 
 def assert_no_keys(page, claims):
@@ -92,12 +106,14 @@ def assert_no_keys(page, claims):
     assert keys - set(LEGEND) and [key for key in keys if key in page.text] == []
 
 
-def test_the_stored_studies_settle_their_claims_as_the_manual_says(cli, tmp_path):
+def test_the_stored_studies_settle_their_claims_as_the_manual_says(written, ledger_context):
     docs = Path(__file__).parents[3] / "docs"
-    options = ("--only", ",".join(claim.id for claim in CLAIMS if claim.study), "--out", tmp_path)
-    claims = cli("verify", *options, "--json").json["claims"]
-    page, manual = Page(tmp_path / "report.html"), (docs / "claims.md").read_text("utf-8")
-    page.assert_inert()
+    claims, page = written(claim for claim in CLAIMS if claim.study)
+    manual = (docs / "claims.md").read_text("utf-8")
+    assert page.text.index(PAPERS["liegroup"].thesis) < page.text.index("Summary")
+    for study in {claim.study for claim in CLAIMS} - {None}:
+        pictures = {path.stem for path in (docs / "figures").glob(f"{study}*")}
+        assert pictures <= ledger_context.shared(stored.figures, study).keys()
     for claim in claims:
         assert claim["verdict"] != "not_run" and "[picture]" in page.sections[claim["id"]]
         assert f"`{claim['id']}`: {claim['verdict']}" in manual
@@ -129,12 +145,19 @@ def test_the_axioms_page_shows_tokens_as_text(hostile):
     assert "<script>ale" in page.text and r"$\frac" in page.text and "[picture]" in page.text
 
 
+def test_the_axioms_page_explains_its_terms_before_the_answer(hostile):
+    opening = Page(hostile[2]).text.partition("The answer")[0]
+    assert all(text in opening for text in (terms.GROUP, *terms.AXIOM_TERMS.values()))
+
+
 def test_the_measure_page_shows_labels_as_text_and_its_command_repeats_it(cli, hostile, tmp_path):
     model, data, _ = hostile
     document = cli("measure", model, "--data", data, "--size", 4, "--out", tmp_path, "--json").json
     page = Page(tmp_path / "report.html")
     page.assert_inert()
     assert HOSTILE[0] in page.text and r"<i>$\frac" in page.text and "[picture]" in page.text
+    assert page.text.index(terms.SEPARATION_RANK) < page.text.index("effective rank")
+    assert "Note: no context curve" in page.text
     assert json.loads((tmp_path / "report.json").read_text()) == document
     (command,) = (line for line in page.text.splitlines() if line.startswith("rnnscope measure"))
     assert cli(*shlex.split(command)[1:]).json == document
@@ -144,20 +167,25 @@ _INSPECT = """<script>onload = () => { document.body.textContent = JSON.stringif
   [...document.querySelectorAll("iframe")].map(({contentDocument: page}) => ({
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     pictures: [...page.images].map(image => image.naturalWidth),
+    hidden: [...page.querySelectorAll("table")].map(one => one.scrollWidth - one.clientWidth),
     scripts: page.scripts.length,
     text: page.body.innerText,
   })))}</script>"""
 
 
-def test_a_browser_fits_the_pages_on_a_phone(cli, hostile, tmp_path):
+def test_a_browser_fits_the_pages_on_a_phone_and_a_table_on_a_desktop(cli, hostile, tmp_path):
     names = ("chromium", "chromium-browser", "google-chrome")
     browser = next(filter(None, map(shutil.which, names)), None)
     if browser is None:
         pytest.skip("needs Chromium or Chrome on the PATH")
-    cli("verify", "--only", "table-2,growth-in-width,table-1", "--out", tmp_path)
+    cli("verify", "--only", "table-2,growth-in-width,table-1", "--seed", 3, "--out", tmp_path)
+    row = ["runs/" + "a_long_name" * 5, *["-0.028 ±0.091"] * 5, "1,988.6"]
+    table = TextTable(["model", *["gap"] * 5, "perplexity"], [row], right=["gap", "perplexity"])
+    write_page(tmp_path / "table.html", "title", [table])
+    widths = {tmp_path / "report.html": 360, hostile[2]: 360, tmp_path / "table.html": 1000}
     frames = [
-        f'<iframe width="360" srcdoc="{html.escape(path.read_text("utf-8"))}"></iframe>'
-        for path in (tmp_path / "report.html", hostile[2])
+        f'<iframe width="{width}" srcdoc="{html.escape(path.read_text("utf-8"))}"></iframe>'
+        for path, width in widths.items()
     ]
     phone = tmp_path / "phone.html"
     phone.write_text(f'<meta charset="utf-8">{_INSPECT}{"".join(frames)}', "utf-8")
@@ -170,8 +198,10 @@ def test_a_browser_fits_the_pages_on_a_phone(cli, hostile, tmp_path):
         check=True,
         timeout=120,
     ).stdout.decode()
-    claims, axioms = json.loads(html.unescape(dump.split("<body>")[-1].split("</body>")[0]))
+    claims, axioms, wide = json.loads(html.unescape(dump.split("<body>")[-1].split("</body>")[0]))
     for page in (claims, axioms):
         assert page["overflow"] == page["scripts"] == 0
         assert page["pictures"] and all(page["pictures"])
     assert "refuted" in claims["text"] and "<script>ale" in axioms["text"]
+    assert "rnnscope verify --only table-2 --seed 3" in claims["text"]
+    assert wide["hidden"] == [0]

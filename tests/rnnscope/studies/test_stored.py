@@ -67,8 +67,8 @@ def test_claims_share_a_summary_and_say_what_is_missing():
 
 
 @pytest.mark.parametrize("study", ["table-1", "depth-width", "context-similarity"])
-def test_the_shipped_results_settle_each_claim_in_a_sentence_and_a_figure(study):
-    context = Context()
+def test_the_shipped_results_settle_each_claim_in_a_sentence_and_a_figure(study, ledger_context):
+    context = ledger_context
     for claim in [claim for claim in registry.claims() if claim.study == study]:
         finding = claim.check(context)
         assert finding.verdict != Verdict.NOT_RUN
