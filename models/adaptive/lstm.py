@@ -1,5 +1,6 @@
 """The adaptive LSTMs, with nn.LSTM's calling convention."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -20,8 +21,6 @@ from .steps import Plan, run_steps
 
 MODES = ("steps", "layers")
 JOINS = ("concat", "product")
-# Graves's value. p ≈ 0.73 starts every token at depth 2, where the halting unit has a gradient.
-_HALTING_BIAS = 1.0
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ class _Adaptive(nn.Module):
         bound = self.hidden_size**-0.5
         for name, weight in self.named_parameters():
             if name.startswith("halting_bias"):
-                nn.init.constant_(weight, _HALTING_BIAS)
+                nn.init.constant_(weight, self._first_halting_bias())
             else:
                 nn.init.uniform_(weight, -bound, bound)
 
@@ -158,6 +157,13 @@ class _Adaptive(nn.Module):
     def extra_repr(self) -> str:
         """Give the settings that ``print(module)`` shows."""
         return ", ".join(f"{name}={value!r}" for name, value in self.config.items())
+
+    def _first_halting_bias(self) -> float:
+        """Start steps at depth 2, as Graves does, and layers with an equal share each.
+
+        A layer past a token's depth gets no gradient, so one that starts unused would stay so.
+        """
+        return 1.0 if self.mode == "steps" else -math.log(self.max_depth - 1)
 
     def _shapes(self) -> list[dict[str, tuple[int, ...]]]:
         """Return the weights' shapes in groups. Each group is drawn for each direction in turn."""
@@ -262,8 +268,9 @@ class AdaptiveLSTM(_Adaptive):
     max_depth=3, mode="layers")`` has the state of ``nn.LSTM(m, n, num_layers=3)``.
 
     The halting units add ``halting_weight`` and ``halting_bias``, with a row for each layer. A
-    loop that initialises every weight and bias by name resets those too. The bias starts at 1,
-    which puts tokens at depth 2. Depth 1 needs p₁ ≥ 1 − ε, so it is rare.
+    loop that initialises every weight and bias by name resets those too. With steps the bias
+    starts at 1, which puts tokens at depth 2. With layers it gives every layer an equal share,
+    since a layer that no token reaches is never trained. Depth 1 needs p₁ ≥ 1 − ε.
 
     The paper prints p = vᵀS with no sigmoid, and halts at the first step where Σp ≤ 1 − ε. That is
     nearly always the first step, so Graves's rule is used instead. Graves's cell has an input that

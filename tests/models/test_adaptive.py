@@ -328,3 +328,12 @@ def test_mistakes_are_named(call, message):
 def test_a_sum_that_just_reaches_the_threshold_halts():
     weights = halting_weights(torch.tensor([0.5, 0.25, 0.125]), epsilon=0.25)
     assert weights.tolist() == [0.5, 0.5, 0.0]
+
+
+@pytest.mark.parametrize("max_depth", [2, 3, 6])
+def test_every_layer_is_trained_from_the_first_update(max_depth):
+    model = AdaptiveLSTM(INPUT, 16, max_depth=max_depth, mode="layers")
+    result = model.ponder(normal(5, 2, INPUT).float())
+    result.output.sum().backward()
+    assert (result.depth == max_depth).all()
+    assert all(weight.grad.abs().sum() > 0 for weight in model.parameters())

@@ -24,8 +24,8 @@ RECIPES = {
 """Each recipe's input table."""
 FOLDS = 10
 
-# Raise this when a change of code makes stored results stale although no setting has changed.
-_REVISION = 1
+# Raise one when a change of code makes stored results stale although no setting has changed.
+_REVISION, _LAYERS_REVISION = 1, 2
 # For each scale: how many of the folds to run, and how many seeds on a standard split.
 _RUNS = {"quick": (3, 3), "paper": (FOLDS, 5)}
 _NEURAL = {
@@ -125,7 +125,7 @@ def _jobs(
         changes = changes | _LARGE | (_ON_PHRASES if name == "sst2" else {})
         seconds *= 3.5 if name == "sst2" else 1.5
     settings = {
-        "revision": _REVISION,
+        "revision": _LAYERS_REVISION if model == READINGS["layers"] else _REVISION,
         "set": name,
         "model": model,
         "options": _OPTIONS[model] | changes,
