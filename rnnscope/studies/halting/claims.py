@@ -8,9 +8,9 @@ from rnnscope.claims.rules import agreed, every, within
 
 from ..intervals import across_runs, points
 from ..stored import results, study_claim
-from .plan import NAME, NARROW, READINGS, WIDE
+from .plan import NAME, READINGS, WIDE
 from .summary import Arm, Control
-from .tasks import CONTROLS, SIZE, TITLES
+from .tasks import CONTROLS, DECIDING, SIZE, TITLES
 
 CLAIMS = Topic(study_claim, study=NAME, paper="seprank", figure=NAME, scale="paper")
 
@@ -21,40 +21,40 @@ _steps = partial(points, sign="+", digits=2, scale=1)
 @CLAIMS.declare(
     "halting-learns",
     "§5: the adaptive network can learn to give a harder input more depth",
-    formula="depth(hard parity) − depth(easy parity) > 0",
-    caption="Depth and accuracy against the number of entries that the answer needs.",
+    formula="depth(hard question) − depth(easy question) > 0",
+    caption="Depth and accuracy on each task. The first column gives the verdict.",
 )
 def halting_learns(control: Control) -> Finding | None:
-    """Both readings of depth must say the same on both parities, with the wide network."""
+    """Both readings must give more depth to the question that one step cannot answer.
+
+    The other tasks vary a count k, which need not set the depth required. They are only reported.
+    """
     if not control.is_complete:
         return None
-    arms = [Arm(task, model, WIDE) for task in CONTROLS for model in READINGS]
-    readings = {f"{TITLES[arm.task]} as {arm.model}": _reading(control, arm) for arm in arms}
-    passed = [name for name, one in readings.items() if one.verdict == Verdict.CONFIRMED]
-    fell = [
-        name
-        for name, arm in zip(readings, arms, strict=True)
-        if control.trained[arm].rise.interval[1] < 0
-    ]
-    summary = f"Depth clearly follows difficulty in {len(passed)} of {len(arms)} trials"
-    if 0 < len(passed) < len(arms):
-        summary += f" ({' and '.join(passed)})"
-    if fell:
-        summary += f", and clearly falls with it in {len(fell)} ({' and '.join(fell)})"
-    baselines = [control.trained[Arm(task, "one-step", WIDE)] for task in CONTROLS]
-    narrow = [control.trained[Arm("parity", model, NARROW)] for model in READINGS]
-    details = (
-        f"{' '.join(one.evidence for one in readings.values())} The rise is the mean depth when "
-        f"{SIZE // 2 + 1} to {SIZE} entries count, less that when fewer do. A network of one step "
-        f"is {' and '.join(points(one.accuracy) for one in baselines)}% accurate on the two tasks. "
-        f"The width is {WIDE}; at {NARROW}, the rises on Graves's parity are "
-        f"{' and '.join(_steps(one.rise) for one in narrow)}. Each ± is a 95% interval over "
-        f"{len(baselines[0].depths)} seeds. The prefix task was added after Graves's had been run."
+    readings = {model: _reading(control, Arm(DECIDING, model, WIDE)) for model in READINGS}
+    passed = [model for model, one in readings.items() if one.verdict == Verdict.CONFIRMED]
+    summary = "Asked an easy and a hard question, the network " + (
+        f"clearly gives the hard one more depth, as {' and as '.join(passed)}."
+        if passed
+        else "is not shown to give the hard one more depth."
     )
-    verdicts = {one.verdict for one in readings.values()}
-    if verdicts >= {Verdict.CONFIRMED, Verdict.NOT_REPRODUCED}:
-        details += " The trials clearly disagree, so more seeds would not settle the claim."
-    return Finding(agreed(verdicts), f"{summary}.", details, readings, control.to_dict())
+    baseline = control.trained[Arm(DECIDING, "one-step", WIDE)]
+    easy, hard = (points(across_runs(half)) for half in baseline.accuracy_by_half)
+    counted = "; ".join(
+        f"{_steps(control.trained[Arm(task, model, WIDE)].rise)} on {TITLES[task]} as {model}"
+        for task in CONTROLS
+        for model in READINGS
+        if task != DECIDING
+    )
+    details = (
+        f"A network of one step is {easy}% accurate on the easy question and {hard}% on the hard "
+        f"one. {' '.join(one.evidence for one in readings.values())} Two other tasks ask for the "
+        f"parity of k entries. From k ≤ {SIZE // 2} to larger k, depth changes by {counted}. The "
+        "two questions were designed after those tasks had been run. Each ± is a 95% interval "
+        f"over {len(baseline.depths)} seeds."
+    )
+    verdict = agreed(one.verdict for one in readings.values())
+    return Finding(verdict, summary, details, readings, control.to_dict())
 
 
 def as_control(context: Context) -> str:
@@ -62,18 +62,25 @@ def as_control(context: Context) -> str:
     _, control = context.shared(results, NAME)
     if control is None or (finding := halting_learns(control)) is None:
         return "The control that shows whether halting can learn, the study halting, has not run."
-    return f"The claim halting-learns is the control, on the parity of a vector. {finding.summary}"
+    return f"The claim halting-learns is the control. {finding.summary}"
 
 
 def _reading(control: Control, arm: Arm) -> Finding:
-    """Parity must be learned, and depth must rise, by more than on the task that stays easy."""
-    parity, easy = control.trained[arm], control.trained[arm._replace(task=CONTROLS[arm.task])]
-    rises = (parity.rise, across_runs(parity.rises - easy.rises))
-    learned = Verdict.CONFIRMED if parity.accuracy.mean >= _LEARNED else Verdict.INCONCLUSIVE
+    """Depth must rise, and by more than when both questions are easy.
+
+    That counts only if the task is learned, and if depth is what answers the hard question.
+    """
+    mixed, easy = control.trained[arm], control.trained[arm._replace(task=CONTROLS[arm.task])]
+    baseline = control.trained[arm._replace(model="one-step")]
+    gain = across_runs(mixed.accuracy_by_half[1] - baseline.accuracy_by_half[1])
+    rises = (mixed.rise, across_runs(mixed.rises - easy.rises))
+    verdict = Verdict.INCONCLUSIVE
+    if mixed.accuracy.mean >= _LEARNED and gain.interval[0] > 0:
+        verdict = every(within(rise.interval, 0, math.inf) for rise in rises)
     return Finding(
-        every([learned, *(within(rise.interval, 0, math.inf) for rise in rises)]),
-        f"On {TITLES[arm.task]} as {arm.model}, the rise in depth is {_steps(parity.rise)} at "
-        f"{points(parity.accuracy)}% accuracy.",
-        f"It is {_steps(easy.rise)} at constant difficulty, and "
+        verdict,
+        f"As {arm.model}, the hard question gets {_steps(mixed.rise)} more depth, and the network "
+        f"is {points(mixed.accuracy)}% accurate.",
+        f"The difference is {_steps(easy.rise)} when both questions are easy, and "
         f"{_steps(control.untrained[arm].rise)} untrained.",
     )

@@ -23,8 +23,9 @@ def _describe(control: Control) -> Iterator[str | TextTable]:
     ]
     yield TextTable(["task", "model", "width", "seeds", "accuracy", "rise", "untrained"], rows)
     yield (
-        f"\nThe rise is the mean depth at counts k from {SIZE // 2 + 1} to {SIZE}, less that "
-        f"from 1 to {SIZE // 2}. Each ± is a 95% interval over seeds."
+        "\nThe rise is the mean depth on the second of two questions, less that on the first. "
+        f"In the other tasks it sets counts k above {SIZE // 2} against the rest. Each ± is a 95% "
+        "interval over seeds."
     )
 
 

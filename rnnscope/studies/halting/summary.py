@@ -34,10 +34,15 @@ class Curves:
         return across_runs(self.accuracies.mean(axis=1))
 
     @property
+    def accuracy_by_half(self) -> list[np.ndarray]:
+        """Each seed's accuracy on the lower half of the counts, and on the upper half."""
+        return _halves(self.accuracies)
+
+    @property
     def rises(self) -> np.ndarray:
         """Each seed's mean depth on the upper half of the counts, less that on the lower half."""
-        easy, hard = np.array_split(self.depths, 2, axis=1)
-        return hard.mean(axis=1) - easy.mean(axis=1)
+        easy, hard = _halves(self.depths)
+        return hard - easy
 
     @property
     def rise(self) -> Estimate:
@@ -72,6 +77,10 @@ class Control:
     def to_dict(self) -> dict[str, Any]:
         """Return the summary as it stands in ``summary.json``."""
         return {"options": dict(self.options), "results": self.rows()}
+
+
+def _halves(values: np.ndarray) -> list[np.ndarray]:
+    return [half.mean(axis=1) for half in np.array_split(values, 2, axis=1)]
 
 
 def summarise(stored: Stored) -> Control:

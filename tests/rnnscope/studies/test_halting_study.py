@@ -25,11 +25,18 @@ def test_the_tasks():
     for row, count, label in table("prefix-parity"):
         assert (row[7 + count], label) == (1, row[:count].count(-1) % 2 == 0)
     assert all(label == (row[count - 1] == 1) for row, count, label in table("one-entry"))
+    for (row, count, label), (_, _, easy) in zip(
+        table("two-questions"), table("two-easy-questions"), strict=True
+    ):
+        entries, second = row[:8], row[8:] == [0, 1]
+        assert count == 8 - entries.count(0) + 8 * second
+        assert label == (entries.count(1) % 2 if second else entries[0] == 1)
+        assert easy == (entries[7 if second else 0] == 1)
 
 
-@pytest.mark.parametrize(("model", "first"), [("steps", 2), ("layers", 2), ("one-step", 1)])
+@pytest.mark.parametrize(("model", "first"), [("steps", 2), ("layers", 3), ("one-step", 1)])
 def test_a_job_learns_the_easy_task_and_reproduces(model, first):
-    job = next(job for job in plan().jobs if job.tags[1] == model)
+    job = next(job for job in plan().jobs if job.tags[:2] == ("parity", model))
     training = job.settings["training"] | {"updates": 30}
     job = replace(job, settings=job.settings | {"task": "first-entry", "training": training})
     result = job.work(job.data.value, job.settings)
@@ -39,21 +46,24 @@ def test_a_job_learns_the_easy_task_and_reproduces(model, first):
 
 
 @pytest.mark.parametrize(
-    ("rise", "accuracy", "verdict"),
+    ("rise", "accuracy", "one_step", "verdict"),
     [
-        (lambda task, model: "parity" in task, 1, "confirmed"),
-        (lambda task, model: "parity" in task, 0.6, "inconclusive"),
-        (lambda task, model: "parity" in task and model == "steps", 1, "inconclusive"),
-        (lambda task, model: task == "prefix-parity", 1, "inconclusive"),
-        (lambda task, model: 1, 1, "not_reproduced"),
-        (lambda task, model: -("parity" in task), 1, "not_reproduced"),
+        (lambda task, model: task == "two-questions", 1, 0.6, "confirmed"),
+        (lambda task, model: task == "two-questions", 0.7, 0.6, "inconclusive"),
+        (lambda task, model: task == "two-questions", 1, 1, "inconclusive"),
+        (lambda task, model: (task, model) == ("two-questions", "steps"), 1, 0.6, "inconclusive"),
+        (lambda task, model: "parity" in task, 1, 0.6, "not_reproduced"),
+        (lambda task, model: 1, 1, 0.6, "not_reproduced"),
     ],
 )
-def test_each_verdict_can_come_out(tmp_path, rise, accuracy, verdict):
+def test_each_verdict_can_come_out(tmp_path, rise, accuracy, one_step, verdict):
     def work(vectors, settings):
-        hard = 2 + rise(settings["task"], settings["model"]) * (1 + settings["run"] / 10)
-        trained = {"accuracy": [accuracy] * 8, "depth": [2] * 4 + [hard] * 4}
-        return {"trained": trained, "untrained": {"accuracy": [0.5] * 8, "depth": [2] * 8}}
+        half = 8 if "questions" in settings["task"] else 4
+        depth = 2 + rise(settings["task"], settings["model"]) * (1 + settings["run"] / 10)
+        hard = one_step if settings["model"] == "one-step" else accuracy
+        trained = {"accuracy": [1] * half + [hard] * half, "depth": [2] * half + [depth] * half}
+        untrained = {"accuracy": [0.5] * 2 * half, "depth": [2] * 2 * half}
+        return {"trained": trained, "untrained": untrained}
 
     fake = replace(plan(), jobs=tuple(replace(job, work=work) for job in plan().jobs))
     (claim,) = CLAIMS
@@ -62,4 +72,4 @@ def test_each_verdict_can_come_out(tmp_path, rise, accuracy, verdict):
     run(fake, StudyFolder(tmp_path, "halting"))
     context = Context(studies=tmp_path)
     assert claim.check(context).verdict == verdict
-    assert ("follows difficulty in 4 of 4" in as_control(context)) == (verdict == "confirmed")
+    assert ("as steps and as layers" in as_control(context)) == (verdict == "confirmed")
