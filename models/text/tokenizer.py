@@ -105,7 +105,7 @@ def _parts(token: str) -> list[str]:
     return parts if sum(part[0].isalnum() for part in parts) > 1 else [token]
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 17)
 def _split_run(run: str, lowercase: bool) -> tuple[str, ...]:
     from nltk.tokenize import TweetTokenizer
 

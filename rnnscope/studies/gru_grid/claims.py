@@ -152,7 +152,12 @@ def _parts(found: Sensitivity) -> dict[str, Verdict]:
 
 def _where(grid: Grid) -> str:
     side, options = len(grid.sizes), grid.options
-    return f"These are {side} × {side} GRUs on {options['data']}, at the {options['scale']} scale."
+    planned = sum(record.settings["part"] == "grid" for record in grid.records)
+    return (
+        f"These are {side} × {side} GRUs on {options['data']}, "
+        + (f"of the {planned} planned " if planned > side**2 else "")
+        + f"at the {options['scale']} scale."
+    )
 
 
 def _strata_under(grid: Grid, reading: str) -> Finding:

@@ -60,7 +60,9 @@ _SCALES["converged"] = _SCALES["quick"]._replace(
     readings={"per_state": {"problems": 12}, "all_states": {"problems": 4}},
 )
 _PIECE_EPOCHS, _PIECE_SPLITS = 12, 10
-_RETRAINED_SIZES = (20, 80, 280)
+# In this order, a run that is cut short leaves a whole grid of fewer sizes.
+_COARSE_TO_FINE = (20, 80, 280, 40, 160, 220, 120, 60, 200, 100, 240, 140, 180, 260)
+_RETRAINED_SIZES = _COARSE_TO_FINE[:3]
 _RETRAININGS = {"longer": (2, 0.5), "faster": (1, 2.0)}  # Multiples of the epochs and the rate.
 
 
@@ -94,7 +96,10 @@ def labelled(data: str) -> Data:
 
 def _grid(scale: str, corpus: Data, seed: int) -> Iterator[Job]:
     readings = _SCALES[scale].readings
-    for m, n in product(_SCALES[scale].sizes, repeat=2):
+    pairs = list(product(_SCALES[scale].sizes, repeat=2))
+    if scale == "converged":
+        pairs.sort(key=lambda pair: max(map(_COARSE_TO_FINE.index, pair)))
+    for m, n in pairs:
         training = recipe(scale, m, n)
         settings = _network("grid", m, n, seed, training) | {"readings": readings}
         seconds = training_seconds(m, n, training)

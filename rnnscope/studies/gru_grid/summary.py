@@ -1,5 +1,6 @@
 """The grid's results as arrays, with their analyses once every job has run."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -14,6 +15,8 @@ from .gaps import Pretrained, compare_vectors
 from .sensitivity import Sensitivity, per_doubling, sensitivity
 from .strata import Twins, compare
 
+_LEAST_SIDE = 4
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -21,6 +24,7 @@ class Grid:
 
     ``losses`` and ``strata`` are keyed by reading and test; the first holds a pair of arrays,
     trained and untrained. ``sensitivity`` is None, and ``strata`` empty, until the grid is whole.
+    A converged run that was cut short gives the grid of the sizes that it finished.
     ``learned`` says whether any network is clearly better than guessing. ``shifts`` holds what each
     other way to train adds to the slopes in m and n, once all its jobs have run.
     """
@@ -67,6 +71,7 @@ def summarise(stored: Stored) -> Grid:
         [record for record in stored.records if record.settings["part"] == part]
         for part in ("grid", "vectors", "retrained")
     )
+    jobs = _whole_part(jobs) or jobs
     sizes = tuple(sorted({record.settings["m"] for record in jobs}))
     accuracy = np.full((len(sizes), len(sizes)), np.nan)
     losses: dict[str, dict[str, np.ndarray]] = {}
@@ -95,6 +100,15 @@ def summarise(stored: Stored) -> Grid:
         records=stored.records,
         shifts=_shifts(retrained, accuracy, sizes) if whole else {},
     )
+
+
+def _whole_part(jobs: list[Record]) -> list[Record]:
+    """Return the largest whole grid of four sizes or more that the finished jobs start with."""
+    done = next((place for place, job in enumerate(jobs) if job.result is None), len(jobs))
+    side = math.isqrt(done)
+    first = jobs[: side**2]
+    is_square = len({job.settings[size] for job in first for size in "mn"}) == side
+    return first if is_square and side >= _LEAST_SIDE else []
 
 
 def _losses(result: Mapping[str, Any]) -> Iterator[tuple[str, str, np.ndarray]]:

@@ -294,7 +294,7 @@ def test_bad_vectors_are_refused(cli, files, tmp_path, content, message):
     assert refused.status == 2 and message in " ".join(refused.err.split())
 
 
-def converged(tilt=0.0, gaps=(0.05,) * 10):
+def converged(tilt=0.0, gaps=(0.05,) * 10, done=196):
     """Summarise a made-up converged plan, whose retrainings add ``tilt`` to the slope in n."""
     random, plan = np.random.default_rng(0), planning.plan("converged")
 
@@ -308,7 +308,10 @@ def converged(tilt=0.0, gaps=(0.05,) * 10):
         in_n = 0.04 + tilt * (one.get("way") == "longer")
         return {"accuracy": rising(0.02, in_n)(one["m"], one["n"]) + 1e-4 * random.normal()}
 
-    records = (Record(job.settings, result(job) | {"learned": True}) for job in plan.jobs)
+    records = (
+        Record(job.settings, None if done <= place < 196 else result(job) | {"learned": True})
+        for place, job in enumerate(plan.jobs)
+    )
     return summarise(Stored(plan.options, tuple(records)))
 
 
@@ -321,6 +324,14 @@ def test_the_converged_scale_retrains_the_same_networks_in_other_ways():
     assert faster["training"] == {"epochs": 3, "learning_rate": rate * 2}
     assert usual["seed"] == longer["seed"] == faster["seed"]
     assert len({one["split"] for one in jobs.values() if one.get("words") == "pieces"}) == 10
+
+
+def test_a_run_that_is_cut_short_is_judged_on_the_sizes_that_it_finished():
+    assert accuracy_grid(converged(done=15)) is None
+    grid = converged(done=30)
+    assert grid.sizes == (20, 40, 80, 160, 280)
+    assert "5 × 5 GRUs on tweets10, of the 196 planned" in accuracy_grid(grid).details
+    assert "planned" not in accuracy_grid(converged()).details
 
 
 @pytest.mark.parametrize(("tilt", "verdict"), [(0.01, CONFIRMED), (-0.05, INCONCLUSIVE)])
