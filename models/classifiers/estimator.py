@@ -10,8 +10,8 @@ import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import fraction, one_of, positive, whole
-from .._limits import build_within_limit, check_classes
+from .._checks import one_of, positive, whole
+from .._limits import build_within_limit
 from ..architectures import having, resolve
 from ..checkpoints import Checkpoint
 from ..errors import CheckpointError, DivergedError, ModelError
@@ -20,10 +20,10 @@ from ..text.coverage import warn_of_unknown_words
 from ..text.vectors import WordVectors, names_a_file, read_input_table, read_vectors
 from ..training import Epoch, History, Progress, TrainingOptions, choose_device, seeded, train
 from .base import RANDOM_DEVIATION, Classifier, Example
-from .inputs import as_labels, as_texts, held_out
+from .inputs import as_rows, as_texts
 from .pretrained import append_unused, copy_vectors, with_known_words
 from .schedule import pretrain
-from .weights import as_weights, row_weights
+from .weights import row_weights
 
 _PRETRAINED_DEVIATION = 0.4
 _LOGITS_AT_ONCE = 2**22
@@ -185,7 +185,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         ``vectors`` are those that ``embeddings`` names, for a caller who has read them already.
         """
         settings = self._settings()
-        texts, classes, targets, held, given = self._rows(X, y, sample_weight, validation)
+        texts, classes, targets, held, given = as_rows(
+            X, y, sample_weight, validation, self.validation_fraction, self.seed
+        )
         weights = row_weights(self.class_weight, classes, targets, given, held)
         options = self._options(settings["learning_rate"], int((~held).sum()))
         tokenizer, sentences, vectors = self._read(texts, vectors, settings["tokenizer"])
@@ -315,34 +317,6 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
                     )
                 settings[name] = value
         return settings
-
-    def _rows(
-        self, X: Any, y: Any, sample_weight: Any, validation: Any
-    ) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Return all texts, the classes, and each text's class number, holding out and weight."""
-        texts = as_texts(X)
-        classes, targets = np.unique(as_labels(y, len(texts)), return_inverse=True)
-        if len(classes) < 2:
-            raise ModelError(f"training needs two classes or more; got {classes.tolist()}")
-        check_classes(len(classes))
-        weights = as_weights(sample_weight, len(texts))
-        kept = np.flatnonzero(weights)
-        texts, targets, weights = [texts[row] for row in kept], targets[kept], weights[kept]
-        if validation is None:
-            share = fraction("validation_fraction", self.validation_fraction)
-            held = held_out(targets, share, whole("seed", self.seed, 0))
-            return texts, classes, targets, held, weights
-        if not isinstance(validation, tuple | list) or len(validation) != 2:
-            raise ModelError("validation must be a pair (texts, labels)")
-        more = as_texts(validation[0])
-        numbers = {label: number for number, label in enumerate(classes.tolist())}
-        try:
-            extra = [numbers[label] for label in as_labels(validation[1], len(more)).tolist()]
-        except KeyError as error:
-            raise ModelError(f"the validation label {error} never occurs in training") from None
-        held = np.arange(len(texts) + len(more)) >= len(texts)
-        weights = np.concatenate([weights, np.ones(len(more))])
-        return texts + more, classes, np.array([*targets, *extra]), held, weights
 
     def _options(self, learning_rate: float, texts: int) -> TrainingOptions:
         choose_device(self.device)

@@ -6,11 +6,43 @@ from typing import Any
 
 import numpy as np
 
+from .._checks import fraction, whole
+from .._limits import check_classes
 from ..errors import ModelError
+from .weights import as_weights
 
 _SMALLEST_VALIDATION = 10
 # These can be iterated, but give letters, keys, or an order that pairs no text with its label.
 _NO_COLUMN = (str, bytes, Mapping, Set)
+
+
+def as_rows(
+    X: Any, y: Any, sample_weight: Any, validation: Any, share: float, seed: int
+) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return all texts, the classes, and each text's class number, holding out and weight."""
+    texts = as_texts(X)
+    classes, targets = np.unique(as_labels(y, len(texts)), return_inverse=True)
+    if len(classes) < 2:
+        raise ModelError(f"training needs two classes or more; got {classes.tolist()}")
+    check_classes(len(classes))
+    weights = as_weights(sample_weight, len(texts))
+    kept = np.flatnonzero(weights)
+    texts, targets, weights = [texts[row] for row in kept], targets[kept], weights[kept]
+    if validation is None:
+        share = fraction("validation_fraction", share)
+        held = held_out(targets, share, whole("seed", seed, 0))
+        return texts, classes, targets, held, weights
+    if not isinstance(validation, tuple | list) or len(validation) != 2:
+        raise ModelError("validation must be a pair (texts, labels)")
+    more = as_texts(validation[0])
+    numbers = {label: number for number, label in enumerate(classes.tolist())}
+    try:
+        extra = [numbers[label] for label in as_labels(validation[1], len(more)).tolist()]
+    except KeyError as error:
+        raise ModelError(f"the validation label {error} never occurs in training") from None
+    held = np.arange(len(texts) + len(more)) >= len(texts)
+    weights = np.concatenate([weights, np.ones(len(more))])
+    return texts + more, classes, np.array([*targets, *extra]), held, weights
 
 
 def as_texts(texts: Any) -> list[str]:
