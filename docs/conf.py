@@ -34,7 +34,9 @@ default_role = "py:obj"
 add_module_names = False
 maximum_signature_line_length = 80
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+# These two keep together the names that share a description, as in "loss, interval".
+napoleon_use_param = False
+napoleon_custom_sections = [("Attributes", "params_style")]
 toc_object_entries_show_parents = "hide"
 
 sphinx_gallery_conf = {

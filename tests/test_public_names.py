@@ -64,7 +64,7 @@ def test_the_reference_reaches_each_name_and_flag():
         command: re.findall(r"--[\w-]+", " ".join(re.findall(r"^``-.*", text, flags=re.MULTILINE)))
         for command, text in zip(parts[::2], parts[1::2], strict=True)
     }
-    entries = r"^\.\. (?:autoclass|autofunction|py:data):: (\w+)\n(?:.+\n +:members: (.*))?"
+    entries = r"^\.\. (?:autoclass|autofunction|py:data):: (\w+)\n(?: +:members: (.*))?"
     for page in pages.values():
         module = re.search(r"automodule:: (.*)", page)[1]
         reached[module] = []

@@ -73,7 +73,7 @@ def entry(name: str, value: Any) -> str:
     if inspect.isclass(value):
         listed = ", ".join(members(value))
         options = f"\n   :members: {listed}\n   :undoc-members:" if listed else ""
-        return f".. autoclass:: {name}\n   :show-inheritance:{options}"
+        return f".. autoclass:: {name}{options}"
     if inspect.isroutine(value):
         return f".. autofunction:: {name}"
     return f".. py:data:: {name}\n\n{indented(constant_docstring(name, value))}"

@@ -63,6 +63,8 @@ def search_projection(
     sentences and the vocabulary in two. On one half P is fitted to one test, and a second P to the
     bracket; on the other they are frozen and every test is solved anew, beside a random P.
 
+    Parameters not listed here are those of `check_axioms`.
+
     Parameters
     ----------
     dimensions
@@ -75,8 +77,6 @@ def search_projection(
         is, so the report gives its effective rank.
     repeats
         Independent splits, draws and starts of P. The paper takes 10.
-
-    The other parameters are those of `check_axioms`.
 
     Notes
     -----
