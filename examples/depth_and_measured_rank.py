@@ -6,7 +6,7 @@ carries across a gap, beside distilgpt2's and gpt2's.
     python examples/depth_and_measured_rank.py --data ptb_lm
 
 Every model is measured on the same held-out sentences, cut at the same words. Trained models are
-kept in --out, and a second run reads them back.
+kept in --out, beside those sentences as held-out.txt, and a second run reads them back.
 """
 
 import argparse
@@ -43,14 +43,16 @@ else:
     corpus, epochs, gaps = load_text(options.data), 6, (0, 1, 2, 4, 8)
 split = corpus.split(seed=0)
 tokenizer = models.Tokenizer("whitespace" if corpus.tokenised else "tweet")
-held_out = [tokenizer(text) for text in split.validation.texts + split.test.texts]
+store = options.out / corpus.checksum[:8]
+held_out_texts = split.validation.texts + split.test.texts
+held_out = [tokenizer(text) for text in held_out_texts]
 # A pretrained model reads the Penn Treebank's placeholders as odd spellings, which swamp the
 # estimate. So it is measured on the sentences that have none in the words read.
 plain = [words for words in held_out if not {"<unk>", "N"} & {*words[: 8 + gaps[-1]]}]
 
 
 def trained(width: int, depth: int, seed: int) -> models.Checkpoint:
-    folder = options.out / corpus.checksum[:8] / f"lstm-lm-{width}x{depth}-seed{seed}"
+    folder = store / f"lstm-lm-{width}x{depth}-seed{seed}"
     if not (folder / "checkpoint.json").exists():
         models.train_language_model(
             split.train.texts,
@@ -87,6 +89,7 @@ def reference_curve(name: str) -> seprank.ContextUse:
 references = {name: reference_curve(name) for name in options.reference if name != "none"}
 shapes = [(width, depth) for width in options.widths for depth in DEPTHS]
 runs = {shape: [trained(*shape, seed) for seed in range(options.seeds)] for shape in shapes}
+(store / "held-out.txt").write_text("\n".join(held_out_texts), encoding="utf-8")
 vocabulary = runs[shapes[0]][0].vocabulary
 sentences = [vocabulary.encode(words) for words in held_out]
 scorers = {shape: [seprank.RecurrentScorer(run.model) for run in runs[shape]] for shape in shapes}

@@ -165,6 +165,19 @@ def test_commands_run(page, readers_folder, tmp_path, monkeypatch, save_tiny_gpt
         assert outcome.status == 0, f"{line}: {outcome.err}"
 
 
+def test_each_picture_is_shown_and_has_a_command():
+    index = PAGES[DOCS / "reference" / "figures.md"]
+    pictures = {path.name for path in (DOCS / "figures").iterdir()}
+    assert set(re.findall(r"`([\w-]+\.png)`", index)) == pictures
+    assert set(re.findall(r"figures/([\w-]+\.png)\)", "".join(PAGES.values()))) == pictures
+    for line in re.findall(r"`(rnnscope .*?)`", index):
+        assert parse(line).params
+    for script, options in re.findall(r"`python (\S+)(.*?)`", index):
+        source = (ROOT / script).read_text(encoding="utf-8")
+        assert all(f'add_argument("{flag}"' in source for flag in re.findall(r"--\S+", options))
+    assert all((ROOT / name).exists() for name in re.findall(r"examples/[\w.-]+", index))
+
+
 def commands(group, name="rnnscope"):
     yield name, group
     for word, command in getattr(group, "commands", {}).items():

@@ -55,7 +55,7 @@ def test_checkpoints_are_compared_on_one_sample_beside_the_baselines(run, tmp_pa
     assert (report["model"], report["other_models"][0]["model"]) == ("early", "$late_{")
     assert outcome.out.index("Context used") < outcome.out.index("Effective rank")
     assert "$late_{" in (tmp_path / "both.svg").read_text()
-    assert "Each model less early" in (tmp_path / "report.html").read_text()
+    assert "minus that of early" in (tmp_path / "report.html").read_text()
 
 
 def test_the_untrained_twin_forgets_and_the_model_does_not(run):

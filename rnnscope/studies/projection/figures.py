@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, NullLocator
 
 from rnnscope.report.figures import new_figure
 from rnnscope.text import READINGS
@@ -44,7 +44,7 @@ def draw_curves(found: Projections, reading: str) -> Figure:
         bottom.set_xlabel("p")
     axes.set_yscale("log")
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
-    axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.yaxis.set_minor_locator(NullLocator())  # So many panels draw minor ticks slowly.
     title = f"loss with {READINGS[reading]}; a band spans the repeats; the axis stops at 0.01%"
     handles = axes.get_legend_handles_labels()
     figure.legend(*handles, loc="outside lower center", ncols=5, title=title)
