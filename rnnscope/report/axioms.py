@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from liegroup import AxiomReport, ProjectionReport
 from rnnscope.text import READINGS
@@ -94,6 +94,7 @@ def draw_projection(report: ProjectionReport) -> Figure:
         axes.axhline(max(report.unprojected[test], _SMALLEST), color="C2", label="no P")
         axes.axhline(report.threshold, color="black", linestyle=":", label="threshold")
         axes.set(yscale="log", xlabel="p", title=test.replace("_", " "))
+        axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
         axes.yaxis.set_major_formatter(FuncFormatter(_per_cent))
     for axes in panels[len(tests) :]:
         axes.remove()
