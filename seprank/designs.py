@@ -56,6 +56,9 @@ def design(
     depth that is not listed, at every width up to 10¹⁸. Certificates are tried if ``rank`` is at
     most ``budget``, which by default is 2,000, or less for long sentences so that each takes a few
     seconds; 0 turns them off.
+
+    The parameters counted are the entries of every W_l, U_l and initial state, and of v. There are
+    R(m + (2L − 1)R + L + 1).
     """
     rank = whole_number("rank", rank)
     max_depth = whole_number("max_depth", max_depth, most=_MAX_DEPTH)

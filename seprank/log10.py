@@ -37,7 +37,12 @@ def lower_bound(
     cut: int | None = None,
     inputs: Inputs = "vocabulary",
 ) -> float:
-    """Return log₁₀ of ``seprank.lower_bound``."""
+    """Return log₁₀ of ``seprank.lower_bound``.
+
+    On continuous inputs at width 1,024, this takes under a second of CPU time at depth 5,000 and
+    length 10,000. At the limit of 50,000 distinct factors in a product, it takes about half a
+    minute.
+    """
     return float(lower_terms(Size.checked(width, depth, length, dim, cut), inputs).log10)
 
 

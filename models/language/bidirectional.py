@@ -20,7 +20,9 @@ class BidirectionalLM(LanguageModel):
 
     One predicts each word from those before it, and the other from those after it. They meet at
     no layer, since a stack that read both directions would see the word it has to predict. The
-    loss and the perplexity average the two; ``forward`` is the left-to-right half alone.
+    loss and the perplexity average the two; ``forward`` is the left-to-right half alone. So the
+    perplexity is the geometric mean of the two directions'. Unlike ELMo, the model reads whole
+    words, not characters, and does not project its states between layers.
 
     >>> model = BidirectionalLM(50, width=8, depth=2)
     >>> model.states(*pad([[4, 5, 6], [7]])).shape

@@ -46,6 +46,12 @@ class TSLM(LanguageModel):
         Applied to the table's rows and to the top layer's states.
     boundary
         The id that begins and ends a sentence.
+
+    Notes
+    -----
+    Two biases lie outside the recurrence. The one that goes into a word vector only chooses the
+    circuit's input, and that of a word's logit comes after the circuit. A bias inside the
+    recurrence would amount to one more unit that stays constant: width R + 1 and dim m + 1.
     """
 
     def __init__(

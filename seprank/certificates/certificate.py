@@ -41,6 +41,25 @@ class Certificate(Shown):
     """What ``certify`` proved: ``lower`` ≤ rank ≤ ``upper``.
 
     The rank is the generic one of the architecture or, if weights were given, that network's own.
+
+    Notes
+    -----
+    The file is JSON of about 500 bytes, plus the upper bound's digits and any given weights. It has
+    these fields:
+
+    - ``format`` and ``version``: ``"rnnscope-certificate"`` and 1.
+    - ``width``, ``depth``, ``length``, ``dim``, ``cut`` and ``inputs``: the architecture.
+    - ``lower``, ``upper`` and ``exact``: the result. ``upper`` is a decimal string.
+    - ``prime``, ``seed``, ``rows`` and ``stems``: what fixes the block. A stem is a suffix without
+      its last word. Weights and words are drawn from SHAKE-256, so they do not depend on the
+      machine or on NumPy.
+    - ``weights``: null, or the given weights. Floats are numbers, and exact entries are strings
+      such as ``"-2/3"``.
+    - ``entries_sha256`` and ``sha256``: digests of the block's entries and of the other fields.
+
+    `recheck` rebuilds the block, takes its rank, recomputes the upper bound and compares every
+    field. The checksum is no signature, but a file with a forged one passes only if what it says is
+    true.
     """
 
     lower: int

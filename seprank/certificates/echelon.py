@@ -3,6 +3,9 @@
 The top rows, a *panel*, are brought to reduced echelon form. Their pivot columns are swapped to the
 left, and one matrix product clears those columns in all the rows below. What is left is a smaller
 matrix, and the rank is the number of pivots. ``updates`` shows why no step rounds.
+
+A panel has 512 rows. The tests compare ranks with FLINT's, and check that sums of 512 products are
+exact while sums of 513 are not.
 """
 
 from collections.abc import Callable, Iterator

@@ -64,6 +64,24 @@ def certify(
     device
         Where to eliminate: ``"cpu"`` (the default), ``"cuda"``, ``"cuda:N"``, ``"auto"`` for a GPU
         if there is one, or a ``torch.device``. The certificate is the same on each.
+
+    Notes
+    -----
+    A block that falls short of the upper bound is redrawn 1.5 times larger. The search ends when
+    two such blocks in a row bring no gain, or at the memory limit. With given weights, blocks first
+    grow to at least 1,024 rows and columns, or to the whole matricization. In a larger
+    matricization that is mostly zeros, they can miss the rest.
+
+    Memory is estimated before the work starts. An entry of the block takes 4 bytes, so 4 GiB is
+    enough for a rank of about 28,000. Each further thread takes about 30 MB beyond the estimate.
+    With a GPU the block is still evaluated on the CPU, and must fit both memories.
+
+    The other limits are 100,000 for length × depth, 4,000,000 given weights, and 100,000 digits in
+    the upper bound. Time has no limit. Elimination grows as the cube of the rank. Evaluation grows
+    as its square, times the length and the depth.
+
+    A large block is shared among as many threads as BLAS is set to use, for example by
+    ``OMP_NUM_THREADS``. BLAS itself is held to one thread until the block is done.
     """
     size = _size(weights, width, depth, length, dim, cut)
     seed = whole_number("seed", seed, least=0, most=MAX_SEED)

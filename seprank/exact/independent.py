@@ -1,4 +1,4 @@
-"""Theorem A′ of docs/proofs.md: the best of its products, one for each choice of j.
+"""Theorem A′ of docs/mathematics/proofs.md: the best of its products, one for each choice of j.
 
 There can be thousands of products, each of thousands of factors. So floats narrow the choice, and
 only the products that might win are worked out. Every j gives a proved bound, so rounding cannot

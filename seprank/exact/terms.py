@@ -1,4 +1,4 @@
-"""The three bounds as unbuilt counts. docs/bounds.md states them; docs/proofs.md proves them."""
+"""The three bounds as unbuilt counts. docs/mathematics/proofs.md proves them."""
 
 from bisect import bisect_left
 

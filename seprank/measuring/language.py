@@ -142,7 +142,7 @@ class RecurrentScorer(LanguageScorer):
     model
         A module that takes ids and gives the logits of each next token, batch first or length
         first. It may take and return a state, as ``model(ids, state) -> (logits, state)`` does.
-        docs/measure.md lists the other forms.
+        The notes below list the other forms.
     start
         The id that precedes a sentence. By default it is ``model.boundary``; without one, the first
         token is taken as given, which only rescales rows.
@@ -150,6 +150,29 @@ class RecurrentScorer(LanguageScorer):
         Not needed: the batch axis of each part of the state is found by trying two batch sizes.
     memory
         Bytes that a batch may take, beyond the model's weights.
+
+    Notes
+    -----
+    The module must give logits or log-probabilities. The output of a softmax is refused, and that
+    of a sigmoid draws a note. Otherwise it has these freedoms:
+
+    - It may take ids as (batch, length) or (length, batch).
+    - It may need a state. That starts from ``init_hidden(batch)``, or from None if there is no such
+      method.
+    - It may need other arguments. ``lengths``, ``attention_mask`` and ``key_padding_mask`` say that
+      nothing is padded, and any other gets None.
+    - Its logits may have batch, length and vocabulary in any usual order. They may be flattened to
+      two axes, or be for the last position only.
+    - It may return a tensor, ``(logits, state)``, or a dict or object with ``logits``.
+    - It may be wrapped by TorchScript, or by ``torch.compile``, and then it runs uncompiled.
+
+    The layout is found by trial. It is the one in which a sentence's outputs do not change with the
+    other sentences of its batch. A module with no such layout is refused, and so is one that looks
+    ahead.
+
+    One pass over the rest of a sentence serves every gap, and suffixes that begin alike share those
+    steps. Six pairs are then scored whole as a check. If they disagree, or if the model has no
+    state, all pairs are scored whole.
     """
 
     def __init__(

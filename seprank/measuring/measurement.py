@@ -47,14 +47,14 @@ class Measurement(Shown):
     score_noise
         That size: the median standard deviation allowed for the error of one score.
     effective_rank
-        exp of the entropy of the singular values above the floor. It grows with the sample, so
-        compare it only between samples of one size.
+        exp of the entropy of σ/Σσ, over the singular values σ above the floor. It grows with the
+        sample, so compare it only between samples of one size.
     interval
         A 95% interval for the mean effective rank of samples of this size from the same source, if
         their rows are drawn independently. It errs on the wide side.
         None for a sample with a side below 8, and for rank 0.
     growth
-        The same measures on parts of the sample, from the smallest part to the whole.
+        The same measures on an eighth, a quarter and a half of the sample, and on the whole.
     scores
         (prefixes, suffixes), as the model gave them.
     notes
@@ -159,6 +159,31 @@ def measure(
         Fixes the resampling and the simulated noise.
     progress
         Called as ``progress(stage, done, total)``.
+
+    Notes
+    -----
+    **Scaling.** Raw probabilities differ by many orders of magnitude, which alone makes a matrix
+    look low in rank. Scaling removes that, and makes the first singular value 1. The scales are
+    taken out in log space, so probabilities far below 1e-300 are fine. A log-probability of −inf,
+    or a mask such as −1e9, is probability 0.
+
+    **The noise floor.** Each score's error is taken as the larger of two estimates. One is
+    measured: 48 pairs are scored again, whole and in batches of other sizes. The other is rounding,
+    from the score's size and precision. Work in float32 that arrives as float64 is recognised by
+    its last bits, or by its shelf in the spectrum. If a float64 model does some steps in float32,
+    as Llama's norms do, those steps are perturbed in their last bit, and the effect counts as error
+    too.
+
+    Noise of that size is put through the same scaling, and the floor is three times its largest
+    singular value. With float32 scores near −1,000 the floor is about 1e-3, and fainter components
+    are missed.
+
+    An error that repeats from call to call and is larger than rounding cannot be measured. A score
+    cut to four decimals is an example. It usually draws a note, and ``noise`` declares it.
+
+    **The interval** comes from a jackknife over prefixes and over suffixes. It covers the luck of
+    the sample, and not that of training. ``benchmarks/measuring_calibration.py`` checks the rank
+    and the interval against known answers.
     """
     if kind not in _KINDS:
         raise SeprankError(f'kind must be "probability" or "logit"; got {kind!r}')

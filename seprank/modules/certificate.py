@@ -38,6 +38,27 @@ class ModuleCertificate(Shown):
 
     ``upper`` is None where no upper bound was proved. ``stopped`` tells why the search ended:
     "upper", "budget", "limit" or "stalled". It is a note, and no part of the proof.
+
+    Notes
+    -----
+    The file is JSON, with format ``rnnscope-module-certificate``, version 1. It holds the problem,
+    the bounds, the block (``side``, ``seed``, ``draw``, and ``prime`` or ``bits``), the ``circuit``
+    and a checksum. Given weights are constants in the circuit. Drawn weights and inputs follow from
+    the seed by SHAKE-256.
+
+    Each node of the circuit is ``[operation, detail, operand, …]``. Operands are the places of
+    earlier nodes, and the last node is the output. The detail is 0 unless this list says otherwise:
+
+    - ``const`` is its detail, a fraction written as text.
+    - ``weight``, with detail s, is a drawn residue, or a drawn number between −2⁻ˢ and 2⁻ˢ.
+    - ``input`` is a coordinate of a continuous input. Its detail is position × dim + coordinate.
+    - ``pick`` is the operand that a word selects. Its detail is that word's position.
+    - ``choose`` is the second operand if the first is positive, or else the third.
+    - ``add``, ``mul``, ``inv`` and ``max`` are the sum, product, reciprocal and maximum.
+    - ``exp``, ``log``, ``sqrt``, ``tanh``, ``erf``, ``sin``, ``cos`` and ``atan`` are those
+      functions.
+
+    `recheck` proves both bounds again from the circuit.
     """
 
     lower: int

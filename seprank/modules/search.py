@@ -64,6 +64,59 @@ def certify_module(
         If the module cannot be exported, or has an operator that cannot be evaluated soundly.
     TooLargeError
         If the module or the budget is past a limit.
+
+    Notes
+    -----
+    **Operators.** A module may be built from the following. Any other operator is refused by name.
+
+    - Arithmetic, powers, matrix products, ``einsum``, attention and ``Conv1d``.
+    - exp, log, roots, sin, cos, atan, erf, tanh, sigmoid, softmax, GELU, SiLU, ELU, softplus and
+      ReLU.
+    - Sums, means, variances, products, maxima, norms, layer norm and batch norm.
+    - Comparisons, masks, reshaping, indexing, and writing in place at fixed places.
+
+    **Weights** are the parameters that training can change. Buffers, masks, an embedding's padding
+    row and frozen parameters keep their values. If all parameters are frozen, all count as weights.
+    Whatever shares a weight's memory stays tied to it, and a parametrisation is part of the graph.
+    A cast between floats rounds nothing.
+
+    **Scope.** A bound for almost all weights needs an output that is analytic in the weights. A
+    kink breaks this: ReLU, a maximum, or softplus, which torch makes linear above 20. So may a
+    root, logarithm or divisor that is not proved positive, unless the whole module is rational. The
+    scope is then ``"local"``.
+
+    **Method.** ``torch.export`` traces a copy of the module. Its graph is unrolled into a circuit
+    of operations on single numbers. Integer arithmetic on ids is worked out case by case, overflow
+    included. The circuit is evaluated on a block of prefixes and suffixes. A number that depends on
+    one side alone is computed once for each row, or once for each column. The block grows, with a
+    new draw each time, until two draws in a row fail to raise the rank.
+
+    A circuit of +, −, × and ÷ is evaluated modulo a prime, and a row or column that divides by zero
+    is left out. Any other is evaluated in balls, which are intervals sure to hold the true value
+    (Johansson 2017, "Arb: efficient arbitrary-precision midpoint-radius interval arithmetic").
+    Elimination accepts only pivots that exclude zero. A comparison that the balls cannot decide
+    keeps both outcomes. The precision starts at 128 bits, and doubles while that raises the rank.
+
+    **The upper bound** on a vocabulary is the number of prefixes or of suffixes, whichever is less.
+    The circuit often gives a better one. If the output is a polynomial in the numbers that one side
+    hands across the cut, each monomial is one separable term. So an output that is affine in a
+    state of d numbers has rank at most d + 1. The count does not see cancellation, so it may be too
+    high.
+
+    **Limits.** These are the most that is allowed:
+
+    - Length 128, dim 4,096 and 200,000 weights.
+    - 3,000,000 nodes plus operands in the circuit. A −∞ mask that depends on the words is unrolled
+      case by case, so a maximum over it can reach this at a modest length.
+    - 12,000 rows or columns in a block modulo a prime, and 600 in balls.
+    - In balls, a precision of 8,192 bits and a degree below 2¹⁰²⁴.
+    - On one block, 6 × 10¹⁰ operations on residues, or 3 × 10⁸ on balls of 128 bits (fewer at
+      higher precision).
+    - 4 GiB of memory, and a file of 128 MiB.
+
+    A module or budget past a limit is refused before any block is evaluated. With no budget, the
+    search stops at the limit and reports what it has. The largest block takes a minute or two, and
+    a search may try several.
     """
     problem = Problem.checked(length, dim, cut, inputs, weights)
     seed = whole_number("seed", seed, least=0, most=MAX_SEED)

@@ -75,6 +75,9 @@ def matricize(tensor: TensorLike, rows: Iterable[int]) -> Any:
     Both sides are row-major: the rows run over ``rows`` in the order given, and the columns over
     the other axes in increasing order. A torch tensor stays one, with its device and gradient;
     anything else gives a NumPy array, which may share the input's memory.
+
+    A tensor is a NumPy array, nested lists, a torch tensor, a sympy or mpmath matrix, or tensorly's
+    ``TTTensor`` or ``CPTensor``. tensorly's backend may be anything, and is left as it was.
     """
     chain = read_chain(tensor)
     array = _as_it_is(tensor) if chain is None else multiply_out(chain).values

@@ -100,6 +100,8 @@ def mixture(tensor: TensorLike, rows: Iterable[int], *, components: int, seed: i
 
     This is the best of a few local searches: a large ``error`` does not prove that more components
     are needed. `mixture_bounds` does.
+
+    The tensor may have 2²⁰ entries at most.
     """
     components = whole_number("components", components)
     random = np.random.default_rng(whole_number("seed", seed, least=0))
@@ -129,6 +131,10 @@ def mixture_bounds(tensor: TensorLike, rows: Iterable[int], *, seed: int = 0) ->
 
     The witnesses are searched for at random and then checked, so bad luck can only leave the
     bounds further apart.
+
+    The upper witness comes from the rows or columns that are not combinations of others, or from a
+    numerical fit that is then solved for exactly. The matricization may have 256 rows and 256
+    columns at most.
     """
     random = np.random.default_rng(whole_number("seed", seed, least=0))
     matrix, partition = _read_masses(tensor, rows)

@@ -35,6 +35,11 @@ def command(
 
     Each size is a number, a list (2,4,8) or a range (1-4, or 20-100:20 with a step). The table
     shows a long value as a power of 10; --json has every digit, up to 100,000 of them.
+    Past that, --json gives null beside the value's _log10 field.
+
+    A .md file holds a pipe table and its footnotes. A .tex file holds a tabular for the package
+    booktabs, with the footnotes as comments. A .csv file holds the fields of --json. A spreadsheet
+    rounds those past 15 digits unless it imports them as text.
 
     Example: rnnscope bounds --width 14-17 --depth 1-4 --length 4 --dim 50
 

@@ -59,6 +59,19 @@ def command(
 ) -> None:
     """Prove a network's separation rank, or recheck a saved proof.
 
+    A MODEL is certified on all of its words if it has up to 8. Otherwise 4 are used, in the order
+    that discover takes them. --output names a class, a next token, or a number from 0. A language
+    model's default is the logit of the first word chosen. A module from FILE.py:FUNCTION maps ids
+    to (batch,), (batch, k) or (batch, length, k), in any usual layout. With --inputs continuous it
+    reads vectors of size --dim.
+
+    A MODEL may have 200,000 weights. Checkpoints and state dicts first lose the rows of their word
+    tables that are not read, so a large vocabulary does not count. stochastic-tslm keeps every row,
+    as its softmax reads them all. So does a model built by somebody else's code.
+
+    For a MODEL, --json adds the key model, which holds source, word_ids, word_names, output,
+    output_index and notes. The file from --out lacks that key, and is the one to recheck.
+
     Example: rnnscope certify --width 3 --depth 4 --length 4 --dim 4 --out proof.json
 
     Example: rnnscope certify my-model --length 4 --weights given

@@ -73,6 +73,17 @@ def command(
     models share one sample, and get paired differences. Then come the rank, spectrum and effective
     rank of the matrix that scores every prefix with every suffix.
 
+    The trigram baseline is a Kneser–Ney model. It is fitted on up to 20,000 of the other texts, and
+    never on the sample or copies of it. The perplexity is that of the sample's tokens after the
+    prefix. A model counts as large past 10 million weights.
+
+    A state dict or FILE.py:FUNCTION with an output for each word is read as a language model. Any
+    other is a classifier, and --class reads any of them as one. A sentence is read after <s>,
+    <bos>, <eos> or the like, if the vocabulary has such a token.
+
+    --json holds the whole spectra. Its key context has the curves and their differences, and
+    other_models has the ranks of the later models.
+
     Example: rnnscope measure distilbert/distilgpt2 --data sentences.txt --out rank
     """
     cuts, listed = _cuts(cut, length), _gaps(gaps)

@@ -72,6 +72,20 @@ def context_use(
         Fixes the sample.
     progress
         Called as ``progress(stage, done, total)``.
+
+    Notes
+    -----
+    Let F[i, j] be log p(suffix j | prefix i, gap j) in a block. The estimate is the mean over j of
+    F[j, j] − log meanᵢ exp F[i, j]. It counts the prefix's effect with the gap held fixed. It grows
+    with ``size``, so compare results at one size.
+
+    Sentences are read from their first word, and a note says if most are too short. Repeats stay
+    in, as dropping them would change the text's frequencies. A gap that is impossible after some
+    prefix is left out for that prefix. A suffix that is impossible after its own prefix alone would
+    give −∞, and is refused.
+
+    The interval is Student's, on a jackknife that leaves each sentence out as both prefix and
+    suffix.
     """
     if isinstance(gaps, str) or not np.iterable(gaps) or not (gaps := list(gaps)):
         raise SeprankError(f"gaps must list one gap or more, as (0, 2) or [4]; got {gaps!r}")

@@ -1,4 +1,4 @@
-"""Each witness network of docs/proofs.md reaches its bound, and no bound exceeds a certificate."""
+"""Each witness of docs/mathematics/proofs.md reaches its bound, and none exceeds a certificate."""
 
 import csv
 from itertools import product
