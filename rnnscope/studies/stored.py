@@ -43,6 +43,8 @@ def study_claim(
         state = "This claim needs a study."
         if stored:
             state = f"The study has {stored.finished} of its {len(stored.records)} jobs."
+            if stored.finished == len(stored.records):
+                state = "The stored results are older than the jobs that this claim needs."
         folder = shlex.quote(str(context.studies or "studies"))
         return Finding(
             Verdict.NOT_RUN,

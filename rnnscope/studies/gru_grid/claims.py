@@ -154,9 +154,10 @@ def _where(grid: Grid) -> str:
     side, options = len(grid.sizes), grid.options
     planned = sum(record.settings["part"] == "grid" for record in grid.records)
     return (
-        f"These are {side} × {side} GRUs on {options['data']}, "
-        + (f"of the {planned} planned " if planned > side**2 else "")
-        + f"at the {options['scale']} scale."
+        f"The grid has {side**2} GRUs"
+        + (f" of the {planned} planned" if planned > side**2 else "")
+        + f", trained on {options['data']}. The size m of a word vector and the size n of the state"
+        f" each take {side} values from {grid.sizes[0]} to {grid.sizes[-1]}."
     )
 
 

@@ -72,8 +72,9 @@ def _dips_under(networks: list[Network], reading: str) -> Finding:
         f"With {READINGS[reading]}, {shared} of {len(fitted)} searches find a best dimension at "
         "which the paper's four tests all pass.",
         f"The tests pass at some dimension in {sum(one.satisfied for one in fitted)} searches, and "
-        f"with a random P in {by_chance} of {len(networks)}. Of {len(curves)} curves, {dips} are "
-        f"lowest between the ends and {sum(curve.is_flat for curve in curves)} are flat.",
+        f"with a random projection in {by_chance} of {len(networks)}. Each test in each search "
+        f"gives a curve of loss against dimension. Of {len(curves)} curves, {dips} are lowest "
+        f"between the ends and {sum(curve.is_flat for curve in curves)} are flat.",
         figures=verdicts,
     )
 

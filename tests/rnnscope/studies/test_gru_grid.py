@@ -330,7 +330,7 @@ def test_a_run_that_is_cut_short_is_judged_on_the_sizes_that_it_finished():
     assert accuracy_grid(converged(done=15)) is None
     grid = converged(done=30)
     assert grid.sizes == (20, 40, 80, 160, 280)
-    assert "5 × 5 GRUs on tweets10, of the 196 planned" in accuracy_grid(grid).details
+    assert "25 GRUs of the 196 planned" in accuracy_grid(grid).details
     assert "planned" not in accuracy_grid(converged()).details
 
 
