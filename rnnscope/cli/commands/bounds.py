@@ -38,7 +38,7 @@ def command(
     Past that, --json gives null beside the value's _log10 field.
 
     A .md file holds a pipe table and its footnotes. A .tex file holds a tabular for the package
-    booktabs, with the footnotes as comments. A .csv file holds the fields of --json. A spreadsheet
+    booktabs, with the footnotes under it. A .csv file holds the fields of --json. A spreadsheet
     rounds those past 15 digits unless it imports them as text.
 
     Example: rnnscope bounds --width 14-17 --depth 1-4 --length 4 --dim 50
