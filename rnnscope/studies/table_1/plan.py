@@ -42,7 +42,8 @@ _NEURAL = {
 }
 _ADAPTIVE = {"mode": "steps", "depth": 3, "ponder_weight": 0.001}
 _AS_IN_5_1 = {"mode": "layers", "join": "product", "pretraining_epochs": 1, "shortlist": 1000}
-# Chosen from 0.003 and 0.006 on SST-2's validation set.
+# Chosen from 0.003 and 0.006 on SST-2's validation set. There, pretraining on every word piece
+# in place of the shortlist gained under a point, and took over twice as long.
 _LAYERS_RATE = {"learning_rate": 6e-3}
 _OPTIONS: dict[str, dict[str, Any]] = {
     "adaptive-bilstm": _NEURAL | _ADAPTIVE,
