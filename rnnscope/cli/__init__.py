@@ -13,6 +13,7 @@ import re
 import shlex
 import sys
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
@@ -59,6 +60,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(2)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"rnnscope {version('rnnscope')}")
+        raise typer.Exit
+
+
 def _application(wanted: str | None = None) -> typer.Typer:
     """Load the wanted command alone, or all of them if it is none."""
     application = typer.Typer(
@@ -69,7 +78,11 @@ def _application(wanted: str | None = None) -> typer.Typer:
     )
 
     @application.callback()
-    def overview() -> None:
+    def overview(
+        version: Annotated[
+            bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+        ] = False,
+    ) -> None:
         """Separation rank and Lie-group probes for recurrent sequence models.
 
         Example: rnnscope verify --only seprank

@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -217,3 +218,8 @@ def test_a_denied_folder_is_tried_once_on_windows_too(tmp_path, monkeypatch):
         with pytest.raises(PermissionError):
             write()
         assert tries == [1]
+
+
+def test_the_version_is_the_installed_one(cli):
+    outcome = cli("--version")
+    assert (outcome.status, outcome.out) == (0, f"rnnscope {version('rnnscope')}\n")
