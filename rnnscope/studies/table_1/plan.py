@@ -56,7 +56,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 # Chosen on a tenth of TREC's training questions, with the plain BiLSTM.
 _TREC_LSTM = {"learning_rate": 6e-3}
-# Chosen with the plain BiLSTM, on that tenth and on SST-2's validation set.
+# Chosen with the plain BiLSTM, on that tenth and on SST-2's validation set. Single runs scored
+# 89.2 and 82.9 (83.4 on phrases), where the small recipe had 87.9 and 81.4.
 _LARGE, _ON_PHRASES = {"embedding_size": 300}, {"epochs": 2}
 _WITH_A_TEST_SET = ("sst2", "trec")
 _MILLION_WORDS = {"mr": 0.22, "sst2": 0.19, "cr": 0.08, "subj": 0.24, "mpqa": 0.03, "trec": 0.06}
