@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,12 +78,9 @@ def _comparison(n: int, words: str, results: list[dict[str, Any]]) -> Comparison
     pairs = [[run[kind] for kind in EMBEDDINGS] for run in runs.values() if len(run) == 2]
     if not pairs:
         return None
-    own, frozen, gap = (
-        across_folds(scores, _LIKE_FOLDS) if words == PIECES else across_seeds(scores)
-        for scores in zip(
-            *((first, second, first - second) for first, second in pairs), strict=True
-        )
-    )
+    estimate = partial(across_folds, folds=_LIKE_FOLDS) if words == PIECES else across_seeds
+    own, frozen = zip(*pairs, strict=True)
+    gaps = [first - second for first, second in pairs]
     curves = filter(None, (one.get("validation") for one in results))
     rising = sum(late_gain(curve) > LATE_GAIN for curve in curves)
-    return Comparison(n, words, len(pairs), own, frozen, gap, rising)
+    return Comparison(n, words, len(pairs), estimate(own), estimate(frozen), estimate(gaps), rising)

@@ -111,7 +111,11 @@ def _grid(scale: str, corpus: Data, seed: int) -> Iterator[Job]:
 def _retrainings(corpus: Data, seed: int) -> Iterator[Job]:
     for way, m, n in product(_RETRAININGS, _RETRAINED_SIZES, _RETRAINED_SIZES):
         usual = recipe("converged", m, n)
-        training = {key: usual[key] * by for key, by in zip(usual, _RETRAININGS[way], strict=True)}
+        longer, faster = _RETRAININGS[way]
+        training = {
+            "epochs": longer * usual["epochs"],
+            "learning_rate": faster * usual["learning_rate"],
+        }
         settings = _network("retrained", m, n, seed, training) | {"way": way}
         seconds, tags = training_seconds(m, n, training), ("retrained", f"m{m}", f"n{n}")
         yield Job(f"{way}-m{m}-n{n}", settings, corpus, train_and_score, seconds, tags)

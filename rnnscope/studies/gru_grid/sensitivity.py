@@ -72,7 +72,7 @@ def sensitivity(accuracy: np.ndarray, sizes: Sequence[int]) -> Sensitivity:
 
 def tilted(accuracy: np.ndarray, sizes: Sequence[int], by: Mapping[str, Estimate]) -> np.ndarray:
     """Return the grid with so much added to its slopes, and the same mean."""
-    doublings = np.log2(sizes) - np.log2(sizes).mean()
+    doublings = _doublings(sizes)
     return accuracy + by["m"].mean * doublings[:, None] + by["n"].mean * doublings
 
 
@@ -106,7 +106,7 @@ def fisher_information(accuracy: np.ndarray, sizes: Sequence[int]) -> tuple[np.n
 
 def per_doubling(accuracy: np.ndarray, sizes: Sequence[int]) -> dict[str, Estimate]:
     """Return the least-squares slopes in log₂ m and log₂ n, which a whole grid keeps apart."""
-    doublings = np.log2(sizes) - np.log2(sizes).mean()
+    doublings = _doublings(sizes)
     spread = len(sizes) * np.square(doublings).sum()
     in_m, in_n = doublings @ accuracy.sum(1) / spread, doublings @ accuracy.sum(0) / spread
     misses = accuracy - accuracy.mean() - in_m * doublings[:, None] - in_n * doublings
@@ -116,3 +116,7 @@ def per_doubling(accuracy: np.ndarray, sizes: Sequence[int]) -> dict[str, Estima
         "m": Estimate(float(in_m), variance, freedom),
         "n": Estimate(float(in_n), variance, freedom),
     }
+
+
+def _doublings(sizes: Sequence[int]) -> np.ndarray:
+    return np.log2(sizes) - np.log2(sizes).mean()
