@@ -44,10 +44,11 @@ class CRF(nn.Module):
         for time in range(1, emissions.shape[1]):
             reached, came_from = (best[:, :, None] + moves).max(dim=1)
             best = torch.where((time < lengths)[:, None], reached + emissions[:, time], best)
-            pointers.append(came_from.tolist())
+            pointers.append(came_from)
+        steps = torch.stack(pointers).tolist() if pointers else []
         paths = [[tag] for tag in (best + ends).argmax(dim=1).tolist()]
         for row, (path, length) in enumerate(zip(paths, lengths.tolist(), strict=True)):
-            for step in reversed(pointers[: length - 1]):
+            for step in reversed(steps[: length - 1]):
                 path.append(step[row][path[-1]])
         return [path[::-1] for path in paths]
 

@@ -119,27 +119,31 @@ class Parser(TaskModel):
 
     def _predict(self, inputs: Sequence[Sequence[str]]) -> list[Tree]:
         ends, tag_scores, lengths = self._encode(inputs)
-        trees = []
-        for row, (length, tags) in enumerate(
-            zip(lengths.tolist(), tag_scores.argmax(dim=-1).tolist(), strict=True)
-        ):
-            spans = self._best_spans(ends, row, length)
-            labels = self._label_scores(ends, row, *lengths.new_tensor(spans).unbind(1))
-            brackets = tuple(
-                (*span, label)
-                for span, chain in zip(spans, labels.argmax(dim=-1).tolist(), strict=True)
-                for label in self.config["labels"][chain]
-            )
-            trees.append(Tree(tuple(self.config["tags"][tag] for tag in tags[:length]), brackets))
-        return trees
+        phrases = self._best_spans(ends, lengths.tolist())
+        labels = self._label_scores(ends, *lengths.new_tensor(phrases).unbind(1))
+        brackets: list[list[Bracket]] = [[] for _ in inputs]
+        for (row, start, end), chain in zip(phrases, labels.argmax(dim=-1).tolist(), strict=True):
+            brackets[row] += [(start, end, label) for label in self.config["labels"][chain]]
+        tags = [[self.config["tags"][tag] for tag in row] for row in tag_scores.argmax(-1).tolist()]
+        return [
+            Tree(tuple(tags[row][: len(words)]), tuple(brackets[row]))
+            for row, words in enumerate(inputs)
+        ]
 
-    def _best_spans(self, ends: Tensor, row: int, length: int) -> list[tuple[int, int]]:
-        """The likeliest set of phrases that do not cross. The whole sentence is always one."""
-        start, end = torch.triu_indices(length + 1, length + 1, 1, device=ends.device)
-        gains = np.zeros((length + 1, length + 1))
-        scores = self._phrase_scores(ends, row, start, end)
-        gains[np.triu_indices(length + 1, 1)] = scores.clamp(min=0).tolist()
-        return [span for span in cky(gains) if gains[span] > 0 or span == (0, length)]
+    def _best_spans(self, ends: Tensor, lengths: Sequence[int]) -> list[tuple[int, int, int]]:
+        """Each row's likeliest phrases that do not cross. The whole sentence is always one."""
+        scores = [
+            self._phrase_scores(ends, row, *torch.triu_indices(n + 1, n + 1, 1, device=ends.device))
+            for row, n in enumerate(lengths)
+        ]
+        # One copy for the whole batch, since each copy from a GPU makes the CPU wait.
+        copied = torch.cat(scores).clamp(min=0).cpu().double().split([len(one) for one in scores])
+        phrases = []
+        for row, (length, own) in enumerate(zip(lengths, copied, strict=True)):
+            gains = np.zeros((length + 1, length + 1))
+            gains[np.triu_indices(length + 1, 1)] = own.numpy()
+            phrases += [(row, *one) for one in cky(gains) if gains[one] > 0 or one == (0, length)]
+        return phrases
 
     def _encode(self, sentences: Sequence[Sequence[str]]) -> tuple[Tensor, Tensor, Tensor]:
         """Return each gap's vectors as a span's start and end, tag scores, and lengths."""
