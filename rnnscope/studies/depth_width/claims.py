@@ -1,7 +1,7 @@
 """§6.1's claims: width helps most in short-range tasks, and depth in long-range ones."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rnnscope.claims import Finding, Topic, Verdict
@@ -11,7 +11,7 @@ from ..intervals import points, shortfall
 from ..stored import study_claim
 from .effects import PER_PARAMETERS
 from .plan import NAME
-from .summary import LONG_RANGE, SHORT_RANGE, TITLES, Results
+from .summary import LONG_RANGE, MADE_UP, SHORT_RANGE, TITLES, Results
 
 CLAIMS = Topic(study_claim, study=NAME, paper="seprank")
 
@@ -83,6 +83,17 @@ def _reading(results: Results, tasks: Sequence[str], favoured: str, per_paramete
     return Finding(verdict, f"In {tally}, {summary}.", " ".join(details), figures=figures)
 
 
+def _made_up(results: Results) -> Iterator[str]:
+    """The paper's claim is about its own tasks, so these do not move the verdict."""
+    for task in MADE_UP:
+        if grid := results.grids.get(task):
+            found = grid.effects()
+            yield (
+                f"In a made-up task of {task.replace('-', ' ')}, depth gains "
+                f"{points(found.depth, '+', 2)} and width {points(found.width, '+', 2)}."
+            )
+
+
 @CLAIMS.declare(
     "short-range-width",
     "§6.1: width helps more than depth in tagging, named entities and parsing",
@@ -102,4 +113,6 @@ def short_range_width(results: Results) -> Finding | None:
     caption="What depth and width add in each task.",
 )
 def long_range_depth(results: Results) -> Finding | None:
-    return _judge(LONG_RANGE, "depth", results)
+    if finding := _judge(LONG_RANGE, "depth", results):
+        return replace(finding, details=" ".join([finding.details, *_made_up(results)]))
+    return None

@@ -41,6 +41,10 @@ class Run:
         return self.result["baseline"]["metrics"][self.result["metric"]]
 
     @property
+    def learning_rate(self) -> float:
+        return self.result.get("learning_rate") or self.settings["training"]["learning_rate"]
+
+    @property
     def late_gain(self) -> float:
         """What the last third of the epochs added to the best validation score."""
         return late_gain(self.result["validation"])

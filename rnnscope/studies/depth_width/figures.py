@@ -1,4 +1,4 @@
-"""Depth against width: the six tasks' scores, the two effects, and the learning curves."""
+"""Depth against width: the tasks' scores, the two effects, and the learning curves."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from rnnscope.report.figures import new_figure
 
 from .effects import CONVERGED, PER_PARAMETERS, Grid
 from .plan import NAME
-from .summary import LONG_RANGE, SHORT_RANGE, TITLES, Results
+from .summary import LONG_RANGE, MADE_UP, SHORT_RANGE, TITLES, Results
 
 _COLOURS = {1: "tab:blue", 2: "tab:orange", 3: "tab:green"}
 
@@ -27,8 +27,8 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
 
 def _scores(results: Results) -> Figure:
     """Draw each task's score against width, with a line for each depth, as in Figure 2."""
-    figure = new_figure(11, 6.4)
-    for axes, grid in _panels(figure, results, "test"):
+    figure, panels = _panels(results, "test")
+    for axes, grid in panels:
         for depth in grid.depths:
             # Set the depths a little apart, so that their runs do not hide each other.
             places, colour = np.multiply(grid.widths, 1.02 ** (depth - 2)), _COLOURS[depth]
@@ -47,32 +47,43 @@ def _scores(results: Results) -> Figure:
         Line2D([], [], marker="o", linestyle="none", color="grey", mfc=face, label=label)
         for face, label in (("grey", "one run"), ("white", "a run that has not converged"))
     ]
-    figure.legend(handles=_depth_keys() + marks, loc="outside upper center", ncols=5, frameon=False)
+    keys = _depth_keys(results) + marks
+    figure.legend(handles=keys, loc="outside upper center", ncols=5, frameon=False)
     return figure
 
 
 def _curves(results: Results) -> Figure:
-    """Draw every run's validation score by epoch, with the last third shaded."""
-    figure = new_figure(11, 6.4)
-    for axes, grid in _panels(figure, results, "validation"):
-        curves = 100 * np.array([run.result["validation"] for run in grid.runs])
-        epochs = np.arange(1, curves.shape[1] + 1)
+    """Draw every run's validation score by epoch, with a dot at the epoch that is tested."""
+    figure, panels = _panels(results, "validation")
+    for axes, grid in panels:
+        curves = [100 * np.array(run.result["validation"]) for run in grid.runs]
         for run, curve in zip(grid.runs, curves, strict=True):
-            style = "-" if run.state == CONVERGED else ":"
-            axes.plot(epochs, curve, style, color=_COLOURS[run.size[0]], linewidth=1)
-        axes.axvspan(2 * len(epochs) // 3, len(epochs), color="grey", alpha=0.12, linewidth=0)
-        if (lowest := curves[:, len(epochs) // 4 :].min()) < curves.max():
-            axes.set_ylim(lowest, curves.max() + 0.05 * (curves.max() - lowest))
+            axes.plot(
+                np.arange(1, len(curve) + 1),
+                curve,
+                ".-" if run.state == CONVERGED else ".:",
+                markevery=[run.result["best_epoch"] - 1],
+                color=_COLOURS[run.size[0]],
+                linewidth=1,
+            )
+        late = np.concatenate([curve[len(curve) // 4 :] for curve in curves])
+        if (lowest := late.min()) < (highest := max(map(max, curves))):
+            axes.set_ylim(lowest, highest + 0.05 * (highest - lowest))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.set_xlabel(f"epoch ({grid.runs[0].result['updates']:,} updates in all)")
-    keys = [*_depth_keys(), Line2D([], [], linestyle=":", color="grey", label="not converged")]
-    figure.legend(handles=keys, loc="outside upper center", ncols=4, frameon=False)
+        updates = grid.runs[0].result["updates"] // len(curves[0])
+        axes.set_xlabel(f"epoch, of {updates:,} updates each")
+    keys = [
+        *_depth_keys(results),
+        Line2D([], [], linestyle=":", color="grey", label="not converged"),
+        Line2D([], [], marker=".", linestyle="none", color="grey", label="the epoch tested"),
+    ]
+    figure.legend(handles=keys, loc="outside upper center", ncols=5, frameon=False)
     return figure
 
 
 def _effects(results: Results) -> Figure:
     """Draw the gains from depth and from width, in all and for each weight added."""
-    figure = new_figure(11, 4)
+    figure = new_figure(11, 1.6 + 0.4 * max(6, len(results.grids)))
     units = ("from the least to the greatest", f"for each {PER_PARAMETERS:,} weights added")
     names = [
         TITLES[task] + ("" if grid.seeds > 1 else "\n(one seed: no interval)")
@@ -100,18 +111,25 @@ def _effects(results: Results) -> Figure:
     return figure
 
 
-def _panels(figure: Figure, results: Results, part: str) -> Iterator[tuple[Axes, Grid]]:
-    for axes, task in zip(figure.subplots(2, 3).flat, (*SHORT_RANGE, *LONG_RANGE), strict=True):
-        reach = "short" if task in SHORT_RANGE else "long"
-        axes.set_title(f"{TITLES.get(task, task)} ({reach} range)", fontsize="medium")
-        if (grid := results.grids.get(task)) is None:
-            axes.text(0.5, 0.5, "no whole grid", ha="center", va="center", color="grey")
-            axes.set(xticks=[], yticks=[])
-            continue
-        axes.set_ylabel(f"{part} {grid.runs[0].result['metric']} (%)")
-        axes.grid(alpha=0.25)
-        yield axes, grid
+def _panels(results: Results, part: str) -> tuple[Figure, list[tuple[Axes, Grid]]]:
+    """Lay out a row for each kind of task, and return the panels that have a grid."""
+    rows = {" (short range)": SHORT_RANGE, " (long range)": LONG_RANGE}
+    if results.grids.keys() & set(MADE_UP):
+        rows[""] = MADE_UP
+    figure, panels = new_figure(11, 3.2 * len(rows)), []
+    for row, (kind, tasks) in zip(figure.subplots(len(rows), 3), rows.items(), strict=True):
+        for axes, task in zip(row, tasks, strict=True):
+            axes.set_title(TITLES[task] + kind, fontsize="medium")
+            if (grid := results.grids.get(task)) is None:
+                axes.text(0.5, 0.5, "no whole grid", ha="center", va="center", color="grey")
+                axes.set(xticks=[], yticks=[])
+                continue
+            axes.set_ylabel(f"{part} {grid.runs[0].result['metric']} (%)")
+            axes.grid(alpha=0.25)
+            panels.append((axes, grid))
+    return figure, panels
 
 
-def _depth_keys() -> list[Line2D]:
-    return [Line2D([], [], color=one, label=f"depth {depth}") for depth, one in _COLOURS.items()]
+def _depth_keys(results: Results) -> list[Line2D]:
+    depths = next(iter(results.grids.values())).depths
+    return [Line2D([], [], color=_COLOURS[depth], label=f"depth {depth}") for depth in depths]

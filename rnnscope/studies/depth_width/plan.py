@@ -10,7 +10,7 @@ from rnnscope.runner.jobs import Data, Job, Plan
 
 from .setup import Recipe, Setup
 from .tasks import SETUPS, WITH_DIALS
-from .training import train_and_test
+from .training import train_and_test, tune_and_repeat
 
 NAME = "depth-width"
 ENCODERS = ("bilstm", "adaptive-bilstm")
@@ -18,16 +18,16 @@ ENCODERS = ("bilstm", "adaptive-bilstm")
 # Raise this when a change of code makes stored results stale although no setting has changed.
 _REVISION = 1
 _DEPTHS = (1, 2, 3)
-_WIDTHS = {
-    "quick": (32, 64, 128),
-    "paper": (100, 125, 150, 175, 200, 225, 250, 300),
-    "converged": (32, 64, 128),
-}
+_WIDTHS = {"quick": (32, 64, 128), "paper": (100, 125, 150, 175, 200, 225, 250, 300)}
+# The effects compare the ends of each axis, so the converged scale spends its time on those.
+_CORNERS = tuple(product((3, 1), (128, 32)))
 _SEEDS = {"quick": 2, "paper": 3, "converged": 3}
 # Every job gets the same updates. The rate stays up, since a falling one flattens any curve.
 _EQUAL_TRAINING = {"patience": None, "decay": False}
-# The converged scale stretches the full recipe's epochs, and tries multiples of its rate.
-_LONGER, _RATES = 2, (0.25, 0.5, 1)
+# At the converged scale a run goes on until its validation score stops rising.
+_UNTIL_LEVEL = {"epochs": 60, "patience": 5, "decay": False, "mixed_precision": False}
+_RATE_FACTORS = (0.25, 0.5, 1)
+_USUAL_EPOCHS = 18  # Only for the estimate of time.
 
 
 def plan(scale: str = "quick", *, seed: int = 0, encoder: str = ENCODERS[0]) -> Plan:
@@ -63,9 +63,12 @@ def _jobs(setup: Setup, scale: str, seed: int, encoder: str) -> Iterator[Job]:
         seconds=setup.full.seconds,
         tags=(setup.task, "full", "run0"),
     )
-    recipe = setup.quick if scale == "quick" else setup.full
     if scale == "converged":
-        recipe = _to_convergence(recipe)
+        for depth, width in _CORNERS:
+            sized = settings("grid", setup.full, 0, depth=depth, width=width)
+            yield _until_level(setup, sized, full)
+        return
+    recipe = setup.quick if scale == "quick" else setup.full
     data = _cut(whole, recipe) if scale == "quick" else full
     timed = (2, 64) if scale == "quick" else (recipe.model["depth"], recipe.model["width"])
     for run, depth, width in product(range(_SEEDS[scale]), _DEPTHS, _WIDTHS[scale]):
@@ -79,11 +82,23 @@ def _jobs(setup: Setup, scale: str, seed: int, encoder: str) -> Iterator[Job]:
         )
 
 
-def _to_convergence(recipe: Recipe) -> Recipe:
-    training = dict(recipe.training, epochs=_LONGER * recipe.training["epochs"])
-    rate = training.pop("learning_rate")
-    training["learning_rates"] = [rate * factor for factor in _RATES]
-    return replace(recipe, training=training, seconds=recipe.seconds * _LONGER * len(_RATES))
+def _until_level(setup: Setup, settings: dict[str, Any], data: Data) -> Job:
+    """One job holds all of a size's seeds, since they share the rate that the first one picks."""
+    training = {**setup.full.training, **_UNTIL_LEVEL, **setup.converged}
+    highest = training.pop("learning_rate")
+    training["learning_rates"] = [highest * factor for factor in _RATE_FACTORS]
+    seeds, recipe = _SEEDS["converged"], setup.full
+    depth, width = settings["model"]["depth"], settings["model"]["width"]
+    epochs = (len(_RATE_FACTORS) + seeds - 1) * _USUAL_EPOCHS / recipe.training["epochs"]
+    work = _work(depth, width) / _work(recipe.model["depth"], recipe.model["width"])
+    return Job(
+        f"{setup.task}-depth{depth}-width{width}",
+        settings | {"seeds": seeds, "training": training},
+        data,
+        tune_and_repeat,
+        seconds=recipe.seconds * epochs * work,
+        tags=(setup.task, "grid", "run0"),
+    )
 
 
 def _cut(whole: Data, recipe: Recipe) -> Data:

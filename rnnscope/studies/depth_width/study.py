@@ -47,12 +47,10 @@ def _full_runs(results: Results) -> TextTable:
             f"{full.run.result['metric']} {points(full.score)}",
             f"{full.run.result['baseline']['name']} {100 * full.run.baseline:.1f}",
             points(full.gain, "+"),
-            (f"{100 * full.aim:g}" if full.aim else "the baseline")
-            + (", met" if full.reaches_aim else ", missed"),
         ]
         for task, full in results.full.items()
     ]
-    return TextTable(["task", "model", "baseline", "gain", "aim"], rows)
+    return TextTable(["task", "model", "baseline", "gain"], rows)
 
 
 def _other_metrics(results: Results) -> Iterator[str]:

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from rnnscope.runner.folder import Stored
+from rnnscope.runner.folder import Record, Stored
 
 from ..intervals import Estimate
 from .effects import Grid, Run, jackknife
-from .tasks import WITH_DIALS
+from .tasks import DIALS, WITH_DIALS
 
 SHORT_RANGE = ("pos", "ner", "constituency")
 LONG_RANGE = ("word-sense", "sentiment", "coreference")
+MADE_UP = tuple(setup.task for setup in DIALS)
 TITLES = {setup.task: setup.title for setup in WITH_DIALS}
 
 
@@ -100,14 +101,23 @@ class Results:
                 "baseline": run.baseline,
                 "late_gain": run.late_gain,
                 "state": run.state,
+                "learning_rate": run.learning_rate,
             }
             for run in self.runs
         ]
 
 
+def _runs(record: Record) -> list[Run]:
+    """A job's result is one run, or lists a run for each seed from the job's own."""
+    if record.result is None:
+        return []
+    results = enumerate(record.result.get("runs", [record.result]), record.settings["seed"])
+    return [Run({**record.settings, "seed": seed}, result) for seed, result in results]
+
+
 def summarise(stored: Stored) -> Results:
     """Gather whatever has run."""
-    runs = tuple(Run(one.settings, one.result) for one in stored.records if one.result is not None)
+    runs = tuple(run for record in stored.records for run in _runs(record))
     unfinished = {
         (one.settings["task"], one.settings["seed"])
         for one in stored.records

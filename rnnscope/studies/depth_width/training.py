@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,26 +13,53 @@ _BLOCKS = 20
 _DIGITS = 5
 
 
-def train_and_test(data: TaskData, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the learning curve and the test scores of the rate and epoch that validation picks.
+class _Trained(NamedTuple):
+    model: Any
+    history: Any
+    training: Mapping[str, Any]
 
-    ``without`` holds the score with each block of the test examples left out in turn. That gives
-    the test set's sampling error for any metric, be it a mean or an F1.
-    """
+    @property
+    def curve(self) -> list[float]:
+        return [round(epoch.score or 0.0, 4) for epoch in self.history.epochs]
+
+
+def train_and_test(data: TaskData, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the learning curve, and the test scores of the epoch that validation picks."""
+    return _test(data, settings, _train(data, settings, settings["training"], settings["seed"]))
+
+
+def tune_and_repeat(data: TaskData, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick a rate on the first seed's validation scores, and return a run at it for each seed."""
+    first, *others = range(settings["seed"], settings["seed"] + settings["seeds"])
+    tried = [_train(data, settings, one, first) for one in at_each_rate(settings["training"])]
+    best = max(tried, key=lambda one: max(one.curve))
+    runs = [best, *(_train(data, settings, best.training, seed) for seed in others)]
+    return {
+        "rates": [
+            {"rate": one.training["learning_rate"], "validation": one.curve} for one in tried
+        ],
+        "runs": [_test(data, settings, run) for run in runs],
+    }
+
+
+def _train(
+    data: TaskData, settings: Mapping[str, Any], training: Mapping[str, Any], seed: int
+) -> _Trained:
     from rnnscope import models
 
-    parts, seed = data.examples, settings["seed"]
+    parts = data.examples
     kind = models.TASKS[settings.get("task_model", settings["task"])]
+    model = kind.build(parts.train, seed=seed, **settings["model"])
+    history = model.fit(parts.train, validation=parts.validation, seed=seed, **training)
+    return _Trained(model, history, training)
 
-    def train(training: Mapping[str, Any]) -> tuple[Any, models.History, float | None]:
-        model = kind.build(parts.train, seed=seed, **settings["model"])
-        history = model.fit(parts.train, validation=parts.validation, seed=seed, **training)
-        return model, history, training.get("learning_rate")
 
-    model, history, rate = max(
-        map(train, at_each_rate(settings["training"])),
-        key=lambda run: max(epoch.score or 0.0 for epoch in run[1].epochs),
-    )
+def _test(data: TaskData, settings: Mapping[str, Any], trained: _Trained) -> dict[str, Any]:
+    """``without`` holds the score with each block of the test examples left out in turn.
+
+    That gives the test set's sampling error for any metric, be it a mean or an F1.
+    """
+    parts, (model, history, training), kind = data.examples, trained, type(trained.model)
     inputs, gold = zip(*parts.test, strict=True)
 
     def scores(answers: list[Any]) -> dict[str, Any]:
@@ -45,15 +72,15 @@ def train_and_test(data: TaskData, settings: Mapping[str, Any]) -> dict[str, Any
             "without": [round(metrics[kind.metric], _DIGITS) for metrics in without],
         }
 
-    batch_size = settings["training"].get("batch_size", kind.training_options.batch_size)
+    batch_size = training.get("batch_size", kind.training_options.batch_size)
     return {
         "metric": kind.metric,
         "model": scores(model.predict(inputs)),
         "baseline": {"name": kind.baseline_name, **scores(kind.baseline(parts.train, inputs))},
         "further": model.evaluate_further(parts.test) if settings["kind"] == "full" else {},
-        "validation": [round(epoch.score or 0.0, 4) for epoch in history.epochs],
+        "validation": trained.curve,
         "loss": [round(epoch.loss, 4) for epoch in history.epochs],
-        "learning_rate": rate,
+        "learning_rate": training.get("learning_rate"),
         "best_epoch": history.best_epoch,
         "updates": len(history.epochs) * math.ceil(len(parts.train) / batch_size),
         "parameters": sum(weight.numel() for weight in model.parameters()),

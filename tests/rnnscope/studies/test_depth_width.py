@@ -182,30 +182,57 @@ def test_a_partial_study_settles_nothing_that_it_lacks():
     results = summarise(replace(stored, records=records))
     assert results.grids["pos"].seeds == 1
     assert short_range_width(results) is None
-    assert "93, missed" in str(list(STUDY.describe(results)))
+    assert "guessing 30.0" in str(list(STUDY.describe(results)))
     assert len(results.rows()) == 18
     for _, figure in STUDY.figures(results):
         assert rendered(figure, "png")
 
 
 @pytest.mark.parametrize("distance", dial.RANGES)
-def test_the_dials_label_needs_two_letters_at_its_range(distance):
-    drawn = dial.examples(distance, 400, np.random.default_rng(0))
-    for words, label in drawn:
-        (first,) = (place for place, word in enumerate(words) if "*" in word)
-        assert (words[first][0] == words[first + distance]) == (label == "same")
-    assert 160 < sum(label == "same" for _, label in drawn) < 240
+def test_the_dials_tag_sums_the_letters_within_its_range(distance):
+    random = np.random.default_rng(0)
+    values = dial.rule(distance, random)
+    assert values.std(axis=1) == pytest.approx([1] * (distance + 1))
+    for words, tags in dial.examples(values, 20, random):
+        for place, tag in enumerate(tags):
+            seen = words[max(0, place - distance) : place + 1][::-1]
+            total = sum(values[lag, ord(letter) - ord("a")] for lag, letter in enumerate(seen))
+            assert tag == ("+" if total > 0 else "-")
 
 
-def test_the_converged_scale_picks_a_rate_on_validation_data():
-    jobs = plan("converged").jobs
-    assert sum("grid" in job.tags for job in jobs) == (6 + 3) * 9 * 3
-    job = next(job for job in jobs if job.tags[:2] == ("range-2", "grid"))
+def test_the_converged_scale_picks_a_rate_on_validation_data_and_keeps_it_for_each_seed():
+    jobs = plan("converged", seed=4).jobs
+    assert sum("grid" in job.tags for job in jobs) == (6 + 3) * 4
+    job = next(job for job in jobs if job.name == "sentiment-depth1-width32")
     assert len(job.settings["training"]["learning_rates"]) == 3
-    texts = [(("fine",), "same"), (("dull",), "different")] * 8
-    training = job.settings["training"] | {"epochs": 3, "learning_rates": [1e-9, 0.03, 1e-8]}
+    texts = [(("fine",), "good"), (("dull",), "bad")] * 8
+    reversed_labels = [(("fine",), "bad"), (("dull",), "good")]
+    training = job.settings["training"] | {"epochs": 6, "learning_rates": [1e-9, 0.03, 1e-8]}
     settings = {**job.settings, "training": training}
-    found = job.work(TaskData(Split(texts, texts, texts)), settings)
-    assert (found["learning_rate"], found["model"]["metrics"]) == (0.03, {"accuracy": 1})
-    results = summarise(Stored({}, (Record(settings, found),)))
-    assert list(results.grids) == ["range-2"]
+    found = job.work(TaskData(Split(texts, texts, reversed_labels)), settings)
+    assert [one["rate"] for one in found["rates"]] == [1e-9, 0.03, 1e-8]
+    runs = summarise(Stored({}, (Record(settings, found),))).grids["sentiment"].runs
+    assert [run.settings["seed"] for run in runs] == [4, 5, 6]
+    assert [(run.result["learning_rate"], run.score) for run in runs] == [(0.03, 0)] * 3
+    assert len({tuple(run.result["loss"]) for run in runs}) == 3
+
+
+def test_runs_that_stop_at_different_epochs_are_drawn_and_the_dial_is_reported():
+    records = []
+    for job in plan("converged").jobs:
+        deep = job.settings["model"]["depth"] == 3
+        gain = 0.05 * deep if job.settings["task"] == "range-18" else 0
+        weights = job.settings["model"]["width"] * (1 + deep)
+        runs = [
+            result(0.6 + gain + more / 1000, curve=FLAT + [0.7] * more, parameters=weights)
+            for more in range(3)
+        ]
+        if "grid" in job.tags:
+            records.append(Record(job.settings, {"runs": runs}))
+    results = summarise(Stored({"scale": "converged"}, tuple(records)))
+    finding = long_range_depth(results)
+    assert finding.verdict.value == "inconclusive"
+    assert "task of range 18, depth gains +5.00" in finding.evidence
+    drawn = dict(STUDY.figures(results))["depth-width-curves"]
+    assert [len(axes.lines) for axes in drawn.axes] == [12] * 9
+    assert {len(line.get_xdata()) for line in drawn.axes[0].lines} == {6, 7, 8}

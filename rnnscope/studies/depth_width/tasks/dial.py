@@ -11,28 +11,30 @@ from ..setup import Recipe, Setup, TaskData
 
 RANGES = (2, 6, 18)
 
-_LENGTH, _SYMBOLS = 24, 4
-_SIZES = (8000, 1000, 2000)
+_LENGTH, _LETTERS = 40, "abcdefgh"
+_SIZES = (2000, 300, 1000)
+
+
+def rule(distance: int, random: np.random.Generator) -> np.ndarray:
+    """Draw a value for each letter at each lag up to ``distance``. Every lag weighs the same."""
+    values = random.normal(size=(distance + 1, len(_LETTERS)))
+    return (values - values.mean(axis=1, keepdims=True)) / values.std(axis=1, keepdims=True)
 
 
 def examples(
-    distance: int, count: int, random: np.random.Generator
-) -> list[tuple[tuple[str, ...], str]]:
-    """Draw texts of random letters, of which one has a star.
+    values: np.ndarray, count: int, random: np.random.Generator
+) -> list[tuple[tuple[str, ...], tuple[str, ...]]]:
+    """Draw texts of random letters, each tagged by the sign of its own and earlier letters' values.
 
-    The label says whether that letter comes again exactly ``distance`` places later. Nothing marks
-    the second place, so a model cannot answer from the set of tokens alone.
+    Every place has a tag and every lag counts, so the network learns by degrees. With one label
+    for a text, it can sit on a plateau that looks like convergence.
     """
-    drawn = []
-    for _ in range(count):
-        symbols = random.integers(_SYMBOLS, size=_LENGTH)
-        start = random.integers(_LENGTH - distance)
-        shift = random.integers(2) * random.integers(1, _SYMBOLS)
-        symbols[start + distance] = (symbols[start] + shift) % _SYMBOLS
-        letters = [chr(ord("a") + symbol) for symbol in symbols]
-        letters[start] += "*"
-        drawn.append((tuple(letters), "different" if shift else "same"))
-    return drawn
+    symbols = random.integers(len(_LETTERS), size=(count, _LENGTH))
+    sums = np.zeros(symbols.shape)
+    for lag, at_lag in enumerate(values):
+        sums[:, lag:] += at_lag[symbols[:, : _LENGTH - lag]]
+    letters, tags = np.array(list(_LETTERS))[symbols], np.where(sums > 0, "+", "-")
+    return list(zip(map(tuple, letters.tolist()), map(tuple, tags.tolist()), strict=True))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,19 +43,21 @@ class _Dial(Setup):
 
     def load(self, progress: Progress) -> TaskData:
         random = np.random.default_rng(self.distance)
-        return TaskData(Split(*(examples(self.distance, size, random) for size in _SIZES)))
+        values = rule(self.distance, random)
+        return TaskData(Split(*(examples(values, size, random) for size in _SIZES)))
 
 
+_PLAIN = {"embedding_size": 16, "character_size": 0, "dropout": 0.0, "word_dropout": 0.0}
 _RECIPE = Recipe(
-    model={"depth": 1, "width": 32, "embedding_size": 16, "dropout": 0.0, "word_dropout": 0.0},
-    training={"epochs": 10, "batch_size": 32, "learning_rate": 5e-3},
-    seconds=20,
+    model={"depth": 1, "width": 32, **_PLAIN},
+    training={"epochs": 20, "batch_size": 32, "learning_rate": 2e-2},
+    seconds=10,
 )
 DIALS = tuple(
     _Dial(
         task=f"range-{distance}",
-        model="sentiment",
-        title=f"Two letters, {distance} apart",
+        model="pos",
+        title=f"Made up, range {distance}",
         data="made up",
         distance=distance,
         quick=_RECIPE,

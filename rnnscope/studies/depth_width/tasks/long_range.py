@@ -70,6 +70,7 @@ WORD_SENSE = Setup(
         training={"epochs": 8, "batch_size": 32, "learning_rate": 5e-3},
         seconds=130,
     ),
+    converged={"batch_size": 128, "learning_rate": 1e-2},
 )
 SENTIMENT = _Reviews(
     task="sentiment",
@@ -87,6 +88,7 @@ SENTIMENT = _Reviews(
         training={"epochs": 6, "batch_size": 32, "learning_rate": 5e-3},
         seconds=150,
     ),
+    converged={"batch_size": 64, "learning_rate": 1e-2},
 )
 COREFERENCE = Setup(
     task="coreference",

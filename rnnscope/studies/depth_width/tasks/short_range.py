@@ -62,6 +62,7 @@ NER = Setup(
         training={"epochs": 12, "batch_size": 32, "learning_rate": 6e-3},
         seconds=200,
     ),
+    converged={"batch_size": 128, "learning_rate": 1e-2},
 )
 CONSTITUENCY = Setup(
     task="constituency",
