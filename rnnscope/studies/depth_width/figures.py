@@ -113,7 +113,7 @@ def _effects(results: Results) -> Figure:
 
 def _panels(results: Results, part: str) -> tuple[Figure, list[tuple[Axes, Grid]]]:
     """Lay out a row for each kind of task, and return the panels that have a grid."""
-    rows = {" (short range)": SHORT_RANGE, " (long range)": LONG_RANGE}
+    rows: dict[str, tuple[str, ...]] = {" (short range)": SHORT_RANGE, " (long range)": LONG_RANGE}
     if results.grids.keys() & set(MADE_UP):
         rows[""] = MADE_UP
     figure, panels = new_figure(11, 3.2 * len(rows)), []
