@@ -7,7 +7,7 @@ from rnnscope.claims import Finding, Topic, Verdict
 from rnnscope.claims.rules import RETRAINING_NOISE, agreed, every, within
 from rnnscope.text import READINGS
 
-from ..intervals import points, shortfall
+from ..intervals import Estimate, points, shortfall
 from ..stored import study_claim
 from .plan import NAME
 from .pretrained import PIECES, WORDS_IN_WORDS
@@ -79,7 +79,7 @@ def accuracy_grid(grid: Grid) -> Finding | None:
         f"Doubling the size m of a word vector adds {points(slopes['m'], '', 2)} points of "
         f"accuracy, and doubling the size n of the state adds {points(slopes['n'], '', 2)}.",
         f"The Fisher information of n is {found.ratio:.2f} times that of m ({low:.2f} to "
-        f"{high:.2f}), where the paper has {PRINTED_RATIO}. Accuracy runs from "
+        f"{high:.2f}), where the paper has {PRINTED_RATIO}. {_noise(found)} Accuracy runs from "
         f"{grid.accuracy.min():.1%} to {grid.accuracy.max():.1%}, and the paper's from 50.1% to "
         f"89.7%. {_where(grid)}{retrained}{open_slopes}",
         figures=found.to_dict() | {"parts": parts},
@@ -148,6 +148,17 @@ def _parts(found: Sensitivity) -> dict[str, Verdict]:
     return parts | {
         "more_sensitive_to_n": Verdict.CONFIRMED if found.ratio_interval[0] > 1 else ratio
     }
+
+
+def _noise(found: Sensitivity) -> str:
+    """Noise adds alike to both informations, so the slopes are the check on a ratio near 1."""
+    in_m, in_n = found.per_doubling.values()
+    lead = Estimate(in_n.mean - in_m.mean, in_m.variance + in_n.variance, in_m.freedom)
+    return (
+        f"The two are {found.fisher['n']:.1e} and {found.fisher['m']:.1e}. Chance alone would give "
+        f"each {found.fisher_of_noise:.1e}, and it pulls their ratio towards 1. The slopes are "
+        f"free of that pull. The slope in n minus that in m is {points(lead, '+', 2)} points."
+    )
 
 
 def _where(grid: Grid) -> str:
