@@ -26,8 +26,6 @@ _SEEDS = {"quick": 2, "paper": 3, "converged": 3}
 _EQUAL_TRAINING = {"patience": None, "decay": False}
 # At the converged scale a run goes on until its validation score stops rising.
 _UNTIL_LEVEL = {"epochs": 60, "patience": 5, "decay": False, "mixed_precision": False}
-_RATE_FACTORS = (0.25, 0.5, 1)
-_USUAL_EPOCHS = 18  # Only for the estimate of time.
 
 
 def plan(scale: str = "quick", *, seed: int = 0, encoder: str = ENCODERS[0]) -> Plan:
@@ -63,14 +61,23 @@ def _jobs(setup: Setup, scale: str, seed: int, encoder: str) -> Iterator[Job]:
         seconds=setup.full.seconds,
         tags=(setup.task, "full", "run0"),
     )
+    recipe = {"quick": setup.quick, "paper": setup.full, "converged": setup.converged}[scale]
+    data = full if recipe.cut is setup.full.cut else _cut(whole, recipe)
+    timed = (recipe.model["depth"], recipe.model["width"]) if scale == "paper" else (2, 64)
     if scale == "converged":
+        # One job holds all of a size's seeds, since they share the rate that the first one picks.
+        repeats = {"seeds": _SEEDS[scale], "training": {**recipe.training, **_UNTIL_LEVEL}}
+        trainings = len(recipe.training["learning_rates"]) + _SEEDS[scale] - 1
         for depth, width in _CORNERS:
-            sized = settings("grid", setup.full, 0, depth=depth, width=width)
-            yield _until_level(setup, sized, full)
+            yield Job(
+                f"{setup.task}-depth{depth}-width{width}",
+                settings("grid", recipe, 0, depth=depth, width=width) | repeats,
+                data,
+                tune_and_repeat,
+                seconds=trainings * recipe.seconds * _work(depth, width) / _work(*timed),
+                tags=(setup.task, "grid", "run0"),
+            )
         return
-    recipe = setup.quick if scale == "quick" else setup.full
-    data = _cut(whole, recipe) if scale == "quick" else full
-    timed = (2, 64) if scale == "quick" else (recipe.model["depth"], recipe.model["width"])
     for run, depth, width in product(range(_SEEDS[scale]), _DEPTHS, _WIDTHS[scale]):
         yield Job(
             f"{setup.task}-depth{depth}-width{width}-{run}",
@@ -80,25 +87,6 @@ def _jobs(setup: Setup, scale: str, seed: int, encoder: str) -> Iterator[Job]:
             seconds=recipe.seconds * _work(depth, width) / _work(*timed),
             tags=(setup.task, "grid", f"run{run}"),
         )
-
-
-def _until_level(setup: Setup, settings: dict[str, Any], data: Data) -> Job:
-    """One job holds all of a size's seeds, since they share the rate that the first one picks."""
-    training = {**setup.full.training, **_UNTIL_LEVEL, **setup.converged}
-    highest = training.pop("learning_rate")
-    training["learning_rates"] = [highest * factor for factor in _RATE_FACTORS]
-    seeds, recipe = _SEEDS["converged"], setup.full
-    depth, width = settings["model"]["depth"], settings["model"]["width"]
-    epochs = (len(_RATE_FACTORS) + seeds - 1) * _USUAL_EPOCHS / recipe.training["epochs"]
-    work = _work(depth, width) / _work(recipe.model["depth"], recipe.model["width"])
-    return Job(
-        f"{setup.task}-depth{depth}-width{width}",
-        settings | {"seeds": seeds, "training": training},
-        data,
-        tune_and_repeat,
-        seconds=recipe.seconds * epochs * work,
-        tags=(setup.task, "grid", "run0"),
-    )
 
 
 def _cut(whole: Data, recipe: Recipe) -> Data:

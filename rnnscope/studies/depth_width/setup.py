@@ -44,8 +44,8 @@ class TaskData:
 class Setup:
     """A task's data and recipes. ``aim`` is a score to reach, beyond beating the baseline.
 
-    ``model`` names the task model to use, if that is not ``task``. ``converged`` holds the training
-    options in which that scale differs from ``full``; its rate is the highest to try.
+    ``model`` names the task model to use, if that is not ``task``. The training of ``converged``
+    lists the ``learning_rates`` to choose from.
     """
 
     task: str
@@ -53,7 +53,7 @@ class Setup:
     data: str
     quick: Recipe
     full: Recipe
-    converged: Mapping[str, Any] = field(default_factory=dict)
+    converged: Recipe
     aim: float | None = None
     model: str | None = None
     split: Callable[[Any], Split[Any]] = lambda corpus: corpus.split(seed=0)

@@ -204,7 +204,7 @@ def test_the_converged_scale_picks_a_rate_on_validation_data_and_keeps_it_for_ea
     jobs = plan("converged", seed=4).jobs
     assert sum("grid" in job.tags for job in jobs) == (6 + 3) * 4
     job = next(job for job in jobs if job.name == "sentiment-depth1-width32")
-    assert len(job.settings["training"]["learning_rates"]) == 3
+    assert len(job.settings["training"]["learning_rates"]) > 1
     texts = [(("fine",), "good"), (("dull",), "bad")] * 8
     reversed_labels = [(("fine",), "bad"), (("dull",), "good")]
     training = job.settings["training"] | {"epochs": 6, "learning_rates": [1e-9, 0.03, 1e-8]}

@@ -53,6 +53,7 @@ _RECIPE = Recipe(
     training={"epochs": 20, "batch_size": 32, "learning_rate": 2e-2},
     seconds=10,
 )
+_CONVERGED = Recipe(model=_PLAIN, training={"batch_size": 32, "learning_rates": [5e-3, 1e-2, 2e-2]})
 DIALS = tuple(
     _Dial(
         task=f"range-{distance}",
@@ -62,6 +63,7 @@ DIALS = tuple(
         distance=distance,
         quick=_RECIPE,
         full=_RECIPE,
+        converged=_CONVERGED,
     )
     for distance in RANGES
 )

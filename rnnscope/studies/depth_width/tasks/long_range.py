@@ -70,7 +70,11 @@ WORD_SENSE = Setup(
         training={"epochs": 8, "batch_size": 32, "learning_rate": 5e-3},
         seconds=130,
     ),
-    converged={"batch_size": 128, "learning_rate": 1e-2},
+    converged=Recipe(
+        cut=first(4500, 800),
+        model={"window": 12},
+        training={"batch_size": 64, "learning_rates": [3e-3, 9e-3]},
+    ),
 )
 SENTIMENT = _Reviews(
     task="sentiment",
@@ -88,7 +92,9 @@ SENTIMENT = _Reviews(
         training={"epochs": 6, "batch_size": 32, "learning_rate": 5e-3},
         seconds=150,
     ),
-    converged={"batch_size": 64, "learning_rate": 1e-2},
+    converged=Recipe(
+        cut=_short_reviews, training={"batch_size": 25, "learning_rates": [3e-3, 9e-3]}
+    ),
 )
 COREFERENCE = Setup(
     task="coreference",
@@ -107,4 +113,5 @@ COREFERENCE = Setup(
         training={"epochs": 12, "batch_size": 1, "learning_rate": 4e-3},
         seconds=220,
     ),
+    converged=Recipe(cut=first(24, 6), training={"batch_size": 1, "learning_rates": [2e-3, 6e-3]}),
 )

@@ -49,6 +49,7 @@ POS = Setup(
         training={"epochs": 15, "batch_size": 32, "learning_rate": 8e-3},
         seconds=65,
     ),
+    converged=Recipe(training={"batch_size": 32, "learning_rates": [2e-3, 4e-3, 8e-3]}),
 )
 NER = Setup(
     task="ner",
@@ -62,7 +63,9 @@ NER = Setup(
         training={"epochs": 12, "batch_size": 32, "learning_rate": 6e-3},
         seconds=200,
     ),
-    converged={"batch_size": 128, "learning_rate": 1e-2},
+    converged=Recipe(
+        cut=first(4000, 1000), training={"batch_size": 32, "learning_rates": [3e-3, 9e-3]}
+    ),
 )
 CONSTITUENCY = Setup(
     task="constituency",
@@ -80,5 +83,8 @@ CONSTITUENCY = Setup(
         model={"depth": 2, "width": 96},
         training={"epochs": 16, "batch_size": 16, "learning_rate": 4e-3},
         seconds=170,
+    ),
+    converged=Recipe(
+        cut=first(1000, 250), training={"batch_size": 16, "learning_rates": [2e-3, 6e-3]}
     ),
 )
