@@ -47,7 +47,8 @@ def test_a_hooked_rnn_is_searched_in_evaluation_mode(network, random_sentences):
     before, (embedding, rnn) = flags(), network
     rnn.register_forward_pre_hook(lambda _, given: (2 * given[0], given[1]))
     options = {"tests": ["identity"], "controls": [], "problems": 2, "states": 4}
-    assert liegroup.check_axioms(rnn, embedding, random_sentences, **options)["identity"].satisfied
+    found = liegroup.check_axioms(rnn, embedding, random_sentences, **options)["identity"]
+    assert found.fit_loss < 1e-3
     assert flags() == before
 
 

@@ -175,7 +175,8 @@ def test_mistakes_are_named(options, texts, labels, message):
 
 @pytest.mark.cuda
 def test_a_gpu_fit_learns_and_loads_on_the_cpu(fitted, tmp_path):
-    on_gpu = clone(fitted).set_params(device="auto").fit(TEXTS, LABELS, folder=tmp_path)
+    # An epoch is one update here, and four leave some networks short on the CPU too.
+    on_gpu = clone(fitted).set_params(device="auto", epochs=16).fit(TEXTS, LABELS, folder=tmp_path)
     assert on_gpu.model_.embedding.weight.is_cuda
     assert on_gpu.score(TEXTS, LABELS) > 0.9
     on_gpu.save(tmp_path)
