@@ -11,6 +11,7 @@ from ..setup import Examples, Recipe, Setup, TaskData, first
 
 _PASSAGE_WORDS = 220
 _MOST_WORDS = 150
+_RATES = (2.5e-3, 5e-3, 1e-2)
 
 
 class _Reviews(Setup):
@@ -70,11 +71,7 @@ WORD_SENSE = Setup(
         training={"epochs": 8, "batch_size": 32, "learning_rate": 5e-3},
         seconds=130,
     ),
-    converged=Recipe(
-        cut=first(4500, 800),
-        model={"window": 12},
-        training={"batch_size": 64, "learning_rates": [3e-3, 9e-3]},
-    ),
+    converged=Recipe(training={"batch_size": 128, "learning_rates": _RATES}, seconds=150),
 )
 SENTIMENT = _Reviews(
     task="sentiment",
@@ -92,9 +89,7 @@ SENTIMENT = _Reviews(
         training={"epochs": 6, "batch_size": 32, "learning_rate": 5e-3},
         seconds=150,
     ),
-    converged=Recipe(
-        cut=_short_reviews, training={"batch_size": 25, "learning_rates": [3e-3, 9e-3]}
-    ),
+    converged=Recipe(training={"batch_size": 64, "learning_rates": _RATES}, seconds=400),
 )
 COREFERENCE = Setup(
     task="coreference",
