@@ -279,7 +279,6 @@ class AdaptiveLSTM(_Adaptive):
     On the CPU, mode ``"steps"`` skips the rows that have halted. Finding them would make the host
     wait for a GPU. So on other devices, and under ``torch.compile``, every row takes all
     ``max_depth`` steps and the needless ones get no weight. Outputs and gradients are the same.
-    This has not been run on a GPU.
 
     ``torch.compile(lstm, fullgraph=True)`` takes either mode when the input is a tensor. It
     unrolls the loop over time, so each new length compiles again. A packed input compiles only

@@ -79,8 +79,8 @@ def train(
     of embeddings, or your own code.
 
     On CUDA, training uses bfloat16. It uses float16 with loss scaling before Ampere, and for a
-    model that holds an nn.LSTM, nn.GRU or nn.RNN. The CUDA paths have not been run on a GPU. Tests
-    on the CPU cover both precisions, and catch a tensor made off the model's device.
+    model that holds an nn.LSTM, nn.GRU or nn.RNN. A small model can be quicker with
+    ``mixed_precision=False``.
     """
     options = options or TrainingOptions()
     _require_examples("training", examples)
