@@ -87,10 +87,11 @@ def _made_up(results: Results) -> Iterator[str]:
     """The paper's claim is about its own tasks, so these do not move the verdict."""
     for task in MADE_UP:
         if grid := results.grids.get(task):
-            found = grid.effects()
+            found, least = grid.effects(), min(run.score for run in grid.runs)
             yield (
                 f"In a made-up task of {task.replace('-', ' ')}, depth gains "
-                f"{points(found.depth, '+', 2)} and width {points(found.width, '+', 2)}."
+                f"{points(found.depth, '+', 2)} and width {points(found.width, '+', 2)}; "
+                f"the worst run scores {least:.1%}, and {grid.flagged} had not converged."
             )
 
 

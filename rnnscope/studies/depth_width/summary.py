@@ -119,9 +119,10 @@ def summarise(stored: Stored) -> Results:
     """Gather whatever has run."""
     runs = tuple(run for record in stored.records for run in _runs(record))
     unfinished = {
-        (one.settings["task"], one.settings["seed"])
+        (one.settings["task"], one.settings["seed"] + later)
         for one in stored.records
         if one.settings["kind"] == "grid" and one.result is None
+        for later in range(one.settings.get("seeds", 1))
     }
     full, grids = {}, defaultdict(list)
     for setup in WITH_DIALS:

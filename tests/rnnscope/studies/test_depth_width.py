@@ -233,6 +233,9 @@ def test_runs_that_stop_at_different_epochs_are_drawn_and_the_dial_is_reported()
     finding = long_range_depth(results)
     assert finding.verdict.value == "inconclusive"
     assert "task of range 18, depth gains +5.00" in finding.evidence
+    # A size that has not run takes all of its seeds with it.
+    records[0] = replace(records[0], result=None)
+    assert set(results.grids) - set(summarise(Stored({}, tuple(records))).grids) == {"pos"}
     drawn = dict(STUDY.figures(results))["depth-width-curves"]
     assert [len(axes.lines) for axes in drawn.axes] == [12] * 9
     assert {len(line.get_xdata()) for line in drawn.axes[0].lines} == {6, 7, 8}
