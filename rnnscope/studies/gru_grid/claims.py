@@ -7,11 +7,12 @@ from rnnscope.claims import Finding, Topic, Verdict
 from rnnscope.claims.rules import RETRAINING_NOISE, agreed, every, within
 from rnnscope.text import READINGS
 
-from ..intervals import Estimate, points, shortfall
+from ..convergence import LATE_GAIN, late_gain
+from ..intervals import points, shortfall
 from ..stored import study_claim
 from .plan import NAME
 from .pretrained import PIECES, WORDS_IN_WORDS
-from .sensitivity import PRINTED_RATIO, Sensitivity, sensitivity, shift_in_words, tilted
+from .sensitivity import PRINTED_RATIO, Sensitivity, lead_of_n, sensitivity, shift_in_words, tilted
 from .strata import STRATIFIED, Strata
 from .summary import Grid
 
@@ -52,10 +53,10 @@ def dimension_strata(grid: Grid) -> Finding | None:
     caption="Accuracy over (m, n).",
 )
 def accuracy_grid(grid: Grid) -> Finding | None:
-    """Accuracy must rise with each size, and n's Fisher information must exceed m's.
+    """Accuracy must rise with each size, and n's Fisher information or its slope must exceed m's.
 
-    The second fails if the ratio's interval admits 1 and excludes the paper's ratio. The verdict
-    must stand when the grid is tilted as each other way to train would tilt it.
+    The second fails if both measures exclude the paper's ratio. The verdict must stand when the
+    grid is tilted as each other way to train would tilt it.
     """
     if (found := grid.sensitivity) is None:
         return None
@@ -69,6 +70,13 @@ def accuracy_grid(grid: Grid) -> Finding | None:
         verdicts.append(every(_parts(moved).values()))
         effect = "leaves" if verdicts[-1] == verdicts[0] else "changes"
         retrained += f" {shift_in_words(way, shift)}, which {effect} the verdict."
+        lead = lead_of_n(shift)
+        if effect == "changes" and abs(lead.mean) < lead.margin:
+            retrained += f" Telling that from chance would take {shortfall(lead)} the retrainings."
+    results = (one.result or {} for one in grid.records if one.settings["part"] == "grid")
+    curves = filter(None, (result.get("validation") for result in results))
+    if rising := sum(late_gain(curve) > LATE_GAIN for curve in curves):
+        retrained += f" The last third of the epochs still helped {rising} of the grid's networks."
     open_slopes = "".join(
         f" Settling the slope in {size} would take {shortfall(slope)} as many networks."
         for size, slope in slopes.items()
@@ -144,20 +152,26 @@ def _parts(found: Sensitivity) -> dict[str, Verdict]:
         f"rises_with_{size}": within(slope.interval, 0, math.inf)
         for size, slope in found.per_doubling.items()
     }
-    ratio = within(found.ratio_interval, PRINTED_RATIO, math.inf)
-    return parts | {
-        "more_sensitive_to_n": Verdict.CONFIRMED if found.ratio_interval[0] > 1 else ratio
-    }
+    return parts | {"more_sensitive_to_n": _more_sensitive_to_n(found)}
+
+
+def _more_sensitive_to_n(found: Sensitivity) -> Verdict:
+    """Noise pulls the ratio of informations towards 1, so it cannot fail the claim by itself."""
+    low, high = found.ratio_interval
+    if low > 1 or lead_of_n(found.per_doubling).interval[0] > 0:
+        return Verdict.CONFIRMED
+    # Information goes as the square of a slope.
+    against_paper = lead_of_n(found.per_doubling, math.sqrt(PRINTED_RATIO))
+    fails = high <= PRINTED_RATIO and against_paper.interval[1] < 0
+    return Verdict.NOT_REPRODUCED if fails else Verdict.INCONCLUSIVE
 
 
 def _noise(found: Sensitivity) -> str:
-    """Noise adds alike to both informations, so the slopes are the check on a ratio near 1."""
-    in_m, in_n = found.per_doubling.values()
-    lead = Estimate(in_n.mean - in_m.mean, in_m.variance + in_n.variance, in_m.freedom)
     return (
         f"The two are {found.fisher['n']:.1e} and {found.fisher['m']:.1e}. Chance alone would give "
         f"each {found.fisher_of_noise:.1e}, and it pulls their ratio towards 1. The slopes are "
-        f"free of that pull. The slope in n minus that in m is {points(lead, '+', 2)} points."
+        "free of that pull. The slope in n minus that in m is "
+        f"{points(lead_of_n(found.per_doubling), '+', 2)} points."
     )
 
 

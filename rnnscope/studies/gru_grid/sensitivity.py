@@ -70,6 +70,12 @@ def sensitivity(accuracy: np.ndarray, sizes: Sequence[int]) -> Sensitivity:
     )
 
 
+def lead_of_n(slopes: Mapping[str, Estimate], times: float = 1.0) -> Estimate:
+    """Return the slope in n minus so many times that in m. A whole grid makes them independent."""
+    m, n = slopes["m"], slopes["n"]
+    return Estimate(n.mean - times * m.mean, n.variance + times**2 * m.variance, n.freedom)
+
+
 def tilted(accuracy: np.ndarray, sizes: Sequence[int], by: Mapping[str, Estimate]) -> np.ndarray:
     """Return the grid with so much added to its slopes, and the same mean."""
     doublings = _doublings(sizes)

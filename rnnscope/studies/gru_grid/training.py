@@ -95,7 +95,7 @@ def recipe(scale: str, m: int, n: int) -> dict[str, Any]:
     """Return the paper's ten epochs at one rate, or a few epochs at a rate that suits the size.
 
     No one rate serves: small networks stay far from trained, or large ones saturate. At this
-    rate, the validation accuracy on tweets10 peaks by about the third epoch.
+    rate, most networks gain little on tweets10 from the third epoch.
 
     >>> recipe("quick", 280, 220)
     {'epochs': 2, 'learning_rate': 0.0045}

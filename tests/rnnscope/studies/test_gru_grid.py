@@ -160,12 +160,20 @@ def test_strata_begin_after_the_last_failure():
         (rising(0.02, 0.04), 0.002, CONFIRMED),
         (rising(0.04, 0.02), 0.002, NOT_REPRODUCED),
         (rising(-0.01, 0.04), 0.002, NOT_REPRODUCED),
-        (rising(0.03, 0.03), 0.001, NOT_REPRODUCED),
-        (rising(0.02, 0.02), 0.02, INCONCLUSIVE),
     ],
 )
 def test_accuracy_must_rise_with_both_sizes_and_more_with_n(accuracy, noise, verdict):
     assert accuracy_grid(planted(accuracy, noise=noise)).verdict == verdict
+
+
+@pytest.mark.parametrize(("noise", "usual"), [(0.001, NOT_REPRODUCED), (0.02, INCONCLUSIVE)])
+def test_equal_slopes_seldom_confirm_the_claim(noise, usual):
+    grid, random = planted(rising(0.02, 0.02), noise=0), np.random.default_rng(0)
+    draws = grid.accuracy + noise * random.normal(size=(100, *grid.accuracy.shape))
+    grids = [replace(grid, sensitivity=sensitivity(one, grid.sizes)) for one in draws]
+    verdicts = [accuracy_grid(one).verdict for one in grids]
+    assert verdicts.count(CONFIRMED) <= 7
+    assert verdicts.count(usual) >= 85
 
 
 @pytest.mark.parametrize(
@@ -332,6 +340,16 @@ def test_a_run_that_is_cut_short_is_judged_on_the_sizes_that_it_finished():
     assert grid.sizes == (20, 40, 80, 160, 280)
     assert "25 GRUs of the 196 planned" in accuracy_grid(grid).details
     assert "planned" not in accuracy_grid(converged()).details
+
+
+@pytest.mark.parametrize(("in_n", "verdict"), [(0.006, CONFIRMED), (0.001, NOT_REPRODUCED)])
+def test_the_slopes_decide_where_noise_swamps_the_fisher_information(in_n, verdict):
+    grid = converged()
+    luck = 0.004 * np.random.default_rng(0).normal(size=grid.accuracy.shape)
+    accuracy = rising(0.002, in_n)(*np.meshgrid(grid.sizes, grid.sizes, indexing="ij")) + luck
+    found = sensitivity(accuracy, grid.sizes)
+    assert found.ratio_interval[0] < 1 < found.ratio_interval[1] < 1.76
+    assert accuracy_grid(replace(grid, sensitivity=found, shifts={})).verdict == verdict
 
 
 @pytest.mark.parametrize(("tilt", "verdict"), [(0.01, CONFIRMED), (-0.05, INCONCLUSIVE)])
