@@ -108,5 +108,5 @@ COREFERENCE = Setup(
         training={"epochs": 12, "batch_size": 1, "learning_rate": 4e-3},
         seconds=220,
     ),
-    converged=Recipe(cut=first(24, 6), training={"batch_size": 1, "learning_rates": [2e-3, 6e-3]}),
+    converged=Recipe(cut=first(20, 6), training={"batch_size": 1, "learning_rates": [2e-3, 6e-3]}),
 )

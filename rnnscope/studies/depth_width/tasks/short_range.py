@@ -64,7 +64,7 @@ NER = Setup(
         seconds=200,
     ),
     converged=Recipe(
-        cut=first(3500, 800), training={"batch_size": 32, "learning_rates": [3e-3, 9e-3]}
+        cut=first(3000, 700), training={"batch_size": 32, "learning_rates": [3e-3, 9e-3]}
     ),
 )
 CONSTITUENCY = Setup(
