@@ -66,7 +66,7 @@ def _jobs(setup: Setup, scale: str, seed: int, encoder: str) -> Iterator[Job]:
     timed = (recipe.model["depth"], recipe.model["width"]) if scale == "paper" else (2, 64)
     if scale == "converged":
         # One job holds all of a size's seeds, since they share the rate that the first one picks.
-        repeats = {"seeds": _SEEDS[scale], "training": {**recipe.training, **_UNTIL_LEVEL}}
+        repeats = {"seeds": _SEEDS[scale], "training": {**_UNTIL_LEVEL, **recipe.training}}
         trainings = len(recipe.training["learning_rates"]) + _SEEDS[scale] - 1
         for depth, width in _CORNERS:
             yield Job(

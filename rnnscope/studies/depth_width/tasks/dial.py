@@ -53,7 +53,9 @@ _RECIPE = Recipe(
     training={"epochs": 20, "batch_size": 32, "learning_rate": 2e-2},
     seconds=10,
 )
-_CONVERGED = Recipe(model=_PLAIN, training={"batch_size": 32, "learning_rates": [5e-3, 1e-2, 2e-2]})
+_TUNING = {"batch_size": 32, "learning_rates": [5e-3, 1e-2, 2e-2]}
+# Range 2 is soon learned without an error. Ties count as progress, so patience would not end it.
+_CAPS = {2: {"epochs": 10}}
 DIALS = tuple(
     _Dial(
         task=f"range-{distance}",
@@ -63,7 +65,7 @@ DIALS = tuple(
         distance=distance,
         quick=_RECIPE,
         full=_RECIPE,
-        converged=_CONVERGED,
+        converged=Recipe(model=_PLAIN, training=_TUNING | _CAPS.get(distance, {})),
     )
     for distance in RANGES
 )

@@ -1,6 +1,7 @@
 """The senses of four words, the polarity of IMDB reviews, and coreference on LitBank."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -11,7 +12,6 @@ from ..setup import Examples, Recipe, Setup, TaskData, first
 
 _PASSAGE_WORDS = 220
 _MOST_WORDS = 150
-_RATES = (2.5e-3, 5e-3, 1e-2)
 
 
 class _Reviews(Setup):
@@ -22,13 +22,13 @@ class _Reviews(Setup):
         return TaskData(Split(*examples), corpus.notes)
 
 
-def _short_reviews(parts: Examples) -> Examples:
+def _short_reviews(parts: Examples, train: int | None = 1000, test: int | None = 1500) -> Examples:
     """Keep whole reviews, since one that is cut short may lose its verdict."""
-    learning, test = (
+    learning, testing = (
         [review for review in part if len(review[0]) <= _MOST_WORDS]
         for part in ([*parts.validation, *parts.train], parts.test)
     )
-    return Split(learning[300:1300], learning[:300], test[:1500])
+    return Split(learning[300:][:train], learning[:300], testing[:test])
 
 
 def _passages(example: Any) -> Iterator[Any]:
@@ -71,7 +71,11 @@ WORD_SENSE = Setup(
         training={"epochs": 8, "batch_size": 32, "learning_rate": 5e-3},
         seconds=130,
     ),
-    converged=Recipe(training={"batch_size": 128, "learning_rates": _RATES}, seconds=150),
+    converged=Recipe(
+        cut=first(4500, 800),
+        model={"window": 12},
+        training={"batch_size": 64, "learning_rates": [3e-3, 9e-3]},
+    ),
 )
 SENTIMENT = _Reviews(
     task="sentiment",
@@ -89,7 +93,10 @@ SENTIMENT = _Reviews(
         training={"epochs": 6, "batch_size": 32, "learning_rate": 5e-3},
         seconds=150,
     ),
-    converged=Recipe(training={"batch_size": 64, "learning_rates": _RATES}, seconds=400),
+    converged=Recipe(
+        cut=partial(_short_reviews, train=None, test=None),
+        training={"batch_size": 32, "learning_rates": [3e-3, 9e-3]},
+    ),
 )
 COREFERENCE = Setup(
     task="coreference",
