@@ -15,6 +15,8 @@ from .plan import NAME
 from .summary import LONG_RANGE, MADE_UP, SHORT_RANGE, TITLES, Results
 
 _COLOURS = {1: "tab:blue", 2: "tab:orange", 3: "tab:green"}
+# In points. On a shorter axis, a few test examples would look like a large effect.
+_LEAST_SPAN = 0.4
 
 
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:
@@ -39,6 +41,10 @@ def _scores(results: Results) -> Figure:
                 for run in runs:
                     face = colour if run.state == CONVERGED else "white"
                     axes.plot(place, 100 * run.score, "o", ms=4.5, color=colour, mfc=face)
+        low, high = axes.get_ylim()
+        if (missing := _LEAST_SPAN - (high - low)) > 0:
+            # Most of the room goes below, since such scores may be close to 100%.
+            axes.set_ylim(low - 0.9 * missing, high + 0.1 * missing)
         axes.set_xscale("log")
         axes.set_xticks(grid.widths, list(map(str, grid.widths)))
         axes.minorticks_off()
@@ -125,6 +131,7 @@ def _panels(results: Results, part: str) -> tuple[Figure, list[tuple[Axes, Grid]
                 axes.set(xticks=[], yticks=[])
                 continue
             axes.set_ylabel(f"{part} {grid.runs[0].result['metric']} (%)")
+            axes.ticklabel_format(axis="y", useOffset=False)
             axes.grid(alpha=0.25)
             panels.append((axes, grid))
     return figure, panels

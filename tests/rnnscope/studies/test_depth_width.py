@@ -239,3 +239,13 @@ def test_runs_that_stop_at_different_epochs_are_drawn_and_the_dial_is_reported()
     drawn = dict(STUDY.figures(results))["depth-width-curves"]
     assert [len(axes.lines) for axes in drawn.axes] == [12] * 9
     assert {len(line.get_xdata()) for line in drawn.axes[0].lines} == {6, 7, 8}
+
+
+def test_nearly_equal_scores_are_drawn_on_a_plain_axis_that_shows_them_as_such():
+    figure = dict(STUDY.figures(summarise(planted(0, 0, noise=1e-5))))["depth-width"]
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        low, high = axes.get_ylim()
+        assert low < 59.99 < 60.01 < high
+        assert high - low == pytest.approx(0.4)
+        assert not axes.yaxis.get_offset_text().get_text()

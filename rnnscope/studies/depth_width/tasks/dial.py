@@ -65,7 +65,7 @@ DIALS = tuple(
         distance=distance,
         quick=_RECIPE,
         full=_RECIPE,
-        converged=Recipe(model=_PLAIN, training=_TUNING | _CAPS.get(distance, {})),
+        converged=Recipe(model=_PLAIN, training=_TUNING | _CAPS.get(distance, {}), seconds=35),
     )
     for distance in RANGES
 )

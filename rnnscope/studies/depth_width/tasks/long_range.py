@@ -75,6 +75,7 @@ WORD_SENSE = Setup(
         cut=first(4500, 800),
         model={"window": 12},
         training={"batch_size": 64, "learning_rates": [3e-3, 9e-3]},
+        seconds=40,
     ),
 )
 SENTIMENT = _Reviews(
@@ -96,6 +97,7 @@ SENTIMENT = _Reviews(
     converged=Recipe(
         cut=partial(_short_reviews, train=None, test=None),
         training={"batch_size": 32, "learning_rates": [3e-3, 9e-3]},
+        seconds=35,
     ),
 )
 COREFERENCE = Setup(
@@ -115,5 +117,7 @@ COREFERENCE = Setup(
         training={"epochs": 12, "batch_size": 1, "learning_rate": 4e-3},
         seconds=220,
     ),
-    converged=Recipe(cut=first(20, 6), training={"batch_size": 1, "learning_rates": [2e-3, 6e-3]}),
+    converged=Recipe(
+        cut=first(20, 6), training={"batch_size": 1, "learning_rates": [2e-3, 6e-3]}, seconds=45
+    ),
 )

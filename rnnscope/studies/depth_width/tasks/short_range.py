@@ -49,7 +49,7 @@ POS = Setup(
         training={"epochs": 15, "batch_size": 32, "learning_rate": 8e-3},
         seconds=65,
     ),
-    converged=Recipe(training={"batch_size": 32, "learning_rates": [2e-3, 4e-3, 8e-3]}),
+    converged=Recipe(training={"batch_size": 32, "learning_rates": [2e-3, 4e-3, 8e-3]}, seconds=60),
 )
 NER = Setup(
     task="ner",
@@ -64,7 +64,9 @@ NER = Setup(
         seconds=200,
     ),
     converged=Recipe(
-        cut=first(3000, 700), training={"batch_size": 32, "learning_rates": [3e-3, 9e-3]}
+        cut=first(3000, 700),
+        training={"batch_size": 32, "learning_rates": [3e-3, 9e-3]},
+        seconds=40,
     ),
 )
 CONSTITUENCY = Setup(
@@ -85,6 +87,8 @@ CONSTITUENCY = Setup(
         seconds=170,
     ),
     converged=Recipe(
-        cut=first(1000, 250), training={"batch_size": 16, "learning_rates": [2e-3, 6e-3]}
+        cut=first(1000, 250),
+        training={"batch_size": 16, "learning_rates": [2e-3, 6e-3]},
+        seconds=45,
     ),
 )
