@@ -39,7 +39,7 @@ def _judge(tasks: Sequence[str], favoured: str, results: Results) -> Finding | N
         f"Depth goes from {depths[0]} to {depths[-1]}, and width from {widths[0]} to {widths[-1]}. "
         f"{whole.details} {aside}"
         f"Of the {sum(len(grid.runs) for grid in grids)} runs, "
-        f"{sum(grid.flagged for grid in grids)} had not converged. "
+        f"{sum(grid.flagged for grid in grids)} may not have converged. "
         f"They use {min(grid.seeds for grid in grids)} seeds at the {scale}."
     )
     return replace(whole, details=details, readings=readings)
@@ -91,7 +91,7 @@ def _made_up(results: Results) -> Iterator[str]:
             yield (
                 f"In a made-up task of {task.replace('-', ' ')}, depth gains "
                 f"{points(found.depth, '+', 2)} and width {points(found.width, '+', 2)}; "
-                f"the worst run scores {least:.1%}, and {grid.flagged} had not converged."
+                f"the worst run scores {least:.2%}, and {grid.flagged} may not have converged."
             )
 
 

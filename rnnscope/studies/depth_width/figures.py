@@ -51,7 +51,7 @@ def _scores(results: Results) -> Figure:
         axes.set_xlabel(f"width (the baseline scores {100 * grid.runs[0].baseline:.1f})")
     marks = [
         Line2D([], [], marker="o", linestyle="none", color="grey", mfc=face, label=label)
-        for face, label in (("grey", "one run"), ("white", "a run that has not converged"))
+        for face, label in (("grey", "one run"), ("white", "may not have converged"))
     ]
     keys = _depth_keys(results) + marks
     figure.legend(handles=keys, loc="outside upper center", ncols=5, frameon=False)
@@ -80,7 +80,7 @@ def _curves(results: Results) -> Figure:
         axes.set_xlabel(f"epoch, of {updates:,} updates each")
     keys = [
         *_depth_keys(results),
-        Line2D([], [], linestyle=":", color="grey", label="not converged"),
+        Line2D([], [], linestyle=":", color="grey", label="may not have converged"),
         Line2D([], [], marker=".", linestyle="none", color="grey", label="the epoch tested"),
     ]
     figure.legend(handles=keys, loc="outside upper center", ncols=5, frameon=False)

@@ -30,7 +30,7 @@ def _describe(results: Results) -> Iterator[str | TextTable]:
     ]
     yield TextTable(["task", "depth", *(f"width {width}" for width in widths)], rows)
     yield (
-        f"\nEach * is a run that has not converged: its last third of epochs added over "
+        f"\nEach * is a run that may not have converged: its last third of epochs added over "
         f"{100 * LATE_GAIN:g} points in validation, or it does not beat the baseline."
     )
     yield "\nPoints gained from the least to the greatest depth and width, ± a 95% interval\n"
