@@ -1,5 +1,3 @@
 """The error that liegroup raises."""
 
-
-class LiegroupError(ValueError):
-    """An input breaks a rule. The message gives the rule, then the offending value."""
+from rnnscope_core.errors import LiegroupError as LiegroupError

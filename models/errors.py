@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from rnnscope_core.errors import InputError
 
-class ModelError(ValueError):
+
+class ModelError(InputError):
     """An input breaks a rule. The message gives the rule, then the offending value."""
 
 

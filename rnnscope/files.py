@@ -10,7 +10,7 @@ from typing import Any
 
 import platformdirs
 
-from seprank._files import write_atomically as write_atomically
+from rnnscope_core.files import write_atomically as write_atomically
 
 from .errors import UserError
 

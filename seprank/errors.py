@@ -1,8 +1,6 @@
 """The errors that seprank raises."""
 
-
-class SeprankError(ValueError):
-    """An input breaks a rule. The message gives the rule, then the offending value."""
+from rnnscope_core.errors import SeprankError as SeprankError
 
 
 class TooLargeError(SeprankError):

@@ -10,6 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 FOLDERS = {
+    "rnnscope_core": "rnnscope_core",
     "seprank": "seprank",
     "liegroup": "liegroup",
     "rnnscope": "rnnscope",

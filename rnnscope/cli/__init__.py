@@ -17,11 +17,11 @@ from typing import Annotated
 
 import typer
 
+from rnnscope_core.errors import InputError
+
 from . import commands
 from .output import note, prepared_streams
 
-# Known by name, so that reporting a mistake need not load torch.
-_MISTAKES = {"UserError", "ModelError", "SeprankError", "LiegroupError"}
 _WRONG_PATH = FileExistsError | FileNotFoundError | IsADirectoryError | NotADirectoryError
 _UNUSABLE_PATH = {errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG, errno.EPERM, errno.EROFS}
 _INTERRUPTED = 130  # Typer exits so after Ctrl-C, but in silence.
@@ -53,9 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         where = f"{error.filename}: " if error.filename else ""
         note(f"error: {where}{error.strerror or error}")
         sys.exit(2 if isinstance(error, _WRONG_PATH) or error.errno in _UNUSABLE_PATH else 1)
-    except ValueError as error:
-        if _MISTAKES.isdisjoint(kind.__name__ for kind in type(error).__mro__):
-            raise
+    except InputError as error:
         note(f"error: {error}")
         sys.exit(2)
 

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rnnscope_core.files import write_atomically
+
 from .._checks import whole_number
 from .._display import Shown
-from .._files import write_atomically
 from ..errors import CertificateError, SeprankError, TooLargeError
 from ..exact.counts import format_count
 from ..exact.size import MAX_SIZE, Size

@@ -6,9 +6,10 @@ import os
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from rnnscope_core.files import write_atomically
+
 from .._checks import whole_number
 from .._display import Shown
-from .._files import write_atomically
 from ..certificates import field
 from ..certificates.certificate import MAX_FILE_BYTES, MAX_SEED, MODULE_FORMAT, _checksum
 from ..certificates.elimination import Progress
