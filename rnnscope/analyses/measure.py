@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import seprank
-from rnnscope.corpora import PlainText
 from rnnscope.errors import UserError
 from rnnscope.loading import LoadedModel
 from rnnscope.loading.scoring import scorer_of
@@ -13,13 +12,14 @@ from rnnscope.report.context.text import Comparison
 from rnnscope.report.measurement_text import Ranks, Report
 
 from .context.curves import Design, compare
+from .sentences import Pool, fit_reading
 
 _MANY_UNKNOWN = 0.3
 
 
 def measure(
     models: Sequence[LoadedModel],
-    corpus: PlainText,
+    pool: Pool,
     *,
     design: Design | None,
     insist: bool,
@@ -33,8 +33,19 @@ def measure(
     ``scoring`` holds the options of :func:`scorer_of`. Where the context cannot be measured, that
     is an error if ``insist`` is set, and else a note.
     """
-    texts = corpus.sample(len(corpus), seed=seed).texts
-    scored = [(model, *scorer_of(model, **scoring)) for model in models]
+    if pool.seen:
+        raise UserError(
+            f"every text of {pool.corpus.name} was trained on, or is not held out by every model; "
+            "give other text with --data"
+        )
+    texts = pool.rows.sample(len(pool.rows), seed=seed).texts
+    scored = []
+    for model in models:
+        scorer, architecture = scorer_of(model, **scoring)
+        model, reading = fit_reading(model, pool.corpus)
+        names = {"model": model.source, "architecture": architecture, "data": pool.description}
+        names |= {"subject": model.subject} if model.subject else {}
+        scored.append((model, scorer, {**names, "seed": seed, "notes": [*pool.notes, *reading]}))
     language = [(model, scorer) for model, scorer, _ in scored if not _classifies(scorer)]
     notes = [
         f"no context curve for {model.source}: a classifier predicts no words"
@@ -51,12 +62,15 @@ def measure(
             notes.append(f"no context curve: {error}")
             return None
 
-    # Whichever part may refuse goes first, so that no long work is lost.
-    comparison = context() if insist else None
-    ranks = [
-        _ranks(*each, texts=texts, corpus=corpus, seed=seed, progress=progress, **sample)
-        for each in scored
-    ]
+    try:  # Whichever part may refuse goes first, so that no long work is lost.
+        comparison = context() if insist else None
+        ranks = [
+            _ranks(*one, texts=texts, seed=seed, progress=progress, **sample) for one in scored
+        ]
+    except (UserError, seprank.SeprankError) as error:
+        if not pool.held_out:
+            raise
+        raise UserError(f"{error} (only the {len(texts):,} held-out texts are used)") from None
     return Report(ranks, comparison if insist else context(), notes)
 
 
@@ -67,10 +81,9 @@ def _classifies(scorer: Any) -> bool:
 def _ranks(
     model: LoadedModel,
     scorer: Any,
-    description: str,
+    about: dict[str, Any],
     *,
     texts: Sequence[str],
-    corpus: PlainText,
     size: int,
     length: int,
     cuts: list[int] | None,
@@ -90,12 +103,10 @@ def _ranks(
         seed=seed,
         progress=progress,
     )
-    notes = list(corpus.notes)
     unknown = sum(ids.count(model.unknown) for ids in sentences) / (len(sentences) * length)
     if unknown > _MANY_UNKNOWN:
-        notes.append(f"{unknown:.0%} of the sample's tokens are unknown to the model")
-    names = {"model": model.source, "architecture": description, "data": corpus.description}
-    return Ranks(found, {**names, "seed": seed, "notes": notes})
+        about["notes"].append(f"{unknown:.0%} of the sample's tokens are unknown to the model")
+    return Ranks(found, about)
 
 
 def _openings(

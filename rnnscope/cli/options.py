@@ -34,12 +34,16 @@ TEXT_LAYOUT = (TEXT, FORMAT, ENCODING)
 HINTS = (
     Option("initial_state", str, "START", "uniform (1/√n), zero, or a tensor's name (LSTM: h,c)."),
     choice("direction", "forward backward", "Of a bidirectional layer."),
-    Option("vocabulary", Path, "FILE", "Your model's tokens: one a line, or JSON.", ("--vocab",)),
+    Option("vocabulary", Path, "FILE", "Your model's tokens, or its tokenizer.json.", ("--vocab",)),
     Option("first_id", int, "N", "The row of its first token.", least=0),
     Option("rnn", str, "NAME", "Its recurrent module, if it has several."),
     Option("embedding", str, "NAME", "Its word vectors, likewise."),
     choice("nonlinearity", "tanh relu", "Of its plain RNN."),
-    choice("tokenizer", "tweet whitespace characters", "How it splits text."),
+    choice(
+        "tokenizer",
+        "whitespace tweet treebank punctuation characters wordpiece",
+        "How it splits text.",
+    ),
     Option("lowercase", bool, "", "Whether it folds case.", (" /--keep-case",)),
     Option("unknown", str, "TOKEN", "What it reads for other tokens; '' drops them."),
 )

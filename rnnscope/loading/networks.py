@@ -1,5 +1,6 @@
 """A whole network from a state dict: an embedding, a recurrent layer and a linear read-out."""
 
+import re
 from typing import Any
 
 import torch
@@ -7,12 +8,12 @@ from torch import Tensor, nn
 
 from liegroup.actions import as_action
 from rnnscope.errors import UserError
+from rnnscope_core.model import SequenceModel, open_model
 
 from .cells import choose_start, find_words
-from .functions import Function
 from .records import Hints
 from .vocabulary import VocabularyFile
-from .weights import Recurrent, Weights, bias_of, list_tensors, outside
+from .weights import RECURRENT, Recurrent, Weights, bias_of, list_tensors
 
 _OTHERWISE = "build the model in a function, and name that as FILE.py:FUNCTION"
 
@@ -24,53 +25,37 @@ class Network(nn.Module):
         self, words: Tensor, rnn: nn.RNNBase, start: Tensor, weight: Tensor, bias: Tensor | None
     ) -> None:
         super().__init__()
-        self.rnn = rnn
-        self.words, self.weight = nn.Parameter(words.to(start)), nn.Parameter(weight.to(start))
-        self.bias = None if bias is None else nn.Parameter(bias.to(start))
+        self.words, self.rnn = nn.Embedding.from_pretrained(words.to(start), freeze=False), rnn
+        self.readout = nn.Linear(*weight.shape[::-1], bias=False, device="meta")
+        self.readout.weight = nn.Parameter(weight.to(start))
+        if bias is not None:
+            self.readout.bias = nn.Parameter(bias.flatten().to(start))
         parts = start.split(rnn.num_layers * (rnn.proj_size or rnn.hidden_size))
         self.start = [parts[0], torch.cat(parts[1:])] if rnn.mode == "LSTM" else [start]
 
-    def states(self, ids: Tensor) -> Tensor:
-        return self._read(ids, None)[0]
-
     def forward(self, ids: Tensor, state: Any = None) -> tuple[Tensor, Any]:
-        states, state = self._read(ids, state)
-        return nn.functional.linear(states, self.weight, self.bias), state
-
-    def reset_parameters(self) -> None:
-        """Draw the words and the read-out afresh, as ``nn.Embedding`` and ``nn.Linear`` do."""
-        nn.init.normal_(self.words)
-        reach = self.weight.shape[1] ** -0.5
-        for part in (self.weight, self.bias):
-            if part is not None:
-                nn.init.uniform_(part, -reach, reach)
-
-    def _read(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
+        words = self.words(ids.T)
         if state is None:
-            parts = (one.to(self.words).view(self.rnn.num_layers, 1, -1) for one in self.start)
+            parts = (one.to(words).view(self.rnn.num_layers, 1, -1) for one in self.start)
             start = [part.repeat(1, len(ids), 1) for part in parts]
             state = tuple(start) if len(start) > 1 else start[0]
-        states, state = self.rnn(self.words[ids.T], state)
-        return states.transpose(0, 1), state
+        states, state = self.rnn(words, state)
+        return self.readout(states.transpose(0, 1)), state
 
 
-def function_of_weights(
+def rebuilt_model(
     weights: Weights, recurrent: Recurrent, listed: VocabularyFile | None, hints: Hints
-) -> Function:
+) -> SequenceModel:
     """Rebuild the network, and say what was assumed: weights do not record how they are used."""
     if recurrent.bidirectional:
-        raise UserError(
-            f"a state dict does not record how the directions of {recurrent} are joined; "
-            f"{_OTHERWISE}"
-        )
-    others = outside(weights)
+        raise UserError(f"how the directions of {recurrent} join is not recorded; {_OTHERWISE}")
+    others = {key: tensor for key, tensor in weights.items() if not RECURRENT.fullmatch(key)}
     table, readout = _find_ends(others, recurrent, listed, hints)
-    bias = bias_of(weights, readout)
-    unused = [key for key in others if key not in (table, readout, bias)]
-    unused = [key for key in unused if key not in (hints.initial_state or "").split(",")]
-    if hints.rnn is not None:  # Then other recurrent modules may lie before or after it.
-        unused += [key for key in weights if key not in others and "weight_ih" in key]
-        unused = [key for key in unused if key.rpartition(".")[0] != recurrent.name.strip(".")]
+    bias = bias_of(weights, readout) or _loose_bias(others, readout, hints)
+    used = table, readout, bias, *(hints.initial_state or "").split(",")
+    unused = [key for key in others if key not in used]
+    layers = (key for key in weights if key not in others and "weight_ih" in key)
+    unused += [key for key in layers if key.rpartition(".")[0] != recurrent.name.strip(".")]
     if unused and hints.readout is None:
         raise UserError(
             f"beside {table}, {recurrent} and {readout}, the file holds "
@@ -82,12 +67,26 @@ def function_of_weights(
     start = choose_start(as_action(rnn), weights, hints.initial_state or "zero", [])
     notes = [
         f"assumed that each word is looked up in {table} and read by {recurrent} from the start "
-        f"{hints.initial_state or 'zero'}, and that {readout} reads out its state linearly"
+        f"{hints.initial_state or 'zero'}, and that {readout} reads out its state linearly, "
+        + (f"adding {bias}" if bias else "with no bias")
     ]
     if unused:
         notes.append(f"left out {list_tensors(weights, unused)}")
     network = Network(weights[table], rnn, start, weights[readout], weights.get(bias or ""))
-    return Function(network.eval(), len(weights[table]), notes=notes)
+    model = open_model(network)
+    model.notes += notes
+    return model
+
+
+def _loose_bias(others: Weights, readout: str, hints: Hints) -> str | None:
+    """Name the bias of a read-out whose matrix is stored under another name, as a tied one is."""
+    taken, rows = {bias_of(others, key) for key in others}, len(others[readout])
+    fitting = [key for key, one in others.items() if one.numel() == rows]
+    found = [key for key in fitting if re.search(r"bias|(\b|_)b(\b|_)", key) and key not in taken]
+    if len(found) > 1 or (found and hints.readout is None):
+        advice = f"if so, give --readout {readout}. Otherwise " * (len(found) == 1)
+        raise UserError(f"{' or '.join(found)} may be the bias of {readout}; {advice}{_OTHERWISE}")
+    return found[0] if found else None
 
 
 def _find_ends(
@@ -98,17 +97,18 @@ def _find_ends(
     fitting = [key for key, tensor in others.items() if tensor.shape[1:] == (size,)]
     marked = [key for key in fitting if bias_of(others, key)]
     if hints.readout is not None:
-        marked = [key for key in fitting if key in (hints.readout, f"{hints.readout}.weight")]
-        if not marked:
+        named = [key for key in fitting if key in (hints.readout, f"{hints.readout}.weight")][:1]
+        if not named:
             raise UserError(
                 f"--readout must name a matrix of {size} columns; got {hints.readout!r}. Of a size "
                 f"to fit: {list_tensors(others, fitting) or 'none'}"
             )
-    tables = {key: tensor for key, tensor in others.items() if key not in marked}
+        tied = [key for key in marked if torch.equal(others[key], others[named[0]])]
+        marked = named if named[0] in marked else tied or named
+    tables: Weights = {key: tensor for key, tensor in others.items() if key not in marked}
     apart = any(tensor.shape[1:] == (recurrent.input_size,) for tensor in tables.values())
-    table = find_words(
-        tables if apart and not hints.embedding else others, recurrent, listed, hints
-    )
+    tables = tables if apart and not hints.embedding else others
+    table = find_words(tables, recurrent, listed, hints)
     readouts = marked or [key for key in fitting if key != table]
     if not readouts:
         raise UserError(

@@ -1,16 +1,16 @@
 """What the loader is told about a model, and what it gives back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor, nn
 
 from liegroup.actions import Action
-from rnnscope.models import Checkpoint
+from rnnscope.models import Checkpoint, TrackingTask
+from rnnscope_core.model import SequenceModel
 
-from .functions import Function
+Tokenize = Callable[[str], list[str]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,31 +52,38 @@ class LoadedModel:
     Attributes
     ----------
     module
-        The model itself. A state dict has none: it holds no code.
+        The module itself. A state dict has none: it holds no code.
     find_cell
         Returns the recurrent cell, or raises the reason why there is none to take.
-    find_function
-        Returns the model as a function from ids to outputs, or raises likewise.
+    open
+        Returns the whole model, opened, or raises likewise.
     tokenize, ids, unknown
         How it reads text. A token outside ``ids`` becomes ``unknown``, or is dropped if that is
         None. ``notes`` say what was assumed about these.
+    choose_reading
+        With a user's vocabulary, returns the ``tokenize`` that fits some texts, its name, and
+        whether it was inferred. Until that replaces it, ``tokenize`` chooses anew for each text.
     checkpoint
         The labels and the record of training, if the model is one of ours.
-    labels, hub_tokenizer
-        The classes and the tokenizer of a Hugging Face model.
+    labels, task
+        The names of its outputs, and what it was trained to track, where these are known.
+    subject
+        What its results are about, if that is not the user's own model.
     """
 
     source: str
     module: nn.Module | None = None
     find_cell: Callable[[], Cell]
-    find_function: Callable[[], Function]
-    tokenize: Callable[[str], list[str]]
+    open: Callable[[], SequenceModel]
+    tokenize: Tokenize
+    choose_reading: Callable[[Sequence[str]], tuple[Tokenize, str, bool]] | None = None
     ids: Mapping[str, int] = field(repr=False)
     unknown: int | None = None
     notes: tuple[str, ...] = ()
     checkpoint: Checkpoint | None = None
     labels: tuple[str, ...] = ()
-    hub_tokenizer: Any = field(default=None, repr=False)
+    task: TrackingTask | None = None
+    subject: str | None = None
 
     def encode(self, tokens: list[str]) -> list[int]:
         """Return the ids of a text's tokens."""

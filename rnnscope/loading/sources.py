@@ -1,27 +1,23 @@
 """Telling what kind of model a path or a name stands for, and opening it."""
 
 import os
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from torch import nn
-
 import seprank
 from rnnscope import models
 from rnnscope.errors import UserError
-from seprank.errors import SeprankError
-from seprank.measuring.calling import hub
+from rnnscope_core import hub
+from rnnscope_core.model import SequenceModel, open_model
 
-from .cells import cell_of_module, cell_of_weights
-from .functions import Function, function_of_hub, function_of_stored, function_of_users
-from .networks import function_of_weights
+from .cells import cell_of_model, cell_of_weights
+from .networks import rebuilt_model
 from .records import Hints, LoadedModel
 from .scripts import build, is_script
-from .vocabulary import VocabularyFile, choose_tokenizer, choose_unknown, read_vocabulary
-from .weights import find_recurrent, read_weights
+from .vocabulary import VocabularyFile, choose_reading, choose_unknown, read_vocabulary
+from .weights import RECURRENT, Weights, find_recurrent, one_set, read_weights
 
 _FOR_ANY_MODEL = ("direction", "initial_state")
 _FOR_READING_TEXT = ("vocabulary", "first_id", "tokenizer", "lowercase", "unknown")
@@ -70,11 +66,16 @@ def _from_checkpoint(source: str, hints: Hints, stored: models.Checkpoint) -> Lo
     vocabulary = stored.vocabulary
     tokenize = stored.tokenizer or (str.split if isinstance(stored.model, models.Tracker) else None)
     ids = {token: number for number, token in enumerate(vocabulary or ())}
+    opened = open_model(stored.model.cpu().eval())
+    fields = _fields(source, hints, opened, stored.labels or ())
+    classifies = hasattr(stored.model, "architecture") and hasattr(stored.model, "logits")
+    if not (classifies or opened.role or fields["task"]):
+        fields["open"] = _refusing(
+            f"{source} holds a {type(stored.model).__name__}, which is no tracker, classifier or "
+            "language model; wrap it in a function of ids, and name that as FILE.py:FUNCTION"
+        )
     return LoadedModel(
-        source=source,
-        module=stored.model.cpu().eval(),
-        find_cell=partial(cell_of_module, stored.model, source, hints),
-        find_function=_whole(hints, function_of_stored, stored.model, source, stored.labels),
+        **fields,
         tokenize=tokenize if ids and tokenize else cannot_read,
         ids=ids,
         unknown=ids[vocabulary.unknown] if vocabulary and vocabulary.unknown is not None else None,
@@ -83,16 +84,21 @@ def _from_checkpoint(source: str, hints: Hints, stored: models.Checkpoint) -> Lo
 
 
 def _from_state_dict(source: str, hints: Hints) -> LoadedModel:
-    weights = read_weights(Path(source))
-    recurrent = find_recurrent(weights, hints.rnn)
-    listed, reading = _reading(hints, f"{source} holds {recurrent}, but a state dict has no tokens")
+    stored = read_weights(Path(source))
+    recurrent = find_recurrent(stored, hints.rnn)
+    weights = one_set(stored, recurrent.name)
+    lack = f"{source} holds {recurrent}, but a state dict has no tokens"
+    listed, reading = _reading(hints, lack, weights)
     cell = partial(cell_of_weights, weights, recurrent, listed, hints) if listed else None
-    return LoadedModel(
-        source=source,
-        find_cell=cell or reading["tokenize"],
-        find_function=partial(function_of_weights, weights, recurrent, listed, hints),
-        **reading,
-    )
+    subject = f"the network rebuilt from {Path(source).name}"
+
+    def rebuild() -> SequenceModel:
+        model = rebuilt_model(weights, recurrent, listed, hints)
+        model.subject = subject
+        return model
+
+    find_cell = cell or reading["tokenize"]
+    return LoadedModel(source=source, subject=subject, find_cell=find_cell, open=rebuild, **reading)
 
 
 def _from_script(source: str, hints: Hints) -> LoadedModel:
@@ -102,41 +108,57 @@ def _from_script(source: str, hints: Hints) -> LoadedModel:
     _refuse_hints(
         hints, f"{source} builds its own layers", but=(*_FOR_READING_TEXT, "rnn", "embedding")
     )
-    module = built.cpu().eval() if isinstance(built, nn.Module) else None
-    if hub.is_hugging_face(module) and hints.vocabulary is None:
-        with suppress(SeprankError):  # Made from a configuration, it has no tokenizer.
-            return _with_tokenizer(source, hints, module, hub.stored_tokenizer(module))
-    no_cell = _refusing(f"{source} returns a function, which has no cell to take; return a module")
-    return LoadedModel(
-        source=source,
-        module=module,
-        find_cell=no_cell if module is None else partial(cell_of_module, module, source, hints),
-        find_function=_whole(hints, function_of_users, built),
-        labels=_labels(module),
-        **_reading(hints, f"{source} returns a model without tokens")[1],
-    )
+    opened = open_model(built)
+    opened.module.cpu()
+    if opened.tokenizer is not None and hints.vocabulary is None:
+        return _with_tokenizer(source, hints, opened)
+    lack = f"{source} returns a model without tokens"
+    reading = _reading(hints, lack, opened.module.state_dict())[1]
+    return LoadedModel(**_fields(source, hints, opened), **reading)
 
 
-def _reading(hints: Hints, lack: str) -> tuple[VocabularyFile | None, dict[str, Any]]:
+def _fields(
+    source: str, hints: Hints, model: SequenceModel, labels: Sequence[Any] = ()
+) -> dict[str, Any]:
+    """Return the fields of a ``LoadedModel`` that follow from a model with code of its own."""
+    inner: Any = model.source
+    task = inner.task if isinstance(inner, models.Tracker) else inner
+    if not isinstance(task, models.TrackingTask):
+        task = None
+    else:
+        labels, model.vocabulary_size = task.output_names, task.words
+    if model.role == "classifier":
+        labels = [inner.config.id2label[at] for at in range(inner.config.num_labels)]
+    own_start = _refusing("--initial-state is for a foreign state dict; this model has its own")
+    return {
+        "source": source,
+        "module": model.module,
+        "find_cell": partial(cell_of_model, model, hints),
+        "open": (lambda: model) if hints.initial_state is None else own_start,
+        "labels": tuple(map(str, labels)),
+        "task": task,
+    }
+
+
+def _reading(
+    hints: Hints, lack: str, weights: Weights
+) -> tuple[VocabularyFile | None, dict[str, Any]]:
     """Return the user's vocabulary, and the fields of a ``LoadedModel`` that follow from it."""
     if hints.vocabulary is None:
         advice = "give them with --vocabulary FILE (one token a line, or JSON)"
         return None, {"tokenize": _refusing(f"{lack}; {advice}"), "ids": {}}
-    listed = read_vocabulary(hints.vocabulary, hints.first_id)
+    tables = (one for key, one in weights.items() if not RECURRENT.fullmatch(key))
+    heights = {len(one) for one in tables if getattr(one, "ndim", 0) == 2}
+    listed = read_vocabulary(hints.vocabulary, hints.first_id, heights)
+    choose = partial(choose_reading, listed, hints)
     notes: list[str] = []
     return listed, {
-        "tokenize": choose_tokenizer(listed.ids, hints, notes),
+        "tokenize": lambda text: choose([text])[0](text),
+        "choose_reading": choose,
         "ids": listed.ids,
         "unknown": choose_unknown(listed.ids, hints.unknown, notes),
         "notes": tuple(notes),
     }
-
-
-def _whole(hints: Hints, wrap: Callable[..., Function], *arguments: Any) -> Callable[[], Function]:
-    """Wrap a model that runs its own code, and so cannot be given another start."""
-    if hints.initial_state is not None:
-        return _refusing("--initial-state is for a foreign state dict; this model has its own")
-    return partial(wrap, *arguments)
 
 
 def _refusing(reason: str) -> Callable[..., NoReturn]:
@@ -155,26 +177,17 @@ def _refuse_hints(hints: Hints, reason: str, but: tuple[str, ...] = ()) -> None:
 def _from_hugging_face(source: str, hints: Hints) -> LoadedModel:
     _refuse_hints(hints, f"{source} records its own")
     model = hub.load_model("classifier" if hub.is_classifier(source) else "causal model", source)
-    if not _labels(model):
-        seprank.CausalScorer(model)  # Refuses a model that looks ahead.
-    return _with_tokenizer(source, hints, model, hub.load_tokenizer(source))
+    tokenizer = hub.load_tokenizer(source)
+    if not hub.is_classifier(model):
+        seprank.CausalScorer(model, tokenizer=tokenizer)  # Refuses a model that looks ahead.
+    return _with_tokenizer(source, hints, open_model(model, tokenizer=tokenizer))
 
 
-def _with_tokenizer(source: str, hints: Hints, model: Any, tokenizer: Any) -> LoadedModel:
+def _with_tokenizer(source: str, hints: Hints, model: SequenceModel) -> LoadedModel:
+    tokenizer = model.tokenizer
     return LoadedModel(
-        source=source,
-        module=model,
-        find_cell=partial(cell_of_module, model, source, hints),
-        find_function=_whole(hints, function_of_hub, model, tokenizer, _labels(model)),
+        **_fields(source, hints, model),
         tokenize=lambda text: tokenizer.convert_ids_to_tokens(hub.plain_ids(tokenizer, text)),
         ids=tokenizer.get_vocab(),
-        labels=_labels(model),
-        hub_tokenizer=tokenizer,
+        unknown=tokenizer.unk_token_id,
     )
-
-
-def _labels(model: Any) -> tuple[str, ...]:
-    """Return the classes of a Hugging Face classifier. Any other model has none."""
-    if not (hub.is_hugging_face(model) and hub.is_classifier(model)):
-        return ()
-    return tuple(str(model.config.id2label[at]) for at in range(model.config.num_labels))

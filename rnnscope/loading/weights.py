@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import safetensors
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
@@ -17,61 +16,91 @@ from rnnscope.models import seeded
 
 Weights = Mapping[str, Tensor]
 
-_TORCH_ENDINGS = (".pt", ".pth", ".bin", ".ckpt")
-_RECURRENT = re.compile(
+RECURRENT = re.compile(
     r"(?:(?P<path>.*)\.)?(?P<part>(?:weight|bias)_(?:ih|hh|hr))"
     r"(?:_l(?P<layer>\d+))?(?P<reverse>_reverse)?"
 )
 # An optimiser's state dict keeps each parameter's moments under "state" and its number.
 _OPTIMISER_STATE = re.compile(r"(?:^|\.)state\.\d+\.")
+_PARAMETER = re.compile(r"\b(weight|bias)(_|$)")
+_TRAINING = re.compile(r"optim|sched|scaler|rng|callbacks|loss|acc|ppl|metric|score|history")
+_SKIPPED = ["argparse.Namespace", "pathlib.PosixPath", "numpy.dtype", "numpy.ndarray"]
+_SKIPPED += [f"numpy.{a}core.multiarray.{b}" for a in ("", "_") for b in ("scalar", "_reconstruct")]
 _KINDS = {1: "RNN", 3: "GRU", 4: "LSTM"}
 _TOP_LEVEL = "."
 _MOST_LISTED = 12
 _DEEPEST_NESTING = 8
 
 
+class _Skipped:
+    """Stands for a script's settings and NumPy's values, so that none of their code runs."""
+
+    def __init__(self, *_: Any) -> None: ...
+    def __setstate__(self, _: Any) -> None: ...
+
+
+def read_saved(path: Path, instead: str) -> Any:
+    """Read tensors and plain containers, whatever the file's name, and run none of its code."""
+    with path.open("rb") as stream:
+        try:
+            if stream.peek(9)[8:9] != b"{":
+                with torch.serialization.safe_globals([(_Skipped, name) for name in _SKIPPED]):
+                    return torch.load(stream, map_location="cpu", weights_only=True)
+            with safetensors.safe_open(path, "pt") as file:
+                # save_model stores tied weights once, and their other names in the metadata.
+                weights = {name: file.get_tensor(name) for name in list(file.keys())}
+                ties = (file.metadata() or {}).items()
+            return {name: weights[kept] for name, kept in ties if kept in weights} | weights
+        except pickle.UnpicklingError:
+            raise UserError(
+                f"{path} is damaged or holds more than tensors, lists and dicts, and other objects "
+                f"are never unpickled; save {instead}"
+            ) from None
+        except Exception as error:  # What torch raises on a damaged file depends on the damage.
+            reason = str(error).partition("\n")[0].partition(". ")[0] or type(error).__name__
+            raise UserError(f"{path} cannot be read: {reason}; save {instead}") from None
+
+
 def read_weights(path: Path) -> dict[str, Tensor]:
-    """Read a file's tensors without running any of its code. Nested dicts give dotted names."""
-    ending = path.suffix.lower()
-    if ending != ".safetensors" and ending not in _TORCH_ENDINGS:
-        raise UserError(
-            f"a state dict's name must end in .safetensors, {', '.join(_TORCH_ENDINGS)}; got {path}"
-        )
-    path.open("rb").close()  # The readers below would report a missing file as a damaged one.
-    try:
-        if ending == ".safetensors":
-            stored = safetensors.torch.load_file(path)
-        else:
-            stored = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError:
-        raise UserError(
-            f"{path} is damaged or holds more than tensors, and other objects are never unpickled; "
-            "save the weights alone, with torch.save(model.state_dict(), path)"
-        ) from None
-    except Exception as error:  # What torch raises on a damaged file depends on the damage.
-        reason = str(error).partition("\n")[0].partition(". ")[0] or type(error).__name__
-        raise UserError(f"{path} cannot be read as a state dict: {reason}") from None
-    weights = dict(_tensors(stored, ()))
-    if not weights:
+    """Read a file's tensors, without the records of training. Nested dicts give dotted names."""
+    stored = read_saved(path, "the weights alone, with torch.save(model.state_dict(), path)")
+    if not (weights := dict(_tensors(stored, ()))):
         raise UserError(f"a state dict maps names to tensors; {path} holds no such entry")
     return weights
 
 
 def _tensors(stored: Any, names: tuple[str, ...]) -> Iterator[tuple[str, Tensor]]:
-    if isinstance(stored, Tensor) and names and stored.is_floating_point():
-        yield ".".join(names), stored.detach()
-    elif isinstance(stored, Mapping) and len(names) < _DEEPEST_NESTING:
-        for name, value in stored.items():
-            yield from _tensors(value, (*names, str(name)))
+    """A module's own state dict is kept whole. Beside it, a lone number is taken for a score."""
+    items = stored.items() if isinstance(stored, Mapping) and len(names) < _DEEPEST_NESTING else ()
+    own = any(isinstance(one, Tensor) and _PARAMETER.search(str(key)) for key, one in items)
+    for key, value in items:
+        name = ".".join((*names, str(key)))
+        if not isinstance(value, Tensor):
+            yield from _tensors(value, (*names, str(key)))
+        elif value.is_floating_point() and not _OPTIMISER_STATE.search(name):
+            score = value.numel() == 1 and not re.search("scale|temp|gain", name)
+            if own or not (score or _TRAINING.search(name)):
+                yield name, value.detach()
+
+
+def one_set(weights: Weights, module: str) -> Weights:
+    """Keep the set of weights around a module, if the others are versions of it, as an EMA is."""
+    for depth in range(module.count(".") + 1):
+        outer = module.rsplit(".", depth)[0]
+        names = tuple(key.removeprefix(outer) for key in weights if key.startswith(f"{outer}."))
+        rest = [key for key in weights if not key.startswith(f"{outer}.")]
+        copies = {key for key in rest if f".{key}".endswith(names)}
+        if len(copies) >= len(names) and all(weights[key].ndim < 2 for key in {*rest} - copies):
+            return {key: tensor for key, tensor in weights.items() if key not in copies}
+    return weights
 
 
 def list_tensors(weights: Weights, names: Iterable[str] | None = None) -> str:
     """List tensors with their shapes, for a message."""
-    chosen = list(weights if names is None else names)
-    shown = [f"{name} {tuple(weights[name].shape)}" for name in chosen[:_MOST_LISTED]]
-    if len(chosen) > _MOST_LISTED:
-        shown.append(f"and {len(chosen) - _MOST_LISTED} more")
-    return ", ".join(shown)
+    names = weights if names is None else names
+    shown = [f"{name} {tuple(weights[name].shape)}" for name in names]
+    more = len(shown) - _MOST_LISTED
+    return ", ".join(shown[:_MOST_LISTED]) + (f", and {more} more" if more > 0 else "")
 
 
 @dataclass(frozen=True)
@@ -113,7 +142,7 @@ class Recurrent:
     def neighbours(self, weights: Weights) -> list[str]:
         """Name the other tensors inside this module, which torch's own would not have."""
         inside = [key for key in weights if key.startswith(f"{self.name}.")]
-        return [key for key in inside if not _RECURRENT.fullmatch(key)]
+        return [key for key in inside if not RECURRENT.fullmatch(key)]
 
     def one_direction(self, direction: str | None) -> "Recurrent":
         """Keep what reads the words one way; higher layers of a bidirectional stack see both."""
@@ -123,8 +152,7 @@ class Recurrent:
             return self
         if direction is None:
             raise UserError(
-                f"{self} holds two actions; choose one with --direction forward or "
-                "--direction backward"
+                f"{self} holds two actions; choose with --direction forward or backward"
             )
         ending = "_l0_reverse" if direction == "backward" else "_l0"
         kept = {part: value for part, value in self.parts.items() if part.endswith(ending)}
@@ -156,10 +184,8 @@ class Recurrent:
                 module = getattr(nn, self.kind)(*sizes, **options)
             module.load_state_dict(self.parts)
         except (RuntimeError, ValueError):
-            raise UserError(
-                f"the tensors of {self} do not make up a torch.nn.{self.kind}: "
-                f"{list_tensors(self.parts)}"
-            ) from None
+            listing = list_tensors(self.parts)
+            raise UserError(f"{listing} do not make up a torch.nn.{self.kind}") from None
         return module
 
 
@@ -173,12 +199,9 @@ def find_recurrent(weights: Weights, name: str | None) -> Recurrent:
             f"weight_hh); the file holds {list_tensors(weights)}. For a cell of your own, call "
             "liegroup.check_axioms from Python"
         )
-    if name is None:
-        if len(found) > 1:
-            raise UserError(
-                f"found {len(found)} recurrent modules: {listing}; choose one with --rnn NAME"
-            )
-        return next(iter(found.values()))
+    if name is None and len(found) > 1:
+        raise UserError(f"found {len(found)} recurrent modules: {listing}; choose with --rnn NAME")
+    name = next(iter(found)) if name is None else name
     if name not in found:
         raise UserError(f"--rnn must be one of {listing}; got {name!r}")
     return found[name]
@@ -187,7 +210,7 @@ def find_recurrent(weights: Weights, name: str | None) -> Recurrent:
 def _recurrent_modules(weights: Weights) -> dict[str, Recurrent]:
     groups: dict[str, dict[str, Tensor]] = {}
     for name, tensor in weights.items():
-        if match := _RECURRENT.fullmatch(name):
+        if match := RECURRENT.fullmatch(name):
             part = f"{match['part']}_l{match['layer'] or 0}{match['reverse'] or ''}"
             groups.setdefault(match["path"] or _TOP_LEVEL, {})[part] = tensor
     return {
@@ -204,30 +227,22 @@ def _is_matrix(tensor: Tensor) -> bool:
 
 def find_embeddings(weights: Weights, name: str | None, *, width: int, rows: int) -> str:
     """Name the table of word vectors that has ``width`` columns and at least ``rows`` rows."""
-    tables = [
-        key
-        for key, tensor in weights.items()
-        if _is_matrix(tensor) and tensor.shape[1] == width and not _RECURRENT.fullmatch(key)
-    ]
+    wide = (key for key, one in weights.items() if _is_matrix(one) and one.shape[1] == width)
+    tables = [key for key in wide if not RECURRENT.fullmatch(key)]
     if not tables:
         raise UserError(
             f"no table of word vectors has the {width} columns that the recurrent layer reads; "
             f"the file holds {list_tensors(weights)}"
         )
     if name is not None:
-        named = [key for key in tables if key in (name, f"{name}.weight")]
-        if not named:
-            raise UserError(
-                f"--embedding must be one of {list_tensors(weights, tables)}; got {name!r}"
-            )
-        tables = named[:1]
+        listing = list_tensors(weights, tables)
+        if not (tables := [key for key in tables if key in (name, f"{name}.weight")][:1]):
+            raise UserError(f"--embedding must be one of {listing}; got {name!r}")
     fitting = [key for key in tables if len(weights[key]) >= rows]
     if not fitting:
         raise UserError(
             f"the vocabulary needs a table of {rows} rows; found {list_tensors(weights, tables)}"
         )
-    # An optimiser's moments have the shape of the table, and a tied decoder is the table.
-    fitting = [key for key in fitting if not _OPTIMISER_STATE.search(key)] or fitting
     if any(not torch.equal(weights[key], weights[fitting[0]]) for key in fitting[1:]):
         raise UserError(
             f"found {len(fitting)} tables that could be the word vectors: "
@@ -248,12 +263,3 @@ def bias_of(weights: Weights, key: str) -> str | None:
     """Name the bias that belongs to a weight, if there is one."""
     bias = f"{key.removesuffix('weight')}bias"
     return bias if key.endswith("weight") and bias in weights else None
-
-
-def outside(weights: Weights) -> Weights:
-    """Keep the tensors that belong to no recurrent module and to no optimiser."""
-    return {
-        key: tensor
-        for key, tensor in weights.items()
-        if not (_RECURRENT.fullmatch(key) or _OPTIMISER_STATE.search(key))
-    }

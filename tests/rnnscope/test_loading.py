@@ -197,7 +197,7 @@ def test_text_is_read_as_the_vocabulary_suggests(opened, tokens, hints, text, id
     ("name", "content", "ids"),
     [
         ("v.txt", "\ufeffa\r\nb\x85c\r\n", {"a": 0, "b\x85c": 1}),
-        ("v.txt", "a\t2\nb\t1\n", {"a": 2, "b": 1}),
+        ("v.txt", "a\t2\nb\t1\nc\t3\n", {"a": 2, "b": 1, "c": 3}),
         ("v.txt", "a 90\nb 7\nc 7\n", {"a": 0, "b": 1, "c": 2}),
         ("v.txt", "7\nroute 66\n", {"7": 0, "route 66": 1}),
         ("v.json", json.dumps(["a", "b"]), {"a": 0, "b": 1}),

@@ -34,7 +34,8 @@ def markov(texts, tmp_path_factory):
 
 def test_a_model_from_train_is_measured_at_each_cut(cli, data, tmp_path):
     out = tmp_path / "model"
-    assert cli("train", data, "--model", "lstm-lm", "--epochs", 1, "--out", out).status == 0
+    training = "--model", "lstm-lm", "--epochs", 1, "--test", 0.3
+    assert cli("train", data, *training, "--out", out).status == 0
     report = cli("measure", out, "--data", data, *SMALL, "--json").json
     assert [cut["cut"] for cut in report["cuts"]] == [1, 2, 3]
     middle = report["cuts"][1]

@@ -6,18 +6,17 @@ from typing import Annotated
 
 import typer
 
-from rnnscope.corpora import load_text
 from rnnscope.errors import UserError
 from rnnscope.files import require_writable
 
-from ..options import READING_HINTS, TEXT_LAYOUT, DeviceFlag, Given, flag, gathering
-from ..output import JsonFlag, note, progress_display, show_result
+from ..options import LAYOUT, READING_HINTS, DeviceFlag, Given, flag, gathering
+from ..output import JsonFlag, note, prints_as_notes, progress_display, show_result
 
 Precision = StrEnum("Precision", "float32 float64")
 _BLOCK_SIZE = 32
 
 
-@gathering(layout=TEXT_LAYOUT, hints=READING_HINTS)
+@gathering(layout=LAYOUT, hints=READING_HINTS)
 def command(
     typed: typer.Context,
     *,
@@ -52,7 +51,7 @@ def command(
     kind: Annotated[
         str | None, flag("probability|logit", "logit centres a language model's log-probabilities.")
     ] = None,
-    label: Annotated[
+    class_: Annotated[
         str | None, flag("LABEL", "A classifier's class; else its first.", "--class")
     ] = None,
     out: Annotated[Path | None, flag("DIR", "Write report.html and report.json here.")] = None,
@@ -72,6 +71,10 @@ def command(
     First comes the information that each model carries across a gap, beside two baselines. Several
     models share one sample, and get paired differences. Then come the rank, spectrum and effective
     rank of the matrix that scores every prefix with every suffix.
+
+    If --data is what a checkpoint was trained on, only the texts that it held out are used, and
+    with several checkpoints only those that all of them held out. Text of which a vocabulary holds
+    under 10% is refused, or under 50% if the way to split it had to be inferred.
 
     The trigram baseline is a Kneser–Ney model. It is fitted on up to 20,000 of the other texts, and
     never on the sample or copies of it. The perplexity is that of the sample's tokens after the
@@ -94,14 +97,14 @@ def command(
         require_writable(plot.parent)
     if out is not None:
         require_writable(out)
-    with progress_display() as progress:
-        corpus = load_text(data, progress=progress, **layout)
 
     from rnnscope.analyses.context.curves import Design
     from rnnscope.analyses.measure import measure
+    from rnnscope.analyses.sentences import choose_pool
     from rnnscope.loading import Hints, load_model
 
-    loaded = [load_model(model, Hints(**hints)) for model in models]
+    with prints_as_notes():
+        loaded = [load_model(model, Hints(**hints)) for model in models]
     design = Design(
         gaps=listed,
         prefix=prefix,
@@ -112,11 +115,12 @@ def command(
         seed=seed,
     )
     sample: Given = {"size": size, "length": length, "cuts": cuts, "kind": kind, "seed": seed}
-    scoring = {"label": label, "precision": precision, "device": device, "memory": memory * 2**20}
-    with progress_display() as progress:
+    scoring = {"label": class_, "precision": precision, "device": device, "memory": memory * 2**20}
+    with prints_as_notes(), progress_display() as progress:
+        pool = choose_pool(loaded, data, progress=progress, **layout)
         report = measure(
             loaded,
-            corpus,
+            pool,
             design=None if gaps == "none" else design,
             insist=any((listed, blocks, block_size)),
             scoring=scoring,
@@ -127,7 +131,7 @@ def command(
         note(f"note: {remark}")
     name = models[0] if len(models) == 1 else f"{len(models)} models"
     kinds = ", ".join(dict.fromkeys(each.about["architecture"] for each in report.ranks))
-    heading = f"{name} ({kinds}) on {corpus.description}"
+    heading = f"{name} ({kinds}) on {pool.description}"
     tables = [*(report.context.tables() if report.context else ()), *report.rank_tables()]
     spaced = (part for block in tables for part in ("", block))
     show_result(report.document(), [heading, *spaced], as_json=as_json)
@@ -139,7 +143,7 @@ def command(
     if plot is not None:
         from rnnscope.report.measurements import report_figure
 
-        save_figure(report_figure(report, f"{name} on {corpus.name}"), plot)
+        save_figure(report_figure(report, f"{name} on {pool.corpus.name}"), plot)
         note(f"Drew {plot}.")
 
 
