@@ -3,6 +3,7 @@
 Each works on arrays whose shape is (rows or 1, columns or 1).
 """
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -59,6 +60,7 @@ class Balls:
 
     def __init__(self, generic: bool) -> None:
         self.generic = generic
+        self._last: tuple[list[np.ndarray], np.ndarray] = [], np.empty(0)
 
     def constant(self, value: Fraction) -> np.ndarray:
         return np.array([[flint.arb(flint.fmpq(*value.as_integer_ratio()))]], dtype=object)
@@ -76,6 +78,18 @@ class Balls:
             return 1 / operands[0]
         special: dict[str, Callable[..., flint.arb]] = {"max": _larger, "choose": self._choose}
         return _each(special.get(op) or getattr(flint.arb, op), *operands)
+
+    def exponential(self, entries: list[np.ndarray]) -> np.ndarray:
+        """Return a matrix exponential's entries along a last axis. Its nodes share the work."""
+        if list(map(id, entries)) != list(map(id, self._last[0])):
+            side, found = math.isqrt(len(entries)), np.stack(np.broadcast_arrays(*entries), -1)
+            for matrix in (found[at] for at in np.ndindex(found.shape[:-1])):
+                if all(ball.is_finite() for ball in matrix):
+                    matrix[:] = flint.arb_mat(side, side, list(matrix)).exp().entries()
+                else:
+                    matrix[:] = flint.arb.nan()
+            self._last = entries, found
+        return self._last[1]
 
     def _choose(self, test: flint.arb, above: flint.arb, below: flint.arb) -> flint.arb:
         # Balls compare as true only when that is certain. Nearby weights could break a tie either

@@ -82,6 +82,8 @@ class Block:
         return block if block.fits(memory_limit) else None
 
     def _cost(self, op: str) -> int:
+        if op == "expm":
+            return 32
         return 1 if op in ("add", "mul", "pick") else 8 if self.bits else 80
 
     @property
@@ -121,6 +123,8 @@ class Block:
             op, detail, operands = node = nodes[place]
             if op == "const":
                 return arithmetic.constant(detail)
+            if op == "expm" and isinstance(arithmetic, Balls):
+                return arithmetic.exponential([known[at] for at in operands])[..., detail]
             if op not in ("input", "pick"):
                 return arithmetic.apply(op, [known[at] for at in operands])
             left = self.circuit.problem.own_side(node) == LEFT

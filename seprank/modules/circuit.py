@@ -30,7 +30,8 @@ class Node(NamedTuple):
 
     ``detail`` is a const's fraction, an input's position × dim + coordinate, or the position whose
     word selects a pick's operand. A weight is drawn below 2^−detail. choose(x, a, b) is a where
-    x > 0, and b elsewhere.
+    x > 0, and b elsewhere. An expm is the entry ``detail`` of the exponential of the square matrix
+    of its operands, both counted by rows.
     """
 
     op: str
@@ -77,10 +78,14 @@ class Problem:
 
 @dataclass(frozen=True)
 class Circuit:
-    """The nodes in order. The last one is the output."""
+    """The nodes in order. The last one is the output.
+
+    ``held`` describes the numbers that generic weights leave fixed. It is None if that is unknown.
+    """
 
     problem: Problem
     nodes: tuple[Node, ...]
+    held: tuple[str, ...] | None = None
 
     @cached_property
     def sides(self) -> list[int]:
@@ -150,10 +155,12 @@ class Circuit:
 
 
 def _read_node(problem: Problem, place: int, row: list[Any]) -> Node:
-    if len(row) < 2 or not isinstance(row[0], str) or row[0] not in {*_OPERANDS, "add", "pick"}:
+    counts = _OPERANDS | {"add": max(1, len(row) - 2), "pick": problem.dim}
+    counts["expm"] = math.isqrt(counts["add"]) ** 2
+    if len(row) < 2 or not isinstance(row[0], str) or row[0] not in counts:
         raise SeprankError(f"node {place} is no known operation: {row!r:.40}")
     op, detail, *operands = row
-    count = {"add": max(1, len(operands)), "pick": problem.dim}.get(op, _OPERANDS.get(op))
+    count = counts[op]
     if len(operands) != count or not all(type(at) is int and 0 <= at < place for at in operands):
         raise SeprankError(f"node {place} ({op}) needs {count} earlier nodes as its operands")
     if op == "const":
@@ -162,6 +169,7 @@ def _read_node(problem: Problem, place: int, row: list[Any]) -> Node:
         return Node(op, Fraction(detail), ())
     ends = {
         "weight": 32,
+        "expm": count,
         "input": problem.length * problem.dim * (problem.inputs == "continuous"),
         "pick": problem.length * (problem.inputs == "vocabulary"),
     }

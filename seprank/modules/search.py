@@ -11,7 +11,7 @@ from ..certificates.elimination import MEMORY_LIMIT, Progress
 from ..errors import SeprankError
 from ..exact.size import Inputs
 from .block import Block
-from .certificate import ModuleCertificate
+from .certificate import ModuleCertificate, checked_subject
 from .circuit import Circuit, Problem
 from .upper import upper_bound
 
@@ -35,6 +35,7 @@ def certify_module(
     budget: int | None = None,
     seed: int = 0,
     progress: Progress | None = None,
+    subject: str | None = None,
 ) -> ModuleCertificate:
     """Prove a lower bound on the separation rank of a torch module, and an upper one if possible.
 
@@ -57,11 +58,15 @@ def certify_module(
         Chooses the inputs, and the weights unless they are given.
     progress
         Called as ``progress(stage, done, total)``.
+    subject
+        Names what is certified, as in "the network rebuilt from m.pt". The certificate's sentence
+        and its file carry it.
 
     Raises
     ------
     SeprankError
-        If the module cannot be exported, or has an operator that cannot be evaluated soundly.
+        If the module cannot be exported, has an operator that cannot be evaluated soundly, or
+        disagrees with its exported graph.
     TooLargeError
         If the module or the budget is past a limit.
 
@@ -72,24 +77,33 @@ def certify_module(
     - Arithmetic, powers, matrix products, ``einsum``, attention and ``Conv1d``.
     - exp, log, roots, sin, cos, atan, erf, tanh, sigmoid, softmax, GELU, SiLU, ELU, softplus and
       ReLU.
-    - Sums, means, variances, products, maxima, norms, layer norm and batch norm.
+    - Sums, means, variances, products, maxima, norms, ``logsumexp`` and ``logcumsumexp``.
+    - Layer, batch, group, instance and RMS norm. Average, max and adaptive pooling.
+    - ``matrix_exp``, ``householder_product``, and ``linalg.solve`` on one system.
+    - ``Embedding``, ``EmbeddingBag``, and a packed batch whose sequences have the full length.
     - Comparisons, masks, reshaping, indexing, and writing in place at fixed places.
 
-    **Weights** are the parameters that training can change. Buffers, masks, an embedding's padding
-    row and frozen parameters keep their values. If all parameters are frozen, all count as weights.
-    Whatever shares a weight's memory stays tied to it, and a parametrisation is part of the graph.
-    A cast between floats rounds nothing.
+    **Weights** are the parameters that training can change. Buffers, other tensors and frozen
+    parameters keep their values. So does a padding row, if padded lookups are its only use. The
+    certificate lists these as ``held``. If all parameters are frozen, all count as weights.
+    Whatever shares a weight's memory stays tied to it. Pruning and parametrisations are part of the
+    graph. A layer that merges weights into a frozen tensor in ``eval()``, as LoRA layers do, needs
+    ``weights="given"``. A cast between floats rounds nothing.
 
     **Scope.** A bound for almost all weights needs an output that is analytic in the weights. A
     kink breaks this: ReLU, a maximum, or softplus, which torch makes linear above 20. So may a
     root, logarithm or divisor that is not proved positive, unless the whole module is rational. The
     scope is then ``"local"``.
 
-    **Method.** ``torch.export`` traces a copy of the module. Its graph is unrolled into a circuit
+    **Method.** ``torch.export`` traces the module itself. Its graph is unrolled into a circuit
     of operations on single numbers. Integer arithmetic on ids is worked out case by case, overflow
     included. The circuit is evaluated on a block of prefixes and suffixes. A number that depends on
     one side alone is computed once for each row, or once for each column. The block grows, with a
     new draw each time, until two draws in a row fail to raise the rank.
+
+    Before the search, the circuit is compared with the module's own forward pass on 12 inputs: at
+    the module's weights and, unless they are given, at random ones. A gap beyond what rounding in
+    the module's dtype explains is refused. This is a test, and no proof that the two are equal.
 
     A circuit of +, −, × and ÷ is evaluated modulo a prime, and a row or column that divides by zero
     is left out. Any other is evaluated in balls, which are intervals sure to hold the true value
@@ -121,18 +135,23 @@ def certify_module(
     problem = Problem.checked(length, dim, cut, inputs, weights)
     seed = whole_number("seed", seed, least=0, most=MAX_SEED)
     budget = None if budget is None else whole_number("budget", budget, most=MAX_SEED)
-    from .tracing.export import trace
+    subject = checked_subject(subject)
+    from rnnscope_core.borrowing import borrowed
 
+    from .tracing.export import admit, trace
+
+    admit(module)
     if progress:
         progress("exporting the module", 0, 1)
-    circuit = trace(module, problem)
+    with borrowed(module):
+        circuit = trace(module, problem)
     found = _search(circuit, budget, seed, progress)
     if not found.lower and found._block.undefined():
         raise SeprankError(
             f"the module's output is undefined for the {weights} weights: it divides by zero, "
             "or takes the root or logarithm of a number that is not positive"
         )
-    return found
+    return replace(found, subject=subject)
 
 
 def _search(

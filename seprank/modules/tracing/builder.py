@@ -226,8 +226,8 @@ class Builder:
         ]
         return self._select(*selector, [function(*case) for case in zip(*branches, strict=True)])
 
-    def circuit(self, output: int) -> Circuit:
-        """Keep what the output depends on."""
+    def circuit(self, output: int) -> tuple[Circuit, list[int]]:
+        """Keep what the output depends on. Also return the place that each node had here."""
         live = {output}
         for place in range(output, -1, -1):
             if place in live:
@@ -239,7 +239,7 @@ class Builder:
         places = {old: new for new, old in enumerate(sorted(live))}
         kept = (self.nodes[old] for old in places)
         nodes = (Node(op, detail, tuple(places[at] for at in ats)) for op, detail, ats in kept)
-        return Circuit(self.problem, tuple(nodes))
+        return Circuit(self.problem, tuple(nodes)), list(places)
 
 
 def _selector(node: Node) -> tuple[str, int]:

@@ -5,33 +5,58 @@ import copy
 import io
 import math
 import operator
+import traceback
 import warnings
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import fx, nn
+from torch import Tensor, fx, nn
 from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+
+from rnnscope_core.borrowing import borrowed
 
 from ...errors import SeprankError, TooLargeError
 from ..circuit import Circuit, Problem
 from .builder import Builder, UnsoundError
-from .operators import Operators, Value, each
+from .check import check
+from .operators import KEPT_WHOLE, Operators, Value, each, named_arguments
+from .packing import NOT_FULL, Unpacked
+from .weights import Weights
 
 MAX_WEIGHTS = 200_000
 _ATTENTION = torch.ops.aten.scaled_dot_product_attention.default
+_NOT_THE_USERS = (Path(torch.__file__).parent, Path(__file__).parent, Path(contextlib.__file__))
 
 
-def trace(module: nn.Module, problem: Problem) -> Circuit:
-    """Return the circuit of the module's output on a batch of one sequence."""
+def admit(module: nn.Module) -> None:
+    """Refuse what is no module, or is one that should not even be borrowed."""
     if not isinstance(module, nn.Module):
         raise SeprankError(f"module must be a torch.nn.Module; got {type(module).__name__}")
-    if any(map(nn.parameter.is_lazy, module.parameters())):
+    if any(map(nn.parameter.is_lazy, _tensors(module))):
         raise SeprankError("the module has lazy parameters; run it once first")
+    if any(one.is_meta for one in _tensors(module)):
+        raise SeprankError("the module is on the meta device, so it holds no numbers")
     if (count := sum(weight.numel() for weight in module.parameters())) > MAX_WEIGHTS:
         raise TooLargeError(f"a module may have at most {MAX_WEIGHTS:,} weights; got {count:,}")
-    program, operators = _export(module, problem), Operators(Builder(problem))
-    values = _placeholders(module, program, operators)
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def trace(module: nn.Module, problem: Problem) -> Circuit:
+    """Return the checked circuit of a ``borrowed`` module's output on a batch of one sequence."""
+    module = _on_cpu(module)
+    if problem.inputs == "vocabulary":
+        example = torch.zeros(1, problem.length, dtype=torch.int64, device="cpu")
+    else:
+        dtype = next((one.dtype for one in _tensors(module) if one.is_floating_point()), None)
+        example = torch.zeros(1, problem.length, problem.dim, dtype=dtype, device="cpu")
+    program, operators = _export(module, example), Operators(Builder(problem))
+    weights = Weights(module, example, operators.b)
+    values = _placeholders(program, weights, operators)
     for node in program.graph.nodes:
         if node.op == "call_function":
             values[node] = _call(node, values, operators)
@@ -43,35 +68,67 @@ def trace(module: nn.Module, problem: Problem) -> Circuit:
             "the module must return one number for each sequence, with shape (batch,); "
             f"for a batch of one it gave {', '.join(map(str, shapes))}"
         )
-    return operators.b.circuit(outputs[0].nodes.item())
+    circuit, origins = operators.b.circuit(outputs[0].nodes.item())
+    dtypes = {one.dtype for node, one in values.items() if node.users and isinstance(one, Value)}
+    check(module, circuit, origins, weights, example, dtypes)
+    return replace(circuit, held=tuple(sorted(weights.held)))
 
 
-@torch.inference_mode(False)
-def _export(module: nn.Module, problem: Problem) -> torch.export.ExportedProgram:
-    if problem.inputs == "vocabulary":
-        example = torch.zeros(1, problem.length, dtype=torch.int64, device="cpu")
-    else:
-        tensors = (*module.parameters(), *module.buffers())
-        dtype = next((tensor.dtype for tensor in tensors if tensor.is_floating_point()), None)
-        example = torch.zeros(1, problem.length, problem.dim, dtype=dtype, device="cpu")
+def _tensors(module: nn.Module) -> list[Tensor]:
+    loose = (one for part in module.modules() for one in vars(part).values())
+    return [*module.parameters(), *module.buffers(), *filter(torch.is_tensor, loose)]
+
+
+def _on_cpu(module: nn.Module) -> nn.Module:
+    """Copy a module that is elsewhere, or made in inference mode. Shared memory stays shared."""
+    if all(one.is_cpu and not one.is_inference() for one in _tensors(module)):
+        return module
+    storages: dict[int, Any] = {}
+    memo: dict[int, Any] = {}
+    for one in _tensors(module):
+        if one.layout == torch.strided:
+            storage = one.untyped_storage()
+            storage = storages.setdefault(storage.data_ptr(), storage.cpu())
+            moved = torch.empty(0, dtype=one.dtype, device="cpu")
+            moved.set_(storage, one.storage_offset(), one.shape, one.stride())
+            is_weight = isinstance(one, nn.Parameter)
+            memo[id(one)] = nn.Parameter(moved, one.requires_grad) if is_weight else moved
+    return copy.deepcopy(module, memo)
+
+
+def _export(module: nn.Module, example: Tensor) -> torch.export.ExportedProgram:
     with (
-        torch.random.fork_rng(devices=[]),
+        borrowed(module),  # An export can leave its stand-ins for tensors in the module.
         torch.enable_grad(),  # Without gradients, torch's layers take fused paths.
         warnings.catch_warnings(action="ignore"),
         contextlib.redirect_stderr(io.StringIO()),  # A failed export prints its graph.
     ):
         try:
-            twin = copy.deepcopy(module).cpu().eval()
-            program = torch.export.export(twin, (example,), strict=False)
+            with Unpacked():
+                program = torch.export.export(module, (example,), strict=False)
             _scale_queries(program.graph_module)
-            return program.run_decompositions()
+            table = torch.export.default_decompositions()
+            for op in KEPT_WHOLE:
+                table.pop(op, None)
+            return program.run_decompositions(table)
         except Exception as error:  # The user's code may raise anything.
-            cause = (str(error).strip().splitlines() or [""])[0]
             raise SeprankError(
                 f"torch.export cannot follow the module on {example.dtype} inputs of shape "
-                f"{tuple(example.shape)} (it cannot follow a Python branch on a tensor's value, "
-                f"for one): {type(error).__name__}: {cause:.300}"
+                f"{tuple(example.shape)}: {_cause(error)}"
             ) from error
+
+
+def _cause(error: Exception) -> str:
+    """Say why an export failed, and at which line of the user's code."""
+    cause = f"{type(error).__name__}: {(str(error).strip().splitlines() or [''])[0]:.300}"
+    if isinstance(error, GuardOnDataDependentSymNode):
+        cause = "a Python branch, a loop or a shape depends on a tensor's value"
+    elif "fake tensor in the exported program constant" in cause:
+        cause = "it reads a tensor in a way that is not traced, such as .data; use .detach()"
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.line and not any(map(Path(frame.filename).is_relative_to, _NOT_THE_USERS)):
+            return f"{cause}, at {Path(frame.filename).name}:{frame.lineno}: {frame.line:.200}"
+    return cause
 
 
 def _scale_queries(traced: fx.GraphModule) -> None:
@@ -90,91 +147,43 @@ def _scale_queries(traced: fx.GraphModule) -> None:
 
 
 def _placeholders(
-    module: nn.Module, program: torch.export.ExportedProgram, operators: Operators
+    program: torch.export.ExportedProgram, weights: Weights, operators: Operators
 ) -> dict[fx.Node, Any]:
     b, problem = operators.b, operators.b.problem
     nodes = [node for node in program.graph.nodes if node.op == "placeholder"]
-    specs = dict(zip(nodes, program.graph_signature.input_specs, strict=True))
-    weights = _weights(module, specs, operators) if problem.weights == "generic" else {}
     stored = {**program.state_dict, **program.constants}
     values = {}
-    for node, spec in specs.items():
+    for node, spec in zip(nodes, program.graph_signature.input_specs, strict=True):
+        if not node.users or spec.kind == InputKind.TOKEN:
+            continue
         if spec.kind == InputKind.USER_INPUT and problem.inputs == "vocabulary":
             words = [b.const(word) for word in range(problem.dim)]
             places = np.array([[b.pick(position, words) for position in range(problem.length)]])
         elif spec.kind == InputKind.USER_INPUT:
             coordinates = np.arange(problem.length * problem.dim).reshape(1, problem.length, -1)
             places = each(lambda at: b.node("input", at), coordinates)
-        elif isinstance(tensor := stored.get(spec.target or ""), torch.Tensor):
+        elif isinstance(tensor := stored.get(spec.target or ""), Tensor):
             if tensor.is_complex() or tensor.layout != torch.strided:
                 raise SeprankError(f"{spec.target} must be a dense tensor of real numbers")
-            places = _places(_original(module, spec.target, tensor), weights, operators)
+            places = weights.read(tensor, _described(spec, node, tensor), operators)
         else:
             raise SeprankError(f"the module holds something that is no tensor: {spec.target}")
         values[node] = Value(places, node.meta["val"].dtype)
     return values
 
 
-def _original(module: nn.Module, name: str, traced: torch.Tensor) -> torch.Tensor:
-    """Find the caller's own tensor. One that a closure holds has no name, and was not copied."""
-    with contextlib.suppress(AttributeError):
-        if isinstance(found := operator.attrgetter(name)(module), torch.Tensor):
-            return found
-    return traced
-
-
-def _places(tensor: torch.Tensor, weights: dict[int, int], operators: Operators) -> np.ndarray:
-    """A number is a weight if it lies in a weight's memory, and otherwise a constant."""
-    operators.b.afford(tensor.numel())
-    addresses = _addresses(tensor)
-    places = np.array([weights.get(one, -1) for one in addresses.ravel().tolist()], np.int64)
-    places = places.reshape(addresses.shape)
-    return (
-        places if (places >= 0).all() else np.where(places < 0, operators.constants(tensor), places)
-    )
-
-
-def _weights(module: nn.Module, specs: dict[fx.Node, Any], operators: Operators) -> dict[int, int]:
-    """Give each free number one node, by its address, however many tensors share its memory.
-
-    What training cannot change stays constant: a padding row, or a frozen parameter among others.
-    """
-    named = dict(module.named_parameters(remove_duplicate=False))
-    all_frozen = not any(weight.requires_grad for weight in named.values())
-    parameters = {
-        node: weight
-        for node, spec in specs.items()
-        if spec.kind == InputKind.PARAMETER
-        and (weight := named[spec.target]).is_floating_point()
-        and (weight.requires_grad or all_frozen)
-    }
-    addresses = {node: _addresses(weight) for node, weight in parameters.items()}
-    known: dict[int, int] = {}
-    for node, weight in parameters.items():
-        for user in node.users:
-            lookup = user.target == torch.ops.aten.embedding.default
-            if lookup and (row := _arguments(user)["padding_idx"]) >= 0:
-                fixed = operators.constants(weight[row]).tolist()
-                known.update(zip(addresses[node][row].tolist(), fixed, strict=True))
-    for node, weight in parameters.items():
-        fan_in = weight.numel() // max(1, len(weight)) if weight.ndim else 1
-        for address in addresses[node].ravel().tolist():
-            if address not in known:  # Drawn below about 1/√fan-in, so that gates do not saturate.
-                known[address] = operators.b.node("weight", (fan_in.bit_length() - 1) // 2)
-    return known
-
-
-def _addresses(tensor: torch.Tensor) -> np.ndarray:
-    steps = zip(np.indices(tensor.shape), tensor.stride(), strict=True)
-    offsets = sum((grid * stride for grid, stride in steps), np.zeros(tensor.shape, np.int64))
-    return np.asarray(tensor.data_ptr() + tensor.element_size() * offsets)
-
-
-def _arguments(node: Any) -> dict[str, Any]:
-    """Name all of an operator's arguments, in its own order, with the defaults filled in."""
-    schema = node.target._schema.arguments
-    given = {**dict(zip((each.name for each in schema), node.args, strict=False)), **node.kwargs}
-    return {each.name: given.get(each.name, each.default_value) for each in schema}
+def _described(spec: Any, node: fx.Node, tensor: Tensor) -> str | None:
+    """Name a tensor that training might change. Integers and literals are part of the design."""
+    if spec.kind == InputKind.PARAMETER:
+        return f"frozen parameter {spec.target}"
+    steps = (step.target for user in node.users for step in user.meta.get("from_node", ()))
+    if not tensor.is_floating_point() or "aten.lift_fresh_copy.default" in steps:
+        return None
+    if spec.kind == InputKind.BUFFER:
+        return f"buffer {spec.target}"
+    if "lifted_tensor" in spec.target:
+        return f"an unnamed tensor of shape {tuple(tensor.shape)}"
+    return f"tensor {spec.target}"
 
 
 def _call(node: Any, values: dict[fx.Node, Any], operators: Operators) -> Any:
@@ -184,6 +193,8 @@ def _call(node: Any, values: dict[fx.Node, Any], operators: Operators) -> Any:
             raise _refusal(source, "only its first result is known exactly")
         return values[source][index] if index < len(values[source]) else None
     if "_assert" in str(node.target):
+        if NOT_FULL in node.args and (values[node.args[0]].nodes != operators.b.one).any():
+            raise SeprankError(NOT_FULL)
         return None
     made = node.meta.get("val")
     results = list(made) if isinstance(made, list | tuple) else [made]
@@ -193,7 +204,9 @@ def _call(node: Any, values: dict[fx.Node, Any], operators: Operators) -> Any:
     if not isinstance(first, torch.Tensor) or not all(type(size) is int for size in first.shape):
         raise _refusal(node, "it turns a tensor's values into a shape or a Python number")
     operators.b.afford(first.numel())
-    arguments: Any = fx.node.map_arg(_arguments(node), values.__getitem__)
+    arguments: Any = fx.node.map_arg(
+        named_arguments(node.target, node.args, node.kwargs), values.__getitem__
+    )
     try:
         found = operators.run(node.target, dict(arguments), first)
     except (UnsoundError, RuntimeError, OverflowError) as error:
@@ -207,4 +220,7 @@ def _call(node: Any, values: dict[fx.Node, Any], operators: Operators) -> Any:
 
 
 def _refusal(node: fx.Node, reason: str) -> SeprankError:
-    return SeprankError(f"the operator {node.target} cannot be evaluated soundly: {reason}")
+    op = node.args[1] if str(node.target) == "with_effects" else node.target
+    name, kind = [("", ""), *node.meta.get("nn_module_stack", {}).values()][-1]
+    layer = f" in {name} ({kind.rpartition('.')[2]})" if name else ""
+    return SeprankError(f"the operator {op}{layer} cannot be evaluated soundly: {reason}")

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 from functools import reduce
+from itertools import accumulate
 from typing import Any
 
 from ..circuit import FUNCTIONS
@@ -103,6 +104,7 @@ POINTWISE: dict[str, Callable[..., int]] = {
     "relu": lambda b, x: b.maximum(x, b.zero),
     "leaky_relu": lambda b, x, slope: b.where(b.greater(x, b.zero), x, b.mul(slope, x)),
     "abs": lambda b, x: b.maximum(x, b.neg(x)),
+    "sign": lambda b, x: b.sub(b.greater(x, b.zero), b.greater(b.zero, x)),
     "maximum": Builder.maximum,
     "minimum": Builder.minimum,
     "clamp": clamp,
@@ -145,6 +147,15 @@ def softmax(b: Builder, vector: list[int]) -> list[int]:
 def log_softmax(b: Builder, vector: list[int]) -> list[int]:
     shift = b.function("log", b.total(b.function("exp", x) for x in vector))
     return [b.sub(x, shift) for x in vector]
+
+
+def logcumsumexp(b: Builder, vector: list[int]) -> list[int]:
+    sums = accumulate((b.function("exp", x) for x in vector), b.add)
+    return [b.function("log", total) for total in sums]
+
+
+def matrix_exp(b: Builder, entries: list[int]) -> list[int]:
+    return [b.node("expm", at, tuple(entries)) for at in range(len(entries))]
 
 
 def standardise(b: Builder, vector: list[int], eps: int) -> list[int]:

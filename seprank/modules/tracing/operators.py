@@ -1,10 +1,12 @@
 """Running torch's operators on tensors whose entries are a circuit's nodes."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial, reduce
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,14 @@ _MOVES = {
 }
 _FILLS = {"full", "full_like", "scalar_tensor", "fill"}
 _UNSET = {"empty", "empty_like", "empty_strided", "empty_permuted"}
+_POOL = re.compile("_?(adaptive_)?(?P<kind>avg|max)_pool(?P<axes>[123])d(_with_indices)?")
+# torch would break these into operators that have no rule here.
+KEPT_WHOLE = (
+    torch.ops.aten.linalg_solve.default,
+    torch.ops.aten.adaptive_avg_pool1d.default,
+    torch.ops.aten.adaptive_avg_pool2d.default,
+    torch.ops.aten.adaptive_avg_pool3d.default,
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,13 @@ class Value:
 def each(function: Callable[..., int], *arguments: Any) -> np.ndarray:
     """Apply a function entry by entry, with broadcasting."""
     return np.asarray(np.frompyfunc(function, len(arguments), 1)(*arguments), dtype=np.int64)
+
+
+def named_arguments(op: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    """Name all of an operator's arguments, in its own order, with the defaults filled in."""
+    schema = op._schema.arguments
+    given = {**dict(zip((one.name for one in schema), args, strict=False)), **kwargs}
+    return {one.name: given.get(one.name, one.default_value) for one in schema}
 
 
 class Operators:
@@ -77,6 +94,8 @@ class Operators:
             return each(partial(formulas.POINTWISE[name], self.b), *map(self._operand, given))
         if name in formulas.REDUCTIONS:
             return self._reduce(name, arguments).reshape(result.shape)
+        if pool := _POOL.fullmatch(name):
+            return self._pool(op, given, int(pool["axes"]), pool["kind"] == "max")
         if method := getattr(self, f"aten_{name.lstrip('_')}", None):
             return method(*given)
         raise UnsoundError("it has no exact rule here")
@@ -144,6 +163,26 @@ class Operators:
             raise UnsoundError("it is given an empty list of axes")
         return _along(lambda vector: [function(vector)], source.nodes, arguments.get("dim"), True)
 
+    def _pool(self, op: Any, given: list[Any], axes: int, largest: bool) -> Any:
+        """Let torch pool each unit input. That shows every window, and what it is divided by."""
+        b, (x, *settings) = self.b, given
+        if not self.dtype.is_floating_point:
+            raise UnsoundError("it pools integers")
+        size = math.prod(shape := x.nodes.shape[-axes:])
+        b.afford(size * size // 16)
+        pooled = op(torch.eye(size, dtype=torch.float64).view(size, 1, *shape), *settings)
+        shares = (pooled[0] if largest else pooled).reshape(size, -1).numpy().T
+
+        def window(entries: list[int], share: float) -> int:
+            if largest:
+                return reduce(b.maximum, entries, b.const(-math.inf))
+            return b.mul(b.total(entries), b.const(Fraction(1, round(1 / (share or 1)))))
+
+        windows = [(np.flatnonzero(one > 0), one.max()) for one in shares]
+        planes = x.nodes.reshape(-1, size)
+        found = np.array([[window(one[at].tolist(), s) for at, s in windows] for one in planes])
+        return [found] if largest else found
+
     def _converted(self, value: Value) -> Value:
         return Value(self._cast(value), self.dtype)
 
@@ -175,6 +214,25 @@ class Operators:
 
     def aten_log_softmax(self, x: Value, dim: int, *_: Any) -> np.ndarray:
         return _along(partial(formulas.log_softmax, self.b), x.nodes, dim)
+
+    def aten_logcumsumexp(self, x: Value, dim: int) -> np.ndarray:
+        return _along(partial(formulas.logcumsumexp, self.b), x.nodes, dim)
+
+    def aten_native_group_norm(self, x: Value, gain: Any, bias: Any, *settings: Any) -> Any:
+        batch, channels, _, groups, eps = settings
+        standardise = partial(formulas.standardise, self.b, eps=self._operand(eps))
+        nodes = _along(standardise, x.nodes.reshape(batch, groups, -1), -1)
+        return [
+            self._affine(nodes.reshape(batch, channels, -1).swapaxes(1, 2), gain, bias).swapaxes(
+                1, 2
+            )
+        ]
+
+    def aten_native_batch_norm_legit(self, x: Value, gain: Any, bias: Any, *settings: Any) -> Any:
+        """A norm with no running statistics, which is what instance norm becomes."""
+        standardise = partial(formulas.standardise, self.b, eps=self._operand(settings[-1]))
+        nodes = _along(standardise, np.moveaxis(x.nodes, 1, -1), range(x.nodes.ndim - 1))
+        return [np.moveaxis(self._affine(nodes, gain, bias), -1, 1)]
 
     def aten_native_layer_norm(self, x: Value, shape: Any, gain: Any, bias: Any, eps: float) -> Any:
         standardise = partial(formulas.standardise, self.b, eps=self._operand(eps))
@@ -208,6 +266,34 @@ class Operators:
     def aten_addmm(self, bias: Value, left: Value, right: Value, beta: Any, alpha: Any) -> Any:
         product = each(self.b.mul, self._operand(alpha), self.aten_mm(left, right))
         return each(self.b.add, each(self.b.mul, self._operand(beta), bias.nodes), product)
+
+    def aten_linalg_matrix_exp(self, x: Value) -> np.ndarray:
+        return _along(partial(formulas.matrix_exp, self.b), x.nodes, [-2, -1])
+
+    def aten_linalg_solve(self, matrix: Value, target: Value, left: bool) -> np.ndarray:
+        """Eliminate, with the first pivot that is not plainly zero."""
+        if matrix.nodes.ndim != 2 or target.nodes.ndim > 2 or not left:
+            raise UnsoundError("only one system AX = B at a time is known")
+        b, rows = self.b, np.column_stack([matrix.nodes, target.nodes])
+        for at in range(len(rows)):
+            pivot = at + int(np.argmax(rows[at:, 0] != b.zero))
+            rows[[at, pivot]] = rows[[pivot, at]]
+            scaled = each(b.div, rows[at, 1:], rows[at, :1])
+            rows = each(b.sub, rows[:, 1:], each(b.mul, rows[:, :1], scaled))
+            rows[at] = scaled
+        return rows
+
+    def aten_linalg_householder_product(self, vectors: Value, scales: Value) -> np.ndarray:
+        b, (height, width) = self.b, vectors.nodes.shape[-2:]
+        unit = np.where(np.eye(height, width), b.one, b.zero)
+        columns = np.where(np.tri(height, width, -1), vectors.nodes, unit)
+        product = np.broadcast_to(unit, columns.shape)
+        for at in reversed(range(scales.nodes.shape[-1])):
+            column = columns[..., at, None]
+            row = self._product(column.swapaxes(-1, -2), product)
+            row = each(b.mul, scales.nodes[..., at, None, None], row)
+            product = each(b.sub, product, each(b.mul, column, row))
+        return product
 
     def aten_convolution(self, x: Value, kernel: Value, bias: Any, *settings: Any) -> np.ndarray:
         stride, padding, dilation, transposed, _, groups = settings
@@ -254,6 +340,28 @@ class Operators:
     def aten_embedding(self, table: Value, ids: Value, *_: Any) -> np.ndarray:
         return self.aten_index(table, [ids], wrap=False)
 
+    def aten_embedding_bag(self, table: Value, ids: Value, offsets: Value, *settings: Any) -> Any:
+        b, (_, mode, _, scales, has_end, padding) = self.b, settings
+        if mode == 2 and padding >= 0:
+            raise UnsoundError("it takes a maximum that skips padding")
+        if not all(node in b.values for node in offsets.nodes.flat):
+            raise UnsoundError("its offsets depend on the input")
+        rows = self._affine(self.aten_embedding(table, ids).T, scales, None)
+        counted = each(partial(formulas.differ, b), ids.nodes, b.const(padding))
+        rows, ends = each(b.mul, rows, counted), self._fixed(offsets).tolist()
+
+        def bag(start: int, end: int) -> list[int]:
+            vectors, counts = rows[:, start:end].tolist(), counted[start:end].tolist()
+            if mode == 2:
+                return [reduce(b.maximum, vector or [b.zero]) for vector in vectors]
+            empty = reduce(b.mul, (formulas.deny(b, one) for one in counts), b.one)
+            divisor = b.add(empty, *counts) if mode == 1 else b.one
+            return [b.div(b.total(vector), divisor) for vector in vectors]
+
+        return [[bag(*pair) for pair in pairwise(ends if has_end else [*ends, ids.nodes.size])]]
+
+    aten_embedding_bag_forward_only = aten_embedding_bag
+
     def aten_index_select(self, x: Value, dim: int, index: Value) -> np.ndarray:
         return self.aten_index(x, [*[None] * (dim % x.nodes.ndim), index], wrap=False)
 
@@ -273,6 +381,16 @@ class Operators:
         nodes = x.nodes.copy()
         nodes[tuple(fixed)] = self._cast(source)
         return nodes
+
+    def aten_scatter(self, x: Value, dim: int, index: Value, source: Any, *reducing: Any) -> Any:
+        if reducing:
+            raise UnsoundError("it accumulates")
+        grids = np.indices(index.nodes.shape)
+        indices = [Value(each(self.b.const, grid), torch.int64) for grid in grids]
+        indices[dim] = index
+        if isinstance(source, Value):
+            source = Value(source.nodes[tuple(grids)], source.dtype)
+        return self.aten_index_put(x, indices, source, False)
 
     def _fixed(self, index: Value) -> np.ndarray:
         if any(node not in self.b.values for node in index.nodes.flat):

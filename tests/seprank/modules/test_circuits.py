@@ -89,17 +89,33 @@ def test_stored_certificates_recheck_without_torch():
         "import sys, seprank\n"
         "print(*(repr(seprank.recheck(path)) for path in sys.argv[1:]), 'torch' in sys.modules)"
     )
-    paths = sorted(FIXTURES.glob("module-certificate-1-*.json"))
+    paths = sorted(FIXTURES.glob("module-certificate-*.json"))
     done = subprocess.run([sys.executable, "-c", code, *paths], capture_output=True, text=True)
-    expected = "ModuleCertificate(lower=4, upper=4) ModuleCertificate(lower=4, upper=6) False\n"
+    bounds = [(4, 4), (4, 6), (2, 2)]
+    expected = "".join(f"ModuleCertificate(lower={a}, upper={b}) " for a, b in bounds) + "False\n"
     assert done.stdout == expected, done.stderr
 
 
-@pytest.mark.parametrize("kind", ["balls", "modular"])
+@pytest.mark.parametrize("kind", ["1-balls", "1-modular", "2-orthogonal"])
 def test_saving_gives_the_same_file(kind, tmp_path):
-    stored = FIXTURES / f"module-certificate-1-{kind}.json"
+    stored = FIXTURES / f"module-certificate-{kind}.json"
     seprank.recheck(stored).save(tmp_path / "again.json")
     assert (tmp_path / "again.json").read_text() == stored.read_text()
+
+
+def test_only_version_2_says_what_was_held_and_its_checksum_covers_that(tmp_path):
+    old = seprank.recheck(FIXTURES / "module-certificate-1-balls.json")
+    assert old.held is None and str(old).endswith("does not record what was held fixed")
+    stored = FIXTURES / "module-certificate-2-orthogonal.json"
+    assert str(seprank.recheck(stored)) == (
+        "rank = 2 for a rotation, with generic weights at length 2, dim 3, cut 1, vocabulary "
+        "inputs, holding fixed buffer layer.parametrizations.weight.0.base"
+    )
+    for change in ({"subject": None}, {"held": []}):
+        path = tmp_path / "changed.json"
+        path.write_text(json.dumps(json.loads(stored.read_text()) | change))
+        with pytest.raises(seprank.CertificateError, match="checksum"):
+            seprank.recheck(path)
 
 
 SQUARES = [["const", "3"], *(["mul", 0, at, at] for at in range(1100))]
@@ -112,7 +128,13 @@ SQUARES = [["const", "3"], *(["mul", 0, at, at] for at in range(1100))]
         ({"upper": "4", "exact": True}, "'upper' disagrees"),
         ({"scope": "generic"}, "'scope' disagrees"),
         ({"note": 1}, "disagrees"),
-        ({"version": 2}, "newer rnnscope"),
+        ({"version": 3}, "newer rnnscope"),
+        ({"version": 2}, "lacks the field 'held'"),
+        ({"version": 2, "held": "x", "subject": None}, "held must be"),
+        ({"version": 2, "held": [], "subject": 1}, "subject must be"),
+        ({"subject": "another"}, "disagrees"),
+        ({"circuit": [["const", "1"], ["expm", 0, 0, 0]]}, "earlier nodes"),
+        ({"circuit": [["const", "1"], ["expm", 1, 0]]}, "does not fit"),
         ({"prime": 1_000_001}, "prime must be"),
         ({"stopped": []}, "wrong value"),
         ({"circuit": []}, "list of nodes"),

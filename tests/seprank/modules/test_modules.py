@@ -10,6 +10,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.nn.utils import parametrizations, prune, rnn
 
 import seprank
 from rnnscope import models
@@ -83,6 +84,21 @@ def indexing(net, x, ids):
     return pairs + last.prod(-1) + same * (state.flip(1) * x).sum((1, 2)) / 3
 
 
+def pools_and_norms(net, x, ids):
+    x = x.mT
+    parts = [F.avg_pool1d(x, 3, 2, 1), F.avg_pool1d(x, 3, 2, 1, True, False), F.lp_pool1d(x, 2, 2)]
+    parts += [F.max_pool1d(x, 2, 1, 1, 2), F.max_pool1d(x, 3, ceil_mode=True), x.logcumsumexp(2)]
+    parts += [F.adaptive_avg_pool1d(x, 1), F.adaptive_avg_pool1d(x, 3), F.adaptive_max_pool1d(x, 3)]
+    parts += [F.avg_pool2d(x, 2, divisor_override=3), F.adaptive_max_pool2d(x, (3, 1))]
+    parts += [F.group_norm(x, 2, *net.affine), F.instance_norm(x, None, None, *net.affine)]
+    square = (x[0].triu(-1) + 9 * torch.eye(4)).flip(0)  # Its first pivot is zero.
+    table, starts = net.embed.weight, torch.tensor([0, 1, 1])
+    parts += [F.embedding_bag(ids, table, padding_idx=-1), F.embedding_bag(ids, table, mode="max")]
+    parts += [F.embedding_bag(ids[0], table, starts, mode="sum", per_sample_weights=x[0, 0])]
+    parts += [(x @ x.mT / 4).tril().matrix_exp(), torch.linalg.solve(square, x[0])]
+    return torch.cat([part.flatten() for part in parts]).cumsum(0).sum()[None]
+
+
 def transformer():
     layer = nn.TransformerEncoderLayer(4, 2, 3, batch_first=True)
     mask = nn.Transformer.generate_square_subsequent_mask(4).double()
@@ -96,12 +112,11 @@ ZOO = {
     "transformer": transformer,
     "ssm": lambda: recurrent(models.SelectiveSSM(2, 2, modes=2, batch_first=True)),
     "deltanet": lambda: recurrent(models.DeltaNet(2, 2, head_size=2, batch_first=True)),
-    "attention": lambda: Net(
-        attention, query=nn.utils.parametrizations.weight_norm(nn.Linear(2, 2))
-    ),
+    "attention": lambda: Net(attention, query=parametrizations.weight_norm(nn.Linear(2, 2))),
     "activations": lambda: Net(
         activations, conv=nn.Conv1d(2, 2, 2, padding=1, groups=2), norm=nn.BatchNorm1d(2)
     ),
+    "pools and norms": lambda: Net(pools_and_norms, 3, 4, affine=nn.Parameter(torch.randn(2, 4))),
     "indexing": lambda: Net(indexing, table=nn.Parameter(torch.randn(3, 3))),
 }
 
@@ -109,13 +124,14 @@ ZOO = {
 @pytest.mark.parametrize("name", ZOO)
 def test_the_circuit_gives_torchs_values(name):
     module = ZOO[name]().double()
-    block = Block(trace(module, Problem.checked(4, 3, 2, "vocabulary", "given")), 9, 0, 0, None, 99)
+    circuit = trace(module.eval(), Problem.checked(4, 3, 2, "vocabulary", "given"))
+    block = Block(circuit, 9, 0, 0, None, 99)
     with precision(99):
         found = block.entries(lambda *_: None).astype(float)
     words = np.array(block.inputs())
     ids = [[*words[:2, row], *words[2:, column]] for row in range(9) for column in range(9)]
     assert len(set(map(tuple, ids))) == 81
-    expected = [module.eval()(torch.tensor([each])).item() for each in ids]
+    expected = [module(torch.tensor([each])).item() for each in ids]
     np.testing.assert_allclose(found.ravel(), expected, rtol=1e-7, atol=1e-10)
 
 
@@ -255,7 +271,9 @@ def test_a_zero_divisor_in_an_unused_branch_is_harmless():
         (lambda a, b: (a * b).floor(), "aten.floor"),
         (lambda a, b: (a * b).long() * a, "aten._to_copy.* rounds"),
         (lambda a, b: a * torch.stack([a, b]).max(0)[1], "aten.max.* first result"),
-        (lambda a, b: a if a.sum() > 0 else b, "Python branch"),
+        (lambda a, b: a if a.sum() > 0 else b, "Python branch.* at test_modules.py"),
+        (lambda a, b: a.data * b, r"\(1, 4\): it reads a tensor .* such as \.data"),
+        (lambda a, b: a @ torch.ones(5), r"\(1, 4\): RuntimeError: inconsistent tensor size"),
         (lambda a, b: torch.stack([a, b], 1), r"one number for each sequence.*\(1, 2\)"),
         (lambda a, b: a * b - math.inf, "infinite"),
         (lambda a, b: (-1 - (a * b) ** 2).sqrt(), "undefined"),
@@ -275,6 +293,7 @@ def test_what_has_no_exact_value_is_refused(function, message):
         ({"length": 10**6}, "length must be at most"),
         ({"weights": "trained"}, "weights must be"),
         ({"inputs": "words"}, "inputs must be"),
+        ({"subject": 3}, "subject must be"),
         ({"budget": 0}, "budget must be"),
     ],
 )
@@ -305,3 +324,230 @@ class Aliases(nn.Module):
 
 def test_a_weight_is_one_weight_however_it_is_reached_and_attention_rounds_nothing():
     assert seprank.certify_module(Aliases(), length=4, dim=3).lower == 0
+
+
+def brute_force(module, length=4, dim=3, *, train=False):
+    """The rank of the whole table in float64, after a few steps of training if asked."""
+    ids = torch.tensor(list(itertools.product(range(dim), repeat=length)))
+    module.double()
+    for _ in range(3 * train):
+        optimiser = torch.optim.SGD(module.train().parameters(), 0.1)
+        optimiser.zero_grad()
+        (module(ids) * torch.randn(len(ids))).mean().backward()
+        optimiser.step()
+    with torch.no_grad():
+        values = torch.linalg.svdvals(module.eval()(ids).reshape(dim ** (length // 2), -1))
+    rank = int((values > 1e-10 * values[0]).sum())
+    assert rank == (values > 1e-14 * values[0]).sum(), "the gap must be clear"
+    return rank
+
+
+def bilinear(layer, width=4):
+    """On two words of five, its rank is the layer's."""
+    return Net(lambda net, x, _: (net.layer(x[:, 0]) * x[:, 1]).sum(-1), 5, width, layer=layer)
+
+
+class LoRA(nn.Linear):
+    """A frozen matrix of rank 1, and an adapter of rank 2 that ``eval()`` merges into it."""
+
+    def __init__(self, merging=True):
+        super().__init__(4, 4, bias=False)
+        self.weight = nn.Parameter(torch.ones(4, 4), requires_grad=False)
+        self.a, self.b = nn.Parameter(torch.eye(2, 4)), nn.Parameter(torch.zeros(4, 2))
+        self.merging, self.merged = merging, False
+
+    def train(self, mode=True):
+        if self.merging and self.merged == mode:
+            self.weight.data += (-1 if mode else 1) * (self.b @ self.a).detach()
+            self.merged = not mode
+        return super().train(mode)
+
+    def forward(self, x):
+        return super().forward(x) + (0 if self.merged else x @ (self.b @ self.a).T)
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_a_merging_adapter_counts_with_given_weights_and_is_refused_with_generic(training):
+    with pytest.raises(seprank.SeprankError, match=r"frozen parameter layer\.weight.*LoRA"):
+        seprank.certify_module(bilinear(LoRA()).train(training), length=2, dim=5)
+    module = bilinear(LoRA())
+    module.layer.b.data[:2] = torch.eye(2)
+    before = module.train(training).layer.weight.clone()
+    found = seprank.certify_module(module, length=2, dim=5, weights="given")
+    assert module.layer.merged != training and torch.equal(module.layer.weight, before)
+    assert found.lower == brute_force(module, 2, 5) == 3 and found.held == ()
+
+
+def test_an_adapter_that_is_not_merged_or_has_a_free_base_has_its_generic_rank():
+    module = bilinear(LoRA(merging=False))
+    found = seprank.certify_module(module, length=2, dim=5)
+    assert found.lower == brute_force(module, 2, 5, train=True) == 3
+    assert found.held == ("frozen parameter layer.weight",)
+    module = bilinear(LoRA()).requires_grad_()
+    assert seprank.certify_module(module, length=2, dim=5).rank == 4
+    assert torch.equal(module.layer.weight, torch.ones(4, 4)) and not module.layer.b.any()
+
+
+@pytest.mark.parametrize(
+    ("other", "rank"),
+    [
+        (lambda net, ids: F.embedding(ids, net.embed.weight[:], padding_idx=-3).sum((1, 2)), 2),
+        (lambda net, ids: F.embedding_bag(ids, net.embed.weight, padding_idx=0).sum(1), 2),
+        (lambda net, ids: net.embed.weight[1:].sum(), 2),
+        (lambda net, ids: net.embed.weight.T[:, 0].sum(), 3),
+        (lambda net, ids: F.embedding(ids, net.embed.weight, padding_idx=-1).sum((1, 2)), 3),
+        (lambda net, ids: F.embedding_bag(ids, net.embed.weight).sum(1), 3),
+        (lambda net, ids: net.twin(ids).sum((1, 2)), 3),
+    ],
+)
+def test_a_padding_row_is_a_weight_unless_padded_lookups_are_its_only_use(other, rank):
+    # The other use is of a second output, which trains the row though it is not certified.
+    module = Net(lambda net, x, ids: ((x[:, 0] * x[:, 1]).sum(-1), other(net, ids))[0], 3, 3)
+    module.embed, module.twin = nn.Embedding(3, 3, padding_idx=0), nn.Embedding(3, 3)
+    module.twin.weight.data = module.embed.weight.data
+    found = seprank.certify_module(module, length=2, dim=3)
+    assert found.lower == rank
+    assert found.held == (("padding row 0 of embed.weight",) if rank == 2 else ())
+
+
+def test_a_padding_row_tied_to_the_output_layer_has_the_rank_that_training_gives():
+    def first_logit(net, x, _):
+        return net.head(net.layer(4 * x)[0][:, -1])[:, 0]
+
+    module = Net(first_logit, layer=nn.GRU(2, 2, batch_first=True), head=nn.Linear(2, 3, False))
+    module.embed = nn.Embedding(3, 2, padding_idx=0)
+    module.head.weight = module.embed.weight
+    found = seprank.certify_module(module, length=4, dim=3)
+    assert found.rank == brute_force(module, train=True) == 9
+
+
+def test_the_sentence_and_the_file_name_the_subject_and_what_is_held(tmp_path):
+    def normed(net, x, _):
+        return net.norm(x[:, 0] * x[:, 1] * net.scale * closed * torch.tensor([1.0, 2])).sum(-1)
+
+    closed = torch.ones(2)
+    module = Net(normed, 5, norm=nn.BatchNorm1d(2, affine=False), scale=torch.ones(2))
+    module.register_buffer("unused", torch.ones(1))
+    found = seprank.certify_module(module, length=2, dim=5, subject="the copy of m\x1b[2J\n.pt")
+    assert str(found) == (
+        r"rank = 2 for the copy of m\x1b[2J\n.pt, with generic weights at length 2, dim 5, cut 1, "
+        "vocabulary inputs, holding fixed an unnamed tensor of shape (2,), "
+        "buffer norm.running_mean, buffer norm.running_var, tensor scale"
+    )
+    found.save(tmp_path / "proof.json")
+    assert seprank.recheck(tmp_path / "proof.json") == found
+
+
+def cached(net, x, _):
+    return (x[:, 0] * x[:, 1] * (1 + net.cache)).sum(-1)
+
+
+class Caching(Net):
+    def train(self, mode=True):
+        self.cache = 2 * self.gate.detach()
+        return super().train(mode)
+
+
+def counting(net, x, _):
+    net.calls += 1
+    return (x[:, 0] * x[:, 1]).sum(-1) + net.calls
+
+
+def two_faced(net, x, _):
+    plain = (x[:, 0] * x[:, 1])[:, 0]
+    return plain if torch.compiler.is_exporting() else plain + net.gate * x.prod(1)[:, 1]
+
+
+@pytest.mark.parametrize(
+    ("module", "weights"),
+    [
+        (lambda: Net(two_faced, gate=1e-3), "its own"),
+        (lambda: Net(two_faced, gate=1).bfloat16(), "its own"),
+        (lambda: Net(counting, calls=0), "its own"),
+        (lambda: Net(two_faced, gate=nn.Parameter(torch.zeros(1))), "random"),
+        (lambda: Caching(cached, gate=nn.Parameter(torch.ones(2))), "random"),
+    ],
+)
+def test_a_graph_that_is_not_the_modules_forward_pass_is_refused(module, weights):
+    with pytest.raises(seprank.SeprankError, match=f"own forward pass: at {weights} weights"):
+        seprank.certify_module(module(), length=2, dim=3)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_rounding_and_inference_mode_are_no_mismatch(dtype):
+    with torch.inference_mode():
+        module = sides(lambda a, b: (a * b + 500) - 500 + (a + b).tanh()).to(dtype)
+    assert seprank.certify_module(module, length=4, dim=3).rank == 9
+
+
+def orthogonal(kind, rows):
+    return lambda: parametrizations.orthogonal(nn.Linear(4, rows, False), orthogonal_map=kind)
+
+
+def pruned():
+    layer = nn.Linear(4, 4, False)
+    return prune.custom_from_mask(layer, "weight", torch.ones(4, 4).triu(2))
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm.*:FutureWarning")
+@pytest.mark.parametrize(
+    ("layers", "rank"),
+    [
+        ([pruned], 2),
+        ([lambda: nn.utils.weight_norm(nn.Linear(4, 4, False)), orthogonal("cayley", 3)], 3),
+        ([lambda: nn.utils.spectral_norm(nn.Linear(4, 4, False)), orthogonal("matrix_exp", 3)], 3),
+        (
+            [
+                lambda: parametrizations.spectral_norm(nn.Linear(4, 4, False)),
+                orthogonal("householder", 2),
+            ],
+            2,
+        ),
+    ],
+)
+def test_constrained_layers_have_the_rank_that_training_gives(layers, rank):
+    layers = [layer() for layer in layers]
+    module = bilinear(nn.Sequential(*layers, nn.ZeroPad1d((0, 4 - layers[-1].out_features))))
+    found = seprank.certify_module(module, length=2, dim=5)
+    assert found.lower == brute_force(module, 2, 5, train=True) == rank
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        nn.AvgPool1d(3, 1),
+        nn.AdaptiveMaxPool1d(3),
+        nn.GroupNorm(1, 2),
+        lambda x: x.logcumsumexp(2)[..., 1::2],
+    ],
+)
+def test_pools_and_norms_have_the_rank_of_their_table(layer):
+    module = Net(lambda net, x, _: net.layer(x.mT).prod(-1).sum(-1), layer=layer)
+    found = seprank.certify_module(module, length=4, dim=3, weights="given")
+    assert found.lower == brute_force(module) < 9
+
+
+def packing(layer, lengths, **options):
+    def forward(net, x, ids):
+        packed = rnn.pack_padded_sequence(x, lengths(ids), batch_first=True, **options)
+        outputs, lengths_again = rnn.pad_packed_sequence(net.layer(packed)[0], total_length=5)
+        return outputs[1:].prod(-1).sum(0) * lengths_again
+
+    return Net(forward, 2, layer=layer)
+
+
+def test_a_packed_batch_is_certified_if_its_lengths_are_full_and_named_if_not():
+    for module in (
+        packing(nn.GRU(2, 1), lambda ids: [ids.shape[1]] * len(ids)),
+        packing(
+            nn.LSTM(2, 1, bidirectional=True),
+            lambda ids: (ids >= 0).sum(1).cpu(),
+            enforce_sorted=False,
+        ),
+    ):
+        assert seprank.certify_module(module, length=4, dim=2).rank == brute_force(module, 4, 2)
+    for lengths in (lambda ids: (ids > 0).sum(1), lambda ids: [3]):
+        with pytest.raises(
+            seprank.SeprankError, match=r"pack_padded_sequence can be .* full length"
+        ):
+            seprank.certify_module(packing(nn.GRU(2, 1), lengths), length=4, dim=2)
