@@ -193,7 +193,7 @@ def _reader(ids: Mapping[str, int], kind: str, lowercase: bool, whole: Collectio
     treebank = import_module("nltk").NLTKWordTokenizer()
     rules: dict[str, Tokenize] = {"whitespace": str.split, "characters": list}
     rules |= {"tweet": Tokenizer("tweet", lowercase), "treebank": treebank.tokenize}
-    rules["punctuation"] = re.compile(r"\w+|\S").findall
+    rules["punctuation"] = re.compile(r"(?<=\w)'\w+|" * ("'s" in ids) + r"\w+|\S").findall
     rule = rules.get(kind) or _wordpiece(ids, lowercase)
 
     @cache

@@ -59,6 +59,7 @@ def read(tmp_path):
         ("<unk> [SEP] a cat !", "A cat![SEP] a", "a cat ! [SEP] a", "tweet --lowercase"),
         ("[UNK] a cat ! < >", "a cat! <unk> a", "a cat ! [UNK] a", "tweet"),
         ("<unk> it ' s a - b", "it's a-b", "it ' s a - b", "punctuation"),
+        ("<unk> it 's don 't ' s", "it's don't", "it 's don 't", "punctuation"),
         ("<unk> a b _", "a _ b <unk>", None, "whitespace"),
         ("<unk> a b < >", "ab<unk>a", "a b <unk> a", "characters"),
         ("<unk> ▁the ▁cat s the", "▁the ▁cat s", None, "whitespace"),
@@ -151,7 +152,7 @@ def test_a_file_opens_as_its_tool_saves_it(tmp_path, name, content, tokens):
     save_network(tmp_path / "model.pt", len(tokens))
     model = load_model(tmp_path / "model.pt", Hints(vocabulary=path))
     assert model.ids == {token: row for row, token in enumerate(tokens)}
-    assert model.open().words == len(tokens)
+    assert model.open().vocabulary_size == len(tokens)
 
 
 @pytest.mark.parametrize(
