@@ -26,7 +26,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.words, self.rnn = nn.Embedding.from_pretrained(words.to(start), freeze=False), rnn
-        self.readout = nn.Linear(*weight.shape[::-1], bias=False, device="meta")
+        self.readout = nn.Linear(weight.shape[1], len(weight), bias=False, device="meta")
         self.readout.weight = nn.Parameter(weight.to(start))
         if bias is not None:
             self.readout.bias = nn.Parameter(bias.flatten().to(start))
