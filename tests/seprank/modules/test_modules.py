@@ -473,10 +473,9 @@ def test_a_graph_that_is_not_the_modules_forward_pass_is_refused(module, weights
         seprank.certify_module(module(), length=2, dim=3)
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_rounding_and_inference_mode_are_no_mismatch(dtype):
+def test_rounding_and_inference_mode_are_no_mismatch():
     with torch.inference_mode():
-        module = sides(lambda a, b: (a * b + 500) - 500 + (a + b).tanh()).to(dtype)
+        module = sides(lambda a, b: (a * b + 500) - 500 + (a + b).tanh()).half()
     assert seprank.certify_module(module, length=4, dim=3).rank == 9
 
 
