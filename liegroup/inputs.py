@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .actions import Action, Cell, as_action
 from .actions.action import CELL_ERRORS
+from .actions.extract import extract_cell, is_whole_model
 from .actions.modules.states import flatten, read_state
 from .actions.modules.words import word_vectors
 from .errors import LiegroupError
@@ -23,14 +24,20 @@ Sentence = tuple[int, ...]
 def read_inputs(
     cell: Cell,
     embeddings: Any,
-    sentences: Iterable[Iterable[int]],
+    sentences: Any,
     initial_state: Any = None,
     direction: str | None = None,
 ) -> tuple[Action, Tensor, list[Sentence], Tensor]:
     """Return the action, the embeddings, the sentences that are not empty and the first state.
 
-    The sentences are in the order in which the action reads them.
+    The sentences are in the order in which the action reads them. A whole model needs no
+    embeddings, so its sentences may come second.
     """
+    if sentences is None:
+        embeddings, sentences = None, embeddings
+    if is_whole_model(cell, embeddings):
+        cell, embeddings, own, _ = extract_cell(cell, embeddings, direction=direction)
+        initial_state = own if initial_state is None else initial_state
     table = read_tensor("embeddings", word_vectors(embeddings), "(vocabulary, m)", (2,), None)
     action = as_action(cell, table, initial_state=initial_state, direction=direction)
     table = read_tensor("embeddings", table, "(vocabulary, m)", (2,), action)

@@ -9,7 +9,7 @@ from .placement import placed
 
 if TYPE_CHECKING:
     from ._public import *
-    from ._public import LastStateClassifier, LayerCell, probed_layers
+    from ._public import LastStateClassifier
 
 
 def __getattr__(name: str) -> Any:

@@ -24,7 +24,6 @@ from .language import (
     train_to_perplexity,
 )
 from .liegr import Cooccurrences, LieGr, count_cooccurrences, train_liegr
-from .probing import LayerCell, probed_layers
 from .tasks import (
     TASKS,
     CoreferenceResolver,

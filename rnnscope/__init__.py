@@ -14,3 +14,19 @@ import-linter enforces both, and allows no cycle. From the top:
 The folder ``models/`` is installed here as ``rnnscope.models``, so its own imports are relative.
 ``models.pyi`` lets mypy follow it, and stays out of the wheel.
 """
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rnnscope_core.model import SequenceModel, open_model
+
+__all__ = ["SequenceModel", "open_model"]
+
+
+def __getattr__(name: str) -> Any:
+    """Load the core's names at their first use, since they need torch."""
+    if name not in __all__:
+        raise AttributeError(f"module 'rnnscope' has no attribute {name!r}")
+    from rnnscope_core import model
+
+    return getattr(model, name)

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .states import named_parts
+
 _CONTAINERS = (dict, list, set)
 
 
@@ -49,7 +51,7 @@ def borrowed(module: nn.Module) -> Iterator[Callable[[], list[str]]]:
                 if part.training != mode:
                     part.train(mode)  # Its own code may undo what it keeps in other objects.
         for container, content in contents:
-            if _identities(container) != _identities(content):
+            if _identities(container) != _identities(content) and not _is_log(container, content):
                 container.clear()
                 (container.extend if isinstance(container, list) else container.update)(content)
         for tensor, memory, saved in numbers:
@@ -85,6 +87,15 @@ def _is_leaf(value: Any) -> bool:
     if not isinstance(value, Tensor) or value.is_meta or value.is_quantized:
         return False
     return value.is_leaf and value.layout == torch.strided
+
+
+def _is_log(container: Any, before: Any) -> bool:
+    """Whether it is a list that only gained plain values, which its owner will want to read."""
+    if not isinstance(container, list) or _identities(container[: len(before)]) != _identities(
+        before
+    ):
+        return False
+    return not any(isinstance(one, Tensor) for one in named_parts(container).values())
 
 
 def _identities(container: Any) -> list[int]:

@@ -18,3 +18,7 @@ class UnusableModelError(SeprankError, LiegroupError):
 
     Every instrument may raise it, so it counts as the error of either library.
     """
+
+
+class ModelFailedError(UnusableModelError):
+    """A model raised an error of its own, or was given more tokens than it reads."""

@@ -13,10 +13,10 @@ from .exact.bounds import multiset as multiset
 from .exact.bounds import paper_bound as paper_bound
 from .exact.bounds import upper_bound as upper_bound
 from .exact.counts import format_count as format_count
-from .measuring.causal import CausalScorer as CausalScorer
 from .measuring.classifier import ClassifierScorer as ClassifierScorer
 from .measuring.context.results import ContextUse as ContextUse
 from .measuring.context.use import context_use as context_use
+from .measuring.language import CausalScorer as CausalScorer
 from .measuring.language import RecurrentScorer as RecurrentScorer
 from .measuring.measurement import Measurement as Measurement
 from .measuring.measurement import measure as measure

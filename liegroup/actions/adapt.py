@@ -5,11 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rnnscope_core.borrowing import unwrapped
+from rnnscope_core.copies import frozen_copy
+
 from ..errors import LiegroupError
 from ..precision import probing
 from .action import Action, Cell
 from .modules.calls import CalledAction, find_call
-from .modules.copies import frozen_copy, is_hooked, uncompiled
 from .modules.layers import check_stepwise, one_direction
 from .modules.states import read_state
 from .modules.stock import STOCK, from_weights, recognise
@@ -98,9 +100,9 @@ def as_action(
         raise LiegroupError(
             f'direction="backward" needs a bidirectional module; got {called.description}'
         )
-    is_stock = type(uncompiled(cell)) in STOCK and not is_hooked(cell)
+    is_stock = type(unwrapped(cell)) in STOCK and not (_is_hooked(cell) or _has_ties(cell))
     if is_stock and not bidirectional:
-        return from_weights(uncompiled(cell))
+        return from_weights(unwrapped(cell))
     if (word := _example_word(called, embeddings)) is None:
         return called
     called.call = find_call(called, word, read_state("initial_state", initial_state))
@@ -110,7 +112,7 @@ def as_action(
         called.direction = one_direction(called, word, backward)
         called.state_size = len(called.direction.places)
     check_stepwise(called, word)
-    stock = from_weights(uncompiled(cell), backward) if is_stock else None
+    stock = from_weights(unwrapped(cell), backward) if is_stock else None
     action = stock or (called.call and recognise(called, word)) or called
     action.direction = called.direction
     if called.direction:
@@ -127,12 +129,25 @@ def _cell_of(module: Any) -> Any:
     if not callable(as_cell := getattr(module, "as_cell", None)):
         return module
     if isinstance(module, nn.Module) and hasattr(module, "batch_first"):
-        kind = type(uncompiled(module))
+        kind = type(unwrapped(module))
         owner = next((base for base in kind.__mro__ if "as_cell" in vars(base)), kind)
-        if is_hooked(module) or kind.forward is not getattr(owner, "forward", kind.forward):
+        if _is_hooked(module) or kind.forward is not getattr(owner, "forward", kind.forward):
             return module
     cell = as_cell()
     return cell if type(cell) is type(module) else _cell_of(cell)
+
+
+def _is_hooked(module: nn.Module) -> bool:
+    """Whether something other than its class's ``forward`` may decide what a module returns."""
+    inner = unwrapped(module)
+    hooks = [one._forward_hooks or one._forward_pre_hooks for one in (module, inner)]
+    return any(hooks) or "forward" in vars(inner)
+
+
+def _has_ties(module: nn.Module) -> bool:
+    return len(list(module.parameters())) < len(
+        list(module.named_parameters(remove_duplicate=False))
+    )
 
 
 def _copy_of(cell: Any) -> Any:

@@ -5,7 +5,7 @@ apart lets the solver work out the rest of each state's share once, and fit the 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -35,6 +35,7 @@ class RecurrentAction(Action):
 
     input_size: int
     state_size: int
+    redraw: Callable[[int], Action | None] | None = None  # For a unit found inside another module.
 
     def __init__(self, unit: str, layers: Sequence[Layer]) -> None:
         self._name, self.layers = unit, tuple(layers)
@@ -109,8 +110,10 @@ class RecurrentAction(Action):
         lows, highs = zip(*outputs, *boxes, strict=True)
         return torch.cat(lows, -1), torch.cat(highs, -1)
 
-    def untrained(self, seed: int = 0) -> "RecurrentAction":
+    def untrained(self, seed: int = 0) -> Action | None:
         """Draw every weight as torch does: uniformly within 1/√hidden of zero."""
+        if self.redraw is not None:
+            return self.redraw(seed)
         # An offset, so that a model built after torch.manual_seed(seed) is not its own twin.
         generator = torch.Generator().manual_seed(seed + 0x7717)
 

@@ -29,8 +29,8 @@ _NEIGHBOURS = 3
 @probing()
 def check_axioms(
     cell: Cell,
-    embeddings: Any,
-    sentences: Iterable[Iterable[int]],
+    embeddings: Any = None,
+    sentences: Iterable[Iterable[int]] | None = None,
     *,
     reading: str = "all_states",
     initial_state: Any = None,

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.linalg import vector_norm
 
 from ..actions import Action, Cell, as_action
+from ..actions.extract import extract_cell, is_whole_model
 from ..errors import LiegroupError
 from ..inputs import (
     Sentence,
@@ -120,6 +121,9 @@ class Probe:
 
         Those made here take the problems in turn, so that no result rests on one draw of weights.
         """
+        if untrained is not None and is_whole_model(untrained, self.embeddings):
+            reading = self.action.direction and ("backward" if self.action.backward else "forward")
+            return [self.of_cell(extract_cell(untrained, direction=reading).action)]
         if untrained is not None:
             direction = None
             if getattr(untrained, "bidirectional", False):

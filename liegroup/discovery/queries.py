@@ -1,62 +1,73 @@
 """Asking a model for its outputs, which is all that discovery needs of it."""
 
+import math
 import numbers
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
-from functools import cached_property
-from itertools import chain
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+
+from rnnscope_core.errors import ModelFailedError
+from rnnscope_core.model import open_model
+from rnnscope_core.precision import epsilon_of
+from rnnscope_core.verdicts import about
 
 from ..errors import LiegroupError
-from ..precision import without_tf32
-from .layout import TRIAL_SHAPE, batch_first, outputs_in
 
-Model = Callable[[Tensor], Any]
-"""Takes ids (batch, length). Gives (batch, length, k), or (batch, k) for the last position.
+Model = Any
+"""Anything that ``rnnscope.open_model`` takes."""
 
-A module may also put the length first, flatten its outputs, or need lengths or a first state.
-"""
-
+_Discover = TypeVar("_Discover", bound=Callable[..., Any])
+_TRIAL_SHAPE = (32, 3)
 MOST_WORDS = 10_000
 _WORDS_A_CALL = 2**14
 _NUMBERS_A_CALL = 2**22
 
 
+def opening_the_model(discover: _Discover) -> _Discover:
+    """Keep the model open for the whole search, and add to the report what was assumed of it."""
+
+    @wraps(discover)
+    def run(model: Model, *arguments: Any, **options: Any) -> Any:
+        with (opened := open_model(model)).running():
+            report = discover(opened, *arguments, **options)
+        notes = (*report.notes, *(f"{note[0].upper()}{note[1:]}." for note in opened.notes))
+        return replace(report, verdict=about(opened.subject, report.verdict), notes=notes)
+
+    return cast(_Discover, run)
+
+
 class Queries:
     """A model's outputs on sequences of word numbers, where number i stands for ``ids[i]``.
 
-    Each call runs without gradients and with dropout off, and leaves the model as it was.
-    ``asked`` counts the sequences given to the model, and ``read`` their words.
+    ``asked`` counts the sequences given to the model, and ``read`` their words. ``refusal`` is the
+    error that the model gave on the shortest input that it was seen not to take.
     """
 
     def __init__(self, model: Model, words: int | Iterable[int]) -> None:
-        if not callable(model):
-            raise LiegroupError(f"the model must be a module or a function; got {model!r:.60}")
-        self.model, self.ids, self.asked, self.read = model, _read_words(words), 0, 0
-        owner = getattr(model, "__self__", model)
-        self._modules = list(owner.modules()) if isinstance(owner, nn.Module) else []
-        self._compiled = any(hasattr(module, "_orig_mod") for module in self._modules)
-        held = (
-            one
-            for module in self._modules[:1]
-            for one in chain(module.parameters(), module.buffers())
-        )
-        self._device = next((one.device for one in held), torch.device("cpu"))
-        self._ask: Model = model
-        if isinstance(model, nn.Module):
-            trial = np.random.default_rng(0).choice(self.ids, size=(2, *TRIAL_SHAPE))
-            with self._evaluating():
-                self._ask = batch_first(model, *torch.as_tensor(trial, device=self._device))
-        first = self._call(np.arange(6).reshape(3, 2) % len(self.ids))
-        self.outputs: int = first.shape[-1]
-        self.precision: float = torch.finfo(
-            first.dtype if first.is_floating_point() else torch.float64
-        ).eps
-        self._gives_every_position = first.ndim == 3
+        self.model, self.ids, self.asked, self.read = open_model(model), _read_words(words), 0, 0
+        examples = np.random.default_rng(0).choice(self.ids, size=_TRIAL_SHAPE)
+        outputs = self.model.examine(torch.from_numpy(examples)).outputs
+        self.outputs = self.model.output_size * (1 + outputs.is_complex())
+        self.precision = epsilon_of([_real(outputs)])
+        self._taken, self._refused, self.refusal = 0, math.inf, ""
+
+    def longest(self, wanted: int) -> int:
+        """Return ``wanted``, or the greatest length below it that the model takes."""
+        trial = wanted
+        while self._taken < min(wanted, self._refused - 1):
+            trial = int(min(trial, self._refused - 1))
+            try:
+                self.last(np.zeros((1, trial), np.int64))
+            except ModelFailedError as error:
+                cause = error.__cause__ or error
+                self._refused, self.refusal = trial, f"{type(cause).__name__}: {cause!s:.100}"
+            trial = int(self._taken + min(self._refused, wanted) + 1) // 2
+        return min(wanted, self._taken)
 
     def last(self, sequences: np.ndarray) -> np.ndarray:
         """Return the output after each sequence of (batch, length), as (batch, k)."""
@@ -72,7 +83,7 @@ class Queries:
     @cached_property
     def is_causal(self) -> bool:
         """Whether one call gives every prefix's output, so that :meth:`every` is cheap."""
-        if not self._gives_every_position:
+        if not self.model.every_position:
             return False
         sequences = np.random.default_rng(0).integers(len(self.ids), size=(8, 6))
         whole = self._gather(sequences, every=True)
@@ -85,42 +96,18 @@ class Queries:
         found = np.empty((count, length, self.outputs) if every else (count, self.outputs))
         step = max(1, min(_WORDS_A_CALL, _NUMBERS_A_CALL // self.outputs) // length)
         for start in range(0, count, step):
-            output = self._call(sequences[start : start + step])
-            if output.shape[-1] != self.outputs:
-                raise LiegroupError(
-                    f"the model gave {self.outputs} outputs at length 2 and {output.shape[-1]} at "
-                    f"length {length}; it must give (batch, length, k) or (batch, k). "
-                    "For one number at each position, return outputs[..., None]"
-                )
-            kept = output if every or output.ndim == 2 else output[:, -1]
-            found[start : start + step] = kept.cpu().double().numpy()
+            ids = torch.from_numpy(self.ids[sequences[start : start + step]])
+            self.asked, self.read = self.asked + len(ids), self.read + ids.numel()
+            output = _real(self.model(ids))
+            found[start : start + step] = (
+                (output if every else output[:, -1]).cpu().double().numpy()
+            )
+            self._taken = max(self._taken, length)
         return found
 
-    def _call(self, sequences: np.ndarray) -> Tensor:
-        ids = torch.as_tensor(self.ids[sequences], device=self._device)
-        self.asked, self.read = self.asked + len(ids), self.read + ids.numel()
-        with self._evaluating():
-            output = outputs_in(self._ask(ids))
-        if output.ndim not in (2, 3) or output.shape[:-1] != ids.shape[: output.ndim - 1]:
-            raise LiegroupError(
-                "the model must give (batch, length, k) or (batch, k); "
-                f"for ids shaped {tuple(ids.shape)} it gave {tuple(output.shape)}"
-            )
-        return torch.view_as_real(output).flatten(-2) if output.is_complex() else output
 
-    @contextmanager
-    def _evaluating(self) -> Iterator[None]:
-        training = [module for module in self._modules if module.training]
-        try:
-            for module in training:
-                module.training = False
-            # Compiling a module again for every length would cost more than it saves.
-            eager = torch.compiler.set_stance("force_eager") if self._compiled else nullcontext()
-            with eager, torch.no_grad(), without_tf32():
-                yield
-        finally:
-            for module in training:
-                module.training = True
+def _real(outputs: Tensor) -> Tensor:
+    return torch.view_as_real(outputs).flatten(-2) if outputs.is_complex() else outputs
 
 
 def _read_words(words: Any) -> np.ndarray:

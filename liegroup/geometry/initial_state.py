@@ -68,8 +68,8 @@ class InitialStateEffect(Report):
 @probing()
 def initial_state_effect(
     cell: Cell,
-    embeddings: Any,
-    sentences: Sequence[Sequence[int]],
+    embeddings: Any = None,
+    sentences: Sequence[Sequence[int]] | None = None,
     *,
     initial_state: Any = None,
     direction: str | None = None,

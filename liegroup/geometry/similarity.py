@@ -107,8 +107,8 @@ class ActionSimilarity(Report):
 @probing()
 def action_similarity(
     cell: Cell,
-    embeddings: Any,
-    sentences: Sequence[Sequence[int]],
+    embeddings: Any = None,
+    sentences: Sequence[Sequence[int]] | None = None,
     *,
     initial_state: Any = None,
     direction: str | None = None,

@@ -35,8 +35,8 @@ class _Score(NamedTuple):
 @probing()
 def search_projection(
     cell: Cell,
-    embeddings: Any,
-    sentences: Iterable[Iterable[int]],
+    embeddings: Any = None,
+    sentences: Iterable[Iterable[int]] | None = None,
     *,
     dimensions: Iterable[int] | None = None,
     fit_on: str = "composite_inverse",
@@ -98,8 +98,8 @@ def search_projection(
 @probing()
 def compare_projections(
     cell: Cell,
-    embeddings: Any,
-    sentences: Iterable[Iterable[int]],
+    embeddings: Any = None,
+    sentences: Iterable[Iterable[int]] | None = None,
     *,
     dimensions: Iterable[int] | None = None,
     repeats: int = 3,

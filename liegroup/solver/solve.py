@@ -4,9 +4,11 @@ from typing import Any
 
 from torch import Tensor
 
+from rnnscope_core.states import map_parts
+
 from ..actions import Cell, as_action
 from ..actions.modules.calls import CalledAction
-from ..actions.modules.states import flatten, is_flat, map_parts, parts_of, read_state
+from ..actions.modules.states import flatten, is_flat, parts_of, read_state
 from ..errors import LiegroupError
 from ..inputs import Progress, check_sizes, read_count, read_positive, read_tensor, try_out
 from ..precision import probing
@@ -150,7 +152,7 @@ def solve(
             f"input_size is required, since {action.description} does not tell the size of a word"
         )
     if isinstance(action, CalledAction) and action is not cell:
-        example = map_parts(given, lambda part: part[0, :1])
+        example = map_parts(given, lambda _, part: part[0, :1])
         example = example[0] if isinstance(example, Tensor) and is_flat(example[0]) else example
         action = as_action(
             cell, states.new_ones(1, size), initial_state=example, direction=direction

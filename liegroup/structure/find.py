@@ -31,8 +31,8 @@ _UNIQUE = {"identity": "identity", "inverse": "inverse", "closure": "product"}
 @probing()
 def find_structure(
     cell: Cell,
-    embeddings: Any,
-    sentences: Iterable[Iterable[int]],
+    embeddings: Any = None,
+    sentences: Iterable[Iterable[int]] | None = None,
     *,
     reading: str = "all_states",
     initial_state: Any = None,

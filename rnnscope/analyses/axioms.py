@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from rnnscope.loading import Cell, LoadedModel
 from rnnscope.progress import Progress
 from rnnscope.report.terms import AXIOM_TERMS, AXIOMS, for_terminal
 from rnnscope.text import printable
+from rnnscope_core.verdicts import about
 
 from .sentences import choose_sentences
 
@@ -50,8 +52,8 @@ class Findings(NamedTuple):
 
         write_atomically(folder / "report.json", strict_json(self.document) + "\n")
         write_atomically(folder / "report.txt", printable(str(self)) + "\n")
-        about = [*self.about, *as_notes(self.document["notes"])]
-        write_axioms(folder, about, self.reports, command, figure_format)
+        opening = [*self.about, *as_notes(self.document["notes"])]
+        write_axioms(folder, opening, self.reports, command, figure_format)
 
 
 def probe(
@@ -95,6 +97,10 @@ def probe(
         part: {one: search(*inputs, reading=one, **_accepted(search, options)) for one in readings}
         for part, search in searches.items()
     }
+    for part, found in reports.items():
+        field = "reason" if part == "structure" else "verdict"
+        for one, report in found.items():
+            found[one] = replace(report, **{field: about(model.subject, getattr(report, field))})
     if "geometry" in parts:
         progress("geometry", 0, 1)
         as_read = [row[::-1] for row in chosen.ids] if cell.backward else chosen.ids
@@ -124,8 +130,8 @@ def probe(
         "seed": seed,
     }
     coverage = f"The vocabulary holds {chosen.coverage:.1%} of the tokens."
-    about = [f"Model: {description}", f"Text: {chosen.description}", coverage]
-    return Findings(document, about, reports)
+    opening = [f"Model: {description}", f"Text: {chosen.description}", coverage]
+    return Findings(document, opening, reports)
 
 
 def _keywords(

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 import seprank
 from rnnscope.errors import UserError
-from rnnscope.loading import Function, LoadedModel, NextWord
+from rnnscope.loading import LoadedModel
 from rnnscope.loading.scripts import is_script
 from rnnscope.loading.trimming import trimmed
+from rnnscope_core.model import SequenceModel
 from seprank.modules.circuit import MAX_DIM, MAX_LENGTH
+from seprank.modules.opening import trial_inputs
 
 from .words import Words, choose_words, look_up, names_of, some, token_ids
 
@@ -19,35 +21,12 @@ ALL_UP_TO = 8
 BY_DEFAULT = 4
 
 
-class OneOutput(nn.Module):
-    """One output after the last word. Input i stands for ``ids[i]``, unless inputs are vectors."""
-
-    ids: Tensor | None
-
-    def __init__(self, function: Function, ids: Sequence[int] | None, column: int = 0) -> None:
-        super().__init__()
-        self.function, self.column = function, column
-        self.register_buffer("ids", None if ids is None else torch.tensor(ids))
-
-    def every(self, inputs: Tensor) -> Tensor:
-        """Return all the outputs after the last word, as (batch, k)."""
-        outputs = self.function(inputs if self.ids is None else self.ids[inputs])
-        if not (1 <= outputs.ndim <= 3 and len(outputs) == len(inputs) and outputs.numel()):
-            raise UserError(
-                "the model must return (batch,), (batch, k) or (batch, length, k); for a batch of "
-                f"{len(inputs)} it gave {tuple(outputs.shape)}"
-            )
-        return outputs[:, -1] if outputs.ndim == 3 else outputs.reshape(len(outputs), -1)
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.every(inputs)[:, self.column]
-
-
 class Question(NamedTuple):
     """The function of a sentence whose rank is asked for, and how it was chosen."""
 
     source: str
-    module: OneOutput
+    subject: str | None
+    module: nn.Module
     dim: int
     words: Words | None
     output: str
@@ -79,7 +58,8 @@ class Question(NamedTuple):
     def certify(self, **options: Any) -> "seprank.ModuleCertificate":
         """Prove a lower bound on its rank. ``options`` are those of ``certify_module``."""
         inputs: Any = "vocabulary" if self.words else "continuous"
-        return seprank.certify_module(self.module, dim=self.dim, inputs=inputs, **options)
+        options |= {"dim": self.dim, "inputs": inputs, "subject": self.subject}
+        return seprank.certify_module(self.module, **options)
 
 
 def pose(
@@ -92,10 +72,8 @@ def pose(
     output: str | None = None,
 ) -> Question:
     """Choose the words and the output. Each argument is the command's flag of that name."""
-    function = model.find_function()
-    if not isinstance(function.model, nn.Module):
-        raise UserError(f"{model.source} must return a torch module, so that its weights are known")
-    if any(getattr(part, "adaptive", False) is True for part in function.modules()):
+    opened = model.open()
+    if any(getattr(part, "adaptive", False) is True for part in opened.module.modules()):
         raise UserError(
             f"{model.source} chooses its depth word by word, so it has no one graph to certify"
         )
@@ -103,10 +81,11 @@ def pose(
         raise UserError(f"--dim of a MODEL must be from 1 to {MAX_DIM:,}; got {dim}")
     if not 2 <= length <= MAX_LENGTH:
         raise UserError(f"--length of a MODEL must be from 2 to {MAX_LENGTH}; got {length}")
-    notes = list(function.notes)
+    notes = list(opened.notes)
     if inputs == "vocabulary":
-        words = _words(model, function, dim, word, notes)
-        dim, trial = len(words.ids), torch.zeros(3, length, dtype=torch.long)
+        words = _words(model, opened, dim, word, notes)
+        dim = len(words.ids)
+        examples = torch.tensor(words.ids)[trial_inputs(opened, length, dim, inputs)]
     elif not is_script(model.source) or model.checkpoint is not None:
         raise UserError(
             f"{model.source} reads ids; --inputs continuous takes a FILE.py:FUNCTION whose module "
@@ -115,30 +94,24 @@ def pose(
     elif dim is None or word:
         raise UserError("with --inputs continuous, give --dim for a vector's size, and no --word")
     else:
-        words, trial = (
-            None,
-            torch.ones(3, length, dim).to(next(function.parameters(), torch.ones(1))),
-        )
-    module = OneOutput(function, words.ids if words else None)
-    with torch.no_grad():
-        count = module.every(trial).shape[1]
-    column, described = _output(model, function, words, output, count)
+        words, examples = None, trial_inputs(opened, length, dim, inputs)
+    opened.examine(examples)
+    count = opened.output_size
+    column, described = _output(model, opened, words, output, count)
     if output is None and count > 1:
         notes.append(f"one output of {count:,} is certified; choose another with --output NAME")
-    module = OneOutput(
-        *(trimmed(function, words.ids, column) if words else (function, None, column))
-    )
-    return Question(model.source, module, dim, words, described, column, notes)
+    module = trimmed(opened, words.ids, column) if words else opened.one_output(column)
+    return Question(model.source, model.subject, module, dim, words, described, column, notes)
 
 
 def _words(
     model: LoadedModel,
-    function: Function,
+    opened: SequenceModel,
     count: int | None,
     named: Sequence[str],
     notes: list[str],
 ) -> Words:
-    size = function.words or max(model.ids.values(), default=-1) + 1
+    size = opened.vocabulary_size or max(model.ids.values(), default=-1) + 1
     if named and count:
         raise UserError("give --dim for a count of words or --word for each word, not both")
     if not (named or count or size):
@@ -152,15 +125,15 @@ def _words(
                 f"of {size:,} words only {count} are used. The lower bound holds for the whole "
                 "vocabulary too, but the upper bound does not. Choose with --dim M or --word TOKEN"
             )
-    return choose_words(model, function, function.task, count, named)
+    return choose_words(model, opened, model.task, count, named)
 
 
 def _output(
-    model: LoadedModel, function: Function, words: Words | None, named: str | None, count: int
+    model: LoadedModel, opened: SequenceModel, words: Words | None, named: str | None, count: int
 ) -> tuple[int, str]:
     """Return the output that is named, or else the first, with a description."""
-    tokens, column = {label: one for one, label in enumerate(function.labels or ())}, 0
-    if predicts := isinstance(function, NextWord):
+    tokens, column = {label: one for one, label in enumerate(model.labels)}, 0
+    if predicts := opened.role == "language model":
         tokens, column = dict(token_ids(model, None)), words.ids[0] if words else 0
     if named is not None:
         (column,) = look_up("--output", [named], tokens, count)

@@ -18,11 +18,12 @@ from liegroup.discovery.queries import Queries
 from rnnscope import models
 from rnnscope.errors import UserError
 from rnnscope.files import strict_json, write_atomically
-from rnnscope.loading import Function, LoadedModel, NextWord, load_model
+from rnnscope.loading import LoadedModel, load_model
 from rnnscope.loading.scripts import is_script
 from rnnscope.progress import Progress
 from rnnscope.report import terms
 from rnnscope.text import printable
+from rnnscope_core.model import SequenceModel, open_model
 
 from .words import ALL_UP_TO, Words, choose_words, look_up, names_of, some, token_ids
 
@@ -34,25 +35,13 @@ _POINTS_A_LENGTH = 150
 _POINTS_A_CALL = 50
 
 
-class Chosen(nn.Module):
-    """A function with only some of its outputs, or with all if ``columns`` is None."""
-
-    def __init__(self, function: Function, columns: list[int] | None) -> None:
-        super().__init__()
-        self.function, self.columns = function, columns
-
-    def forward(self, ids: Tensor) -> Tensor:
-        outputs = self.function(ids)
-        return outputs if self.columns is None else outputs[..., self.columns]
-
-
 @dataclass(frozen=True)
 class Discovery:
     """A library's report, with the question that it answers."""
 
     report: "liegroup.AutomatonReport | liegroup.RepresentationReport"
     source: str
-    model: Chosen
+    model: SequenceModel
     words: Words
     outputs: list[str]
     task: str | None
@@ -111,7 +100,8 @@ class Discovery:
         if not isinstance(self.report, liegroup.AutomatonReport):
             return write_representation(folder, self.report, about, ending=figure_format)
         names: dict[str, Any] = {"words": self.words.names, "classes": self.class_name}
-        cloud = self.cloud(self.report.machine)
+        with self.model.running():
+            cloud = self.cloud(self.report.machine)
         write_automaton(folder, self.report, about, cloud=cloud, ending=figure_format, **names)
 
     def class_name(self, number: int) -> str:
@@ -130,7 +120,7 @@ class Discovery:
         lengths = [one for one in _CLOUD_LENGTHS if one <= classes.longest(_CLOUD_LENGTHS[-1])]
         for length in np.repeat(lengths, _POINTS_A_LENGTH // _POINTS_A_CALL):
             sequences = random.integers(len(queries.ids), size=(_POINTS_A_CALL, length))
-            states.append(self.model.function.last_states(torch.from_numpy(queries.ids[sequences])))
+            states.append(_last_states(self.model, torch.from_numpy(queries.ids[sequences])))
             outputs.append(queries.last(sequences))
             rows = list(map(tuple, sequences.tolist()))
             reached.append(classes.last(rows) if machine is None else machine.run(rows)[:, -1])
@@ -138,6 +128,16 @@ class Discovery:
         whole = len(hidden) == len(states) and len({one.shape for one in hidden}) == 1
         vectors = np.concatenate(hidden if whole else outputs)
         return Cloud(vectors, np.concatenate(reached), whole, (lengths[0], lengths[-1]))
+
+
+def _last_states(model: SequenceModel, ids: Tensor) -> Tensor | None:
+    """Return what the model's method ``states`` gives, or else what feeds its last linear layer."""
+    if callable(states := getattr(model.source, "states", None)):
+        return open_model(states)(ids)[:, -1]
+    names = [name for name, site in model.sites.items() if name == site.path]
+    linear = [name for name in names if isinstance(model.module.get_submodule(name), nn.Linear)]
+    earlier = names[: names.index(linear[-1])] if linear else []
+    return model.read(ids, earlier[-1])[:, -1] if earlier else None
 
 
 def discover(
@@ -157,13 +157,12 @@ def discover(
 
     Each argument is the command's flag of that name.
     """
-    function = model.find_function()
-    truth = _truth(task, function)
-    known = truth.task if truth else None
-    chosen = choose_words(model, function, known, words, word)
-    notes = [*function.notes, *chosen.notes]
+    opened = model.open()
+    truth, known = _truth(task, model, opened.vocabulary_size)
+    chosen = choose_words(model, opened, known, words, word)
+    notes, opened.notes = [*opened.notes, *chosen.notes], []
     outputs = outputs or ("numbers" if known and known.numeric else "classes")
-    columns, names = _choose_outputs(model, function, known, chosen, output, notes)
+    columns, names = _choose_outputs(model, opened, known, chosen, output, notes)
 
     search: Callable[..., Any] = liegroup.discover_representation
     options: dict[str, Any] = {"seed": seed, "progress": progress, **limits}
@@ -181,40 +180,40 @@ def discover(
         raise UserError(f"--{name.replace('_', '-')} is no option for outputs read as {outputs}")
     for remark in notes:
         note(f"note: {remark}")
-    asked = Chosen(function, columns)
+    asked = opened.selecting(columns or ())
     report = search(asked, chosen.ids, **options)
     named = task or (known.name if known else None)
     return Discovery(report, model.source, asked, chosen, names, named, notes, seed)
 
 
-def _truth(task: str | None, function: Function) -> Function | None:
-    """Return the task that is named, or else a tracker's own."""
+def _truth(
+    task: str | None, model: LoadedModel, words: int | None
+) -> tuple[Any, models.TrackingTask | None]:
+    """Return the task that is named, or else a tracker's own; and the same if it is one of ours."""
     if task is not None and is_script(task):
-        return load_model(task).find_function()
-    known = function.task if task is None else models.tracking_task(task)
-    if known and function.words is not None and known.words > function.words:
-        raise UserError(
-            f"the task {known.name} has {known.words:,} words; the model has {function.words:,}"
-        )
-    return Function(known, known.words, task=known) if known else None
+        return (loaded := load_model(task)).open(), loaded.task
+    known = model.task if task is None else models.tracking_task(task)
+    if known and words is not None and known.words > words:
+        raise UserError(f"the task {known.name} has {known.words:,} words; the model has {words:,}")
+    return known, known
 
 
 def _choose_outputs(
     model: LoadedModel,
-    function: Function,
+    opened: SequenceModel,
     task: models.TrackingTask | None,
     words: Words,
     named: Sequence[str],
     notes: list[str],
 ) -> tuple[list[int] | None, list[str]]:
     """Return the outputs to read, or None for all, with their names."""
-    count = Queries(function, words.ids).outputs
-    labels = function.labels or (task.output_names if task and task.outputs == count else ())
+    count = Queries(opened, words.ids).outputs
+    labels = model.labels or (task.output_names if task and task.outputs == count else ())
     tokens = {label: number for number, label in enumerate(labels)}
-    if isinstance(function, NextWord):
+    if opened.role == "language model":
         tokens = dict(token_ids(model, None))
     columns = look_up("--output", named, tokens, count) if named else None
-    if columns is None and isinstance(function, NextWord) and count > ALL_UP_TO:
+    if columns is None and opened.role == "language model" and count > ALL_UP_TO:
         columns = words.ids
         notes.append(
             "the outputs are the logits of the same words coming next; choose others with "

@@ -7,8 +7,9 @@ import torch
 
 from liegroup.discovery.queries import MOST_WORDS
 from rnnscope.errors import UserError
-from rnnscope.loading import Function, LoadedModel, NextWord
+from rnnscope.loading import LoadedModel
 from rnnscope.models import TrackingTask
+from rnnscope_core.model import SequenceModel
 
 ALL_UP_TO = 128
 BY_DEFAULT = 8
@@ -31,14 +32,14 @@ def token_ids(model: LoadedModel, task: TrackingTask | None) -> Mapping[str, int
 
 def choose_words(
     model: LoadedModel,
-    function: Function,
+    opened: SequenceModel,
     task: TrackingTask | None,
     count: int | None,
     named: Sequence[str],
 ) -> Words:
     """Take the words that are named, or ``count`` words, or all unless they are very many."""
     tokens, notes = token_ids(model, task), []
-    sizes = [one for one in (function.words, task and task.words) if one]
+    sizes = [one for one in (opened.vocabulary_size, task and task.words) if one]
     size = min(sizes, default=max(tokens.values(), default=-1) + 1) or None
     if named and count:
         raise UserError("give --words for a count or --word for each word, not both")
@@ -55,7 +56,7 @@ def choose_words(
     elif count == size or (count is None and (task or size <= ALL_UP_TO)):
         ids, description = list(range(size)), "all"
     else:
-        ids, description = _ranked(model, function, size)
+        ids, description = _ranked(model, opened, size)
         ids = ids[: count or BY_DEFAULT]
         if count is None:
             notes.append(
@@ -93,16 +94,15 @@ def look_up(
     return ids
 
 
-def _ranked(model: LoadedModel, function: Function, size: int) -> tuple[list[int], str]:
+def _ranked(model: LoadedModel, opened: SequenceModel, size: int) -> tuple[list[int], str]:
     """Put the most useful words first, and say in what sense."""
-    if isinstance(function, NextWord) and model.checkpoint is None:
+    if opened.role == "language model" and model.checkpoint is None:
         contexts = torch.randint(size, (32, 4), generator=torch.Generator().manual_seed(0))
-        with torch.no_grad():
-            order = function(contexts).softmax(-1).mean((0, 1)).argsort(descending=True).tolist()
+        order = opened(contexts).softmax(-1).mean((0, 1)).argsort(descending=True).tolist()
         description = "those that the model predicts most often"
     else:
         order = sorted(one for one in model.ids.values() if one < size) or list(range(size))
         counted = model.checkpoint is not None and model.checkpoint.tokenizer is not None
         description = "the most frequent in training" if counted else "the first in the vocabulary"
-    special = {model.unknown, getattr(function, "start", None)}
+    special = {model.unknown, *opened.before}
     return sorted(order, key=special.__contains__), description

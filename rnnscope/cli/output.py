@@ -6,7 +6,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from typing import Annotated, Any, TextIO
 
 import typer
@@ -44,6 +44,11 @@ def prepared_streams() -> Iterator[None]:
 
         warnings.showwarning = show_warning
         yield
+
+
+def prints_as_notes() -> AbstractContextManager[Any]:
+    """Keep what a user's model prints out of the result."""
+    return redirect_stdout(sys.stderr)
 
 
 def show(block: str | TextTable) -> None:

@@ -1,7 +1,6 @@
 """Opening a checkpoint, a state dict, a Hugging Face model or a user's file, for any command."""
 
-from .functions import Function, NextWord
 from .records import Cell, Hints, LoadedModel
 from .sources import load_model
 
-__all__ = ["Cell", "Function", "Hints", "LoadedModel", "NextWord", "load_model"]
+__all__ = ["Cell", "Hints", "LoadedModel", "load_model"]

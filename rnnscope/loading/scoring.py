@@ -2,20 +2,21 @@
 
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
 
 import seprank
 from rnnscope import models
 from rnnscope.errors import UserError
-from seprank.measuring.calling import hub
-from seprank.measuring.calling.convention import trial_inputs, unwrapped
+from rnnscope_core import hub
+from rnnscope_core.borrowing import unwrapped
+from rnnscope_core.model import SequenceModel
+from seprank.measuring import choosing
 
-from .functions import Function
 from .records import LoadedModel
 
 _STARTS = ("<s>", "<bos>", "<sos>", "<start>", "[bos]", "<eos>", "</s>", "[eos]", "<|endoftext|>")
-_TRIAL_LENGTH = 8
+_TRIAL_SHAPE = (32, 8)
 
 
 def scorer_of(
@@ -25,40 +26,36 @@ def scorer_of(
 
     By default a checkpoint or a state dict runs in float64, and other code in float32 or above.
     """
-    stored, own = model.checkpoint, model.module
-    classes = [str(each) for each in (stored and stored.labels) or model.labels]
-    if stored and not (model.ids and (classes or hasattr(own, "boundary"))):
-        name = type(own).__name__
+    stored, classes = model.checkpoint, list(model.labels)
+    if stored and not (model.ids and (classes or hasattr(model.module, "boundary"))):
+        name = type(model.module).__name__
         raise UserError(f"this {name} is neither a language model nor a classifier of texts")
     model.tokenize("")  # Without a vocabulary, this says how to give one.
-    foreign = None if stored or hub.is_hugging_face(own) else model.find_function()
-    module = foreign.model if foreign else own
-    if not isinstance(module, nn.Module):
-        raise UserError(f"{model.source} must return a torch module to be measured")
-    name, notes = type(unwrapped(module)).__name__, list(foreign.notes if foreign else ())
-    if foreign:
-        classes = _classes_of(foreign, model, label, notes)
-    _move(module, precision, device, precise=bool(stored) or own is None)
+    opened, notes = model.open(), list(model.notes)
+    name = getattr(opened.source, "__name__", type(opened.source).__name__)
+    _move(opened.module, precision, device, precise=bool(stored) or model.module is None)
+    examples = np.random.default_rng(0).choice(sorted(model.ids.values())[:16], _TRIAL_SHAPE)
 
     scorer: Any
+    if not (classes or opened.role):
+        is_function = opened.source is not unwrapped(opened.module)
+        if opened.examine(examples).layout.order == "b" and is_function and label is None:
+            return choosing.scorer_of(opened, "probability", examples), name
+        classes = _classes_of(opened, model, label, notes)
     if classes:
         label = classes[0] if label is None else label
         if label not in classes:
             listed = ", ".join(classes[:20]) + ", …" * (len(classes) > 20)
             raise UserError(f"--class must be one of {listed}; got {label!r}")
-        network = _Resumable(module) if isinstance(module, models.GRUClassifier) else module
-        scorer = seprank.ClassifierScorer(
-            network, label=classes.index(label), memory=memory, tokenizer=model.hub_tokenizer
-        )
+        scorer = seprank.ClassifierScorer(opened, label=classes.index(label), memory=memory)
         name = f"{name}, class {label}"
     elif label is not None:
         raise UserError(f"--class is for classifiers, and {model.source} is a language model")
-    elif hub.is_hugging_face(module):
-        scorer = seprank.CausalScorer(module, tokenizer=model.hub_tokenizer, memory=memory)
     else:
-        start = None if hasattr(module, "boundary") else _start_of(model, notes)
-        scorer = seprank.RecurrentScorer(module, start=start, memory=memory)
-    scorer.assumptions += [*model.notes, *notes]
+        knows = opened.tokenizer or hasattr(opened.source, "boundary")
+        start = None if knows or hub.is_hugging_face(opened.source) else _start_of(model, notes)
+        scorer = seprank.RecurrentScorer(opened, start=start, memory=memory)
+    scorer.assumptions += notes
     return scorer, name
 
 
@@ -73,21 +70,19 @@ def _move(module: Any, precision: str | None, device: str, *, precise: bool) -> 
     module.to(place, getattr(torch, precision))
 
 
-@torch.no_grad()
 def _classes_of(
-    function: Function, model: LoadedModel, label: str | None, notes: list[str]
+    opened: SequenceModel, model: LoadedModel, label: str | None, notes: list[str]
 ) -> list[str]:
     """Number a classifier's outputs. A model with an output for each word has no classes."""
-    outputs = function(trial_inputs(function, 3, _TRIAL_LENGTH, torch.tensor(0)))
-    count = outputs.shape[-1] if outputs.ndim > 1 else 1
-    covers = count > max(model.ids.values()) and (outputs.ndim == 3 or count == function.words)
+    count, every = opened.output_size, opened.every_position
+    covers = count > max(model.ids.values()) and (every or opened.vocabulary_size in (count, None))
     if covers and label is None:
         notes.append(
             "taken for a language model, as it has an output for each word; --class K reads it "
             "as a classifier"
         )
         return []
-    if outputs.ndim == 3:
+    if every:
         notes.append(f"taken for a classifier, whose {count:,} outputs are read at the last word")
     return [str(number) for number in range(count)]
 
@@ -101,17 +96,3 @@ def _start_of(model: LoadedModel, notes: list[str]) -> int | None:
         else "the vocabulary has no start token such as <s>, so a sentence's first is not scored"
     )
     return model.ids[token] if token else None
-
-
-class _Resumable(nn.Module):
-    """A GRU classifier that hands back its state, so that a prefix is read once."""
-
-    def __init__(self, classifier: models.GRUClassifier) -> None:
-        super().__init__()
-        self.classifier = classifier
-
-    def forward(self, ids: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        if state is None:
-            state = self.classifier.initial_state.repeat(1, len(ids), 1)
-        _, last = self.classifier.gru(self.classifier.embedding(ids), state)
-        return self.classifier.head(last[0]), last

@@ -3,15 +3,12 @@
 import importlib.util
 import re
 import sys
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from rnnscope.errors import UserError
 from rnnscope.models import Checkpoint, seeded
-from seprank.errors import SeprankError
+from rnnscope_core.calling import users_code
 
 _SCRIPT = re.compile(r"(?P<file>.+\.py)(?::(?P<function>[^:/\\]*))?", re.DOTALL)
 _MODULE = "rnnscope_users_file"
@@ -39,7 +36,7 @@ def build(source: str) -> Any:
     module = sys.modules[_MODULE] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(path.parent))
     try:
-        with users_code(source), seeded(0):
+        with users_code(source, UserError), seeded(0):
             spec.loader.exec_module(module)
             if not callable(function := getattr(module, name, None)):
                 raise UserError(f"{parts['file']} defines no function {name}")
@@ -52,23 +49,3 @@ def build(source: str) -> Any:
             f"{type(built).__name__}"
         )
     return built
-
-
-@contextmanager
-def users_code(what: str) -> Iterator[None]:
-    """Report a failure as the user's, with its line. What the code prints is no result of ours."""
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    except (UserError, MemoryError):
-        raise
-    except SeprankError as error:
-        raise UserError(str(error)) from error
-    except (Exception, SystemExit) as error:
-        theirs = [
-            f" at line {line} of {Path(frame.f_code.co_filename).name}"
-            for frame, line in traceback.walk_tb(error.__traceback__)
-            if frame.f_globals.get("__name__") == _MODULE
-        ]
-        place = "".join(theirs[-1:])
-        raise UserError(f"{what} raised {type(error).__name__}{place}: {error}") from error

@@ -7,37 +7,41 @@ from typing import Any
 from torch import Tensor, nn
 
 from rnnscope import models
+from rnnscope_core.model import SequenceModel, open_model
+from rnnscope_core.precision import distance, tolerance
 
-from .functions import Function, NextWord
 from .networks import Network
 
 
-def trimmed(function: Function, ids: Sequence[int], output: int) -> tuple[Function, list[int], int]:
-    """Return a function, ids and an output that give the same numbers from fewer weights.
+def trimmed(model: SequenceModel, ids: Sequence[int], output: int) -> nn.Module:
+    """Return one output as a module of the words ``ids``, from as few weights as give the same.
 
-    Somebody else's code may use a table in any way, so such a model is returned whole.
+    Somebody else's code may use a table in any way, so such a model is kept whole.
     """
-    model, places = function.model, list(range(len(ids)))
-    ours = type(model).__module__.startswith(f"{models.__name__}.")
-    if isinstance(model, Network):
-        network = copy.deepcopy(model)
-        network.words, network.weight = _rows(model.words, ids), _rows(model.weight, [output])
-        network.bias = None if model.bias is None else _rows(model.bias, [output])
-        return Function(network, len(ids)), places, 0
-    if not (ours and isinstance(model, nn.Module)):
-        return function, list(ids), output
-    if isinstance(function, NextWord) and hasattr(model, "words"):
+    whole, ours = model.one_output(output, ids), type(model.source).__module__
+    if not (isinstance(model.source, Network) or ours.startswith(f"{models.__name__}.")):
+        return whole
+    small: Any = copy.deepcopy(model.source)
+    if isinstance(small, Network):
+        small.words = _table(small.words, ids)
+        for name, weight in list(small.readout.named_parameters()):
+            setattr(small.readout, name, _rows(weight, [output]))
+        output = 0
+    elif model.role == "language model" and hasattr(small, "words"):
         # One table reads and predicts, so a word in two roles keeps one row.
-        small: Any = copy.deepcopy(model)
         kept = list(dict.fromkeys([*ids, small.boundary, output]))
         small.words.embedding = _table(small.words.embedding, kept)
         small.words.bias = _rows(small.words.bias, kept)
-        return NextWord(small, len(kept), kept.index(small.boundary)), places, kept.index(output)
-    if isinstance(table := getattr(model, "embedding", None), nn.Embedding):
-        small = copy.deepcopy(model)
-        small.embedding = _table(table, ids)
-        return Function(small, len(ids)), places, output
-    return function, list(ids), output
+        small.boundary, output = kept.index(small.boundary), kept.index(output)
+    elif isinstance(getattr(small, "embedding", None), nn.Embedding):
+        small.embedding = _table(small.embedding, ids)
+    else:
+        return whole
+    trial = model.examine()
+    with model.running(), (opened := open_model(small)).running():
+        part, rows = opened.one_output(output), trial.rows % len(ids)
+        same = distance(part(rows), whole(rows)) <= tolerance(trial.epsilon)
+    return part if same else whole
 
 
 def _rows(weight: Tensor, rows: Sequence[int]) -> nn.Parameter:

@@ -72,24 +72,31 @@ class Report:
     def rank_tables(self) -> Iterator[str | TextTable]:
         """Yield one model's ranks in full, or a row for each of several."""
         if len(self.ranks) == 1:
-            yield from measurement_tables(self.ranks[0].found)
+            yield from measurement_tables(self.ranks[0].found, self.ranks[0].about.get("subject"))
             return
         first = self.ranks[0].found
         yield from _opening(first[0])
         yield "Effective rank, with the rank in brackets:"
         cuts = [f"cut {each.cut}" for each in first]
         rows = [
-            [about["model"], *(f"{each.effective_rank:.2f} ({each.rank})" for each in found)]
+            [
+                about.get("subject", about["model"]),
+                *(f"{each.effective_rank:.2f} ({each.rank})" for each in found),
+            ]
             for found, about in self.ranks
         ]
         yield TextTable(["model", *cuts], rows, right=cuts)
         yield _CAUTION
 
 
-def measurement_tables(found: Sequence["Measurement"]) -> Iterator[str | TextTable]:
+def measurement_tables(
+    found: Sequence["Measurement"], subject: str | None = None
+) -> Iterator[str | TextTable]:
     """Yield the tables of one model's cuts, and the paragraphs that explain them."""
     first = found[0]
     yield from _opening(first)
+    if subject:
+        yield f"The ranks of {subject}:"
     headers = ["cut", "rank", "room", "ended by", "noise floor", "effective rank", "95% interval"]
     rows = [
         [

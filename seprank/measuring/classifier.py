@@ -1,14 +1,18 @@
 """The scorer round a classifier, which gives one class's logit."""
 
 import os
-from typing import Any, cast
+from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
+
+from rnnscope_core import hub
+from rnnscope_core.calling import table_sizes
+from rnnscope_core.model import open_model
 
 from .._checks import whole_number
 from ..errors import SeprankError
-from .calling import hub
-from .calling.convention import eagerly
 from .samples import Ids
 from .scorers import DEFAULT_MEMORY, Scorer
 
@@ -23,9 +27,7 @@ class ClassifierScorer(Scorer):
     Parameters
     ----------
     model
-        A module that gives (batch, classes) or (batch,) logits, called as `RecurrentScorer` calls
-        one. Of logits at every position, the last are read. Or a Hugging Face classifier: loaded,
-        or a name or folder.
+        Anything that ``rnnscope.open_model`` takes. Of logits at every position, the last are read.
     label
         The number of the class.
     tokenizer
@@ -49,20 +51,13 @@ class ClassifierScorer(Scorer):
     ) -> None:
         if isinstance(model, str | os.PathLike):
             model = hub.load_model("classifier", model)
-        super().__init__(model, memory)
+        opened = open_model(model, tokenizer=tokenizer)
+        self._frame = opened.before, opened.after
+        super().__init__(opened.unframed(len(opened.before)), memory)
         self.label = whole_number("label", label, least=0)
         self.state_axis = whole_number("state_axis", state_axis, least=0)
-        if tokenizer is None and hub.is_hugging_face(model):
-            try:
-                tokenizer = hub.stored_tokenizer(model)
-            except SeprankError:
-                self.assumptions.append(
-                    "the model's tokenizer was not found, so no [CLS] or [SEP] was added and the "
-                    "scores may not be those of its texts: give tokenizer="
-                )
-        self.tokenizer = tokenizer
-        self._frame = ([], []) if tokenizer is None else hub.frame_of(tokenizer)
-        self._tried, self._within_unit = False, True
+        self.tokenizer = opened.tokenizer
+        self._tried, self._within_unit = False, opened.outputs is None
 
     @property
     def notes(self) -> list[str]:
@@ -73,45 +68,33 @@ class ClassifierScorer(Scorer):
         return super().notes + [doubt] * (self._tried and self._within_unit)
 
     def encode(self, text: str) -> list[int]:
-        """Return a text's ids under a Hugging Face tokenizer, without special tokens."""
+        """Return a text's ids under a Hugging Face tokenizer, without those put round it."""
         if self.tokenizer is None:
             raise SeprankError("to encode text, give ClassifierScorer the model's tokenizer")
         return hub.plain_ids(self.tokenizer, text)
 
     def _check(self, ids: Ids, length: int) -> None:
-        super()._check(ids, length)
-        if hub.is_hugging_face(self.model):
-            longest = hub.longest_text(cast(Any, self.model).config.get_text_config())
-            if longest is not None and longest < (whole := length + sum(map(len, self._frame))):
-                raise SeprankError(f"this model reads {longest} tokens at most; got {whole}")
+        if ids.max() >= (size := max(table_sizes(self.model), default=np.inf)):
+            raise SeprankError(f"id {ids.max()} is outside the vocabulary, which has {size:,} ids")
         if not self._tried:  # Only now, since a classifier may read texts of some lengths only.
-            self._try(length)
-            self._tried = True
-
-    def _step(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
-        if any(self._frame):
-            before, after = self._frame
-            has_opening = before and (ids[:, 0] == before[0]).all()
-            has_ending = after and (ids[:, -1] == after[-1]).all()
-            ids = hub.framed(ids, [] if has_opening else before, [] if has_ending else after)
-        if hub.is_hugging_face(self.model):
-            with eagerly(self.model):
-                return hub.class_logits(self.model, ids), None
-        logits, state = super()._step(ids, state)
-        logits = logits[:, -1] if logits.ndim == 3 else logits.reshape(len(ids), -1)
-        return logits, None if any(self._frame) else state
+            self._try(np.tile(ids, length)[:, :length])
+            self._tried, self._stateful = True, self._stateful and not any(self._frame)
 
     def _whole(self, ids: Tensor, cut: int) -> Tensor:
-        return self._margin(self._outputs(ids))
+        before, after = (ids.new_tensor(side).expand(len(ids), -1) for side in self._frame)
+        opening = [] if torch.equal(ids[:, : before.shape[1]], before) else [before]
+        ending = [] if torch.equal(ids[:, ids.shape[1] - after.shape[1] :], after) else [after]
+        logits = self._outputs(torch.cat([*opening, ids, *ending], dim=1))
+        return self._margin(logits[:, : -after.shape[1] or None] if logits.shape[1] > 1 else logits)
 
     def _encode(self, prefixes: Tensor) -> Any:
         return self._step(prefixes, None)[1]
 
     def _continue(self, encoded: Any, rows: Tensor, suffixes: Tensor) -> Tensor:
-        return self._margin(self._step(suffixes, self._select(encoded, rows))[0])
+        return self._margin(self._step(suffixes, encoded.select(rows))[0])
 
     def _margin(self, logits: Tensor) -> Tensor:
-        logits = logits.cpu().double()
+        logits = logits[:, -1].cpu().double()
         self._within_unit &= bool(logits.min() >= 0 and logits.max() <= 1)
         classes = logits.shape[1]
         if self.label >= classes:

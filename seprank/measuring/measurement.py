@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from .._checks import whole_number
 from .._display import Shown
 from ..errors import SeprankError
-from ..tensor.entries import Array, is_instance
+from ..tensor.entries import Array
 from .resampling import Subsample, growth, jackknife_interval
 from .samples import draw_sample, read_sample
 from .scaling import scale
@@ -142,8 +141,9 @@ def measure(
     Parameters
     ----------
     score
-        A function from NumPy int64 ids (batch, length) to (batch,) log-probabilities or logits; a
-        `RecurrentScorer`, `CausalScorer` or `ClassifierScorer`; or a Hugging Face name or folder.
+        A language model or a classifier, bare (see :doc:`/how-to/your-model`) or inside a
+        `RecurrentScorer`, `CausalScorer` or `ClassifierScorer`. Or a function from NumPy int64 ids
+        (batch, length) to (batch,) log-probabilities or logits.
     prefixes, suffixes
         2-D arrays of ids, from different sentences. `draw_sample` makes them.
     kind
@@ -192,7 +192,7 @@ def measure(
     batch_size = whole_number("batch_size", batch_size)
     random = np.random.default_rng(whole_number("seed", seed, least=0))
     prefixes, suffixes = read_sample("prefixes", prefixes), read_sample("suffixes", suffixes)
-    score = _scorer(score, kind)
+    score = _scorer(score, kind, prefixes, suffixes)
     progress = progress or (lambda stage, done, total: None)
 
     left, rows = np.unique(prefixes, axis=0, return_inverse=True)
@@ -265,7 +265,7 @@ def measure_cuts(
     if not cuts:
         raise SeprankError("cuts must not be empty")
     samples = [draw_sample(sentences, size=size, length=length, cut=c, seed=seed) for c in cuts]
-    score = _scorer(score, kind)
+    score = _scorer(score, kind, *samples[0])
 
     def at(cut: int) -> Progress | None:
         if progress is None:
@@ -278,19 +278,12 @@ def measure_cuts(
     )
 
 
-def _scorer(score: Any, kind: str) -> Any:
-    if isinstance(score, str | os.PathLike):
-        from .causal import CausalScorer
+def _scorer(score: Any, kind: str, prefixes: Any, suffixes: Any) -> Any:
+    from .choosing import scorer_of  # It loads torch.
 
-        return CausalScorer(score)
-    if is_instance(score, "torch.nn", "Module") or not callable(score):
-        raise SeprankError(
-            "score must be a function of NumPy ids, or a model inside RecurrentScorer, "
-            f"CausalScorer or ClassifierScorer; got {type(score).__name__}"
-        )
-    if kind == "probability" and getattr(score, "gives_logits", False):
-        raise SeprankError('a classifier gives logits, so measure it with kind="logit"')
-    return score
+    places = np.arange(max(len(prefixes), len(suffixes)))
+    sides = prefixes[places % len(prefixes)], suffixes[places % len(suffixes)]
+    return scorer_of(score, kind, np.hstack(sides))
 
 
 def _cliff(counted: Array, *, at: int) -> bool:

@@ -1,21 +1,19 @@
 """What scorers round torch models share: each prefix is read once, under a memory cap."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+
+from rnnscope_core.errors import UnusableModelError
+from rnnscope_core.model import SequenceModel
+from rnnscope_core.precision import Narrowing, epsilon_of
 
 from .._checks import whole_number
 from ..errors import SeprankError, TooLargeError
 from ..tensor.entries import Array
-from .backends import without_tf32
-from .calling.convention import Convention, device_of, evaluating, table_sizes, trial_inputs
-from .calling.precision import Narrowing, epsilon_of
-from .calling.states import batch_axes, parts_of, select_rows
 from .samples import Ids, read_ids
 from .scores import Progress
 
@@ -32,28 +30,24 @@ Batches = Iterator[tuple[int, Tensor]]
 
 
 class Scorer:
-    """A torch model as a scoring function. It runs in eval mode, and is left as it was.
+    """An opened model as a scoring function.
 
     A subclass scores a sentence as a row of terms that add up to its score.
     """
 
     gives_logits = False
 
-    def __init__(self, model: nn.Module, memory: int) -> None:
-        if not isinstance(model, nn.Module):
-            raise SeprankError(f"model must be a torch module; got {type(model).__name__}")
-        self.model = model
+    def __init__(self, opened: SequenceModel, memory: int) -> None:
+        self.opened, self.model = opened, opened.module
         self.memory = whole_number("memory", memory)
-        self.assumptions: list[str] = []
+        self.assumptions = list(opened.notes)
         self._stateful = False  # until the model is seen to hand back a state
-        self._state_bytes = 0
-        self._axes: list[int | None] = []
-        self._narrowest = 0.0
+        self._state_bytes = self._cache_bytes = 0  # for a sentence, and for each of its tokens
 
     @property
     def score_epsilon(self) -> float:
-        """The spacing of the coarsest floats among the model's weights."""
-        return epsilon_of(self.model)
+        """The spacing of the coarsest floats among the model's weights, or else its outputs."""
+        return epsilon_of(list(self.model.parameters()) or [self.opened.examine().outputs])
 
     @property
     def notes(self) -> list[str]:
@@ -64,7 +58,7 @@ class Scorer:
         """Score whole sentences, given as (batch, length) ids."""
         ids = read_ids("ids", ids)
         scores = np.empty(len(ids))
-        with self._evaluating():
+        with self.opened.running():
             self._check(ids, ids.shape[1])
             size = self._batch_size(self.memory, ids.shape[1], 0)
             for at in range(0, len(ids), size):
@@ -77,7 +71,7 @@ class Scorer:
 
     def hidden_noise(self, ids: Any) -> float:
         """Return the deviation of scores from steps that run in coarser floats than the weights."""
-        if self._narrowest <= self.score_epsilon:
+        if self.opened.examine().epsilon <= self.score_epsilon:
             return 0.0
         scores = self(ids)
         with Narrowing(self.score_epsilon, dither=True):
@@ -101,7 +95,7 @@ class Scorer:
                     progress("scoring", at + len(kept), count)
             return found
 
-        with self._evaluating():
+        with self.opened.running():
             for ids in sample:
                 self._check(ids, cut + sample[1].shape[1])
             if self._stateful:
@@ -110,9 +104,9 @@ class Scorer:
                     checked = np.random.default_rng(0).integers(count, size=_CHECKED_PAIRS)
                     whole = [keep(terms) for _, terms in self._from_starts(*sample, checked)]
                     self._stateful = self._agree(found[checked], np.concatenate(whole))
-                except (TooLargeError, MemoryError):
-                    raise
-                except Exception:  # If the fault is not the state's, whole pairs meet it too.
+                except (
+                    UnusableModelError
+                ):  # If the fault is not the state's, whole pairs meet it too.
                     self._stateful = False
             if not self._stateful:
                 found = filled(self._from_starts(*sample, range(count)))
@@ -140,7 +134,7 @@ class Scorer:
             done += count
 
     def _agree(self, found: Array, whole: Array) -> bool:
-        share = min(100 * max(self._narrowest, self.score_epsilon), 0.01)
+        share = min(100 * self.opened.examine().epsilon, 0.01)
         usual = np.median(np.abs(np.where(np.isfinite(whole), whole, 0)))
         slack = share * max(usual, 0 if self.gives_logits else 1)
         return bool(np.allclose(found, whole, rtol=share, atol=slack))
@@ -154,39 +148,37 @@ class Scorer:
     def _continue(self, encoded: Any, rows: Tensor, suffixes: Tensor) -> Tensor:
         raise NotImplementedError
 
-    @cached_property
-    def _convention(self) -> Convention:
-        return Convention(self.model)
-
     def _outputs(self, ids: Tensor) -> Tensor:
-        return self._step(ids, None)[0]
+        return self._logits(self.opened(ids))
 
     def _step(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
-        return self._convention(ids, state)
+        outputs, state = self.opened.run(ids, state)
+        return self._logits(outputs), state
 
-    def _select(self, state: Any, rows: Tensor) -> Any:
-        return select_rows(state, self._axes, rows)
+    def _logits(self, outputs: Tensor) -> Tensor:
+        if self.opened.outputs == "probabilities":
+            return outputs.log() if outputs.shape[-1] > 1 else outputs.logit()
+        if self.opened.outputs == "log_probabilities" and outputs.shape[-1] == 1:
+            return outputs - torch.log(-outputs.expm1())
+        return outputs if outputs.is_floating_point() else outputs.double()
 
-    def _size_of(self, state: Any) -> int:
-        return sum(part.nbytes for part in parts_of(state))
-
-    def _try(self, length: int) -> tuple[Tensor, Tensor]:
-        """Find the model's precision and its state. Return some trial ids and their outputs."""
-        ids = trial_inputs(self.model, 5, length, self._tensor([0]))
-        with Narrowing(self.score_epsilon) as seen:
-            outputs = self._outputs(ids)
-        self._narrowest = seen.epsilon
-        self._refuse_probabilities(outputs)
-        with suppress(Exception):  # Without a state to go on from, pairs are scored whole.
-            if (state := self._step(ids[:2], None)[1]) is not None:
-                self._axes = batch_axes(state, self._step(ids[:3], None)[1])
-                self._stateful, self._state_bytes = True, self._size_of(state) // 2
-        return ids, outputs
+    def _try(self, examples: Any = None) -> None:
+        """Check the model's outputs, and find the size of its state."""
+        trial = self.opened.examine(examples)
+        if self.opened.outputs is None:
+            self._refuse_probabilities(trial.outputs)
+        if self.opened.resumes:
+            states = (self.opened.run(trial.rows[:2, :stop])[1] for stop in (1, 2))
+            first, second = (sum(one.nbytes for one in s.parts.values()) // 2 for s in states)
+            self._stateful, self._state_bytes, self._cache_bytes = True, first, second - first
 
     def _bytes(self, tokens: int, past: int) -> int:
         """Estimate the memory of one sentence's ``tokens``, read after ``past`` others."""
         width = max((min(w.shape) for w in self.model.parameters() if w.dim() == 2), default=1)
-        return tokens * width * _ACTIVATIONS * self._float_size() + 2 * self._state_bytes
+        heads = getattr(getattr(self.model, "config", None), "num_attention_heads", 0)
+        floats = tokens * (width * _ACTIVATIONS + 2 * heads * (tokens + past))
+        state = self._state_bytes + (tokens + past) * self._cache_bytes
+        return floats * self._float_size() + 3 * state
 
     def _float_size(self) -> int:
         return max([4, *(weight.element_size() for weight in self.model.parameters())])
@@ -198,17 +190,12 @@ class Scorer:
                 f"the memory cap of {self.memory:,} bytes is too low for one sentence; "
                 f"allow at least {each * self.memory // max(memory, 1) + 4:,}"
             )
-        on_cpu = device_of(self.model).type == "cpu"
+        on_cpu = self.opened.device.type == "cpu"
         quick = max(_CPU_TOKENS // tokens, _CPU_BYTES // each, 1) if on_cpu else _MAX_BATCH
         return min(memory // each, quick, _MAX_BATCH)
 
-    def _vocabulary_size(self) -> int | None:
-        return max(table_sizes(self.model), default=None)
-
     def _check(self, ids: Ids, length: int) -> None:
-        size = self._vocabulary_size()
-        if size is not None and ids.max() >= size:
-            raise SeprankError(f"id {ids.max()} is outside the vocabulary, which has {size:,} ids")
+        raise NotImplementedError
 
     def _refuse_probabilities(self, logits: Tensor) -> None:
         """A second softmax would flatten them, and the rank would be wrong without a sign."""
@@ -218,25 +205,11 @@ class Scorer:
         if (rows.cpu().double().sum(dim=1) - 1).abs().max() <= max(4 * self.score_epsilon, 1e-5):
             raise SeprankError(
                 "the model must give logits or log-probabilities; got probabilities that sum to 1. "
-                "Leave out its last softmax, or take their logarithm"
+                'Leave out its last softmax, or give open_model(model, outputs="probabilities")'
             )
 
     def _tensor(self, ids: Any) -> Tensor:
-        return torch.as_tensor(np.array(ids), device=device_of(self.model))
-
-    @contextmanager
-    def _evaluating(self) -> Iterator[None]:
-        try:
-            with evaluating(self.model), without_tf32():
-                yield
-        except (SeprankError, torch.OutOfMemoryError):
-            raise
-        except (RuntimeError, ValueError, TypeError, IndexError, AssertionError) as error:
-            types = sorted({str(weight.dtype)[6:] for weight in self.model.parameters()})
-            raise SeprankError(
-                f"the model{' in ' * bool(types)}{' and '.join(types)} failed with "
-                f"{type(error).__name__}: {error}"
-            ) from error
+        return torch.as_tensor(np.array(ids), device=self.opened.device)
 
 
 def _total(terms: Tensor) -> Array:

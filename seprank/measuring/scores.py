@@ -52,8 +52,7 @@ def score_sample(
     caller = _Caller(score, kind)
     cached = hasattr(score, "score_pairs")
     if cached:
-        shape = (len(prefixes), len(suffixes))
-        values = caller.checked(score.score_pairs(prefixes, suffixes, progress), shape)
+        values = caller.checked(score.score_pairs(prefixes, suffixes, progress))
     else:
         values = whole_pairs(caller, prefixes, suffixes, batch_size, progress)
     if kind == "probability":
@@ -114,31 +113,18 @@ class _Caller:
         self.epsilon = max(getattr(score, "score_epsilon", 0.0), FLOAT64_EPSILON)
 
     def __call__(self, ids: Ids) -> Array:
-        try:
-            result = self.score(ids)
-        except IndexError as error:
-            raise SeprankError(
-                f"score failed on ids up to {ids.max()}, which may lie outside its vocabulary: "
-                f"{error}"
-            ) from error
-        return self.checked(result, (len(ids),))
+        return self.checked(self.score(ids))
 
-    def checked(self, result: Any, shape: tuple[int, ...]) -> Array:
+    def checked(self, result: Any) -> Array:
         if is_instance(result, "torch", "Tensor"):
             import torch
 
+            if result.is_complex():
+                raise SeprankError("score must return one real number a sentence; got complex ones")
             if result.is_floating_point():
                 self.epsilon = max(self.epsilon, torch.finfo(result.dtype).eps)
             result = result.detach().cpu().double()
-        try:
-            values = np.asarray(result)
-        except (ValueError, TypeError, RuntimeError):
-            values = np.asarray(None)
-        if values.shape != shape or values.dtype.kind not in "iuf":
-            raise SeprankError(
-                f"score must return one real number a sentence, of shape {shape}; "
-                f"got {type(result).__name__} of shape {values.shape} and dtype {values.dtype}"
-            )
+        values = np.asarray(result)
         if values.dtype.kind == "f":
             self.epsilon = max(self.epsilon, float(np.finfo(values.dtype).eps))
         allowed = np.isfinite(values) | (np.isneginf(values) & (self.kind == "probability"))

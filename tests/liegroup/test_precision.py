@@ -6,10 +6,8 @@ import torch
 from torch import backends, nn
 
 import liegroup
-from liegroup import precision
 from liegroup.discovery.queries import Queries
-from seprank.measuring import backends as scoring
-from seprank.measuring.scorers import Scorer
+from rnnscope_core import precision
 
 
 class LikeCudnn(nn.GRU):
@@ -52,26 +50,22 @@ def test_a_hooked_rnn_is_searched_in_evaluation_mode(network, random_sentences):
     assert flags() == before
 
 
-def test_scores_and_queries_have_the_precision_of_float32(network):
+def test_an_opened_model_has_the_precision_of_float32(network):
     before, ids = flags(), np.arange(24).reshape(4, 6)
     asked = Queries(network, 24).every(ids)
-    scorer = Scorer(network, 2**29)
-    with scorer._evaluating():
-        scored = network(scorer._tensor(ids))[0].cpu().numpy()
     assert flags() == before
     with precision.without_tf32(), torch.no_grad():
         exact = network.cpu().double()(torch.tensor(ids))[0].numpy()
-    assert max(np.abs(found - exact).max() for found in (asked, scored)) < 5e-6
+    assert np.abs(asked - exact).max() < 5e-6
 
 
-@pytest.mark.parametrize("guard", [precision.without_tf32, scoring.without_tf32])
 @pytest.mark.parametrize("level", [backends, backends.cuda.matmul])
-def test_the_callers_flags_come_back_after_an_error(guard, level):
+def test_the_callers_flags_come_back_after_an_error(level):
     untouched, own = flags(), level.fp32_precision
     level.fp32_precision = "tf32"
     try:
         before = flags()
-        with pytest.raises(KeyError), guard():
+        with pytest.raises(KeyError), precision.without_tf32():
             assert backends.cuda.matmul.fp32_precision == "ieee"
             raise KeyError
         assert flags() == before
@@ -80,8 +74,7 @@ def test_the_callers_flags_come_back_after_an_error(guard, level):
     assert flags() == untouched
 
 
-@pytest.mark.parametrize("guard", [precision.without_tf32, scoring.without_tf32])
-def test_a_model_may_still_use_the_older_flags(guard):
+def test_a_model_may_still_use_the_older_flags():
     allowed = backends.cudnn.allow_tf32
-    with guard():  # Reading this raises once the two interfaces disagree.
+    with precision.without_tf32():  # Reading this raises once the two interfaces disagree.
         assert backends.cudnn.allow_tf32 == allowed

@@ -10,7 +10,6 @@ from torch import nn
 import liegroup
 from rnnscope import models
 from rnnscope.models.architectures import having
-from rnnscope.models.probing import LayerCell
 
 TEXTS = [f"{a} {word} {b}" for a in "abcd" for word in ("fine", "dull") for b in "vwxyz"]
 LABELS = [text.split()[1] for text in TEXTS]
@@ -72,7 +71,7 @@ def test_the_estimator_learns_with_it_and_padding_changes_nothing():
 
 def test_its_step_is_the_layers_own():
     layer, words = Leaky(3, 4, 2, batch_first=True), torch.randn(6, 3)
-    action = liegroup.as_action(LayerCell(layer, words))
+    action = liegroup.as_action(layer, words)
     read = action.read(words, [[0, 1, 2], [3, 4, 5]], torch.zeros(2, 1, 8))
     torch.testing.assert_close(read.view(2, 2, 4), layer(words.view(2, 3, 3))[1].transpose(0, 1))
 

@@ -40,7 +40,7 @@ def noise():
     return lambda ids: (ids * torch.arange(ids.shape[1]).sqrt()).cumsum(1).square().sin()[..., None]
 
 def needs_more():
-    return lambda ids, mask: ids
+    return lambda ids, mask: ids * mask
 """
 
 
@@ -122,7 +122,10 @@ def test_a_state_dict_with_awkward_tokens(cli, tmp_path):
     (tmp_path / "tokens.json").write_text(json.dumps(tokens))
     hints = "--vocabulary", "tokens.json", "--nonlinearity", "tanh"
     outcome = cli("discover", "rnn.safetensors", *hints, "--out", "out")
-    assert outcome.out.startswith("The words generate an aperiodic monoid of order 3")
+    assert outcome.out.startswith(
+        "For the network rebuilt from rnn.safetensors, the words generate an aperiodic monoid of "
+        "order 3"
+    )
     assert "assumed that each word is looked up in words.weight" in outcome.err
     page = written(tmp_path)[0]
     assert "&lt;script&gt;" in page
@@ -165,7 +168,7 @@ def test_a_classifier_keeps_its_labels(cli):
         (("mine.py:s3", "--task", "chess"), "a task has a name such as"),
         (("mine.py:s3", "--max-dimension", 3), "no option for outputs read as classes"),
         (("mine.py:s3", "--initial-state", "zero"), "for a foreign state dict"),
-        (("mine.py:needs_more", "--words", 2), "raised TypeError"),
+        (("mine.py:needs_more", "--words", 2), "needs 'mask'"),
     ],
 )
 def test_mistakes(cli, arguments, cause):

@@ -13,6 +13,7 @@ from rnnscope.analyses.sentences import choose_sentences
 from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
 from rnnscope.loading import Hints, load_model
+from rnnscope_core.errors import InputError
 from rnnscope.loading.vocabulary import read_vocabulary
 
 TOKENS = ["the", "cat", "sat", "on", "mat", "dog"]
@@ -271,7 +272,7 @@ def test_our_other_classifiers_are_opened_only_if_they_have_a_cell(tmp_path, arc
     if architecture != "transformer":
         assert load_model(tmp_path, Hints(direction="forward")).find_cell().action.state_size == 8
     else:
-        with pytest.raises(UserError, match=architecture):
+        with pytest.raises(InputError, match="none was found inside"):
             load_model(tmp_path).find_cell()
 
 
@@ -281,7 +282,7 @@ def test_a_hugging_face_model_reads_text_as_its_tokenizer_does(tmp_path, save_ti
     ids = loaded.encode(loaded.tokenize(text))
     assert ids == seprank.CausalScorer(tmp_path).encode(text)
     assert loaded.module(torch.tensor([ids])).logits.shape[:2] == (1, len(ids))
-    with pytest.raises(UserError, match=r"plain GRU or LSTM.*GPT2LMHeadModel"):
+    with pytest.raises(InputError, match=r"plain GRU or LSTM.*GPT2LMHeadModel"):
         loaded.find_cell()
 
 

@@ -7,8 +7,10 @@ import torch
 from torch import nn
 
 from rnnscope import models
+from rnnscope.analyses.discover import _last_states
 from rnnscope.errors import UserError
 from rnnscope.loading import Hints, load_model
+from rnnscope_core.errors import InputError
 
 IDS = torch.tensor([[0, 4, 2, 1], [3, 3, 0, 2]])
 
@@ -17,7 +19,7 @@ IDS = torch.tensor([[0, 4, 2, 1], [3, 3, 0, 2]])
 def function(tmp_path):
     def open_saved(modules, extra=None, **hints):
         torch.save(nn.ModuleDict(modules).state_dict() | (extra or {}), tmp_path / "model.pt")
-        return load_model(tmp_path / "model.pt", Hints(**hints)).find_function()
+        return load_model(tmp_path / "model.pt", Hints(**hints)).open()
 
     return open_saved
 
@@ -35,8 +37,8 @@ def test_a_state_dict_gives_its_networks_outputs(function, kind, size, bias, lea
     given = tuple(one.repeat(1, 2, 1) for one in start.values())
     states = rnn(words(IDS), (given if kind is nn.LSTM else given[0]) if learned else None)[0]
     torch.testing.assert_close(found(IDS), head(states))
-    torch.testing.assert_close(found.last_states(IDS), states[:, -1])
-    assert found.words == 5
+    torch.testing.assert_close(_last_states(found, IDS), states[:, -1])
+    assert found.vocabulary_size == 5
 
 
 @pytest.mark.parametrize(
@@ -94,10 +96,10 @@ def test_a_users_file_gives_a_function_a_cell_and_the_same_weights_twice(script)
     loaded = load_model(f"{script}:Net")
     assert sys.path == path
     assert torch.equal(torch.get_rng_state(), draws)
-    net, found = loaded.module, loaded.find_function()
+    net, found = loaded.module, loaded.open()
     torch.testing.assert_close(found(IDS), load_model(f"{script}:Net").module(IDS)[0])
-    torch.testing.assert_close(found.last_states(IDS), net(IDS)[1][0])
-    assert (found.words, loaded.find_cell().action.state_size) == (5, 4)
+    torch.testing.assert_close(_last_states(found, IDS), net(IDS)[1][0])
+    assert (found.vocabulary_size, loaded.find_cell().action.state_size) == (5, 4)
 
 
 @pytest.mark.parametrize(
@@ -111,16 +113,16 @@ def test_a_users_file_gives_a_function_a_cell_and_the_same_weights_twice(script)
     ],
 )
 def test_mistakes_in_a_users_file(script, ending, cause):
-    with pytest.raises(UserError, match=cause):
+    with pytest.raises(InputError, match=cause):
         load_model(f"{script}{ending}")
 
 
-def test_a_hugging_face_model_reads_its_first_token_first(tmp_path, save_tiny_gpt):
+def test_a_hugging_face_model_reads_the_ids_that_its_tokenizer_gives(tmp_path, save_tiny_gpt):
     save_tiny_gpt(tmp_path, "a b c d e")
     loaded = load_model(tmp_path)
-    found = loaded.find_function()
-    whole = loaded.module(nn.functional.pad(IDS, (1, 0)), output_hidden_states=True)
-    torch.testing.assert_close(found(IDS), whole.logits[:, 1:].detach())
-    torch.testing.assert_close(found.last_states(IDS), whole.hidden_states[-1][:, -1])
-    with pytest.raises(UserError, match="1024 tokens at most"):
-        found(torch.zeros(1, 1024, dtype=torch.long))
+    found = loaded.open()
+    whole = loaded.module(IDS, output_hidden_states=True)
+    torch.testing.assert_close(found(IDS), whole.logits.detach())
+    torch.testing.assert_close(_last_states(found, IDS), whole.hidden_states[-1][:, -1])
+    with pytest.raises(InputError, match="1024 tokens at most"):
+        found(torch.zeros(1, 1025, dtype=torch.long))

@@ -13,6 +13,7 @@ from liegroup.discovery.queries import Queries
 from liegroup.errors import LiegroupError
 from rnnscope import models
 from rnnscope.analyses.certify import pose
+from rnnscope.analyses.discover import _last_states
 from rnnscope.errors import UserError
 from rnnscope.loading import Hints, load_model
 from rnnscope.loading.scoring import scorer_of
@@ -170,9 +171,9 @@ def test_the_loader_gives_one_function_and_one_scorer(name, tmp_path, vocabulary
     source = tmp_path / "lm.pt" if name == "state dict" else f"{__file__}:{name}"
     loaded = load_model(source, Hints(vocabulary=vocabulary))
     assert loaded.encode(loaded.tokenize("g5 g0  g3")) == [5, 0, 3]
-    function = loaded.find_function()
+    function = loaded.open()
     torch.testing.assert_close(function(PAIRS[:4]), LOGITS[:4])
-    torch.testing.assert_close(TimeFirst().head(function.last_states(PAIRS[:4])), LOGITS[:4, -1])
+    torch.testing.assert_close(TimeFirst().head(_last_states(function, PAIRS[:4])), LOGITS[:4, -1])
     np.testing.assert_allclose(scored(loaded)(PAIRS), seprank.RecurrentScorer(Stateless())(PAIRS))
     margin = seprank.ClassifierScorer(Stateless(), label=2)(PAIRS)
     np.testing.assert_allclose(scored(loaded, label="2")(PAIRS), margin)
@@ -225,7 +226,7 @@ def test_a_hugging_face_classifier_reads_its_special_tokens(tmp_path):
 
     loaded = load_model(tmp_path)
     assert loaded.encode(loaded.tokenize("good film")) == [5, 7]
-    torch.testing.assert_close(loaded.find_function()(ids), logits)
+    torch.testing.assert_close(loaded.open()(ids)[:, 0], logits)
     for scorer in (scored(loaded, label="yes"), seprank.ClassifierScorer(tmp_path, label=1)):
         for given in (ids, framed):
             np.testing.assert_allclose(scorer(given), logits[:, 1] - logits[:, 0], atol=1e-5)

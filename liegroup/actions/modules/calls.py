@@ -9,9 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rnnscope_core.borrowing import unwrapped
+from rnnscope_core.copies import frozen_copy, untrained_copy
+
 from ...errors import LiegroupError
-from ..action import CELL_ERRORS, Action, CallableAction
-from .copies import redrawn_copy, uncompiled
+from ..action import CELL_ERRORS, CallableAction
 from .states import Layout, describe, flatten, is_flat, normal
 
 
@@ -55,7 +57,7 @@ class CalledAction(CallableAction):
     """A module or a function that must be called, since its own code decides what it computes."""
 
     def __init__(self, cell: Any) -> None:
-        inner = uncompiled(cell)
+        inner = unwrapped(cell)
         super().__init__(self._step, getattr(inner, "__name__", type(inner).__name__))
         self.cell = cell
         self.call: Call | None = None
@@ -78,11 +80,12 @@ class CalledAction(CallableAction):
         whole = states.new_zeros(len(states), self.direction.size).index_copy(1, places, states)
         return self.call.step(self.cell, words, whole)[:, places]
 
-    def untrained(self, seed: int = 0) -> Action | None:
+    def untrained(self, seed: int = 0) -> "CalledAction | None":
         if self.dtype is None:
             return None
         twin = copy.copy(self)
-        twin.cell, twin._cell = redrawn_copy(self.cell, seed).to(self.device), twin._step
+        twin.cell = frozen_copy(untrained_copy(self.cell, seed)).to(self.device)
+        twin._cell = twin._step
         return twin
 
 
@@ -120,8 +123,9 @@ def find_call(action: CalledAction, word: Tensor, state: Any) -> Call | None:
 
 
 def _calls(action: CalledAction, word: Tensor, state: Any) -> Iterator[Call]:
-    cell = uncompiled(action.cell)
-    times: list[int | None] = [None, 1, 0]
+    cell = unwrapped(action.cell)
+    times: list[int | None] = [time for time in (1, 0) if _is_layer(action.cell, word, time)]
+    times = times or [None, 1, 0]
     if hasattr(cell, "batch_first"):
         times = [int(cell.batch_first)] + [None] * (not isinstance(cell, nn.RNNBase))
     if isinstance(cell, nn.RNNBase | nn.RNNCellBase):
@@ -136,6 +140,15 @@ def _calls(action: CalledAction, word: Tensor, state: Any) -> Iterator[Call]:
             yield from (Call(layout, time) for layout in _own_layouts(action.cell, word, time))
         if state is not None and is_flat(state) and time is not None:
             yield Call(Layout.of(state), time)
+
+
+def _is_layer(cell: Any, word: Tensor, time: int) -> bool:
+    """Whether it starts by itself, and returns outputs that grow along ``time`` beside a state."""
+    with suppress(*CELL_ERRORS):
+        inputs = (word.repeat(2, length, 1).transpose(0, 1 - time) for length in (3, 4))
+        (output, state), (longer, later) = (cell(one, None) for one in inputs)
+        return longer.shape != output.shape and describe(state) == describe(later)
+    return False
 
 
 def _is_complex(state: Any) -> bool:

@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor, nn
 
+from rnnscope_core.borrowing import unwrapped
+
 from ...errors import LiegroupError
 from ..action import CELL_ERRORS, Direction
 from .calls import CalledAction
-from .copies import uncompiled
 from .states import normal
 
 
@@ -25,7 +26,7 @@ def one_direction(action: CalledAction, word: Tensor, backward: bool) -> Directi
     )
     own, other = rows[:, int(backward)], rows[:, int(not backward)].flatten()
     depth = 1
-    if not isinstance(uncompiled(action.cell), nn.RNNBase):
+    if not isinstance(unwrapped(action.cell), nn.RNNBase):
         words, states = normal(word, 0, 8, len(word)), normal(word, 1, 8, size)
         changed = states.index_fill(1, other.to(word.device), 0)
         first, second = (call.step(action.cell, words, one.clone()) for one in (states, changed))

@@ -4,7 +4,7 @@ A state is a tensor of any shape, real or complex, or a nest of tuples, lists an
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,29 +12,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rnnscope_core.states import map_parts, named_parts
+
 from ...errors import LiegroupError
-
-
-def map_parts(state: Any, change: Callable[[Any], Any]) -> Any:
-    """Change each array of a nest, a dict's in the order of its keys. Numbers make one array."""
-    if isinstance(state, Mapping):
-        return {key: map_parts(state[key], change) for key in sorted(state)}
-    if isinstance(state, tuple | list) and _holds_arrays(state):
-        return getattr(state, "_make", type(state))([map_parts(part, change) for part in state])
-    return None if state is None else change(state)
 
 
 def parts_of(state: Any) -> list[Any]:
     """Return the arrays of a nest."""
-    parts: list[Any] = []
-    map_parts(state, parts.append)
-    return parts
+    return list(named_parts(state).values())
 
 
 def read_state(name: str, state: Any) -> Any:
     """Return the same nest, of tensors."""
 
-    def read(part: Any) -> Tensor:
+    def read(_: str, part: Any) -> Tensor:
         try:
             return part.detach() if isinstance(part, Tensor) else torch.tensor(np.array(part))
         except (TypeError, ValueError, RuntimeError) as error:
@@ -95,7 +86,7 @@ class Layout:
         for part in parts_of(state):
             shape = tuple(size for place, size in enumerate(part.shape) if place != axis)
             parts.append(Part(shape, axis or 0, part.is_complex()))
-        return cls(map_parts(state, lambda _: np.empty(0)), tuple(parts))
+        return cls(map_parts(state, lambda *_: np.empty(0)), tuple(parts))
 
     @classmethod
     def readings(cls, state: Any) -> Iterator["Layout"]:
@@ -123,7 +114,7 @@ class Layout:
         """Return the cell's own form of flat states."""
         pieces = flat.split([part.size for part in self.parts], -1)
         built = map(Part.build, self.parts, pieces)
-        return map_parts(self.nest, lambda _: next(built))
+        return map_parts(self.nest, lambda *_: next(built))
 
     def fits(self, state: Any, batch: int) -> bool:
         """Whether this is a batch of such states."""
@@ -157,9 +148,3 @@ def describe(state: Any) -> str:
 
 def _real(values: Tensor) -> Tensor:
     return torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
-
-
-def _holds_arrays(state: Any) -> bool:
-    if isinstance(state, tuple | list):
-        return any(map(_holds_arrays, state))
-    return isinstance(state, Tensor | np.ndarray | Mapping)

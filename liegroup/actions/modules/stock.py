@@ -1,8 +1,11 @@
 """Recognising torch's own units, for which the solver has warm starts and a floor."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
+from ..action import Action
 from ..recurrent import Layer, RecurrentAction
 from .calls import CalledAction
 from .states import normal
@@ -56,4 +59,13 @@ def recognise(action: CalledAction, word: Tensor) -> RecurrentAction | None:
     rounding = 32 * torch.finfo(word.dtype).eps * gates.abs().amax(1).clamp(min=1)
     slack = rounding * torch.maximum(wanted.abs(), states.abs()).amax(1).clamp(min=1)
     misses = (action(words.clone(), states) - wanted).abs().amax(1)
+    stock.redraw = partial(_untrained, action, word)
     return stock if (misses <= slack).all() else None
+
+
+def _untrained(action: CalledAction, word: Tensor, seed: int) -> Action | None:
+    """Draw the module itself afresh, since its unit alone knows none of its constraints."""
+    if (twin := action.untrained(seed)) is None:
+        return None
+    twin(word, word.new_zeros(action.state_size or 0))
+    return recognise(twin, word) or twin

@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rnnscope_core.copies import frozen_copy
+
 from ...errors import LiegroupError
 from ...precision import probing
 from ..action import CELL_ERRORS
-from .copies import frozen_copy
 
 _IDS_A_CALL = 4096
 

@@ -29,7 +29,7 @@ class Classes:
         self.queries, self.words, self.max_queries = queries, len(queries.ids), max_queries
         self.notes: list[str] = []
         self.reserved = 0
-        self._most_read, self._taken, self._refused = math.inf, SHORTEST, math.inf
+        self._most_read = math.inf
         sample = queries.every(np.random.default_rng(0).integers(self.words, size=(16, SHORTEST)))
         self._threshold: float | None = None
         if queries.outputs == 1:
@@ -55,8 +55,8 @@ class Classes:
     def ending(self, sequences: np.ndarray, kept: int) -> np.ndarray:
         """Return the classes at the last ``kept`` positions, as (batch, kept)."""
         queries, (count, length) = self.queries, sequences.shape
-        if self.longest(length) < length:
-            raise Stopped(f"the model takes no sequence longer than {self._taken:,} words")
+        if (longest := self.longest(length)) < length:
+            raise Stopped(f"the model takes no sequence longer than {longest:,} words")
         if kept > 1 and not queries.is_causal:
             stops = range(length - kept + 1, length + 1)
             return np.hstack([self.ending(sequences[:, :stop], 1) for stop in stops])
@@ -74,18 +74,9 @@ class Classes:
 
     def longest(self, wanted: int) -> int:
         """Return ``wanted``, or the greatest length below it that the model takes."""
-        trial = wanted
-        while self._taken < min(wanted, self._refused - 1):
-            trial = int(min(trial, self._refused - 1))
-            try:
-                self.queries.last(np.zeros((1, trial), np.int64))
-                self._taken = trial
-            except Exception as error:  # Models refuse long input with errors of every type.
-                self._refused, self._error = trial, f"{type(error).__name__}: {error!s:.100}"
-            trial = int(self._taken + min(self._refused, wanted) + 1) // 2
-        if self._taken < wanted:
-            self._note(f"The model takes at most {self._taken:,} words ({self._error}).")
-        return min(wanted, self._taken)
+        if (longest := self.queries.longest(wanted)) < wanted:
+            self._note(f"The model takes at most {longest:,} words ({self.queries.refusal}).")
+        return longest
 
     @contextmanager
     def briefly(self, words: float) -> Iterator[None]:
@@ -101,6 +92,9 @@ class Classes:
             self._most_read = before + self.queries.read - start
 
     def _read_one_column(self, sample: np.ndarray) -> None:
+        if stated := self.queries.model.outputs:
+            self._threshold = {"logits": 0.0, "probabilities": 0.5}.get(stated, math.log(0.5))
+            return
         if (sample >= 0).all() and (sample == sample.round()).all():
             self._note("The model gives one whole number, which was read as the class.")
             return

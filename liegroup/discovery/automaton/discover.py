@@ -10,7 +10,7 @@ from ...display import percent
 from ...errors import LiegroupError
 from ...inputs import Progress, read_count, read_seed
 from ..finite import Monoid, describe, relation
-from ..queries import Model, Queries
+from ..queries import Model, Queries, opening_the_model
 from .classes import SHORTEST, Classes, Stopped
 from .cycles import keeps_cycles
 from .report import AutomatonReport, Disagreement
@@ -18,6 +18,7 @@ from .search import MOST_ERROR, Found, Search, scored_length
 from .trials import Score, score
 
 
+@opening_the_model
 def discover_automaton(
     model: Model,
     words: int | Iterable[int],

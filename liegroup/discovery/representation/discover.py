@@ -8,7 +8,7 @@ import numpy as np
 from ...display import listed, percent
 from ...errors import LiegroupError
 from ...inputs import Progress, read_count, read_seed
-from ..queries import Model, Queries
+from ..queries import Model, Queries, opening_the_model
 from .algebra import Algebra, generated_algebra
 from .fit import fit_words, held_out_error
 from .logarithms import has_inverses, word_logarithms
@@ -24,6 +24,7 @@ MOST_ERROR = 0.25
 NAMING_GAP = 20.0
 
 
+@opening_the_model
 def discover_representation(
     model: Model,
     words: int | Iterable[int],
@@ -105,6 +106,10 @@ def discover_representation(
     max_queries = read_count("max_queries", max_queries)
     queries, random = Queries(model, words), np.random.default_rng(seed)
     _within("the number of outputs", queries.outputs, 1, MOST_OUTPUTS)
+    if (longest := queries.longest(length)) < length:
+        raise LiegroupError(
+            f"length is {length}, and the model takes at most {longest} words ({queries.refusal})"
+        )
     layout, count = Matricization(queries, length, max_dimension, random), len(queries.ids)
     if (cost := layout.cost * (count + 1)) > max_queries:
         raise LiegroupError(
@@ -144,6 +149,10 @@ def discover_representation(
         error=error,
         notes=tuple(_notes(spectrum, error, length)),
     )
+    if max(error) < 4 * length:
+        cause = queries.refusal or "its outputs overflow"
+        note = f"The fit was scored to {max(error):,} words, as the model takes no more ({cause})."
+        report = replace(report, notes=(*report.notes, note))
     opening = f"The outputs have dimension {size}, by a gap of {spectrum.gap:.3g}."
     copies = fit.copies(random)
     try:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rnnscope_core.errors import UnusableModelError
+
 from ..queries import Queries
 from .matricization import Matricization
 from .spectrum import Spectrum
@@ -60,15 +62,21 @@ def fit_words(
 def held_out_error(
     fit: Fit, queries: Queries, spectrum: Spectrum, length: int, random: np.random.Generator
 ) -> dict[int, float]:
-    """Return the relative error on fresh sequences, to four times ``length``.
+    """Return the relative error on fresh sequences, to four times ``length`` if the model allows.
 
     The outputs are centred and scaled as in the table, so that an offset flatters nothing.
     """
     lengths = {2**power for power in range(length.bit_length())} | {length, 2 * length, 4 * length}
     errors, mean = {}, spectrum.mean.mean(axis=0)
     for size in sorted(lengths):
-        sequences = random.integers(len(queries.ids), size=(_HELD_OUT, size))
-        wanted = queries.last(sequences)
+        try:
+            size = queries.longest(size)
+            sequences = random.integers(len(queries.ids), size=(_HELD_OUT, size))
+            wanted = queries.last(sequences)
+        except UnusableModelError:  # It overflows, which past the fitted length spoils no fit.
+            if size <= length:
+                raise
+            break
         with np.errstate(all="ignore"):
             missed = np.linalg.norm((fit.predict(sequences) - wanted) / spectrum.scale)
             errors[size] = float(missed / np.linalg.norm((wanted - mean) / spectrum.scale))

@@ -6,7 +6,6 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from rnnscope import models
@@ -55,27 +54,8 @@ class _NGramScorer:
         return found
 
 
-def untrained(model: LoadedModel, scorer: Any, seed: int) -> Any:
-    """Return a copy of the scorer with fresh weights, or None if their first values are unknown."""
-    config, kind = getattr(model.module, "config", None), type(model.module)
-    ours = model.checkpoint is not None and isinstance(config, dict)
-    if model.module is None or not (ours or hasattr(kind, "from_pretrained")):
-        return _reset(scorer, seed)
-    twin, module = copy.deepcopy((scorer, model.module))
-    with models.seeded(seed):
-        fresh: Any = kind(**config) if ours else kind(config)  # type: ignore[arg-type, call-arg]
-    module.load_state_dict(fresh.state_dict())
-    return twin
-
-
-def _reset(scorer: Any, seed: int) -> Any:
-    try:
-        twin = copy.deepcopy(scorer)
-    except (RuntimeError, TypeError):  # Such as the computed weights that pruning leaves.
-        return None
-    with models.seeded(seed):
-        for part in reversed(list(twin.model.modules())):
-            if hasattr(part, "reset_parameters"):
-                part.reset_parameters()
-    pairs = list(zip(scorer.model.parameters(), twin.model.parameters(), strict=True))
-    return twin if pairs and not any(torch.equal(*pair) for pair in pairs) else None
+def untrained(scorer: Any, seed: int) -> Any:
+    """Return a copy of the scorer with fresh weights, or None if its model has no weights."""
+    twin = copy.copy(scorer)
+    twin.opened = scorer.opened.untrained(seed)
+    return twin if twin.opened else None

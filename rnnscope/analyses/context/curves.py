@@ -69,7 +69,7 @@ def compare(
         return Curve(name, role, found)
 
     curves = [
-        curve(model.source, "model", scorer, sentences)
+        curve(model.subject or model.source, "model", scorer, sentences)
         for (model, scorer), sentences in zip(models, shared.sentences, strict=True)
     ]
     if any(model.ids != loaded[0].ids for model in loaded):
@@ -82,8 +82,8 @@ def compare(
             notes.append("no trigram baseline: the sample leaves no text to fit it on")
         else:
             curves.append(curve(f"trigram, on {count:,} other texts", "n-gram", ngram, sentences))
-        if (twin := untrained(*models[0], design.seed)) is None:
-            notes.append("no untrained baseline: this model's weights cannot all be reset")
+        if (twin := untrained(models[0][1], design.seed)) is None:
+            notes.append("no untrained baseline: a function has no weights to draw again")
         else:
             curves.append(curve("untrained", "untrained", twin, sentences))
     return Comparison(curves, shared.unit, notes)

@@ -10,7 +10,7 @@ from rnnscope.errors import UserError
 from rnnscope.files import require_writable
 
 from ..options import HINTS, LAYOUT, Given, Option, Picture, choice, flag, gathering
-from ..output import JsonFlag, note, progress_display, show_result
+from ..output import JsonFlag, note, prints_as_notes, progress_display, show_result
 
 Reading = StrEnum("Reading", "all_states per_state both")
 
@@ -95,9 +95,9 @@ def command(
     from rnnscope.analyses.axioms import UNUSABLE, probe
     from rnnscope.loading import Hints, load_model
 
-    loaded = load_model(model, Hints(**hints), unusable=UNUSABLE)
     options: Given = search | projecting | {"layout": layout, "seed": seed}
-    with progress_display() as progress:
+    with prints_as_notes(), progress_display() as progress:
+        loaded = load_model(model, Hints(**hints), unusable=UNUSABLE)
         found = probe(loaded, data, parts, readings, progress=progress, note=note, **options)
     show_result(found.document, [str(found)], as_json=as_json)
     if out is not None:

@@ -11,7 +11,7 @@ from rnnscope.errors import UserError
 from rnnscope.files import require_out_file
 
 from ..options import NETWORK_HINTS, DeviceFlag, Given, Option, choice, flag, gathering
-from ..output import JsonFlag, note, progress_display, show, show_json, show_result
+from ..output import JsonFlag, note, prints_as_notes, progress_display, show, show_json, show_result
 from ..sizes import InputKind
 
 _GIB = 4.0
@@ -137,10 +137,11 @@ def _certify_model(
     chosen = {
         one: options.pop(one) for one in ("inputs", "dim", "word", "output") if one in options
     }
-    question = pose(load_model(model, Hints(**hints)), options["length"], **chosen)
+    with prints_as_notes():
+        question = pose(load_model(model, Hints(**hints)), options["length"], **chosen)
     for remark in question.notes:
         note(f"note: {remark}")
-    with progress_display() as progress:
+    with prints_as_notes(), progress_display() as progress:
         certificate = question.certify(**options, progress=progress)
     document = certificate.to_dict() | {"model": question.document}
     show_result(document, [f"Proved: {certificate}", *question.about], as_json=as_json)

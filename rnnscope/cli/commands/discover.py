@@ -8,7 +8,7 @@ import typer
 from rnnscope.files import require_writable
 
 from ..options import NETWORK_HINTS, Given, Option, Picture, choice, flag, gathering
-from ..output import JsonFlag, note, progress_display, show_result
+from ..output import JsonFlag, note, prints_as_notes, progress_display, show_result
 
 _QUESTION = (
     choice("outputs", "classes numbers", "How to read them: as the task says, or else classes."),
@@ -70,10 +70,11 @@ def command(
     from rnnscope.analyses.discover import discover
     from rnnscope.loading import Hints, load_model
 
-    loaded = load_model(model, Hints(**hints))
-    with progress_display() as progress:
+    with prints_as_notes(), progress_display() as progress:
+        loaded = load_model(model, Hints(**hints))
         found = discover(loaded, seed=seed, progress=progress, note=note, **question, **limits)
     show_result(found.document, [str(found)], as_json=as_json)
     if out is not None:
-        found.save(out, typed.obj, figure_format.value)
+        with prints_as_notes():
+            found.save(out, typed.obj, figure_format.value)
         note(f"Wrote {out / 'report.html'}, and beside it the figures, the text and the JSON.")

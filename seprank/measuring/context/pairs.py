@@ -67,7 +67,7 @@ class PairScorer:
         self, heads: Ids, rests: Ids, ends: Ids, spans: list[tuple[int, int]], progress: Progress
     ) -> tuple[Array, float]:
         logs = self.score.continuations(heads, rests, progress=progress)
-        logs = _unmasked(self.caller.checked(logs, (len(heads), *rests.shape)))
+        logs = _unmasked(self.caller.checked(logs))
         places = np.arange(rests.shape[1])
         inside = (
             (ends[:, [first]] <= places) & (places < ends[:, [last]]) for first, last in spans

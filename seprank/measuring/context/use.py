@@ -57,8 +57,9 @@ def context_use(
     Parameters
     ----------
     score
-        A language model's scorer, or a Hugging Face name or folder. Or a function from NumPy int64
-        ids (batch, any length) to the (batch,) log-probabilities that a text begins with them.
+        A language model, bare (see :doc:`/how-to/your-model`) or inside a scorer. Or a function
+        from NumPy int64 ids (batch, any length) to the (batch,) log-probabilities that a text
+        begins with them.
     sentences
         Held-out text, as lists of ids. Every gap is measured on the same sentences, so those with
         fewer than ``prefix + max(gaps) + suffix`` words are passed over. A word may be a list of
@@ -95,7 +96,9 @@ def context_use(
     if getattr(score, "gives_logits", False):
         raise SeprankError("context_use needs a language model: a classifier predicts no words")
     sample, chosen, notes = _draw(sentences, prefix + gaps[-1] + suffix, size, blocks, seed)
-    scorer = PairScorer(_scorer(score, "probability"), gaps, prefix, suffix)
+    ids = np.array([list(chain(*words))[: len(words)] for words in chosen])
+    score = _scorer(score, "probability", ids[:, :prefix], ids[:, prefix:])
+    scorer = PairScorer(score, gaps, prefix, suffix)
 
     values = np.empty((len(gaps), len(chosen)))
     spectra, log_probability, ceiling = np.zeros((len(gaps), size)), 0.0, 0.0

@@ -203,15 +203,19 @@ def test_a_seed_fixes_the_report():
     ("model", "options", "message"),
     [
         (lambda ids: parity(ids) * torch.nan, {}, "NaN"),
-        (lambda ids: ids.cumsum(1) % 2, {}, "must give"),
+        (lambda ids: parity(ids)[..., None, None], {}, "must give"),
         (parity, {"truth": "S3"}, "truth"),
-        (parity, {"truth": lambda ids: ids.cumsum(1) % 2}, r"in truth.*\[\.\.\., None\]"),
+        (parity, {"truth": lambda ids: parity(ids)[..., None, None]}, "in truth.*must give"),
         (parity, {"max_states": 0}, "max_states"),
     ],
 )
 def test_bad_input_is_named(model, options, message):
     with pytest.raises(LiegroupError, match=message):
         discover_automaton(model, 2, **options)
+
+
+def test_one_number_at_each_position_is_read_as_the_class():
+    assert discover_automaton(lambda ids: ids.cumsum(1) % 3, 2).name == "C3"
 
 
 def test_an_imperfect_model_keeps_the_subgroup_of_its_monoid():

@@ -151,10 +151,10 @@ def test_a_masking_constant_stands_for_probability_0(impossible):
     assert measure(*lookup(np.where(same, -5.0, impossible))).rank == 3
 
 
-def test_scores_that_are_all_noise_show_nothing():
+def test_scores_that_are_all_noise_are_refused():
     random = np.random.default_rng(11)
-    found = measure(lambda ids: random.normal(size=len(ids)), *sample(random), kind="logit")
-    assert (found.rank, found.limited_by) == (0, "noise")
+    with pytest.raises(SeprankError, match="is random"):
+        measure(lambda ids: random.normal(size=len(ids)), *sample(random), kind="logit")
 
 
 def test_a_spectrum_that_fades_into_the_noise_is_not_called_the_models_rank():
@@ -269,8 +269,8 @@ def flat(ids):
         (lambda ids: flat(ids) - np.inf, [[1]], {}, "probability 0"),
         (lambda ids: flat(ids) - np.inf, [[1]], {"kind": "logit"}, "infinite"),
         (lambda ids: np.zeros(ids.shape), [[1]], {}, "one real number"),
-        (lambda ids: None, [[1]], {}, "one real number"),
-        (torch.nn.Identity(), [[1]], {}, "RecurrentScorer"),
+        (lambda ids: None, [[1]], {}, "a tensor or an array"),
+        (torch.nn.Identity(), [[1]], {}, "one real number"),
         (flat, [[1]], {"kind": "odds"}, "kind"),
         (flat, [[1]], {"noise": -1}, "noise"),
     ],

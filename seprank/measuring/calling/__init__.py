@@ -1,1 +1,0 @@
-"""Calling somebody else's torch model: its arguments, layout, state and precision."""
