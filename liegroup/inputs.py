@@ -36,8 +36,10 @@ def read_inputs(
     if sentences is None:
         embeddings, sentences = None, embeddings
     if is_whole_model(cell, embeddings):
-        cell, embeddings, own, _ = extract_cell(cell, embeddings, direction=direction)
+        cell, embeddings, own, notes = extract_cell(cell, embeddings, direction=direction)
         initial_state = own if initial_state is None else initial_state
+        start_note = "Reading starts from the paper's 1/√n, as no loss is relative to a zero state."
+        cell.assumed = (f"T{notes[0][1:]}.", *[start_note] * (initial_state is None))
     table = read_tensor("embeddings", word_vectors(embeddings), "(vocabulary, m)", (2,), None)
     action = as_action(cell, table, initial_state=initial_state, direction=direction)
     table = read_tensor("embeddings", table, "(vocabulary, m)", (2,), action)
@@ -164,8 +166,7 @@ def read_initial_state(action: Action, state: Any, table: Tensor) -> Tensor:
         if action.state_size is None:
             raise LiegroupError(
                 f"initial_state is required, since {action.description} does not tell the size of "
-                "its state; the paper's is torch.full((n,), n ** -0.5). If that is a whole model, "
-                "pass the nn.GRU, nn.LSTM or cell inside it instead"
+                "its state; the paper's is torch.full((n,), n ** -0.5)"
             )
         return table.new_full((action.state_size,), action.state_size**-0.5)
     flat = flatten(read_state("initial_state", state))

@@ -1,4 +1,4 @@
-"""The application: corpora, the ledger of claims, studies, reports and the command line.
+"""``open_model``, and the application: corpora, the ledger, studies, reports and the commands.
 
 A layer imports only the layers below it. Folders that share a layer do not import each other.
 import-linter enforces both, and allows no cycle. From the top:
@@ -18,13 +18,13 @@ The folder ``models/`` is installed here as ``rnnscope.models``, so its own impo
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rnnscope_core.model import SequenceModel, open_model
+    from rnnscope_core.model import open_model
 
-__all__ = ["SequenceModel", "open_model"]
+__all__ = ["open_model"]
 
 
 def __getattr__(name: str) -> Any:
-    """Load the core's names at their first use, since they need torch."""
+    """Load ``open_model`` at its first use, since it needs torch."""
     if name not in __all__:
         raise AttributeError(f"module 'rnnscope' has no attribute {name!r}")
     from rnnscope_core import model

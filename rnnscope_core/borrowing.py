@@ -43,7 +43,8 @@ def borrowed(module: nn.Module) -> Iterator[Callable[[], list[str]]]:
     gpus = {one.device for one in tensors if one.is_cuda}
     try:
         with torch.random.fork_rng(gpus), torch.no_grad(), uncompiled_code():
-            module.eval()
+            if any(modes.values()):
+                module.eval()
             yield changed
     finally:
         with torch.no_grad():

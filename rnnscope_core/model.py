@@ -21,9 +21,12 @@ from .sites import Change, Site, Visit, find_sites, run_edited, watch
 from .states import State, batch_axes
 from .trials import Trial, arranged, examine, refuse_infinite, refuse_misnamed
 
+WRAPPED = "wrapped_model"  # The path of the user's module inside `one_output`.
 _LAYOUTS = ("batch_first", "time_first")
 _OUTPUTS = ("logits", "log_probabilities", "probabilities")
 _TRIAL_LENGTH = 5
+# Mamba heeds its cache only on one id at a time, and RWKV reads one id rightly only for one row.
+_STEPS = ("any", "one id", "one row")
 
 
 def open_model(
@@ -58,6 +61,16 @@ def open_model(
     tokenizer
         A Hugging Face model's tokenizer, by default the one stored with it.
 
+    Returns
+    -------
+    SequenceModel
+        Call it on ids (batch, length) for outputs (batch, length, k), or (batch, 1, k) if it gives
+        only the last. It also has these:
+
+        - ``run(ids, state)`` reads on from a state, and ``chunks(ids, size)`` reads a long input.
+        - ``sites`` lists the places inside it, for ``read(ids, site)`` and ``edited(changes)``.
+        - ``untrained(seed)`` is a copy with fresh weights.
+
     Raises
     ------
     UnusableModelError
@@ -89,7 +102,7 @@ class _Known:
     trial: Trial | None = None
     changed: Callable[[], list[str]] | None = None  # Set while the module is borrowed.
     axes: dict[str, int] | None = None  # Empty if the model's own state is not to be used.
-    stepwise: bool = False
+    steps: str = _STEPS[0]
     sites: dict[str, Site] | None = None
 
 
@@ -101,7 +114,7 @@ class SequenceModel:
 
     Attributes
     ----------
-    module
+    module, is_function
         The torch module, which for a plain function is empty.
     before, after
         The ids that are put round every sequence, as the model's tokenizer puts [CLS] and [SEP].
@@ -123,14 +136,17 @@ class SequenceModel:
         self._columns: list[int] = []
         self._hidden = 0  # Leading ids that are not counted as positions.
         self.module, self.outputs, self.tokenizer = caller.module, outputs, tokenizer
+        self.is_function = caller.is_function
         self.before: list[int] = []
         self.after: list[int] = []
         self.notes: list[str] = []
         self.role: str | None = None
         self.longest: int | None = None
         self.subject: str | None = None
-        if any(map(nn.parameter.is_lazy, self.module.parameters())):
+        if any(map(nn.parameter.is_lazy, (*self.module.parameters(), *self.module.buffers()))):
             raise UnusableModelError("the model has lazy parameters; run it once first")
+        if self.device.type == "meta":
+            raise UnusableModelError("the model is on the meta device, so it holds no numbers")
         inner: Any = caller.inner
         sizes = set(table_sizes(self.module))
         self.vocabulary_size: int | None = sizes.pop() if len(sizes) == 1 else None
@@ -232,7 +248,7 @@ class SequenceModel:
 
     def untrained(self, seed: int = 0) -> "SequenceModel | None":
         """Return a copy with fresh weights and the same constraints, or None without weights."""
-        if not any(True for _ in self.module.parameters()):
+        if not list(self.module.parameters()):
             return None
         twin = copy.copy(self)
         twin.module = untrained_copy(self.module, seed).to(self.device)
@@ -302,13 +318,17 @@ class SequenceModel:
             with self.running(), suppress(UnusableModelError, LookupError, RuntimeError):
                 states = (self._call(ids[:count], None, True)[1].value for count in (2, 3))
                 self._known.axes = batch_axes(*states)
-                # Some layers heed their cached state only when they are given one id at a time.
-                for stepwise in (False, True) if self._known.axes else ():
-                    self._known.stepwise = stepwise
+                for steps in _STEPS if self._known.axes else ():
+                    self._known.steps = steps
                     if self._resumes_on(ids, 2):
                         return True
             self._known.axes = {}
         return bool(self._known.axes)
+
+    @property
+    def steps_by_row(self) -> bool:
+        """Whether it reads one more id rightly only for one sequence at a time, which is slow."""
+        return self._known.steps == "one row"
 
     @contextmanager
     def running(self) -> Iterator[Any]:
@@ -341,7 +361,7 @@ class SequenceModel:
                 f"ids must be whole and (batch, length); got {given.dtype} {tuple(given.shape)}"
             )
         self.examine(ids if isinstance(ids, np.ndarray) else given)
-        return given if self._caller.is_function else given.to(self.device)
+        return given if self.is_function else given.to(self.device)
 
     def _framed(self, ids: Tensor) -> Tensor:
         if not (self.before or self.after):
@@ -374,12 +394,19 @@ class SequenceModel:
         return outputs, State(value, self._known.axes or {}, past + ids.shape[1])
 
     def _resume(self, ids: Tensor, state: State | None) -> tuple[Tensor, State]:
+        if self.steps_by_row and ids.shape[1] == 1 < len(ids):
+            rows = torch.arange(len(ids)).split(1)
+            calls = [self._call(ids[row], state and state.select(row), True) for row in rows]
+            parts = [after.parts for _, after in calls]
+            joined = {name: torch.cat([each[name] for each in parts]) for name in parts[0]}
+            return torch.cat([outputs for outputs, _ in calls]), calls[0][1].with_parts(joined)
+        if state is None or self._known.steps != "one id":
+            return self._call(ids, state, True)
         outputs = []
-        for piece in ids.split(1, dim=1) if state and self._known.stepwise else [ids]:
-            found, state = self._call(piece, state, True)
+        for column in ids.split(1, dim=1):
+            found, state = self._call(column, state, True)
             outputs.append(found)
-        assert state is not None
-        return torch.cat(outputs, 1) if self.every_position and outputs[1:] else found, state
+        return torch.cat(outputs, 1) if self.every_position else found, state
 
     def _resumes_on(self, ids: Tensor, cut: int) -> bool:
         """Compare a plain pass with reading on after ``cut`` ids, in a batch of other rows."""
@@ -404,7 +431,8 @@ class _OneOutput(nn.Module):
 
     def __init__(self, model: SequenceModel, output: int, tokens: Sequence[int] | None) -> None:
         super().__init__()
-        self.module, self.model, self.output = model.module, model, output
+        self.add_module(WRAPPED, model.module)
+        self.model, self.output = model, output
         listed = None if tokens is None else torch.tensor(tokens, device=model.device)
         self.register_buffer("tokens", listed)
 

@@ -41,6 +41,8 @@ def epsilon_of(tensors: Iterable[Tensor]) -> float:
 
 def distance(found: Tensor, wanted: Tensor) -> float:
     """Return the largest difference, as a share of the largest entry. Masks and NaN count as 0."""
+    if found.shape != wanted.shape:
+        return math.inf
     found, wanted = (_comparable(each) for each in (found, wanted))
     return float((found - wanted).abs().max() / wanted.abs().max().clamp(min=1e-30))
 

@@ -85,7 +85,7 @@ def find_sites(model: "SequenceModel") -> dict[str, Site]:
                 states[f"{path}:{site.part}"] = site._replace(kind="state", time_axis=axis)
     states = {name: site for name, site in states.items() if _is_faithful(model, {name: site})}
     if not (states or any(site.kind == "state" for site in sites.values())) and model.resumes:
-        first, second = (model._call(long[:, :length], None, True)[1].parts for length in (1, 2))
+        first, second = (model._resume(long[:, :length], None)[1].parts for length in (1, 2))
         for name, part in first.items():
             if part.is_floating_point() and part.shape == second[name].shape:
                 states[name] = Site("state", "", tuple(part.shape[1:]), True, name, 0)
@@ -122,12 +122,14 @@ def run_edited(
         (stepped if whole else outputs)[site.path][site.part] = site, partial(visit, name)
     hooks = [(path, partial(_step_layer, parts)) for path, parts in stepped.items() if path]
     hooks += [(path, partial(_edit_result, parts)) for path, parts in outputs.items()]
+    if "" in stepped and hooks and model.steps_by_row:
+        raise UnusableModelError("this model's states cannot be edited together with its layers")
     with _hooked(model.module, hooks):
         if "" not in stepped:
             return model._call(ids, None, False)[0]
         found, state = [], None
         for column in ids.split(1, dim=1):
-            output, state = model._call(column, state, True)
+            output, state = model._resume(column, state)
             parts = state.parts
             state = state.with_parts({at: edit(parts[at]) for at, (_, edit) in stepped[""].items()})
             found.append(output)

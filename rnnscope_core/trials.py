@@ -20,7 +20,7 @@ from .copies import plain_copy
 from .errors import ModelFailedError, UnusableModelError
 from .precision import FLOAT32_EPSILON, Narrowing, distance, epsilon_of, tolerance
 
-_ROWS, _LENGTH, _HUB_LENGTH, _VARIED = 26, 4, 3, 4
+_ROWS, _LENGTH, _HUB_LENGTH, _ENOUGH = 26, 4, 3, 4
 _BATCH = 17  # Read as positions by mistake, this many sequences show even a long lag.
 _ORDERS = ("btk", "tbk", "bkt", "bt", "tb", "bk", "b")
 
@@ -57,7 +57,7 @@ def examine(
     )
     layouts = [Layout(first, numpy, alone, axis) for alone, numpy, first, axis in ways]
     trial = _best(caller, layouts, rows, changed)
-    if not (stated or caller.is_function) and distance(trial.outputs[:1], trial.outputs) == 0:
+    if not (stated or caller.is_function) and (trial.outputs == trial.outputs[:1]).all():
         # Weights of zero hide the layout, which any other weights would show.
         shaken, random = plain_copy(caller.module), torch.Generator().manual_seed(0)
         for weight in filter(torch.is_floating_point, shaken.parameters()):
@@ -67,10 +67,10 @@ def examine(
 
 
 def _rows(caller: Caller, examples: Any) -> Tensor:
-    """Return the sequences to try: the examples if they vary, and else random low ids."""
+    """Return the sequences to try: the examples if there are enough, and else random low ids."""
     random, sizes = np.random.default_rng(0), table_sizes(caller.module)
     given = None if examples is None else torch.as_tensor(examples)
-    if given is None or (sizes and len(given.unique(dim=0)) < _VARIED):
+    if given is None or (sizes and len(given) < _ENOUGH):
         stop, length = min([16, *(sizes or [2])]), _LENGTH if given is None else given.shape[1]
         first = int(stop > 2)  # Id 0 is often padding.
         given = torch.from_numpy(random.integers(first, stop, (_ROWS, length)))
@@ -108,7 +108,9 @@ def _best(
             "others. Is batch_first set as its forward assumes? Does it normalise over the batch?"
         )
     rivals = [one.outputs for one in trials if one.layout.time_first != best.layout.time_first]
-    if best.layout.alone and any(_differ(one, best.outputs, best.epsilon) for one in rivals):
+    if best.layout.alone and any(
+        distance(one, best.outputs) > tolerance(best.epsilon) for one in rivals
+    ):
         raise UnusableModelError(
             "the model takes one sequence at a time, and gives other outputs for (1, length) than "
             "for (length, 1). Say which it takes, with open_model(model, layout=...)"
@@ -164,11 +166,11 @@ def _try(
 
     length = rows.shape[1]
     count = _BATCH + (length in (_BATCH, _BATCH + 2))  # No batch may pass for the length.
-    batches = rows[:count], rows[-count - 2 :].flip(0), rows[:count]
+    batches = rows[:count], rows[:count], rows[-count - 2 :].flip(0), rows[:count]
     with Narrowing(epsilon_of(caller.module.parameters())) as seen:
         found = [call(batch) for batch in batches]
     epsilon = max(seen.epsilon, epsilon_of(found))
-    noise = distance(found[2], found[0]) if found[2].shape == found[0].shape else math.inf
+    noise = max(distance(found[at], found[0]) for at in (1, 3))
     # Faint noise in a function's sentence scores is measured, and raises the noise floor.
     faint = FLOAT32_EPSILON**0.5 * (caller.is_function and found[0].ndim == 1)
     if noise > max(100 * FLOAT32_EPSILON, 2 * epsilon, faint):
@@ -184,7 +186,7 @@ def _try(
         if len(sizes) > 1 or None in sizes or (order == "bt" and len(shapes) == len(batches)):
             continue
         way = layout._replace(order=order)
-        first, second = (arranged(found[at], way, len(batches[at]), length) for at in (0, 1))
+        first, second = (arranged(found[at], way, len(batches[at]), length) for at in (0, 2))
         leak = distance(second.flip(0)[:shared], first[-shared:])
         # Half precision could pass a weak memory off as rounding, so it tries every layout.
         rounding = 4 * max(min(epsilon, FLOAT32_EPSILON), noise)
@@ -214,10 +216,6 @@ def _size(shape: tuple[int, ...], order: str, batch: int, length: int) -> int | 
     """Return how many outputs one position has, or None if the shape is not of this order."""
     size = math.prod(shape) // (batch * length if "t" in order else batch)
     return size if size and _fits(shape, order, batch, length) else None
-
-
-def _differ(found: Tensor, wanted: Tensor, epsilon: float) -> bool:
-    return found.shape != wanted.shape or distance(found, wanted) > tolerance(epsilon)
 
 
 def _peaks(outputs: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ from rnnscope.cli import _application
 
 MODULES = (
     *("seprank", "seprank.log10", "seprank.symbolic", "liegroup", "liegroup.so"),
-    *("rnnscope.models", "rnnscope.corpora", "rnnscope.report.measurements"),
+    *("rnnscope", "rnnscope.models", "rnnscope.corpora", "rnnscope.report.measurements"),
     *("rnnscope.report.figures", "rnnscope.report.depths", "rnnscope.studies.intervals"),
     "rnnscope.claims.rank.table",
 )

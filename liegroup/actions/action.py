@@ -41,6 +41,7 @@ class Action(ABC):
     dtype: torch.dtype | None = None
     device: torch.device | None = None
     direction: Direction | None = None
+    assumed: tuple[str, ...] = ()
 
     @property
     def backward(self) -> bool:
@@ -49,10 +50,9 @@ class Action(ABC):
 
     @property
     def notes(self) -> list[str]:
-        """What of the module is left out."""
-        if self.direction is None or self.direction.whole:
-            return []
-        return ["Only the first layer is probed: the higher ones read both directions."]
+        """What was assumed, and what of the module is left out."""
+        part = "Only the first layer is probed: the higher ones read both directions."
+        return [*self.assumed, *[part] * bool(self.direction and not self.direction.whole)]
 
     @abstractmethod
     def __call__(self, words: Tensor, states: Tensor) -> Tensor:

@@ -69,7 +69,9 @@ def check_axioms(
     Parameters
     ----------
     cell
-        Anything that `as_action` takes. It is left as it was.
+        Anything that `as_action` takes, or a whole model (see :doc:`/how-to/your-model`). A whole
+        model needs no embeddings: ``check_axioms(model, sentences)`` takes its recurrent part, with
+        its own words and start. A start of zero is replaced by the default. It is left as it was.
     embeddings
         Shaped (vocabulary, m), or a module such as nn.Embedding, whose outputs are the words.
     sentences

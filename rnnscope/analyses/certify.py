@@ -70,9 +70,12 @@ def pose(
     dim: int | None = None,
     word: Sequence[str] = (),
     output: str | None = None,
+    weights: str | None = None,
 ) -> Question:
     """Choose the words and the output. Each argument is the command's flag of that name."""
     opened = model.open()
+    if opened.is_function and weights != "given":
+        raise UserError(f"{model.source} must return a torch module, so that its weights are known")
     if any(getattr(part, "adaptive", False) is True for part in opened.module.modules()):
         raise UserError(
             f"{model.source} chooses its depth word by word, so it has no one graph to certify"

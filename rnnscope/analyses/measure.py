@@ -38,7 +38,7 @@ def measure(
             f"every text of {pool.corpus.name} was trained on, or is not held out by every model; "
             "give other text with --data"
         )
-    texts = pool.rows.sample(len(pool.rows), seed=seed).texts
+    texts, every = (one.sample(len(one), seed=seed).texts for one in (pool.rows, pool.corpus))
     scored = []
     for model in models:
         scorer, architecture = scorer_of(model, **scoring)
@@ -55,12 +55,13 @@ def measure(
 
     def context() -> Comparison | None:
         try:
-            return compare(language, texts, design, progress) if design and language else None
+            if design and language:
+                return compare(language, texts, every, design, progress)
         except (UserError, seprank.SeprankError) as error:
             if insist:
                 raise
             notes.append(f"no context curve: {error}")
-            return None
+        return None
 
     try:  # Whichever part may refuse goes first, so that no long work is lost.
         comparison = context() if insist else None

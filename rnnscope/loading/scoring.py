@@ -9,13 +9,13 @@ import seprank
 from rnnscope import models
 from rnnscope.errors import UserError
 from rnnscope_core import hub
-from rnnscope_core.borrowing import unwrapped
 from rnnscope_core.model import SequenceModel
 from seprank.measuring import choosing
 
 from .records import LoadedModel
 
 _STARTS = ("<s>", "<bos>", "<sos>", "<start>", "[bos]", "<eos>", "</s>", "[eos]", "<|endoftext|>")
+_FAIRSEQ = ["<s>", "<pad>", "</s>", "<unk>"]
 _TRIAL_SHAPE = (32, 8)
 
 
@@ -38,8 +38,7 @@ def scorer_of(
 
     scorer: Any
     if not (classes or opened.role):
-        is_function = opened.source is not unwrapped(opened.module)
-        if opened.examine(examples).layout.order == "b" and is_function and label is None:
+        if opened.examine(examples).layout.order == "b" and opened.is_function and label is None:
             return choosing.scorer_of(opened, "probability", examples), name
         classes = _classes_of(opened, model, label, notes)
     if classes:
@@ -90,6 +89,8 @@ def _classes_of(
 def _start_of(model: LoadedModel, notes: list[str]) -> int | None:
     folded = {token.lower(): token for token in model.ids}
     token = next((folded[name] for name in _STARTS if name in folded), None)
+    if list(model.ids)[:4] == _FAIRSEQ:  # Its language models never read <s>.
+        token = "</s>"
     notes.append(
         f"each sentence is read after {token}"
         if token

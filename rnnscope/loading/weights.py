@@ -243,12 +243,13 @@ def find_embeddings(weights: Weights, name: str | None, *, width: int, rows: int
         raise UserError(
             f"the vocabulary needs a table of {rows} rows; found {list_tensors(weights, tables)}"
         )
+    plain = [key for key in fitting if not bias_of(weights, key)]
+    fitting = plain or fitting
     if any(not torch.equal(weights[key], weights[fitting[0]]) for key in fitting[1:]):
         raise UserError(
             f"found {len(fitting)} tables that could be the word vectors: "
             f"{list_tensors(weights, fitting)}; choose one with --embedding NAME"
         )
-    plain = [key for key in fitting if not bias_of(weights, key)]
     if not plain and name is None:
         raise UserError(
             f"only {list_tensors(weights, fitting)} could be the word vectors, and its bias marks "
@@ -256,7 +257,7 @@ def find_embeddings(weights: Weights, name: str | None, *, width: int, rows: int
             f"words, give --embedding {fitting[0]}; if they pass through another layer first, call "
             "liegroup.check_axioms from Python"
         )
-    return (plain or fitting)[0]
+    return fitting[0]
 
 
 def bias_of(weights: Weights, key: str) -> str | None:

@@ -24,8 +24,8 @@ def scorer_of(score: Any, kind: str, examples: Ids) -> Any:
     trial = opened.examine(examples)
     if hasattr(score, "continuations"):
         return score
-    if trial.layout.order == "b" and (kind == "probability" or not opened.module._modules):
-        if opened.module._modules and opened.outputs is None and trial.outputs.max() > 0:
+    if trial.layout.order == "b" and (kind == "probability" or opened.is_function):
+        if not opened.is_function and opened.outputs is None and trial.outputs.max() > 0:
             raise SeprankError(
                 "the model gives one number a sentence, and some are positive, so they are no "
                 'log-probabilities. Measure a classifier with kind="logit"'

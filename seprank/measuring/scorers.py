@@ -167,7 +167,7 @@ class Scorer:
         trial = self.opened.examine(examples)
         if self.opened.outputs is None:
             self._refuse_probabilities(trial.outputs)
-        if self.opened.resumes:
+        if self.opened.resumes and not self.opened.steps_by_row:
             states = (self.opened.run(trial.rows[:2, :stop])[1] for stop in (1, 2))
             first, second = (sum(one.nbytes for one in s.parts.values()) // 2 for s in states)
             self._stateful, self._state_bytes, self._cache_bytes = True, first, second - first

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import count, islice
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 from .._checks import whole_number
 from ..certificates import field
@@ -15,9 +15,6 @@ from .certificate import ModuleCertificate, checked_subject
 from .circuit import Circuit, Problem
 from .upper import upper_bound
 
-if TYPE_CHECKING:
-    from torch import nn
-
 _BUDGET_MODULO, _BUDGET_IN_BALLS = 2048, 128
 _FIRST_SIDE, _FIRST_BITS = 16, 128
 _SPARE = 2  # Rows and columns beyond the rank that is sought.
@@ -25,10 +22,11 @@ _PATIENCE = 2  # Draws that may fail to raise the rank before the search stops.
 
 
 def certify_module(
-    module: "nn.Module",
+    module: Any,
     *,
     length: int,
     dim: int,
+    output: int = 0,
     cut: int | None = None,
     inputs: Inputs = "vocabulary",
     weights: Literal["generic", "given"] = "generic",
@@ -46,8 +44,10 @@ def certify_module(
     Parameters
     ----------
     module
-        Maps ids (batch, length) below ``dim`` to (batch,). On "continuous" inputs it takes vectors
-        (batch, length, dim). It is left as it was.
+        A model of ids below ``dim``, written in any usual way (see :doc:`/how-to/your-model`). On
+        "continuous" inputs it takes vectors (batch, length, dim). It is left as it was.
+    output
+        Which of several outputs to certify. It is read at the last position.
     cut
         The length of the prefix: half of ``length``, rounded down, by default.
     weights
@@ -136,22 +136,22 @@ def certify_module(
     seed = whole_number("seed", seed, least=0, most=MAX_SEED)
     budget = None if budget is None else whole_number("budget", budget, most=MAX_SEED)
     subject = checked_subject(subject)
-    from rnnscope_core.borrowing import borrowed
+    output = whole_number("output", output, least=0)
+    from rnnscope_core.model import open_model  # These load torch.
 
-    from .tracing.export import admit, trace
+    from .opening import circuit_of
 
-    admit(module)
+    model = open_model(module)
     if progress:
         progress("exporting the module", 0, 1)
-    with borrowed(module):
-        circuit = trace(module, problem)
+    circuit = circuit_of(model, problem, output)
     found = _search(circuit, budget, seed, progress)
     if not found.lower and found._block.undefined():
         raise SeprankError(
             f"the module's output is undefined for the {weights} weights: it divides by zero, "
             "or takes the root or logarithm of a number that is not positive"
         )
-    return replace(found, subject=subject)
+    return replace(found, subject=subject or model.subject)
 
 
 def _search(

@@ -13,8 +13,8 @@ from rnnscope.analyses.sentences import choose_sentences
 from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
 from rnnscope.loading import Hints, load_model
-from rnnscope_core.errors import InputError
 from rnnscope.loading.vocabulary import read_vocabulary
+from rnnscope_core.errors import InputError
 
 TOKENS = ["the", "cat", "sat", "on", "mat", "dog"]
 

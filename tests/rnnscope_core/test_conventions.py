@@ -254,7 +254,7 @@ def expected(entry):
 
 
 # Only torch code has a graph to prove, and only a module has a cell inside it.
-APPLIES = {certificate: [*MODULES, function], axioms: MODULES}
+APPLIES = {certificate: [*MODULES, traced, function], axioms: MODULES}
 ENTRIES = [automaton, representation, context, probabilities, logits, certificate, axioms]
 
 

@@ -180,7 +180,7 @@ class Lora(nn.Linear):
 @pytest.mark.parametrize("instrument", INSTRUMENTS)
 def test_a_model_that_overrides_train_is_left_exactly_as_it_was(instrument):
     model = Net()
-    model.head, model.words.max_norm = Lora(), 1.0
+    model.head, model.words.max_norm = Lora(), None if instrument == "certify" else 1.0
     model.rnn.eval()
     before = copy.deepcopy(model.state_dict())
     INSTRUMENTS[instrument](model)

@@ -46,8 +46,8 @@ def discover_automaton(
     Parameters
     ----------
     model
-        Takes ids (batch, length), and gives (batch, length, k) or (batch, k). The class is the
-        largest of the k outputs. A single output is read as a class, a probability or a logit.
+        Any model of ids (see :doc:`/how-to/your-model`). The class is the largest of its outputs. A
+        single output is read as a class, a probability or a logit.
     words
         How many words there are, or the ids to use.
     seed

@@ -35,10 +35,14 @@ class Design:
 def compare(
     models: Sequence[tuple[LoadedModel, Any]],
     texts: Sequence[str],
+    every_text: Sequence[str],
     design: Design,
     progress: Progress,
 ) -> Comparison:
-    """Measure language models, each given with its scorer, on one sample of shuffled texts."""
+    """Measure language models, each given with its scorer, on one sample of shuffled texts.
+
+    The trigram model is fitted on the rest of ``every_text``.
+    """
     if design.size < LEAST_SIZE:
         raise UserError(f"a block needs a size of at least {LEAST_SIZE}; got {design.size}")
     loaded, sides = [model for model, _ in models], design.prefix + design.suffix
@@ -77,7 +81,7 @@ def compare(
     if design.baselines:
         sentences, length = shared.sentences[0], sides + gaps[-1]
         sample = [sentences[place][:length] for place in curves[0].found.sample]
-        ngram, count = trigram(loaded[0], texts, sample)
+        ngram, count = trigram(loaded[0], every_text, sample)
         if ngram is None:
             notes.append("no trigram baseline: the sample leaves no text to fit it on")
         else:

@@ -71,15 +71,15 @@ def command(
 
     A folder from train may hold a gru, lstm, gru-lm, lstm-lm, geonn, adaptive LSTM, linear cell,
     transport network or tracker. A tracker reads lines of its task's word names, such as "(01)
-    (012) e". A state dict may be a .safetensors, .pt, .pth, .bin or .ckpt file, and may be nested
-    in a training snapshot.
+    (012) e". A state dict may come from safetensors or torch.save, also inside a training
+    checkpoint.
 
     From FILE.py:FUNCTION the command takes the model's one recurrent part: a torch layer or cell,
     one of ours, or a module whose second argument is named h, hx, hidden or state. --rnn picks any
     other. The start is the model's own unless that is zero. If the model does not run on ids alone,
-    the words are those of its first nn.Embedding, or of --embedding.
+    name its words with --embedding.
 
-    Each text is cut to 512 tokens. Text of which the vocabulary holds under 10% is refused. Each
+    Each text is cut to 512 tokens. Text that does not fit the vocabulary is refused. Each
     option from --dimension to --free-projection turns --projection on. --geometry counts changed
     predictions for a gru folder only. A failed test is a result, so the exit status is 0.
 

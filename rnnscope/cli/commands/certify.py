@@ -138,7 +138,12 @@ def _certify_model(
         one: options.pop(one) for one in ("inputs", "dim", "word", "output") if one in options
     }
     with prints_as_notes():
-        question = pose(load_model(model, Hints(**hints)), options["length"], **chosen)
+        question = pose(
+            load_model(model, Hints(**hints)),
+            options["length"],
+            weights=options.get("weights"),
+            **chosen,
+        )
     for remark in question.notes:
         note(f"note: {remark}")
     with prints_as_notes(), progress_display() as progress:

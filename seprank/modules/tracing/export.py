@@ -17,9 +17,10 @@ from torch import Tensor, fx, nn
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
+import rnnscope_core
 from rnnscope_core.borrowing import borrowed
 
-from ...errors import SeprankError, TooLargeError
+from ...errors import SeprankError
 from ..circuit import Circuit, Problem
 from .builder import Builder, UnsoundError
 from .check import check
@@ -27,21 +28,9 @@ from .operators import KEPT_WHOLE, Operators, Value, each, named_arguments
 from .packing import NOT_FULL, Unpacked
 from .weights import Weights
 
-MAX_WEIGHTS = 200_000
 _ATTENTION = torch.ops.aten.scaled_dot_product_attention.default
-_NOT_THE_USERS = (Path(torch.__file__).parent, Path(__file__).parent, Path(contextlib.__file__))
-
-
-def admit(module: nn.Module) -> None:
-    """Refuse what is no module, or is one that should not even be borrowed."""
-    if not isinstance(module, nn.Module):
-        raise SeprankError(f"module must be a torch.nn.Module; got {type(module).__name__}")
-    if any(map(nn.parameter.is_lazy, _tensors(module))):
-        raise SeprankError("the module has lazy parameters; run it once first")
-    if any(one.is_meta for one in _tensors(module)):
-        raise SeprankError("the module is on the meta device, so it holds no numbers")
-    if (count := sum(weight.numel() for weight in module.parameters())) > MAX_WEIGHTS:
-        raise TooLargeError(f"a module may have at most {MAX_WEIGHTS:,} weights; got {count:,}")
+_NOT_THE_USERS = [Path(one).parent for one in (torch.__file__, rnnscope_core.__file__, __file__)]
+_NOT_THE_USERS.append(Path(contextlib.__file__))
 
 
 @torch.inference_mode(False)
@@ -61,14 +50,8 @@ def trace(module: nn.Module, problem: Problem) -> Circuit:
         if node.op == "call_function":
             values[node] = _call(node, values, operators)
     specs = zip(program.graph_signature.output_specs, node.args[0], strict=True)
-    outputs = [values.get(made) for spec, made in specs if spec.kind == OutputKind.USER_OUTPUT]
-    if len(outputs) != 1 or not isinstance(outputs[0], Value) or outputs[0].nodes.size != 1:
-        shapes = [each.nodes.shape if isinstance(each, Value) else None for each in outputs]
-        raise SeprankError(
-            "the module must return one number for each sequence, with shape (batch,); "
-            f"for a batch of one it gave {', '.join(map(str, shapes))}"
-        )
-    circuit, origins = operators.b.circuit(outputs[0].nodes.item())
+    (output,) = (values[made] for spec, made in specs if spec.kind == OutputKind.USER_OUTPUT)
+    circuit, origins = operators.b.circuit(output.nodes.item())
     dtypes = {one.dtype for node, one in values.items() if node.users and isinstance(one, Value)}
     check(module, circuit, origins, weights, example, dtypes)
     return replace(circuit, held=tuple(sorted(weights.held)))

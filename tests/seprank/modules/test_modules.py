@@ -246,9 +246,24 @@ def test_only_free_numbers_are_drawn():
     assert rank(tied) == 0
 
 
-def test_mixing_the_batch_adds_nothing():
-    module = sides(lambda a, b: a * b + (a * b - (a * b).mean(0)) ** 2)
-    assert seprank.certify_module(module, length=4, dim=3).lower == 1
+def test_a_layer_that_reads_the_batch_as_its_sequence_is_refused():
+    def one_unit(batch_first):
+        lstm = nn.LSTM(1, 1, batch_first=batch_first)
+        return Net(lambda net, x, _: net.lstm(x)[0][:, -1, 0], dim=4, width=1, lstm=lstm)
+
+    assert seprank.certify_module(one_unit(True), length=4, dim=4).rank == 16
+    with pytest.raises(seprank.SeprankError, match="batch_first"):
+        seprank.certify_module(one_unit(False), length=4, dim=4)
+
+
+def test_one_of_several_outputs_is_chosen():
+    module = sides(lambda a, b: torch.stack([a * b, a + b], 1))
+    assert [seprank.certify_module(module, length=4, dim=3, output=n).rank for n in (0, 1)] == [
+        1,
+        2,
+    ]
+    with pytest.raises(seprank.SeprankError, match="below the model's 2 outputs"):
+        seprank.certify_module(module, length=4, dim=3, output=2)
 
 
 @pytest.mark.parametrize("kink", [torch.relu, lambda x: (x * x).sqrt()])
@@ -267,14 +282,13 @@ def test_a_zero_divisor_in_an_unused_branch_is_harmless():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda a, b: a * b + torch.rand_like(a), "aten.rand.* random"),
+        (lambda a, b: a * b + torch.rand_like(a), "is random"),
         (lambda a, b: (a * b).floor(), "aten.floor"),
         (lambda a, b: (a * b).long() * a, "aten._to_copy.* rounds"),
         (lambda a, b: a * torch.stack([a, b]).max(0)[1], "aten.max.* first result"),
-        (lambda a, b: a if a.sum() > 0 else b, "Python branch.* at test_modules.py"),
+        (lambda a, b: a if a.abs().sum() > 0 else b, "Python branch.* at test_modules.py"),
         (lambda a, b: a.data * b, r"\(1, 4\): it reads a tensor .* such as \.data"),
-        (lambda a, b: a @ torch.ones(5), r"\(1, 4\): RuntimeError: inconsistent tensor size"),
-        (lambda a, b: torch.stack([a, b], 1), r"one number for each sequence.*\(1, 2\)"),
+        (lambda a, b: a @ torch.ones(5), "RuntimeError at line .* inconsistent tensor size"),
         (lambda a, b: a * b - math.inf, "infinite"),
         (lambda a, b: (-1 - (a * b) ** 2).sqrt(), "undefined"),
         (lambda a, b: 1 / ((a + b) ** 2 - a * a - b * b - 2 * a * b), "divides by zero"),
@@ -288,7 +302,7 @@ def test_what_has_no_exact_value_is_refused(function, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"dim": 4}, "index 3 among 3"),
+        ({"dim": 4}, "id 3 outside its vocabulary"),
         ({"cut": 4}, "cut must be below"),
         ({"length": 10**6}, "length must be at most"),
         ({"weights": "trained"}, "weights must be"),
@@ -448,11 +462,6 @@ class Caching(Net):
         return super().train(mode)
 
 
-def counting(net, x, _):
-    net.calls += 1
-    return (x[:, 0] * x[:, 1]).sum(-1) + net.calls
-
-
 def two_faced(net, x, _):
     plain = (x[:, 0] * x[:, 1])[:, 0]
     return plain if torch.compiler.is_exporting() else plain + net.gate * x.prod(1)[:, 1]
@@ -463,7 +472,6 @@ def two_faced(net, x, _):
     [
         (lambda: Net(two_faced, gate=1e-3), "its own"),
         (lambda: Net(two_faced, gate=1).bfloat16(), "its own"),
-        (lambda: Net(counting, calls=0), "its own"),
         (lambda: Net(two_faced, gate=nn.Parameter(torch.zeros(1))), "random"),
         (lambda: Caching(cached, gate=nn.Parameter(torch.ones(2))), "random"),
     ],
