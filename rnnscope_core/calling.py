@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from . import hub
 from .borrowing import device_of, unwrapped
-from .errors import ModelFailedError, UnusableModelError
+from .errors import LiegroupError, ModelFailedError, UnusableModelError
 from .states import map_parts
 
 _FIRST_STATES = ("init_hidden", "initHidden", "init_state", "initial_state", "begin_state")
@@ -123,11 +123,11 @@ class Caller:
 
 
 @contextmanager
-def users_code(what: str | Tensor, *ours: type[Exception]) -> Iterator[None]:
+def users_code(what: str | Tensor) -> Iterator[None]:
     """Report a failure as the user's, with its line. ``what`` is their code, or a model's input."""
     try:
         yield
-    except (*ours, UnusableModelError, MemoryError, torch.OutOfMemoryError):
+    except (LiegroupError, MemoryError, torch.OutOfMemoryError):
         raise
     except (Exception, SystemExit) as error:
         if "can't allocate memory" in str(error):
@@ -201,7 +201,7 @@ def _unpacked(result: Any, names: list[str]) -> tuple[Tensor, Any]:
         state = next((getattr(result, key) for key in keys if hasattr(result, key)), None)
     elif isinstance(result, tuple | list) and any(getattr(part, "ndim", 0) for part in result):
         # A loss may come first, as None or one number.
-        outputs, *rest = (one for one in result if one is not None and getattr(one, "ndim", 1))
+        outputs, *rest = (one for one in result if one is not None and getattr(one, "ndim", 1) > 0)
         state = tuple(rest) if 1 < len(names) <= len(rest) else next(iter(rest), None)
     elif isinstance(result, tuple) and result:
         outputs = next((part for part in result if part is not None), None)

@@ -7,7 +7,7 @@ is listed only if that gives the outputs of a plain pass.
 import copy
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import count
@@ -207,7 +207,7 @@ def _repacked(values: Any, like: Any) -> Any:
 
 
 @contextmanager
-def _hooked(module: nn.Module, hooks: list[tuple[str, Hook]]) -> Iterator[None]:
+def _hooked(module: nn.Module, hooks: Sequence[tuple[str, Hook]]) -> Iterator[None]:
     with ExitStack() as stack:
         for path, hook in hooks:
             part = module.get_submodule(path)

@@ -61,7 +61,7 @@ def examine(
         # Weights of zero hide the layout, which any other weights would show.
         shaken, random = plain_copy(caller.module), torch.Generator().manual_seed(0)
         for weight in filter(torch.is_floating_point, shaken.parameters()):
-            weight += torch.rand(weight.shape, generator=random, device="cpu").to(weight) / 2
+            weight.add_(torch.rand(weight.shape, generator=random, device="cpu").to(weight) / 2)
         trial = trial._replace(layout=_best(caller.rebound(shaken), layouts, rows, list).layout)
     return trial
 
@@ -111,6 +111,8 @@ def _best(
     if best.layout.alone and any(
         distance(one, best.outputs) > tolerance(best.epsilon) for one in rivals
     ):
+        if isinstance(failures[0], _ShapeError):
+            raise failures[0]
         raise UnusableModelError(
             "the model takes one sequence at a time, and gives other outputs for (1, length) than "
             "for (length, 1). Say which it takes, with open_model(model, layout=...)"
@@ -175,14 +177,14 @@ def _try(
     faint = FLOAT32_EPSILON**0.5 * (caller.is_function and found[0].ndim == 1)
     if noise > max(100 * FLOAT32_EPSILON, 2 * epsilon, faint):
         raise _unrepeatable(changed())
-    shapes = [(one.shape, *ids.shape[:2]) for one, ids in zip(found, batches, strict=True)]
+    shapes = [(one.shape, len(ids), length) for one, ids in zip(found, batches, strict=True)]
     for other in (torch.cat([rows, rows], 1)[:count, : length + 1], rows[:count, 1:]):
         with suppress(ModelFailedError):  # Another length tells positions from outputs.
             if len(shapes) == len(batches) and length in found[0].shape[1:] and other.shape[1] > 1:
-                shapes.append((call(other).shape, *other.shape[:2]))
+                shapes.append((call(other).shape, count, other.shape[1]))
     trials, shared = [], 2 * count + 2 - len(rows)
     for order in _ORDERS:
-        sizes = {_size(shape, order, *given) for shape, *given in shapes}
+        sizes = {_size(shape, order, batch, steps) for shape, batch, steps in shapes}
         if len(sizes) > 1 or None in sizes or (order == "bt" and len(shapes) == len(batches)):
             continue
         way = layout._replace(order=order)

@@ -94,7 +94,7 @@ def readers_folder(tmp_path_factory):
     (folder / "cr" / "custrev.all").write_text("".join(f"{a} {b}\n" for a, b in rows))
     models.train_language_model(texts, "tslm", width=3, epochs=1).save(folder / "my-tslm")
     for name in ("held-out.txt", "news.txt", "three-reviews.txt"):
-        (folder / name).write_text("\n".join(texts[: 3 if "three" in name else None]))
+        (folder / name).write_text("\n".join(texts[: 3 if "three" in name else -1]))
     for name in ("train.csv", "test.csv"):
         shutil.copy(folder / "reviews.csv", folder / name)
     (folder / "vocab.txt").write_text("\n".join(words))

@@ -67,7 +67,7 @@ def test_the_reference_reaches_each_name_and_flag():
     entries = r"^\.\. (?:autoclass|autofunction|py:data):: (\w+)\n(?: +:members: (.*))?"
     for page in pages.values():
         module = re.search(r"automodule:: (.*)", page)[1]
-        reached[module] = []
+        reached.setdefault(module, [])
         for name, members in re.findall(entries, page, flags=re.MULTILINE):
             for dotted in (name, *(f"{name}.{member}" for member in re.findall(r"\w+", members))):
                 reached[f"{module}.{dotted}"] = []

@@ -94,7 +94,7 @@ def as_action(
     if bidirectional and direction is None:
         raise LiegroupError(
             f"a bidirectional {called.description} holds two actions; choose one with "
-            'direction="forward" or direction="backward"'
+            'direction="forward" or "backward" (in the command, --direction forward)'
         )
     if backward and not bidirectional:
         raise LiegroupError(

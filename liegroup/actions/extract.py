@@ -54,11 +54,6 @@ def extract_cell(
     model = open_model(model)
     part = _only_part(model.module) if part is None else find_part(model, part, "--rnn")[0]
     layer, count = model.module.get_submodule(part), max(table_sizes(model.module), default=0)
-    if getattr(layer, "bidirectional", False) and direction is None:
-        raise LiegroupError(
-            f"a bidirectional {type(unwrapped(layer)).__name__} holds two actions; choose one with "
-            'direction="forward" or "backward" (in the command, --direction forward)'
-        )
     try:
         with model.running():
             words, start = _inputs(model, part, model.vocabulary_size or count)
@@ -80,7 +75,6 @@ def extract_cell(
         notes = [f"took the cell from {part}, which could not be compared with the whole model"]
     if (order := getattr(layer, "order", 1)) > 1:
         notes.append(f"the state is h and its derivatives, {order} rows in all, scored together")
-    notes += [note[0].lower() + note[1:-1] for note in action.notes]
     words = words if embeddings is None else word_vectors(embeddings)
     return Extracted(action, words, start if start is not None and start.any() else None, notes)
 

@@ -75,10 +75,8 @@ def probe(
     """
     cell = model.find_cell()
     chosen = choose_sentences(model, data, most=sentences, seed=seed, progress=progress, **layout)
-    # An action that knows its direction has the texts turned round by liegroup.
-    turn = cell.backward and not cell.action.backward
-    ids = [row[::-1] for row in chosen.ids] if turn else chosen.ids
-    notes = [*cell.notes, *model.notes, *chosen.notes]
+    ids, left_out = chosen.ids, (note[0].lower() + note[1:-1] for note in cell.action.notes)
+    notes = [*cell.notes, *left_out, *model.notes, *chosen.notes]
     for remark in notes:
         note(f"note: {remark}")
     searches = {part: search for part, search in _SEARCHES.items() if part in parts}
@@ -103,7 +101,7 @@ def probe(
             found[one] = replace(report, **{field: about(model.subject, getattr(report, field))})
     if "geometry" in parts:
         progress("geometry", 0, 1)
-        as_read = [row[::-1] for row in chosen.ids] if cell.backward else chosen.ids
+        as_read = [row[::-1] for row in chosen.ids] if cell.action.backward else chosen.ids
         reports["geometry"] = {
             "words": liegroup.word_geometry(cell.embeddings, as_read, seed=seed),
             "actions": liegroup.action_similarity(*inputs, **common),

@@ -26,7 +26,7 @@ def cell_of_model(model: SequenceModel, hints: Hints) -> Cell:
     if start is None or hints.initial_state is not None:
         start = choose_start(action, module.state_dict(), hints.initial_state, notes)
     head = module.head if isinstance(module, LastStateClassifier) else None
-    return Cell(action, words, start, hints.direction == "backward", notes, head)
+    return Cell(action, words, start, notes, head)
 
 
 def cell_of_weights(
@@ -34,15 +34,15 @@ def cell_of_weights(
 ) -> Cell:
     """Rebuild the cell, with its word vectors."""
     name = find_words(weights, recurrent, listed, hints)
-    action, notes = _action(recurrent, hints)
-    notes.insert(0, f"took the cell from {recurrent} and the words from {name}")
+    action = as_action(recurrent.build(hints.nonlinearity), direction=hints.direction)
+    notes = [f"took the cell from {recurrent} and the words from {name}"]
     if extra := [key for key in recurrent.neighbours(weights) if key != name]:
         notes.append(
             f"{recurrent.name} also holds {list_tensors(weights, extra)}. If these take part in "
             f"a step, it is no plain {recurrent.kind}: probe it with liegroup.check_axioms"
         )
     start = choose_start(action, weights, hints.initial_state, notes)
-    return Cell(action, weights[name].to(action.dtype), start, hints.direction == "backward", notes)
+    return Cell(action, weights[name].to(action.dtype), start, notes)
 
 
 def find_words(
@@ -59,13 +59,6 @@ def find_words(
             "special tokens come first, or --first-id 0 if they come last"
         )
     return name
-
-
-def _action(recurrent: Recurrent, hints: Hints) -> tuple[Action, list[str]]:
-    action = as_action(recurrent.one_direction(hints.direction).build(hints.nonlinearity))
-    if recurrent.bidirectional and recurrent.layers > 1:
-        return action, ["only the first layer is probed: the higher ones read both directions"]
-    return action, []
 
 
 def choose_start(action: Action, weights: Weights, choice: str | None, notes: list[str]) -> Tensor:

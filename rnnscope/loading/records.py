@@ -34,13 +34,12 @@ class Hints:
 class Cell:
     """A recurrent cell with its word vectors. ``notes`` say what was assumed in finding it.
 
-    A ``backward`` cell reads each text from its end. ``readout`` turns states into logits.
+    ``readout`` turns states into logits.
     """
 
     action: Action
     embeddings: Tensor
     initial_state: Tensor
-    backward: bool
     notes: list[str]
     readout: Callable[[Tensor], Tensor] | None = None
 

@@ -36,13 +36,14 @@ def build(source: str) -> Any:
     module = sys.modules[_MODULE] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(path.parent))
     try:
-        with users_code(source, UserError), seeded(0):
+        with users_code(source), seeded(0):
             spec.loader.exec_module(module)
-            if not callable(function := getattr(module, name, None)):
-                raise UserError(f"{parts['file']} defines no function {name}")
-            built = function()
+            function = getattr(module, name, None)
+            built = function() if callable(function) else None
     finally:
         sys.path.remove(str(path.parent))
+    if not callable(function):
+        raise UserError(f"{parts['file']} defines no function {name}")
     if not (callable(built) or isinstance(built, Checkpoint)):
         raise UserError(
             f"{source} must return a module, a function of ids or a Checkpoint; got "

@@ -144,20 +144,6 @@ class Recurrent:
         inside = [key for key in weights if key.startswith(f"{self.name}.")]
         return [key for key in inside if not RECURRENT.fullmatch(key)]
 
-    def one_direction(self, direction: str | None) -> "Recurrent":
-        """Keep what reads the words one way; higher layers of a bidirectional stack see both."""
-        if not self.bidirectional:
-            if direction == "backward":
-                raise UserError(f"--direction backward needs a bidirectional layer; got {self}")
-            return self
-        if direction is None:
-            raise UserError(
-                f"{self} holds two actions; choose with --direction forward or backward"
-            )
-        ending = "_l0_reverse" if direction == "backward" else "_l0"
-        kept = {part: value for part, value in self.parts.items() if part.endswith(ending)}
-        return Recurrent(self.name, {part.removesuffix("_reverse"): kept[part] for part in kept})
-
     def build(self, nonlinearity: str | None) -> nn.RNNBase:
         """Return the torch module, in float32 unless the weights are float64."""
         if self.kind is None:
@@ -166,6 +152,7 @@ class Recurrent:
                 f"{self.name} has {list_tensors(self.parts)}"
             )
         options: dict[str, Any] = {"bias": "bias_ih_l0" in self.parts}
+        options["bidirectional"] = self.bidirectional
         if self.kind == "RNN":
             if nonlinearity is None:
                 raise UserError(
@@ -243,13 +230,12 @@ def find_embeddings(weights: Weights, name: str | None, *, width: int, rows: int
         raise UserError(
             f"the vocabulary needs a table of {rows} rows; found {list_tensors(weights, tables)}"
         )
-    plain = [key for key in fitting if not bias_of(weights, key)]
-    fitting = plain or fitting
     if any(not torch.equal(weights[key], weights[fitting[0]]) for key in fitting[1:]):
         raise UserError(
             f"found {len(fitting)} tables that could be the word vectors: "
             f"{list_tensors(weights, fitting)}; choose one with --embedding NAME"
         )
+    plain = [key for key in fitting if not bias_of(weights, key)]
     if not plain and name is None:
         raise UserError(
             f"only {list_tensors(weights, fitting)} could be the word vectors, and its bias marks "
@@ -257,7 +243,7 @@ def find_embeddings(weights: Weights, name: str | None, *, width: int, rows: int
             f"words, give --embedding {fitting[0]}; if they pass through another layer first, call "
             "liegroup.check_axioms from Python"
         )
-    return fitting[0]
+    return (plain or fitting)[0]
 
 
 def bias_of(weights: Weights, key: str) -> str | None:

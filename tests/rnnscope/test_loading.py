@@ -39,7 +39,7 @@ def opened(tmp_path):
 
 def last_state(loaded, text):
     cell, ids = loaded.find_cell(), loaded.encode(loaded.tokenize(text))
-    ids = ids[::-1] if cell.backward else ids
+    ids = ids[::-1] if cell.action.backward else ids
     return cell.action.read(cell.embeddings, [ids], cell.initial_state[None, None])[0, 0]
 
 
@@ -98,7 +98,7 @@ def test_one_direction_of_a_stack_is_its_first_layer(opened, direction, row):
     module, words = nn.GRU(3, 4, 2, bidirectional=True), nn.Embedding(6, 3)
     loaded = opened(named(words=words, rnn=module), direction=direction, initial_state="zero")
     torch.testing.assert_close(last_state(loaded, "the cat sat"), module(words.weight[:3])[1][row])
-    assert any("first layer" in note for note in loaded.find_cell().notes)
+    assert any("first layer" in note for note in loaded.find_cell().action.notes)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_an_ambiguity_lists_what_was_found_and_the_flag_settles_it(
     opened, extra, found, flag, hints
 ):
     stored = named(**{"words": nn.Embedding(6, 3), "rnn": nn.GRU(3, 4), **extra})
-    with pytest.raises(UserError, match=flag) as refusal:
+    with pytest.raises(InputError, match=flag) as refusal:
         opened(stored)
     assert all(part in str(refusal.value) for part in found)
     loaded = opened(stored, **hints)

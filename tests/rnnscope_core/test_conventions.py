@@ -287,6 +287,7 @@ def test_the_commands_give_the_answers_of_python(name, cli, tmp_path):
     if name == "state dict":
         torch.save(TimeFirst().state_dict() | {"h0": START}, tmp_path / "lm.pt")
         model = (tmp_path / "lm.pt", "--initial-state", "h0", "--nonlinearity", "tanh")
+        model += ("--embedding", "words")
     text = ("--vocabulary", vocabulary, "--data", data, "--json")
 
     found = cli("discover", *model, "--max-length", 8, "--json").json

@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rnnscope_core.borrowing import device_of
+from rnnscope_core.calling import users_code
 from rnnscope_core.copies import frozen_copy
 
 from ...errors import LiegroupError
 from ...precision import probing
-from ..action import CELL_ERRORS
 
 _IDS_A_CALL = 4096
 
@@ -21,20 +22,13 @@ def word_vectors(embeddings: Any) -> Any:
     if not isinstance(embeddings, nn.Module):
         return embeddings
     module, name = frozen_copy(embeddings), type(embeddings).__name__
-    table = next((part for part in module.modules() if hasattr(part, "num_embeddings")), None)
+    table: Any = next((part for part in module.modules() if hasattr(part, "num_embeddings")), None)
     if table is None:
         raise LiegroupError(
             f"embeddings must be a matrix, or a module that holds an nn.Embedding; got a {name}"
         )
-    device = next((weight.device for weight in module.parameters()), None)
-    try:
-        return look_up(lambda ids: module(ids.to(device)), table.num_embeddings)  # type: ignore[arg-type]
-    except LiegroupError:
-        raise
-    except CELL_ERRORS as error:
-        raise LiegroupError(
-            f"embeddings(ids) must give a vector for each id; {name} raised: {error}"
-        ) from error
+    with users_code("the embedding"):
+        return look_up(lambda ids: module(ids.to(device_of(module))), table.num_embeddings)
 
 
 def look_up(embed: Callable[[Tensor], Tensor], count: int) -> Tensor:
