@@ -156,7 +156,7 @@ def test_an_ambiguity_lists_what_was_found_and_the_flag_settles_it(
     ],
 )
 def test_a_mistake_is_named(opened, change, hints, message):
-    with pytest.raises(UserError, match=message):
+    with pytest.raises(InputError, match=message):
         opened(named(words=nn.Embedding(6, 3), rnn=nn.GRU(3, 4)) | change, **hints)
 
 
