@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -197,7 +198,8 @@ def measure(
 
     left, rows = np.unique(prefixes, axis=0, return_inverse=True)
     right, columns = np.unique(suffixes, axis=0, return_inverse=True)
-    distinct = score_sample(score, left, right, kind, batch_size, random, progress)
+    with score.opened.running() if hasattr(score, "opened") else nullcontext():
+        distinct = score_sample(score, left, right, kind, batch_size, random, progress)
     cells = np.ix_(rows.ravel(), columns.ravel())
     scores, errors = distinct.values[cells], np.maximum(distinct.errors[cells], noise)
     possible = np.isfinite(distinct.values)
