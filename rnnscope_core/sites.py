@@ -78,7 +78,8 @@ def find_sites(model: "SequenceModel") -> dict[str, Site]:
         found = list(_sites_in(path, results[0], others[0], lengths, stepped))
         for site in found if stepped else found[:1]:
             kind = "state" if stepped and path in recurrent else "output"
-            sites[path if site is found[0] else f"{path}:{site.part}"] = site._replace(kind=kind)
+            name = path if site.part in ("state", "state.0") else f"{path}:{site.part}"
+            sites[name] = site._replace(kind=kind)
         if path in recurrent and found and (axis := found[0].time_axis) is not None:
             pair = [each[0][-1] for each in (results, others)]
             for site in _sites_in(path, pair[0], pair[1], lengths, True):
