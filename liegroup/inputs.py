@@ -3,6 +3,7 @@
 import math
 import numbers
 import operator
+import sys
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
@@ -36,7 +37,9 @@ def read_inputs(
     if sentences is None:
         embeddings, sentences = None, embeddings
     if is_whole_model(cell, embeddings):
-        cell, embeddings, own, notes = extract_cell(cell, embeddings, direction=direction)
+        sentences = read_sentences(sentences, sys.maxsize)
+        found = extract_cell(cell, embeddings, sentences=sentences, direction=direction)
+        cell, embeddings, own, notes = found
         initial_state = own if initial_state is None else initial_state
         start_note = "Reading starts from the paper's 1/√n, as no loss is relative to a zero state."
         cell.assumed = (f"T{notes[0][1:]}.", *[start_note] * (initial_state is None))

@@ -2,7 +2,7 @@
 
 import copy
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import Any
@@ -26,7 +26,7 @@ def borrowed(module: nn.Module) -> Iterator[Callable[[], list[str]]]:
     parts = dict(module.named_modules())
     modes = {part: part.training for part in parts.values()}
     attributes = {name: dict(vars(part)) for name, part in parts.items()}
-    held = [value for each in attributes.values() for value in each.values()]
+    held = [value for each in attributes.values() for value in _within(each.values())]
     contents: list[tuple[Any, Any]] = [(vars(parts[name]), attributes[name]) for name in parts]
     contents += [(one, copy.copy(one)) for one in held if isinstance(one, _CONTAINERS)]
     tensors = {*module.parameters(), *module.buffers(), *filter(_is_leaf, held)}
@@ -81,6 +81,15 @@ def unwrapped(model: Any) -> Any:
 def device_of(module: nn.Module) -> torch.device:
     held = chain(module.parameters(), module.buffers())
     return next((each.device for each in held), torch.device("cpu"))
+
+
+def _within(values: Iterable[Any], depth: int = 3) -> Iterator[Any]:
+    """Yield the tensors and containers among some values, and those inside them."""
+    for value in values:
+        if isinstance(value, (Tensor, *_CONTAINERS)):
+            yield value
+        if depth and isinstance(value, dict | list | tuple):
+            yield from _within(value.values() if isinstance(value, dict) else value, depth - 1)
 
 
 def _is_leaf(value: Any) -> bool:

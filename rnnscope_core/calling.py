@@ -56,6 +56,7 @@ class Caller:
             self.states = [name for name in _CACHES if name in self.optional][:1]
         elif not self.needs_state:
             self.states = [one for one in self.optional if not any(n in one for n in _NO_STATE)][:1]
+        self._loss_first = not self.states
         if initial_state is not None and not self.states:
             raise UnusableModelError("initial_state is given, but the model takes no state")
 
@@ -71,7 +72,7 @@ class Caller:
             return torch.stack(rows), None
         named: dict[str, Any] = {name: _no_padding(name, ids) for name in self.padding}
         if state is None and (self.needs_state or self.initial_state is not None):
-            state = self._first_state(len(ids), layout.state_axis)
+            state = self.first_state(len(ids), layout.state_axis)
         if len(self.states) > 1:
             named |= dict(zip(self.states, state or [None] * len(self.states), strict=True))
         elif self.needs_state or state is not None:
@@ -81,9 +82,15 @@ class Caller:
         given = (ids.transpose(0, 1) if layout.time_first else ids).clone(
             memory_format=torch.contiguous_format  # A copy, as the model may write in it.
         )
-        return _unpacked(
-            self.target(given.numpy() if layout.numpy else given, **named), self.states
-        )
+        result = self.target(given.numpy() if layout.numpy else given, **named)
+        if isinstance(result, tuple) or (isinstance(result, list) and any(map(_axes, result))):
+            result = tuple(part for part in result if part is not None)
+            # A lone number is a loss. In a batch of one it may be a score, so others decide.
+            self._loss_first = not _axes(result[0]) if len(ids) > 1 else self._loss_first
+            result = (
+                result[1:] if self._loss_first and result[1:] and not _axes(result[0]) else result
+            )
+        return _unpacked(result, self.states)
 
     def rebound(self, module: nn.Module) -> "Caller":
         """Return the caller of a copy of the module."""
@@ -99,7 +106,7 @@ class Caller:
             options["attention_mask"] = ids.new_ones(len(ids), (past or 0) + ids.shape[1])
         return {name: value for name, value in options.items() if name in self.optional}
 
-    def _first_state(self, batch: int, axis: int) -> Any:
+    def first_state(self, batch: int, axis: int) -> Any:
         makers = (getattr(self.inner, name, None) for name in _FIRST_STATES)
         make = next(filter(callable, [self.initial_state, *makers]), None)
         device = device_of(self.module)
@@ -143,6 +150,14 @@ def users_code(what: str | Tensor) -> Iterator[None]:
                 cause += f". Is id {what.max()} outside its vocabulary, or the input too long?"
             what = f"the model, given inputs shaped {tuple(what.shape)},"
         raise ModelFailedError(f"{what} raised {cause}") from error
+
+
+def framed(ids: Tensor, before: list[int], after: list[int]) -> Tensor:
+    """Put special tokens round each sequence."""
+    if not (before or after):
+        return ids
+    opening, ending = (ids.new_tensor(side).expand(len(ids), -1) for side in (before, after))
+    return torch.cat([opening, ids, ending], dim=1)
 
 
 def table_sizes(module: nn.Module) -> list[int]:
@@ -189,6 +204,10 @@ def _spread(part: Any, batch: int, axis: int) -> Tensor:
     return part.repeat_interleave(batch, axis)
 
 
+def _axes(part: Any) -> int:
+    return getattr(part, "ndim", 0)
+
+
 def _unpacked(result: Any, names: list[str]) -> tuple[Tensor, Any]:
     """Return the outputs and the state in whatever a model returns."""
     outputs, state = result, None
@@ -199,12 +218,9 @@ def _unpacked(result: Any, names: list[str]) -> tuple[Tensor, Any]:
     elif hasattr(result, "logits"):
         outputs = result.logits
         state = next((getattr(result, key) for key in keys if hasattr(result, key)), None)
-    elif isinstance(result, tuple | list) and any(getattr(part, "ndim", 0) for part in result):
-        # A loss may come first, as None or one number.
-        outputs, *rest = (one for one in result if one is not None and getattr(one, "ndim", 1) > 0)
+    elif isinstance(result, tuple):
+        outputs, *rest = result
         state = tuple(rest) if 1 < len(names) <= len(rest) else next(iter(rest), None)
-    elif isinstance(result, tuple) and result:
-        outputs = next((part for part in result if part is not None), None)
     if not isinstance(outputs, Tensor):
         array = np.array(None if isinstance(outputs, Mapping) else outputs)
         if array.dtype.kind not in "biufc":

@@ -48,14 +48,13 @@ def untrained_copy(module: nn.Module, seed: int) -> nn.Module:
     Each part draws its weights as it does when it is made. A weight that this misses is drawn at
     its present mean and spread.
     """
-    twin = plain_copy(module).cpu()
     with torch.random.fork_rng(devices=[]), torch.no_grad():
-        twin.train()  # A LoRA layer takes its adapter back out of the weights.
         torch.default_generator.manual_seed(seed + _SEED_OFFSET)
-        if (fresh := _built_again(twin)) is not None:
-            twin.load_state_dict(fresh.state_dict())
-        else:
-            _redraw(twin)
+        if (twin := _built_again(module)) is not None:
+            return twin.to(next(module.parameters()).dtype).eval()
+        twin = plain_copy(module).cpu()
+        twin.train()  # A LoRA layer takes its adapter back out of the weights.
+        _redraw(twin)
         twin.eval()
     return twin
 
@@ -85,6 +84,9 @@ def _redraw(module: nn.Module) -> None:
         ):
             if hasattr(chain[0], "base"):  # An orthogonal matrix is kept mostly in this buffer.
                 setattr(part, name, torch.randn_like(getattr(part, name)))
+            elif hasattr(chain, "original0"):  # Weight normalisation, which would keep its scale.
+                weight = getattr(part, name)
+                setattr(part, name, (2 * torch.rand_like(weight) - 1) / weight[0].numel() ** 0.5)
             for _ in range(_POWER_STEPS * hasattr(chain[0], "n_power_iterations")):
                 getattr(part, name)  # Spectral norms find the new largest singular value.
         for hook in part._forward_pre_hooks.values():

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from . import hub
 from .borrowing import borrowed, device_of, unwrapped
-from .calling import Caller, table_sizes, users_code
+from .calling import Caller, framed, table_sizes, users_code
 from .copies import untrained_copy
 from .errors import ModelFailedError, UnusableModelError
 from .precision import distance, tolerance, without_tf32
@@ -99,6 +99,7 @@ def open_model(
 class _Known:
     """What trials have shown of a model. Its views, such as an edited one, share this."""
 
+    frame: tuple[list[int], list[int]]
     trial: Trial | None = None
     changed: Callable[[], list[str]] | None = None  # Set while the module is borrowed.
     axes: dict[str, int] | None = None  # Empty if the model's own state is not to be used.
@@ -114,8 +115,8 @@ class SequenceModel:
 
     Attributes
     ----------
-    module, is_function
-        The torch module, which for a plain function is empty.
+    module, inner, is_function
+        The torch module, and the same without a wrapper. For a plain function they are empty.
     before, after
         The ids that are put round every sequence, as the model's tokenizer puts [CLS] and [SEP].
     role
@@ -131,12 +132,12 @@ class SequenceModel:
     def __init__(
         self, caller: Caller, layout: str | None, outputs: str | None, tokenizer: Any
     ) -> None:
-        self._caller, self._stated, self._known = caller, layout, _Known()
+        self._caller, self._stated = caller, layout
         self._edits: dict[str, Change] = {}
         self._columns: list[int] = []
         self._hidden = 0  # Leading ids that are not counted as positions.
         self.module, self.outputs, self.tokenizer = caller.module, outputs, tokenizer
-        self.is_function = caller.is_function
+        self.is_function, self.inner = caller.is_function, caller.inner
         self.before: list[int] = []
         self.after: list[int] = []
         self.notes: list[str] = []
@@ -158,6 +159,7 @@ class SequenceModel:
         if self.tokenizer is not None:
             self.before, after = hub.frame_of(self.tokenizer)
             self.after = [] if self.role == "language model" else after
+        self._known = _Known((self.before, self.after))
 
     def _describe_hub_model(self, model: Any) -> None:
         self.vocabulary_size = getattr(model.config.get_text_config(), "vocab_size", None)
@@ -209,6 +211,10 @@ class SequenceModel:
         with self.running():
             if self.resumes and not self._resumes_on(ids[:1, : 2 * size], size):
                 self._known.axes = {}
+            if self.every_position and not self.resumes:
+                first, longer = self(ids[:1, :size]), self(ids[:1, : 2 * size])[:, :size]
+                if distance(first, longer) > tolerance(self.examine().epsilon):
+                    raise UnusableModelError("the model looks ahead, so it cannot read in chunks")
         for chunk in ids.split(size, dim=1):
             outputs, state = self.run(chunk, state)
             yield outputs
@@ -229,11 +235,12 @@ class SequenceModel:
             seen[position] = values.clone()
             return values
 
+        ids = self._tensor(ids)
         self.edited({site: keep})(ids)
         return torch.stack(list(seen.values()), dim=1)
 
     def edited(self, changes: Mapping[str, Change]) -> "SequenceModel":
-        """Return the model with some sites changed, which any instrument takes in its place.
+        """Return the model with some sites changed, for measuring and discovery.
 
         ``change(values, position)`` gets a site's (batch, n) values, and returns new ones.
         """
@@ -252,11 +259,13 @@ class SequenceModel:
             return None
         twin = copy.copy(self)
         twin.module = untrained_copy(self.module, seed).to(self.device)
-        twin._caller, twin._known = self._caller.rebound(twin.module), _Known(self._known.trial)
+        twin._caller, twin.inner = self._caller.rebound(twin.module), unwrapped(twin.module)
+        twin._known = _Known(self._known.frame, self._known.trial)
         return twin
 
     def watch(self, path: str, ids: Tensor, *, finish: bool = True) -> list[Visit]:
         """Return what one recurrent part gets and gives, call by call, on ids without a frame."""
+        self._refuse_edits()
         with self.running():
             self.examine()
             return watch(self, path, ids, finish=finish)
@@ -275,8 +284,9 @@ class SequenceModel:
 
     def one_output(self, output: int, tokens: Sequence[int] | None = None) -> nn.Module:
         """Return one output at the last position, as a module. Input i stands for ``tokens[i]``."""
-        if self._edits:
-            raise UnusableModelError("a proof is about a model's own code; this one is edited")
+        self._refuse_edits()
+        if type(self.inner) is torch.jit.RecursiveScriptModule:
+            raise UnusableModelError("torch.export cannot follow torch.jit.script; give the module")
         if not 0 <= output < self.output_size:
             raise UnusableModelError(
                 f"output must be below the model's {self.output_size:,} outputs; got {output}"
@@ -349,10 +359,16 @@ class SequenceModel:
         """
         if self._known.trial is None:
             with self.running() as changed:
-                trial = examine(self._caller, self._stated, examples, changed)
+                trial = examine(self._caller, self._stated, examples, self._known.frame, changed)
             refuse_misnamed(trial.outputs, self.outputs)
             self._known.trial = trial
         return self._known.trial
+
+    def _refuse_edits(self) -> None:
+        if self._edits:
+            raise UnusableModelError(
+                "proofs and axioms are about a model's own code, without edits"
+            )
 
     def _tensor(self, ids: Any) -> Tensor:
         given = ids if isinstance(ids, Tensor) else torch.from_numpy(np.array(ids))
@@ -364,12 +380,7 @@ class SequenceModel:
         return given if self.is_function else given.to(self.device)
 
     def _framed(self, ids: Tensor) -> Tensor:
-        if not (self.before or self.after):
-            return ids
-        before, after = (
-            ids.new_tensor(one).expand(len(ids), -1) for one in (self.before, self.after)
-        )
-        return torch.cat([before, ids, after], dim=1)
+        return framed(ids, self.before, self.after)
 
     def _trimmed(self, outputs: Tensor, ids: Tensor) -> Tensor:
         start = len(self.before)

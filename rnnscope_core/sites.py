@@ -69,7 +69,7 @@ def find_sites(model: "SequenceModel") -> dict[str, Site]:
     except UnusableModelError:  # It reads no longer input.
         seen = [_results(model, short := short[:, 1:]), _results(model, long := rows[:5])]
     lengths, sites, states = (short.shape[1], long.shape[1]), {}, {}
-    recurrent = [] if model._caller.from_hub else recurrent_parts(model.module)
+    recurrent = [] if model._caller.from_hub else recurrent_parts(model.inner)
     for path, results in seen[0].items():
         others = seen[1].get(path, [])
         stepped = (len(results), len(others)) == lengths
@@ -125,7 +125,7 @@ def run_edited(
     hooks += [(path, partial(_edit_result, parts)) for path, parts in outputs.items()]
     if "" in stepped and hooks and model.steps_by_row:
         raise UnusableModelError("this model's states cannot be edited together with its layers")
-    with _hooked(model.module, hooks):
+    with _hooked(model.inner, hooks):
         if "" not in stepped:
             return model._call(ids, None, False)[0]
         found, state = [], None
@@ -152,9 +152,9 @@ def watch(model: "SequenceModel", path: str, ids: Tensor, *, finish: bool) -> li
     def leave(*given: Any) -> None:
         visits[-1] = visits[-1]._replace(result=given[-1])
 
-    part = model.module.get_submodule(path)
+    part = model.inner.get_submodule(path)
     hook = part.register_forward_pre_hook(enter, prepend=True, with_kwargs=True)
-    with hook, _hooked(model.module, [(path, leave)]), suppress(_Seen):
+    with hook, _hooked(model.inner, [(path, leave)]), suppress(_Seen):
         model._call(ids.to(model.device), None, False)
     return visits
 
@@ -224,9 +224,9 @@ def _results(model: "SequenceModel", ids: Tensor) -> dict[str, list[Any]]:
         if not hasattr(given[-1], "to_tuple"):  # Hugging Face's records repeat a layer's output.
             seen[path].append(_unpacked(given[-1]))
 
-    parts = model.module.named_modules()
+    parts = model.inner.named_modules()
     paths = [path for path, part in parts if path and not isinstance(part, torch.jit.ScriptModule)]
-    with _hooked(model.module, [(path, partial(keep, path)) for path in paths]):
+    with _hooked(model.inner, [(path, partial(keep, path)) for path in paths]):
         model._call(ids, None, False)
     return seen
 
@@ -265,7 +265,7 @@ def _is_faithful(model: "SequenceModel", sites: Mapping[str, Site]) -> bool:
 def _is_recurrent(part: nn.Module) -> bool:
     if any(isinstance(inner, nn.Embedding) for inner in part.modules()):
         return False
-    with suppress(ValueError):  # A traced module shows no signature.
+    with suppress(ValueError, AttributeError):  # TorchScript shows no signature.
         names = list(inspect.signature(part.forward).parameters)
         return len(names) > 1 and names[1].lower() in _STATE_NAMES
     return False

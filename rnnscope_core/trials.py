@@ -15,12 +15,12 @@ import torch
 from torch import Tensor
 
 from .borrowing import device_of
-from .calling import Caller, Layout, table_sizes, users_code
+from .calling import Caller, Layout, framed, table_sizes, users_code
 from .copies import plain_copy
 from .errors import ModelFailedError, UnusableModelError
 from .precision import FLOAT32_EPSILON, Narrowing, distance, epsilon_of, tolerance
 
-_ROWS, _LENGTH, _HUB_LENGTH, _ENOUGH = 26, 4, 3, 4
+_ROWS, _LENGTH, _ENOUGH = 26, 4, 4
 _BATCH = 17  # Read as positions by mistake, this many sequences show even a long lag.
 _ORDERS = ("btk", "tbk", "bkt", "bt", "tb", "bk", "b")
 
@@ -36,10 +36,15 @@ class Trial(NamedTuple):
     outputs: Tensor
     epsilon: float
     leak: float
+    unclear: bool = False  # Whether another order of axes fits as well.
 
 
 def examine(
-    caller: Caller, stated: str | None, examples: Any, changed: Callable[[], list[str]]
+    caller: Caller,
+    stated: str | None,
+    examples: Any,
+    frame: tuple[list[int], list[int]],
+    changed: Callable[[], list[str]],
 ) -> Trial:
     """Return the model's layout, as shown on some examples, or refuse the model.
 
@@ -48,7 +53,7 @@ def examine(
     stock = caller.from_hub and type(caller.inner).__module__.startswith("transformers.")
     stated = stated or ("batch_first" if stock else None)
     rows, is_array = _rows(caller, examples), isinstance(examples, np.ndarray)
-    rows = rows[:, :_HUB_LENGTH] if stock else rows
+    rows = framed(rows[:, [0, 1, -1]] if stock else rows, *frame)
     ways = product(
         (False, True),
         (is_array, not is_array) if caller.is_function else (False,),
@@ -57,6 +62,13 @@ def examine(
     )
     layouts = [Layout(first, numpy, alone, axis) for alone, numpy, first, axis in ways]
     trial = _best(caller, layouts, rows, changed)
+    if trial.unclear and not stated:
+        raise UnusableModelError(
+            "the model reads one length only, and an axis of its outputs has that size too, so "
+            "positions cannot be told from classes. If they are (batch, k) or (batch, length, k), "
+            'say so with open_model(model, layout="batch_first")'
+        )
+    _refuse_two_starts(caller, trial)
     if not (stated or caller.is_function) and (trial.outputs == trial.outputs[:1]).all():
         # Weights of zero hide the layout, which any other weights would show.
         shaken, random = plain_copy(caller.module), torch.Generator().manual_seed(0)
@@ -66,13 +78,29 @@ def examine(
     return trial
 
 
+def _refuse_two_starts(caller: Caller, trial: Trial) -> None:
+    """A model that starts by itself may also have a method that gives another first state."""
+    if caller.needs_state or caller.initial_state is not None or not caller.states:
+        return
+    ids = trial.rows[: len(trial.outputs)]
+    with suppress(ModelFailedError, _ShapeError), users_code(ids):
+        if (state := caller.first_state(len(ids), 0)) is not None:
+            outputs = arranged(caller(trial.layout, ids, state)[0], trial.layout, *ids.shape[:2])
+            if distance(outputs, trial.outputs) > tolerance(trial.epsilon):
+                raise UnusableModelError(
+                    "the model has two first states: its forward starts otherwise than its method "
+                    "init_hidden. Choose with open_model(model, initial_state=model.init_hidden), "
+                    "or with initial_state=lambda batch: None"
+                )
+
+
 def _rows(caller: Caller, examples: Any) -> Tensor:
     """Return the sequences to try: the examples if there are enough, and else random low ids."""
     random, sizes = np.random.default_rng(0), table_sizes(caller.module)
     given = None if examples is None else torch.as_tensor(examples)
     if given is None or (sizes and len(given) < _ENOUGH):
         stop, length = min([16, *(sizes or [2])]), _LENGTH if given is None else given.shape[1]
-        first = int(stop > 2)  # Id 0 is often padding.
+        first = stop // 2 if stop > 8 else int(stop > 2)  # The lowest are often special tokens.
         given = torch.from_numpy(random.integers(first, stop, (_ROWS, length)))
     rows = given[np.resize(random.permutation(len(given)), _ROWS)]
     rows = rows if rows.shape[1] > 1 else torch.cat([rows, rows.roll(1, 0)], dim=1)
@@ -185,7 +213,7 @@ def _try(
     trials, shared = [], 2 * count + 2 - len(rows)
     for order in _ORDERS:
         sizes = {_size(shape, order, batch, steps) for shape, batch, steps in shapes}
-        if len(sizes) > 1 or None in sizes or (order == "bt" and len(shapes) == len(batches)):
+        if len(sizes) > 1 or None in sizes:
             continue
         way = layout._replace(order=order)
         first, second = (arranged(found[at], way, len(batches[at]), length) for at in (0, 2))
@@ -200,6 +228,20 @@ def _try(
             f"or (batch,), or the same with length first; for a batch of {count} and a length of "
             f"{length} it gave {tuple(found[0].shape)}"
         )
+    tied = [trial for trial in trials if trial.leak <= 1]
+    if len(tied) > 1 and len(shapes) == len(batches) and length in found[0].shape[1:]:
+        # Along the axis of positions, a change of the last id shows only at the end.
+        moved = call(torch.cat([rows[:count, :-1], rows[1 : count + 1, -1:]], dim=1))
+        causal = [
+            trial
+            for trial in tied
+            if "t" in trial.layout.order
+            and torch.equal(
+                arranged(moved, trial.layout, count, length)[:, :-1], trial.outputs[:, :-1]
+            )
+        ]
+        usual = next((trial for trial in tied if "k" in trial.layout.order), tied[0])
+        return causal or [usual._replace(unclear=True)]
     return trials
 
 

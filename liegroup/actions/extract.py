@@ -1,12 +1,13 @@
 """Taking the cell and its word vectors out of a whole model, and checking them against it."""
 
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from rnnscope_core.borrowing import unwrapped
 from rnnscope_core.calling import table_sizes
 from rnnscope_core.errors import ModelFailedError
 from rnnscope_core.model import SequenceModel, open_model
@@ -21,6 +22,7 @@ from .modules.states import flatten, read_state
 from .modules.words import look_up, word_vectors
 
 _MOST_LISTED = 20
+_MOST_TRIED = 128
 
 
 class Extracted(NamedTuple):
@@ -44,21 +46,27 @@ def is_whole_model(cell: Any, embeddings: Any) -> bool:
 
 @probing()
 def extract_cell(
-    model: Any, embeddings: Any = None, *, part: str | None = None, direction: str | None = None
+    model: Any,
+    embeddings: Any = None,
+    *,
+    sentences: Sequence[Sequence[int]] = (),
+    part: str | None = None,
+    direction: str | None = None,
 ) -> Extracted:
     """Return a model's recurrent part, with the vectors and the first state that it is given.
 
-    The model's states must follow from these, word by word. ``embeddings`` that the caller gives
-    take the place of the model's own, and are the only way into a model that cannot be watched.
+    The model's states must follow from these, word by word, also on the commonest ids of the
+    ``sentences``. ``embeddings`` that the caller gives take the place of the model's own. They are
+    the only way into a model that cannot be watched.
     """
     model = open_model(model)
-    part = _only_part(model.module) if part is None else find_part(model, part, "--rnn")[0]
-    layer, count = model.module.get_submodule(part), max(table_sizes(model.module), default=0)
+    part = _only_part(model.inner) if part is None else part
+    layer, count = find_part(model, part, "--rnn"), max(table_sizes(model.module), default=0)
     try:
         with model.running():
             words, start = _inputs(model, part, model.vocabulary_size or count)
             action = _action(layer, words, start, direction)
-            start = _checked_start(model, part, action, words, start)
+            start = _checked_start(model, part, action, words, start, sentences)
         notes = [f"took the cell from {part}, and the words from what the model gives it"]
     except (ModelFailedError, _UnseenError) as error:
         if embeddings is None and type(model.module).__module__.startswith("rnnscope.models."):
@@ -83,17 +91,19 @@ class _UnseenError(LiegroupError):
     """The part is not handed one vector for each id."""
 
 
-def find_part(model: SequenceModel, name: str, flag: str) -> tuple[str, nn.Module]:
-    """Return the full path of a part that the user names, and the part."""
-    parts = dict(unwrapped(model.module).named_modules(remove_duplicate=False))
+def find_part(model: SequenceModel, name: str, flag: str) -> nn.Module:
+    """Return the part that the user names."""
+    parts = dict(model.inner.named_modules(remove_duplicate=False))
     if not name or name not in parts:
         listed = ", ".join(list(parts)[1:_MOST_LISTED])
         raise LiegroupError(f"{flag} must name a part of the model ({listed}); got {name!r}")
-    return next(at for at, one in model.module.named_modules() if one is parts[name]), parts[name]
+    return parts[name]
 
 
 def _only_part(module: nn.Module) -> str:
-    found, kind = recurrent_parts(module), type(unwrapped(module)).__name__
+    found, kind = recurrent_parts(module), type(module).__name__
+    if isinstance(module, torch.jit.ScriptModule):
+        raise LiegroupError("TorchScript hides a model's layers; give the module it was made from")
     if len(found) > 1:
         raise LiegroupError(
             f"this {kind} holds {len(found)} recurrent parts: {', '.join(found)}. Give one of them "
@@ -135,7 +145,12 @@ def _action(layer: nn.Module, words: Tensor, start: Any, direction: str | None) 
 
 
 def _checked_start(
-    model: SequenceModel, part: str, action: Action, words: Tensor, start: Any
+    model: SequenceModel,
+    part: str,
+    action: Action,
+    words: Tensor,
+    start: Any,
+    sentences: Sequence[Sequence[int]],
 ) -> Tensor | None:
     """Refuse a cell that does not give the model's own states. Return the flat first state."""
     trial, words = model.examine(), words.to(action.device, action.dtype)
@@ -157,9 +172,12 @@ def _checked_start(
             one for one in found if not states or any(distance(w, one) <= slack for w in wanted)
         ]
 
-    own = getattr(model.module.get_submodule(part), "initial_state", None)
+    own = getattr(model.inner.get_submodule(part), "initial_state", None)
     first = flat(start) if start is not None else flat(own) if isinstance(own, Tensor) else []
-    for row in trial.rows[:3]:
+    counts = Counter(one for sentence in sentences for one in sentence if one < len(words))
+    common = [one for one, _ in counts.most_common(_MOST_TRIED)] * 2
+    tried = (torch.tensor(common[at : at + 4]) for at in range(0, len(counts), 2))
+    for row in (*trial.rows[:3], *tried):
         states = first
         for stop in range(1, len(row) + 1):
             if not (states := following(states, row[:stop])):

@@ -73,8 +73,8 @@ def probe(
 
     ``flags`` holds the options that the user set. Each goes to every search that takes it.
     """
-    cell = model.find_cell()
     chosen = choose_sentences(model, data, most=sentences, seed=seed, progress=progress, **layout)
+    cell = model.find_cell(chosen.ids)
     ids, left_out = chosen.ids, (note[0].lower() + note[1:-1] for note in cell.action.notes)
     notes = [*cell.notes, *left_out, *model.notes, *chosen.notes]
     for remark in notes:

@@ -16,12 +16,12 @@ from .vocabulary import VocabularyFile
 from .weights import Recurrent, Weights, find_embeddings, list_tensors
 
 
-def cell_of_model(model: SequenceModel, hints: Hints) -> Cell:
+def cell_of_model(model: SequenceModel, hints: Hints, sentences: Any = ()) -> Cell:
     """Return the model's one recurrent part, with its own start unless that is zero."""
     module: Any = model.source
-    table = None if hints.embedding is None else find_part(model, hints.embedding, "--embedding")[1]
+    table = None if hints.embedding is None else find_part(model, hints.embedding, "--embedding")
     action, words, start, notes = extract_cell(
-        model, table, part=hints.rnn, direction=hints.direction
+        model, table, sentences=sentences, part=hints.rnn, direction=hints.direction
     )
     if start is None or hints.initial_state is not None:
         start = choose_start(action, module.state_dict(), hints.initial_state, notes)
@@ -30,7 +30,7 @@ def cell_of_model(model: SequenceModel, hints: Hints) -> Cell:
 
 
 def cell_of_weights(
-    weights: Weights, recurrent: Recurrent, listed: VocabularyFile, hints: Hints
+    weights: Weights, recurrent: Recurrent, listed: VocabularyFile, hints: Hints, _: Any = ()
 ) -> Cell:
     """Rebuild the cell, with its word vectors."""
     name = find_words(weights, recurrent, listed, hints)

@@ -21,6 +21,8 @@ _OTHERWISE = "build the model in a function, and name that as FILE.py:FUNCTION"
 class Network(nn.Module):
     """Looks up each id, runs the recurrent layer from ``start``, and reads out each state."""
 
+    first_state: Tensor
+
     def __init__(
         self, words: Tensor, rnn: nn.RNNBase, start: Tensor, weight: Tensor, bias: Tensor | None
     ) -> None:
@@ -30,15 +32,17 @@ class Network(nn.Module):
         self.readout.weight = nn.Parameter(weight.to(start))
         if bias is not None:
             self.readout.bias = nn.Parameter(bias.flatten().to(start))
-        parts = start.split(rnn.num_layers * (rnn.proj_size or rnn.hidden_size))
-        self.start = [parts[0], torch.cat(parts[1:])] if rnn.mode == "LSTM" else [start]
+        self.register_buffer("first_state", start)
 
     def forward(self, ids: Tensor, state: Any = None) -> tuple[Tensor, Any]:
         words = self.words(ids.T)
         if state is None:
-            parts = (one.to(words).view(self.rnn.num_layers, 1, -1) for one in self.start)
-            start = [part.repeat(1, len(ids), 1) for part in parts]
-            state = tuple(start) if len(start) > 1 else start[0]
+            layers = self.rnn.num_layers
+            parts = self.first_state.tensor_split(
+                [layers * (self.rnn.proj_size or self.rnn.hidden_size)]
+            )
+            h, *c = (part.view(layers, 1, -1).repeat(1, len(ids), 1) for part in parts if len(part))
+            state = (h, *c) if c else h
         states, state = self.rnn(words, state)
         return self.readout(states.transpose(0, 1)), state
 

@@ -53,7 +53,7 @@ class LoadedModel:
     module
         The module itself. A state dict has none: it holds no code.
     find_cell
-        Returns the recurrent cell, or raises the reason why there is none to take.
+        Returns the recurrent cell, checked on any sentences given, or raises why there is none.
     open
         Returns the whole model, opened, or raises likewise.
     tokenize, ids, unknown
@@ -72,7 +72,7 @@ class LoadedModel:
 
     source: str
     module: nn.Module | None = None
-    find_cell: Callable[[], Cell]
+    find_cell: Callable[..., Cell]
     open: Callable[[], SequenceModel]
     tokenize: Tokenize
     choose_reading: Callable[[Sequence[str]], tuple[Tokenize, str, bool]] | None = None

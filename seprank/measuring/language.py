@@ -47,6 +47,11 @@ class LanguageScorer(Scorer):
                     "length, vocabulary), or (batch, vocabulary) for the last position; it has "
                     f'{self._words} outputs. Measure a classifier with kind="logit"'
                 )
+            if (read := opened.vocabulary_size) not in (None, self._words):
+                self.assumptions.append(
+                    f"the model reads {read:,} ids and has {self._words:,} outputs; output i is "
+                    "taken for the logit of id i coming next"
+                )
             self._stateful &= not self._last_only
             if not self._last_only:
                 self._require_causal(opened.examine().rows[:5, :4])

@@ -74,3 +74,13 @@ def test_a_classifier_without_a_padding_token_reads_one_text_at_a_time():
     net, ids = transformers.LlamaForSequenceClassification(config), torch.randint(7, (3, 4))
     wanted = torch.stack([net(row[None]).logits for row in ids])
     torch.testing.assert_close(open_model(net)(ids), wanted)
+
+
+def test_a_classifier_that_needs_its_last_token_is_tried_with_it(tmp_path):
+    saved(tmp_path, "<s> $A </s>")
+    sizes = {"d_model": 8, "encoder_layers": 1, "decoder_layers": 1, "vocab_size": 7}
+    sizes |= {"encoder_attention_heads": 1, "decoder_attention_heads": 1, "eos_token_id": 3}
+    net = transformers.BartForSequenceClassification(transformers.BartConfig(**sizes)).eval()
+    model = open_model(net, tokenizer=transformers.AutoTokenizer.from_pretrained(tmp_path))
+    whole = torch.tensor([[1, 4, 5, 3], [1, 6, 5, 3]] * 2)
+    torch.testing.assert_close(model(whole[:, 1:-1])[:, 0], net(whole).logits)

@@ -219,3 +219,70 @@ def test_an_untrained_copy_keeps_ties_masks_and_norms(norm):
     assert torch.equal(layers[1].weight == 0, model[1].weight == 0)
     assert torch.linalg.svdvals(layers[2].weight)[0].item() == pytest.approx(1, abs=1e-3)
     assert not any(map(torch.equal, layers.parameters(), model.parameters()))
+
+
+def test_two_first_states_are_refused_until_one_is_chosen():
+    class Learned(Net):
+        def init_hidden(self, batch):
+            return torch.ones(1, batch, 4)
+
+        def forward(self, ids, hidden=None):
+            states, hidden = self.rnn(self.words(ids), hidden)
+            return self.head(states), hidden
+
+    model, ids = Learned(), torch.tensor(SENTENCES)
+    with pytest.raises(UnusableModelError, match="two first states"):
+        open_model(model)(ids)
+    for start in (model.init_hidden, lambda batch: None):
+        found = open_model(model, initial_state=start)(ids)
+        torch.testing.assert_close(found, model(ids, start(len(ids)))[0])
+
+
+@pytest.mark.parametrize("arrange", [lambda x: x[..., 0], lambda x: x.transpose(1, 2), lambda x: x])
+def test_positions_are_told_from_as_many_classes_at_a_fixed_length(arrange):
+    def fixed(ids):
+        return arrange(net(ids) * torch.ones(5, 1))
+
+    net, ids = Net(), torch.tensor(SENTENCES[:, :5])
+    found = open_model(fixed)(ids)
+    torch.testing.assert_close(found, net(ids)[..., : found.shape[-1]])
+    with pytest.raises(UnusableModelError, match="positions cannot be told from classes"):
+        open_model(
+            lambda ids: fixed(ids) + net(ids)[:, -1].sum(1).view(-1, *[1] * (fixed(ids).ndim - 1))
+        )(ids)
+
+
+def test_a_squeezed_score_is_not_taken_for_a_loss():
+    class Sentiment(Net):
+        def forward(self, ids):
+            last = self.rnn(self.words(ids))[1]
+            return self.head(last)[..., 0].squeeze(), last
+
+    model, ids = open_model(net := Sentiment()), torch.tensor(SENTENCES)
+    torch.testing.assert_close(model(ids[:1]).flatten(), net(ids)[0][:1])
+
+
+def test_the_axioms_refuse_a_reset_on_a_word_of_the_text_and_an_edit():
+    class Resetting(Net):
+        def __init__(self):
+            super().__init__()
+            self.rnn = nn.GRUCell(3, 4)
+
+        def forward(self, ids):
+            state = torch.zeros(len(ids), 4)
+            for column in ids.T:
+                state = self.rnn(self.words(column), state) * (column != 0)[:, None]
+            return self.head(state)
+
+    with pytest.raises(liegroup.LiegroupError, match="change the state between steps"):
+        INSTRUMENTS["axioms"](Resetting())
+    assert liegroup.check_axioms(Resetting(), SENTENCES.clip(1), **SMALL).state_size == 4
+    with pytest.raises(UnusableModelError, match="without edits"):
+        INSTRUMENTS["axioms"](open_model(Net()).edited({"words": lambda values, _: 0 * values}))
+
+
+def test_a_model_that_looks_ahead_is_not_read_in_chunks():
+    model = Net()
+    model.rnn = nn.GRU(3, 2, batch_first=True, bidirectional=True)
+    with pytest.raises(UnusableModelError, match="looks ahead"):
+        list(open_model(model).chunks(SENTENCES, 2))
