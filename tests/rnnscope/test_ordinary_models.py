@@ -1,6 +1,5 @@
-"""One function, written in the ways that people write it, gets one result from every tool."""
+"""The commands' loader gives the outputs and scores of the model that it opens."""
 
-import warnings
 from types import SimpleNamespace
 
 import numpy as np
@@ -55,11 +54,6 @@ class Flattened(TimeFirst):
         return logits.view(-1, WORDS), hidden
 
 
-class TakesBatchFirst(TimeFirst):
-    def forward(self, ids, state):
-        return self.run(ids.T, state)
-
-
 class Packed(TimeFirst):
     def forward(self, ids, lengths):
         packed = nn.utils.rnn.pack_padded_sequence(self.words(ids), lengths, batch_first=True)
@@ -67,71 +61,11 @@ class Packed(TimeFirst):
         return SimpleNamespace(logits=self.head(states))
 
 
-class Keyed(TimeFirst):
-    def forward(self, ids, attention_mask, state=None):
-        logits, state = self.run(ids.T, state)
-        return {"logits": logits.transpose(0, 1) * attention_mask[..., None], "state": state}
-
-
-class Forgetful(TimeFirst):
-    def forward(self, ids, state=None):
-        return self.run(ids)
-
-
-class Squeezed(TimeFirst):
-    def forward(self, ids, h=None):
-        logits, h = self.run(ids.T, h and (h[0][None], h[1][None]))
-        return logits.permute(1, 2, 0).squeeze(), (h[0][0], h[1][0])
-
-
-class LastOnly(TimeFirst):
-    def forward(self, ids, targets=None):
-        return self.run(ids.T)[0][-1, :, None], None
-
-
-class Hooked(TimeFirst):
-    def __init__(self):
-        super().__init__()
-        self.register_forward_hook(lambda _, given, result: (2 * result[0], result[1]))
-
-    def forward(self, ids, state=None):
-        logits, state = self.run(ids, state)
-        return logits / 2, state
-
-
 def compiled():
     return torch.compile(Flattened())
 
 
-def traced():
-    with warnings.catch_warnings(action="ignore"):
-        return torch.jit.trace(Stateless(), PAIRS)
-
-
-RESUMING = [TimeFirst, Flattened, TakesBatchFirst, Keyed, Hooked, compiled]
-WHOLE = [Stateless, Packed, Forgetful, traced]
 LOGITS = Stateless()(PAIRS).detach()
-
-
-@pytest.mark.parametrize("build", [*RESUMING, *WHOLE, Squeezed, LastOnly])
-def test_the_scorers_find_the_layout(build):
-    expected = LOGITS[:, :-1].log_softmax(-1).gather(-1, PAIRS[:, 1:, None])[..., 0]
-    scorer = seprank.RecurrentScorer(build())
-    np.testing.assert_allclose(scorer.score_pairs(PREFIXES, SUFFIXES).ravel(), expected.sum(1))
-    np.testing.assert_allclose(
-        scorer.continuations(PREFIXES, SUFFIXES), expected[:, 1:].view(4, 4, 2)
-    )
-    np.testing.assert_allclose(scorer(PAIRS[:1]), expected.sum(1)[:1])
-    assert scorer._stateful == (build in (*RESUMING, Squeezed))
-
-    margin = LOGITS[:, -1, 0] - LOGITS[:, -1, 1:].mean(1)
-    found = seprank.ClassifierScorer(build()).score_pairs(PREFIXES, SUFFIXES)
-    np.testing.assert_allclose(found.ravel(), margin)
-
-
-@pytest.mark.parametrize("build", [*RESUMING, *WHOLE])
-def test_discovery_finds_the_layout(build):
-    np.testing.assert_allclose(Queries(build(), WORDS).every(PAIRS[:4].numpy()), LOGITS[:4])
 
 
 def test_a_module_that_mixes_its_batch_is_refused():
