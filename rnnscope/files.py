@@ -48,13 +48,6 @@ def require_writable(folder: Path) -> None:
         raise OSError(error.errno, f"cannot write there: {error.strerror}", str(folder)) from None
 
 
-def require_out_file(out: Path) -> None:
-    """Fail now if ``--out`` could not be saved as one file."""
-    if out.is_dir():
-        raise UserError(f"--out takes a file's name; {out} is a folder")
-    require_writable(out.parent)
-
-
 def strict_json(document: Any) -> str:
     """Serialise for any JSON parser: arrays become lists, and NaN and infinities become null.
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 from .._checks import fraction, whole
 from ..errors import ModelError
 from ..training import device_of, evaluating, pad, sorted_batches
-from ..training.batches import checked_lengths
+from ..training.batches import checked_lengths, lightened
 
 Example = tuple[Sequence[int], int] | tuple[Sequence[int], int, float]
 """A text's ids, the number of its class, and perhaps a weight."""
@@ -24,6 +24,7 @@ class Classifier(nn.Module):
     unknown: ClassVar[str | None] = "<unk>"
     """The token that stands for rare words, or None if they are dropped."""
     adaptive = False
+    reads_whole = True
 
     def __init__(
         self,
@@ -75,7 +76,7 @@ class Classifier(nn.Module):
         """Return (sentences, classes) logits for any number of id lists, without dropout."""
         result = self.embedding.weight.new_empty(len(sentences), self.config["classes"])
         with evaluating(self):
-            for batch in sorted_batches([len(ids) for ids in sentences], batch_size):
+            for batch in self._batches(sentences, batch_size):
                 rows = self(*pad([sentences[index] for index in batch], result.device))
                 result[torch.tensor(batch, device=result.device)] = rows.to(result.dtype)
         return result
@@ -83,6 +84,10 @@ class Classifier(nn.Module):
     def depths(self, sentences: Sequence[Sequence[int]], *, batch_size: int = 128) -> list[Tensor]:
         """Return the (tokens, directions) depths that an adaptive encoder gives each sentence."""
         raise ModelError(f"only an adaptive model has depths; this one is {self.architecture}")
+
+    def _batches(self, sentences: Sequence[Sequence[int]], size: int) -> list[list[int]]:
+        lengths = [len(ids) for ids in sentences]
+        return lightened(sorted_batches(lengths, size), lengths, self)
 
     def _logits_and_penalty(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor | float]:
         return self(ids, lengths), 0.0

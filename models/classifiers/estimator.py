@@ -19,6 +19,7 @@ from ..text import Tokenizer, Vocabulary
 from ..text.coverage import warn_of_unknown_words
 from ..text.vectors import WordVectors, names_a_file, read_input_table, read_vectors
 from ..training import Epoch, History, Progress, TrainingOptions, choose_device, seeded, train
+from ..training.batches import LONG
 from .base import RANDOM_DEVIATION, Classifier, Example
 from .inputs import as_rows, as_texts
 from .pretrained import append_unused, copy_vectors, with_known_words
@@ -28,6 +29,7 @@ from .weights import row_weights
 _PRETRAINED_DEVIATION = 0.4
 _LOGITS_AT_ONCE = 2**22
 _TRAINING = ("tokenizer", "min_count", "learning_rate", "pretraining_epochs", "shortlist")
+_MAX_ATTENDED = 4096
 _FIRST_WEIGHTS = ("embeddings", "embedding_scale", "pretraining_epochs")
 
 
@@ -88,7 +90,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     min_count
         Rarer words without a pretrained vector share one id (2); the GRU drops them (5).
     max_length
-        Only a text's first so many tokens are read. None reads them all.
+        Read only a text's first so many tokens. By default it is read whole, and the Transformer
+        refuses a text of over 4,096.
     batch_size
         64, or as few as 8 where an epoch would otherwise have under 16 batches.
     validation_fraction
@@ -145,7 +148,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     tokenizer: str | None = None
     lowercase: bool = True
     min_count: int | None = None
-    max_length: int | None = 512
+    max_length: int | None = None
     epochs: int = 10
     batch_size: int | None = None
     learning_rate: float | None = None
@@ -204,7 +207,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         training, checking = ([examples[row] for row in np.flatnonzero(m)] for m in (~held, held))
         if epochs := whole("pretraining_epochs", settings.get("pretraining_epochs", 0), least=0):
             first = dataclasses.replace(options, epochs=epochs)
-            pretrain(network, [one[0] for one in training], first, self.shortlist, folder, progress)
+            pieces = [
+                ids[at : at + LONG] for ids, *_ in training for at in range(0, len(ids) or 1, LONG)
+            ]
+            pretrain(network, pieces, first, self.shortlist, folder, progress)
         failure = None
         try:
             history = train(
@@ -268,6 +274,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         details = {
             "estimator": settings | ({} if weights is None else {"class_weight": weights}),
             "epochs": [dataclasses.asdict(epoch) for epoch in self.history_.epochs],
+            "length_chosen": self.max_length is not None,
         }
         labels = self.classes_.tolist()
         return Checkpoint(self.model_, self.vocabulary_, self.tokenizer_, labels, details)
@@ -288,6 +295,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         try:
             named = {"architecture": network.architecture}
             estimator = cls(**{**stored.details.get("estimator", named), "device": device})
+            # Checkpoints without this key hold 512 even where nobody chose a length.
+            chosen = "length_chosen" in stored.details or "max_length" in stored.details.get(
+                "request", ()
+            )
+            if estimator.max_length == LONG and not chosen:
+                estimator.max_length = None
             if isinstance(estimator.class_weight, list):
                 estimator.class_weight = dict(estimator.class_weight)
             epochs = tuple(Epoch(**epoch) for epoch in stored.details.get("epochs", ()))
@@ -332,7 +345,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def _split(self, tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[str]]:
         limit = None if self.max_length is None else whole("max_length", self.max_length)
-        return [tokenizer(text)[:limit] for text in texts]
+        sentences = [tokenizer(text)[:limit] for text in texts]
+        longest = max(map(len, sentences), default=0)
+        if self.architecture == "transformer" and longest > _MAX_ATTENDED:
+            raise ModelError(
+                f"the Transformer reads at most {_MAX_ATTENDED:,} tokens; a text has {longest:,}. "
+                "Set max_length (--max-length) to read only the start of such a text"
+            )
+        return sentences
 
     def _read(
         self, texts: list[str], vectors: WordVectors | None, kind: str

@@ -10,7 +10,7 @@ from .._limits import checked_depth
 from ..adaptive.lstm import JOINS, MODES
 from ..architectures import ARCHITECTURES, having, resolve
 from ..checkpoints import storable
-from ..training import device_of, evaluating, pad, sorted_batches
+from ..training import device_of, evaluating, pad
 from .base import Classifier
 
 
@@ -61,7 +61,7 @@ class PooledClassifier(Classifier):
             return super().depths(sentences)
         found = {}
         with evaluating(self):
-            for batch in sorted_batches([len(ids) for ids in sentences], batch_size):
+            for batch in self._batches(sentences, batch_size):
                 padded = pad([sentences[index] for index in batch], device_of(self))
                 for index, row in zip(
                     batch, self.encoder.depths(*self._words(*padded)), strict=True

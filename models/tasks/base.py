@@ -17,6 +17,7 @@ from ..errors import CheckpointError, ModelError
 from ..text import Vocabulary
 from ..text.coverage import warn_of_unknown_words
 from ..training import History, Progress, TrainingOptions, evaluating, seeded, sorted_batches, train
+from ..training.batches import lightened
 from .encoder import UNKNOWN, Encoder, folded
 
 Example = tuple[Any, Any]
@@ -127,7 +128,8 @@ class TaskModel(nn.Module):
         answers: dict[int, Any] = {}
         lengths = [len(self.words(given)) for given in inputs]
         with evaluating(self):
-            for rows in sorted_batches(lengths, batch_size or self.training_options.batch_size):
+            batches = sorted_batches(lengths, batch_size or self.training_options.batch_size)
+            for rows in lightened(batches, lengths, self):
                 answers.update(zip(rows, self._predict([inputs[row] for row in rows]), strict=True))
         return [answers[row] for row in range(len(inputs))]
 

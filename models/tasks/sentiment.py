@@ -17,12 +17,12 @@ from .encoder import UNKNOWN, within
 
 @storable
 class SentimentClassifier(TaskModel):
-    """The maximum of the states over a document's first ``max_length`` words, then a softmax.
+    """The maximum of the states over a document's words, then a softmax.
 
     An answer is a label, of which there may be any number.
 
-    ``max_length`` is 512 by default. ``rnnscope.corpora.documents`` turns labelled texts into
-    examples.
+    A document is read whole, unless ``max_length`` is set. ``rnnscope.corpora.documents`` turns
+    labelled texts into examples.
     """
 
     task = "sentiment"
@@ -32,9 +32,11 @@ class SentimentClassifier(TaskModel):
     training_options = TrainingOptions(epochs=6, batch_size=32, learning_rate=5e-3, patience=None)
 
     def __init__(
-        self, encoder: Mapping[str, Any], *, labels: Sequence[str], max_length: int = 512
+        self, encoder: Mapping[str, Any], *, labels: Sequence[str], max_length: int | None = None
     ) -> None:
-        super().__init__(encoder, labels=list(labels), max_length=whole("max_length", max_length))
+        limit = None if max_length is None else whole("max_length", max_length)
+        super().__init__(encoder, labels=list(labels), max_length=limit)
+        self.reads_whole = limit is None
         self.output = nn.Linear(self.encoder.output_size, len(labels))
 
     @classmethod

@@ -1,6 +1,7 @@
 """Batches of examples of like length, so that little work goes into padding."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from ..errors import ModelError
 
 # Sorting within pools, not over the whole set, gives an example new batch mates every epoch.
 _BATCHES_IN_A_POOL = 50
+LONG = 512
 
 
 def pad(
@@ -67,6 +69,21 @@ def shuffled_batches(
         for batch in _chunks(sorted(pool, key=lengths.__getitem__), batch_size)
     ]
     return [batches[index] for index in random.permutation(len(batches))]
+
+
+def lightened(batches: list[list[int]], lengths: Sequence[int], model: Any) -> list[list[int]]:
+    """Split the batches of long texts, for a model that reads every text whole.
+
+    Attention costs the square of the length, so no batch costs more than one of ``LONG`` tokens.
+    """
+    if not getattr(model, "reads_whole", False):
+        return batches
+    size = max(map(len, batches), default=1)
+    longest = (max(LONG, *(lengths[row] for row in batch)) for batch in batches)
+    rows = (max(size * LONG**2 // length**2, 1) for length in longest)
+    return [
+        part for batch, most in zip(batches, rows, strict=True) for part in _chunks(batch, most)
+    ]
 
 
 def _chunks(items: list[int], size: int) -> list[list[int]]:

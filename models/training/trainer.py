@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from .._checks import whole
 from ..errors import DivergedError, ModelError
-from .batches import shuffled_batches, sorted_batches
+from .batches import lightened, shuffled_batches, sorted_batches
 from .devices import (
     choose_device,
     device_of,
@@ -97,7 +97,9 @@ def train(
     try:
         while not _finished(run.history, options):
             random = np.random.default_rng([options.seed, len(run.history.epochs)])
-            batches = shuffled_batches(lengths, options.batch_size, random)
+            batches = lightened(
+                shuffled_batches(lengths, options.batch_size, random), lengths, model
+            )
             with seeded(int(random.integers(2**63)), device_of(model)), torch.enable_grad():
                 loss = _train_epoch(run, examples, batches, options, progress)
                 epoch = _validate(model, loss, validation, length, score, options.batch_size)
@@ -134,7 +136,9 @@ def mean_loss(
     lengths = [length(examples[index]) for index in range(len(examples))]
     total, counted = 0.0, 0
     with evaluating(model):
-        for batch in sorted_batches(lengths, whole("batch_size", batch_size)):
+        for batch in lightened(
+            sorted_batches(lengths, whole("batch_size", batch_size)), lengths, model
+        ):
             loss, count = _loss(model, [examples[index] for index in batch])
             if count:
                 total, counted = total + loss.item() * count, counted + count

@@ -73,6 +73,8 @@ def probe(
 
     ``flags`` holds the options that the user set. Each goes to every search that takes it.
     """
+    if not model.ids:
+        model.find_cell()  # That it has no cell matters more than that it reads no text.
     chosen = choose_sentences(model, data, most=sentences, seed=seed, progress=progress, **layout)
     cell = model.find_cell(chosen.ids)
     ids, left_out = chosen.ids, (note[0].lower() + note[1:-1] for note in cell.action.notes)

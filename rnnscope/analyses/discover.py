@@ -20,6 +20,7 @@ from rnnscope.errors import UserError
 from rnnscope.files import strict_json, write_atomically
 from rnnscope.loading import LoadedModel, load_model
 from rnnscope.loading.scripts import is_script
+from rnnscope.outputs import shown
 from rnnscope.progress import Progress
 from rnnscope.report import terms
 from rnnscope.text import printable
@@ -182,7 +183,7 @@ def discover(
         note(f"note: {remark}")
     asked = opened.selecting(columns or ())
     report = search(asked, chosen.ids, **options)
-    named = task or (known.name if known else None)
+    named = shown(task) if task else known.name if known else None
     return Discovery(report, model.source, asked, chosen, names, named, notes, seed)
 
 

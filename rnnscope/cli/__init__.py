@@ -17,6 +17,7 @@ from typing import Annotated
 
 import typer
 
+from rnnscope.outputs import shown
 from rnnscope_core.errors import InputError
 
 from . import commands
@@ -38,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         application = _application(words[0] if words else None)
         with prepared_streams():
-            application(args=arguments, prog_name="rnnscope", obj=shlex.join(["rnnscope", *words]))
+            application(args=arguments, prog_name="rnnscope", obj=_typed(words))
     except (KeyboardInterrupt, SystemExit) as stop:
         if isinstance(stop, SystemExit) and stop.code != _INTERRUPTED:
             raise
@@ -64,6 +65,12 @@ def _show_version(asked: bool) -> None:
 
         typer.echo(f"rnnscope {version('rnnscope')}")
         raise typer.Exit
+
+
+def _typed(words: Sequence[str]) -> str:
+    """Return the command as a report shows it, which is without absolute paths."""
+    parts = (word.partition("=") if word.startswith("--") else ("", "", word) for word in words)
+    return shlex.join(["rnnscope", *(flag + sign + shown(value) for flag, sign, value in parts)])
 
 
 def _application(wanted: str | None = None) -> typer.Typer:

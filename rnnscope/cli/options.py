@@ -29,6 +29,9 @@ def choice(name: str, words: str, text: str) -> Option:
 
 Picture = StrEnum("Picture", "png svg pdf")
 DeviceFlag = Annotated[str, flag("NAME", "auto, cpu, cuda or cuda:N.")]
+OverwriteFlag = Annotated[
+    bool, flag("", "Replace files that rnnscope did not write, but never an input.", "--overwrite")
+]
 LAYOUT = (TEXT, LABEL, FORMAT, ENCODING)
 TEXT_LAYOUT = (TEXT, FORMAT, ENCODING)
 HINTS = (

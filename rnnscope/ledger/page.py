@@ -11,6 +11,7 @@ from pathlib import Path
 
 from rnnscope.claims import Context, Finding, Verdict
 from rnnscope.files import strict_json, write_atomically
+from rnnscope.outputs import shown
 from rnnscope.report.pages import page
 from rnnscope.report.pages.page import Block, Command, Formula, Item, Picture, Section, Terms
 from rnnscope.report.tables import TextTable, markdown, markdown_text
@@ -122,6 +123,8 @@ def _command(context: Context, rows: Sequence[Row]) -> str:
         "seed": context.seed or None,
     }
     flags = (
-        f"--{name} {shlex.quote(str(one))}" for name, one in options.items() if one is not None
+        f"--{name} {shlex.quote(shown(str(one)))}"
+        for name, one in options.items()
+        if one is not None
     )
     return " ".join(["rnnscope verify", *flags])

@@ -11,6 +11,7 @@ from typing import Any
 from rnnscope.claims import Basis, Claim, Context, Finding, Verdict
 from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
+from rnnscope.outputs import shown
 from rnnscope.report.terms import for_terminal
 from rnnscope.studies import registry
 
@@ -85,7 +86,7 @@ class Ledger:
             "format": "rnnscope-ledger",
             "version": 1,
             "rnnscope": version("rnnscope"),
-            "data": self.context.data,
+            "data": self.context.data and shown(self.context.data),
             "seed": self.context.seed,
             "claims": [row.to_dict() for row in self.rows],
         }

@@ -1,7 +1,9 @@
 """Telling what kind of model a path or a name stands for, and opening it."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -9,6 +11,7 @@ from typing import Any, NoReturn
 import seprank
 from rnnscope import models
 from rnnscope.errors import UserError
+from rnnscope.outputs import shown
 from rnnscope_core import hub
 from rnnscope_core.model import SequenceModel, open_model
 
@@ -37,11 +40,24 @@ def load_model(
     kind = _kind(source, hints, by_name="Hugging Face model" not in unusable)
     if kind in unusable:
         raise UserError(f"{source} is taken for a {kind}: {unusable[kind]}")
-    if kind == "state dict":
-        return _from_state_dict(source, hints)
     if kind == "checkpoint":
-        return _from_checkpoint(source, hints, models.Checkpoint.load(source))
-    return (_from_script if kind == "Python file" else _from_hugging_face)(source, hints)
+        loaded = _from_checkpoint(source, hints, models.Checkpoint.load(source))
+    else:
+        loaders = {"state dict": _from_state_dict, "Python file": _from_script}
+        loaded = loaders.get(kind, _from_hugging_face)(source, hints)
+    return replace(loaded, source=shown(source))
+
+
+def load_models(sources: Sequence[str], hints: Hints) -> list[LoadedModel]:
+    """Open several models. Those whose names would be alike are told apart by their order."""
+    loaded = [load_model(source, hints) for source in sources]
+    names = Counter(model.subject or model.source for model in loaded)
+    return [
+        replace(one, source=f"{one.source} ({at})", subject=one.subject and f"{one.subject} ({at})")
+        if names[one.subject or one.source] > 1
+        else one
+        for at, one in enumerate(loaded, start=1)
+    ]
 
 
 def _kind(source: str, hints: Hints, *, by_name: bool) -> str:

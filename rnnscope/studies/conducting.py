@@ -1,7 +1,7 @@
 """What ``rnnscope study`` does: run a study, estimate its time, or summarise it again."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +11,7 @@ from typing import Any
 from rnnscope import models
 from rnnscope.errors import UserError
 from rnnscope.files import require_writable
+from rnnscope.outputs import Folder
 from rnnscope.progress import Progress
 from rnnscope.report.tables import TextTable
 from rnnscope.runner.folder import Stored, StudyFolder
@@ -47,6 +48,7 @@ def conduct(
     resume: Path | None = None,
     dry_run: bool = False,
     summary: bool = False,
+    overwrite: bool = False,
     progress: Progress,
     note: Callable[[str], None],
 ) -> Report:
@@ -60,6 +62,8 @@ def conduct(
         raise UserError("--out DIR is needed, to keep the results in")
     folder = None if out is None else StudyFolder(out, name, resume)
 
+    if folder and not dry_run:
+        _protect(folder, options.values(), overwrite)
     if folder and summary:
         if only or seed or scale != "quick" or options:
             note("note: --summary follows the latest run's options, not those given here")
@@ -79,6 +83,13 @@ def conduct(
             note(f"The finished jobs are in {folder.path}; the same command resumes.")
             raise
     return _report(folder, outcome)
+
+
+def _protect(folder: StudyFolder, inputs: Iterable[Any], overwrite: bool) -> None:
+    """A folder that holds our jobs or their export is ours, on whatever machine it was made."""
+    ours = (folder.path / "cells").is_dir() or (folder.path / f"{folder.study}.json").is_file()
+    names = ("plan.json", "summary.json", "results.csv", "*.png")
+    Folder(folder.path, inputs, overwrite or ours, names, "study")
 
 
 def _pool(

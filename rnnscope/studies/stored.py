@@ -9,6 +9,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from rnnscope.claims import Basis, Claim, Context, Drawing, Finding, Verdict
+from rnnscope.outputs import shown
 from rnnscope.runner.folder import Stored, find_stored
 
 from .registry import find, summary_of
@@ -45,7 +46,7 @@ def study_claim(
             state = f"The study has {stored.finished} of its {len(stored.records)} jobs."
             if stored.finished == len(stored.records):
                 state = "The stored results are older than the jobs that this claim needs."
-        folder = shlex.quote(str(context.studies or "studies"))
+        folder = shlex.quote(shown(context.studies or "studies"))
         return Finding(
             Verdict.NOT_RUN,
             state,
@@ -77,7 +78,7 @@ def command(context: Context, study: str, scale: str = "quick") -> str:
     stored, _ = context.shared(results, study)
     options = stored.options if stored else {"scale": scale}
     flags = " ".join(
-        f"--{name.replace('_', '-')} {shlex.quote(str(value))}"
+        f"--{name.replace('_', '-')} {shlex.quote(shown(str(value)))}"
         for name, value in options.items()
         if value is not None
     )

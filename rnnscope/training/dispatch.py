@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from rnnscope.errors import UserError
-from rnnscope.files import require_writable, write_atomically
+from rnnscope.files import write_atomically
+from rnnscope.outputs import Folder, Output
 from rnnscope.text import printable
 
 from .answer import Answer
@@ -30,9 +31,8 @@ def family_of(model: str) -> Family:
 def train(job: Job, *, overwrite: bool, note: Callable[[str], None]) -> dict[str, Any]:
     """Read the data, train the model into its folder, and return the summary."""
     family = family_of(job.model)
-    if job.folder.exists() and not job.folder.is_dir():
-        raise UserError(f"--out must be a folder; {job.folder} is a file")
-    require_writable(job.folder)
+    inputs = job.source, job.options.get("embeddings")
+    exports = Folder(job.folder, inputs, overwrite, family.exports, "checkpoint")
     accepted = (*family.accepts(job.model), *family.reading)
     _refuse_others([*job.options, *job.reading], accepted, job.model)
     with reserved(job.folder):
@@ -42,7 +42,9 @@ def train(job: Job, *, overwrite: bool, note: Callable[[str], None]) -> dict[str
 
         from .folder import train_into  # Loads torch, which a mistake above need not wait for.
 
-        return train_into(family, job, data, overwrite=overwrite)
+        summary = train_into(family, job, data, overwrite=overwrite)
+        exports.record(job.folder / name for name in family.exports)
+        return summary
 
 
 def predict(
@@ -50,7 +52,7 @@ def predict(
     source: str,
     options: Mapping[str, Any],
     *,
-    out: Path | None,
+    out: Output | None,
     device: str,
     as_json: bool,
     note: Callable[[str], None],
@@ -59,7 +61,7 @@ def predict(
     from rnnscope.loading import load_model
 
     loaded = load_model(model, unusable=_UNUSABLE)
-    name, ending = type(loaded.module).__name__, out.suffix.lower() if out else ""
+    name, ending = type(loaded.module).__name__, out.path.suffix.lower() if out else ""
     family = next((family for family in FAMILIES if name in family.stored), None)
     if family is None or loaded.checkpoint is None:
         raise UserError(f"{model} holds a {name}, which rnnscope predict does not apply")
@@ -67,8 +69,9 @@ def predict(
     in_full = as_json or ending == ".json"
     answer = family.predict(Query(loaded.checkpoint, model, source, options, device, in_full, note))
     if out is not None:
-        write_atomically(out, _saved(answer, ending, name))
-        note(f"Wrote {out}.")
+        with out.writing() as path:
+            write_atomically(path, _saved(answer, ending, name))
+        note(f"Wrote {path}.")
     return answer
 
 

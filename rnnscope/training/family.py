@@ -134,6 +134,8 @@ class Family(ABC):
     ----------
     reading, options, predicting
         The options of ``load``, ``train`` and ``predict``. The commands refuse any other.
+    exports
+        The files that ``export`` writes.
     unit, score
         What the summary's ``rows`` count, and the heading of each epoch's score.
     """
@@ -142,6 +144,7 @@ class Family(ABC):
     reading: tuple[Option, ...] = ()
     options: tuple[Option, ...] = ()
     predicting: tuple[Option, ...] = ()
+    exports: tuple[str, ...] = ()
     unit: str = "texts"
     score: str = "validation accuracy"
 

@@ -49,7 +49,7 @@ DROPOUT = Option("dropout", float, "P", "Dropout before the output layer.")
 
 KEEP_CASE = Option("keep_case", bool, "", "Do not fold case.")
 MIN_COUNT = Option("min_count", int, "N", "Rarer words count as unknown.")
-MAX_LENGTH = Option("max_length", int, "N", "The most tokens read from a text.")
+MAX_LENGTH = Option("max_length", int, "N", "Read only a text's first N tokens; by default, all.")
 VOCABULARY_SIZE = Option("vocabulary_size", int, "N", "The most words that the model knows.")
 VOCABULARY = (MIN_COUNT, VOCABULARY_SIZE)
 

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from rnnscope.errors import UserError
-from rnnscope.files import require_writable
+from rnnscope.outputs import report_folder
 
-from ..options import HINTS, LAYOUT, Given, Option, Picture, choice, flag, gathering
+from ..options import HINTS, LAYOUT, Given, Option, OverwriteFlag, Picture, choice, flag, gathering
 from ..output import JsonFlag, note, prints_as_notes, progress_display, show_result
 
 Reading = StrEnum("Reading", "all_states per_state both")
@@ -40,6 +40,12 @@ _PROJECTING = (
     Option("repeats", int, "N", "Fits of P at each dimension.", least=1),
     Option("free_projection", bool, "", "The paper's P, which need not be orthonormal."),
 )
+_FIGURES = {
+    "axioms": ["losses"],
+    "structure": [],
+    "projection": ["projection-all-states", "projection-per-state"],
+    "geometry": ["norms", "cosines", "distances", "similarity", "initial-state"],
+}
 
 
 @gathering(added=_PARTS, search=_SEARCH, projecting=_PROJECTING, hints=HINTS, layout=LAYOUT)
@@ -65,6 +71,7 @@ def command(
     hints: Given,
     layout: Given,
     seed: Annotated[int, flag("N", "Fixes every draw.", min=0)] = 0,
+    overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Test whether a recurrent model's words act on its state like the elements of a group.
@@ -89,8 +96,8 @@ def command(
     """
     parts = _parts(added | {"projection": True} if projecting else added)
     readings = ("all_states", "per_state") if reading == "both" else (reading.value,)
-    if out is not None:
-        require_writable(out)
+    figures = (f"{name}.{figure_format.value}" for part in parts for name in _FIGURES[part])
+    folder = report_folder(out, (model, data, *hints.values()), overwrite, "report.txt", *figures)
 
     from rnnscope.analyses.axioms import UNUSABLE, probe
     from rnnscope.loading import Hints, load_model
@@ -100,9 +107,10 @@ def command(
         loaded = load_model(model, Hints(**hints), unusable=UNUSABLE)
         found = probe(loaded, data, parts, readings, progress=progress, note=note, **options)
     show_result(found.document, [str(found)], as_json=as_json)
-    if out is not None:
-        found.save(out, typed.obj, figure_format.value)
-        note(f"Wrote {out / 'report.html'}, and beside it the figures, the text and the JSON.")
+    if folder:
+        with folder.writing() as draft:
+            found.save(draft, typed.obj, figure_format.value)
+        note(f"Wrote {folder.path / 'report.html'}, with its figures, text and JSON.")
 
 
 def _parts(added: Given) -> list[str]:

@@ -6,9 +6,10 @@ from typing import Annotated
 
 from rnnscope.analyses.bounds import exported, table, tabulate
 from rnnscope.errors import UserError
-from rnnscope.files import require_writable, write_atomically
+from rnnscope.files import write_atomically
+from rnnscope.outputs import Output
 
-from ..options import flag
+from ..options import OverwriteFlag, flag
 from ..output import JsonFlag, note, progress_display, show, show_json
 from ..sizes import InputKind, InputsFlag, read_numbers
 
@@ -29,6 +30,7 @@ def command(
     ] = False,
     export: Annotated[Form | None, flag("", "Print the table so.", "--format")] = None,
     out: Annotated[Path | None, flag("FILE", "Save the table, as .md, .tex or .csv.")] = None,
+    overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Compute exact bounds on the separation rank.
@@ -46,14 +48,14 @@ def command(
     Example: rnnscope bounds --width 2-4 --depth 1-3 --length 4 --dim 4 --certify --out ranks.tex
     """
     form = _form(export and export.value, out, as_json)
-    if out is not None:
-        require_writable(out.parent)
+    file = out and Output(out, (), overwrite)
     given = {"width": width, "depth": depth, "length": length, "dim": dim, "cut": cut}
     axes = {key: read_numbers(f"--{key}", text) for key, text in given.items() if text is not None}
     with progress_display() as progress:
         rows, remarks = tabulate(axes, inputs.value, certify=certify, progress=progress)
-    if out is not None:
-        write_atomically(out, exported(rows, remarks, form))
+    if file:
+        with file.writing() as path:
+            write_atomically(path, exported(rows, remarks, form))
         note(f"Wrote {out}.")
     if as_json:
         show_json(rows)

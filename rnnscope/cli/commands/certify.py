@@ -8,9 +8,18 @@ import typer
 
 import seprank
 from rnnscope.errors import UserError
-from rnnscope.files import require_out_file
+from rnnscope.outputs import Output
 
-from ..options import NETWORK_HINTS, DeviceFlag, Given, Option, choice, flag, gathering
+from ..options import (
+    NETWORK_HINTS,
+    DeviceFlag,
+    Given,
+    Option,
+    OverwriteFlag,
+    choice,
+    flag,
+    gathering,
+)
 from ..output import JsonFlag, note, prints_as_notes, progress_display, show, show_json, show_result
 from ..sizes import InputKind
 
@@ -55,6 +64,7 @@ def command(
     check: Annotated[
         list[Path] | None, flag("", "Redo the proof in a saved file. Can be repeated.")
     ] = None,
+    overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Prove a network's separation rank, or recheck a saved proof.
@@ -90,8 +100,7 @@ def command(
         raise UserError(f"give {', '.join(missing)}, or --check FILE to recheck a certificate")
     if len(files) > 1 and (as_json or out is not None):
         raise UserError(f"--json and --out take one certificate; --check names {len(files)}")
-    if out is not None:
-        require_out_file(out)
+    file = Output(out, (model, *files, *hints.values()), overwrite) if out else None
 
     limit = math.ceil(memory * 2**30)
     if model is not None:
@@ -99,21 +108,21 @@ def command(
             raise UserError(
                 f"a MODEL gets the cpu and {_GIB:g} GiB; leave out --device and --memory"
             )
-        return _certify_model(model, given | question, hints, out, as_json)
+        return _certify_model(model, given | question, hints, file, as_json)
     with progress_display() as progress:
         work: Given = {"memory_limit": limit, "progress": progress, "device": device}
-        proofs = [seprank.recheck(file, **work) for file in files]
+        proofs = [seprank.recheck(path, **work) for path in files]
         certificate = proofs[0] if files else seprank.certify(**given, **work)
     if as_json:
         show_json(certificate.to_dict())
     elif files:
-        for file, proof in zip(files, proofs, strict=True):
-            show(f"Rechecked {file}: {proof}")
+        for path, proof in zip(files, proofs, strict=True):
+            show(f"Rechecked {path}: {proof}")
     else:
         show(f"Proved: {certificate}")
         if not certificate.exact:
             _explain_gap(certificate.lower, search.get("budget"), size)
-    _save(certificate, out)
+    _save(certificate, file)
 
 
 def _check_model_flags(model: str | None, size: Given, own: Given, *, checking: bool) -> None:
@@ -129,7 +138,7 @@ def _check_model_flags(model: str | None, size: Given, own: Given, *, checking: 
 
 
 def _certify_model(
-    model: str, options: Given, hints: Given, out: Path | None, as_json: bool
+    model: str, options: Given, hints: Given, file: Output | None, as_json: bool
 ) -> None:
     from rnnscope.analyses.certify import pose
     from rnnscope.loading import Hints, load_model
@@ -150,13 +159,16 @@ def _certify_model(
         certificate = question.certify(**options, progress=progress)
     document = certificate.to_dict() | {"model": question.document}
     show_result(document, [f"Proved: {certificate}", *question.about], as_json=as_json)
-    _save(certificate, out)
+    _save(certificate, file)
 
 
-def _save(certificate: "seprank.Certificate | seprank.ModuleCertificate", out: Path | None) -> None:
-    if out is not None:
-        certificate.save(out)
-        note(f"Saved the certificate in {out}")
+def _save(
+    certificate: "seprank.Certificate | seprank.ModuleCertificate", file: Output | None
+) -> None:
+    if file:
+        with file.writing() as path:
+            certificate.save(path)
+        note(f"Saved the certificate in {path}")
 
 
 def _explain_gap(lower: int, budget: int | None, size: Given) -> None:

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from rnnscope.files import require_writable
+from rnnscope.outputs import report_folder
 
-from ..options import NETWORK_HINTS, Given, Option, Picture, choice, flag, gathering
+from ..options import NETWORK_HINTS, Given, Option, OverwriteFlag, Picture, choice, flag, gathering
 from ..output import JsonFlag, note, prints_as_notes, progress_display, show_result
 
 _QUESTION = (
@@ -25,6 +25,7 @@ _LIMITS = (
     Option("max_dimension", int, "N", "Numbers: the largest matrices.", least=1),
     Option("length", int, "N", "Numbers: the longest sequence to fit on.", least=1),
 )
+_FIGURES = ("states", "agreement", "spectrum", "error", "brackets")
 
 
 @gathering(question=_QUESTION, limits=_LIMITS, hints=NETWORK_HINTS)
@@ -45,6 +46,7 @@ def command(
     limits: Given,
     hints: Given,
     seed: Annotated[int, flag("N", "Fixes every draw.", min=0)] = 0,
+    overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Name the group, monoid or Lie algebra that a model has learned, from its outputs alone.
@@ -64,8 +66,9 @@ def command(
 
     Example: rnnscope discover mine.py:build --task S3
     """
-    if out is not None:
-        require_writable(out)
+    figures = (f"{name}.{figure_format.value}" for name in _FIGURES)
+    inputs = model, question.get("task"), *hints.values()
+    folder = report_folder(out, inputs, overwrite, "report.txt", *figures)
 
     from rnnscope.analyses.discover import discover
     from rnnscope.loading import Hints, load_model
@@ -74,7 +77,7 @@ def command(
         loaded = load_model(model, Hints(**hints))
         found = discover(loaded, seed=seed, progress=progress, note=note, **question, **limits)
     show_result(found.document, [str(found)], as_json=as_json)
-    if out is not None:
-        with prints_as_notes():
-            found.save(out, typed.obj, figure_format.value)
-        note(f"Wrote {out / 'report.html'}, and beside it the figures, the text and the JSON.")
+    if folder:
+        with prints_as_notes(), folder.writing() as draft:
+            found.save(draft, typed.obj, figure_format.value)
+        note(f"Wrote {folder.path / 'report.html'}, with its figures, text and JSON.")

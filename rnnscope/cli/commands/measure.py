@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from rnnscope.errors import UserError
-from rnnscope.files import require_writable
+from rnnscope.outputs import Output, report_folder, shown
 
-from ..options import LAYOUT, READING_HINTS, DeviceFlag, Given, flag, gathering
+from ..options import LAYOUT, READING_HINTS, DeviceFlag, Given, OverwriteFlag, flag, gathering
 from ..output import JsonFlag, note, prints_as_notes, progress_display, show_result
 
 Precision = StrEnum("Precision", "float32 float64")
@@ -64,6 +64,7 @@ def command(
     seed: Annotated[int, flag("N", "Fixes the sample.")] = 0,
     layout: Given,
     hints: Given,
+    overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Measure how much context models use, and the separation rank that they show.
@@ -94,17 +95,19 @@ def command(
         from rnnscope.report.figures import figure_format, save_figure
 
         figure_format(plot)
-        require_writable(plot.parent)
-    if out is not None:
-        require_writable(out)
+    inputs = *models, data, *hints.values()
+    picture, folder = (
+        plot and Output(plot, inputs, overwrite),
+        report_folder(out, inputs, overwrite),
+    )
 
     from rnnscope.analyses.context.curves import Design
     from rnnscope.analyses.measure import measure
     from rnnscope.analyses.sentences import choose_pool
-    from rnnscope.loading import Hints, load_model
+    from rnnscope.loading import Hints, load_models
 
     with prints_as_notes():
-        loaded = [load_model(model, Hints(**hints)) for model in models]
+        loaded = load_models(models, Hints(**hints))
     design = Design(
         gaps=listed,
         prefix=prefix,
@@ -129,21 +132,23 @@ def command(
         )
     for remark in report.remarks():
         note(f"note: {remark}")
-    name = models[0] if len(models) == 1 else f"{len(models)} models"
+    name = shown(models[0]) if len(models) == 1 else f"{len(models)} models"
     kinds = ", ".join(dict.fromkeys(each.about["architecture"] for each in report.ranks))
     heading = f"{name} ({kinds}) on {pool.description}"
     tables = [*(report.context.tables() if report.context else ()), *report.rank_tables()]
     spaced = (part for block in tables for part in ("", block))
     show_result(report.document(), [heading, *spaced], as_json=as_json)
-    if out is not None:
+    if folder:
         from rnnscope.report.measurements import write_report
 
-        write_report(out, report, heading, typed.obj)
-        note(f"Wrote {out / 'report.html'} and report.json.")
-    if plot is not None:
+        with folder.writing() as draft:
+            write_report(draft, report, heading, typed.obj)
+        note(f"Wrote {folder.path / 'report.html'} and report.json.")
+    if picture:
         from rnnscope.report.measurements import report_figure
 
-        save_figure(report_figure(report, f"{name} on {pool.corpus.name}"), plot)
+        with picture.writing() as path:
+            save_figure(report_figure(report, f"{name} on {pool.corpus.name}"), path)
         note(f"Drew {plot}.")
 
 

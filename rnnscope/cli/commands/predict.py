@@ -11,12 +11,11 @@ from typing import Annotated
 import typer
 
 from rnnscope.corpora.formats.decoding import MOST_BYTES
-from rnnscope.errors import UserError
-from rnnscope.files import require_out_file
+from rnnscope.outputs import Output
 from rnnscope.training.dispatch import predict
 from rnnscope.training.families import FAMILIES
 
-from ..options import DeviceFlag, Given, flag, gathering
+from ..options import DeviceFlag, Given, OverwriteFlag, flag, gathering
 from ..output import JsonFlag, note, show
 
 
@@ -35,6 +34,7 @@ def command(
         Path | None, flag("FILE", "Save it: as .json, a classifier's as .csv, or as shown.")
     ] = None,
     device: DeviceFlag = "auto",
+    overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
     given: Given,
 ) -> None:
@@ -54,12 +54,12 @@ def command(
 
     Example: rnnscope predict reviews-model new-reviews.csv --out labelled.csv
     """
-    if out is not None:
-        require_out_file(out)
-        if out.exists() and os.path.exists(source) and out.samefile(source):
-            raise UserError(f"--out would overwrite the texts in {source}; give another name")
+    inputs = model, source
+    file = Output(out, inputs, overwrite) if out else None
+    if "figure" in given:
+        given["figure"] = Output(given["figure"], inputs, overwrite)
     with _named(source) as source:
-        answer = predict(model, source, given, out=out, device=device, as_json=as_json, note=note)
+        answer = predict(model, source, given, out=file, device=device, as_json=as_json, note=note)
     if as_json or out is None:
         for piece in answer.json_lines() if as_json else answer.lines:
             show(piece)

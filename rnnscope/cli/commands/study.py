@@ -7,7 +7,7 @@ import typer
 
 from rnnscope.studies import NAMES
 
-from ..options import Given, Option, flag, gathering
+from ..options import Given, Option, OverwriteFlag, flag, gathering
 from ..output import JsonFlag, note, progress_display, show_result
 
 _ONLY = Option("only", list[str], "TAG", "Just these jobs; --dry-run lists the tags. Repeatable.")
@@ -38,6 +38,7 @@ def command(
     seed: Annotated[int, flag("N", "Seeds the splits and the trainings.")] = 0,
     jobs: Annotated[int | None, flag("N", "Run N jobs at once, locally.", min=1, max=256)] = None,
     how: Given,
+    overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run one of the papers' experiments. A second run does only what is missing.
@@ -53,6 +54,7 @@ def command(
     from rnnscope.studies.conducting import conduct
 
     given: Given = {"scale": scale, "seed": seed, "processes": jobs, **tags, **how}
+    given["overwrite"] = overwrite
     with progress_display() as progress:
         report = conduct(name, out, own, progress=progress, note=note, **given)
     show_result(report.document, report.blocks, as_json=as_json)

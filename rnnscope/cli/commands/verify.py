@@ -3,15 +3,16 @@
 from pathlib import Path
 from typing import Annotated
 
-from rnnscope.files import require_writable
+from rnnscope.outputs import Folder
 
-from ..options import flag
+from ..options import OverwriteFlag, flag
 from ..output import JsonFlag, note, progress_display, show_result
 
 _ONLY = flag("seprank|liegroup|ID", "One paper or claim; may be repeated.")
 _DATA = flag("NAME|PATH", "Labelled texts to train the GRU on; built-in by default.")
 _STUDIES = flag("DIR", "Your results of `rnnscope study`, in place of the stored ones.")
 _OUT = flag("DIR", "Write report.html, claims.md and claims.json here.")
+_FILES = ("report.html", "claims.md", "claims.json")
 
 
 def command(
@@ -20,6 +21,7 @@ def command(
     studies: Annotated[Path | None, _STUDIES] = None,
     out: Annotated[Path | None, _OUT] = None,
     seed: Annotated[int, flag("N", "Seeds every random choice.", min=0, max=2**32 - 1)] = 0,
+    overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
     verbose: Annotated[bool, flag("", "Print each claim's evidence.", "--verbose")] = False,
 ) -> None:
@@ -41,16 +43,16 @@ def command(
     from rnnscope.claims import Context
     from rnnscope.ledger.rows import verify
 
-    if out is not None:
-        require_writable(out)
+    folder = out and Folder(out, (data, studies), overwrite, _FILES, "report")
     names = [name for group in only or () for name in group.split(",")]
     with progress_display() as progress:
         ledger = verify(names, Context(data, studies, seed, progress))
     for remark in ledger.notes:
         note(f"note: {remark}")
     show_result(ledger.to_dict(), ledger.lines(verbose=verbose), as_json=as_json)
-    if out is not None:
+    if folder:
         from rnnscope.ledger.page import write_ledger
 
-        write_ledger(out, ledger)
-        note(f"Wrote {out / 'report.html'}, and beside it claims.md and claims.json.")
+        with folder.writing() as draft:
+            write_ledger(draft, ledger)
+        note(f"Wrote {folder.path / 'report.html'}, and beside it claims.md and claims.json.")

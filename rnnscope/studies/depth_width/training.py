@@ -23,6 +23,9 @@ class _Trained(NamedTuple):
         return [round(epoch.score or 0.0, 4) for epoch in self.history.epochs]
 
 
+_READ = {"sentiment": {"max_length": 512}}  # The study reads so many words of a review.
+
+
 def train_and_test(data: TaskData, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the learning curve, and the test scores of the epoch that validation picks."""
     return _test(data, settings, _train(data, settings, settings["training"], settings["seed"]))
@@ -49,7 +52,7 @@ def _train(
 
     parts = data.examples
     kind = models.TASKS[settings.get("task_model", settings["task"])]
-    model = kind.build(parts.train, seed=seed, **settings["model"])
+    model = kind.build(parts.train, seed=seed, **settings["model"], **_READ.get(kind.task, {}))
     history = model.fit(parts.train, validation=parts.validation, seed=seed, **training)
     return _Trained(model, history, training)
 

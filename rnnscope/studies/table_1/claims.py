@@ -4,6 +4,7 @@ import math
 
 from rnnscope.claims import Finding, Topic, Verdict
 from rnnscope.claims.rules import agreed
+from rnnscope.outputs import shown
 
 from ..halting.claims import as_control
 from ..intervals import Estimate, points, shortfall
@@ -130,5 +131,5 @@ def _setting(table: Table) -> str:
     folds, seeds = (table.scores["adaptive-bilstm", name].runs for name in ("mr", "sst2"))
     return (
         f"Each ± is a 95% interval over {folds} of {FOLDS} folds, or over {seeds} seeds on SST-2. "
-        f"The embeddings are {table.options['embeddings']}."
+        f"The embeddings are {shown(table.options['embeddings'])}."
     )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rnnscope.outputs import shown
 from rnnscope.runner.folder import Record, Stored
 
 from ..intervals import Estimate, across_folds, across_seeds, average
@@ -69,7 +70,7 @@ class Table:
             {
                 "model": model,
                 "set": name,
-                "embeddings": _NOT_PRETRAINED.get(model, self.options["embeddings"]),
+                "embeddings": _NOT_PRETRAINED.get(model, shown(self.options["embeddings"])),
                 "runs": score.runs,
                 "planned": score.planned,
                 "accuracy": score.accuracy.mean,

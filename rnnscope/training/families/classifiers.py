@@ -9,8 +9,8 @@ from typing import Any
 
 from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
-from rnnscope.files import require_writable
 from rnnscope.models import having, stored_classes
+from rnnscope.outputs import Output
 
 from .. import options as shared
 from ..answer import Answer, Streamed
@@ -115,8 +115,7 @@ class Classifiers(Family):
         if (figure := query.options.get("figure")) is not None:
             from rnnscope.report.figures import figure_format
 
-            figure_format(figure)
-            require_writable(figure.parent)
+            figure_format(figure.path)
         if not Path(query.folder).exists():
             raise UserError(
                 f"rnnscope predict applies a classifier from its folder; save the Checkpoint that "
@@ -149,6 +148,8 @@ def _rows(
         for number, found in enumerate(classifier.predict_proba(some)):
             best = found.argmax()
             row = {"text": some[number], "label": labels[best], "probability": float(found[best])}
+            if limit := classifier.max_length:
+                row["cut_short"] = len(classifier.tokenizer_(some[number])) > limit
             if shares:
                 row["probabilities"] = dict(zip(labels, found.tolist(), strict=True))
             yield row | spent[number]._asdict() if spent else row
@@ -160,7 +161,7 @@ def _line(row: Mapping[str, Any]) -> str:
 
 def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
     shares = {f"p({label})": share for label, share in row["probabilities"].items()}
-    return {name: row[name] for name in ("text", "label", "probability")} | shares
+    return {name: value for name, value in row.items() if name != "probabilities"} | shares
 
 
 def _count_long(classifier: Any, texts: tuple[str, ...]) -> int:
@@ -184,14 +185,15 @@ def note_long(lengths: Sequence[int], limit: int | None, query: Query) -> None:
         query.note(f"note: {long} of {len(lengths)} texts were read only as far as token {limit}")
 
 
-def _draw(classifier: Any, texts: tuple[str, ...], path: Path, query: Query) -> None:
+def _draw(classifier: Any, texts: tuple[str, ...], file: Output, query: Query) -> None:
     from rnnscope.report.depths import MOST_TEXTS, depth_figure
     from rnnscope.report.figures import save_figure
 
     drawn = list(_rows(classifier, texts[:MOST_TEXTS]))
     spent = classifier.depths([row["text"] for row in drawn])
     captions = [f"label {row['label']} ({row['probability']:.0%})" for row in drawn]
-    save_figure(depth_figure(spent, classifier.model_.config["depth"], captions), path)
+    with file.writing() as path:
+        save_figure(depth_figure(spent, classifier.model_.config["depth"], captions), path)
     query.note(f"Drew {len(drawn)} of {len(texts)} texts in {path}.")
 
 

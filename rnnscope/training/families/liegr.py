@@ -16,6 +16,7 @@ VECTORS_FILE = "vectors.txt"
 
 class WordRotations(Family):
     title = "Word vectors"
+    exports = (VECTORS_FILE,)
     models = ("liegr",)
     stored = ("LieGr",)
     reading = shared.LAYOUT

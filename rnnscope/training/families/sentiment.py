@@ -44,5 +44,9 @@ class Sentiment(Tasks):
         note_long(list(map(len, words)), model.config["max_length"], query)
         pairs = list(zip(model.predict(words), texts, strict=True))
         lines = ["\t".join(map(one_line, pair)) for pair in pairs]
-        rows = [{"text": text, "label": label} for label, text in pairs]
+        rows: list[dict[str, Any]] = [{"text": text, "label": label} for label, text in pairs]
+        if limit := model.config["max_length"]:
+            rows = [
+                row | {"cut_short": len(one) > limit} for row, one in zip(rows, words, strict=True)
+            ]
         return Answer(lines, {"task": model.task, "predictions": rows})

@@ -150,8 +150,11 @@ def test_the_axioms_page_explains_its_terms_before_the_answer(hostile):
     assert all(text in opening for text in (terms.GROUP, *terms.AXIOM_TERMS.values()))
 
 
-def test_the_measure_page_shows_labels_as_text_and_its_command_repeats_it(cli, hostile, tmp_path):
-    model, data, _ = hostile
+def test_the_measure_page_shows_labels_as_text_and_its_command_repeats_it(
+    cli, hostile, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(hostile[0].parent)
+    model, data = (path.name for path in hostile[:2])
     document = cli("measure", model, "--data", data, "--size", 4, "--out", tmp_path, "--json").json
     page = Page(tmp_path / "report.html")
     page.assert_inert()
