@@ -2,6 +2,7 @@
 
 import difflib
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from rnnscope.errors import UserError
@@ -9,10 +10,12 @@ from rnnscope.progress import Progress, silent
 
 from .corpus import Labelled, PlainText
 from .formats import read_labelled, read_texts
-from .named import BUILT_IN, NAMES, is_copy, load_named
-from .named.layouts import is_imdb
+from .named.catalogue import SETS, is_imdb
+from .named.docstrings import BUILT_IN, docstring_corpus
+from .named.storage import altered_files, has_files, locate
 
 Data = str | os.PathLike[str] | None
+NAMES = (BUILT_IN, *SETS)
 
 
 def load_labelled(
@@ -102,13 +105,13 @@ def _named(data: Data, progress: Progress, **options: object) -> Labelled | Plai
     name, folder = BUILT_IN if data is None else data, None
     if not (isinstance(name, str) and name in NAMES):
         folder = existing(name)
-        if not (is_copy(folder) or is_imdb(folder)):
+        if not (_is_copy(folder) or is_imdb(folder)):
             return folder
         name = "imdb" if is_imdb(folder) else folder.name
     for option, value in options.items():
         if value is not None:
             raise UserError(f"--{option} applies to your own files, not to the set {name}")
-    return load_named(name, progress, folder)
+    return _load_named(name, progress, folder)
 
 
 def existing(name: str | os.PathLike[str]) -> Path:
@@ -121,3 +124,28 @@ def existing(name: str | os.PathLike[str]) -> Path:
         hint = f"did you mean {near[0]}?" if near else "`rnnscope data list` shows the names"
         raise UserError(f"{os.fspath(name)} is neither a file nor a named set; {hint}")
     return path
+
+
+def _is_copy(folder: Path) -> bool:
+    """Whether a folder bears a public set's name and holds that set's files."""
+    return folder.name in SETS and has_files(folder.name, folder)
+
+
+def _load_named(name: str, progress: Progress, folder: Path | None = None) -> Labelled | PlainText:
+    """Read a set from ``folder``, or else find its files, downloading them if need be."""
+    if name == BUILT_IN:
+        return docstring_corpus(progress)
+    named = SETS[name]
+    if named.read is None:
+        raise UserError(f"{name} holds {named.holds}, not texts to classify or model")
+    folder = folder or locate(name, progress=progress)
+    corpus = named.read(folder)
+    return replace(corpus, name=name, notes=corpus.notes + alterations(name, folder))
+
+
+def alterations(name: str, folder: Path) -> tuple[str, ...]:
+    """Return a warning for each file of a set that is not the published one."""
+    return tuple(
+        f"{path} differs from the published file, so results may not compare with others'"
+        for path in altered_files(name, folder)
+    )

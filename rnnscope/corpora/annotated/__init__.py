@@ -3,10 +3,4 @@
 from . import conllu, entities
 from .structures import conll2012, senseval, treebank
 
-FORMATS = (
-    conllu.FORMAT,
-    entities.FORMAT,
-    treebank.FORMAT,
-    senseval.FORMAT,
-    conll2012.FORMAT,
-)
+FORMATS = (conllu.FORMAT, entities.FORMAT, treebank.FORMAT, senseval.FORMAT, conll2012.FORMAT)

@@ -3,23 +3,24 @@
 import hashlib
 import json
 import re
+import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from fnmatch import fnmatch
+from functools import partial
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from rnnscope.errors import UserError
 
 from ..corpus import _Corpus
-from ..formats.decoding import Decoded, check_total, decode, read_text
-from ..formats.names import PART_NAMES
-from ..formats.options import Reading, excerpt
+from ..formats.decoding import check_size, decode, read_text
+from ..formats.options import PART_NAMES, Reading, listed
 
 Example = tuple[Any, Any]
 """A task model's input, and its answer."""
-
-Parser = Callable[[str, Reading], Iterable[tuple[str, Any, Any]]]
 
 _PART_NAMES = PART_NAMES | {"testa": "validation", "testb": "test"}
 _HEAD_BYTES = 2**14
@@ -54,11 +55,14 @@ class Format:
         What an example is, in the plural; and the named sets in this format.
     recognises
         Whether a file or folder looks like this format, judged cheaply.
-    read, read_inputs
-        Take a file or folder and an encoding. The second serves a file to predict for, which
-        need not hold answers; without it, ``read`` serves.
+    patterns, archived
+        The names of the files to read in a folder, and in a zip archive if one may hold them.
+    parse
+        Yields a (key, input, answer) for each example of a file's text.
+    declared, finish
+        Give the encoding that a file declares, if any; and amend the corpus once it is read.
     columns
-        The options that those two also take, each with its value for the named sets.
+        The options that ``parse`` also takes, each with its value for the named sets.
     is_unlabelled
         Tells a file to predict for, where ``recognises`` would need its answers.
     count
@@ -74,30 +78,37 @@ class Format:
     rows: str
     sets: tuple[str, ...]
     recognises: Callable[[Path], bool]
-    read: Callable[..., Annotated]
+    patterns: tuple[str, ...]
+    parse: Callable[..., Iterable[tuple[str, Any, Any]]]
     count: Callable[[Sequence[Example]], dict[str, Any]]
     write: Callable[[Sequence[Example]], str]
     from_words: Callable[[Sequence[str]], Any] = tuple
-    read_inputs: Callable[..., Annotated] | None = None
+    archived: str | None = None
+    declared: Callable[[Path], str | None] = lambda file: None
+    finish: Callable[[Annotated], Annotated] = lambda corpus: corpus
     columns: Mapping[str, int] = field(default_factory=dict, hash=False)
     is_unlabelled: Callable[[Path], bool] = lambda path: False
 
+    def read(self, path: Path, encoding: str | None, **options: Any) -> Annotated:
+        """Read a file, folder or zip archive. The options are those of ``columns``."""
+        return self.finish(_read(self, Path(path), encoding, options, needs_labels=True))
 
-def read_files(
-    path: Path,
-    patterns: Sequence[str],
-    parse: Parser,
-    encoding: str | None = None,
-    *,
-    needs_labels: bool = True,
+    def read_inputs(self, path: Path, encoding: str | None, **options: Any) -> Annotated:
+        """Read likewise a file to predict for, which need not hold answers."""
+        return self.finish(_read(self, Path(path), encoding, options, needs_labels=False))
+
+
+def _read(
+    form: Format, path: Path, encoding: str | None, options: dict[str, Any], needs_labels: bool
 ) -> Annotated:
-    """Parse a file, or a folder's files that match a pattern, into (key, input, answer) rows."""
-    files = files_in(path, patterns)
-    if not files:
+    parse, patterns = partial(form.parse, **options), form.patterns
+    if form.archived and (archive := archive_at(path, form.archived)):
+        return _joined(archive, _archived(archive, form.archived, encoding), parse, needs_labels)
+    if not (files := files_in(path, patterns)):
         raise UserError(f"{path} holds no file named like {' or '.join(patterns)}")
-    check_total(path, files)
-    texts = ((file, read_text(file, encoding)) for file in files)
-    corpus = parse_files(path, texts, parse, needs_labels=needs_labels)
+    check_size(path, sum(file.stat().st_size for file in files))
+    texts = ((file, read_text(file, encoding or form.declared(file))) for file in files)
+    corpus = _joined(path, texts, parse, needs_labels)
     alike = files_in(path, [f"*{end}" for end in {file.suffix for file in files} if end])
     if unread := sorted(file.name for file in {*alike} - {*files}):
         remark = f"{listed(unread)} went unread; a file must be named like {', '.join(patterns)}"
@@ -105,18 +116,18 @@ def read_files(
     return corpus
 
 
-def parse_files(
-    path: Path, texts: Iterable[tuple[Path, Decoded]], parse: Parser, *, needs_labels: bool = True
+def _joined(
+    path: Path, texts: Iterable[tuple[Path, str]], parse: Any, needs_labels: bool
 ) -> Annotated:
     """Parse and join the files of a folder or an archive.
 
     Where they, or else their folders, are named as training and held-out parts, that split is kept.
     """
     rows, parts, notes, strays, files = [], [], [], [], 0
-    for file, decoded in texts:
+    for file, text in texts:
         files += 1
-        reading = Reading(str(file), needs_labels=needs_labels, notes=list(decoded.notes))
-        found = list(parse(decoded.text, reading))
+        reading = Reading(str(file), needs_labels=needs_labels)
+        found = list(parse(text, reading))
         if not found:
             raise reading.error("it holds no examples")
         name = file.relative_to(path)
@@ -158,14 +169,11 @@ def head(path: Path, patterns: Sequence[str] = ()) -> list[str]:
         return []
     with path.open("rb") as stream:
         content = stream.read(_HEAD_BYTES)
-    is_cut = len(content) == _HEAD_BYTES
-    for trimmed in range(4 if is_cut else 1):  # The cut may fall inside a character.
-        try:
-            lines = decode(content[: len(content) - trimmed], str(path)).text.split("\n")
-        except UserError:
-            continue
-        return lines[:-1] if is_cut else lines
-    return []
+    try:  # The cut may fall inside a character, and the reader will name any other bad byte.
+        lines = decode(content, str(path), errors="replace").split("\n")
+    except UserError:
+        return []
+    return (lines[:-1] or lines) if len(content) == _HEAD_BYTES else lines
 
 
 def blocks(text: str) -> Iterator[list[tuple[int, str]]]:
@@ -179,11 +187,42 @@ def blocks(text: str) -> Iterator[list[tuple[int, str]]]:
             block = []
 
 
-def listed(names: Sequence[str]) -> str:
-    """Quote the first few names for a message."""
-    return ", ".join(map(excerpt, names[:5])) + (f" and {len(names) - 5:,} more" * (len(names) > 5))
-
-
 def _part(name: Path) -> str:
     words = re.findall("[a-z]+", str(name).lower())
     return next((_PART_NAMES[word] for word in reversed(words) if word in _PART_NAMES), "")
+
+
+def archive_at(path: Path, pattern: str) -> Path | None:
+    """Return the zip archive that ``path`` is, or is the folder of, if it has files to read."""
+    archives = [file for file in files_in(path, ["*.zip"]) if file.suffix.lower() == ".zip"]
+    if len(archives) != 1 or (path.is_dir() and files_in(path, [pattern])):
+        return None
+    try:
+        with zipfile.ZipFile(archives[0]) as archive:
+            return archives[0] if _members(archive, pattern) else None
+    except zipfile.BadZipFile as error:
+        raise UserError(f"{archives[0]} is damaged or cut short: {error}") from None
+
+
+def _archived(path: Path, pattern: str, encoding: str | None) -> Iterator[tuple[Path, str]]:
+    """Yield the members whose names match the pattern, at most 1 GiB of them."""
+    with zipfile.ZipFile(path) as archive:
+        members = _members(archive, pattern)
+        check_size(path, sum(member.file_size for member in members))
+        for member in members:
+            name = Path(f"{path}/{member.filename}")
+            try:
+                with archive.open(member) as stream:
+                    content = stream.read(member.file_size)
+            except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+                raise UserError(f"{name} cannot be unpacked: {error}") from None
+            yield name, decode(content, str(name), encoding)
+
+
+def _members(archive: zipfile.ZipFile, pattern: str) -> list[zipfile.ZipInfo]:
+    return [
+        member
+        for member in sorted(archive.infolist(), key=lambda member: member.filename)
+        if not (name := PurePosixPath(member.filename).name).startswith(".")
+        and fnmatch(name, pattern)
+    ]

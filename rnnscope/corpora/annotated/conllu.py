@@ -3,14 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rnnscope.errors import UserError
 
 from ..formats.options import Reading, excerpt
-from .base import Annotated, Example, Format, blocks, files_in, head, read_files
+from .base import Example, Format, blocks, files_in, head
 
 _PATTERNS = ("*.conllu",)
 _COLUMNS = 10
@@ -19,26 +18,13 @@ _OTHER_TAGS = "--tag-column 5 reads those of XPOS"
 _FIRST_WORD = re.compile(r"1(-\d+)?(\t[^\t]+){9}")
 
 
-def read_conllu(
-    path: str | Path,
-    encoding: str | None = None,
-    *,
-    tag_column: int | None = None,
-    needs_labels: bool = True,
-) -> Annotated:
-    """Read a file or a folder into (words, tags) examples, one a sentence.
-
-    Ranges such as ``3-4`` and empty nodes such as ``8.1`` are not words. The tags are those of
-    column 4, UPOS, unless ``tag_column`` is 5, for XPOS.
-    """
+def _parse(
+    text: str, reading: Reading, tag_column: int | None = None
+) -> Iterator[tuple[str, Any, Any]]:
+    """Yield (words, tags) for each sentence. Ranges (3-4) and empty nodes (8.1) are not words."""
     if tag_column is not None and tag_column not in _TAGS:
         raise UserError(f"--tag-column is 4 (UPOS) or 5 (XPOS) for CoNLL-U; got {tag_column}")
-    parse = partial(_parse, chosen=tag_column)
-    return read_files(Path(path), _PATTERNS, parse, encoding, needs_labels=needs_labels)
-
-
-def _parse(text: str, reading: Reading, chosen: int | None) -> Iterator[tuple[str, Any, Any]]:
-    column, has_xpos = chosen or 4, False
+    column, has_xpos = tag_column or 4, False
     for block in blocks(text):
         words: list[str] = []
         tags: list[str] = []
@@ -63,7 +49,7 @@ def _parse(text: str, reading: Reading, chosen: int | None) -> Iterator[tuple[st
             tags.append(tag)
         if words:
             yield " ".join(words), tuple(words), tuple(tags)
-    if has_xpos and reading.needs_labels and not chosen:
+    if has_xpos and reading.needs_labels and not tag_column:
         reading.notes.append(f"the tags were read from UPOS, column 4; {_OTHER_TAGS}")
 
 
@@ -121,8 +107,8 @@ FORMAT = Format(
     rows="sentences",
     sets=("ud_lines",),
     recognises=_recognises,
-    read=read_conllu,
-    read_inputs=partial(read_conllu, needs_labels=False),
+    patterns=_PATTERNS,
+    parse=_parse,
     columns={"tag_column": 4},
     count=_count,
     write=_write,

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from .base import Annotated, Example, Format, listed
+from ..formats.options import listed
+from .base import Annotated, Example, Format
 
 # A tag of punctuation alone, such as the Penn Treebank's comma, is a real one.
 _LEFTOVER = re.compile(r"""(?=.*[^\W_])(?:[BI]-|__label__|['`]|.*[][(){}<>",;|=\\])""")

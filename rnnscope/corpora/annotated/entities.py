@@ -1,16 +1,21 @@
-"""CoNLL-2003's columns: a word a line, with its entity tag."""
+"""CoNLL-2003's columns: a word a line, with its entity tag, and which columns hold those."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..formats.options import Reading, excerpt
-from .base import Annotated, Example, Format, head, read_files
-from .columns import TAG, choose_columns, is_comment, read_sentences
+from .base import Example, Format, blocks, head
 
+_TAG = re.compile(r"O|[BIMESLUW]-\S+")
+_NEW_DOCUMENT = "-DOCSTART-"
+# A no-break space separates nothing: it is part of its word.
+_BETWEEN_SPACES = re.compile(r"[^ \t]+")
+_NOUN_PHRASE = {"B-NP", "I-NP", "S-NP", "U-NP"}
+_NESTED_SHARE = 0.9
 _PATTERNS = (
     *("*.conll", "*.bio", "*.iob", "*.iob2", "*.bioes"),
     *(f"*.{part}" for part in ("train", "dev", "test", "testa", "testb")),
@@ -23,31 +28,140 @@ _Row = tuple[int, str]
 """A line's number and its tag."""
 
 
-def read_entities(
-    path: str | Path,
-    encoding: str | None = None,
-    *,
-    word_column: int | None = None,
-    tag_column: int | None = None,
-    needs_labels: bool = True,
-) -> Annotated:
-    """Read a file or a folder into (words, entities) examples, one a sentence.
+class Line(NamedTuple):
+    """A word's line, and its number in the file."""
 
-    An entity is (start, stop, type). The tags may be IOB1, BIO, BIOES, BILOU, BMES or BMEWO.
-    Columns count from 1.
+    number: int
+    text: str
+    columns: list[str]
+
+
+def _is_comment(columns: list[str]) -> bool:
+    """Whether a line that begins a sentence is a remark, and not the word ``#``."""
+    return columns[0] == "#" and len(columns) > 1 and not _TAG.fullmatch(columns[-1])
+
+
+def _read_sentences(text: str, reading: Reading) -> list[list[Line]]:
+    """Cut every word's line into the same number of columns: at tabs, if each line has one."""
+    sentences = list(_sentences(text))
+    lines = [line for sentence in sentences for line in sentence]
+    if all(_has_tabs(line, reading) for line in lines):
+        for line in lines:
+            cells = line.text.rstrip(" \t").split("\t")
+            line.columns[:] = [cell.strip(" ") or cell for cell in cells if cell]
+    for line in lines:
+        if len(line.columns) != len(lines[0].columns):
+            raise reading.error(
+                f"the first word has {len(lines[0].columns)} columns, but this line has "
+                f"{len(line.columns)}; if a word holds a space, put tabs between all columns",
+                line.number,
+            )
+    return sentences
+
+
+def _choose_columns(
+    sentences: list[list[Line]], reading: Reading, word: int | None, tag: int | None
+) -> tuple[int, int]:
+    """Return the places of the words and the tags, from 0, and note any choice that was made.
+
+    ``word`` and ``tag`` are the user's own choices, counted from 1.
     """
-    parse = partial(_parse, chosen=(word_column, tag_column))
-    return read_files(Path(path), _PATTERNS, parse, encoding, needs_labels=needs_labels)
+    table = list(zip(*(line.columns for lines in sentences for line in lines), strict=True))
+    for flag, given in (("--word-column", word), ("--tag-column", tag)):
+        if given is not None and not (isinstance(given, int) and 1 <= given <= len(table)):
+            raise reading.error(f"{flag} must be from 1 to {len(table)}, its last; got {given}")
+    if word is not None and word == tag:
+        raise reading.error("--word-column and --tag-column must differ")
+    tagged = [at for at, cells in enumerate(table) if _holds_tags(cells)]
+    is_numbered = len(table) > 1 + reading.needs_labels and _is_numbered(sentences)
+    words = word - 1 if word else int(is_numbered or tag == 1) % len(table)
+    tagged = [at for at in tagged if at != words and (word or at > words)]
+    tags = tag - 1 if tag else _outermost(table, tagged)
+
+    if not word and is_numbered:
+        reading.notes.append(
+            "the first column numbers the words, so the second was read as them; "
+            "--word-column N chooses another"
+        )
+    elif not word and len(table) - len({*tagged, *[tags] * reading.needs_labels}) > 1:
+        reading.notes.append(
+            f"the words were read from column {words + 1}; --word-column N chooses another"
+        )
+    if all(" " in cell for cell in table[words]):
+        reading.notes.append(
+            f"only tabs separate the columns, so {excerpt(table[words][0])} is one word; if it is "
+            "several columns, put tabs between them too"
+        )
+    if reading.needs_labels and not tag and tagged not in ([], [len(table) - 1]):
+        among = " and ".join(str(at + 1) for at in tagged)
+        reading.notes.append(
+            f"the tags were read from column {tags + 1}"
+            + (f", of the columns {among} that hold tags" if len(tagged) > 1 else "")
+            + "; --tag-column N chooses another"
+        )
+    return words, tags
+
+
+def _sentences(text: str) -> Iterator[list[Line]]:
+    for block in blocks(text):
+        lines: list[Line] = []
+        for number, line in block:
+            columns = _BETWEEN_SPACES.findall(line)
+            if columns[0] == _NEW_DOCUMENT or (not lines and _is_comment(columns)):
+                yield from [lines] if lines else []
+                lines = []
+            else:
+                lines.append(Line(number, line, columns))
+        if lines:
+            yield lines
+
+
+def _has_tabs(line: Line, reading: Reading) -> bool:
+    """Whether a tab separates two columns, and no mere space stands before the last one's tag."""
+    _, tab, last = line.text.rstrip(" \t").rpartition("\t")
+    ends_in_tag = (
+        reading.needs_labels and " " in last.strip(" ") and _TAG.fullmatch(line.columns[-1])
+    )
+    return bool(tab) and not ends_in_tag
+
+
+def _is_numbered(sentences: list[list[Line]]) -> bool:
+    """Whether the first column counts each sentence's words from 0 or 1."""
+    return any(len(lines) > 1 for lines in sentences) and all(
+        line.columns[0] == str(place)
+        for lines in sentences
+        for place, line in enumerate(lines, lines[0].columns[0] != "0")
+    )
+
+
+def _holds_tags(cells: tuple[str, ...]) -> bool:
+    tags = {cell for cell in set(cells) if _TAG.fullmatch(cell)}
+    return sum(cell in tags for cell in cells) > len(cells) / 2
+
+
+def _outermost(table: list[tuple[str, ...]], tagged: list[int]) -> int:
+    """Take the last column of entities, or an earlier one if the later ones lie inside its own."""
+    named = [at for at in tagged if _NOUN_PHRASE.isdisjoint(table[at])] or tagged
+    if not named:
+        return len(table) - 1
+    marked = {at: {row for row, tag in enumerate(table[at]) if tag != "O"} for at in named}
+    best = named[-1]
+    for at in reversed(named[:-1]):
+        inner, outer = marked[best], marked[at]
+        if len(inner) < len(outer) and len(inner & outer) >= _NESTED_SHARE * len(inner):
+            best = at
+    return best
 
 
 def _parse(
-    text: str, reading: Reading, chosen: tuple[int | None, int | None]
+    text: str, reading: Reading, word_column: int | None = None, tag_column: int | None = None
 ) -> Iterator[tuple[str, Any, Any]]:
-    if not (sentences := read_sentences(text, reading)):
+    """Yield (words, entities) for each sentence. An entity is (start, stop, type)."""
+    if not (sentences := _read_sentences(text, reading)):
         return
-    word, tag = choose_columns(sentences, reading, *chosen)
+    word, tag = _choose_columns(sentences, reading, word_column, tag_column)
     for line in chain.from_iterable(sentences) if reading.needs_labels else ():
-        if word == tag or not TAG.fullmatch(line.columns[tag]):
+        if word == tag or not _TAG.fullmatch(line.columns[tag]):
             raise reading.error(
                 "a line must have a word, and a tag such as O, B-PER or I-PER in column "
                 f"{max(tag + 1, 2 * (word == tag))} (--tag-column); got {excerpt(line.text)}",
@@ -97,9 +211,9 @@ def _entities(rows: list[_Row], marks_ends: bool, reading: Reading) -> tuple[Any
 
 def _recognises(path: Path) -> bool:
     lines = head(path, _PATTERNS)
-    rows = [line for line in lines if (columns := line.split()) and not is_comment(columns)]
+    rows = [line for line in lines if (columns := line.split()) and not _is_comment(columns)]
     cells = ([*row.split("\t")[1:], *row.split()[1:][-1:]] for row in rows)
-    tagged = [tags for row in cells if (tags := list(filter(TAG.fullmatch, row)))]
+    tagged = [tags for row in cells if (tags := list(filter(_TAG.fullmatch, row)))]
     has_sentences = any(not line.strip() for line in lines[:-1]) or any(
         tag.startswith(("B-", "I-")) for tags in tagged for tag in tags
     )
@@ -135,8 +249,8 @@ FORMAT = Format(
     rows="sentences",
     sets=("conll2003",),
     recognises=_recognises,
-    read=read_entities,
-    read_inputs=partial(read_entities, needs_labels=False),
+    patterns=_PATTERNS,
+    parse=_parse,
     columns={"word_column": 1, "tag_column": 4},
     is_unlabelled=_is_unlabelled,
     count=_count,

@@ -9,8 +9,7 @@ from rnnscope.errors import UserError
 from rnnscope.progress import Progress, silent
 
 from ..corpus import Labelled
-from ..loading import existing
-from ..named import NAMES, alterations
+from ..loading import NAMES, alterations, existing
 from ..named.storage import locate
 from . import FORMATS
 from .base import Annotated, Format

@@ -5,18 +5,25 @@ import re
 from pathlib import Path
 
 from ..corpus import Labelled, PlainText
-from .binary import parquet, workbook
-from .decoding import PACKED_ENDINGS, decode, read_bytes
-from .detection import detect
-from .folders import read_folders
+from .binary import PARQUET, WORKBOOK, read_parquet, read_workbook
+from .decoding import PACKED_ENDINGS, check_size, decode, read_bytes
 from .json_lines import read_json
-from .lines import read_bare, read_fasttext, read_label_first, read_label_last
-from .options import SEPARATORS, Reading
-from .records import Record, parts_of, with_labels, without_hidden
+from .lines import detect, read_bare, read_fasttext, read_label_first, read_label_last, read_trees
+from .options import (
+    PART_NAMES,
+    SEPARATORS,
+    Reading,
+    Record,
+    folded,
+    listed,
+    parts_of,
+    with_labels,
+    without_hidden,
+)
 from .tables import read_table
-from .trees import read_trees
 
 _EXCEL_SEPARATOR = re.compile(r'"?sep=([,;|\t])"?[ ,;\t]*(?=\n)', re.IGNORECASE)
+_CLUTTER = {"__macosx", "__pycache__", "desktop.ini", "thumbs.db"}
 
 
 def read_labelled(
@@ -39,10 +46,10 @@ def read_labelled(
         where only one reading makes sense.
     format
         Words joined by commas: a layout (csv, semicolon, tsv, pipe, space, jsonl, lines,
-        label-last, fasttext, trees), header or no-header, quoted or unquoted, skip-bad-rows, and
-        sheet=NAME. The rest is inferred.
+        label-last, fasttext, trees), header or no-header, quoted or unquoted, skip-bad-rows,
+        whole-labels and sheet=NAME. The rest is inferred.
     encoding
-        By default it is detected, and a note names it unless it is UTF-8.
+        Needed for any file that is not UTF-8, UTF-16 or UTF-32, as in ``cp1252``.
 
     Returns
     -------
@@ -64,21 +71,23 @@ def read_labelled(
     - Line breaks inside quotes. A quote that no other closes is kept as text.
     - The usual column names, such as text, sentence, review, tweet or content, and label, class,
       category, target or sentiment.
-    - The JSON that pandas' ``to_json()`` writes.
+    - The JSON that pandas' ``to_json()`` writes, and an object that holds the rows of each part,
+      as in ``{"train": [["a text", "label"], ...], "test": ...}``.
+    - Lines such as ``a text.@label``. A first word is a label only under a header, or if it is a
+      number, a sentiment, ham or spam, a capital letter, or a code such as ``LOC:city``.
 
     ``unquoted`` reads one row a line, and joins surplus cells to the text. ``skip-bad-rows`` drops
     and counts rows with no label, several labels, the wrong number of cells or broken JSON.
-    ``sheet=`` also takes a number from 1. The default sheet is the longest of those that best name
-    their columns.
+    ``sheet=`` also takes a number from 1. The default sheet is the longest visible one of those
+    that best name their columns. ``whole-labels`` keeps a label such as ``1,2`` as one class, where
+    the file's other labels suggest that it is two.
 
     Empty texts are kept. Labels such as ``Pos`` and ``pos`` stay apart, and ``NA`` or ``NULL``
     stays a class, each with a note. A label that looks like leftover syntax, such as ``(3``, also
-    gets a note. A whole number in a workbook or Parquet file reads as ``1``, not ``1.0``.
+    gets a note. A number in a workbook or Parquet file has at most 15 digits, and 1.0 reads as 1.
 
-    The library chardet detects the encoding. It chooses among Unicode, cp1250 to cp1257, cp874,
-    KOI8-R, ISO 8859-2, Mac Roman, Shift-JIS, EUC-JP, EUC-KR, GB18030 and Big5. It can miss when
-    few words have accents: "café … déjà vu" alone is taken for Cyrillic. A file has one encoding,
-    so convert one that mixes two. Each file of a folder is detected alone.
+    The library chardet tells the forms of Unicode apart. Any other encoding is never guessed: the
+    error names the first line that cannot be decoded. A file or folder has one encoding.
 
     The file is held in memory, and may unpack to at most 1 GiB.
     """
@@ -120,19 +129,18 @@ def _read(path: Path, encoding: str | None, reading: Reading) -> list[Record]:
         raise reading.error("no such file or folder")
     if path.is_dir():
         _refuse_columns("a folder for each class", reading)
-        return read_folders(path, encoding, reading)
+        return _read_folders(path, encoding, reading)
     content = read_bytes(path)
-    if content.startswith(workbook.SIGNATURE):
-        return workbook.read_workbook(content, reading)
+    if content.startswith(WORKBOOK):
+        return read_workbook(content, reading)
     if reading.sheet is not None:
         raise reading.error("this is not a workbook, so it has no sheets")
-    if content.startswith(parquet.SIGNATURE):
-        return parquet.read_parquet(content, reading)
+    if content.startswith(PARQUET):
+        return read_parquet(content, reading)
     decoded = decode(content, str(path), encoding)
     del content
-    reading.notes += decoded.notes
     unpacked = Path(path.stem) if path.suffix.lower() in PACKED_ENDINGS else path
-    return _read_layout(decoded.text, unpacked.suffix.lower(), reading)
+    return _read_layout(decoded, unpacked.suffix.lower(), reading)
 
 
 def _read_layout(content: str, ending: str, reading: Reading) -> list[Record]:
@@ -176,3 +184,48 @@ def _finish(records: list[Record], reading: Reading) -> list[Record]:
     else:
         reading.notes.append(f"empty files, which were kept ({len(empty):,})")
     return records
+
+
+def _read_folders(root: Path, encoding: str | None, reading: Reading) -> list[Record]:
+    """Read ``class/file``, or ``part/class/file`` where the parts are train, test and the like."""
+    tops = _class_folders(root, reading)
+    if not tops:
+        raise reading.error("a folder of data needs one subfolder for each class; or name a file")
+    classes = [("", top) for top in tops]
+    if all(folded(top.name) in PART_NAMES for top in tops):
+        classes = [(top.name, one) for top in tops for one in _class_folders(top, reading)]
+        if not classes:
+            raise reading.error(f"{tops[0].name} needs one subfolder for each class")
+    files = {
+        folder: [
+            path
+            for path in sorted(folder.rglob("*"))
+            if _counts(path, folder) and not path.is_dir()
+        ]
+        for _, folder in classes
+    }
+    check_size(root, sum(path.stat().st_size for paths in files.values() for path in paths))
+    records, size = [], 0
+    for part, folder in classes:
+        if not files[folder]:
+            reading.notes.append(f"the folder {folder.relative_to(root)} holds no files")
+        for path in files[folder]:
+            content = read_bytes(path)
+            size += len(content)
+            check_size(root, size)
+            text = decode(content, str(path), encoding)
+            records.append(Record(0, text.strip(), folder.name, part))
+    return records
+
+
+def _class_folders(folder: Path, reading: Reading) -> list[Path]:
+    paths = [path for path in sorted(folder.iterdir()) if _counts(path, folder)]
+    if loose := [path.name for path in paths if not path.is_dir()]:
+        reading.notes.append(f"files outside any class's folder were skipped: {listed(loose)}")
+    return [path for path in paths if path.is_dir()]
+
+
+def _counts(path: Path, folder: Path) -> bool:
+    """Whether the path is the user's own, and not hidden or left by a file manager."""
+    names = path.relative_to(folder).parts
+    return not any(name.startswith(".") or name.lower() in _CLUTTER for name in names)

@@ -5,20 +5,21 @@ from collections import Counter
 from collections.abc import Sequence
 
 from .delimited import Row
-from .names import (
+from .options import (
     ID_NAMES,
     LABEL_NAMES,
     TEXT_NAMES,
+    Reading,
+    excerpt,
     folded,
     is_number,
     look_like_labels,
     look_like_texts,
 )
-from .options import Reading, excerpt
 
 HEADER_WITHIN = 30
 SAMPLE_ROWS = 300
-_NUMERIC = re.compile(r"[-+]?\d[-+\d.,:/ TZ]*")  # A number, a date or a time.
+_is_numeric = re.compile(r"\s*+[-+]?\d[-+\d.,:/ TZ]*+\s*").fullmatch  # A number, a date or a time.
 
 
 def named_cells(cells: Sequence[str], reading: Reading) -> int:
@@ -73,18 +74,24 @@ def note_header(header: Row, reading: Reading) -> None:
     )
 
 
+def named_columns(
+    names: Sequence[str] | None, width: int, reading: Reading
+) -> tuple[int | None, int | None]:
+    """Return the positions of the texts and the labels, as far as options and names give them."""
+    text = _by_name("text", reading.text, TEXT_NAMES, names, width, reading)
+    if not reading.needs_labels:
+        return text, None
+    label = _by_name("label", reading.label, LABEL_NAMES, names, width, reading, taken=text)
+    if text == label and reading.text is not None:
+        raise reading.error("--text and --label name the same column")
+    return None if text == label else text, label
+
+
 def choose_columns(
     names: Sequence[str] | None, body: Sequence[Sequence[str]], width: int, reading: Reading
 ) -> tuple[int, int | None]:
     """Return the positions of the texts and the labels: as asked, by name, or by their values."""
-    text = _by_name("text", reading.text, TEXT_NAMES, names, width, reading)
-    label = None
-    if reading.needs_labels:
-        label = _by_name("label", reading.label, LABEL_NAMES, names, width, reading, taken=text)
-        if text is not None and text == label:
-            if reading.text is not None:
-                raise reading.error("--text and --label name the same column")
-            text = None
+    text, label = named_columns(names, width, reading)
     if text is not None and (label is not None or not reading.needs_labels):
         _note_rivals(names or (), body, text, label, reading)
         return text, label
@@ -96,7 +103,7 @@ def choose_columns(
         for at in values
         if at not in (text, label)
         and any(values[at])
-        and not (names and folded(names[at]) in ID_NAMES)
+        and not (names and folded(names[at]) in (*ID_NAMES, "split"))
     ]
     if text is None:
         text = _text_by_values(free, values, label is None and reading.needs_labels)
@@ -178,10 +185,6 @@ def _heads_numbers(first: Row, rows: Sequence[Row]) -> bool:
     numeric = Counter(at for row in rows for at, cell in enumerate(row.cells) if _is_numeric(cell))
     named = (at for at, name in enumerate(first.cells) if name.strip())
     return any(numeric[at] > 0.7 * len(rows) for at in named)
-
-
-def _is_numeric(cell: str) -> bool:
-    return bool(_NUMERIC.fullmatch(cell.strip()))
 
 
 def _label_recurs(row: Row, rows: Sequence[Row]) -> bool:

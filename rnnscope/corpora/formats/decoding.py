@@ -1,14 +1,12 @@
 """From a file, compressed or not, to its bytes, and from those to its text."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,6 @@ from rnnscope.errors import UserError
 
 MOST_BYTES = 2**30
 PACKED_ENDINGS = (".gz", ".bz2", ".xz")
-OTHER_ENCODING = "--encoding sets another"
 
 _PACKINGS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
     "gzip": (rb"\x1f\x8b", gzip.open),
@@ -30,26 +27,19 @@ _NOT_TEXT = {
     rb"PAR1\x15": "a Parquet file, not a text file",
     rb"%PDF-": "a PDF; export its text",
 }
-# Each further candidate makes short files likelier to be misread. UTF-7, HZ and ISO-2022 are left
-# out because their bytes are valid UTF-8 too.
+# Only Unicode shows in a file's bytes. With any code page among its candidates, chardet takes UTF-8
+# with one broken byte for that, and a few Polish or Japanese words for French.
 _ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
-    *("utf-32", "utf-32-le", "utf-32-be", "cp932", "euc-jp", "cp949", "gb18030", "big5"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
-    *("koi8-r", "iso8859-2", "mac-roman"),
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("utf-32", "utf-32-le", "utf-32-be"),
+)
+_NAME_IT = (
+    "If only this line is broken, mend it. Otherwise save the file as UTF-8, or name its encoding: "
+    "--encoding cp1252 for Western Windows and Excel, or cp1250, cp1251, shift_jis, big5, ..."
 )
 
 
-@dataclass(frozen=True)
-class Decoded:
-    """A file's text with every line ending as ``\\n``, and its detected encoding unless UTF-8."""
-
-    text: str
-    notes: tuple[str, ...] = ()
-    detected: str | None = None
-
-
-def read_text(path: Path, encoding: str | None = None) -> Decoded:
+def read_text(path: Path, encoding: str | None = None) -> str:
     """Read and decode a file of at most ``MOST_BYTES``."""
     return decode(read_bytes(path), str(path), encoding)
 
@@ -75,60 +65,51 @@ def check_size(name: Path | str, size: int) -> None:
         raise UserError(f"{name} is over the limit of 1 GiB for unpacked data; take a part")
 
 
-def check_total(folder: Path, files: Iterable[Path]) -> None:
-    """Refuse a folder whose files together have more than ``MOST_BYTES``."""
-    check_size(folder, sum(file.stat().st_size for file in files))
+def decode(content: bytes, name: str, encoding: str | None = None, errors: str = "strict") -> str:
+    r"""Decode as told, or as the form of Unicode that chardet finds. Every line ends as ``\n``.
 
-
-def read_lines(path: Path) -> list[str]:
-    """Return a file's lines. Only CR and LF end one, unlike with ``str.splitlines``."""
-    return read_text(path).text.split("\n")
-
-
-def decode(content: bytes, name: str, encoding: str | None = None) -> Decoded:
-    r"""Decode as told, or as chardet finds. A note names a finding that is not UTF-8.
-
-    >>> decode(b"Sch\xf6ne Gr\xfc\xdfe\r\n", "reviews").notes
-    ("the text was read as cp1252, as in 'Schöne Grüße'; --encoding sets another",)
+    >>> decode(b"Sch\xf6ne Gr\xfc\xdfe\r\n", "reviews", "cp1252")
+    'Schöne Grüße\n'
     """
     for signature, kind in _NOT_TEXT.items():
         if re.match(signature, content):
             raise UserError(f"{name} is {kind}")
     used = encoding or _detected(content)
     try:
-        text = content.decode(used)
+        text = _with_newlines(content.decode(used, errors))
     except LookupError:
         raise UserError(f"--encoding {used} is not a known text encoding") from None
     except UnicodeError as error:
-        raise UserError(f"{name} is not {used} ({error}); try another --encoding") from None
+        cure = "Try another --encoding" if encoding else _NAME_IT
+        raise UserError(f"{name}{_fault(error, used)}. {cure}") from None
     if "\0" in text:
         raise UserError(f"{name} holds NUL bytes, so it is not text or it needs --encoding")
-    is_utf8 = used.startswith("utf-8") or (text.isascii() and len(text) == len(content))
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Joining files leaves their byte-order marks at the starts of lines; DOS ends with Ctrl-Z.
-    text = text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
-    if encoding or is_utf8:
-        return Decoded(text)
-    return Decoded(text, (f"the text was read as {used}{sample(text)}; {OTHER_ENCODING}",), used)
+    return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
 
 
-def sample(text: str) -> str:
-    """Quote the first characters outside ASCII, by which a person can judge the encoding."""
-    first = re.search(r"[^\x00-\x7f]", text)
-    if not first:
-        return ""
-    start = max(first.start() - 12, text.rfind("\n", 0, first.start()) + 1)
-    return ", as in " + repr(text[start : start + 30].partition("\n")[0])
+def _with_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _fault(error: UnicodeError, encoding: str) -> str:
+    """Say which byte cannot be decoded, and where it is."""
+    if not isinstance(error, UnicodeDecodeError):
+        return f" is not {encoding} ({error})"
+    above = _with_newlines(error.object[: error.start].decode(encoding, "replace"))
+    line, before = above.count("\n") + 1, above[-20:].rpartition("\n")[2]
+    place = f"after {before!r}" if before else "at its start"
+    return f", line {line}: the byte 0x{error.object[error.start]:02X} {place} is not {encoding}"
 
 
 def _detected(content: bytes) -> str:
     import chardet
 
     found = chardet.detect(
-        content, max_bytes=len(content) or 1, prefer_superset=True, include_encodings=_ENCODINGS
+        content, include_encodings=_ENCODINGS, no_match_encoding="utf-8", compat_names=False
     )
     # chardet names no encoding for a text that starts as an image or a song does: "BM", "ID3".
-    return codecs.lookup(found["encoding"] or "utf-8").name
+    return found["encoding"] or "utf-8"
 
 
 def _within_limit(stream: io.BufferedIOBase, path: Path) -> bytes:

@@ -1,61 +1,87 @@
-"""JSON Lines, an array of objects, and the single object that pandas saves a table as."""
+"""JSON Lines, an array of objects, and a single object that holds a table or its parts."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from .columns import choose_columns, named_cells
-from .names import folded, is_number
-from .options import Reading, excerpt
-from .records import Record
+from .options import PART_NAMES, Reading, Record, excerpt, folded, is_number, listed
 
 _MOST_KEYS = 500
+_SEVERAL = ()  # Stands for a list or an object, so that its values need not be kept.
 _BETWEEN = re.compile(r"[\s,\x1e]*")
 
 
 def read_json(text: str, reading: Reading) -> list[Record]:
-    """Return one record for each object, or for each row of a lone object that is a table."""
-    objects = list(_objects(text, reading))
-    if len(objects) == 1 and (rows := _table_rows(objects[0][1], reading)):
+    """Return one record for each object, or for each row of a lone object that is a table.
+
+    Keys match in any letter case.
+    """
+    found = _objects(text, reading)
+    first = list(islice(found, 2))
+    objects: Iterable[tuple[int, dict[str, Any]]] = chain(first, found)
+    if len(first) == 1 and (
+        table := _part_rows(first[0][1], reading) or _table_rows(first[0][1], reading)
+    ):
         reading.unit = "row"
-        objects = list(enumerate(rows, 1))
-    return read_objects(objects, reading)
-
-
-def read_objects(objects: list[tuple[int, dict[str, Any]]], reading: Reading) -> list[Record]:
-    """Return one record for each numbered object. Keys match in any letter case."""
-    if not objects:
-        return []
-    keys = {key: folded(key) for key in dict.fromkeys(k for _, fields in objects for k in fields)}
-    names = list(dict.fromkeys(keys.values()))
-    _check_keys(len(names), reading)
-    places = {key: names.index(name) for key, name in keys.items()}
-    body = []
+        objects = enumerate(table, 1)
+    places: dict[str, int] = {}
+    rows = []
     for line, fields in objects:
-        cells: list[Any] = [None] * len(names)
+        cells: dict[int, Any] = {}
         for key, value in fields.items():
-            if cells[places[key]] is not None:
+            at = places.setdefault(folded(key), len(places))
+            if cells.get(at) is not None:
                 raise reading.error(f"the key {excerpt(key)} comes twice, in two spellings", line)
-            cells[places[key]] = value
-        body.append(cells)
-    plain = [[_scalar(value) or "" for value in cells] for cells in body]
-    text_at, label_at = choose_columns(names, plain, len(names), reading)
-    parts = [at for at, name in enumerate(names) if name == "split" and at != label_at]
+            cells[at] = as_cell(value)
+        rows.append((line, cells))
+    if not rows:
+        return []
+    _check_keys(len(places), reading)
+    body = [[cells.get(at) or "" for at in places.values()] for _, cells in rows]
+    text_at, label_at = choose_columns(list(places), body, len(places), reading)
+    return read_cells(rows, list(places), text_at, label_at, reading)
 
+
+def read_cells(
+    rows: Iterable[tuple[int, dict[int, Any]]],
+    names: Sequence[str],
+    text_at: int,
+    label_at: int | None,
+    reading: Reading,
+) -> list[Record]:
+    """Return one record for each numbered row, which maps columns to results of ``as_cell``."""
+    part_at = next((at for at, name in enumerate(names) if name == "split" and at != label_at), -1)
     records = []
-    for (line, _), cells, words in zip(objects, body, plain, strict=True):
-        part = words[parts[0]] if parts else ""
+    for line, cells in rows:
+        part, label = cells.get(part_at) or "", "" if label_at is None else cells.get(label_at)
         # A test row's label may be withheld, which shows only once all the rows are known.
-        withheld = part and label_at is not None and cells[label_at] is None
-        needed = [text_at] if label_at is None or withheld else [text_at, label_at]
-        if bad := [at for at in needed if _scalar(cells[at]) is None]:
-            state = "is missing or null" if cells[bad[0]] is None else "is not a single value"
+        needed = [text_at] if label_at is None or (part and label is None) else [text_at, label_at]
+        if bad := [at for at in needed if not isinstance(cells.get(at), str)]:
+            state = "is missing or null" if cells.get(bad[0]) is None else "is not a single value"
             reading.reject(line, f"{excerpt(names[bad[0]])} {state}")
         else:
-            label = "" if label_at is None else words[label_at]
-            records.append(Record(line, words[text_at], label, part))
+            records.append(Record(line, cells[text_at], label or "", part))
     return records
+
+
+def _part_rows(table: dict[str, Any], reading: Reading) -> list[dict[str, Any]]:
+    """Return the rows under keys such as ``train`` and ``oos_test``, each with its part."""
+    parts = {key: PART_NAMES.get(folded(key).rpartition(" ")[2]) for key in table}
+    rows = []
+    for key, part in parts.items():
+        held = table[key] if part else []
+        held = _table_rows(held, reading) if isinstance(held, dict) else held
+        if not (isinstance(held, list) and all(isinstance(row, list | dict) for row in held)):
+            return []
+        for row in held:
+            fields = row if isinstance(row, dict) else {str(at): v for at, v in enumerate(row, 1)}
+            rows.append(fields | {"split": part})
+    if rows and (others := [key for key, part in parts.items() if not part]):
+        reading.notes.append(f"keys that name no part of a split were skipped: {listed(others)}")
+    return rows
 
 
 def _table_rows(table: dict[str, Any], reading: Reading) -> list[dict[str, Any]]:
@@ -124,13 +150,13 @@ def _objects(text: str, reading: Reading) -> Iterator[tuple[int, dict[str, Any]]
             reading.reject(line, 'this is not an object like {"text": ..., "label": ...}')
 
 
-def _scalar(value: Any) -> str | None:
-    """Return a value as text, or None if it is null or holds several."""
+def as_cell(value: Any) -> str | tuple[()] | None:
+    """Return a value as text; None if it is null, and an empty tuple if it holds several."""
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     if isinstance(value, bool):
         return str(value).lower()
     if not isinstance(value, str):
-        return None
+        return None if value is None else _SEVERAL
     # Half of an escaped surrogate pair, left by cutting a tweet short, could not be written out.
     return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip()

@@ -1,20 +1,114 @@
-"""Files of one text a line: bare, after or before a label, or with fastText's ``__label__``."""
+"""Which layout a file has, and the layouts of a text a line: bare, labelled, or as a tree."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import accumulate, islice
+from typing import NamedTuple
 
-from .columns import HEADER_WITHIN, check_first_row, named_cells
-from .names import is_number, look_like_labels
-from .options import Reading, excerpt
-from .records import Record
+from .columns import HEADER_WITHIN, SAMPLE_ROWS, check_first_row, named_cells
+from .delimited import cut_rows
+from .options import SEPARATORS, Reading, Record, excerpt, is_number, listed, look_like_labels
 
+_ENOUGH_ROWS = 5
+_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
+# A label that a separator sets apart is a table's cell.
+_FASTTEXT = re.compile(r"(?:^|(?<![,;|]) )__label__[^\s,;|]*(?!\S)")
+# R's write.table quotes the columns' names and puts spaces between them.
+_QUOTED_NAMES = re.compile(r'"[^"\s]++"(?: "[^"]++")++')
+_BY_ENDING = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".psv": "pipe"}
+_JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s*")
-_OPENERS = {
-    *("the", "a", "an", "this", "that", "these", "it", "its", "it's", "i", "i'm", "we", "you"),
-    *("he", "she", "they", "there", "my", "our", "in", "on", "at", "as", "if", "but", "and", "so"),
-}
-_SENTIMENTS = {"pos", "neg", "neu", "positive", "negative", "neutral", "mixed"}
+# First words that no ordinary sentence starts with, or that are the usual names of classes.
+_CLEAR_LABEL = re.compile(
+    r"[-+]?\d+(?:[.,]\d+)?|[B-HJ-Z]|[^\W\d]\w*[:_]\w+"
+    r"|(?i:pos|neg|neu|positive|negative|neutral|mixed|ham|spam)"
+)
+_AFTER_AT = re.compile(r"(.*)@([\w-]+)")
+# Only ASCII spaces part tokens: the Stanford Sentiment Treebank has no-break spaces in its words.
+_LEAF = re.compile(r"\([^\s()]++\s++([^\s()][^()]*+)\)", re.ASCII)
+_ROOT = re.compile(r"[(\s]++([^\s()]++)", re.ASCII)
+_LINE = re.compile(r"(?:\s*+\([^\s()]*+(?: [^\s()]++(?=\)))?+\)*+)++\s*+", re.ASCII)
+_NESTED = re.compile(r"\([^\s()]++\s++\([^\s()]++ [^\s()]++\)", re.ASCII)
+_NODE = re.compile(r"\(\s*+[^\s()]*+|[\s)]", re.ASCII)
+
+
+class _Fit(NamedTuple):
+    """How well a separator cuts the first rows; a greater tuple is a better fit."""
+
+    header_names: int
+    even: bool
+    repetition: float
+    expected: bool
+    share_cut: float
+    in_first_words: bool
+
+
+def detect(text: str, ending: str, reading: Reading) -> str:
+    """Return one of the layouts that ``--format`` takes."""
+    lines = list(islice((line[0] for line in re.finditer(r"\S[^\n]*", text)), SAMPLE_ROWS))
+    if _JSON.match(text) or ending in _JSON_ENDINGS:
+        return "jsonl"
+    if sum(bool(_FASTTEXT.search(line)) for line in lines) > len(lines) / 2:
+        return "fasttext"
+    if _look_like_trees(lines):
+        return "trees"
+    expected = _BY_ENDING.get(ending)
+    may_be_table = reading.needs_labels or expected or reading.text is not None
+    if may_be_table and _QUOTED_NAMES.fullmatch(lines[0]):
+        return "space"
+    fits = {name: _fit(text, name, expected, lines, reading) for name in SEPARATORS}
+    layout = _best(fits, expected, lines, reading) if may_be_table else "lines"
+    if layout in fits and fits[layout].header_names > 1:
+        return layout
+    if reading.needs_labels and reading.text is reading.label is None and _end_in_labels(lines):
+        reading.notes.append("inferred: each line's label follows its last @")
+        return "label-last"
+    for name, fit in fits.items():
+        if name != layout and fit.even and (fit.repetition or fit.header_names > 1):
+            reading.notes.append(f"this was read as {layout}, but --format {name} fits it too")
+    return layout
+
+
+def _best(fits: dict[str, _Fit], expected: str | None, lines: list[str], reading: Reading) -> str:
+    best = max(fits, key=fits.__getitem__)
+    fit = fits[best]
+    if fit.header_names > 1 or (fit.header_names and fit.even):
+        return best
+    if not reading.needs_labels:  # A lone column of sentences has commas too.
+        beyond_chance = best != "csv" and (fit.in_first_words or len(lines) >= _ENOUGH_ROWS)
+        return best if fit.even and (fit.repetition or beyond_chance) else expected or best
+    if fit.even and (fit.repetition or fit.in_first_words or best == "tsv"):
+        return best
+    told = expected or reading.text is not None or reading.label is not None
+    for name in sorted(fits, key=lambda name: (name == expected, fits[name]), reverse=True):
+        if fits[name].share_cut > 0.5 and (told or name == "tsv" or fits[name].in_first_words):
+            return name
+    return "lines"
+
+
+def _fit(text: str, layout: str, expected: str | None, lines: list[str], reading: Reading) -> _Fit:
+    separator = SEPARATORS[layout]
+    rows = [row.cells for row in islice(cut_rows(text, separator), SAMPLE_ROWS)]
+    cut = [cells for cells in rows if len(cells) > 1]
+    if not cut:
+        return _Fit(0, False, 0, layout == expected, 0, False)
+    width, count = Counter(map(len, cut)).most_common(1)[0]
+    even = count >= 0.9 * len(rows)
+    columns = zip(*(map(str.strip, cells) for cells in cut if len(cells) == width), strict=True)
+    repetition = [
+        1 - len(set(column)) / count
+        for column in columns
+        if even and all(column) and look_like_labels(column)
+    ]
+    return _Fit(
+        max(named_cells(cells, reading) for cells in cut[:HEADER_WITHIN]),
+        even,
+        max(repetition, default=0),
+        layout == expected,
+        len(cut) / len(rows),
+        sum(separator in line.partition(" ")[0] for line in lines) > len(lines) / 2,
+    )
 
 
 def read_bare(text: str, reading: Reading) -> list[Record]:
@@ -31,28 +125,40 @@ def read_label_first(text: str, reading: Reading) -> list[Record]:
     for number, line in _lines(text):
         label, *rest = line.split(None, 1)
         records.append(Record(number, "".join(rest), label))
-    records = _without_header(records, reading)
-    labels = [record.label for record in records]
+    rows = _without_header(records, reading)
+    is_told = reading.layout is not None or len(rows) < len(records)
+    clear = set() if is_told else _clear_labels(rows, reading)
     if reading.layout is None:
-        _check_first_words(records, reading)
         reading.notes.append("inferred: each line's first word is its label")
-    if records and reading.header is None:
-        check_first_row([record[:3] for record in records], reading)
-    if reading.layout or sum(map(is_number, labels)) < 0.9 * len(labels):
-        return records
-    for record in records:
-        if not is_number(record.label):  # Most likely the second half of a broken line.
-            cause = f"the other labels are numbers, but this one is {excerpt(record.label)}"
-            reading.reject(record.line, cause, "mend it, keep it with --format lines")
-    return [record for record in records if is_number(record.label)]
+    if rows and reading.header is None:
+        check_first_row([record[:3] for record in rows], reading)
+    numbers = {record.label for record in rows if is_number(record.label)}
+    if reading.layout is None and sum(row.label in numbers for row in rows) >= 0.9 * len(rows):
+        clear = numbers
+    kind = "numbers" if clear == numbers else f"such as {listed(sorted(clear)[:2])}"
+    for row in rows:
+        if clear and row.label not in clear:  # Most likely the second half of a broken line.
+            cause = f"the other labels are {kind}, but this one is {excerpt(row.label)}"
+            reading.reject(row.line, cause, "mend it, keep it with --format lines")
+    return [row for row in rows if not clear or row.label in clear]
+
+
+def _end_in_labels(lines: list[str]) -> bool:
+    """Whether the lines end as ``rose to EUR 5 mn .@positive`` does. A mention follows a space."""
+    ends = [end[2] for end in map(_AFTER_AT.fullmatch, map(str.strip, lines)) if end]
+    glued = sum(bool(re.search(r"\S@[\w-]+\s*$", line)) for line in lines)
+    return glued > 0.8 * len(lines) and look_like_labels(ends)
 
 
 def read_label_last(text: str, reading: Reading) -> list[Record]:
-    """Take each line's last word as its label."""
-    records = []
-    for number, line in _lines(text):
-        *rest, label = line.rsplit(None, 1)
-        records.append(Record(number, "".join(rest), label))
+    """Take each line's last word as its label, or what follows its last @ if the lines end so."""
+    records, lines = [], _lines(text)
+    mark = "@" if _end_in_labels([line for _, line in lines[:SAMPLE_ROWS]]) else None
+    for number, line in lines:
+        *rest, label = line.rsplit(mark, 1)
+        if mark and not _AFTER_AT.fullmatch(line):
+            rest, label = [line], ""
+        records.append(Record(number, "".join(rest).strip(), label))
     return _without_header(records, reading)
 
 
@@ -68,26 +174,22 @@ def read_fasttext(text: str, reading: Reading) -> list[Record]:
     return records
 
 
-def _check_first_words(records: list[Record], reading: Reading) -> None:
-    """Refuse lines whose first words are more likely the start of the text than labels."""
+def _clear_labels(records: list[Record], reading: Reading) -> set[str]:
+    """Return the first words that are clearly labels. Refuse a file with too few of them."""
     labels = [record.label for record in records]
     first = Counter(labels)
-    last = Counter(word for record in records for word in record.text.split()[-1:])
-    alone = [word for word in first if first[word] == 1 and word.lower() not in _SENTIMENTS]
-    openers = [word.lower() for word in labels if word.lower() in _OPENERS]
-    numbers = all(map(is_number, first))
-    at_the_end = (
-        not numbers
-        and 1 < len(last) < len(first)
-        and all(count > 1 and word[-1].isalnum() for word, count in last.items())
-    )
+    clear = set(filter(_CLEAR_LABEL.fullmatch, first))
+    if clear and all(len(word) == 1 for word in first):  # Among letters, A and I are no words.
+        clear |= {"A", "I"} & first.keys()
+    alone = sum(first[word] == 1 for word in first)
     if (
-        look_like_labels(labels)
-        and not (len(alone) > max(5 if numbers else 2, len(labels) / 2))
-        and not (len(set(openers)) > 1 and len(openers) > len(labels) / 2)
-        and not (at_the_end and len(alone) > 2)
+        sum(first[word] for word in clear) > len(labels) / 2
+        and look_like_labels(labels)
+        and alone <= max(5, len(labels) / 2)
     ):
-        return
+        return clear
+    last = Counter(word for record in records for word in record.text.split()[-1:])
+    at_the_end = len(last) > 1 and all(n > 1 and word[-1].isalnum() for word, n in last.items())
     ends = ", ".join(excerpt(word) for word, _ in last.most_common(3))
     raise reading.error(
         f"no labels were found: this is not a table, and its {len(labels):,} lines begin with "
@@ -108,7 +210,49 @@ def _without_header(records: list[Record], reading: Reading) -> list[Record]:
     return [record for record in records if record.line not in skipped]
 
 
-def _lines(text: str) -> Iterator[tuple[int, str]]:
+def _lines(text: str) -> list[tuple[int, str]]:
+    return [(at, line) for at, line in enumerate(map(str.strip, text.split("\n")), 1) if line]
+
+
+def _look_like_trees(lines: list[str]) -> bool:
+    """Whether most lines are parts of trees such as ``(3 (2 runs) (2 long))``."""
+    fitting = sum(bool(_LINE.fullmatch(line)) for line in lines)
+    return fitting > len(lines) / 2 and bool(_NESTED.search("\n".join(lines)))
+
+
+def read_trees(text: str, reading: Reading) -> list[Record]:
+    """Return one record for each tree. A tree may go on over indented lines."""
+    if reading.layout is None:
+        reading.notes.append(
+            "inferred: these are trees, so the leaves are the text and the root gives the label; "
+            "see --format lines"
+        )
+    records = []
+    for number, tree in _trees(text):
+        root, words = _ROOT.match(tree), _LEAF.findall(tree)
+        if root and words and _is_whole(tree) and not _NODE.sub("", _LEAF.sub("()", tree)):
+            records.append(Record(number, " ".join(map(str.strip, words)), root[1]))
+        else:
+            reading.reject(number, f"{excerpt(tree)} is not one whole tree")
+    return records
+
+
+def _trees(text: str) -> Iterator[tuple[int, str]]:
+    start, lines, depth = 0, list[str](), 0
     for number, line in enumerate(text.split("\n"), 1):
-        if stripped := line.strip():
-            yield number, stripped
+        if not line.strip():
+            continue
+        if lines and (depth <= 0 or line[0] not in " \t)"):
+            yield start, " ".join(lines)
+            lines, depth = [], 0
+        start = start if lines else number
+        lines.append(line.strip())
+        depth += line.count("(") - line.count(")")
+    if lines:
+        yield start, " ".join(lines)
+
+
+def _is_whole(tree: str) -> bool:
+    """Whether the first bracket is closed by the last character."""
+    depths = list(accumulate(1 if one == "(" else -1 for one in re.findall(r"[()]", tree)))
+    return tree.endswith(")") and depths.pop() == 0 and min(depths) > 0

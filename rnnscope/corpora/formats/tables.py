@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 
 from .columns import check_first_row, choose_columns, find_header, named_cells, note_header
 from .delimited import Row, cut_table
-from .names import folded, is_number
-from .options import Reading, excerpt
-from .records import Record
+from .options import Reading, Record, excerpt, folded, is_number
 
 _UNQUOTED = "quote its text, or give --format unquoted if the file never quotes"
 _OTHER_SEPARATOR = (

@@ -22,16 +22,8 @@ from ..corpus import Labelled
 
 BUILT_IN = "docstrings"
 LIBRARIES = (
-    "matplotlib",
-    "mpmath",
-    "networkx",
-    "nltk",
-    "numpy",
-    "rich",
-    "scipy",
-    "sklearn",
-    "sympy",
-    "torch",
+    *("matplotlib", "mpmath", "networkx", "nltk", "numpy"),
+    *("rich", "scipy", "sklearn", "sympy", "torch"),
 )
 MOST_PER_LIBRARY = 2500
 

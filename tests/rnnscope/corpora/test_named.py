@@ -190,13 +190,13 @@ def test_real_tweets_are_all_accounted_for(data, name, rows):
 @pytest.mark.parametrize(
     ("file", "options", "rows", "classes"),
     [
-        ("mr/rt-polarity.all", {}, 10662, 2),
-        ("subj/subj.all", {}, 10000, 2),
+        ("mr/rt-polarity.all", {"encoding": "cp1252"}, 10662, 2),
+        ("subj/subj.all", {"encoding": "cp1252"}, 10000, 2),
         ("cr/custrev.all", {}, 3775, 2),
         ("mpqa/mpqa.all", {}, 10606, 2),
         ("sst2/stsa.binary.train", {}, 6920, 2),
         ("sst2_phrases/train.tsv", {}, 67349, 2),
-        ("trec/TREC.train", {}, 5452, 50),
+        ("trec/TREC.train", {"encoding": "cp1252"}, 5452, 50),
         ("trec/TREC.test", {}, 500, 42),
         ("trec/TREC.test.all", {}, 500, 6),
         ("gap/gap-test.tsv", {"label": "A-coref"}, 2000, 2),

@@ -5,6 +5,7 @@ import gzip
 import json
 import lzma
 import sys
+import tracemalloc
 
 import pyarrow
 import pyarrow.parquet
@@ -72,19 +73,42 @@ REVIEWS = {
     "cp1252": ("un très bon film à voir", "c’était long et décevant"),
     "cp1253": ("πολύ καλή ταινία", "βαρετή και μεγάλη"),
     "cp1254": ("çok güzel bir film olmuş", "sıkıcı ve gereğinden uzun"),
-    "utf-16": ("very good", "very dull"),
 }
 
 
+def as_table(texts):
+    return "text,label\r\n" + "".join(f"{text},{n % 2}\r\n" for n, text in enumerate(texts))
+
+
 @pytest.mark.parametrize("encoding", REVIEWS)
-def test_thirty_rows_read_as_written_and_a_note_shows_the_encoding(read, encoding):
-    texts = tuple(f"{REVIEWS[encoding][n % 2]} {n}" for n in range(30))
-    content = "text,label\n" + "".join(f"{text},{n % 2}\n" for n, text in enumerate(texts))
-    corpus = read(content.encode(encoding))
-    assert corpus.texts == texts
-    named = corpus.notes[0].split()[5].strip(",;")
-    assert content.encode(encoding).decode(named) == content
-    assert read(content.encode(encoding), encoding=encoding).notes == ()
+@pytest.mark.parametrize(("plain", "accented"), [(0, 30), (40, 1)])
+def test_a_code_page_is_asked_for_and_never_guessed(read, encoding, plain, accented):
+    texts = ("a fine film",) * plain + (REVIEWS[encoding] * 15)[:accented]
+    content = as_table(texts).encode(encoding)
+    with pytest.raises(UserError, match=f"line {plain + 2}: .* is not utf-8.*--encoding cp1252"):
+        read(content)
+    corpus = read(content, encoding=encoding)
+    assert (corpus.texts, corpus.notes) == (texts, ())
+    for unicode in ("utf-8", "utf-16", "utf-32"):
+        assert read(as_table(texts).encode(unicode)).checksum == corpus.checksum
+
+
+@pytest.mark.parametrize("text", ["un café noir", "it’s fine"])
+def test_one_accented_row_from_windows(read, text):
+    texts = ("a fine film",) * 20 + (text,) + ("a dull film",) * 20
+    with pytest.raises(UserError, match=r"line 22: the byte 0x(E9 after 'un caf'|92 after 'it')"):
+        read(as_table(texts).encode("cp1252"))
+    assert read(as_table(texts).encode("cp1252"), encoding="cp1252").texts == texts
+
+
+@pytest.mark.parametrize("byte", [b"\xe9", b"\xc3", b"\x92"])
+@pytest.mark.parametrize("line", [2, 101, 201])
+@pytest.mark.parametrize("mark", ["utf-8", "utf-8-sig"])
+def test_one_stray_byte_in_utf8_is_refused_with_its_line(read, byte, line, mark):
+    lines = as_table(REVIEWS["cp1252"] * 100).encode(mark).split(b"\n")
+    lines[line - 1] = byte + lines[line - 1]
+    with pytest.raises(UserError, match=f"line {line}: .* at its start .*--encoding"):
+        read(b"\n".join(lines))
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\x1a\ufeff")))
@@ -93,12 +117,12 @@ def test_thirty_rows_read_as_written_and_a_note_shows_the_encoding(read, encodin
 @example('<meta charset="iso-8859-1"> café')
 @example('<meta charset="utf-16"> cafe')
 def test_utf8_is_read_as_utf8_without_a_note(text):
-    assert decoding.decode(text.encode(), "a") == decoding.Decoded(text)
+    assert decoding.decode(text.encode(), "a") == text
 
 
 def test_an_accent_far_into_a_file_is_seen():
     text = "plain words\n" * 50_000 + "un très bon café\n"
-    assert decoding.decode(text.encode(), "a").text == text
+    assert decoding.decode(text.encode(), "a") == text
 
 
 @pytest.mark.parametrize(("ending", "packing"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
@@ -315,3 +339,148 @@ def test_a_label_that_looks_like_syntax_is_noted(read, label):
     content = "text\tlabel\na\t{0}\nb\t{0}\nc\tSci/Tech (new)\nd\t<=50K\n"
     assert f"as written: {label!r};" in said(read(content.format(label)))
     assert "syntax" not in said(read(content.format("pos")))
+
+
+def test_a_hidden_sheet_is_read_only_on_request(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        old, new = book.add_worksheet("Old"), book.add_worksheet("New")
+        for sheet, rows in ((old, SHEET + SHEET[1:] * 3), (new, SHEET)):
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+        new.activate()
+        old.hide()
+    corpus = read_labelled(path)
+    assert rows_of(corpus) == (TEXTS, LABELS)
+    assert "1 'New', 2 'Old' (hidden)" in said(corpus)
+    assert len(read_labelled(path, format="sheet=Old")) == 16
+
+
+def test_a_merged_label_holds_for_each_row_beside_it(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.merge_range("B2:C2", "Reviews")
+        sheet.write_column("B3", ["text", *(f"text {n}" for n in range(7))])
+        sheet.write("C3", "label")
+        sheet.merge_range("C4:C9", "pos")
+        sheet.merge_range("C10:C12", "neg")
+    assert read_labelled(path).labels == ("pos",) * 6 + ("neg",)
+
+
+def test_numbers_are_read_as_their_program_shows_them(tmp_path, parquet):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([SHEET[0], ("a", 0.3), ("b",)]):
+            sheet.write_row(number, 0, row)
+        sheet.write_formula("B3", "=0.1+0.2", None, 0.1 + 0.2)
+        sheet.write_column("C2", [1e18, -1e9], book.add_format({"num_format": "yyyy-mm-dd"}))
+    assert read_labelled(path).labels == ("0.3", "0.3")
+    for kind in ("float32", "float64"):
+        path = parquet({"text": ["a", "b"], "label": pyarrow.array([0.3, 0.1 + 0.2], kind)})
+        assert read_labelled(path).labels == ("0.3", "0.3")
+
+
+@pytest.mark.parametrize("names", [("text", "label"), ("Satz", "Urteil")])
+def test_unused_parquet_columns_are_not_converted(parquet, monkeypatch, names):
+    times = pyarrow.array([2**62 + 1] * 4, "timestamp[ns]")
+    unused = {"when": times, "vector": [[0.5] * 10_000] * 4}
+    path = parquet(dict(zip(names, COLUMNS.values(), strict=True)) | unused)
+    monkeypatch.setattr(decoding, "MOST_BYTES", 100_000)
+    assert rows_of(read_labelled(path)) == (TEXTS, LABELS)
+
+
+def test_a_parquet_value_that_python_cannot_hold_is_our_error(parquet):
+    path = parquet(COLUMNS | {"label": pyarrow.array([2**62] * 4, "timestamp[us]")})
+    with pytest.raises(UserError, match="cannot be read"):
+        read_labelled(path)
+
+
+def test_a_duration_that_python_cannot_hold_is_our_error(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        book.add_worksheet().write("A1", 1e18, book.add_format({"num_format": "[h]:mm"}))
+    with pytest.raises(UserError, match="damaged"):
+        read_labelled(path)
+
+
+def test_unused_json_lists_are_not_kept(read):
+    content = "\n".join(json.dumps(row | {"vector": [0.25] * 384}) for row in OBJECTS * 50)
+    tracemalloc.start()
+    corpus = read(content, "a.jsonl")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert corpus.texts == TEXTS * 50
+    assert peak < 8 * len(content)  # The numbers would take ten times their text.
+
+
+@pytest.mark.parametrize(("rows", "length"), [(2000, 2**20), (5_000_000, 1)])
+def test_repeated_parquet_values_are_refused_before_they_are_expanded(tmp_path, rows, length):
+    zeros = pyarrow.repeat(pyarrow.scalar(0, "int8"), rows)
+    texts = pyarrow.DictionaryArray.from_arrays(zeros, ["x" * length])
+    table = pyarrow.table({"text": texts, "label": zeros})
+    pyarrow.parquet.write_table(
+        table, path := tmp_path / "a.parquet", store_schema=False, dictionary_pagesize_limit=2**22
+    )
+    before = pyarrow.default_memory_pool().total_bytes_allocated()
+    with pytest.raises(UserError, match="over the limit"):
+        read_labelled(path)
+    assert pyarrow.default_memory_pool().total_bytes_allocated() - before < 2**27
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"row_group_size": 700},
+        {"use_dictionary": False},
+        {"use_dictionary": False, "column_encoding": {"Text": "DELTA_BYTE_ARRAY"}},
+    ],
+)
+def test_parquet_however_it_is_stored(tmp_path, options):
+    texts, parts = tuple(f"text {n}" for n in range(5000)), ("train",) * 4000 + ("test",) * 1000
+    columns = {"Text": texts, "label": [["a"], ["b"]] * 2500, "split": parts}
+    pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "a.parquet", **options)
+    corpus = read_labelled(tmp_path / "a.parquet")
+    assert (*rows_of(corpus), corpus.parts) == (texts, ("a", "b") * 2500, parts)
+
+
+@pytest.mark.parametrize("label", ["1,2", "1, 2", "1;2", "1|2", "1 2", "1/2", "[1, 2]", "1,7"])
+def test_several_labels_in_one_cell_are_no_class(read, label):
+    content = "text\tlabel\n" + "".join(f"text {n}\t{n % 6}\n" for n in range(12)) + f"x\t{label}"
+    with pytest.raises(UserError, match=r"line 14: .* several labels.*whole-labels"):
+        read(content)
+    assert read(content, format="skip-bad-rows").classes == tuple("012345")
+    assert read(content, format="whole-labels").labels[-1] == label
+
+
+@pytest.mark.parametrize(
+    "labels", [("1,0", "1,5", "2,0"), ("good", "very good"), ("Sci/Tech", "Arts, Culture", "Tech")]
+)
+def test_one_label_may_hold_a_separator(read, labels):
+    content = "text\tlabel\n" + "".join(f"some text\t{label}\n" for label in labels * 2)
+    assert read(content).labels == labels * 2
+
+
+@pytest.mark.parametrize("text", ["Sales rose to EUR {} mn .", "Profit , it said , was {} ."])
+def test_a_label_after_an_at_sign(read, text):
+    texts, labels = tuple(map(text.format, range(30))), ("positive", "neutral", "negative") * 10
+    content = "\n".join(map("@".join, zip(texts, labels, strict=True)))
+    assert rows_of(read(content, "a.txt")) == (texts, labels)
+    with pytest.raises(UserError, match=r"line 31: .* has no label"):
+        read(content + "\nno verdict here", "a.txt")
+
+
+@pytest.mark.parametrize("ending", ["", " @united", ".#positive"])
+def test_first_words_that_recur_are_labels_only_if_the_file_says_so(read, ending):
+    words = ("Sales", "Profit", "Orders") * 10
+    content = "".join(f"{word} rose by {n}{ending}\n" for n, word in enumerate(words))
+    with pytest.raises(UserError, match=r"no labels were found.*--format lines"):
+        read(content, "a.txt")
+    assert read(content, "a.txt", format="lines").labels == words
+    assert read("label text\n" + content, "a.txt").labels == words
+
+
+@pytest.mark.parametrize("rows", [SHEET[1:], OBJECTS, COLUMNS])
+def test_json_with_the_rows_of_each_part(read, rows):
+    content = json.dumps({"train": rows, "val": rows, "oos_test": rows, "version": 2})
+    corpus = read(content, "a.json")
+    assert rows_of(corpus) == (TEXTS * 3, LABELS * 3)
+    assert corpus.parts == ("train",) * 4 + ("validation",) * 4 + ("test",) * 4
+    assert "were skipped: 'version'" in said(corpus)

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rnnscope.corpora import load_annotated
-from rnnscope.corpora.annotated.structures import archives, conll2012, senseval, treebank
+from rnnscope.corpora.annotated.structures import conll2012, senseval, treebank
+from rnnscope.corpora.formats import decoding
 from rnnscope.errors import UserError
 
 TREE = """*x* A banner *x*
@@ -97,10 +98,10 @@ def test_many_files_are_split_by_file_and_a_few_by_sentence(tmp_path):
         archive.writestr("README", "not a tree")
         for number in range(20):
             archive.writestr(f"00/{number}.mrg", f"(S (NN a{number})) (S (NN b{number}))")
-    parts = treebank.read_trees(tmp_path).split()
+    parts = treebank.FORMAT.read(tmp_path, None).split()
     assert len({words[0][1:] for words, _ in parts.test.examples}) == len(parts.test) / 2
     (tmp_path / "one.mrg").write_text("(S (NN a)) (S (NN b))")
-    assert treebank.read_trees(tmp_path).texts == ("a", "b")
+    assert treebank.FORMAT.read(tmp_path, None).texts == ("a", "b")
 
 
 @pytest.mark.parametrize("name", ["{}.mrg", "{}/a.mrg"])
@@ -110,14 +111,14 @@ def test_a_folder_and_its_archive_keep_a_named_split(tmp_path, name):
             archive.writestr(name.format(part), f"(S (NN {part}))")
         archive.extractall(tmp_path / "test")
     for path in ("bank.zip", "test"):
-        assert treebank.read_trees(tmp_path / path).parts == ("validation", "test", "train")
+        assert treebank.FORMAT.read(tmp_path / path, None).parts == ("validation", "test", "train")
 
 
 def test_an_unknown_declared_encoding_is_the_files_fault(tmp_path):
     (path := tmp_path / "a.xml").write_text(f'<?xml version="1.0" encoding="odd"?>{SENSE}')
     with pytest.raises(UserError, match=r"a\.xml, line 1: the declared encoding odd"):
-        senseval.read_senses(path)
-    assert senseval.read_senses(path, "ascii")
+        senseval.FORMAT.read(path, None)
+    assert senseval.FORMAT.read(path, "ascii")
 
 
 def test_plain_text_marks_one_target():
@@ -129,16 +130,16 @@ def test_a_bad_archive_is_refused(tmp_path, monkeypatch):
     with zipfile.ZipFile(path := tmp_path / "bank.zip", "w") as archive:
         archive.writestr("a/b.mrg", "\n(S (NN a)")
     with pytest.raises(UserError, match=r"bank.zip/a/b.mrg, line 2"):
-        treebank.read_trees(path)
+        treebank.FORMAT.read(path, None)
     path.write_bytes(path.read_bytes().replace(b"NN", b"VB"))
     with pytest.raises(UserError, match="cannot be unpacked"):
-        treebank.read_trees(path)
-    monkeypatch.setattr(archives, "MOST_BYTES", 5)
-    with pytest.raises(UserError, match="unpacks to more than"):
-        treebank.read_trees(path)
+        treebank.FORMAT.read(path, None)
+    monkeypatch.setattr(decoding, "MOST_BYTES", 5)
+    with pytest.raises(UserError, match="over the limit of 1 GiB"):
+        treebank.FORMAT.read(path, None)
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(UserError, match="cut short"):
-        treebank.read_trees(path)
+        treebank.FORMAT.read(path, None)
 
 
 @st.composite
@@ -162,7 +163,7 @@ def test_a_key_gives_several_answers_and_entities_need_no_dtd(tmp_path):
     )
     (tmp_path / "our.dtd").write_text('<!ENTITY secret "opened">')
     (key := tmp_path / "answers.key").write_text("bank b.1\t shore U shore !! hard\n\n")
-    corpus = senseval.read_senses(path)
+    corpus = senseval.FORMAT.read(path, None)
     context = ('"', "ř", "café", "we", "secret", "bank", "of", "sand", ".")
     assert corpus.examples == (((context, 5, "bank.n", "b.1"), ("shore", "U")),)
     assert "unknown entities were read as their names (line 7)" in corpus.notes
@@ -173,7 +174,7 @@ def test_a_key_gives_several_answers_and_entities_need_no_dtd(tmp_path):
     ]:
         key.write_text(lines)
         with pytest.raises(UserError, match=message):
-            senseval.read_senses(path)
+            senseval.FORMAT.read(path, None)
     assert senseval.FORMAT.read_inputs(path, None).examples[0][1] == ()
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...formats.options import Reading, excerpt
-from ..base import Annotated, Example, Format, head, read_files
+from ..base import Example, Format, head
 
 # The resolver's limit, checked here so that the refusal comes at once and with its line.
 MOST_WORDS = 50_000
@@ -36,16 +36,11 @@ class _Document:
     repeats: list[int] = field(default_factory=list)
 
 
-def read_coreference(path: str | Path, encoding: str | None = None) -> Annotated:
-    """Read a file or folder into ((sentences, mentions, name, part), entities) examples.
+def _parse(text: str, reading: Reading) -> Iterator[tuple[str, Any, Any]]:
+    """Yield ((sentences, mentions, name, part), entities) for each document.
 
     A mention is (start, stop), counted through the document, and an entity lists its mentions.
-    A split keeps the parts of one document together.
     """
-    return read_files(Path(path), _PATTERNS, _parse, encoding)
-
-
-def _parse(text: str, reading: Reading) -> Iterator[tuple[str, Any, Any]]:
     document = None
     for number, line in enumerate(text.split("\n"), start=1):
         if line.startswith(_BEGIN):
@@ -179,8 +174,8 @@ FORMAT = Format(
     rows="documents",
     sets=("litbank",),
     recognises=_recognises,
-    read=read_coreference,
-    read_inputs=lambda path, code: read_files(path, _PATTERNS, _parse, code, needs_labels=False),
+    patterns=_PATTERNS,
+    parse=_parse,
     count=_count,
     write=_write,
     from_words=_from_words,

@@ -9,7 +9,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from html import escape
 from html.entities import html5
 from itertools import groupby
@@ -19,38 +18,21 @@ from xml.parsers import expat
 
 from rnnscope.errors import UserError
 
-from ...formats.decoding import read_lines
+from ...formats.decoding import read_text
 from ...formats.options import Reading, excerpt
-from ..base import Annotated, Example, Format, files_in, head, parse_files, read_files
-from .archives import archive_at, archived_texts
+from ..base import Example, Format, archive_at, files_in, head
 
 LONGEST_ENTITY = 32
 
 _PATTERNS = ("*.xml", "*.pos")
 _ARCHIVED = "*.pos"
-_DECLARED = re.compile(rb"<\?xml[^>]*encoding=[\"'](?!(?i:utf))([\w.-]+)")
+_DECLARED = re.compile(r"<\?xml[^>]*encoding=[\"'](?!(?i:utf))([\w.-]+)")
 # The British National Corpus's own entities, and the markup that Senseval left in its text.
 _BNC_ENTITIES = {"bquo": '"', "equo": '"', "rehy": "-", "ft": "'", "ins": '"'}
 _BNC_MARKUP = re.compile(
     r"\[/?(?:p|pb|hi|head|ptr|div\d|caption|item|list|label|u|l|gap|corr|sic|unclear|quote|pause"
     r"|loc|shift|poem|vocal|note|sp|spkr|bibl)\]"
 )
-
-
-def read_senses(
-    path: str | Path, encoding: str | None = None, *, needs_labels: bool = True
-) -> Annotated:
-    """Read a file, folder or zip archive into ((words, target, item, id), senses) examples.
-
-    An instance without an ``<answer>`` takes its senses from a key beside the file: the ``.key``
-    file of the same name, or else the folder's only one.
-    """
-    path = Path(path)
-    if archive := archive_at(path, _ARCHIVED):
-        texts = archived_texts(archive, _ARCHIVED, encoding)
-        return parse_files(archive, texts, _parse, needs_labels=needs_labels)
-    encoding = encoding or _declared_encoding(files_in(path, _PATTERNS))
-    return read_files(path, _PATTERNS, _parse, encoding, needs_labels=needs_labels)
 
 
 @dataclass
@@ -147,10 +129,11 @@ class _Collector:
 
 
 def _parse(text: str, reading: Reading) -> Iterator[tuple[str, Any, Any]]:
+    """Yield ((words, target, item, id), senses) for each instance, answered inline or in a key."""
     instances = _Collector(reading).collect(text)
     lacks_answers = reading.needs_labels and not all(one.senses for one in instances)
     key_file = _key_beside(Path(reading.name)) if lacks_answers else None
-    key = _read_key(key_file) if key_file else {}
+    key = _read_key(key_file, Path(reading.name)) if key_file else {}
     if key_file:
         reading.notes.append(f"answers were read from {key_file.name}")
     for one in instances:
@@ -174,13 +157,13 @@ def _key_beside(file: Path) -> Path | None:
     return keys[0] if len(keys) == 1 else None
 
 
-def _read_key(path: Path) -> dict[tuple[str, str], list[str]]:
+def _read_key(path: Path, xml: Path) -> dict[tuple[str, str], list[str]]:
     """Read lines of ``item instance sense... !! comment``.
 
     Senseval-2's key spells items unlike its XML, so an id that only one item has serves alone.
     """
     key: dict[tuple[str, str], list[str]] = {}
-    for number, line in enumerate(read_lines(path), start=1):
+    for number, line in enumerate(read_text(path, _declared_encoding(xml)).split("\n"), start=1):
         if not (columns := line.partition("!!")[0].split()):
             continue
         if len(columns) < 3:
@@ -198,19 +181,15 @@ def _tokens(text: str) -> list[str]:
     return wordpunct_tokenize(_BNC_MARKUP.sub(" ", text))
 
 
-def _declared_encoding(files: Sequence[Path]) -> str | None:
-    """The encoding that all the files declare, unless it is one that is recognised anyway."""
-    names = set()
-    for file in filter(Path.is_file, files):
-        with file.open("rb") as stream:
-            found = _DECLARED.match(stream.read(200))
-        names.add(name := found[1].decode() if found else None)
-        try:
-            codecs.lookup(name or "utf-8")
-        except LookupError:
-            cause = f"the declared encoding {name} is not known; give --encoding"
-            raise Reading(str(file)).error(cause, 1) from None
-    return names.pop() if len(names) == 1 else None
+def _declared_encoding(file: Path) -> str | None:
+    """The encoding that the file declares, unless it is one that is recognised anyway."""
+    if not (found := _DECLARED.match(" ".join(head(file)))):
+        return None
+    try:
+        return codecs.lookup(found[1]).name
+    except LookupError:
+        cause = f"the declared encoding {found[1]} is not known; give --encoding"
+        raise Reading(str(file)).error(cause, 1) from None
 
 
 def _recognises(path: Path) -> bool:
@@ -264,8 +243,10 @@ FORMAT = Format(
     rows="instances",
     sets=("senseval_4words", "senseval2_lexsample"),
     recognises=_recognises,
-    read=read_senses,
-    read_inputs=partial(read_senses, needs_labels=False),
+    patterns=_PATTERNS,
+    archived=_ARCHIVED,
+    parse=_parse,
+    declared=_declared_encoding,
     count=_count,
     write=_write,
     from_words=_from_words,

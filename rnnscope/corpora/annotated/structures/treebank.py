@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...formats.options import Reading, excerpt
-from ..base import Annotated, Example, Format, head, parse_files, read_files
-from .archives import archive_at, archived_texts
+from ..base import Annotated, Example, Format, archive_at, head
 
 MOST_NESTING = 1000
 # The parser's limit, checked here so that the refusal comes at once and with its line.
@@ -50,22 +49,15 @@ class _Tree:
     brackets: list[tuple[int, int, str] | None] = field(default_factory=list)
 
 
-def read_trees(path: str | Path, encoding: str | None = None) -> Annotated:
-    """Read a file, folder or zip archive into (words, (tags, brackets)) examples, one a tree.
-
-    A bracket is (start, stop, label). Traces, the phrases that they leave empty, function tags
-    and the outer bracket are dropped. With 20 files or more, a split keeps each file whole.
-    """
-    if archive := archive_at(Path(path), _ARCHIVED):
-        corpus = parse_files(archive, archived_texts(archive, _ARCHIVED, encoding), _parse)
-    else:
-        corpus = read_files(Path(path), _PATTERNS, _parse, encoding)
+def _keyed(corpus: Annotated) -> Annotated:
+    """With 20 files or more, a split keeps each file whole. With fewer, it divides the trees."""
     if len(set(corpus.texts)) >= _FILES_TO_SPLIT_BY:
         return corpus
     return replace(corpus, texts=tuple(" ".join(words) for words, _ in corpus.examples))
 
 
 def _parse(text: str, reading: Reading) -> Iterator[tuple[str, Any, Any]]:
+    """Yield (words, (tags, brackets)) for each tree. A bracket is (start, stop, label)."""
     stack: list[_Open] = []
     tree, wordless = _Tree(), []
     for number, line in enumerate(text.split("\n"), start=1):
@@ -180,7 +172,10 @@ FORMAT = Format(
     rows="trees",
     sets=("ptb_sample",),
     recognises=_recognises,
-    read=read_trees,
+    patterns=_PATTERNS,
+    archived=_ARCHIVED,
+    parse=_parse,
+    finish=_keyed,
     count=_count,
     write=_write,
     from_words=_from_words,

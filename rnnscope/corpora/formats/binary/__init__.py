@@ -1,1 +1,0 @@
-"""Tables that are not stored as text: Excel workbooks and Parquet files."""
