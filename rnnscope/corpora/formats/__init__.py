@@ -137,7 +137,7 @@ def _read(path: Path, encoding: str | None, reading: Reading) -> list[Record]:
         raise reading.error("this is not a workbook, so it has no sheets")
     if content.startswith(PARQUET):
         return read_parquet(content, reading)
-    decoded = decode(content, str(path), encoding)
+    decoded = decode(content, str(path), encoding, notes=reading.notes)
     del content
     unpacked = Path(path.stem) if path.suffix.lower() in PACKED_ENDINGS else path
     return _read_layout(decoded, unpacked.suffix.lower(), reading)
@@ -213,7 +213,7 @@ def _read_folders(root: Path, encoding: str | None, reading: Reading) -> list[Re
             content = read_bytes(path)
             size += len(content)
             check_size(root, size)
-            text = decode(content, str(path), encoding)
+            text = decode(content, str(path), encoding, notes=reading.notes)
             records.append(Record(0, text.strip(), folder.name, part))
     return records
 

@@ -1,6 +1,7 @@
 """From a file, compressed or not, to its bytes, and from those to its text."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -27,12 +28,16 @@ _NOT_TEXT = {
     rb"PAR1\x15": "a Parquet file, not a text file",
     rb"%PDF-": "a PDF; export its text",
 }
-# Only Unicode shows in a file's bytes. With any code page among its candidates, chardet takes UTF-8
-# with one broken byte for that, and a few Polish or Japanese words for French.
+# Each further candidate makes short files likelier to be misread, and mac-roman most of all.
+# UTF-7, HZ and ISO-2022 are left out because their bytes are valid UTF-8 too.
 _ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
-    *("utf-32", "utf-32-le", "utf-32-be"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le"),
+    *("utf-32-be", "cp932", "euc-jp", "cp949", "gb18030", "big5", "koi8-r", "iso8859-2", "cp874"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
 )
+_TELLING_BYTES = 50  # Fewer outside ASCII can bear out only a Western reading.
+# No Western word looks like these, though other alphabets do when they are read as cp1252.
+_NOT_WESTERN = re.compile(r"[À-ÿ][^\0-\x7f]{3}|[^\W\d][¹³¿¯£¥¼¾±¶][^\W\d]|ý.*ý|\wþ|[Œœ][^ui]|ƒ")
 _NAME_IT = (
     "If only this line is broken, mend it. Otherwise save the file as UTF-8, or name its encoding: "
     "--encoding cp1252 for Western Windows and Excel, or cp1250, cp1251, shift_jis, big5, ..."
@@ -65,10 +70,16 @@ def check_size(name: Path | str, size: int) -> None:
         raise UserError(f"{name} is over the limit of 1 GiB for unpacked data; take a part")
 
 
-def decode(content: bytes, name: str, encoding: str | None = None, errors: str = "strict") -> str:
-    r"""Decode as told, or as the form of Unicode that chardet finds. Every line ends as ``\n``.
+def decode(
+    content: bytes,
+    name: str,
+    encoding: str | None = None,
+    errors: str = "strict",
+    notes: list[str] | None = None,
+) -> str:
+    r"""Decode as told, or as chardet finds. ``notes`` gets a finding that is not Unicode.
 
-    >>> decode(b"Sch\xf6ne Gr\xfc\xdfe\r\n", "reviews", "cp1252")
+    >>> decode(b"Sch\xf6ne Gr\xfc\xdfe\r\n", "reviews")
     'Schöne Grüße\n'
     """
     for signature, kind in _NOT_TEXT.items():
@@ -77,6 +88,15 @@ def decode(content: bytes, name: str, encoding: str | None = None, errors: str =
     used = encoding or _detected(content)
     try:
         text = _with_newlines(content.decode(used, errors))
+        if not (encoding or used.startswith("utf") or errors != "strict"):
+            if not _is_borne_out(content, text):
+                content.decode(used := "utf-8")  # This names the line that is in doubt.
+            said, shown = (
+                f"the text was read as {used},",
+                re.search(r".{0,12}[^\0-\x7f].{0,17}", text),
+            )
+            if shown and notes is not None and not any(note.startswith(said) for note in notes):
+                notes.append(f"{said} as in {shown[0]!r}; --encoding sets another")
     except LookupError:
         raise UserError(f"--encoding {used} is not a known text encoding") from None
     except UnicodeError as error:
@@ -106,10 +126,21 @@ def _detected(content: bytes) -> str:
     import chardet
 
     found = chardet.detect(
-        content, include_encodings=_ENCODINGS, no_match_encoding="utf-8", compat_names=False
+        content, max_bytes=len(content) or 1, prefer_superset=True, include_encodings=_ENCODINGS
     )
     # chardet names no encoding for a text that starts as an image or a song does: "BM", "ID3".
-    return found["encoding"] or "utf-8"
+    return (
+        "utf-8" if found["encoding"] in (None, "ascii") else codecs.lookup(found["encoding"]).name
+    )
+
+
+def _is_borne_out(content: bytes, text: str) -> bool:
+    """Check a guessed code page against the file, since a wrong one would raise no error."""
+    high = len(content) - len(content.decode("ascii", "ignore"))
+    in_utf8 = high - (len(content) - len(content.decode("utf-8", "ignore").encode()))
+    if text == _with_newlines(content.decode("cp1252", "replace")):
+        return not (in_utf8 or _NOT_WESTERN.search(text))
+    return high >= _TELLING_BYTES and in_utf8 < 0.7 * high
 
 
 def _within_limit(stream: io.BufferedIOBase, path: Path) -> bytes:

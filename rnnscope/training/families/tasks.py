@@ -150,7 +150,7 @@ def _inputs(query: Query, form: Format) -> list[Any]:
     if columns and path is None:
         raise UserError(f"--word-column applies to a file; {query.source}: no such file")
     if path is not None and (columns or form.recognises(path) or form.is_unlabelled(path)):
-        corpus = (form.read_inputs or form.read)(path, query.options.get("encoding"), **columns)
+        corpus = form.read_inputs(path, query.options.get("encoding"), **columns)
         for remark in corpus.notes:
             query.note(f"note: {remark}")
         return [given for given, _ in corpus.examples]

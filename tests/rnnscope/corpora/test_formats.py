@@ -235,7 +235,8 @@ def test_doubtful_labels_are_noted(save, content, note):
 
 def test_byte_0x85_does_not_end_a_line(save):
     path = save(b"caf\xe9 \x85 ok\n", "one.txt")
-    assert read_texts(path, encoding="cp1252").texts == ("café … ok",)
+    assert "--encoding" in read_texts(path).notes[0]
+    assert read_texts(path).texts == ("café … ok",)
     assert read_texts(path, encoding="latin-1").texts == ("café \x85 ok",)
 
 
@@ -394,8 +395,7 @@ def test_a_folder_for_each_class(save, tmp_path):
     assert sorted(pairs(tmp_path)) == sorted(ROWS)
     assert "README" in read_labelled(tmp_path).notes[0]
     save("Schöne Grüße".encode("cp1252"), "pos/9.txt")
-    with pytest.raises(UserError, match=r"9\.txt, line 1: .*--encoding"):
-        read_labelled(tmp_path)
+    assert "as cp1252, as in 'Schöne Grüße'" in " ".join(read_labelled(tmp_path).notes)
     with pytest.raises(UserError, match="one subfolder for each class"):
         read_labelled(tmp_path / "pos")
 

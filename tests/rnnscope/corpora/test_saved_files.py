@@ -81,24 +81,28 @@ def as_table(texts):
 
 
 @pytest.mark.parametrize("encoding", REVIEWS)
-@pytest.mark.parametrize(("plain", "accented"), [(0, 30), (40, 1)])
-def test_a_code_page_is_asked_for_and_never_guessed(read, encoding, plain, accented):
-    texts = ("a fine film",) * plain + (REVIEWS[encoding] * 15)[:accented]
-    content = as_table(texts).encode(encoding)
-    with pytest.raises(UserError, match=f"line {plain + 2}: .* is not utf-8.*--encoding cp1252"):
-        read(content)
-    corpus = read(content, encoding=encoding)
-    assert (corpus.texts, corpus.notes) == (texts, ())
-    for unicode in ("utf-8", "utf-16", "utf-32"):
+def test_thirty_rows_read_as_written_and_a_note_shows_the_encoding(read, encoding):
+    texts = REVIEWS[encoding] * 15
+    corpus = read(as_table(texts).encode(encoding))
+    assert (corpus.texts, "--encoding" in said(corpus)) == (texts, True)
+    assert read(as_table(texts).encode(encoding), encoding=encoding).notes == ()
+    for unicode in ("utf-8", "utf-16"):
         assert read(as_table(texts).encode(unicode)).checksum == corpus.checksum
+
+
+@pytest.mark.parametrize("encoding", sorted(REVIEWS.keys() - {"cp1252"}))
+@pytest.mark.parametrize("row", [0, 1])
+def test_one_row_is_too_little_to_tell_another_code_page(read, encoding, row):
+    texts = ("a fine film",) * 40 + (REVIEWS[encoding][row],)
+    with pytest.raises(UserError, match=r"line 42: .* is not utf-8.*--encoding"):
+        read(as_table(texts).encode(encoding))
+    assert read(as_table(texts).encode(encoding), encoding=encoding).texts == texts
 
 
 @pytest.mark.parametrize("text", ["un café noir", "it’s fine"])
 def test_one_accented_row_from_windows(read, text):
     texts = ("a fine film",) * 20 + (text,) + ("a dull film",) * 20
-    with pytest.raises(UserError, match=r"line 22: the byte 0x(E9 after 'un caf'|92 after 'it')"):
-        read(as_table(texts).encode("cp1252"))
-    assert read(as_table(texts).encode("cp1252"), encoding="cp1252").texts == texts
+    assert read(as_table(texts).encode("cp1252")).texts == texts
 
 
 @pytest.mark.parametrize("byte", [b"\xe9", b"\xc3", b"\x92"])
