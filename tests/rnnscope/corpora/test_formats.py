@@ -235,8 +235,9 @@ def test_doubtful_labels_are_noted(save, content, note):
 
 def test_byte_0x85_does_not_end_a_line(save):
     path = save(b"caf\xe9 \x85 ok\n", "one.txt")
-    assert "--encoding" in read_texts(path).notes[0]
-    assert read_texts(path).texts == ("café … ok",)
+    with pytest.raises(UserError, match="--encoding"):  # Two bytes could as well be Greek.
+        read_texts(path)
+    assert read_texts(path, encoding="cp1252").texts == ("café … ok",)
     assert read_texts(path, encoding="latin-1").texts == ("café \x85 ok",)
 
 
