@@ -4,12 +4,14 @@ import math
 import numbers
 import operator
 import sys
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from rnnscope_core.results import Progress as Progress
 
 from .actions import Action, Cell, as_action
 from .actions.action import CELL_ERRORS
@@ -18,7 +20,6 @@ from .actions.modules.states import flatten, read_state
 from .actions.modules.words import word_vectors
 from .errors import LiegroupError
 
-Progress = Callable[[str, int, int], None]
 Sentence = tuple[int, ...]
 
 

@@ -1,16 +1,15 @@
 """What the application stores: strict JSON, written atomically, and the user's cache."""
 
 import json
-import math
 import os
 import uuid
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
 from rnnscope_core.files import write_atomically as write_atomically
+from rnnscope_core.results import strict_json
 
 from .errors import UserError
 
@@ -48,27 +47,6 @@ def require_writable(folder: Path) -> None:
         raise OSError(error.errno, f"cannot write there: {error.strerror}", str(folder)) from None
 
 
-def strict_json(document: Any) -> str:
-    """Serialise for any JSON parser: arrays become lists, and NaN and infinities become null.
-
-    >>> strict_json(float("nan"))
-    'null'
-    """
-    return json.dumps(_plain(document), indent=2, allow_nan=False)
-
-
 def as_stored(value: Any) -> Any:
     """Return a value as it comes back from a file: tuples as lists, NaN as None, and so on."""
     return json.loads(strict_json(value))
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..display import Block, Report, Table, percent, span
+from rnnscope_core.results import Block, Result, Table, percent, span
+
 from .controls import CONTEXT, RIVALS
 from .results import AxiomResult, Control, Example
 from .saturation import Saturation
@@ -39,7 +40,7 @@ _CONTROLS = {
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class AxiomReport(Report, Mapping[str, AxiomResult]):
+class AxiomReport(Result, Mapping[str, AxiomResult]):
     """A mapping from each test's name to its `AxiomResult`.
 
     It prints as a table, shows in a notebook, and serialises with `to_dict` and `to_json`.
@@ -111,7 +112,7 @@ class AxiomReport(Report, Mapping[str, AxiomResult]):
         ]
         if examples:
             header = ["first problem of", "words", "real words nearest to x (cosine)"]
-            blocks.append(Table(header, examples, left=(0, 1, 2)))
+            blocks.append(Table.of_numbers(header, examples, left=(0, 1, 2)))
         return [*blocks, *self.notes]
 
     def _results(self) -> Table:
@@ -129,7 +130,7 @@ class AxiomReport(Report, Mapping[str, AxiomResult]):
             ]
             for result in self.values()
         ]
-        return Table(header, rows, left=(0, 6))
+        return Table.of_numbers(header, rows, left=(0, 6))
 
     def _controls(self, names: tuple[str, ...], title: str) -> list[Block]:
         run = [name for name in names if any(name in result.controls for result in self.values())]
@@ -138,7 +139,7 @@ class AxiomReport(Report, Mapping[str, AxiomResult]):
             for result in self.values()
         ]
         key = [f"“{name}” {_CONTROLS[name]}." for name in run]
-        return [" ".join([title, *key]), Table(["test", *run], rows)] if run else []
+        return [" ".join([title, *key]), Table.of_numbers(["test", *run], rows)] if run else []
 
 
 def _control_cell(control: Control | None) -> str:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..display import Block, Shown, Table, percent, span
+from rnnscope_core.results import Block, Result, Table, percent, span
+
 from ..statistics import Interval, hull, mean, mean_interval, prediction_interval
 
 
@@ -105,7 +106,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class AxiomResult(Shown):
+class AxiomResult(Result):
     """One test's result. Losses are fractions, and held out under all_states.
 
     Attributes
@@ -151,7 +152,10 @@ class AxiomResult(Shown):
     def _blocks(self) -> list[Block]:
         losses: dict[str, AxiomResult | Control] = {"the model": self, **self.controls}
         rows = [[name, percent(one.loss), span(one.interval)] for name, one in losses.items()]
-        return [f"{self.name}: {self.verdict}", Table(["", "loss", "95% interval"], rows)]
+        return [
+            f"{self.name}: {self.verdict}",
+            Table.of_numbers(["", "loss", "95% interval"], rows),
+        ]
 
 
 def outcome(estimate: Estimate, floors: np.ndarray, threshold: float) -> str:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from ..display import listed, percent
+from rnnscope_core.results import listed, percent
+
 from .results import AxiomResult, Control, Estimate
 from .saturation import Saturation
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from rnnscope_core.errors import ModelFailedError
 from rnnscope_core.model import open_model
 from rnnscope_core.precision import epsilon_of
-from rnnscope_core.verdicts import about
+from rnnscope_core.results import about
 
 from ..errors import LiegroupError
 

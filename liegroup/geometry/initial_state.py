@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rnnscope_core.results import Block, Result, Table, percent, span
+
 from ..actions import Action, Cell
-from ..display import Block, Report, Table, percent, span
 from ..errors import LiegroupError
 from ..inputs import Sentence, read_inputs, read_seed
 from ..precision import probing
@@ -40,7 +41,7 @@ class OtherStart:
 
 
 @dataclass(frozen=True, repr=False)
-class InitialStateEffect(Report):
+class InitialStateEffect(Result):
     """What :func:`initial_state_effect` measured, for each other start, with 95% intervals."""
 
     format = "liegroup.initial_state_effect"
@@ -62,7 +63,7 @@ class InitialStateEffect(Report):
             "minus the usual one, and “visited” is the end of another sentence. The gap is how far "
             "the last state moves, as a share of its length."
         )
-        return [opening, Table(header, rows)]
+        return [opening, Table.of_numbers(header, rows)]
 
 
 @probing()

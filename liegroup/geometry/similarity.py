@@ -10,8 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from rnnscope_core.results import Block, Result, Table
+
 from ..actions import Action, Cell
-from ..display import Block, Report, Table
 from ..inputs import read_count, read_inputs, read_seed
 from ..precision import probing
 from ..statistics import Interval
@@ -72,7 +73,7 @@ class PairSample:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ActionSimilarity(Report):
+class ActionSimilarity(Result):
     """Eq. 3.3 for random pairs of words, pairs from one sentence, and from a shuffled sentence."""
 
     format = "liegroup.action_similarity"
@@ -100,7 +101,7 @@ class ActionSimilarity(Report):
         return [
             "How differently two words act (Eq. 3.3): its rank correlation with their distance and "
             "with their angle, and a line in the distance, fitted apart on the initial state.",
-            Table([*header, "slope", "R²", "initial slope", "initial R²"], rows),
+            Table.of_numbers([*header, "slope", "R²", "initial slope", "initial R²"], rows),
         ]
 
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from rnnscope_core.results import Block, Result, Table
+
 from ..actions.modules.words import word_vectors
-from ..display import Block, Report, Table
 from ..inputs import read_seed, read_sentences, read_tensor
 from ..statistics import mean, mean_interval
 from .sampling import Ids, Values, cosines, other_positions, shuffle_words, with_pairs
@@ -68,7 +69,7 @@ class Distribution:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class WordGeometry(Report):
+class WordGeometry(Result):
     """What :func:`word_geometry` measured.
 
     Attributes
@@ -95,7 +96,7 @@ class WordGeometry(Report):
     def _blocks(self) -> list[Block]:
         def table(title: str, rows: Mapping[str, Distribution]) -> Table:
             header = [title, "mean", "shuffled", "95% interval of the excess"]
-            return Table(header, [[name, *_cells(one)] for name, one in rows.items()])
+            return Table.of_numbers(header, [[name, *_cells(one)] for name, one in rows.items()])
 
         angles = {FAMILIES[name]: one for name, one in self.cosines.items()}
         return [

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from rnnscope_core.results import Block, Result, Table, listed, percent
+
 from ..axioms.report import READING_TITLES
-from ..display import Block, Report, Table, listed, percent
 from ..inputs import read_choice
 from ..statistics import Interval
 
@@ -45,7 +46,7 @@ Results = Mapping[int, Mapping[str, ProjectedResult]]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ProjectionReport(Report, Mapping[int, Mapping[str, ProjectedResult]]):
+class ProjectionReport(Result, Mapping[int, Mapping[str, ProjectedResult]]):
     """``report[p][test]`` is a `ProjectedResult`.
 
     Attributes
@@ -111,7 +112,9 @@ class ProjectionReport(Report, Mapping[int, Mapping[str, ProjectedResult]]):
             if not self.orthonormal:
                 ranks = [f"{_least_rank(self[one]):.1f}" for one in dimensions]
                 rows.append(["least effective rank", "", *ranks])
-            blocks.append(Table(["test", "no P", *(f"p = {one}" for one in dimensions)], rows))
+            blocks.append(
+                Table.of_numbers(["test", "no P", *(f"p = {one}" for one in dimensions)], rows)
+            )
         return [*blocks, *self.notes]
 
 

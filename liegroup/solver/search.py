@@ -6,7 +6,8 @@ from enum import StrEnum
 import torch
 from torch import Tensor
 
-from ..display import Block, Shown, abridged, percent
+from rnnscope_core.results import Block, Result, Table, percent
+
 from ..errors import LiegroupError
 from ..inputs import Progress
 from .adam import adam, within
@@ -34,7 +35,7 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Solution(Shown):
+class Solution(Result):
     """One word for each problem.
 
     Attributes
@@ -62,7 +63,7 @@ class Solution(Shown):
         rows = [[str(number), *row] for number, row in enumerate(zip(*columns, strict=True))]
         return [
             f"Problems solved: {self.status.count(Status.SOLVED):,} of {len(rows):,}.",
-            abridged(["problem", "loss", "proved floor", "status"], rows),
+            Table.abridged(["problem", "loss", "proved floor", "status"], rows),
         ]
 
 

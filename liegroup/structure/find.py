@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from rnnscope_core.results import listed
+
 from ..actions import Cell
 from ..axioms.probe import STATES, Probe, Settings
 from ..axioms.results import Estimate
 from ..axioms.verdicts import BARELY_MOVES, SCOPE
-from ..display import listed
 from ..inputs import Progress
 from ..precision import probing
 from ..solver import Options

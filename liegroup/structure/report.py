@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from rnnscope_core.results import Block, Result, Table, percent, span
+
 from ..axioms.report import READING_TITLES
 from ..axioms.results import Estimate
-from ..display import Block, Report, Table, percent, span
 from .uniqueness import Uniqueness
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class StructureReport(Report):
+class StructureReport(Result):
     """The strongest structure that the evidence supports, and that evidence.
 
     Attributes
@@ -59,7 +60,7 @@ class StructureReport(Report):
         return [
             f"{self.cell}. {READING_TITLES[self.reading]} ({self.reading}).",
             f"Strongest structure: {self.name}. {self.reason}",
-            Table(header, rows),
+            Table.of_numbers(header, rows),
             *(f"{name}: {one.verdict}" for name, one in self.uniqueness.items()),
             *self.notes,
         ]

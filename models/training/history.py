@@ -2,7 +2,7 @@
 
 from dataclasses import astuple, dataclass
 
-from liegroup.display import Block, Shown, abridged
+from rnnscope_core.results import Block, Result, Table
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Epoch:
 
 
 @dataclass(frozen=True)
-class History(Shown):
+class History(Result):
     """The finished epochs of a run, in order."""
 
     epochs: tuple[Epoch, ...] = ()
@@ -39,5 +39,5 @@ class History(Shown):
         ]
         return [
             f"Epochs finished: {len(rows):,}. The weights kept are from epoch {self.best_epoch:,}.",
-            abridged(["epoch", "loss", "validation loss", "score"], rows),
+            Table.abridged(["epoch", "loss", "validation loss", "score"], rows),
         ]

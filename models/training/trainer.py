@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rnnscope_core.results import Progress as Progress
+
 from .._checks import whole
 from ..errors import DivergedError, ModelError
 from .batches import lightened, shuffled_batches, sorted_batches
@@ -23,8 +25,6 @@ from .devices import (
 from .history import Epoch, History
 from .options import TrainingOptions
 from .resume import ResumeFile, Run
-
-Progress = Callable[[str, int, int], None]
 
 _LEAST_SCALE = 2**-8
 

@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 import liegroup
 from liegroup.inputs import read_choice, read_choices
 from rnnscope.errors import UserError
-from rnnscope.files import strict_json, write_atomically
+from rnnscope.files import write_atomically
 from rnnscope.loading import Cell, LoadedModel
-from rnnscope.progress import Progress
 from rnnscope.report.terms import AXIOM_TERMS, AXIOMS, for_terminal
-from rnnscope.text import printable
-from rnnscope_core.verdicts import about
+from rnnscope_core.results import Progress, about, printable, strict_json
 
 from .sentences import choose_sentences
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import seprank
 from rnnscope.errors import UserError
-from rnnscope.progress import Progress
-from rnnscope.report.tables import TextTable, csv_text, latex, markdown, markdown_text
+from rnnscope.report.tables import csv_text, latex, markdown, markdown_text
+from rnnscope_core.results import Progress, Table
 
 Rows = list[dict[str, Any]]
 
@@ -98,7 +98,7 @@ def _footnotes(rows: Rows, inputs: str) -> Iterator[str]:
         yield "- Eq. 23 is stated only for the middle cut."
 
 
-def table(rows: Rows, *, narrow: bool = False) -> TextTable:
+def table(rows: Rows, *, narrow: bool = False) -> Table:
     """Lay the rows out for a reader, with long values as powers of 10.
 
     A narrow table fits a paper's page: it has fewer digits, and does not name the inputs.
@@ -114,7 +114,7 @@ def table(rows: Rows, *, narrow: bool = False) -> TextTable:
         for row, line in zip(rows, cells, strict=True):
             shown = _count(row["rank_at_least"], row["lower_bound_log10"], narrow)
             line.append(shown if row["rank"] else f"≥ {shown}")
-    return TextTable(headers, cells, right=headers)
+    return Table(headers, cells, right=headers)
 
 
 def exported(rows: Rows, remarks: list[str], form: str | None) -> str:

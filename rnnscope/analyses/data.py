@@ -11,10 +11,9 @@ from rnnscope.corpora.annotated.loading import COLUMN_OPTIONS, chosen_columns, f
 from rnnscope.corpora.formats.options import excerpt
 from rnnscope.corpora.inspection import inspect, inspect_annotated
 from rnnscope.errors import UserError
-from rnnscope.progress import Progress
-from rnnscope.report.tables import TextTable
+from rnnscope_core.results import Progress, Table
 
-Blocks = Iterator[str | TextTable]
+Blocks = Iterator[str | Table]
 
 _MOST_LABELS_SHOWN = 50
 
@@ -83,7 +82,7 @@ def _labelled(found: Mapping[str, Any], first: Labelled) -> Blocks:
 
 def _labels_and_splits(headers: list[str], rows: list[list[str]], splits: dict[str, int]) -> Blocks:
     if rows:
-        yield TextTable(headers, rows[:_MOST_LABELS_SHOWN], right=[headers[1]])
+        yield Table(headers, rows[:_MOST_LABELS_SHOWN], right=[headers[1]])
         if len(rows) > _MOST_LABELS_SHOWN:
             yield f"... and {len(rows) - _MOST_LABELS_SHOWN:,} more, which --json lists"
         yield ""

@@ -17,14 +17,13 @@ from liegroup.discovery.automaton.machine import Machine
 from liegroup.discovery.queries import Queries
 from rnnscope import models
 from rnnscope.errors import UserError
-from rnnscope.files import strict_json, write_atomically
+from rnnscope.files import write_atomically
 from rnnscope.loading import LoadedModel, load_model
 from rnnscope.loading.scripts import is_script
 from rnnscope.outputs import shown
-from rnnscope.progress import Progress
 from rnnscope.report import terms
-from rnnscope.text import printable
 from rnnscope_core.model import SequenceModel, open_model
+from rnnscope_core.results import Progress, printable, strict_json
 
 from .words import ALL_UP_TO, Words, choose_words, look_up, names_of, some, token_ids
 

@@ -7,9 +7,9 @@ import seprank
 from rnnscope.errors import UserError
 from rnnscope.loading import LoadedModel
 from rnnscope.loading.scoring import scorer_of
-from rnnscope.progress import Progress
 from rnnscope.report.context.text import Comparison
 from rnnscope.report.measurement_text import Ranks, Report
+from rnnscope_core.results import Progress
 
 from .context.curves import Design, compare
 from .sentences import Pool, fit_reading

@@ -8,7 +8,7 @@ from typing import Any
 from rnnscope.corpora import Labelled, PlainText, load_labelled, load_text
 from rnnscope.errors import UserError
 from rnnscope.loading import LoadedModel
-from rnnscope.progress import Progress, silent
+from rnnscope_core.results import Progress, silent
 
 LONGEST_SENTENCE = 512
 _LEAST_COVERAGE = 0.1

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 from matplotlib.figure import Figure
 
-from rnnscope.progress import Progress, silent
+from rnnscope_core.results import Progress, silent
 
 _Shared = TypeVar("_Shared")
 _Judge = TypeVar("_Judge", bound=Callable[..., Any])

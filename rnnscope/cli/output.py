@@ -11,16 +11,12 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
-from rnnscope.files import strict_json
-from rnnscope.progress import Progress
-from rnnscope.report.tables import TextTable
-from rnnscope.text import printable
+from rnnscope_core.results import Progress, Table, as_text, printable, strict_json
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 _SECONDS_BEFORE_LOGGING = 0.5
 _SECONDS_BETWEEN_LOG_LINES = 5.0
-_PIPE_WIDTH = 140
 
 
 @contextmanager
@@ -51,9 +47,9 @@ def prints_as_notes() -> AbstractContextManager[Any]:
     return redirect_stdout(sys.stderr)
 
 
-def show(block: str | TextTable) -> None:
+def show(block: str | Table) -> None:
     """Print a paragraph or a table of the result."""
-    _write(sys.stdout, printable(block) + "\n" if isinstance(block, str) else _drawn(block))
+    _write(sys.stdout, (printable(block) if isinstance(block, str) else as_text(block)) + "\n")
 
 
 def note(text: str) -> None:
@@ -66,7 +62,7 @@ def show_json(document: Any) -> None:
     show(strict_json(document))
 
 
-def show_result(document: Any, blocks: Iterable[str | TextTable], *, as_json: bool) -> None:
+def show_result(document: Any, blocks: Iterable[str | Table], *, as_json: bool) -> None:
     """Print the JSON document, or else the paragraphs and tables."""
     if as_json:
         return show_json(document)
@@ -97,24 +93,6 @@ def progress_display() -> Iterator[Progress]:
         yield lambda stage, done, total: display.update(
             task, description=printable(stage), completed=done, total=total
         )
-
-
-def _drawn(given: TextTable) -> str:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for header in given.headers:
-        justify: Any = "right" if header in given.right else "left"
-        table.add_column(Text(printable(header)), justify=justify, overflow="fold")
-    for row in given.rows:
-        table.add_row(*(Text(printable(str(cell))) for cell in row))
-    console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
-    with console.capture() as drawn:
-        console.print(table)
-    return drawn.get()
 
 
 def _write(stream: TextIO, text: str) -> None:

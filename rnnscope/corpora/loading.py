@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rnnscope.errors import UserError
-from rnnscope.progress import Progress, silent
+from rnnscope_core.results import Progress, silent
 
 from .corpus import Labelled, PlainText
 from .formats import read_labelled, read_texts

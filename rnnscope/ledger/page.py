@@ -10,14 +10,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rnnscope.claims import Context, Finding, Verdict
-from rnnscope.files import strict_json, write_atomically
+from rnnscope.files import write_atomically
 from rnnscope.outputs import shown
 from rnnscope.report.pages import page
 from rnnscope.report.pages.page import Block, Command, Formula, Item, Picture, Section, Terms
-from rnnscope.report.tables import TextTable, markdown, markdown_text
+from rnnscope.report.tables import markdown, markdown_text
 from rnnscope.report.terms import flat
 from rnnscope.studies import registry, stored
-from rnnscope.text import printable
+from rnnscope_core.results import Table, printable, strict_json
 
 from .papers import PAPERS, READING_NAMES, UNTRAINED, Paper
 from .rows import Ledger, Row, select
@@ -60,7 +60,7 @@ def _markdown(ledger: Ledger) -> Iterator[str]:
     yield f"# {_TITLE}"
     yield "This page is generated, as `claims.md` in the folder given to `--out`, by:"
     yield f"    {_command(ledger.context, ledger.rows)}"
-    yield markdown(TextTable(("Word", "Claims", "Meaning"), ledger.legend(), right=["Claims"]))
+    yield markdown(Table(("Word", "Claims", "Meaning"), ledger.legend(), right=["Claims"]))
     for paper, rows in _by_paper(ledger.rows):
         yield from (f"## {paper.title}", paper.citation, markdown_text(paper.thesis))
         terms = (map(markdown_text, map(flat, pair)) for pair in paper.terms.items())

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rnnscope_core.results import Table
+
 from .context.text import Comparison
-from .tables import TextTable
 from .terms import SEPARATION_RANK
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class Report:
             *dict.fromkeys(named),
         ]
 
-    def rank_tables(self) -> Iterator[str | TextTable]:
+    def rank_tables(self) -> Iterator[str | Table]:
         """Yield one model's ranks in full, or a row for each of several."""
         if len(self.ranks) == 1:
             yield from measurement_tables(self.ranks[0].found, self.ranks[0].about.get("subject"))
@@ -85,13 +86,13 @@ class Report:
             ]
             for found, about in self.ranks
         ]
-        yield TextTable(["model", *cuts], rows, right=cuts)
+        yield Table(["model", *cuts], rows, right=cuts)
         yield _CAUTION
 
 
 def measurement_tables(
     found: Sequence["Measurement"], subject: str | None = None
-) -> Iterator[str | TextTable]:
+) -> Iterator[str | Table]:
     """Yield the tables of one model's cuts, and the paragraphs that explain them."""
     first = found[0]
     yield from _opening(first)
@@ -111,7 +112,7 @@ def measurement_tables(
         ]
         for each in found
     ]
-    yield TextTable([*headers, "largest singular values"], rows, right=headers[:3] + headers[4:])
+    yield Table([*headers, "largest singular values"], rows, right=headers[:3] + headers[4:])
     reasons = dict.fromkeys(_READINGS[each.limited_by] for each in found)
     endings = (f"“{name.capitalize()}” means that {meaning}." for name, meaning in reasons)
     yield " ".join(["Room is the highest rank that this sample could show.", *endings])
@@ -121,7 +122,7 @@ def measurement_tables(
         [each.cut, *(f"{part.effective_rank:.2f} ({part.rank:.4g})" for part in each.growth)]
         for each in found
     ]
-    yield TextTable(headers, rows, right=headers)
+    yield Table(headers, rows, right=headers)
     yield _CAUTION
 
 

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
 from rnnscope.errors import UserError
-from rnnscope.files import strict_json, write_atomically
-from rnnscope.text import printable
+from rnnscope.files import write_atomically
+from rnnscope_core.results import printable, strict_json
 from seprank import ContextUse, Measurement
 
 from .context.figure import draw_context

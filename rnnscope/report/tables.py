@@ -6,9 +6,8 @@ import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
-from typing import NamedTuple
 
-from rnnscope.text import printable
+from rnnscope_core.results import Table, printable
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -21,14 +20,6 @@ _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
 }
 _NOTE_WIDTH = 76  # Characters. A longer line would widen the table's last column.
-
-
-class TextTable(NamedTuple):
-    """Rows under headers. The columns named in ``right`` align right."""
-
-    headers: Sequence[str]
-    rows: Sequence[Sequence[object]]
-    right: Sequence[str] = ()
 
 
 def csv_text(rows: Sequence[Mapping[str, object]]) -> str:
@@ -69,19 +60,19 @@ def markdown_text(text: object) -> str:
     )
 
 
-def markdown(table: TextTable) -> str:
+def markdown(table: Table) -> str:
     """Write a pipe table."""
     rule = ["--:" if header in table.right else "---" for header in table.headers]
     head, *rows = ([*map(markdown_text, row)] for row in (table.headers, *table.rows))
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))
 
 
-def latex(table: TextTable, notes: Sequence[str] = ()) -> str:
+def latex(table: Table, notes: Sequence[str] = ()) -> str:
     r"""Write a ``tabular`` for the package booktabs, with the notes in small type under it.
 
     ``10^x`` is set as a power. A header's part in brackets goes on a second line, to save width.
 
-    >>> print(latex(TextTable(["5% (proved)"], [["10^42.5"]], right=["5% (proved)"])))
+    >>> print(latex(Table(["5% (proved)"], [["10^42.5"]], right=["5% (proved)"])))
     \begin{tabular}{r}
     \toprule
     5\% \\

@@ -22,8 +22,8 @@ from pathlib import Path
 from typing import Any
 
 from rnnscope.errors import UserError
-from rnnscope.files import as_stored, strict_json, write_atomically
-from rnnscope.progress import Progress, silent
+from rnnscope.files import as_stored, write_atomically
+from rnnscope_core.results import Progress, silent, strict_json
 
 from .export import read_export, write_export
 from .jobs import Job, Plan, result_file

@@ -11,7 +11,7 @@ from typing import Any
 
 from rnnscope.errors import UserError
 from rnnscope.files import as_stored
-from rnnscope.progress import Progress, silent
+from rnnscope_core.results import Progress, silent
 
 
 class Data:

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from rnnscope.errors import UserError
-from rnnscope.progress import Progress, silent
+from rnnscope_core.results import Progress, silent
 
 from .folder import Record, Stored, StudyFolder
 from .jobs import Job, Plan

@@ -12,14 +12,13 @@ from rnnscope import models
 from rnnscope.errors import UserError
 from rnnscope.files import require_writable
 from rnnscope.outputs import Folder
-from rnnscope.progress import Progress
-from rnnscope.report.tables import TextTable
 from rnnscope.runner.folder import Stored, StudyFolder
 from rnnscope.runner.jobs import Plan
 from rnnscope.runner.pools.attempt import Pool, in_this_process
 from rnnscope.runner.pools.cluster import on_cluster
 from rnnscope.runner.pools.processes import in_processes
 from rnnscope.runner.running import Outcome, chosen, run, tags
+from rnnscope_core.results import Progress, Table
 
 from . import registry
 from .outputs import write_outputs
@@ -30,7 +29,7 @@ class Report:
     """What happened, as JSON and in words, with a line for each way in which jobs failed."""
 
     document: Mapping[str, Any]
-    blocks: Sequence[str | TextTable]
+    blocks: Sequence[str | Table]
     errors: Sequence[str] = ()
 
 

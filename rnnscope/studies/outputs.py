@@ -7,10 +7,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from rnnscope.files import as_stored, strict_json, write_atomically
+from rnnscope.files import as_stored, write_atomically
 from rnnscope.report.figures import save_figure
 from rnnscope.report.tables import csv_text
 from rnnscope.runner.folder import VERSION
+from rnnscope_core.results import strict_json
 
 from .study import Study, Summary
 

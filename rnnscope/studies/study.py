@@ -6,9 +6,9 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from matplotlib.figure import Figure
 
-from rnnscope.report.tables import TextTable
 from rnnscope.runner.folder import Stored
 from rnnscope.runner.jobs import Plan
+from rnnscope_core.results import Table
 
 
 class Summary(Protocol):
@@ -36,6 +36,6 @@ class Study(Generic[_Summary]):
 
     plan: Callable[..., Plan]
     summarise: Callable[[Stored], _Summary]
-    describe: Callable[[_Summary], Iterable[str | TextTable]]
+    describe: Callable[[_Summary], Iterable[str | Table]]
     figures: Callable[[_Summary], Iterable[tuple[str, Figure]]]
     scales: tuple[str, ...] = ("quick", "paper")

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from rnnscope.files import strict_json
 from rnnscope.report.tables import csv_line
+from rnnscope_core.results import strict_json
 
 Row = TypeVar("Row")
 

@@ -7,7 +7,7 @@ from typing import Any
 from rnnscope.errors import UserError
 from rnnscope.files import write_atomically
 from rnnscope.outputs import Folder, Output
-from rnnscope.text import printable
+from rnnscope_core.results import printable
 
 from .answer import Answer
 from .families import FAMILIES

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from rnnscope.corpora import Labelled, PlainText, read_texts
 from rnnscope.errors import UserError
-from rnnscope.progress import Progress
+from rnnscope_core.results import Progress
 
 from .answer import Answer
 from .options import Option

@@ -8,18 +8,18 @@ A panel has 512 rows. The tests compare ranks with FLINT's, and check that sums 
 exact while sums of 513 are not.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+
+from rnnscope_core.results import Progress as Progress
 
 from .._checks import whole_number
 from ..errors import SeprankError
 from . import field
 from .threads import Map, shared_map
 from .updates import TERMS, TILE, Device, Host, check_room, find_device, subtract_product
-
-Progress = Callable[[str, int, int], None]
 
 
 def rank_modulo(

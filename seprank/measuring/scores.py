@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from rnnscope_core.results import Progress as Progress
+
 from ..errors import SeprankError
 from ..tensor.entries import FLOAT64_EPSILON, Array, is_instance
 from .samples import Ids
-
-Progress = Callable[[str, int, int], None]
 
 _FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 _RESCORED_BATCHES = (1, 2, 5, 11, 29)

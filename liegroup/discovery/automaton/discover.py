@@ -6,7 +6,8 @@ from itertools import takewhile
 
 import numpy as np
 
-from ...display import percent
+from rnnscope_core.results import percent
+
 from ...errors import LiegroupError
 from ...inputs import Progress, read_count, read_seed
 from ..finite import Monoid, describe, relation

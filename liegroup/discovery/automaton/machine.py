@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ...display import Block, Shown, abridged
+from rnnscope_core.results import Block, Result, Table
+
 from ...errors import LiegroupError
 
 Words = tuple[int, ...]
@@ -14,7 +15,7 @@ _WORDS_SHOWN = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Machine(Shown):
+class Machine(Result):
     """A Moore machine. Word number i stands for the report's ``words[i]``.
 
     Attributes
@@ -78,7 +79,7 @@ class Machine(Shown):
         more = f" The first {_WORDS_SHOWN} of {words:,} words are shown." * (words > _WORDS_SHOWN)
         return [
             f"Each state's class, and where each word leads. The start is {self.start}.{more}",
-            abridged(header, rows),
+            Table.abridged(header, rows),
         ]
 
 

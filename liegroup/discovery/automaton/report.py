@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-from ...display import Block, Report, Table, percent
+from rnnscope_core.results import Block, Result, Table, percent
+
 from ..finite import Monoid
 from .machine import Machine
 
@@ -34,7 +35,7 @@ class Disagreement:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class AutomatonReport(Report):
+class AutomatonReport(Result):
     """A model's least machine and its algebra. Without a machine, most fields are None or empty.
 
     Attributes
@@ -102,7 +103,9 @@ class AutomatonReport(Report):
                 [f"{n:,}", percent(share), percent(self.baseline[n]), f"{self.sequences[n]:,}"]
                 for n, share in self.agreement.items()
             ]
-            blocks.append(Table(["length", "agreement", "commonest class", "sequences"], rows, ()))
+            blocks.append(
+                Table.of_numbers(["length", "agreement", "commonest class", "sequences"], rows, ())
+            )
         if self.disagreement:
             blocks.append(str(self.disagreement))
         return [*blocks, *self.notes]

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...display import percent
+from rnnscope_core.results import percent
+
 from .classes import SHORTEST, Classes, Stopped
 from .machine import Machine, Words, is_moving_group
 from .table import Table, TooDeep, too_many

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...display import listed, percent
+from rnnscope_core.results import listed, percent
+
 from ...errors import LiegroupError
 from ...inputs import Progress, read_count, read_seed
 from ..queries import Model, Queries, opening_the_model

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ...display import Block, Report, Table, percent
+from rnnscope_core.results import Block, Result, Table, percent
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class RepresentationReport(Report):
+class RepresentationReport(Result):
     """The matrices by which the words act, and the Lie algebra that their logarithms generate.
 
     What could not be decided is None, and ``verdict`` says why.
@@ -76,5 +76,5 @@ class RepresentationReport(Report):
         blocks: list[Block] = [self.verdict, f"Singular values: {' '.join(values)}"]
         if self.error:
             row = ["held-out error", *map(percent, self.error.values())]
-            blocks.append(Table(["length", *map(str, self.error)], [row]))
+            blocks.append(Table.of_numbers(["length", *map(str, self.error)], [row]))
         return [*blocks, *self.notes]

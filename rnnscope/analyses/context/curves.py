@@ -7,8 +7,8 @@ from typing import Any
 import seprank
 from rnnscope.errors import UserError
 from rnnscope.loading import LoadedModel
-from rnnscope.progress import Progress
 from rnnscope.report.context.text import Comparison, Curve
+from rnnscope_core.results import Progress
 from seprank.measuring.context.use import LEAST_SIZE
 
 from .baselines import trigram, untrained

@@ -11,8 +11,8 @@ from rnnscope.corpora.named.catalogue import SETS
 from rnnscope.corpora.named.docstrings import BUILT_IN
 from rnnscope.corpora.named.storage import altered_files, find, sources
 from rnnscope.errors import UserError
-from rnnscope.report.tables import TextTable
 from rnnscope.training.options import COLUMNS
+from rnnscope_core.results import Table
 
 from ..options import LAYOUT, Given, gathering
 from ..output import JsonFlag, note, progress_display, show, show_json, show_result
@@ -40,7 +40,7 @@ def list_sets(as_json: JsonFlag = False) -> None:
     }
     sets = [built_in, *map(_listing, SETS)]
     headers = ("name", "holds", "status", "credit")
-    table = TextTable(headers, [[one[header] for header in headers] for one in sets])
+    table = Table(headers, [[one[header] for header in headers] for one in sets])
     show_result(sets, [table], as_json=as_json)
 
 

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Annotated
 
 import seprank
-from rnnscope.report.tables import TextTable
+from rnnscope_core.results import Table
 
 from ..options import flag
 from ..output import JsonFlag, note, progress_display, show, show_json
@@ -48,7 +48,7 @@ def command(
     elif designs:
         headers = ("width", "depth", "parameters", "standing")
         rows = [(f"{d.width:,}", d.depth, f"{d.parameters:,}", d.standing) for d in designs]
-        show(TextTable(headers, rows, right=headers[:3]))
+        show(Table(headers, rows, right=headers[:3]))
         note(_KEY.format(depth=max_depth))
     else:
         show(

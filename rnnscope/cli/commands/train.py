@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from rnnscope.report.tables import TextTable
 from rnnscope.training.dispatch import family_of, train
 from rnnscope.training.families import FAMILIES
 from rnnscope.training.family import Family, Job
+from rnnscope_core.results import Table
 
 from ..options import DeviceFlag, Given, flag, gathering
 from ..output import JsonFlag, note, progress_display, show_result
@@ -54,7 +54,7 @@ def command(
     show_result(summary, _described(family_of(model), summary), as_json=as_json)
 
 
-def _described(family: Family, summary: dict[str, Any]) -> Iterator[str | TextTable]:
+def _described(family: Family, summary: dict[str, Any]) -> Iterator[str | Table]:
     yield f"{summary['model']} on {summary['data']}"
     size = f"{summary['vocabulary']:,} tokens, {summary['parameters']:,} weights"
     if summary["tokenizer"] == "unspaced":
@@ -72,7 +72,7 @@ def _described(family: Family, summary: dict[str, Any]) -> Iterator[str | TextTa
     yield from family.report(summary)
 
 
-def _epochs(epochs: list[dict[str, Any]], score: str) -> TextTable:
+def _epochs(epochs: list[dict[str, Any]], score: str) -> Table:
     columns = {
         "loss": ("training loss", ".3f"),
         "validation_loss": ("validation loss", ".3f"),
@@ -84,4 +84,4 @@ def _epochs(epochs: list[dict[str, Any]], score: str) -> TextTable:
         [number, *(format(epoch[key], style) for key, (_, style) in columns.items())]
         for number, epoch in enumerate(epochs, start=1)
     ]
-    return TextTable(headers, cells, right=headers)
+    return Table(headers, cells, right=headers)

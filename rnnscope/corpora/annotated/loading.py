@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from rnnscope.errors import UserError
-from rnnscope.progress import Progress, silent
+from rnnscope_core.results import Progress, silent
 
 from ..corpus import Labelled
 from ..loading import NAMES, alterations, existing

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from rnnscope.errors import UserError
 from rnnscope.files import cache_folder, write_atomically
-from rnnscope.progress import Progress, silent
+from rnnscope_core.results import Progress, silent
 
 from ..corpus import Labelled
 

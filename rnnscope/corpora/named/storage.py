@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rnnscope.errors import UserError
 from rnnscope.files import cache_folder, require_writable
-from rnnscope.progress import Progress, silent
+from rnnscope_core.results import Progress, silent
 
 from .catalogue import SETS
 

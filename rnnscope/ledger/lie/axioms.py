@@ -136,7 +136,7 @@ def learned(results: Sequence["AxiomResult"]) -> Verdict:
 
 def loss_in_words(result: "AxiomResult", *controls: str) -> str:
     """End a sentence with a test's loss, then give the untrained twin's and those controls'."""
-    from liegroup.display import listed, percent
+    from rnnscope_core.results import listed, percent
 
     shown = {
         name: percent(result.controls[name].loss)
@@ -157,7 +157,7 @@ def _agreement(result: "AxiomResult", passes: bool) -> Verdict:
 
 
 def _reading(result: "AxiomResult", passes: bool, does: str) -> Finding:
-    from liegroup.display import percent
+    from rnnscope_core.results import percent
 
     verdict, twin = _agreement(result, passes), result.controls.get("untrained")
     confirmed = verdict == Verdict.CONFIRMED

@@ -29,8 +29,8 @@ class Discovered:
 
 def discovered(context: Context) -> Discovered:
     """Read the GRU's classes and logits, then its untrained twin's and those of the controls."""
-    from liegroup.display import listed
     from rnnscope import models
+    from rnnscope_core.results import listed
 
     gru, twin = context.shared(trained), context.shared(untrained)
     words = [word for word, _ in Counter(chain(*gru.sentences)).most_common(_WORDS)]

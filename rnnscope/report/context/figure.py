@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
-from rnnscope.text import printable
+from rnnscope_core.results import printable
 
 from .text import Comparison
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..tables import TextTable
+from rnnscope_core.results import Table
+
 from ..terms import UNTRAINED_CONTROL
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class Comparison:
             "notes": list(self.notes),
         }
 
-    def tables(self) -> Iterator[str | TextTable]:
+    def tables(self) -> Iterator[str | Table]:
         """Yield the tables, and the paragraphs that explain them."""
         name, _, first = self.curves[0]
         yield (
@@ -90,7 +91,7 @@ class Comparison:
             [curve.name, *map(_cell, curve.found.values()), f"{curve.found.perplexity:,.1f}"]
             for curve in self.curves
         ]
-        yield TextTable(["model", *gaps, "perplexity"], rows, right=[*gaps, "perplexity"])
+        yield Table(["model", *gaps, "perplexity"], rows, right=[*gaps, "perplexity"])
         yield (
             "At 0 the prefix makes no difference, and below 0 it does more harm than good. "
             f"The sample has {first.blocks * first.size:,} sentences, compared in blocks of "
@@ -107,7 +108,7 @@ class Comparison:
                 [other, *(_cell(each, "+") + _star(each) for each in by_gap.values())]
                 for other, by_gap in differences
             ]
-            yield TextTable(["model", *gaps], rows, right=gaps)
+            yield Table(["model", *gaps], rows, right=gaps)
 
 
 def _cell(found: "Information", sign: str = "") -> str:

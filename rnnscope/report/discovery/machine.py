@@ -16,7 +16,7 @@ from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.ticker import PercentFormatter
 
 from liegroup import AutomatonReport
-from liegroup.display import listed
+from rnnscope_core.results import listed
 
 from ..figures import new_figure
 from .cloud import Cloud, draw_cloud

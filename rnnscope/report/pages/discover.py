@@ -8,6 +8,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from liegroup import AutomatonReport, RepresentationReport
+from rnnscope_core.results import Table
 
 from ..discovery.cloud import Cloud
 from ..discovery.labels import short
@@ -15,7 +16,6 @@ from ..discovery.layout import shortest_paths
 from ..discovery.machine import draw_agreement, draw_machine
 from ..discovery.representation import draw_brackets, draw_error, draw_spectrum
 from ..figures import save_figure
-from ..tables import TextTable
 from ..terms import ALGEBRA_TERMS, MACHINE, MATRICES, used_in
 from .page import Block, Picture, Section, Terms, write_page
 
@@ -124,4 +124,4 @@ def _states(
     text += "the state that a word leads to."
     if len(rows) < len(paths) or len(shown) < len(words):
         text += " This table is cut short, and report.json holds all of it."
-    return [text, TextTable(["state", "class", "reached by", *moves], rows, ["state", *moves])]
+    return [text, Table(["state", "class", "reached by", *moves], rows, ["state", *moves])]

@@ -17,10 +17,9 @@ from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 from rnnscope.files import write_atomically
-from rnnscope.text import printable
+from rnnscope_core.results import Table, printable
 
 from ..figures import rendered
-from ..tables import TextTable
 
 _PIXELS_PER_INCH = 96
 _FEWEST_PIXELS_PER_INCH = 60  # Below this a figure's labels cannot be read, so it scrolls instead.
@@ -89,7 +88,7 @@ class Section:
     marks: Sequence[str] = ()
 
 
-Block = str | Markup | TextTable | Picture | Formula | Command | Terms | list[Item] | Section
+Block = str | Markup | Table | Picture | Formula | Command | Terms | list[Item] | Section
 """A string is a paragraph. ``Markup`` is HTML whose maker has escaped it."""
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from rnnscope.corpora import load_text
 from rnnscope.errors import UserError
-from rnnscope.progress import Progress
 from rnnscope.runner.jobs import Data, Job, Plan
+from rnnscope_core.results import Progress
 
 from .design import NAME, PRINTED
 from .training import train_and_measure

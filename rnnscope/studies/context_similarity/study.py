@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from statistics import fmean
 
-from rnnscope.report.tables import TextTable
+from rnnscope_core.results import Table
 
 from ..intervals import points
 from ..study import Study
@@ -18,18 +18,18 @@ _HEADERS = [measure.replace("_", " ") for measure in _SHOWN]
 _cosine = partial(points, digits=3, scale=1)
 
 
-def _describe(found: Similarities) -> Iterator[str | TextTable]:
+def _describe(found: Similarities) -> Iterator[str | Table]:
     models = found.models.values()
     yield f"Each model was to stop at a validation perplexity of {found.target:.1f}.\n"
     headers = ["model", "runs", "updates", "validation", "test", "missed"]
-    yield TextTable(headers, [_training(model) for model in models], right=headers[1:])
+    yield Table(headers, [_training(model) for model in models], right=headers[1:])
     if found.missed:
         yield (
             f"\nOff the target by more than {TOLERANCE:.0%}, and left out of the effects: "
             f"{'; '.join(found.missed)}. Try another --perplexity."
         )
     yield f"\nMean cosine of all word pairs in {found.sentences:,} sentences, ± a 95% interval\n"
-    yield TextTable(
+    yield Table(
         ["model", *_HEADERS, "paper"],
         [
             [one.title, *(_cosine(one.similarity(m, "all")) for m in _SHOWN), one.printed]
@@ -38,7 +38,7 @@ def _describe(found: Similarities) -> Iterator[str | TextTable]:
     )
     near, far = BANDS["near"], BANDS["far"]
     yield f"\nEffects on words {near[0]} to {near[-1]} apart (near), and {far[0]} or more (far)\n"
-    yield TextTable(
+    yield Table(
         ["effect", "pairs", *_HEADERS],
         [
             [name, band, *(_cosine(found.effect(name, m, band), "+") for m in _SHOWN)]

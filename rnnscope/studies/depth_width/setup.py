@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rnnscope.corpora import Split, load_annotated
-from rnnscope.progress import Progress
+from rnnscope_core.results import Progress
 
 Examples = Split[Sequence[Any]]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rnnscope.report.tables import TextTable
+from rnnscope_core.results import Table
 
 from ..convergence import LATE_GAIN
 from ..intervals import points
@@ -13,7 +13,7 @@ from .plan import plan
 from .summary import TITLES, Results, summarise
 
 
-def _describe(results: Results) -> Iterator[str | TextTable]:
+def _describe(results: Results) -> Iterator[str | Table]:
     if results.full:
         yield "One run on each task's full data, in per cent, ± a 95% interval over the test set\n"
         yield _full_runs(results)
@@ -28,7 +28,7 @@ def _describe(results: Results) -> Iterator[str | TextTable]:
         for task, grid in results.grids.items()
         for depth in grid.depths
     ]
-    yield TextTable(["task", "depth", *(f"width {width}" for width in widths)], rows)
+    yield Table(["task", "depth", *(f"width {width}" for width in widths)], rows)
     yield (
         f"\nEach * is a run that may not have converged: its last third of epochs added over "
         f"{100 * LATE_GAIN:g} points in validation, or it does not beat the baseline."
@@ -40,7 +40,7 @@ def _describe(results: Results) -> Iterator[str | TextTable]:
         yield _effects(results, per_parameter=True)
 
 
-def _full_runs(results: Results) -> TextTable:
+def _full_runs(results: Results) -> Table:
     rows = [
         [
             TITLES[task],
@@ -50,7 +50,7 @@ def _full_runs(results: Results) -> TextTable:
         ]
         for task, full in results.full.items()
     ]
-    return TextTable(["task", "model", "baseline", "gain"], rows)
+    return Table(["task", "model", "baseline", "gain"], rows)
 
 
 def _other_metrics(results: Results) -> Iterator[str]:
@@ -70,14 +70,14 @@ def _scores(grid: Grid, depth: int) -> Iterator[str]:
         yield f"{100 * sum(run.score for run in runs) / len(runs):.1f}{stars}"
 
 
-def _effects(results: Results, *, per_parameter: bool) -> TextTable:
+def _effects(results: Results, *, per_parameter: bool) -> Table:
     rows = []
     for task, grid in results.grids.items():
         found = grid.effects(per_parameter=per_parameter)
         estimates = (points(one, "+", 2) for one in (found.depth, found.width, found.difference))
         reach = " to ".join(f"{100 * end:+z.2f}" for end in found.reach)
         rows.append([TITLES[task], grid.seeds, *estimates, reach if grid.seeds > 1 else "-"])
-    return TextTable(["task", "seeds", "depth", "width", "width − depth", "allowing for *"], rows)
+    return Table(["task", "seeds", "depth", "width", "width − depth", "allowing for *"], rows)
 
 
 STUDY = Study(plan, summarise, _describe, figures, ("quick", "paper", "converged"))

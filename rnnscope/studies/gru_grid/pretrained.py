@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from rnnscope.corpora import Labelled, locate
 from rnnscope.errors import UserError
-from rnnscope.progress import Progress
 from rnnscope.runner.jobs import Data
+from rnnscope_core.results import Progress
 
 from .training import rounded, train_gru
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rnnscope.report.tables import TextTable
 from rnnscope.text import READINGS
+from rnnscope_core.results import Table
 
 from ..intervals import points
 from ..study import Study
@@ -28,7 +28,7 @@ def correlation(value: float) -> str:
     return "-" if math.isnan(value) else f"{value:+z.2f}"
 
 
-def _describe(grid: Grid) -> Iterator[str | TextTable]:
+def _describe(grid: Grid) -> Iterator[str | Table]:
     if grid.losses:
         columns = [f"n={n}" for n in grid.sizes]
         rows = [
@@ -36,7 +36,7 @@ def _describe(grid: Grid) -> Iterator[str | TextTable]:
             for m, row in zip(grid.sizes, grid.accuracy, strict=True)
         ]
         yield f"Test accuracy on {grid.options['data']}, in per cent\n"
-        yield TextTable(["m", *columns], rows, right=["m", *columns])
+        yield Table(["m", *columns], rows, right=["m", *columns])
         if not grid.learned:
             yield "No network is clearly better than guessing."
     if grid.sensitivity:
@@ -49,14 +49,14 @@ def _describe(grid: Grid) -> Iterator[str | TextTable]:
         yield f"\nStrata with {READINGS[reading]}, as trained / untrained\n"
         headers = ["test", "loss against m/n", "networks under 1%", "all, from m/n", "likeness"]
         rows = [[test.replace("_", " "), *_strata(one)] for test, one in tests.items()]
-        yield TextTable(headers, rows, headers[1:])
+        yield Table(headers, rows, headers[1:])
     if grid.strata:
         yield "\nLoss against m/n, and the twins' likeness, are rank correlations."
     if grid.pretrained:
         yield from _pretrained(grid.pretrained)
 
 
-def _sensitivity(found: Sensitivity) -> Iterator[str | TextTable]:
+def _sensitivity(found: Sensitivity) -> Iterator[str | Table]:
     headers = ["size", "points a doubling", "Fisher information", "the paper's"]
     rows = [
         [size, points(slope, "+", 2), f"{found.fisher[size]:.2e}", f"{PRINTED_FISHER[size]:.2e}"]
@@ -64,7 +64,7 @@ def _sensitivity(found: Sensitivity) -> Iterator[str | TextTable]:
     ]
     low, high = found.ratio_interval
     yield "\nSensitivity, ± a 95% interval\n"
-    yield TextTable(headers, rows, headers[1:])
+    yield Table(headers, rows, headers[1:])
     yield (
         f"\nn's information over m's is {found.ratio:.2f} ({low:.2f} to {high:.2f}); the paper has "
         f"{PRINTED_RATIO}. Noise of {100 * found.noise:.2f} points would by itself give "
@@ -82,7 +82,7 @@ def _strata(twins: Twins) -> list[str]:
     ]
 
 
-def _pretrained(found: Pretrained) -> Iterator[str | TextTable]:
+def _pretrained(found: Pretrained) -> Iterator[str | Table]:
     headers = ["words read", "n", "seeds", "end to end", "frozen", "gap", "still rising"]
     rows = [
         [
@@ -99,7 +99,7 @@ def _pretrained(found: Pretrained) -> Iterator[str | TextTable]:
         f"\nAccuracy in per cent with frozen vectors of size {found.m}. They cover {tokens} of the "
         f"training tokens, {words} of the alphabetic ones, and {types} of the different ones.\n"
     )
-    yield TextTable(headers, rows, headers[1:])
+    yield Table(headers, rows, headers[1:])
     if any(one.words == PIECES for one in found.comparisons):
         yield "\nThe row of pieces uses BERT's table instead, which covers every token."
 

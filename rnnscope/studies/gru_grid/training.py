@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rnnscope.corpora import Labelled, Split
 from rnnscope.errors import UserError
-from rnnscope.progress import Progress
+from rnnscope_core.results import Progress
 
 if TYPE_CHECKING:
     from rnnscope.models import GRUClassifier, WordVectors

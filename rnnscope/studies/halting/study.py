@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rnnscope.report.tables import TextTable
+from rnnscope_core.results import Table
 
 from ..intervals import points
 from ..study import Study
@@ -12,7 +12,7 @@ from .summary import Control, summarise
 from .tasks import SIZE
 
 
-def _describe(control: Control) -> Iterator[str | TextTable]:
+def _describe(control: Control) -> Iterator[str | Table]:
     rows = [
         [
             *map(str, (*arm, len(curves.depths))),
@@ -21,7 +21,7 @@ def _describe(control: Control) -> Iterator[str | TextTable]:
         ]
         for arm, curves in control.trained.items()
     ]
-    yield TextTable(["task", "model", "width", "seeds", "accuracy", "rise", "untrained"], rows)
+    yield Table(["task", "model", "width", "seeds", "accuracy", "rise", "untrained"], rows)
     yield (
         "\nThe rise is the mean depth on the second of two questions, less that on the first. "
         f"In the other tasks it sets counts k above {SIZE // 2} against the rest. Each ± is a 95% "

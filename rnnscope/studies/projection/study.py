@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from rnnscope.report.tables import TextTable
 from rnnscope.text import READINGS
+from rnnscope_core.results import Table
 
 from ..gru_grid.study import correlation
 from ..study import Study
@@ -13,14 +13,14 @@ from .scanning import SATISFIED
 from .summary import KINDS, Curve, Network, Projections, summarise
 
 
-def _describe(found: Projections) -> Iterator[str | TextTable]:
+def _describe(found: Projections) -> Iterator[str | Table]:
     accuracies = ", ".join(f"{one.name} {one.accuracy:.1%}" for one in found.networks)
     yield f"Test accuracy on {found.options['data']}: {accuracies}."
     headers = ["network", "P", "best p", "shared", "under 1%", "closure with bracket"]
     for reading in READINGS:
         rows = [_row(network, reading, kind) for network in found.networks for kind in KINDS]
         yield f"\nWith {READINGS[reading]}\n"
-        yield TextTable(headers, rows, headers[-1:])
+        yield Table(headers, rows, headers[-1:])
         each = (f"{kind} {correlation(found.best_with_accuracy(reading, kind))}" for kind in KINDS)
         yield f"\nBest p with accuracy, over {len(found.networks)} networks: {', '.join(each)}."
     yield (

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from statistics import median
 
-from rnnscope.report.tables import TextTable
+from rnnscope_core.results import Table
 
 from ..study import Study
 from .figures import figures
@@ -11,21 +11,21 @@ from .plan import plan
 from .summary import ACCURATE, Network, Results, summarise
 
 
-def _describe(results: Results) -> Iterator[str | TextTable]:
+def _describe(results: Results) -> Iterator[str | Table]:
     lengths = results.training_length, max(results.trained[0].accuracy)
     scores = [f"accuracy at {length}" for length in lengths]
     rows = [
         [*pair, *(_spread(runs, length) for length in lengths), ", ".join(map(_algebra, runs))]
         for pair, runs in results.by_task_and_cell().items()
     ]
-    yield TextTable(["task", "cell", *scores, "algebra by seed"], rows, scores)
+    yield Table(["task", "cell", *scores, "algebra by seed"], rows, scores)
     yield (
         "\nAccuracy is in percent: the median over seeds, and their range. A star marks the "
         'task\'s own algebra. "To 8" means that its machine fits the network only up to 8 words.\n'
     )
     headers = ["networks", "the task's algebra", "a non-trivial group", "no small machine"]
     counts = [[sort, *count.values()] for sort, count in results.counts().items()]
-    yield TextTable(["", *headers], counts, headers)
+    yield Table(["", *headers], counts, headers)
     yield f"\nAn accurate network reaches {ACCURATE:.0%} at every length tested."
 
 

@@ -11,7 +11,7 @@ from ..intervals import Estimate, points, shortfall
 from ..stored import study_claim
 from .paper import PRINTED, PRINTED_MEAN_GAIN, PRINTED_SETS, TITLES
 from .plan import FOLDS, NAME, READINGS
-from .summary import Gains, Table
+from .summary import Accuracies, Gains
 
 CLAIMS = Topic(study_claim, study=NAME, paper="seprank", figure=NAME, scale="paper")
 
@@ -22,7 +22,7 @@ CLAIMS = Topic(study_claim, study=NAME, paper="seprank", figure=NAME, scale="pap
     formula="accuracy(Adaptive-BiLSTM) ≥ the printed figure, on each set",
     caption="Each model's accuracy beside the paper's.",
 )
-def table_1(table: Table) -> Finding | None:
+def table_1(table: Accuracies) -> Finding | None:
     """Confirmed if every mean reaches the paper's; not reproduced if an interval lies below it."""
     if not table.is_complete("adaptive-bilstm"):
         return None
@@ -55,7 +55,7 @@ def table_1(table: Table) -> Finding | None:
     caption="The paired gains are in the last column.",
     control=as_control,
 )
-def adaptive_gain(table: Table) -> Finding | None:
+def adaptive_gain(table: Accuracies) -> Finding | None:
     """Judge each reading of depth whose runs are complete. They must all say the same."""
     readings = {
         reading: _gain(reading, table, mean)
@@ -106,7 +106,7 @@ def _outcome(gains: Gains) -> tuple[Verdict, str]:
     return verdict, "no clear gain"
 
 
-def _gain(reading: str, table: Table, mean: Estimate) -> Finding:
+def _gain(reading: str, table: Accuracies, mean: Estimate) -> Finding:
     verdict, _ = _outcome(table.gains[reading])
     gains = {name: table.gains[reading][name] for name in PRINTED_SETS}
     low, high = mean.interval
@@ -127,7 +127,7 @@ def _gain(reading: str, table: Table, mean: Estimate) -> Finding:
     )
 
 
-def _setting(table: Table) -> str:
+def _setting(table: Accuracies) -> str:
     folds, seeds = (table.scores["adaptive-bilstm", name].runs for name in ("mr", "sst2"))
     return (
         f"Each ± is a 95% interval over {folds} of {FOLDS} folds, or over {seeds} seeds on SST-2. "

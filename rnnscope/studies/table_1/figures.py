@@ -12,13 +12,13 @@ from rnnscope.report.figures import new_figure
 from ..intervals import Estimate
 from .paper import PRINTED, PRINTED_GAINS, PRINTED_MEAN_GAIN, TITLES
 from .plan import MODELS, NAME, READINGS, SETS
-from .summary import Table
+from .summary import Accuracies
 
 _MEASURED = {"marker": "o", "markersize": 5, "color": "tab:blue"}
 _PAPER = {"marker": "x", "markersize": 7, "color": "tab:red", "linestyle": "none"}
 
 
-def figures(table: Table) -> Iterator[tuple[str, Figure]]:
+def figures(table: Accuracies) -> Iterator[tuple[str, Figure]]:
     """Draw one panel for each set, and one for each reading's gains."""
     figure = new_figure(11, 5.5)
     halves = figure.add_gridspec(1, 2, width_ratios=(3, 1.1))

@@ -5,8 +5,8 @@ from typing import Any
 
 from rnnscope.corpora import Labelled, load_labelled
 from rnnscope.errors import UserError
-from rnnscope.progress import Progress
 from rnnscope.runner.jobs import Data, Job, Plan
+from rnnscope_core.results import Progress
 
 from .training import train_and_test
 from .vectors import Vectors

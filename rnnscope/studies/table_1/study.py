@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from rnnscope.report.tables import TextTable
+from rnnscope_core.results import Table
 
 from ..intervals import points
 from ..study import Study
 from .figures import figures
 from .paper import PRINTED, TITLES
 from .plan import COMPARED, MODELS, READINGS, SETS, plan
-from .summary import Table, summarise
+from .summary import Accuracies, summarise
 
 
-def _describe(table: Table) -> Iterator[str | TextTable]:
+def _describe(table: Accuracies) -> Iterator[str | Table]:
     def entry(model: str, name: str) -> str:
         score, printed = table.scores.get((model, name)), PRINTED.get(model, {}).get(name)
         lines = [points(score.accuracy if score else None)]
@@ -26,7 +26,7 @@ def _describe(table: Table) -> Iterator[str | TextTable]:
         if gains:
             rows.append([f"gain as {reading}", *(points(gains.get(name), "+") for name in SETS)])
     yield "Accuracy in per cent, ± a 95% interval (the paper's figure in brackets)\n"
-    yield TextTable(["model", *map(TITLES.__getitem__, SETS)], rows)
+    yield Table(["model", *map(TITLES.__getitem__, SETS)], rows)
     yield "\nA gain is an adaptive network's accuracy minus the BiLSTM's, paired by fold or seed."
     for reading, model in READINGS.items():
         if mean := table.gains[reading].mean:

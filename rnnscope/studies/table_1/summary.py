@@ -49,7 +49,7 @@ class Gains(dict[str, Estimate]):
 
 
 @dataclass(frozen=True)
-class Table:
+class Accuracies:
     """The finished part of a study.
 
     ``scores`` is keyed by (model, set), and ``gains`` by the reading of adaptive depth.
@@ -94,7 +94,7 @@ class Table:
         }
 
 
-def summarise(stored: Stored) -> Table:
+def summarise(stored: Stored) -> Accuracies:
     """Pool the runs of each model on each set."""
     planned = defaultdict(list)
     for record in stored.records:
@@ -110,7 +110,7 @@ def summarise(stored: Stored) -> Table:
         adaptive, plain = (_flags(planned[one, name], "right") for one in (model, "bilstm"))
         if differences := [adaptive[run] - plain[run] for run in adaptive if run in plain]:
             gains[reading][name] = _estimate(differences, planned[model, name][0])
-    return Table(stored.options, scores, gains)
+    return Accuracies(stored.options, scores, gains)
 
 
 def _score(records: Sequence[Record]) -> Score:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from rnnscope.errors import UserError
-from rnnscope.progress import Progress
 from rnnscope.runner.jobs import Data
+from rnnscope_core.results import Progress
 
 
 class Vectors:

@@ -17,13 +17,13 @@ from rnnscope import models
 from rnnscope.claims import Context, Finding, Verdict
 from rnnscope.corpora import Labelled
 from rnnscope.errors import UserError
-from rnnscope.files import strict_json
 from rnnscope.ledger.lie import CLAIMS, axioms, discovery, experiment
 from rnnscope.ledger.lie.axioms import judge_group
 from rnnscope.ledger.lie.geometry import judge_cone, judge_distance
 from rnnscope.ledger.lie.initial_state import judge_starts
 from rnnscope.ledger.lie.transport import judge_transport, residual
 from rnnscope.studies.gru_grid.training import ScoredGRU
+from rnnscope_core.results import strict_json
 
 CONFIRMED, NOT_REPRODUCED, INCONCLUSIVE = (
     Verdict.CONFIRMED,

@@ -22,9 +22,9 @@ from rnnscope.ledger.papers import LEGEND, PAPERS
 from rnnscope.ledger.rows import CLAIMS, verify
 from rnnscope.report import terms
 from rnnscope.report.pages.page import Command, Item, Section, Terms, write_page
-from rnnscope.report.tables import TextTable, markdown_text
+from rnnscope.report.tables import markdown_text
 from rnnscope.studies import stored
-from rnnscope.text import printable
+from rnnscope_core.results import Table, printable
 
 HOSTILE = ["<script>alert(1)</script>", r"$\frac"]
 OWN_TAGS = re.compile(
@@ -66,7 +66,7 @@ class Page(HTMLParser):
 @given(st.text())
 def test_any_text_comes_back_as_it_went_in(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "any.html"
-    inner = [text, Command(text), TextTable([text], [[text]]), [Item(text, text, text)]]
+    inner = [text, Command(text), Table([text], [[text]]), [Item(text, text, text)]]
     write_page(path, "title", [Section(text, inner), Terms({text: text})])
     page = Page(path)
     page.assert_inert()
@@ -183,7 +183,7 @@ def test_a_browser_fits_the_pages_on_a_phone_and_a_table_on_a_desktop(cli, hosti
         pytest.skip("needs Chromium or Chrome on the PATH")
     cli("verify", "--only", "table-2,growth-in-width,table-1", "--seed", 3, "--out", tmp_path)
     row = ["runs/" + "a_long_name" * 5, *["-0.028 ±0.091"] * 5, "1,988.6"]
-    table = TextTable(["model", *["gap"] * 5, "perplexity"], [row], right=["gap", "perplexity"])
+    table = Table(["model", *["gap"] * 5, "perplexity"], [row], right=["gap", "perplexity"])
     write_page(tmp_path / "table.html", "title", [table])
     widths = {tmp_path / "report.html": 360, hostile[2]: 360, tmp_path / "table.html": 1000}
     frames = [

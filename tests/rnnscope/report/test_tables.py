@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from rnnscope.report.tables import TextTable, csv_text, latex, markdown
+from rnnscope.report.tables import csv_text, latex, markdown
+from rnnscope_core.results import Table
 
 SIZES = ("bounds", "--width", 3, "--depth", "1,4", "--length", 4, "--dim", 4)
 HUGE = ("bounds", "--width", 1024, "--depth", "1-4", "--length", "20,2048", "--dim", 1024)
@@ -18,7 +19,7 @@ HUGE = ("bounds", "--width", 1024, "--depth", "1-4", "--length", "20,2048", "--d
 
 @given(st.text(st.sampled_from("ab1 _*|<>[]()`$~&#;\\\n!")))
 def test_a_markdown_parser_reads_each_cell_as_its_text(text):
-    tokens = MarkdownIt().enable("table").parse(markdown(TextTable(["a", "b"], [[text, "end"]])))
+    tokens = MarkdownIt().enable("table").parse(markdown(Table(["a", "b"], [[text, "end"]])))
     cells = [token.children for token in tokens if token.type == "inline"]
     assert all(part.type == "text" for cell in cells for part in cell)
     read = ["".join(part.content for part in cell) for cell in cells]
@@ -26,7 +27,7 @@ def test_a_markdown_parser_reads_each_cell_as_its_text(text):
 
 
 def test_latex_escapes_its_special_signs():
-    assert r"\$\textbackslash{}frac \& a\_b \\" in latex(TextTable(["x"], [[r"$\frac & a_b"]]))
+    assert r"\$\textbackslash{}frac \& a\_b \\" in latex(Table(["x"], [[r"$\frac & a_b"]]))
 
 
 def test_latex_shows_its_notes_and_shortens_long_values(cli):
@@ -34,7 +35,7 @@ def test_latex_shows_its_notes_and_shortens_long_values(cli):
     table = cli(*HUGE, "--format", "latex").out
     assert r"1024 & 2 & 20 & 1024 & 10 & $10^{23.562}$ & $10^{23.562}$ & $10^{26.573}$ \\" in table
     assert "Exponents are rounded" in table
-    assert r"$10^{7.5405 \times 10^{6}}$" in latex(TextTable(["x"], [["10^7.5405e+06"]]))
+    assert r"$10^{7.5405 \times 10^{6}}$" in latex(Table(["x"], [["10^7.5405e+06"]]))
 
 
 @pytest.mark.skipif(shutil.which("pdflatex") is None, reason="needs pdflatex, with booktabs")

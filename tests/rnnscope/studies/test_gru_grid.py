@@ -12,7 +12,6 @@ from scipy import stats
 
 from liegroup import TESTS
 from rnnscope.claims import Verdict
-from rnnscope.files import strict_json
 from rnnscope.runner.folder import Record, Stored
 from rnnscope.studies.gru_grid import plan as planning
 from rnnscope.studies.gru_grid.claims import accuracy_grid, dimension_strata, pretrained_vectors
@@ -20,6 +19,7 @@ from rnnscope.studies.gru_grid.sensitivity import fisher_information, sensitivit
 from rnnscope.studies.gru_grid.strata import compare
 from rnnscope.studies.gru_grid.study import STUDY
 from rnnscope.studies.gru_grid.summary import summarise
+from rnnscope_core.results import strict_json
 
 CONFIRMED, NOT_REPRODUCED = Verdict.CONFIRMED, Verdict.NOT_REPRODUCED
 INCONCLUSIVE = Verdict.INCONCLUSIVE

@@ -8,13 +8,14 @@ import pytest
 
 from rnnscope.claims import Verdict
 from rnnscope.corpora import Labelled
-from rnnscope.files import as_stored, strict_json
+from rnnscope.files import as_stored
 from rnnscope.runner.folder import Record, Stored
 from rnnscope.studies.projection.claims import latent_dimension
 from rnnscope.studies.projection.plan import plan
 from rnnscope.studies.projection.scanning import SATISFIED, TESTS
 from rnnscope.studies.projection.study import STUDY
 from rnnscope.studies.projection.summary import FITTED, READINGS, summarise
+from rnnscope_core.results import strict_json
 
 
 def dip(p, best=100, level=0.005):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rnnscope.corpora import Split
-from rnnscope.progress import Progress
+from rnnscope_core.results import Progress
 
 from ..setup import Recipe, Setup, TaskData
 

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from rnnscope.corpora import Split, documents, load_labelled
-from rnnscope.progress import Progress
+from rnnscope_core.results import Progress
 
 from ..setup import Examples, Recipe, Setup, TaskData, first
 
