@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 from matplotlib.figure import Figure
 
-from rnnscope_core.results import Progress, silent
+from rnnscope_core.results import Progress, Table, silent
 
 _Shared = TypeVar("_Shared")
 _Judge = TypeVar("_Judge", bound=Callable[..., Any])
@@ -41,10 +41,10 @@ class Basis(StrEnum):
 class Finding:
     """A verdict with its evidence.
 
-    ``summary`` is one plain sentence that a student can follow, and ``details`` give the figures
-    after it. ``readings`` holds a finding for each way to read the claim, and ``figures`` the
-    numbers, ready for JSON. ``untrained_too`` says that an untrained network meets the claim as
-    well, so that confirming it shows nothing about training.
+    ``summary`` is one plain sentence that a student can follow, and ``table`` gives its figures.
+    ``details`` say what a table cannot. ``readings`` holds a finding for each way to read the
+    claim, and ``figures`` the numbers, ready for JSON. ``untrained_too`` says that an untrained
+    network meets the claim as well, so that confirming it shows nothing about training.
     """
 
     verdict: Verdict
@@ -53,6 +53,7 @@ class Finding:
     readings: Mapping[str, "Finding"] = field(default_factory=dict)
     figures: Mapping[str, Any] = field(default_factory=dict)
     untrained_too: bool = False
+    table: Table | None = None
 
     @property
     def evidence(self) -> str:
@@ -65,6 +66,7 @@ class Finding:
             "untrained_too": self.untrained_too,
             "readings": {name: one.to_dict() for name, one in self.readings.items()},
             "figures": dict(self.figures),
+            "table": self.table and {"headers": self.table.headers, "rows": self.table.rows},
         }
         given = {key: value for key, value in optional.items() if value}
         return {"verdict": self.verdict.value, "evidence": self.evidence, **given}
@@ -97,6 +99,7 @@ class Claim:
 
     In ``formula``, ``^{…}`` is a superscript and ``_{…}`` a subscript. ``figure`` draws the
     evidence of a finding. ``study`` names the study whose stored results the check judges.
+    ``exploratory`` says what in its rule or design changed after results were seen.
     """
 
     id: str
@@ -107,6 +110,7 @@ class Claim:
     check: Callable[[Context], Finding]
     figure: Callable[[Context, Finding], Drawing | None]
     study: str | None = None
+    exploratory: str = ""
 
 
 class Topic(list[Claim]):

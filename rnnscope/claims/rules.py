@@ -10,6 +10,17 @@ RETRAINING_NOISE = 0.024
 _WORST_FIRST = (Verdict.NOT_REPRODUCED, Verdict.INCONCLUSIVE, Verdict.CONFIRMED)
 
 
+def level(comparisons: int) -> float:
+    """Return the level of each interval, in a verdict that any one of several could decide.
+
+    This is Bonferroni's correction. It keeps the chance of a wrong verdict at 5% in all.
+
+    >>> level(1), level(5)
+    (0.95, 0.99)
+    """
+    return 1 - 0.05 / comparisons
+
+
 def agreed(verdicts: Iterable[Verdict]) -> Verdict:
     """Judge a claim from several networks or readings, which must all say the same."""
     different = set(verdicts)
