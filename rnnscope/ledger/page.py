@@ -19,7 +19,7 @@ from rnnscope.report.terms import flat
 from rnnscope.studies import registry, stored
 from rnnscope_core.results import Table, printable, strict_json
 
-from .papers import PAPERS, READING_NAMES, UNTRAINED, Paper
+from .papers import PAPERS, READING_NAMES, SEVERAL_COMPARISONS, UNTRAINED, Paper
 from .rows import Ledger, Row, select
 
 _TITLE = "The two papers' claims"
@@ -38,8 +38,7 @@ def _page(ledger: Ledger) -> Iterator[Block]:
         found = Section("What we found", _findings(rows))
         yield Section(paper.title, [paper.citation, paper.thesis, Terms(paper.terms), found])
     index = [Section(paper.title, [list(map(_line, rows))]) for paper, rows in papers]
-    key = [Item(f"{n} of {len(ledger.rows)}", word, text) for word, n, text in ledger.legend()]
-    yield Section("What the verdicts mean", [key])
+    yield Section("What the verdicts mean", [ledger.key(), SEVERAL_COMPARISONS])
     yield Section("Summary", [Command(_command(context, ledger.rows)), *index])
     shown: list[object] = []
     for paper, rows in papers:
@@ -60,7 +59,7 @@ def _markdown(ledger: Ledger) -> Iterator[str]:
     yield f"# {_TITLE}"
     yield "This page is generated, as `claims.md` in the folder given to `--out`, by:"
     yield f"    {_command(ledger.context, ledger.rows)}"
-    yield markdown(Table(("Word", "Claims", "Meaning"), ledger.legend(), right=["Claims"]))
+    yield from (markdown(ledger.key()), SEVERAL_COMPARISONS)
     for paper, rows in _by_paper(ledger.rows):
         yield from (f"## {paper.title}", paper.citation, markdown_text(paper.thesis))
         terms = (map(markdown_text, map(flat, pair)) for pair in paper.terms.items())
@@ -70,7 +69,8 @@ def _markdown(ledger: Ledger) -> Iterator[str]:
             marks = f" ({', '.join(row.marks)})" if row.marks else ""
             yield f"### `{row.claim.id}`: {row.finding.verdict}{marks}"
             yield f"> {markdown_text(row.claim.statement)}"
-            yield markdown_text(row.finding.evidence)
+            for block in row.evidence:
+                yield markdown(block) if isinstance(block, Table) else markdown_text(block)
 
 
 def _findings(rows: Sequence[Row]) -> list[str]:
@@ -94,7 +94,7 @@ def _line(row: Row) -> Item:
 
 def _evidence(row: Row, context: Context, shown: list[object]) -> Section:
     claim, finding = row.claim, row.finding
-    blocks: list[Block] = [f"{claim.statement}.", Formula(claim.formula), finding.evidence]
+    blocks: list[Block] = [f"{claim.statement}.", Formula(claim.formula), *row.evidence]
     if readings := [_reading(*named) for named in finding.readings.items()]:
         blocks.append(readings)
     if drawing := claim.figure(context, finding):

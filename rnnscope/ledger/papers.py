@@ -85,7 +85,7 @@ READING_NAMES = READINGS | {
 }
 """A reader's words for each reading whose key in the JSON is not plain."""
 
-UNTRAINED, STORED = "untrained too", "stored"
+UNTRAINED, STORED, EXPLORATORY = "untrained too", "stored", "exploratory"
 
 LEGEND: dict[str, str] = {
     Verdict.CONFIRMED: "What the paper says is true, on the basis given.",
@@ -99,5 +99,11 @@ LEGEND: dict[str, str] = {
     Basis.EXPERIMENT: "It was measured, on the data and at the scale that the evidence states.",
     UNTRAINED: "An untrained network meets the claim as well, so it shows nothing about training.",
     STORED: "It was judged from a study's stored results. The study was not rerun.",
+    EXPLORATORY: "Its rule or design changed after results were seen. The evidence says how.",
 }
 """The meaning of each verdict, basis and mark."""
+
+SEVERAL_COMPARISONS = (
+    "Where any one of k comparisons could decide a verdict, each interval has the level "
+    "1 − 0.05/k (Bonferroni's correction). This rule was added after the first results."
+)

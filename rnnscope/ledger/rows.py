@@ -14,9 +14,10 @@ from rnnscope.errors import UserError
 from rnnscope.outputs import shown
 from rnnscope.report.terms import for_terminal
 from rnnscope.studies import registry
+from rnnscope_core.results import Block, Table, as_text
 
 from . import lie, rank
-from .papers import LEGEND, PAPERS, STORED, UNTRAINED
+from .papers import EXPLORATORY, LEGEND, PAPERS, SEVERAL_COMPARISONS, STORED, UNTRAINED
 
 _DECLARED = (*rank.CLAIMS, *lie.CLAIMS, *registry.claims())
 CLAIMS = tuple(claim for paper in PAPERS for claim in _DECLARED if claim.paper == paper)
@@ -39,13 +40,24 @@ class Row:
         """What the reader sees beside the verdict: the basis, and any warning."""
         if self.basis is None:
             return []
-        warnings = {STORED: self.claim.study, UNTRAINED: self.finding.untrained_too}
+        warnings = {
+            STORED: self.claim.study,
+            UNTRAINED: self.finding.untrained_too,
+            EXPLORATORY: self.claim.exploratory,
+        }
         return [self.basis, *filter(warnings.get, warnings)]
+
+    @property
+    def evidence(self) -> list[Block]:
+        """The finding in words, its table, and what changed if the claim is exploratory."""
+        changed = f"Exploratory: {self.claim.exploratory}" if EXPLORATORY in self.marks else None
+        return [block for block in (self.finding.evidence, self.finding.table, changed) if block]
 
     def to_dict(self) -> dict[str, Any]:
         """Return the row as it stands in ``rnnscope verify --json``."""
         stated = {"id": self.claim.id, "statement": self.claim.statement, "basis": self.basis}
-        return stated | self.finding.to_dict() | {"stored": STORED in self.marks}
+        changed = {EXPLORATORY: self.claim.exploratory} if EXPLORATORY in self.marks else {}
+        return stated | self.finding.to_dict() | {"stored": STORED in self.marks} | changed
 
 
 @dataclass(frozen=True)
@@ -56,27 +68,28 @@ class Ledger:
     context: Context
     notes: Sequence[str] = ()
 
-    def legend(self) -> list[tuple[str, int, str]]:
+    def key(self) -> Table:
         """Return each verdict, basis and mark that occurs, with its count and meaning."""
         counts = Counter(word for row in self.rows for word in (row.finding.verdict, *row.marks))
-        return [(word, counts[word], meaning) for word, meaning in LEGEND.items() if counts[word]]
+        rows = [(word, counts[word], meaning) for word, meaning in LEGEND.items() if counts[word]]
+        return Table(("Word", "Claims", "Meaning"), rows, right=["Claims"])
 
     def lines(self, *, verbose: bool) -> Iterator[str]:
-        """Yield what the papers ask, a line a claim with its evidence if asked, and the legend."""
+        """Yield what the papers ask, a line a claim with its evidence if asked, and the key."""
         for paper in (PAPERS[name] for name in dict.fromkeys(row.claim.paper for row in self.rows)):
             yield for_terminal(paper.thesis, paper.terms if verbose else {}) + "\n"
-        table = [("claim", "verdict", "basis", "the paper says")] + [
+        cells = [
             (row.claim.id, row.finding.verdict, ", ".join(row.marks), row.claim.statement)
             for row in self.rows
         ]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        evidence = ["", *(row.finding.evidence for row in self.rows)]
-        for line, text in zip(table, evidence, strict=True):
-            yield "  ".join(map(str.ljust, line, widths)).rstrip()
+        table = as_text(Table(("claim", "verdict", "basis", "the paper says"), cells))
+        header, rule, *lines = table.splitlines()
+        yield from (header, rule)
+        for line, row in zip(lines, self.rows, strict=True):
+            yield line
             if verbose:
-                yield textwrap.indent(textwrap.fill(text, 96), "    ") + "\n" * bool(text)
-        yield ""
-        yield from (f"{count:>2} {word:<14}  {meaning}" for word, count, meaning in self.legend())
+                yield textwrap.indent("\n\n".join(map(as_text, row.evidence)), "    ") + "\n"
+        yield f"\n{as_text(self.key())}\n{as_text(SEVERAL_COMPARISONS)}"
         if not verbose:
             yield "\n--verbose adds the terms and the evidence, and --out DIR a page with figures."
 

@@ -32,9 +32,10 @@ def command(
 
     claims.json and --json hold the format (rnnscope-ledger), its version (1), the seed, the data's
     name and the claims. Each claim has an id, statement, verdict, basis (null if it was not run),
-    evidence and stored (whether stored results were judged). Three keys appear only where they
-    apply: figures (the numbers), readings (a verdict for each way to read the claim) and
-    untrained_too (an untrained network meets the claim as well).
+    evidence and stored (whether stored results were judged). Five keys appear only where they
+    apply: table (its headers and rows), figures (the numbers), readings (a verdict for each way to
+    read the claim), untrained_too (an untrained network meets the claim as well) and exploratory
+    (what changed in its rule or design after results were seen).
 
     Example: rnnscope verify --only seprank
 

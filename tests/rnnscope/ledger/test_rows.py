@@ -1,11 +1,14 @@
 """What the ledger prints, and what it says beside a verdict."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
 from rnnscope.claims import Context, Finding, Verdict
+from rnnscope.ledger.page import write_ledger
 from rnnscope.ledger.papers import PAPERS
 from rnnscope.ledger.rows import CLAIMS, Ledger, Row, select
+from rnnscope_core.results import Table
 
 
 def test_ids_are_distinct_and_the_headlines_exist():
@@ -21,7 +24,7 @@ def test_one_line_a_claim_then_a_legend(cli):
     claims, short = cli(*chosen, "--json").json["claims"], cli(*chosen).out
     opening, table, legend, _ = short.split("\n\n")
     assert opening.split() == PAPERS["seprank"].thesis.split()
-    for claim, line in zip(claims, table.splitlines()[1:], strict=True):
+    for claim, line in zip(claims, table.splitlines()[2:], strict=True):
         assert line.replace(",", "").split()[:3] == [claim["id"], claim["verdict"], claim["basis"]]
         assert ("stored" in line) == claim["stored"] == (claim["id"] == "adaptive-gain")
         assert claim["verdict"] in legend and claim["basis"] in legend
@@ -43,4 +46,20 @@ def test_what_an_untrained_network_also_meets_is_marked():
     rows = [Row(CLAIMS[0], plain), Row(CLAIMS[0], replace(plain, untrained_too=True))]
     assert ["untrained too" in row.marks for row in rows] == [False, True]
     assert [row.to_dict().get("untrained_too") for row in rows] == [None, True]
-    assert ("untrained too", 1) in [line[:2] for line in Ledger(rows, Context()).legend()]
+    assert ("untrained too", 1) in [line[:2] for line in Ledger(rows, Context()).key().rows]
+
+
+def test_a_table_and_a_late_change_show_in_every_form(tmp_path):
+    claim = replace(CLAIMS[0], exploratory="A task was dropped.", figure=lambda *_: None)
+    table = Table.of_numbers(["task", "gain"], [["parity", "+1.25"]])
+    ledger = Ledger([Row(claim, Finding(Verdict.CONFIRMED, "It holds.", table=table))], Context())
+    write_ledger(tmp_path, ledger)
+    short, long = ("\n".join(ledger.lines(verbose=verbose)) for verbose in (False, True))
+    page, manual = ((tmp_path / name).read_text("utf-8") for name in ("report.html", "claims.md"))
+    assert "range, exploratory" in short and "+1.25" not in short
+    for text in (long, page, manual):
+        assert "+1.25" in text and "Exploratory: A task was dropped." in text
+        assert text.count("Bonferroni") == 1
+    (row,) = json.loads((tmp_path / "claims.json").read_text("utf-8"))["claims"]
+    assert row["exploratory"] == "A task was dropped."
+    assert row["table"] == {"headers": ["task", "gain"], "rows": [["parity", "+1.25"]]}
