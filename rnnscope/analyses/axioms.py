@@ -11,7 +11,7 @@ from liegroup.inputs import read_choice, read_choices
 from rnnscope.errors import UserError
 from rnnscope.files import write_atomically
 from rnnscope.loading import Cell, LoadedModel
-from rnnscope.report.terms import AXIOM_TERMS, AXIOMS, for_terminal
+from rnnscope.text import AXIOM_TERMS, AXIOMS, for_terminal
 from rnnscope_core.results import Progress, about, printable, strict_json
 
 from .sentences import choose_sentences
@@ -45,8 +45,8 @@ class Findings(NamedTuple):
 
     def save(self, folder: Path, command: str, figure_format: str) -> None:
         """Write the report as a page, as text and as JSON, with its figures."""
+        from rnnscope.report.page import as_notes
         from rnnscope.report.pages.axioms import write_axioms
-        from rnnscope.report.pages.page import as_notes
 
         write_atomically(folder / "report.json", strict_json(self.document) + "\n")
         write_atomically(folder / "report.txt", printable(str(self)) + "\n")

@@ -16,12 +16,12 @@ from liegroup.discovery.automaton.classes import Classes
 from liegroup.discovery.automaton.machine import Machine
 from liegroup.discovery.queries import Queries
 from rnnscope import models
+from rnnscope import text as terms
 from rnnscope.errors import UserError
 from rnnscope.files import write_atomically
 from rnnscope.loading import LoadedModel, load_model
 from rnnscope.loading.scripts import is_script
 from rnnscope.outputs import shown
-from rnnscope.report import terms
 from rnnscope_core.model import SequenceModel, open_model
 from rnnscope_core.results import Progress, printable, strict_json
 
@@ -91,8 +91,8 @@ class Discovery:
 
     def save(self, folder: Path, command: str, figure_format: str) -> None:
         """Write the page with its figures, and the report as text and as JSON."""
+        from rnnscope.report.page import Block, Command, as_notes
         from rnnscope.report.pages.discover import write_automaton, write_representation
-        from rnnscope.report.pages.page import Block, Command, as_notes
 
         write_atomically(folder / "report.json", strict_json(self.document) + "\n")
         write_atomically(folder / "report.txt", printable(str(self)) + "\n")

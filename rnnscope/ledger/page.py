@@ -12,11 +12,11 @@ from pathlib import Path
 from rnnscope.claims import Context, Finding, Verdict
 from rnnscope.files import write_atomically
 from rnnscope.outputs import shown
-from rnnscope.report.pages import page
-from rnnscope.report.pages.page import Block, Command, Formula, Item, Picture, Section, Terms
+from rnnscope.report import page
+from rnnscope.report.page import Block, Command, Formula, Item, Picture, Section, Terms
 from rnnscope.report.tables import markdown, markdown_text
-from rnnscope.report.terms import flat
 from rnnscope.studies import registry, stored
+from rnnscope.text import flat
 from rnnscope_core.results import Table, printable, strict_json
 
 from .papers import PAPERS, READING_NAMES, SEVERAL_COMPARISONS, UNTRAINED, Paper

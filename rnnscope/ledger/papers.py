@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rnnscope.claims import Basis, Verdict
-from rnnscope.report.terms import AXIOM_TERMS, AXIOMS, SEPARATION_RANK
-from rnnscope.text import READINGS
+from rnnscope.text import AXIOM_TERMS, AXIOMS, READINGS, SEPARATION_RANK
 
 
 @dataclass(frozen=True)

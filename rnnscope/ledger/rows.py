@@ -12,8 +12,8 @@ from rnnscope.claims import Basis, Claim, Context, Finding, Verdict
 from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
 from rnnscope.outputs import shown
-from rnnscope.report.terms import for_terminal
 from rnnscope.studies import registry
+from rnnscope.text import for_terminal
 from rnnscope_core.results import Block, Table, as_text
 
 from . import lie, rank

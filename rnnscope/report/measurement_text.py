@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rnnscope.text import SEPARATION_RANK
 from rnnscope_core.results import Table
 
 from .context.text import Comparison
-from .terms import SEPARATION_RANK
 
 if TYPE_CHECKING:
     from seprank import Measurement

@@ -19,7 +19,7 @@ from .context.figure import draw_context
 from .context.text import Comparison, Curve
 from .figures import new_figure
 from .measurement_text import Ranks, Report
-from .pages.page import Block, Command, Picture, Section, as_notes, write_page
+from .page import Block, Command, Picture, Section, as_notes, write_page
 
 __all__ = ["context_figure", "measurement_figure", "write_measurements"]
 

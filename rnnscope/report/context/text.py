@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rnnscope.text import UNTRAINED_CONTROL
 from rnnscope_core.results import Table
-
-from ..terms import UNTRAINED_CONTROL
 
 if TYPE_CHECKING:
     from seprank import ContextUse

@@ -7,12 +7,11 @@ from typing import Any
 from markupsafe import Markup
 
 from liegroup.axioms.verdicts import SCOPE
-from rnnscope.text import READINGS
+from rnnscope.text import AXIOM_TERMS, AXIOMS, READINGS
 
 from ..axioms import CAPTIONS, draw_part
 from ..figures import save_figure
-from ..terms import AXIOM_TERMS, AXIOMS
-from .page import Block, Command, Picture, Section, Terms, write_page
+from ..page import Block, Command, Picture, Section, Terms, write_page
 
 _PARTS = {
     "axioms": (

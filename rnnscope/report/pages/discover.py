@@ -8,6 +8,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from liegroup import AutomatonReport, RepresentationReport
+from rnnscope.text import ALGEBRA_TERMS, MACHINE, MATRICES, used_in
 from rnnscope_core.results import Table
 
 from ..discovery.cloud import Cloud
@@ -16,8 +17,7 @@ from ..discovery.layout import shortest_paths
 from ..discovery.machine import draw_agreement, draw_machine
 from ..discovery.representation import draw_brackets, draw_error, draw_spectrum
 from ..figures import save_figure
-from ..terms import ALGEBRA_TERMS, MACHINE, MATRICES, used_in
-from .page import Block, Picture, Section, Terms, write_page
+from ..page import Block, Picture, Section, Terms, write_page
 
 Drawn = Iterator[tuple[str, Figure, str]]
 """Figures, each between its name and its caption."""

@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from rnnscope.files import write_atomically
 from rnnscope_core.results import Table, printable
 
-from ..figures import rendered
+from .figures import rendered
 
 _PIXELS_PER_INCH = 96
 _FEWEST_PIXELS_PER_INCH = 60  # Below this a figure's labels cannot be read, so it scrolls instead.
