@@ -24,7 +24,7 @@ class Output:
     ``inputs`` may be any of the command's arguments. Those that name no file are passed over.
     """
 
-    kind = "file"
+    kind = "output"
 
     def __init__(self, path: Path, inputs: Iterable[Any], overwrite: bool) -> None:
         self.path, self.overwrite = path, overwrite
@@ -59,10 +59,10 @@ class Output:
             inside = writer != self.kind and path.resolve().is_relative_to(given.resolve())
             if inside or (path.exists() and path.samefile(given)):
                 raise UserError(f"{path} would overwrite the input {given}; give another name")
-        if writer is None and not self.overwrite:
+        if writer != self.kind and not self.overwrite:
             raise UserError(
-                f"{path} exists, and is not as rnnscope wrote it; give another name, or pass "
-                "--overwrite"
+                f"{path} exists, and is no earlier {self.kind} of rnnscope's as it was written; "
+                "give another name, or pass --overwrite"
             )
 
     def _writer_of(self, path: Path) -> str | None:

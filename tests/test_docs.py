@@ -13,7 +13,7 @@ from torch import nn
 
 from rnnscope import models
 from rnnscope.cli import _application
-from rnnscope.corpora.annotated.structures import conll2012, senseval
+from rnnscope.corpora.annotated import conll2012, senseval
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"

@@ -1,7 +1,7 @@
 """``rnnscope train`` and ``predict`` for trees, senses and coreference, and their study's data."""
 
 from rnnscope.corpora import Split
-from rnnscope.corpora.annotated.structures import conll2012, senseval, treebank
+from rnnscope.corpora.annotated import conll2012, senseval, treebank
 from rnnscope.models.tasks.structures import constituency, coreference
 from rnnscope.studies.depth_width.tasks import COREFERENCE
 

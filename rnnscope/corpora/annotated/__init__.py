@@ -1,6 +1,5 @@
 """Annotated text in each task's standard format."""
 
-from . import conllu, entities
-from .structures import conll2012, senseval, treebank
+from . import conll2012, conllu, entities, senseval, treebank
 
 FORMATS = (conllu.FORMAT, entities.FORMAT, treebank.FORMAT, senseval.FORMAT, conll2012.FORMAT)

@@ -36,8 +36,7 @@ def read_labelled(
 ) -> Labelled:
     """Read a table, JSON, labelled lines or trees, or a folder for each class.
 
-    A table is delimited text, an .xlsx workbook or a Parquet file. A file may be compressed with
-    gzip, bzip2 or xz.
+    :doc:`/how-to/data` shows each layout, and how workbooks and encodings are read.
 
     Parameters
     ----------
@@ -49,7 +48,7 @@ def read_labelled(
         label-last, fasttext, trees), header or no-header, quoted or unquoted, skip-bad-rows,
         whole-labels and sheet=NAME. The rest is inferred.
     encoding
-        Needed for any file that is not UTF-8, UTF-16 or UTF-32, as in ``cp1252``.
+        As in ``cp1252``. By default the library chardet finds it.
 
     Returns
     -------
@@ -71,25 +70,16 @@ def read_labelled(
     - Line breaks inside quotes. A quote that no other closes is kept as text.
     - The usual column names, such as text, sentence, review, tweet or content, and label, class,
       category, target or sentiment.
-    - The JSON that pandas' ``to_json()`` writes, and an object that holds the rows of each part,
-      as in ``{"train": [["a text", "label"], ...], "test": ...}``.
-    - Lines such as ``a text.@label``. A first word is a label only under a header, or if it is a
-      number, a sentiment, ham or spam, a capital letter, or a code such as ``LOC:city``.
+    - The JSON that pandas' ``to_json()`` writes.
 
     ``unquoted`` reads one row a line, and joins surplus cells to the text. ``skip-bad-rows`` drops
     and counts rows with no label, several labels, the wrong number of cells or broken JSON.
     ``sheet=`` also takes a number from 1. The default sheet is the longest visible one of those
-    that best name their columns. ``whole-labels`` keeps a label such as ``1,2`` as one class, where
-    the file's other labels suggest that it is two.
+    that best name their columns.
 
     Empty texts are kept. Labels such as ``Pos`` and ``pos`` stay apart, and ``NA`` or ``NULL``
     stays a class, each with a note. A label that looks like leftover syntax, such as ``(3``, also
-    gets a note. A number in a workbook or Parquet file has at most 15 digits, and 1.0 reads as 1.
-
-    The library chardet tells the forms of Unicode apart. Any other encoding is never guessed: the
-    error names the first line that cannot be decoded. A file or folder has one encoding.
-
-    The file is held in memory, and may unpack to at most 1 GiB.
+    gets a note.
     """
     reading = Reading(os.fspath(path), text, label, format)
     records = without_hidden(_read(Path(path), encoding, reading), reading)

@@ -36,8 +36,11 @@ _ENCODINGS = (
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
 )
 _TELLING_BYTES = 50  # Fewer outside ASCII can bear out only a Western reading.
-# No Western word looks like these, though other alphabets do when they are read as cp1252.
-_NOT_WESTERN = re.compile(r"[À-ÿ][^\0-\x7f]{3}|[^\W\d][¹³¿¯£¥¼¾±¶][^\W\d]|ý.*ý|\wþ|[Œœ][^ui]|ƒ")
+# What a wrong code page makes of words: a control, a sign or a capital inside, or two alphabets.
+_MISREAD = re.compile(
+    r"[\x80-\x9f]|\w[¡-¬®-³µ¶¸-¿×÷‚ƒ„†‡ˆ‰‹›˜]+\w|[a-z][À-ÞŠŒŽŸ]|[a-z][Α-ฺ]|[Α-ฺ][a-z]"
+)
+_NOT_WESTERN = re.compile(r"[À-ÿ]{3}[^\0-\x7f]|ý.*ý|\wþ|[Œœ][^ui]")
 _NAME_IT = (
     "If only this line is broken, mend it. Otherwise save the file as UTF-8, or name its encoding: "
     "--encoding cp1252 for Western Windows and Excel, or cp1250, cp1251, shift_jis, big5, ..."
@@ -125,8 +128,9 @@ def _fault(error: UnicodeError, encoding: str) -> str:
 def _detected(content: bytes) -> str:
     import chardet
 
+    candidates = (*_ENCODINGS, "mac-roman") if _high(content) >= _TELLING_BYTES else _ENCODINGS
     found = chardet.detect(
-        content, max_bytes=len(content) or 1, prefer_superset=True, include_encodings=_ENCODINGS
+        content, max_bytes=len(content) or 1, prefer_superset=True, include_encodings=candidates
     )
     # chardet names no encoding for a text that starts as an image or a song does: "BM", "ID3".
     return (
@@ -136,11 +140,16 @@ def _detected(content: bytes) -> str:
 
 def _is_borne_out(content: bytes, text: str) -> bool:
     """Check a guessed code page against the file, since a wrong one would raise no error."""
-    high = len(content) - len(content.decode("ascii", "ignore"))
-    in_utf8 = high - (len(content) - len(content.decode("utf-8", "ignore").encode()))
-    if text == _with_newlines(content.decode("cp1252", "replace")):
-        return not (in_utf8 or _NOT_WESTERN.search(text))
-    return high >= _TELLING_BYTES and in_utf8 < 0.7 * high
+    high, is_western = _high(content), text == _with_newlines(content.decode("cp1252", "replace"))
+    in_utf8 = _high(content.decode("utf-8", "ignore").encode())
+    odd = len(_MISREAD.findall(text)) + is_western * len(_NOT_WESTERN.findall(text))
+    if is_western:
+        return odd < high / 20 and in_utf8 < high / 4 and not re.search("[ÂÃ][€-™\xa0-¿]|â€", text)
+    return odd < high / 20 and in_utf8 < 0.7 * high and high >= _TELLING_BYTES
+
+
+def _high(content: bytes) -> int:
+    return len(content) - len(content.decode("ascii", "ignore"))
 
 
 def _within_limit(stream: io.BufferedIOBase, path: Path) -> bytes:

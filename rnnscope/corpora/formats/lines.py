@@ -62,6 +62,9 @@ def detect(text: str, ending: str, reading: Reading) -> str:
     if layout in fits and fits[layout].header_names > 1:
         return layout
     if reading.needs_labels and reading.text is reading.label is None and _end_in_labels(lines):
+        firsts = (_CLEAR_LABEL.fullmatch(line.split()[0]) for line in lines)
+        if sum(map(bool, firsts)) > 0.9 * len(lines):
+            raise reading.error(f"both ends hold labels; give --format {layout} or label-last")
         reading.notes.append("inferred: each line's label follows its last @")
         return "label-last"
     for name, fit in fits.items():

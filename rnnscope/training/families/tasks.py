@@ -9,8 +9,7 @@ from typing import Any
 from rnnscope.corpora import load_annotated
 from rnnscope.corpora.annotated import FORMATS
 from rnnscope.corpora.annotated.base import Format
-from rnnscope.corpora.annotated.doubts import untrained_tags
-from rnnscope.corpora.annotated.loading import chosen_columns, format_for
+from rnnscope.corpora.annotated.loading import chosen_columns, format_for, untrained_tags
 from rnnscope.errors import UserError
 from rnnscope.models import having
 

@@ -488,3 +488,28 @@ def test_json_with_the_rows_of_each_part(read, rows):
     assert rows_of(corpus) == (TEXTS * 3, LABELS * 3)
     assert corpus.parts == ("train",) * 4 + ("validation",) * 4 + ("test",) * 4
     assert "were skipped: 'version'" in said(corpus)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "texts"),
+    [
+        ("cp1252", ("La qualità è ottima", "Non ci tornerò più", "Un caffè in città", "Ok")),
+        ("cp1252", ("Schöne Grüße", "Ich weiß… es ist für später", "Übel", "Das Mädchen läuft")),
+        ("mac_roman", ("Le café était froid", "Très bon film", "Je suis déçu", "À éviter")),
+        ("iso8859-2", ("Świetna książka", "Nie polecam, słaba jakość", "Są lepsze", "Tak")),
+        ("cp866", ("очень хороший фильм", "скучный и слишком длинный")),
+    ],
+)
+@pytest.mark.parametrize("copies", [5, 50])
+def test_a_code_page_is_read_rightly_or_refused(read, encoding, texts, copies):
+    content = as_table(f'"{text}"' for text in texts * copies).encode(encoding)
+    try:
+        assert read(content).texts == texts * copies
+    except UserError as refusal:
+        assert "--encoding" in str(refusal)
+
+
+def test_lines_that_begin_and_end_with_a_label_are_refused(read):
+    rows = (f"{('pos', 'neg')[n % 2]}\tto {n}@{('home', 'work')[n % 3 > 0]}" for n in range(40))
+    with pytest.raises(UserError, match="--format tsv or label-last"):
+        read("\n".join(rows), "mail.tsv")

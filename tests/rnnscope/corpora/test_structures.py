@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rnnscope.corpora import load_annotated
-from rnnscope.corpora.annotated.structures import conll2012, senseval, treebank
+from rnnscope.corpora.annotated import conll2012, senseval, treebank
 from rnnscope.corpora.formats import decoding
 from rnnscope.errors import UserError
 

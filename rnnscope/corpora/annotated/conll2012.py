@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...formats.options import Reading, excerpt
-from ..base import Example, Format, head
+from ..formats.options import Reading, excerpt
+from .base import Example, Format, head
 
 # The resolver's limit, checked here so that the refusal comes at once and with its line.
 MOST_WORDS = 50_000

@@ -18,9 +18,9 @@ from xml.parsers import expat
 
 from rnnscope.errors import UserError
 
-from ...formats.decoding import read_text
-from ...formats.options import Reading, excerpt
-from ..base import Example, Format, archive_at, files_in, head
+from ..formats.decoding import read_text
+from ..formats.options import Reading, excerpt
+from .base import Example, Format, archive_at, files_in, head
 
 LONGEST_ENTITY = 32
 

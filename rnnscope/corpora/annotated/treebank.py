@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ...formats.options import Reading, excerpt
-from ..base import Annotated, Example, Format, archive_at, head
+from ..formats.options import Reading, excerpt
+from .base import Annotated, Example, Format, archive_at, head
 
 MOST_NESTING = 1000
 # The parser's limit, checked here so that the refusal comes at once and with its line.

@@ -1,1 +1,0 @@
-"""The formats for trees, word senses and coreference."""
