@@ -9,7 +9,7 @@ from torch import nn
 import seprank
 from rnnscope.errors import UserError
 from rnnscope.loading import LoadedModel
-from rnnscope.loading.scripts import is_script
+from rnnscope.loading.sources import is_script
 from rnnscope.loading.trimming import trimmed
 from rnnscope_core.model import SequenceModel
 from seprank.modules.circuit import MAX_DIM, MAX_LENGTH

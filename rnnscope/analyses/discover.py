@@ -20,7 +20,7 @@ from rnnscope import text as terms
 from rnnscope.errors import UserError
 from rnnscope.files import write_atomically
 from rnnscope.loading import LoadedModel, load_model
-from rnnscope.loading.scripts import is_script
+from rnnscope.loading.sources import is_script
 from rnnscope.outputs import shown
 from rnnscope_core.model import SequenceModel, open_model
 from rnnscope_core.results import Progress, printable, strict_json

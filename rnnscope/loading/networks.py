@@ -1,4 +1,4 @@
-"""A whole network from a state dict: an embedding, a recurrent layer and a linear read-out."""
+"""Rebuilding a cell, or a whole network with its words and read-out, from a state dict."""
 
 import re
 from typing import Any
@@ -6,14 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from liegroup.actions import as_action
+from liegroup.actions import Action, as_action
 from rnnscope.errors import UserError
 from rnnscope_core.model import SequenceModel, open_model
 
-from .cells import choose_start, find_words
-from .records import Hints
+from .records import Cell, Hints
 from .vocabulary import VocabularyFile
-from .weights import RECURRENT, Recurrent, Weights, bias_of, list_tensors
+from .weights import RECURRENT, Recurrent, Weights, bias_of, find_embeddings, list_tensors
 
 _OTHERWISE = "build the model in a function, and name that as FILE.py:FUNCTION"
 
@@ -127,3 +126,57 @@ def _find_ends(
             f"applied in turn, {_OTHERWISE}"
         )
     return table, readouts[0]
+
+
+def cell_of_weights(
+    weights: Weights, recurrent: Recurrent, listed: VocabularyFile, hints: Hints, _: Any = ()
+) -> Cell:
+    """Rebuild the cell, with its word vectors."""
+    name = find_words(weights, recurrent, listed, hints)
+    action = as_action(recurrent.build(hints.nonlinearity), direction=hints.direction)
+    notes = [f"took the cell from {recurrent} and the words from {name}"]
+    if extra := [key for key in recurrent.neighbours(weights) if key != name]:
+        notes.append(
+            f"{recurrent.name} also holds {list_tensors(weights, extra)}. If these take part in "
+            f"a step, it is no plain {recurrent.kind}: probe it with liegroup.check_axioms"
+        )
+    start = choose_start(action, weights, hints.initial_state, notes)
+    return Cell(action, weights[name].to(action.dtype), start, notes)
+
+
+def find_words(
+    weights: Weights, recurrent: Recurrent, listed: VocabularyFile | None, hints: Hints
+) -> str:
+    """Name the table that fits the cell, and the vocabulary if there is one."""
+    rows = listed.rows if listed else 1
+    name = find_embeddings(weights, hints.embedding, width=recurrent.input_size, rows=rows)
+    spare = len(weights[name]) - rows
+    if spare and listed and not listed.numbered:
+        raise UserError(
+            f"{hints.vocabulary} lists {rows} tokens, but {list_tensors(weights, [name])} "
+            f"has {spare} more rows; give the first token's row with --first-id {spare} if the "
+            "special tokens come first, or --first-id 0 if they come last"
+        )
+    return name
+
+
+def choose_start(action: Action, weights: Weights, choice: str | None, notes: list[str]) -> Tensor:
+    """Return the state that ``--initial-state`` names."""
+    size = action.state_size or 0
+    if choice is None:
+        notes.append(
+            "reading starts from the paper's 1/√n, since no loss is relative to a zero state; "
+            "--initial-state takes zero, or the name of a learned start"
+        )
+    if choice in (None, "uniform", "zero"):
+        return torch.full((size,), 0.0 if choice == "zero" else size**-0.5, dtype=action.dtype)
+    names = str(choice).split(",")
+    if any(name not in weights for name in names) or size != sum(
+        weights[name].numel() for name in names
+    ):
+        small = [name for name, tensor in weights.items() if tensor.numel() in (size, size / 2)]
+        raise UserError(
+            f"--initial-state must be uniform, zero, or tensors of {size} numbers in all (h,c for "
+            f"an LSTM); got {choice!r}. Of a size to fit: {list_tensors(weights, small) or 'none'}"
+        )
+    return torch.cat([weights[name].flatten() for name in names]).to(action.dtype)

@@ -1,6 +1,9 @@
 """Telling what kind of model a path or a name stands for, and opening it."""
 
+import importlib.util
 import os
+import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -9,21 +12,24 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import seprank
+from liegroup.actions.extract import extract_cell, find_part
 from rnnscope import models
 from rnnscope.errors import UserError
+from rnnscope.models import Checkpoint, seeded
 from rnnscope.outputs import shown
 from rnnscope_core import hub
+from rnnscope_core.calling import users_code
 from rnnscope_core.model import SequenceModel, open_model
 
-from .cells import cell_of_model, cell_of_weights
-from .networks import rebuilt_model
-from .records import Hints, LoadedModel
-from .scripts import build, is_script
+from .networks import cell_of_weights, choose_start, rebuilt_model
+from .records import Cell, Hints, LoadedModel
 from .vocabulary import VocabularyFile, choose_reading, choose_unknown, read_vocabulary
 from .weights import RECURRENT, Weights, find_recurrent, one_set, read_weights
 
 _FOR_ANY_MODEL = ("direction", "initial_state")
 _FOR_READING_TEXT = ("vocabulary", "first_id", "tokenizer", "lowercase", "unknown")
+_SCRIPT = re.compile(r"(?P<file>.+\.py)(?::(?P<function>[^:/\\]*))?", re.DOTALL)
+_MODULE = "rnnscope_users_file"
 
 
 def load_model(
@@ -149,11 +155,24 @@ def _fields(
     return {
         "source": source,
         "module": model.module,
-        "find_cell": partial(cell_of_model, model, hints),
+        "find_cell": partial(_cell_of_model, model, hints),
         "open": (lambda: model) if hints.initial_state is None else own_start,
         "labels": tuple(map(str, labels)),
         "task": task,
     }
+
+
+def _cell_of_model(model: SequenceModel, hints: Hints, sentences: Any = ()) -> Cell:
+    """Return the model's one recurrent part, with its own start unless that is zero."""
+    module: Any = model.source
+    table = None if hints.embedding is None else find_part(model, hints.embedding, "--embedding")
+    action, words, start, notes = extract_cell(
+        model, table, sentences=sentences, part=hints.rnn, direction=hints.direction
+    )
+    if start is None or hints.initial_state is not None:
+        start = choose_start(action, module.state_dict(), hints.initial_state, notes)
+    head = module.head if isinstance(module, models.LastStateClassifier) else None
+    return Cell(action, words, start, notes, head)
 
 
 def _reading(
@@ -207,3 +226,41 @@ def _with_tokenizer(source: str, hints: Hints, model: SequenceModel) -> LoadedMo
         ids=tokenizer.get_vocab(),
         unknown=tokenizer.unk_token_id,
     )
+
+
+def is_script(source: str) -> bool:
+    """Whether a source names a Python file, with a function or without."""
+    return _SCRIPT.fullmatch(source) is not None and not Path(source).is_dir()
+
+
+def build(source: str) -> Any:
+    """Run the file, call its function without arguments, and return the model or checkpoint.
+
+    The file can import its neighbours, as a script can. Torch's draws are seeded.
+    """
+    parts = _SCRIPT.fullmatch(source)
+    if parts is None or not parts["function"]:
+        raise UserError(
+            f"name the function that builds the model, as FILE.py:FUNCTION; got {source}"
+        )
+    path, name = Path(parts["file"]).resolve(), parts["function"]
+    spec = importlib.util.spec_from_file_location(_MODULE, path)
+    if not (path.is_file() and spec and spec.loader):
+        raise UserError(f"there is no Python file at {parts['file']}")
+    module = sys.modules[_MODULE] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(path.parent))
+    try:
+        with users_code(source), seeded(0):
+            spec.loader.exec_module(module)
+            function = getattr(module, name, None)
+            built = function() if callable(function) else None
+    finally:
+        sys.path.remove(str(path.parent))
+    if not callable(function):
+        raise UserError(f"{parts['file']} defines no function {name}")
+    if not (callable(built) or isinstance(built, Checkpoint)):
+        raise UserError(
+            f"{source} must return a module, a function of ids or a Checkpoint; got "
+            f"{type(built).__name__}"
+        )
+    return built
