@@ -15,7 +15,7 @@ from rnnscope.outputs import shown
 from rnnscope.report import page
 from rnnscope.report.page import Block, Command, Formula, Item, Picture, Section, Terms
 from rnnscope.report.tables import markdown, markdown_text
-from rnnscope.studies import registry, stored
+from rnnscope.studies import registry
 from rnnscope.text import flat
 from rnnscope_core.results import Table, printable, strict_json
 
@@ -45,12 +45,12 @@ def _page(ledger: Ledger) -> Iterator[Block]:
         claims = [_evidence(row, context, shown) for row in rows]
         yield Section(f"{paper.title}: the evidence", claims)
     for study in dict.fromkeys(row.claim.study for row in ledger.rows if row.claim.study):
-        if (summary := context.shared(stored.results, study)[1]) is not None:
-            drawn = context.shared(stored.figures, study).items()
+        if (summary := context.shared(registry.results, study)[1]) is not None:
+            drawn = context.shared(registry.figures, study).items()
             rest = [
                 Picture(one, f"Drawn as {name}.png.") for name, one in drawn if one not in shown
             ]
-            rerun = Command(f"{stored.command(context, study)} --out studies")
+            rerun = Command(f"{registry.command(context, study)} --out studies")
             described = registry.find(study).describe(summary)
             yield Section(f"The study {study}", [rerun, *described, *rest])
 

@@ -8,8 +8,7 @@ from rnnscope.errors import UserError
 from rnnscope_core.results import Progress, silent
 
 from .folder import Record, Stored, StudyFolder
-from .jobs import Job, Plan
-from .pools.attempt import Pool, in_this_process
+from .jobs import Job, Plan, Pool, in_this_process
 
 
 @dataclass(frozen=True)

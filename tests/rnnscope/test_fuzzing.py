@@ -17,7 +17,7 @@ from rnnscope.corpora import load_annotated, read_texts
 from rnnscope.errors import UserError
 from rnnscope.loading.vocabulary import read_vocabulary
 from rnnscope.models.text.vector_files import read_rows, write_rows
-from rnnscope.runner.export import read_export
+from rnnscope.runner.folder import read_export
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 NOISE = st.binary(max_size=3) | st.sampled_from(

@@ -3,7 +3,7 @@
 from rnnscope.corpora import Split
 from rnnscope.corpora.annotated import conll2012, senseval, treebank
 from rnnscope.models.tasks.structures import constituency, coreference
-from rnnscope.studies.depth_width.tasks import COREFERENCE
+from rnnscope.studies.depth_width.plan import COREFERENCE
 
 QUICK = ("--width", 8, "--epochs", 5, "--batch-size", 4, "--learning-rate", 0.03, "--dropout", 0)
 

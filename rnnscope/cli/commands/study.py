@@ -51,12 +51,12 @@ def command(
 
     Example: rnnscope study table-1 --scale paper --jobs 2 --out studies
     """
-    from rnnscope.studies.conducting import conduct
+    from rnnscope.studies.running import run_study
 
     given: Given = {"scale": scale, "seed": seed, "processes": jobs, **tags, **how}
     given["overwrite"] = overwrite
     with progress_display() as progress:
-        report = conduct(name, out, own, progress=progress, note=note, **given)
+        report = run_study(name, out, own, progress=progress, note=note, **given)
     show_result(report.document, report.blocks, as_json=as_json)
     for error in report.errors:
         note(f"error: {error}")

@@ -8,7 +8,7 @@ from rnnscope.claims import Basis, Claim, Context, Finding, Verdict
 from rnnscope.corpora import Labelled, Split, load_labelled
 from rnnscope.corpora.named.docstrings import BUILT_IN
 from rnnscope.errors import UserError
-from rnnscope.studies.gru_grid.training import ScoredGRU, train_gru
+from rnnscope.studies.gru_grid.plan import ScoredGRU, train_gru
 
 # At m = 2n, m is large against n, as the paper's claims ask. The epochs and the rate were
 # chosen on the validation part of tweets10.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rnnscope.claims import Context, Drawing, Finding, Verdict
 from rnnscope.claims.rules import RETRAINING_NOISE, agreed, every, within
-from rnnscope.studies.gru_grid.training import ScoredGRU
+from rnnscope.studies.gru_grid.plan import ScoredGRU
 
 from .experiment import gru_claim, trained, untrained
 

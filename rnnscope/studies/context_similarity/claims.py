@@ -7,8 +7,8 @@ from rnnscope.claims import Finding, Topic, Verdict
 from rnnscope.claims.rules import every, within
 
 from ..intervals import points
-from ..stored import study_claim
-from .design import EFFECTS, NAME
+from ..registry import study_claim
+from .plan import EFFECTS, NAME
 from .summary import Similarities
 
 CLAIMS = Topic(study_claim, study=NAME, paper="seprank")

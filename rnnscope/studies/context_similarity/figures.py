@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from rnnscope.report.figures import new_figure
 
-from .design import DISTANCES, NAME, PRINTED
+from .plan import DISTANCES, NAME, PRINTED
 from .summary import Model, Similarities
 
 _ROWS = {

@@ -7,10 +7,9 @@ from statistics import fmean
 from rnnscope_core.results import Table
 
 from ..intervals import points
-from ..study import Study
-from .design import BANDS, EFFECTS, TOLERANCE
+from ..registry import Study
 from .figures import figures
-from .plan import plan
+from .plan import BANDS, EFFECTS, TOLERANCE, plan
 from .summary import MEASURES, Model, Similarities, summarise
 
 _SHOWN = MEASURES[:4]

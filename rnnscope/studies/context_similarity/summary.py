@@ -10,7 +10,7 @@ import numpy as np
 from rnnscope.runner.folder import Stored
 
 from ..intervals import Estimate, across_seeds
-from .design import BANDS, DISTANCES, EFFECTS, PRINTED, TOLERANCE
+from .plan import BANDS, DISTANCES, EFFECTS, PRINTED, TOLERANCE
 
 Result = Mapping[str, Any]
 Span = int | str

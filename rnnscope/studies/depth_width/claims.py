@@ -8,7 +8,7 @@ from rnnscope.claims import Finding, Topic, Verdict
 from rnnscope.claims.rules import every, within
 
 from ..intervals import points, shortfall
-from ..stored import study_claim
+from ..registry import study_claim
 from .effects import PER_PARAMETERS
 from .plan import NAME
 from .summary import LONG_RANGE, MADE_UP, SHORT_RANGE, TITLES, Results

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..convergence import LATE_GAIN, late_gain
-from ..intervals import Estimate, total
+from ..intervals import LATE_GAIN, Estimate, late_gain, total
 
 PER_PARAMETERS = 100_000
 CONVERGED, RISING, STUCK = "converged", "still rising", "not above the baseline"

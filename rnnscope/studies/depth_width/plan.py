@@ -1,16 +1,353 @@
-"""Which trainings make up the study."""
+"""The six tasks and a made-up one, the trainings on them, and one training's work."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import product
-from typing import Any
+import hashlib
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice, product
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from rnnscope import models
+from rnnscope.corpora import Split, documents, load_annotated, load_labelled
 from rnnscope.errors import UserError
 from rnnscope.runner.jobs import Data, Job, Plan
+from rnnscope_core.results import Progress
 
-from .setup import Recipe, Setup
-from .tasks import SETUPS, WITH_DIALS
-from .training import train_and_test, tune_and_repeat
+from ..intervals import at_each_rate
+
+Examples = Split[Sequence[Any]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The options of a model's ``build`` and ``fit``, and the part of the data to use.
+
+    ``seconds`` is a rough time on one core: of a run at depth 2 and width 64 for a grid, and of
+    the run itself for an aim.
+    """
+
+    model: Mapping[str, Any] = field(default_factory=dict)
+    training: Mapping[str, Any] = field(default_factory=dict)
+    cut: Callable[[Examples], Examples] | None = None
+    seconds: float = 30.0
+
+
+@dataclass(frozen=True)
+class TaskData:
+    """A task's examples in three parts, with what was noted in reading them."""
+
+    examples: Examples
+    notes: tuple[str, ...] = ()
+
+    @property
+    def checksum(self) -> str:
+        """The SHA-256 of the three parts."""
+        parts = json.dumps([self.examples.train, self.examples.validation, self.examples.test])
+        return hashlib.sha256(parts.encode()).hexdigest()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """A task's data and recipes. ``aim`` is a score to reach, beyond beating the baseline.
+
+    ``model`` names the task model to use, if that is not ``task``. The training of ``converged``
+    lists the ``learning_rates`` to choose from.
+    """
+
+    task: str
+    title: str
+    data: str
+    quick: Recipe
+    full: Recipe
+    converged: Recipe
+    aim: float | None = None
+    model: str | None = None
+    split: Callable[[Any], Split[Any]] = lambda corpus: corpus.split(seed=0)
+
+    def load(self, progress: Progress) -> TaskData:
+        """Read and divide the whole of the task's data."""
+        corpus = load_annotated(self.data, self.task, progress=progress)
+        parts = self.split(corpus)
+        examples = (part.examples for part in (parts.train, parts.validation, parts.test))
+        return TaskData(Split(*examples), corpus.notes)
+
+
+def first(train: int, validation: int, test: int | None = None) -> Callable[[Examples], Examples]:
+    """Return a cut that keeps so many examples of each part, which a split has shuffled."""
+    return lambda parts: Split(
+        parts.train[:train], parts.validation[:validation], parts.test[:test]
+    )
+
+
+_LONGEST = 25
+_QUICK_TAGGER = Recipe(
+    model={"embedding_size": 48, "character_size": 48, "dropout": 0.05, "word_dropout": 0.05},
+    training={"epochs": 12, "batch_size": 24, "learning_rate": 8e-3},
+    seconds=35,
+)
+
+
+def _as_published(corpus: Any) -> Split[Any]:
+    """Keep the published test part in its order, so that a block of it holds whole documents."""
+    rows = [row for row, part in enumerate(corpus.parts) if part == "test"]
+    parts = corpus.split(seed=0)
+    return replace(parts, test=corpus.select(rows)) if rows else parts
+
+
+def _by_article(corpus: Any) -> Split[Any]:
+    """Keep each test article's trees side by side, since the intervals leave out blocks of them."""
+    parts = corpus.split(seed=0)
+    rows = sorted(range(len(parts.test)), key=parts.test.texts.__getitem__)
+    return replace(parts, test=parts.test.select(rows))
+
+
+def _short_sentences(parts: Examples) -> Examples:
+    train, validation = (
+        [example for example in part if len(example[0]) <= _LONGEST]
+        for part in (parts.train, parts.validation)
+    )
+    return Split(train[:480], validation[:100], parts.test)
+
+
+POS = Setup(
+    task="pos",
+    title="POS tagging",
+    data="ud_lines",
+    aim=0.93,
+    split=_as_published,
+    quick=replace(_QUICK_TAGGER, cut=first(1500, 400)),
+    full=Recipe(
+        model={"depth": 1, "width": 96},
+        training={"epochs": 15, "batch_size": 32, "learning_rate": 8e-3},
+        seconds=65,
+    ),
+    converged=Recipe(training={"batch_size": 32, "learning_rates": [2e-3, 4e-3, 8e-3]}, seconds=60),
+)
+NER = Setup(
+    task="ner",
+    title="Named entities",
+    data="conll2003",
+    aim=0.80,
+    split=_as_published,
+    quick=replace(_QUICK_TAGGER, cut=first(1500, 600)),
+    full=Recipe(
+        model={"depth": 1, "width": 96},
+        training={"epochs": 12, "batch_size": 32, "learning_rate": 6e-3},
+        seconds=200,
+    ),
+    converged=Recipe(
+        cut=first(3000, 700),
+        training={"batch_size": 32, "learning_rates": [3e-3, 9e-3]},
+        seconds=40,
+    ),
+)
+CONSTITUENCY = Setup(
+    task="constituency",
+    title="Constituency parsing",
+    data="ptb_sample",
+    aim=0.70,
+    split=_by_article,
+    quick=Recipe(
+        cut=_short_sentences,
+        model={"embedding_size": 48, "character_size": 32, "span_size": 64, "dropout": 0.15},
+        training={"epochs": 27, "batch_size": 16, "learning_rate": 8e-3},
+        seconds=35,
+    ),
+    full=Recipe(
+        model={"depth": 2, "width": 96},
+        training={"epochs": 16, "batch_size": 16, "learning_rate": 4e-3},
+        seconds=170,
+    ),
+    converged=Recipe(
+        cut=first(1000, 250),
+        training={"batch_size": 16, "learning_rates": [2e-3, 6e-3]},
+        seconds=45,
+    ),
+)
+
+
+_PASSAGE_WORDS = 220
+_MAX_WORDS = 150
+
+
+class _Reviews(Setup):
+    def load(self, progress: Progress) -> TaskData:
+        corpus = load_labelled(self.data, progress=progress)
+        parts = self.split(corpus)
+        examples = map(documents, (parts.train, parts.validation, parts.test))
+        return TaskData(Split(*examples), corpus.notes)
+
+
+def _short_reviews(parts: Examples, train: int | None = 1000, test: int | None = 1500) -> Examples:
+    """Keep whole reviews, since one that is cut short may lose its verdict."""
+    learning, testing = (
+        [review for review in part if len(review[0]) <= _MAX_WORDS]
+        for part in ([*parts.validation, *parts.train], parts.test)
+    )
+    return Split(learning[300:][:train], learning[:300], testing[:test])
+
+
+def _passages(example: Any) -> Iterator[Any]:
+    """Cut a document into runs of whole sentences, each a document with the mentions it holds."""
+    (sentences, _, name, _), entities = example
+    opening = start = stop = 0
+    for last, words in enumerate(sentences, start=1):
+        stop += len(words)
+        if stop - start >= _PASSAGE_WORDS:
+            held = (
+                tuple((a - start, b - start) for a, b in entity if start <= a and b <= stop)
+                for entity in entities
+            )
+            inside = tuple(filter(None, held))
+            mentions = tuple(span for entity in inside for span in entity)
+            yield (sentences[opening:last], mentions, name, str(opening)), inside
+            opening, start = last, stop
+
+
+def _short_documents(parts: Examples) -> Examples:
+    def taken(part: Sequence[Any], count: int) -> list[Any]:
+        # A novel's first lines are often headings, so the passages start with the second.
+        return [one for example in part for one in islice(_passages(example), 1, 1 + count)]
+
+    return Split(taken(parts.train, 1), taken(parts.validation, 2), taken(parts.test, 5))
+
+
+WORD_SENSE = Setup(
+    task="word-sense",
+    title="Word sense",
+    data="senseval_4words",
+    quick=Recipe(
+        cut=first(1500, 400),
+        model={"embedding_size": 48, "window": 12, "dropout": 0.15, "word_dropout": 0.1},
+        training={"epochs": 15, "batch_size": 32, "learning_rate": 8e-3},
+        seconds=30,
+    ),
+    full=Recipe(
+        model={"depth": 1, "width": 96},
+        training={"epochs": 8, "batch_size": 32, "learning_rate": 5e-3},
+        seconds=130,
+    ),
+    converged=Recipe(
+        cut=first(4500, 800),
+        model={"window": 12},
+        training={"batch_size": 64, "learning_rates": [3e-3, 9e-3]},
+        seconds=40,
+    ),
+)
+SENTIMENT = _Reviews(
+    task="sentiment",
+    title="Sentiment",
+    data="imdb",
+    aim=0.82,
+    quick=Recipe(
+        cut=_short_reviews,
+        model={"embedding_size": 32, "dropout": 0.05, "word_dropout": 0.05},
+        training={"epochs": 9, "batch_size": 25, "learning_rate": 8e-3},
+        seconds=35,
+    ),
+    full=Recipe(
+        model={"depth": 1, "width": 64},
+        training={"epochs": 6, "batch_size": 32, "learning_rate": 5e-3},
+        seconds=150,
+    ),
+    converged=Recipe(
+        cut=partial(_short_reviews, train=None, test=None),
+        training={"batch_size": 32, "learning_rates": [3e-3, 9e-3]},
+        seconds=35,
+    ),
+)
+COREFERENCE = Setup(
+    task="coreference",
+    title="Coreference, mentions given",
+    data="litbank",
+    # Twenty novels to test on make each of the intervals' blocks one novel.
+    split=lambda corpus: corpus.split(seed=0, test=0.2),
+    quick=Recipe(
+        cut=_short_documents,
+        model={"embedding_size": 32, "character_size": 16, "span_size": 32, "min_count": 8},
+        training={"epochs": 12, "batch_size": 1, "learning_rate": 4e-3},
+        seconds=35,
+    ),
+    full=Recipe(
+        model={"depth": 1, "width": 96},
+        training={"epochs": 12, "batch_size": 1, "learning_rate": 4e-3},
+        seconds=220,
+    ),
+    converged=Recipe(
+        cut=first(20, 6), training={"batch_size": 1, "learning_rates": [2e-3, 6e-3]}, seconds=45
+    ),
+)
+
+
+RANGES = (2, 6, 18)
+
+_LENGTH, _LETTERS = 40, "abcdefgh"
+_SIZES = (2000, 300, 1000)
+
+
+def dial_rule(distance: int, random: np.random.Generator) -> np.ndarray:
+    """Draw a value for each letter at each lag up to ``distance``. Every lag weighs the same."""
+    values = random.normal(size=(distance + 1, len(_LETTERS)))
+    return (values - values.mean(axis=1, keepdims=True)) / values.std(axis=1, keepdims=True)
+
+
+def dial_examples(
+    values: np.ndarray, count: int, random: np.random.Generator
+) -> list[tuple[tuple[str, ...], tuple[str, ...]]]:
+    """Draw texts of random letters, each tagged by the sign of its own and earlier letters' values.
+
+    Every place has a tag and every lag counts, so the network learns by degrees. With one label
+    for a text, it can sit on a plateau that looks like convergence.
+    """
+    symbols = random.integers(len(_LETTERS), size=(count, _LENGTH))
+    sums = np.zeros(symbols.shape)
+    for lag, at_lag in enumerate(values):
+        sums[:, lag:] += at_lag[symbols[:, : _LENGTH - lag]]
+    letters, tags = np.array(list(_LETTERS))[symbols], np.where(sums > 0, "+", "-")
+    return list(zip(map(tuple, letters.tolist()), map(tuple, tags.tolist()), strict=True))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Dial(Setup):
+    distance: int
+
+    def load(self, progress: Progress) -> TaskData:
+        random = np.random.default_rng(self.distance)
+        values = dial_rule(self.distance, random)
+        return TaskData(Split(*(dial_examples(values, size, random) for size in _SIZES)))
+
+
+_PLAIN = {"embedding_size": 16, "character_size": 0, "dropout": 0.0, "word_dropout": 0.0}
+_RECIPE = Recipe(
+    model={"depth": 1, "width": 32, **_PLAIN},
+    training={"epochs": 20, "batch_size": 32, "learning_rate": 2e-2},
+    seconds=10,
+)
+_TUNING = {"batch_size": 32, "learning_rates": [5e-3, 1e-2, 2e-2]}
+# Range 2 is soon learned without an error. Ties count as progress, so patience would not end it.
+_CAPS = {2: {"epochs": 10}}
+DIALS = tuple(
+    _Dial(
+        task=f"range-{distance}",
+        model="pos",
+        title=f"Made up, range {distance}",
+        data="made up",
+        distance=distance,
+        quick=_RECIPE,
+        full=_RECIPE,
+        converged=Recipe(model=_PLAIN, training=_TUNING | _CAPS.get(distance, {}), seconds=35),
+    )
+    for distance in RANGES
+)
+
+
+SETUPS = (POS, NER, CONSTITUENCY, WORD_SENSE, SENTIMENT, COREFERENCE)
+WITH_DIALS = (*SETUPS, *DIALS)
+
 
 NAME = "depth-width"
 ENCODERS = ("bilstm", "adaptive-bilstm")
@@ -98,3 +435,84 @@ def _cut(whole: Data, recipe: Recipe) -> Data:
 def _work(depth: int, width: int) -> float:
     """Multiplications for a word: the layers', and a rough share for all the rest."""
     return 8 * width * (128 + width) + (depth - 1) * 24 * width**2 + 150_000
+
+
+_BLOCKS = 20
+_DIGITS = 5
+
+
+class _Trained(NamedTuple):
+    model: Any
+    history: Any
+    training: Mapping[str, Any]
+
+    @property
+    def curve(self) -> list[float]:
+        return [round(epoch.score or 0.0, 4) for epoch in self.history.epochs]
+
+
+_READ = {"sentiment": {"max_length": 512}}  # The study reads so many words of a review.
+
+
+def train_and_test(data: TaskData, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the learning curve, and the test scores of the epoch that validation picks."""
+    return _test(data, settings, _train(data, settings, settings["training"], settings["seed"]))
+
+
+def tune_and_repeat(data: TaskData, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick a rate on the first seed's validation scores, and return a run at it for each seed."""
+    first, *others = range(settings["seed"], settings["seed"] + settings["seeds"])
+    tried = [_train(data, settings, one, first) for one in at_each_rate(settings["training"])]
+    best = max(tried, key=lambda one: max(one.curve))
+    runs = [best, *(_train(data, settings, best.training, seed) for seed in others)]
+    return {
+        "rates": [
+            {"rate": one.training["learning_rate"], "validation": one.curve} for one in tried
+        ],
+        "runs": [_test(data, settings, run) for run in runs],
+    }
+
+
+def _train(
+    data: TaskData, settings: Mapping[str, Any], training: Mapping[str, Any], seed: int
+) -> _Trained:
+    parts = data.examples
+    kind = models.TASKS[settings.get("task_model", settings["task"])]
+    model = kind.build(parts.train, seed=seed, **settings["model"], **_READ.get(kind.task, {}))
+    history = model.fit(parts.train, validation=parts.validation, seed=seed, **training)
+    return _Trained(model, history, training)
+
+
+def _test(data: TaskData, settings: Mapping[str, Any], trained: _Trained) -> dict[str, Any]:
+    """``without`` holds the score with each block of the test examples left out in turn.
+
+    That gives the test set's sampling error for any metric, be it a mean or an F1.
+    """
+    parts, (model, history, training), kind = data.examples, trained, type(trained.model)
+    inputs, gold = zip(*parts.test, strict=True)
+
+    def scores(answers: list[Any]) -> dict[str, Any]:
+        tallies = kind.tallies(gold, answers)
+        total = tallies.sum(axis=0)
+        blocks = np.array_split(tallies, min(_BLOCKS, len(tallies)))
+        without = [kind.metrics((total - block.sum(axis=0)).tolist()) for block in blocks]
+        return {
+            "metrics": {k: round(v, _DIGITS) for k, v in kind.metrics(total.tolist()).items()},
+            "without": [round(metrics[kind.metric], _DIGITS) for metrics in without],
+        }
+
+    batch_size = training.get("batch_size", kind.training_options.batch_size)
+    return {
+        "metric": kind.metric,
+        "model": scores(model.predict(inputs)),
+        "baseline": {"name": kind.baseline_name, **scores(kind.baseline(parts.train, inputs))},
+        "further": model.evaluate_further(parts.test) if settings["kind"] == "full" else {},
+        "validation": trained.curve,
+        "loss": [round(epoch.loss, 4) for epoch in history.epochs],
+        "learning_rate": training.get("learning_rate"),
+        "best_epoch": history.best_epoch,
+        "updates": len(history.epochs) * math.ceil(len(parts.train) / batch_size),
+        "parameters": sum(weight.numel() for weight in model.parameters()),
+        "examples": [len(parts.train), len(parts.validation), len(parts.test)],
+        "words": sum(len(kind.words(given)) for given, _ in parts.train),
+    }

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from rnnscope_core.results import Table
 
-from ..convergence import LATE_GAIN
-from ..intervals import points
-from ..study import Study
+from ..intervals import LATE_GAIN, points
+from ..registry import Study
 from .effects import CONVERGED, PER_PARAMETERS, Grid
 from .figures import figures
 from .plan import plan

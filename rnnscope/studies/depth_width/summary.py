@@ -11,7 +11,7 @@ from rnnscope.runner.folder import Record, Stored
 
 from ..intervals import Estimate
 from .effects import Grid, Run, jackknife
-from .tasks import DIALS, WITH_DIALS
+from .plan import DIALS, WITH_DIALS
 
 SHORT_RANGE = ("pos", "ner", "constituency")
 LONG_RANGE = ("word-sense", "sentiment", "coreference")

@@ -7,11 +7,9 @@ from rnnscope.claims import Finding, Topic, Verdict
 from rnnscope.claims.rules import RETRAINING_NOISE, agreed, every, within
 from rnnscope.text import READINGS
 
-from ..convergence import LATE_GAIN, late_gain
-from ..intervals import points, shortfall
-from ..stored import study_claim
-from .plan import NAME
-from .pretrained import PIECES, WORDS_IN_WORDS
+from ..intervals import LATE_GAIN, late_gain, points, shortfall
+from ..registry import study_claim
+from .plan import NAME, PIECES, WORDS_IN_WORDS
 from .sensitivity import PRINTED_RATIO, Sensitivity, lead_of_n, sensitivity, shift_in_words, tilted
 from .strata import STRATIFIED, Strata
 from .summary import Grid

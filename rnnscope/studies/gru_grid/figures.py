@@ -12,12 +12,11 @@ from rnnscope.report.figures import new_figure
 from rnnscope.text import READINGS
 
 from .gaps import Pretrained
-from .plan import NAME
-from .pretrained import WORDS_IN_WORDS
+from .plan import NAME, WORDS_IN_WORDS
 from .strata import THRESHOLD, TOLERANCE
 from .summary import Grid
 
-_MOST_LABELLED = 7  # sizes, beyond which a figure at every point is a blur
+_MAX_LABELLED = 7  # sizes, beyond which a figure at every point is a blur
 _PRINTED_WITH_GLOVE = 50
 
 
@@ -38,7 +37,7 @@ def draw_accuracy(grid: Grid) -> Figure:
     if grid.losses:
         levels = MaxNLocator(8).tick_values(np.nanmin(accuracy) - 0.01, np.nanmax(accuracy) + 0.01)
         figure.colorbar(left.contourf(accuracy.T, levels=levels, cmap="YlGnBu"))
-    if len(grid.sizes) <= _MOST_LABELLED:
+    if len(grid.sizes) <= _MAX_LABELLED:
         box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
         for m, n in np.argwhere(~np.isnan(accuracy)):
             left.text(m, n, f"{accuracy[m, n]:.1f}", ha="center", va="center", size=8, bbox=box)

@@ -10,9 +10,8 @@ import numpy as np
 
 from rnnscope.runner.folder import Record
 
-from ..convergence import LATE_GAIN, late_gain
-from ..intervals import Estimate, across_folds, across_seeds
-from .pretrained import EMBEDDINGS, PIECES
+from ..intervals import LATE_GAIN, Estimate, across_folds, across_seeds, late_gain
+from .plan import EMBEDDINGS, PIECES
 
 # A split trains on eight times as many texts as it tests, as one of nine folds would.
 _LIKE_FOLDS = 9

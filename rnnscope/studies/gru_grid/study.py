@@ -9,11 +9,10 @@ from rnnscope.text import READINGS
 from rnnscope_core.results import Table
 
 from ..intervals import points
-from ..study import Study
+from ..registry import Study
 from .figures import figures
 from .gaps import Pretrained
-from .plan import plan
-from .pretrained import PIECES
+from .plan import PIECES, plan
 from .sensitivity import PRINTED_FISHER, PRINTED_RATIO, Sensitivity, shift_in_words
 from .strata import Twins
 from .summary import Grid, summarise

@@ -7,10 +7,9 @@ from rnnscope.claims import Context, Finding, Topic, Verdict
 from rnnscope.claims.rules import agreed, every, within
 
 from ..intervals import across_runs, points
-from ..stored import results, study_claim
-from .plan import NAME, READINGS, WIDE
+from ..registry import results, study_claim
+from .plan import CONTROLS, DECIDING, NAME, READINGS, SIZE, TITLES, WIDE
 from .summary import Arm, Control
-from .tasks import CONTROLS, DECIDING, SIZE, TITLES
 
 CLAIMS = Topic(study_claim, study=NAME, paper="seprank", figure=NAME, scale="paper")
 

@@ -8,9 +8,8 @@ from matplotlib.figure import Figure
 
 from rnnscope.report.figures import new_figure
 
-from .plan import NAME, READINGS, WIDE
+from .plan import CONTROLS, DECIDING, NAME, READINGS, SIZE, TITLES, WIDE
 from .summary import Arm, Control
-from .tasks import CONTROLS, DECIDING, SIZE, TITLES
 
 _STYLES = {"steps": "C0o-", "layers": "C1s-", "one-step": "C3x--"}
 

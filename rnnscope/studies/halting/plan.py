@@ -1,9 +1,92 @@
-"""Which networks learn which task, and with what settings."""
+"""Three kinds of parity, each beside a task of constant difficulty, and the trainings on them."""
 
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rnnscope import models
 from rnnscope.runner.jobs import Data, Job, Plan
 
-from .tasks import CONTROLS, SIZE, TASKS, flagged_vectors, marked_vectors, sparse_vectors
-from .training import train_and_measure
+Vectors = NDArray[np.int_]
+
+SIZE = 8
+
+
+def sparse_vectors() -> Vectors:
+    """Return all vectors of −1, 0 and +1 but the one that is all zeros."""
+    return np.array([row for row in itertools.product((-1, 0, 1), repeat=SIZE) if any(row)])
+
+
+def marked_vectors() -> Vectors:
+    """Return all vectors of ±1, each followed by each one-hot code. They all have one norm."""
+    signs, codes = itertools.product((-1, 1), repeat=SIZE), np.eye(SIZE, dtype=int)
+    return np.array([[*row, *code] for row, code in itertools.product(signs, codes)])
+
+
+def flagged_vectors() -> Vectors:
+    """Return every sparse vector twice, followed by a one-hot code for one of two questions."""
+    return np.array([[*row, *code] for code in np.eye(2, dtype=int) for row in sparse_vectors()])
+
+
+def _non_zero(vectors: Vectors) -> Vectors:
+    return np.count_nonzero(vectors[:, :SIZE], axis=1)
+
+
+def _mark(vectors: Vectors) -> Vectors:
+    return vectors[:, SIZE:].argmax(axis=1) + 1
+
+
+def _at_mark(values: Vectors, vectors: Vectors) -> Vectors:
+    return (values[:, :SIZE] * vectors[:, SIZE:]).sum(axis=1)
+
+
+def _odd(vectors: Vectors) -> NDArray[np.bool_]:
+    return (vectors[:, :SIZE] == 1).sum(axis=1) % 2 == 1
+
+
+def _question_and_count(vectors: Vectors) -> Vectors:
+    return _non_zero(vectors) + SIZE * vectors[:, -1]
+
+
+def _first_entry_or(second: Callable[[Vectors], NDArray[np.bool_]]) -> "Task":
+    def label(rows: Vectors) -> NDArray[np.bool_]:
+        return np.where(rows[:, -1], second(rows), rows[:, 0] == 1)
+
+    return Task(flagged_vectors, _question_and_count, label)
+
+
+class Task(NamedTuple):
+    """All of a task's vectors, and each vector's count k, from 1 to ``SIZE``, and its label.
+
+    With two questions, the second's counts follow the first's, from ``SIZE`` + 1.
+    """
+
+    vectors: Callable[[], Vectors]
+    counts: Callable[[Vectors], Vectors]
+    label: Callable[[Vectors], NDArray[np.bool_]]
+
+
+TASKS = {
+    "parity": Task(sparse_vectors, _non_zero, _odd),
+    "first-entry": Task(sparse_vectors, _non_zero, lambda rows: rows[:, 0] == 1),
+    "prefix-parity": Task(marked_vectors, _mark, lambda rows: _at_mark(rows.cumprod(1), rows) > 0),
+    "one-entry": Task(marked_vectors, _mark, lambda rows: _at_mark(rows, rows) > 0),
+    "two-questions": _first_entry_or(_odd),
+    "two-easy-questions": _first_entry_or(lambda rows: rows[:, SIZE - 1] == 1),
+}
+DECIDING = "two-questions"
+"""The task in which one step answers half of the inputs, and cannot answer the other half."""
+CONTROLS = {DECIDING: "two-easy-questions", "parity": "first-entry", "prefix-parity": "one-entry"}
+"""A parity needs k entries, and its control always needs one."""
+TITLES = {
+    DECIDING: "two questions",
+    "parity": "Graves's parity",
+    "prefix-parity": "the parity of a prefix",
+}
+
 
 NAME = "halting"
 WIDE, NARROW = 64, 16
@@ -62,3 +145,71 @@ def plan(scale: str = "quick", *, seed: int = 0) -> Plan:
         for task, model, width in ARMS
     ]
     return Plan(NAME, {"scale": scale, "seed": seed}, tuple(jobs))
+
+
+def train_and_measure(vectors: Vectors, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the accuracy and mean depth at each count, before and after.
+
+    Training draws every count equally often, as Graves does. Measuring uses every vector.
+    """
+
+    training, seed = settings["training"], settings["seed"]
+    task = TASKS[settings["task"]]
+    counts = task.counts(vectors)
+    with models.seeded(seed):
+        reader = _reader(vectors, task.label(vectors), settings)
+
+    def measure() -> dict[str, list[float]]:
+        return {
+            name: [round(float(values[counts == count].mean()), 5) for count in np.unique(counts)]
+            for name, values in reader.measure().items()
+        }
+
+    untrained = measure()
+    chances = 1 / np.bincount(counts)[counts]
+    rows = np.random.default_rng(seed).choice(
+        len(vectors), training["updates"] * training["batch_size"], p=chances / chances.sum()
+    )
+    options = models.TrainingOptions(
+        epochs=1,
+        batch_size=training["batch_size"],
+        learning_rate=training["learning_rate"],
+        decay=False,
+        device="cpu",
+        seed=seed,
+    )
+    models.train(reader, rows.tolist(), options, length=lambda row: 1)
+    return {"untrained": untrained, "trained": measure()}
+
+
+def _reader(vectors: Vectors, labels: NDArray[np.bool_], settings: Mapping[str, Any]) -> Any:
+    """Build an adaptive LSTM that reads a vector as one token. An example is a row's number."""
+    import torch
+
+    inputs, targets = torch.tensor(vectors).float(), torch.tensor(labels).float()
+
+    class Reader(torch.nn.Module):  # It is defined here so that a plan loads no torch.
+        def __init__(self) -> None:
+            super().__init__()
+            mode = "layers" if settings["model"] == "layers" else "steps"
+            self.lstm = models.AdaptiveLSTM(
+                vectors.shape[1], settings["width"], max_depth=settings["max_depth"], mode=mode
+            )
+            self.output = torch.nn.Linear(settings["width"], 1)
+
+        def loss(self, examples: Sequence[int]) -> tuple[torch.Tensor, int]:
+            """Return the cross-entropy plus the ponder cost, and the number of examples."""
+            rows = torch.tensor(examples)
+            result = self.lstm.ponder(inputs[None, rows])
+            logits = self.output(result.output).flatten()
+            loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, targets[rows])
+            return loss + settings["training"]["ponder_weight"] * result.cost, len(rows)
+
+        @torch.no_grad()
+        def measure(self) -> dict[str, np.ndarray]:
+            """Return whether each vector's answer is right, and the depth that it took."""
+            result = self.lstm.ponder(inputs[None])
+            right = (self.output(result.output).flatten() > 0) == targets
+            return {"accuracy": right.numpy(), "depth": result.depth.flatten().numpy()}
+
+    return Reader()

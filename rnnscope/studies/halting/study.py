@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from rnnscope_core.results import Table
 
 from ..intervals import points
-from ..study import Study
+from ..registry import Study
 from .figures import figures
-from .plan import plan
+from .plan import SIZE, plan
 from .summary import Control, summarise
-from .tasks import SIZE
 
 
 def _describe(control: Control) -> Iterator[str | Table]:

@@ -22,9 +22,8 @@ from rnnscope.claims.rules import agreed, every, within
 from rnnscope.text import READINGS
 
 from ..gru_grid.claims import NOTHING_LEARNED
-from ..stored import study_claim
-from .plan import NAME
-from .scanning import SATISFIED
+from ..registry import study_claim
+from .plan import NAME, SATISFIED
 from .summary import FITTED, Curve, Network, Projections, Scan
 
 CLAIMS = Topic(study_claim, study=NAME, paper="liegroup")

@@ -9,8 +9,7 @@ from rnnscope.report.figures import new_figure
 from rnnscope.text import READINGS
 
 from ..gru_grid.strata import THRESHOLD, TOLERANCE
-from .plan import NAME
-from .scanning import TESTS
+from .plan import NAME, TESTS
 from .summary import Projections
 
 _STYLES = {"free": ("C3", "o-"), "orthonormal": ("C0", "s-"), "random": ("C7", "x--")}

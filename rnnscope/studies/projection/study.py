@@ -6,10 +6,9 @@ from rnnscope.text import READINGS
 from rnnscope_core.results import Table
 
 from ..gru_grid.study import correlation
-from ..study import Study
+from ..registry import Study
 from .figures import figures
-from .plan import plan
-from .scanning import SATISFIED
+from .plan import SATISFIED, plan
 from .summary import KINDS, Curve, Network, Projections, summarise
 
 

@@ -12,7 +12,7 @@ from rnnscope.runner.folder import Record, Stored
 from rnnscope.text import READINGS
 
 from ..gru_grid.strata import THRESHOLD, TOLERANCE, rank_correlation
-from .scanning import SATISFIED, TESTS
+from .plan import SATISFIED, TESTS
 
 KINDS = ("free", "orthonormal", "random")
 FITTED = KINDS[:2]

@@ -5,7 +5,7 @@ from statistics import median
 
 from rnnscope_core.results import Table
 
-from ..study import Study
+from ..registry import Study
 from .figures import figures
 from .plan import plan
 from .summary import ACCURATE, Network, Results, summarise

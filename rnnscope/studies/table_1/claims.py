@@ -8,7 +8,7 @@ from rnnscope.outputs import shown
 
 from ..halting.claims import as_control
 from ..intervals import Estimate, points, shortfall
-from ..stored import study_claim
+from ..registry import study_claim
 from .paper import PRINTED, PRINTED_MEAN_GAIN, PRINTED_SETS, TITLES
 from .plan import FOLDS, NAME, READINGS
 from .summary import Accuracies, Gains

@@ -1,15 +1,20 @@
-"""Which trainings make up the table, and with what settings."""
+"""The trainings that make up the table, their settings, and their work."""
 
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+from scipy import sparse, special
+
+from rnnscope import models
 from rnnscope.corpora import Labelled, load_labelled
 from rnnscope.errors import UserError
 from rnnscope.runner.jobs import Data, Job, Plan
 from rnnscope_core.results import Progress
-
-from .training import train_and_test
-from .vectors import Vectors
 
 NAME = "table-1"
 SETS = ("mr", "sst2", "cr", "subj", "mpqa", "trec")
@@ -41,9 +46,9 @@ _NEURAL = {
     "validation_fraction": 0,
 }
 _ADAPTIVE = {"mode": "steps", "depth": 3, "ponder_weight": 0.001}
+# Pretraining on every word piece, in place of a shortlist, takes twice as long for little gain.
 _AS_IN_5_1 = {"mode": "layers", "join": "product", "pretraining_epochs": 1, "shortlist": 1000}
-# Chosen from 0.003 and 0.006 on SST-2's validation set. There, pretraining on every word piece
-# in place of the shortlist gained under a point, and took over twice as long.
+# Chosen from 0.003 and 0.006 on SST-2's validation set.
 _LAYERS_RATE = {"learning_rate": 6e-3}
 _OPTIONS: dict[str, dict[str, Any]] = {
     "adaptive-bilstm": _NEURAL | _ADAPTIVE,
@@ -56,8 +61,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 # Chosen on a tenth of TREC's training questions, with the plain BiLSTM.
 _TREC_LSTM = {"learning_rate": 6e-3}
-# Chosen with the plain BiLSTM, on that tenth and on SST-2's validation set. Single runs scored
-# 89.2 and 82.9 (83.4 on phrases), where the small recipe had 87.9 and 81.4.
+# Chosen with the plain BiLSTM, on that tenth and on SST-2's validation set.
 _LARGE, _ON_PHRASES = {"embedding_size": 300}, {"epochs": 2}
 _WITH_A_TEST_SET = ("sst2", "trec")
 _MILLION_WORDS = {"mr": 0.22, "sst2": 0.19, "cr": 0.08, "subj": 0.24, "mpqa": 0.03, "trec": 0.06}
@@ -70,6 +74,44 @@ _SECONDS_PER_MILLION_WORDS = {
     "fasttext": 6,
     "nb-svm": 5,
 }
+
+
+class Vectors:
+    """What ``--embeddings`` names. A file or folder is identified by its content too."""
+
+    def __init__(self, source: str) -> None:
+        if not source:
+            raise UserError("--embeddings is empty; give a model, a file of vectors, or random")
+        path = Path(os.path.expanduser(source))
+        on_disk = source != "random" and os.path.exists(path)
+        self.source = str(path.resolve()) if on_disk else source
+        self.settings = {"embeddings": self.source}
+        if on_disk:
+            self.settings["embeddings_sha256"] = _digest(path)
+        self._is_file = on_disk and not path.is_dir()
+        self._read: dict[Data | None, Data] = {}
+
+    def read_for(self, corpus: Data) -> tuple[Data, ...]:
+        """Return a job's extras: a model's whole table, or the rows of a file that a set needs."""
+        if self.source == "random":
+            return ()
+        key = corpus if self._is_file else None
+        return (self._read.setdefault(key, Data(partial(self._load, corpus))),)
+
+    def _load(self, corpus: Data, progress: Progress) -> Any:
+        progress(f"reading {self.source}", 0, 1)
+        try:
+            return models.load_vectors(self.source, corpus.value.texts)
+        except models.ModelError as error:
+            raise UserError(f"{error} (--embeddings random needs no download)") from error
+
+
+def _digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    for file in filter(Path.is_file, sorted(path.iterdir()) if path.is_dir() else [path]):
+        with file.open("rb") as stream:
+            digest.update(hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()
 
 
 def plan(
@@ -147,3 +189,150 @@ def _jobs(
         )
         for run in range(seeds if name in _WITH_A_TEST_SET else folds)
     ]
+
+
+_ARCHITECTURES = {"adaptive-layers": "adaptive-bilstm"}
+
+
+def train_and_test(
+    corpus: Labelled, settings: Mapping[str, Any], vectors: Any = None
+) -> dict[str, Any]:
+    """Return the accuracy, and for each test row whether it was right and whether it was new.
+
+    A row is new if its text is not among the training rows. Those two are strings of 0 and 1 in
+    an order that is the same for every model, so that models can be compared row by row.
+    """
+    linear: dict[str, Any] = {"fasttext": fasttext, "nb-svm": nb_svm}
+    train, test = divide(corpus, settings)
+    seed = settings["seed"] + settings["run"]
+    extras: dict[str, float] = {}
+    if settings["model"] in linear:
+        predict = linear[settings["model"]]
+        predicted = predict(train, test.texts, seed=seed, **settings["options"])
+    else:
+        predicted, extras = _neural(train, test, settings, vectors, seed)
+    right = [guess == label for guess, label in zip(predicted, test.labels, strict=True)]
+    known = set(train.texts)
+    return {
+        "accuracy": sum(right) / len(right),
+        **extras,
+        "right": "".join("01"[flag] for flag in right),
+        "new": "".join("01"[text not in known] for text in test.texts),
+    }
+
+
+def divide(corpus: Labelled, settings: Mapping[str, Any]) -> tuple[Labelled, Labelled]:
+    """Return the training and test rows: the standard split's, or one stratified random fold's.
+
+    The folds are drawn over rows, as is usual for these sets, so a repeated text can fall on both
+    sides.
+    """
+    from sklearn.model_selection import StratifiedKFold
+
+    if settings["folds"] is None:
+        split = corpus.split(validation=0, test=0)
+        return split.train, split.test
+    folds = StratifiedKFold(settings["folds"], shuffle=True, random_state=settings["seed"])
+    train, test = list(folds.split(corpus.texts, corpus.labels))[settings["run"]]
+    return corpus.select(train.tolist()), corpus.select(test.tolist())
+
+
+def _neural(
+    train: Labelled, test: Labelled, settings: Mapping[str, Any], vectors: Any, seed: int
+) -> tuple[list[str], dict[str, float]]:
+    embeddings = None if settings["embeddings"] == "random" else settings["embeddings"]
+    options = dict(settings["options"])
+    if embeddings is None:
+        options["tokenizer"] = "tweet"  # That of the stored jobs, whose settings name none.
+    architecture = _ARCHITECTURES.get(settings["model"], settings["model"])
+    classifier = models.TextClassifier(architecture, embeddings=embeddings, seed=seed, **options)
+    try:
+        classifier.fit(train.texts, train.labels, vectors=vectors)
+    except models.DivergedError:
+        raise
+    except models.ModelError as error:
+        raise UserError(str(error)) from error
+    extras = {}
+    if settings["model"].startswith("adaptive"):
+        depths = np.concatenate([depth.ravel() for _, depth in classifier.depths(test.texts)])
+        extras["mean_depth"] = float(depths.mean())
+    return classifier.predict(test.texts).tolist(), extras
+
+
+def nb_svm(
+    train: Labelled,
+    texts: Sequence[str],
+    *,
+    seed: int,
+    smoothing: float = 1.0,
+    penalty: float = 1.0,
+    interpolation: float = 0.25,
+) -> list[str]:
+    """Predict by NB-SVM (Wang and Manning 2012), one class against the rest, with their defaults.
+
+    Each n-gram's presence is scaled by its naive Bayes log-count ratio, a linear SVM is fitted,
+    and its weights w become (1 − β) mean|w| + β w, where β is ``interpolation``.
+    """
+    from sklearn.svm import LinearSVC
+
+    seen, unseen = _ngrams(train.texts, texts, binary=True)
+    labels, classes = np.array(train.labels), train.classes
+    scores = []
+    for label in classes[1:] if len(classes) == 2 else classes:
+        inside = labels == label
+        p, q = (smoothing + seen[rows].sum(axis=0) for rows in (inside, ~inside))
+        ratio = np.log(p / p.sum()) - np.log(q / q.sum())
+        svm = LinearSVC(C=penalty, max_iter=20_000, random_state=seed)
+        weights = svm.fit(sparse.csr_matrix(seen * ratio), inside).coef_[0]
+        weights = (1 - interpolation) * np.abs(weights).mean() + interpolation * weights
+        scores.append(unseen @ (ratio * weights) + interpolation * svm.intercept_[0])
+    if len(classes) == 2:
+        scores.insert(0, -scores[0])
+    return [classes[best] for best in np.argmax(scores, axis=0)]
+
+
+def fasttext(
+    train: Labelled,
+    texts: Sequence[str],
+    *,
+    seed: int,
+    size: int = 10,
+    epochs: int = 5,
+    learning_rate: float = 1.0,
+    batch_size: int = 16,
+) -> list[str]:
+    """Predict as fastText does (Joulin et al. 2017): a softmax over the mean n-gram vector.
+
+    The vectors start at random, and plain gradient descent runs with a rate that falls to zero.
+    """
+    seen, unseen = (
+        sparse.csr_array(counts / np.maximum(counts.sum(axis=1), 1)[:, None])
+        for counts in _ngrams(train.texts, texts, binary=False)
+    )
+    classes = np.array(train.classes)
+    targets = np.array(train.labels)[:, None] == classes
+    random = np.random.default_rng(seed)
+    vectors = random.uniform(-1 / size, 1 / size, (seen.shape[1], size))
+    output = np.zeros((size, len(classes)))
+    for epoch in range(epochs):
+        order = random.permutation(len(train))
+        for start in range(0, len(order), batch_size):
+            rows = order[start : start + batch_size]
+            batch = seen[rows]
+            hidden = batch @ vectors
+            rate = learning_rate * (1 - (epoch + start / len(order)) / epochs)
+            step = rate * (targets[rows] - special.softmax(hidden @ output, axis=1))
+            pulls = np.repeat(step @ output.T, np.diff(batch.indptr), axis=0)
+            np.add.at(vectors, batch.indices, batch.data[:, None] * pulls)
+            output += hidden.T @ step
+    return classes[np.argmax(unseen @ vectors @ output, axis=1)].tolist()
+
+
+def _ngrams(
+    train: Sequence[str], others: Sequence[str], *, binary: bool
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    counter = CountVectorizer(token_pattern=r"\S+", ngram_range=(1, 2), binary=binary, dtype=float)
+    seen = counter.fit_transform(train)
+    return sparse.csr_array(seen), sparse.csr_array(counter.transform(others))

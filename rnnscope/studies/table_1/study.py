@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rnnscope_core.results import Table
 
 from ..intervals import points
-from ..study import Study
+from ..registry import Study
 from .figures import figures
 from .paper import PRINTED, TITLES
 from .plan import COMPARED, MODELS, READINGS, SETS, plan

@@ -22,7 +22,7 @@ from rnnscope.ledger.lie.axioms import judge_group
 from rnnscope.ledger.lie.geometry import judge_cone, judge_distance
 from rnnscope.ledger.lie.initial_state import judge_starts
 from rnnscope.ledger.lie.transport import judge_transport, residual
-from rnnscope.studies.gru_grid.training import ScoredGRU
+from rnnscope.studies.gru_grid.plan import ScoredGRU
 from rnnscope_core.results import strict_json
 
 CONFIRMED, NOT_REPRODUCED, INCONCLUSIVE = (

@@ -23,7 +23,7 @@ from rnnscope.ledger.papers import LEGEND, PAPERS
 from rnnscope.ledger.rows import CLAIMS, verify
 from rnnscope.report.page import Command, Item, Section, Terms, write_page
 from rnnscope.report.tables import markdown_text
-from rnnscope.studies import stored
+from rnnscope.studies import registry
 from rnnscope_core.results import Table, printable
 
 HOSTILE = ["<script>alert(1)</script>", r"$\frac"]
@@ -113,7 +113,7 @@ def test_the_stored_studies_settle_their_claims_as_the_manual_says(written, ledg
     assert page.text.index(PAPERS["liegroup"].thesis) < page.text.index("Summary")
     for study in {claim.study for claim in CLAIMS} - {None}:
         pictures = {path.stem for path in (docs / "figures").glob(f"{study}*")}
-        assert pictures <= ledger_context.shared(stored.figures, study).keys()
+        assert pictures <= ledger_context.shared(registry.figures, study).keys()
     for claim in claims:
         assert claim["verdict"] != "not_run" and "[picture]" in page.sections[claim["id"]]
         assert f"`{claim['id']}`: {claim['verdict']}" in manual

@@ -6,12 +6,11 @@ import pytest
 import torch
 
 from rnnscope import models
+from rnnscope.runner import pools
 from rnnscope.runner.folder import StudyFolder
-from rnnscope.runner.jobs import Data, Job, Plan
-from rnnscope.runner.pools import cluster
-from rnnscope.runner.pools.attempt import attempt_pickled, instructions
+from rnnscope.runner.jobs import Data, Job, Plan, attempt_pickled, instructions
 from rnnscope.runner.running import run
-from rnnscope.studies import conducting
+from rnnscope.studies import running
 
 DATA = Data(lambda progress: [([0, 1], 0), ([1], 1)], lambda _: "pairs")
 
@@ -37,7 +36,7 @@ def places(stored):
 
 
 def run_on(devices, plan, out):
-    with conducting._pool(None, None, devices, print) as pool:
+    with running._pool(None, None, devices, print) as pool:
         return run(plan, StudyFolder(out, "toy"), pool=pool)
 
 
@@ -66,15 +65,15 @@ def test_workers_take_the_devices_in_turn(three_gpus, devices, expected):
 
 def test_each_gpu_gets_a_process_and_the_user_is_told(three_gpus):
     notes = []
-    with conducting._pool(None, None, "auto", notes.append) as pool:
+    with running._pool(None, None, "auto", notes.append) as pool:
         assert pool.args == (3,)
     assert "cuda:0, cuda:1, cuda:2" in notes[0]
 
 
 def test_a_clusters_workers_are_numbered_by_machine():
-    slots = cluster._numbered(["a:1", "b:1", "a:2", "a:3"], {})
+    slots = pools._numbered(["a:1", "b:1", "a:2", "a:3"], {})
     assert slots == {"a:1": 0, "b:1": 0, "a:2": 1, "a:3": 2}
-    assert cluster._numbered(["a:4", "a:3", "a:1"], slots) == {"a:1": 0, "a:3": 2, "a:4": 1}
+    assert pools._numbered(["a:4", "a:3", "a:1"], slots) == {"a:1": 0, "a:3": 2, "a:4": 1}
 
 
 @pytest.mark.parametrize(("mixed", "precision"), [(None, "float32"), (True, "bfloat16")])

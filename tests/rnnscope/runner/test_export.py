@@ -1,7 +1,7 @@
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from rnnscope.runner.export import read_export, write_export
+from rnnscope.runner.folder import read_export, write_export
 
 values = st.recursive(
     st.none()

@@ -18,10 +18,10 @@ from unittest.mock import Mock
 import pytest
 
 from rnnscope.errors import UserError
+from rnnscope.runner import pools
 from rnnscope.runner.folder import StudyFolder
 from rnnscope.runner.jobs import Data, Job, Plan
-from rnnscope.runner.pools import cluster
-from rnnscope.runner.pools.processes import in_processes
+from rnnscope.runner.pools import in_processes
 from rnnscope.runner.running import run
 
 HERE = Path(__file__).parent
@@ -169,7 +169,7 @@ def test_a_cluster_that_loses_its_workers_equals_a_serial_run(toy, start, tmp_pa
         if "waiting for a worker" in stage and len(workers) == 2:
             workers.append(join(*meeting))
 
-    with cluster.on_cluster(address) as pool:
+    with pools.on_cluster(address) as pool:
         folder = StudyFolder(tmp_path / "a", "toy")
         remote = run(plan, folder, pool=pool, progress=replace_the_last_worker)
 
@@ -184,10 +184,10 @@ def test_a_cluster_that_loses_its_workers_equals_a_serial_run(toy, start, tmp_pa
             scheduler.kill()
 
     folder = StudyFolder(tmp_path / "c", "toy")
-    monkeypatch.setattr(cluster, "_SECONDS_TO_CONNECT", 2)
+    monkeypatch.setattr(pools, "_SECONDS_TO_CONNECT", 2)
     logged = Mock()
     monkeypatch.setattr(logging.Logger, "callHandlers", logged)
-    with pytest.raises(ConnectionError, match="lost the sch"), cluster.on_cluster(address) as pool:
+    with pytest.raises(ConnectionError, match="lost the sch"), pools.on_cluster(address) as pool:
         run(toy({1: "hangs"}), folder, pool=pool, progress=cut_off)
     assert folder.load().finished == 1
     assert logged.call_args_list == []
@@ -198,14 +198,14 @@ def test_a_job_is_given_up_after_four_workers(toy, monkeypatch):
     client = Mock(status="running")
     client.scheduler_info = lambda n_workers: {"workers": {next(addresses): {"status": "running"}}}
     client.get_executor.return_value.submit = lambda *arguments: Future()
-    monkeypatch.setattr(cluster, "_SECONDS_BETWEEN_LOOKS", 0)
-    ((_, attempt),) = cluster._run(client, "cpu", toy(jobs=1).jobs, lambda doing: None)
+    monkeypatch.setattr(pools, "_SECONDS_BETWEEN_LOOKS", 0)
+    ((_, attempt),) = pools._run_on_cluster(client, "cpu", toy(jobs=1).jobs, lambda doing: None)
     assert (attempt.error, client.get_executor.call_count) == ("4 workers died while running it", 4)
 
 
 def test_an_absent_scheduler_is_named(cli, tmp_path, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(cluster, "_SECONDS_TO_CONNECT", 0.2)
+    monkeypatch.setattr(pools, "_SECONDS_TO_CONNECT", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"

@@ -43,7 +43,7 @@ if __name__ == "__main__":
     import toy_study
 
     from rnnscope.runner.folder import StudyFolder
-    from rnnscope.runner.pools.processes import in_processes
+    from rnnscope.runner.pools import in_processes
     from rnnscope.runner.running import run
 
     hanging = toy_study.plan(sys.argv[1], {2: "hangs", 3: "hangs"})

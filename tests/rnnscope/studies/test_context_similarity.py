@@ -13,9 +13,8 @@ from rnnscope.corpora import PlainText
 from rnnscope.errors import UserError
 from rnnscope.report.figures import rendered
 from rnnscope.runner.folder import Record, Stored
-from rnnscope.studies.context_similarity import cosines, text
 from rnnscope.studies.context_similarity.claims import judge
-from rnnscope.studies.context_similarity.plan import plan
+from rnnscope.studies.context_similarity.plan import plan, prepare, profiles
 from rnnscope.studies.context_similarity.study import STUDY
 from rnnscope.studies.context_similarity.summary import SPANS, summarise
 
@@ -71,7 +70,7 @@ def test_profiles_are_the_mean_cosines_of_pairs_taken_one_by_one(length, seed):
         sentences = [
             torch.randint(9, (size,)).tolist() for size in (length, 19, length, 19, length)
         ]
-    found = cosines.profiles(model, sentences)
+    found = profiles(model, sentences)
     own, *others = (model.states(torch.tensor([ids]))[-1, 0].detach() for ids in sentences[::2])
     spans = {1: [1], 15: [15], "near": [1, 2, 3], "far": range(10, 99), "all": range(1, 99)}
     for pairs, partners in (("same", [own]), ("other", others)):
@@ -86,13 +85,13 @@ def test_profiles_are_the_mean_cosines_of_pairs_taken_one_by_one(length, seed):
 
 
 def test_text_is_cut_into_sentences_and_no_paragraph_is_in_two_parts():
-    prepared = text.prepare(PlainText(tuple(paragraphs(100)), tokenised=True), 2000, 0)
+    prepared = prepare(PlainText(tuple(paragraphs(100)), tokenised=True), 2000, 0)
     parts = [set(map(tuple, part)) for part in (prepared.train, prepared.validation, prepared.test)]
     assert [len(part) for part in parts] == [170, 10, 20]
     assert len(set.union(*parts)) == 200
     assert {len(ids) for ids in set.union(*parts)} == {16}
     with pytest.raises(UserError, match=r"10 sentences of 16 to 40 tokens.* has 0"):
-        text.prepare(PlainText(tuple(paragraphs(100, 15)), tokenised=True), 2000, 0)
+        prepare(PlainText(tuple(paragraphs(100, 15)), tokenised=True), 2000, 0)
 
 
 def test_the_paper_scale_has_figure_3s_sizes():

@@ -11,11 +11,9 @@ from rnnscope.report.figures import rendered
 from rnnscope.runner.folder import Record, Stored
 from rnnscope.studies.depth_width.claims import long_range_depth, short_range_width
 from rnnscope.studies.depth_width.effects import CONVERGED, RISING, STUCK, Run, jackknife
-from rnnscope.studies.depth_width.plan import plan
-from rnnscope.studies.depth_width.setup import TaskData
+from rnnscope.studies.depth_width.plan import RANGES, TaskData, dial_examples, dial_rule, plan
 from rnnscope.studies.depth_width.study import STUDY
 from rnnscope.studies.depth_width.summary import LONG_RANGE, SHORT_RANGE, FullRun, summarise
-from rnnscope.studies.depth_width.tasks import dial
 
 FLAT, CLIMBING = [0.5, 0.7, 0.7, 0.7, 0.704, 0.69], [0.5, 0.6, 0.65, 0.7, 0.7, 0.71]
 
@@ -188,12 +186,12 @@ def test_a_partial_study_settles_nothing_that_it_lacks():
         assert rendered(figure, "png")
 
 
-@pytest.mark.parametrize("distance", dial.RANGES)
+@pytest.mark.parametrize("distance", RANGES)
 def test_the_dials_tag_sums_the_letters_within_its_range(distance):
     random = np.random.default_rng(0)
-    values = dial.rule(distance, random)
+    values = dial_rule(distance, random)
     assert values.std(axis=1) == pytest.approx([1] * (distance + 1))
-    for words, tags in dial.examples(values, 20, random):
+    for words, tags in dial_examples(values, 20, random):
         for place, tag in enumerate(tags):
             seen = words[max(0, place - distance) : place + 1][::-1]
             total = sum(values[lag, ord(letter) - ord("a")] for lag, letter in enumerate(seen))

@@ -76,7 +76,7 @@ def test_the_paper_scale_is_the_papers_grid(cli):
     assert {one["training"]["epochs"] for one in jobs} == {10}
     assert len({one["seed"] for one in jobs}) == 196 and {one["split"] for one in jobs} == {0}
     dry = cli("study", "gru-grid", "--scale", "paper", "--only", "grid", "--dry-run", "--json")
-    assert dry.json["cells"] == 196
+    assert dry.json["jobs"] == 196
 
 
 @given(st.floats(-2e-3, 2e-3), st.floats(-2e-3, 2e-3), st.sampled_from([SIZES, range(20, 281, 20)]))
@@ -268,7 +268,7 @@ def test_a_real_run_reaches_the_ledger(cli, files, tmp_path, monkeypatch):
 def test_texts_of_rare_words_are_refused_without_a_download(
     cli, tmp_path, monkeypatch, study, known
 ):
-    monkeypatch.setattr("rnnscope.studies.gru_grid.pretrained.locate", pytest.fail)
+    monkeypatch.setattr("rnnscope.studies.gru_grid.plan.locate", pytest.fail)
     rows = [f"{known} w{row}x,{row % 2},test\n" for row in range(20)]
     rows += [f"film w{row}y,{row % 2},train\n" for row in range(180)]
     (tmp_path / "short.csv").write_text("text,label,split\n" + "".join(rows))

@@ -5,11 +5,10 @@ import pytest
 
 from rnnscope.claims import Context
 from rnnscope.runner.folder import StudyFolder
-from rnnscope.runner.pools.attempt import attempt_pickled, instructions
+from rnnscope.runner.jobs import attempt_pickled, instructions
 from rnnscope.runner.running import run
 from rnnscope.studies.halting.claims import CLAIMS, as_control
-from rnnscope.studies.halting.plan import plan
-from rnnscope.studies.halting.tasks import TASKS
+from rnnscope.studies.halting.plan import TASKS, plan
 
 
 def test_the_tasks():

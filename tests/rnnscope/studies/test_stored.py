@@ -11,9 +11,8 @@ from rnnscope.claims import Context, Finding, Verdict
 from rnnscope.errors import UserError
 from rnnscope.runner.folder import find_stored
 from rnnscope.studies import registry
-from rnnscope.studies.outputs import write_outputs
-from rnnscope.studies.stored import study_claim
-from rnnscope.studies.study import Study
+from rnnscope.studies.registry import Study, study_claim
+from rnnscope.studies.running import write_outputs
 
 VERSION_1 = Path(__file__).parents[2] / "fixtures" / "study-1"
 

@@ -9,14 +9,12 @@ from rnnscope.claims import Context, Verdict
 from rnnscope.corpora import Labelled, load_labelled
 from rnnscope.corpora.named.storage import sources
 from rnnscope.runner.folder import StudyFolder
-from rnnscope.runner.pools.attempt import attempt_pickled, instructions
+from rnnscope.runner.jobs import attempt_pickled, instructions
 from rnnscope.runner.running import run
-from rnnscope.studies.table_1 import baselines
 from rnnscope.studies.table_1.claims import CLAIMS
 from rnnscope.studies.table_1.paper import PRINTED
-from rnnscope.studies.table_1.plan import MODELS, READINGS, SETS, plan
+from rnnscope.studies.table_1.plan import MODELS, READINGS, SETS, divide, fasttext, nb_svm, plan
 from rnnscope.studies.table_1.summary import summarise
-from rnnscope.studies.table_1.training import divide
 
 CHECKS = {claim.id: claim.check for claim in CLAIMS}
 
@@ -50,7 +48,7 @@ def printed(model, name):
     return PRINTED[model].get(name, 0.9)
 
 
-@pytest.mark.parametrize("predict", [baselines.nb_svm, baselines.fasttext])
+@pytest.mark.parametrize("predict", [nb_svm, fasttext])
 @pytest.mark.parametrize("classes", [2, 3])
 def test_baselines_learn_word_order(predict, classes):
     texts = ["red green blue", "blue green red", "green red blue"][:classes]
@@ -62,7 +60,7 @@ def test_baselines_learn_word_order(predict, classes):
 def test_nb_svm_reaches_its_published_accuracy(shared, monkeypatch):
     monkeypatch.setenv("RNNSCOPE_DATA", str(shared / "data"))
     train, test = divide(load_labelled("subj"), {"folds": 10, "seed": 0, "run": 0})
-    predicted = baselines.nb_svm(train, test.texts, seed=0)
+    predicted = nb_svm(train, test.texts, seed=0)
     right = sum(guess == label for guess, label in zip(predicted, test.labels, strict=True))
     assert right / len(test) == pytest.approx(0.932, abs=0.02)  # Wang and Manning 2012
 
@@ -118,14 +116,14 @@ def test_a_dry_run_needs_no_data(cli, tmp_path, monkeypatch):
     monkeypatch.delenv("RNNSCOPE_DATA")
     study = ("study", "table-1", "--scale", "paper", "--out", tmp_path / "out")
     one, two = (cli(*study, "--dry-run", "--jobs", count, "--json").json for count in (1, 2))
-    assert one["cells"] == one["missing"] == 350
+    assert one["jobs"] == one["missing"] == 350
     assert one["estimated_seconds"] == pytest.approx(2 * two["estimated_seconds"], abs=1)
     assert cli(*study).status == 2
 
 
 def test_the_command_runs_resumes_and_exports(cli, tmp_path):
     study = ("study", "table-1", "--out", tmp_path / "out", "--only", "nb-svm", "--json")
-    assert cli(*study, "--dry-run").json["cells"] == 18
+    assert cli(*study, "--dry-run").json["jobs"] == 18
     assert not (tmp_path / "out").exists()
     first = cli(*study).json
     assert (first["ran"], first["missing"]) == (18, 108)

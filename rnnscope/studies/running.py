@@ -1,5 +1,6 @@
 """What ``rnnscope study`` does: run a study, estimate its time, or summarise it again."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -10,18 +11,18 @@ from typing import Any
 
 from rnnscope import models
 from rnnscope.errors import UserError
-from rnnscope.files import require_writable
+from rnnscope.files import as_stored, require_writable, write_atomically
 from rnnscope.outputs import Folder
-from rnnscope.runner.folder import Stored, StudyFolder
-from rnnscope.runner.jobs import Plan
-from rnnscope.runner.pools.attempt import Pool, in_this_process
-from rnnscope.runner.pools.cluster import on_cluster
-from rnnscope.runner.pools.processes import in_processes
+from rnnscope.report.figures import save_figure
+from rnnscope.report.tables import csv_text
+from rnnscope.runner.folder import VERSION, Stored, StudyFolder
+from rnnscope.runner.jobs import Plan, Pool, in_this_process
+from rnnscope.runner.pools import in_processes, on_cluster
 from rnnscope.runner.running import Outcome, chosen, run, tags
-from rnnscope_core.results import Progress, Table
+from rnnscope_core.results import Progress, Table, strict_json
 
 from . import registry
-from .outputs import write_outputs
+from .registry import Study, Summary
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Report:
     errors: Sequence[str] = ()
 
 
-def conduct(
+def run_study(
     name: str,
     out: Path | None,
     options: Mapping[str, Any],
@@ -121,14 +122,14 @@ def _estimate(plan: Plan, folder: StudyFolder | None, only: Sequence[str], cores
     ]
     if kinds:
         lines.append(f"--only takes: {'; '.join(map(', '.join, kinds))}.")
-    counts = {"cells": len(jobs), "missing": len(missing), "estimated_seconds": seconds}
+    counts = {"jobs": len(jobs), "missing": len(missing), "estimated_seconds": seconds}
     return Report({"study": plan.study, **counts, "options": plan.options, "tags": kinds}, lines)
 
 
 def _places(stored: Stored) -> list[dict[str, Any]]:
     """Count the finished jobs by device and precision."""
     counts = Counter((r.device, r.precision) for r in stored.records if r.result is not None)
-    return [{"device": d, "precision": p, "cells": count} for (d, p), count in counts.items()]
+    return [{"device": d, "precision": p, "jobs": count} for (d, p), count in counts.items()]
 
 
 def _report(folder: StudyFolder, outcome: Outcome) -> Report:
@@ -141,13 +142,13 @@ def _report(folder: StudyFolder, outcome: Outcome) -> Report:
     ]
     jobs = len(outcome.stored.records)
     left = jobs - outcome.stored.finished
-    counts = {"cells": jobs, "ran": outcome.finished, "missing": left}
+    counts = {"jobs": jobs, "ran": outcome.finished, "missing": left}
     places = _places(outcome.stored)
     head = {"study": folder.study, **counts, "failed": outcome.failures, "devices": places}
     ran = f"\nRan {outcome.finished} of the {jobs} jobs; {left} are still missing."
     if any(place["device"] not in ("cpu", None) for place in places):
         where = (
-            f"{place['cells']} on {place['device'] or 'an unrecorded device'}"
+            f"{place['jobs']} on {place['device'] or 'an unrecorded device'}"
             + (f" in {place['precision']}" if place["precision"] else "")
             for place in places
         )
@@ -160,3 +161,38 @@ def _report(folder: StudyFolder, outcome: Outcome) -> Report:
     wrote = f"Wrote {names} and the export {folder.study}.json in {folder.path}."
     blocks = [*study.describe(summary), ran, wrote]
     return Report({**head, **summary.to_dict(), **head}, blocks, errors)
+
+
+def write_outputs(study: Study[Any], summary: Summary, folder: Path) -> list[Path]:
+    """Replace the folder's summary, table and figures, and return their paths.
+
+    In the CSV, a text that a spreadsheet would run as a formula starts with an apostrophe.
+    """
+    document, table = folder / "summary.json", folder / "results.csv"
+    for path in (*_figures_listed(document), document, table):  # They may be another plan's.
+        path.unlink(missing_ok=True)
+    rows = [{key: _field(row[key]) for key in row} for row in as_stored(list(summary.rows()))]
+    write_atomically(table, csv_text(rows))
+    figures = []
+    for name, figure in study.figures(summary):
+        figures.append(folder / f"{name}.png")
+        save_figure(figure, figures[-1])
+    listed = {"figure_files": [path.name for path in figures]}
+    write_atomically(
+        document, strict_json({"version": VERSION, **summary.to_dict(), **listed}) + "\n"
+    )
+    return [document, table, *figures]
+
+
+def _field(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(f"{value:.6g}")
+    return json.dumps(value) if isinstance(value, list | dict) else value
+
+
+def _figures_listed(document: Path) -> list[Path]:
+    try:
+        names = json.loads(document.read_bytes())["figure_files"]
+        return [document.with_name(name) for name in names if name.endswith(".png")]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return []

@@ -1,1 +1,0 @@
-"""Where jobs run: in this process, in local processes, or on a Dask cluster."""
