@@ -4,12 +4,12 @@
 and embeddings in NLP", on any recurrent cell and beside their controls.
 """
 
-from . import so
+from rnnscope_core.errors import LiegroupError
+
 from .actions import Action, as_action
 from .axioms import CONTROLS, TESTS, AxiomReport, AxiomResult, Control, check_axioms
 from .discovery.automaton import AutomatonReport, discover_automaton
 from .discovery.representation import RepresentationReport, discover_representation
-from .errors import LiegroupError
 from .geometry import action_similarity, initial_state_effect, word_geometry
 from .projection import ProjectionReport, compare_projections, search_projection
 from .solver import Solution, Status, solve

@@ -11,14 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rnnscope_core.results import Progress as Progress
+from rnnscope_core.errors import LiegroupError
 
 from .actions import Action, Cell, as_action
 from .actions.action import CELL_ERRORS
+from .actions.adapt import word_vectors
+from .actions.calls import flatten, read_state
 from .actions.extract import extract_cell, is_whole_model
-from .actions.modules.states import flatten, read_state
-from .actions.modules.words import word_vectors
-from .errors import LiegroupError
 
 Sentence = tuple[int, ...]
 
@@ -127,21 +126,21 @@ def try_out(action: Action, words: Tensor, states: Tensor) -> None:
         )
 
 
-def read_count(name: str, value: Any, least: int = 1) -> int:
+def check_int(name: str, value: Any, least: int = 1) -> int:
     """Return a whole number of at least ``least``."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise LiegroupError(f"{name} must be a whole number of at least {least}; got {value!r}")
     return int(value)
 
 
-def read_seed(value: Any) -> int:
+def check_seed(value: Any) -> int:
     """Return a seed that both NumPy and torch take."""
-    if read_count("seed", value, 0) >= 2**62:
+    if check_int("seed", value, 0) >= 2**62:
         raise LiegroupError(f"seed must be below 2**62; got {value!r}")
     return int(value)
 
 
-def read_positive(name: str, value: Any, *, or_zero: bool = False) -> float:
+def check_positive(name: str, value: Any, *, or_zero: bool = False) -> float:
     """Return a finite number above zero."""
     real = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not real or not math.isfinite(value) or value < 0 or (value == 0 and not or_zero):

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from rnnscope_core.errors import LiegroupError
 from rnnscope_core.precision import without_tf32
-
-from ..errors import LiegroupError
 
 Cell = Callable[[Tensor, Any], Any] | nn.Module
 # What a cell raises when it is called in a way that it does not expect.

@@ -1,21 +1,31 @@
 """Turning the caller's module or function into an action, without touching it."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from rnnscope_core.borrowing import unwrapped
+from rnnscope_core.borrowing import device_of, unwrapped
+from rnnscope_core.calling import users_code
 from rnnscope_core.copies import frozen_copy
+from rnnscope_core.errors import LiegroupError
 
-from ..errors import LiegroupError
 from ..precision import probing
 from .action import Action, Cell
-from .modules.calls import CalledAction, find_call
-from .modules.layers import check_stepwise, one_direction
-from .modules.states import read_state
-from .modules.stock import STOCK, from_weights, recognise
-from .modules.words import word_vectors
+from .calls import CalledAction, check_stepwise, find_call, normal, one_direction, read_state
+from .recurrent import Layer, RecurrentAction
+
+# Each of torch's modules with its unit. A plain RNN's is its nonlinearity.
+STOCK: dict[type[nn.Module], str | None] = {
+    **dict.fromkeys([nn.GRU, nn.GRUCell], "gru"),
+    **dict.fromkeys([nn.LSTM, nn.LSTMCell], "lstm"),
+    **dict.fromkeys([nn.RNN, nn.RNNCell], None),
+}
+_SCALES = (0.01, 0.3, 1.0, 3.0, 30.0, 1000.0)
+_DRAWS = 4  # for each scale of the words and each of the states
+_IDS_A_CALL = 4096
 
 
 @probing()
@@ -170,3 +180,87 @@ def _example_word(action: Action, embeddings: Any) -> Tensor | None:
         raise LiegroupError("embeddings must be shaped (vocabulary, m)")
     dtype = action.dtype or torch.promote_types(table.dtype, torch.float32)
     return table[-1].to(action.device or table.device, dtype)
+
+
+def from_weights(module: nn.Module, backward: bool = False) -> RecurrentAction:
+    """Return what torch's ``forward`` computes; of a bidirectional module, the first layer."""
+    unit = next(name for stock, name in STOCK.items() if isinstance(module, stock))
+    suffixes = [""]
+    if isinstance(module, nn.RNNBase):
+        depth = 1 if module.bidirectional else module.num_layers
+        suffixes = [f"_l{level}{'_reverse' * backward}" for level in range(depth)]
+    layers = [
+        Layer._make(getattr(module, name + suffix, None) for name in Layer._fields)
+        for suffix in suffixes
+    ]
+    return RecurrentAction(unit or str(module.nonlinearity), layers)
+
+
+def recognise(action: CalledAction, word: Tensor) -> RecurrentAction | None:
+    """Return the torch unit inside a module, if the whole module is seen to compute just that.
+
+    The module has run by now, so pruning and its like have put their weights in place.
+    """
+    parts = action.cell.modules() if isinstance(action.cell, nn.Module) else ()
+    units = [part for part in parts if isinstance(part, tuple(STOCK))]
+    if len(units) != 1 or (action.backward and not getattr(units[0], "bidirectional", False)):
+        return None
+    if not any(hasattr(units[0], name) for name in ("weight_ih", "weight_ih_l0")):
+        return None
+    stock = from_weights(units[0], action.backward)
+    if any(layer.weight_hh is None for layer in stock.layers) or stock.dtype != word.dtype:
+        return None
+    if (stock.input_size, stock.state_size) != (len(word), action.state_size):
+        return None
+    scales = torch.cartesian_prod(*[word.new_tensor(_SCALES)] * 2).repeat(_DRAWS, 1)
+    words = scales[:, :1] * normal(word, 0, len(scales), stock.input_size)
+    states = scales[:, 1:] * normal(word, 1, len(scales), stock.state_size)
+    wanted = stock(words, states)
+    # Rounding grows with the gates' inputs, and an error in a gate is multiplied by the state.
+    gates = torch.cat([stock.gates(words), *stock.recurrences(states)], 1)
+    rounding = 32 * torch.finfo(word.dtype).eps * gates.abs().amax(1).clamp(min=1)
+    slack = rounding * torch.maximum(wanted.abs(), states.abs()).amax(1).clamp(min=1)
+    misses = (action(words.clone(), states) - wanted).abs().amax(1)
+    stock.redraw = partial(_untrained, action, word)
+    return stock if (misses <= slack).all() else None
+
+
+def _untrained(action: CalledAction, word: Tensor, seed: int) -> Action | None:
+    """Draw the module itself afresh, since its unit alone knows none of its constraints."""
+    if (twin := action.untrained(seed)) is None:
+        return None
+    twin(word, word.new_zeros(action.state_size or 0))
+    return recognise(twin, word) or twin
+
+
+@probing()
+def word_vectors(embeddings: Any) -> Any:
+    """Return what a copy of a module gives for each id. Anything else is returned as it is."""
+    if not isinstance(embeddings, nn.Module):
+        return embeddings
+    module, name = frozen_copy(embeddings), type(embeddings).__name__
+    table: Any = next((part for part in module.modules() if hasattr(part, "num_embeddings")), None)
+    if table is None:
+        raise LiegroupError(
+            f"embeddings must be a matrix, or a module that holds an nn.Embedding; got a {name}"
+        )
+    with users_code("the embedding"):
+        return look_up(lambda ids: module(ids.to(device_of(module))), table.num_embeddings)
+
+
+def look_up(embed: Callable[[Tensor], Tensor], count: int) -> Tensor:
+    """Return the vector of each id below ``count``, refusing vectors that vary within a text."""
+
+    def rows(ids: Tensor) -> Tensor:
+        vectors = embed(ids)
+        return vectors.reshape(ids.numel(), vectors.shape[-1])
+
+    table = torch.cat([rows(ids[:, None]) for ids in torch.arange(count).split(_IDS_A_CALL)])
+    # Symmetric, so that it does not matter which axis is the batch.
+    texts = (count - 1 - torch.arange(3) - torch.arange(3)[:, None]) % count
+    wanted = table[texts.flatten()]
+    if (rows(texts) - wanted).abs().max() > 1e-4 * wanted.abs().max():
+        raise LiegroupError(
+            "each word must have one vector; here it changes with the word's place or neighbours"
+        )
+    return table

@@ -9,20 +9,18 @@ import torch
 from torch import Tensor, nn
 
 from rnnscope_core.calling import table_sizes
-from rnnscope_core.errors import ModelFailedError
+from rnnscope_core.errors import LiegroupError, ModelFailedError
 from rnnscope_core.model import SequenceModel, open_model
 from rnnscope_core.precision import FLOAT32_EPSILON, distance, tolerance
 from rnnscope_core.sites import recurrent_parts
 
-from ..errors import LiegroupError
 from ..precision import probing
 from .action import Action
-from .adapt import as_action
-from .modules.states import flatten, read_state
-from .modules.words import look_up, word_vectors
+from .adapt import as_action, look_up, word_vectors
+from .calls import flatten, read_state
 
-_MOST_LISTED = 20
-_MOST_TRIED = 128
+_MAX_LISTED = 20
+_MAX_TRIED = 128
 
 
 class Extracted(NamedTuple):
@@ -95,7 +93,7 @@ def find_part(model: SequenceModel, name: str, flag: str) -> nn.Module:
     """Return the part that the user names."""
     parts = dict(model.inner.named_modules(remove_duplicate=False))
     if not name or name not in parts:
-        listed = ", ".join(list(parts)[1:_MOST_LISTED])
+        listed = ", ".join(list(parts)[1:_MAX_LISTED])
         raise LiegroupError(f"{flag} must name a part of the model ({listed}); got {name!r}")
     return parts[name]
 
@@ -175,7 +173,7 @@ def _checked_start(
     own = getattr(model.inner.get_submodule(part), "initial_state", None)
     first = flat(start) if start is not None else flat(own) if isinstance(own, Tensor) else []
     counts = Counter(one for sentence in sentences for one in sentence if one < len(words))
-    common = [one for one, _ in counts.most_common(_MOST_TRIED)] * 2
+    common = [one for one, _ in counts.most_common(_MAX_TRIED)] * 2
     tried = (torch.tensor(common[at : at + 4]) for at in range(0, len(counts), 2))
     for row in (*trial.rows[:3], *tried):
         states = first

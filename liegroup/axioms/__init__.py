@@ -1,8 +1,7 @@
 """The seven tests of Cantrell (2018, §3.2), their controls and their report."""
 
-from .check import check_axioms
+from .check import AxiomReport, check_axioms
 from .controls import CONTROLS
-from .report import AxiomReport
 from .results import AxiomResult, Control
 from .sampling import TESTS
 

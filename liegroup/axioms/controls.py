@@ -1,17 +1,22 @@
 """The controls: what else would score as well, and what no word could beat."""
 
+import math
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..actions.planted import rotations
-from ..actions.recurrent import RecurrentAction
+from rnnscope_core.results import percent
+
+from .. import so
+from ..actions.action import Action, CallableAction
+from ..actions.recurrent import GRU, RecurrentAction
 from ..solver import search
-from ..solver.maps import gate_map
+from ..solver.objective import gate_map
+from ..solver.starts import shortest_positive
 from .probe import Probe, Trial, as_array
 from .results import Control
 from .sampling import matched_pairs
@@ -20,7 +25,6 @@ RIVALS = ("untrained", "do_nothing", "last_word", "nearest_word", "matched_pairs
 CONTEXT = ("limited", "free_gates", "floor", "true_group")
 CONTROLS = (*RIVALS, *CONTEXT, "saturation")
 """The names of the controls that `check_axioms` can run beside each test."""
-
 _GROUP_SIZE = 4
 _GROUP_PROBLEMS = 8
 
@@ -129,3 +133,77 @@ def _true_group(probe: Probe) -> Probe:
         rows=slice(_GROUP_PROBLEMS),
         options=replace(probe.options, limit=None, restarts=1),
     )
+
+
+@dataclass(frozen=True)
+class Saturation:
+    """Whether an identity comes from the shape of the cell alone, trained or not.
+
+    Attributes
+    ----------
+    feasible
+        Whether some x has W_z x > 0. If none has, that proves nothing about the identity.
+    loss, norm, norm_ratio
+        The identity's loss at the shortest multiple of that x which satisfies it (the longest
+        tried, if none does), its |x|, and that over the median real word's. NaN if not feasible.
+    """
+
+    feasible: bool
+    loss: float = math.nan
+    norm: float = math.nan
+    norm_ratio: float = math.nan
+
+    def __str__(self) -> str:
+        if not self.feasible:
+            return (
+                "Saturation: no word pushes every update gate shut, which proves nothing either "
+                "way."
+            )
+        return (
+            "Saturation: a word that only shuts the update gates, built with no search, has an "
+            f"identity loss of {percent(self.loss)} at {self.norm_ratio:.3g} times a real "
+            "word's norm."
+        )
+
+
+def saturation(probe: Probe) -> Saturation | None:
+    """Build the identity without a search; None unless the cell is a single GRU layer.
+
+    Any x with W_z x > 0 shuts every update gate as it grows.
+    """
+    action = probe.action
+    if not isinstance(action, RecurrentAction) or action.unit is not GRU or not action.unitwise:
+        return None
+    direction = shortest_positive(as_array(action.weight.chunk(3)[1]))
+    if direction is None:
+        return Saturation(feasible=False)
+    trial, word = probe.trial("identity"), torch.tensor(direction).to(probe.embeddings)
+    for _ in range(41):  # the least gate input runs from 1 to 1,024
+        loss, norm = float(np.nanmean(trial.score(word))), word.norm()
+        if loss < probe.options.threshold:
+            break
+        word = word * 2**0.25
+    return Saturation(True, loss, float(norm), float(norm / probe.word_norms.median()))
+
+
+def rotations(size: int, generators: Sequence[int] | None = None) -> Action:
+    """Return h ↦ exp(Σ x_μ Γ_μ) h, where the Γ_μ are the standard basis of so(size).
+
+    With all size (size − 1) / 2 generators the words form the group SO(size). ``generators``
+    picks some of them by index, and a set that is no subalgebra is not closed.
+
+    >>> quarter_turn = torch.tensor([torch.pi / 2])
+    >>> rotations(2)(quarter_turn, torch.tensor([1.0, 0.0])).round().abs()
+    tensor([0., 1.])
+    """
+    basis = so.basis(size)[slice(None) if generators is None else list(generators)]
+
+    def turn(words: Tensor, states: Tensor) -> Tensor:
+        skew = torch.tensordot(words, basis.to(words), 1)
+        # so.exp would refuse a trial word that is not finite; the solver needs NaN, to back off.
+        return (torch.linalg.matrix_exp(skew) @ states[..., None])[..., 0]
+
+    whole = len(basis) == so.dimension(size)
+    action = CallableAction(turn, f"SO({size})" if whole else f"part of SO({size})")
+    action.input_size, action.state_size = len(basis), size
+    return action

@@ -10,21 +10,21 @@ import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
+from rnnscope_core.errors import LiegroupError
+
 from ..actions import Action, Cell, as_action
 from ..actions.extract import extract_cell, is_whole_model
-from ..errors import LiegroupError
 from ..inputs import (
     Sentence,
+    check_int,
+    check_positive,
     check_sizes,
     read_choice,
-    read_count,
     read_inputs,
-    read_positive,
     try_out,
 )
 from ..solver import Options, search
-from ..solver.maps import WordMap
-from ..solver.objective import Objective
+from ..solver.objective import Objective, WordMap
 from .sampling import MAX_LENGTH, Corpus
 
 READINGS = ("all_states", "per_state")
@@ -32,7 +32,7 @@ READINGS = ("all_states", "per_state")
 _PROBLEMS = {"all_states": 32, "per_state": 96}
 STATES = 32
 _TWINS = 4
-_MOST_NUMBERS = 2**26  # in the states of all problems together
+_MAX_NUMBERS = 2**26  # in the states of all problems together
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,9 @@ class Settings:
         """Check the caller's choices."""
         return cls(
             read_choice("reading", reading, READINGS),
-            _PROBLEMS[reading] if problems is None else read_count("problems", problems, 2),
-            read_count("states", states, 2),
-            read_positive("bracket_min_norm", bracket_min_norm, or_zero=True),
+            _PROBLEMS[reading] if problems is None else check_int("problems", problems, 2),
+            check_int("states", states, 2),
+            check_positive("bracket_min_norm", bracket_min_norm, or_zero=True),
         )
 
 
@@ -101,9 +101,9 @@ class Probe:
             cell, embeddings, sentences, initial_state, direction
         )
         numbers = settings.problems * settings.states * max(len(start), 16)
-        if numbers > _MOST_NUMBERS:
+        if numbers > _MAX_NUMBERS:
             raise LiegroupError(
-                f"problems × states × the state's size must be at most {_MOST_NUMBERS:,}; "
+                f"problems × states × the state's size must be at most {_MAX_NUMBERS:,}; "
                 f"got {numbers:,}"
             )
         corpus, notes = Corpus.of(rows, int(options.seed)), action.notes

@@ -12,7 +12,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..errors import LiegroupError
+from rnnscope_core.errors import LiegroupError
+
 from ..inputs import Sentence
 
 TESTS = (

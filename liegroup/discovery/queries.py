@@ -11,19 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rnnscope_core.errors import ModelFailedError
+from rnnscope_core.errors import LiegroupError, ModelFailedError
 from rnnscope_core.model import open_model
 from rnnscope_core.precision import epsilon_of
 from rnnscope_core.results import about
-
-from ..errors import LiegroupError
 
 Model = Any
 """Anything that ``rnnscope.open_model`` takes."""
 
 _Discover = TypeVar("_Discover", bound=Callable[..., Any])
 _TRIAL_SHAPE = (32, 3)
-MOST_WORDS = 10_000
+MAX_WORDS = 10_000
 _WORDS_A_CALL = 2**14
 _NUMBERS_A_CALL = 2**22
 
@@ -113,8 +111,8 @@ def _real(outputs: Tensor) -> Tensor:
 def _read_words(words: Any) -> np.ndarray:
     words = words.tolist() if hasattr(words, "tolist") else words
     ids = range(words) if _is_whole(words) else list(words) if isinstance(words, Iterable) else []
-    if len(ids) > MOST_WORDS:
-        raise LiegroupError(f"discovery takes at most {MOST_WORDS:,} words; got {len(ids):,}")
+    if len(ids) > MAX_WORDS:
+        raise LiegroupError(f"discovery takes at most {MAX_WORDS:,} words; got {len(ids):,}")
     if not (ids and all(_is_whole(one) and one >= 0 for one in ids) and len(set(ids)) == len(ids)):
         raise LiegroupError(
             f"words must be how many there are, or a list of distinct ids; got {words!r:.60}"

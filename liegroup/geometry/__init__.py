@@ -1,7 +1,6 @@
 """Where the words lie, how that bears on their action, and how long the initial state matters."""
 
-from .initial_state import InitialStateEffect, initial_state_effect
-from .similarity import ActionSimilarity, action_similarity
+from .effects import ActionSimilarity, InitialStateEffect, action_similarity, initial_state_effect
 from .words import WordGeometry, word_geometry
 
 __all__ = [

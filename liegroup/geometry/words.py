@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
+from rnnscope_core.errors import LiegroupError
 from rnnscope_core.results import Block, Result, Table
 
-from ..actions.modules.words import word_vectors
-from ..inputs import read_seed, read_sentences, read_tensor
+from ..actions.adapt import word_vectors
+from ..inputs import check_seed, read_sentences, read_tensor
 from ..statistics import mean, mean_interval
-from .sampling import Ids, Values, cosines, other_positions, shuffle_words, with_pairs
 
 FAMILIES = {
     "random_pairs": "random pairs of words",
@@ -30,6 +31,8 @@ AVERAGES = {
     "tangent": "a sentence's average tangent",
 }
 _RANDOM_PAIRS = 20_000
+Ids = NDArray[np.int64]
+Values = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +159,7 @@ def word_geometry(
     vectors = read_tensor("embeddings", embeddings, "(vocabulary, m)", (2,), double).numpy()
     real = with_pairs(read_sentences(sentences, len(vectors)))
     words = np.unique(np.concatenate(real))
-    random = np.random.default_rng(read_seed(seed))
+    random = np.random.default_rng(check_seed(seed))
     found = {
         key: Distribution(values[np.isfinite(values)])
         for key, values in _across_vocabulary(vectors[words], random)
@@ -270,3 +273,31 @@ def _cells(one: Distribution) -> list[str]:
         return [f"{one.mean:.3f}" if len(one.values) else "n/a", "", ""]
     low, high = one.excess_interval
     return [f"{one.mean:.3f}", f"{one.shuffled_mean:.3f}", f"{low:+.3f} to {high:+.3f}"]
+
+
+def with_pairs(sentences: Sequence[Sequence[int]]) -> list[Ids]:
+    """Keep the sentences of two words or more."""
+    varied = sum(len(set(ids)) > 1 for ids in sentences)
+    if varied < 2:
+        raise LiegroupError(
+            f"the geometry needs at least 2 sentences with 2 different words each; got {varied}"
+        )
+    return [np.array(ids) for ids in sentences if len(ids) > 1]
+
+
+def shuffle_words(sentences: Sequence[Ids], random: np.random.Generator) -> list[Ids]:
+    """Deal all the words out again, keeping each word's frequency and each sentence's length."""
+    ends = np.cumsum([len(ids) for ids in sentences])
+    return np.split(random.permutation(np.concatenate(sentences)), ends[:-1])
+
+
+def other_positions(positions: Ids, count: int, random: np.random.Generator) -> Ids:
+    """For each of ``positions``, draw uniformly another one below ``count``."""
+    return (positions + random.integers(1, count, size=len(positions))) % count
+
+
+def cosines(first: Values, second: Values) -> Values:
+    """Eq. 3.4 with the norms that it lacks in print, row by row; NaN where a vector is zero."""
+    lengths = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
+    with np.errstate(invalid="ignore"):
+        return np.clip((first * second).sum(-1) / lengths, -1, 1)

@@ -5,8 +5,7 @@ passes batched by ``torch.func.vmap``, because forward mode fails on nn.LSTM. Fo
 U h + b is computed once for each state. Finished problems leave the batch.
 """
 
-from .options import Options
-from .search import Solution, Status, search
-from .solve import solve
+from .methods import Options
+from .search import Solution, Status, search, solve
 
 __all__ = ["Options", "Solution", "Status", "search", "solve"]

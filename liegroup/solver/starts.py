@@ -54,7 +54,7 @@ class Unknowns:
 
 
 def gru_starts(unknowns: Unknowns, context: tuple[Tensor, ...], targets: Tensor) -> list[Tensor]:
-    """Return starts for h′ = (1 − z) c + z h, in the notation of the `gru` module."""
+    """Return starts for h′ = (1 − z) c + z h, with update gate z and candidate c."""
     if targets.shape[1] == 1:
         starts = [_gru_start_for_one(unknowns, context, targets[:, 0])]
     else:

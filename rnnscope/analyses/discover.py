@@ -12,8 +12,7 @@ import torch
 from torch import Tensor, nn
 
 import liegroup
-from liegroup.discovery.automaton.classes import Classes
-from liegroup.discovery.automaton.machine import Machine
+from liegroup.discovery.automaton.machine import Classes, Machine
 from liegroup.discovery.queries import Queries
 from rnnscope import models
 from rnnscope import text as terms

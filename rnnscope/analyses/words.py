@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from liegroup.discovery.queries import MOST_WORDS
+from liegroup.discovery.queries import MAX_WORDS
 from rnnscope.errors import UserError
 from rnnscope.loading import LoadedModel
 from rnnscope.models import TrackingTask
@@ -50,7 +50,7 @@ def choose_words(
             raise UserError(
                 f"cannot tell how many words {model.source} reads; give --words N, or --task NAME"
             )
-        ids, description = list(range(min(count, MOST_WORDS + 1))), "the first ids"
+        ids, description = list(range(min(count, MAX_WORDS + 1))), "the first ids"
     elif count is not None and count > size:
         raise UserError(f"--words must be at most {size:,}, which is all of them; got {count:,}")
     elif count == size or (count is None and (task or size <= ALL_UP_TO)):

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from liegroup.actions.action import CallableAction
+
 VOCABULARY = 24
 
 
@@ -13,3 +15,19 @@ def random_sentences():
     return [
         generator.integers(VOCABULARY, size=generator.integers(2, 7)).tolist() for _ in range(80)
     ]
+
+
+@pytest.fixture
+def affine():
+    """Makes h ↦ a ⊙ h + b for the word (a, b): a monoid, in which a zero in a erases a unit."""
+
+    def move(words, states):
+        scale, shift = words.chunk(2, -1)
+        return scale * states + shift
+
+    def build(size):
+        action = CallableAction(move, "affine maps")
+        action.input_size, action.state_size = 2 * size, size
+        return action
+
+    return build

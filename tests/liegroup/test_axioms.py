@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import liegroup
-from liegroup.actions import planted
+from liegroup.axioms.controls import rotations
 
 SMALL = {"problems": 8, "states": 8}
 
@@ -35,7 +35,7 @@ def holding(report):
 
 def test_a_true_group_passes_all_but_the_bracket(random_sentences):
     report = liegroup.check_axioms(
-        planted.rotations(4), normal(24, 6), random_sentences, controls=[], **SMALL
+        rotations(4), normal(24, 6), random_sentences, controls=[], **SMALL
     )
     assert holding(report) == set(liegroup.TESTS) - {"bracket"}
     assert report.verdict.startswith("Input vectors exist that pass")
@@ -51,16 +51,16 @@ def test_words_that_only_decay_are_not_said_to_form_a_group(random_sentences):
     assert "need not be words" in report.verdict and "discover" in report.verdict
 
 
-def test_a_cell_that_erases_fails_only_the_inverses(random_sentences):
+def test_a_cell_that_erases_fails_only_the_inverses(affine, random_sentences):
     words = normal(24, 6)
     words[range(24), np.arange(24) % 3] = 0
-    report = liegroup.check_axioms(planted.affine(3), words, random_sentences, controls=[], **SMALL)
+    report = liegroup.check_axioms(affine(3), words, random_sentences, controls=[], **SMALL)
     assert holding(report) == set(liegroup.TESTS) - {"inverse", "composite_inverse"}
     assert "whole state, as far as the search shows: inverse fails." in report.verdict
 
 
 def test_a_search_that_fails_a_true_group_settles_nothing(random_sentences):
-    inputs = (planted.rotations(4), normal(24, 6), random_sentences)
+    inputs = (rotations(4), normal(24, 6), random_sentences)
     report = liegroup.check_axioms(*inputs, tests=["closure"], max_steps=1, restarts=0, **SMALL)
     assert report["closure"].outcome == "fails"
     assert report.verdict.startswith("Whether the group axioms hold is open")
@@ -97,7 +97,7 @@ def test_a_unit_that_is_erased_for_good_fails_the_inverse(random_sentences):
 @pytest.mark.parametrize(("generators", "closed"), [([0, 1], False), ([0, 1, 3], True)])
 def test_part_of_the_algebra_is_closed_only_as_a_subalgebra(random_sentences, generators, closed):
     report = liegroup.check_axioms(
-        planted.rotations(4, generators),
+        rotations(4, generators),
         normal(24, len(generators)),
         random_sentences,
         tests=["identity", "inverse", "closure"],
@@ -215,7 +215,7 @@ def test_matched_pairs_show_closure_that_needs_co_occurrence():
     generator = np.random.default_rng(0)
     sentences = [12 * (row % 2) + generator.integers(12, size=3) for row in range(40)]
     result = liegroup.check_axioms(
-        planted.rotations(3, [0, 1]),
+        rotations(3, [0, 1]),
         words,
         sentences,
         tests=["sentence_closure"],
@@ -283,7 +283,7 @@ def test_targets_of_zero_norm_are_counted_and_give_no_verdict(random_sentences):
 def test_the_bracket_can_leave_out_small_targets(random_sentences):
     def left_out(least):
         return liegroup.check_axioms(
-            planted.rotations(3),
+            rotations(3),
             0.02 * normal(24, 3),
             random_sentences,
             tests=["bracket"],

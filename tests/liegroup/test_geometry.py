@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cosine as cosine_distance
 from scipy.stats import linregress, spearmanr
 
-from liegroup.errors import LiegroupError
+from liegroup import LiegroupError
 from liegroup.geometry import action_similarity, initial_state_effect, word_geometry
-from liegroup.geometry.sampling import shuffle_words
+from liegroup.geometry.words import shuffle_words
 
 texts = st.lists(st.lists(st.integers(0, 5), max_size=6), max_size=5).map(
     lambda more: [[0, 1], [2, 3, 4], *more]

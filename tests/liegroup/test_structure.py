@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import liegroup
-from liegroup.actions import planted
+from liegroup.axioms.controls import rotations
 
 SMALL = {"problems": 8, "states": 6}
 
@@ -21,17 +21,17 @@ def failing(report):
 
 
 def test_rotations_are_a_group_whose_words_repeat_with_each_turn(random_sentences):
-    report = liegroup.find_structure(planted.rotations(3), normal(24, 3), random_sentences, **SMALL)
+    report = liegroup.find_structure(rotations(3), normal(24, 3), random_sentences, **SMALL)
     assert (report.name, failing(report), report.untrained_name) == ("group", set(), None)
     for found in report.uniqueness.values():
         assert (found.unique, found.null_dimension) == (False, 0)
         assert found.verdict.startswith("Locally unique only")
 
 
-def test_affine_maps_that_erase_are_a_monoid(random_sentences):
+def test_affine_maps_that_erase_are_a_monoid(affine, random_sentences):
     words = normal(24, 6)
     words[range(24), np.arange(24) % 3] = 0
-    report = liegroup.find_structure(planted.affine(3), words, random_sentences, **SMALL)
+    report = liegroup.find_structure(affine(3), words, random_sentences, **SMALL)
     assert (report.name, failing(report)) == ("monoid", {"inverse", "two_sided_inverse"})
     assert report.uniqueness["identity"].unique is True
     assert report.uniqueness["inverse"].unique is None
@@ -44,9 +44,7 @@ def test_two_subgroups_close_only_while_sentences_keep_them_apart(apart, name):
     generator = np.random.default_rng(0)
     axes = generator.integers(2, size=(40, 1 if apart else 3))
     sentences = 12 * axes + generator.integers(12, size=(40, 3))
-    report = liegroup.find_structure(
-        planted.rotations(3, [0, 1]), words, sentences, restarts=0, **SMALL
-    )
+    report = liegroup.find_structure(rotations(3, [0, 1]), words, sentences, restarts=0, **SMALL)
     assert report.name == name
     assert "closure" in failing(report)
     assert "two_sided_inverse" not in failing(report)
@@ -54,18 +52,18 @@ def test_two_subgroups_close_only_while_sentences_keep_them_apart(apart, name):
 
 def test_a_product_that_fits_badly_need_not_associate(random_sentences):
     report = liegroup.find_structure(
-        planted.rotations(3, [0, 1]), normal(24, 2), random_sentences, restarts=0, **SMALL
+        rotations(3, [0, 1]), normal(24, 2), random_sentences, restarts=0, **SMALL
     )
     assert report.evidence["associativity"].loss > 0.05
     assert "Failing: closure" in report.reason and "associativity" not in report.reason
     assert "Associativity is not judged" in report.reason
 
 
-def test_an_inverse_on_one_side_only(random_sentences):
+def test_an_inverse_on_one_side_only(affine, random_sentences):
     # For one state, x = (0, h) leads back from anywhere, but nothing makes w give h.
     words = normal(24, 4) * torch.tensor([0, 0, 1, 1])
     report = liegroup.find_structure(
-        planted.affine(2), words, random_sentences, reading="per_state", **SMALL
+        affine(2), words, random_sentences, reading="per_state", **SMALL
     )
     assert (report.name, failing(report)) == ("monoid", {"two_sided_inverse"})
     assert "weaker than the name says" in report.reason

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 import seprank
+from liegroup import LiegroupError
 from liegroup.discovery.queries import Queries
-from liegroup.errors import LiegroupError
 from rnnscope import models
 from rnnscope.analyses.certify import pose
 from rnnscope.analyses.discover import _last_states

@@ -1,7 +1,6 @@
 """The least Moore machine behind a model's classes, and the group or monoid of its words."""
 
-from .discover import discover_automaton
+from .discover import AutomatonReport, Disagreement, discover_automaton
 from .machine import Machine
-from .report import AutomatonReport, Disagreement
 
 __all__ = ["AutomatonReport", "Disagreement", "Machine", "discover_automaton"]

@@ -1,22 +1,123 @@
 """From a model's classes to its machine, and from the machine to a named group."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from rnnscope_core.results import percent
+from rnnscope_core.errors import LiegroupError
+from rnnscope_core.results import Block, Progress, Result, Table, percent
 
-from ...errors import LiegroupError
-from ...inputs import Progress, read_count, read_seed
+from ...inputs import check_int, check_seed
 from ..finite import Monoid, describe, relation
 from ..queries import Model, Queries, opening_the_model
-from .classes import SHORTEST, Classes, Stopped
-from .cycles import keeps_cycles
-from .report import AutomatonReport, Disagreement
-from .search import MOST_ERROR, Found, Search, scored_length
-from .trials import Score, score
+from .machine import SHORTEST, Classes, Machine, Stopped, Words, prefixes
+from .search import MAX_ERROR, Found, Score, Search, score, scored_length
+
+_RELATIONS = {
+    "same": "The model has the task's whole algebra.",
+    "quotient": "The model has a quotient of the task's algebra: it merges some of its elements.",
+    "other": "The model's algebra is neither the task's nor a quotient of it.",
+    "unknown": "The monoids are too large to compare with each other within max_order.",
+}
+_MAX_SHOWN = 40
+_TRIED, _CHECKED, _MIN_KEPT = 4000, 40, 0.8
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """A sequence of ids, with the model's class after it and the machine's."""
+
+    sequence: tuple[int, ...]
+    model: int
+    machine: int
+
+    def __len__(self) -> int:
+        return len(self.sequence)
+
+    def __str__(self) -> str:
+        ids = " ".join(map(str, self.sequence[:_MAX_SHOWN])) + " ..." * (len(self) > _MAX_SHOWN)
+        given = f"class {self.model}" if self.model >= 0 else "NaN"
+        return f"After the ids {ids}, the model gives {given} and the machine class {self.machine}."
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AutomatonReport(Result):
+    """A model's least machine and its algebra. Without a machine, most fields are None or empty.
+
+    Attributes
+    ----------
+    kind
+        "group", "monoid", or "none" when no small machine fits.
+    verdict
+        The result in plain words, or the reason that there is none.
+    words
+        The ids used. The machine's word number i is ``words[i]``.
+    queries
+        How many sequences the model was given.
+    machine, states
+        The least Moore machine, and how many states it has.
+    order, name, abelian, solvable, aperiodic, largest_subgroup, invariants
+        The monoid that the words generate; see :class:`liegroup.discovery.finite.Monoid`.
+    learning_length
+        The length of the longest sequences that the machine was fitted to.
+    agreement
+        By length, the share of fresh random sequences that end in the machine's class.
+    baseline
+        By length, the share of those that end in the commonest class.
+    sequences
+        By length, how many were drawn.
+    holds_to
+        The length up to which the agreement stays at 90% or more.
+    disagreement
+        The shortest sequence found on which the machine and the model differ.
+    relation
+        With ``truth``: "same", "quotient", "other", or "unknown" past ``max_order``.
+    notes
+        Whatever else bears on the result.
+    """
+
+    format: ClassVar[str] = "liegroup.automaton"
+
+    kind: Literal["group", "monoid", "none"]
+    verdict: str
+    words: tuple[int, ...]
+    queries: int
+    machine: Machine | None = None
+    states: int | None = None
+    order: int | None = None
+    name: str | None = None
+    abelian: bool | None = None
+    solvable: bool | None = None
+    aperiodic: bool | None = None
+    largest_subgroup: Monoid | None = None
+    invariants: dict[str, Any] = field(default_factory=dict)
+    learning_length: int | None = None
+    agreement: dict[int, float] = field(default_factory=dict)
+    baseline: dict[int, float] = field(default_factory=dict)
+    sequences: dict[int, int] = field(default_factory=dict)
+    holds_to: int | None = None
+    disagreement: Disagreement | None = None
+    relation: str | None = None
+    notes: tuple[str, ...] = ()
+
+    def _blocks(self) -> list[Block]:
+        blocks: list[Block] = [self.verdict]
+        if self.relation:
+            blocks.append(_RELATIONS[self.relation])
+        if self.agreement:
+            rows = [
+                [f"{n:,}", percent(share), percent(self.baseline[n]), f"{self.sequences[n]:,}"]
+                for n, share in self.agreement.items()
+            ]
+            blocks.append(
+                Table.of_numbers(["length", "agreement", "commonest class", "sequences"], rows, ())
+            )
+        if self.disagreement:
+            blocks.append(str(self.disagreement))
+        return [*blocks, *self.notes]
 
 
 @opening_the_model
@@ -102,10 +203,10 @@ def discover_automaton(
        round the machine's cycles. That is also asked where one class alone agrees on 90% of the
        sequences.
     """
-    seed, max_order = read_seed(seed), read_count("max_order", max_order)
-    max_states = read_count("max_states", max_states)
-    max_queries = read_count("max_queries", max_queries)
-    max_length = read_count("max_length", max_length, least=SHORTEST)
+    seed, max_order = check_seed(seed), check_int("max_order", max_order)
+    max_states = check_int("max_states", max_states)
+    max_queries = check_int("max_queries", max_queries)
+    max_length = check_int("max_length", max_length, least=SHORTEST)
     if truth is not None and not callable(truth):
         raise LiegroupError(f"truth must be a function like the model; got {truth!r:.60}")
     learning, scoring = np.random.default_rng(seed).spawn(2)
@@ -178,7 +279,7 @@ def _report(found: Found, scores: Score, classes: Classes, max_order: int) -> Au
             f"The commonest class alone agrees on {percent(min(scores.baseline.values()))} or more "
             "at every length, so agreement on random sequences says little."
         )
-    held = list(takewhile(lambda n: scores.agreement[n] >= 1 - MOST_ERROR, _judged(scores, found)))
+    held = list(takewhile(lambda n: scores.agreement[n] >= 1 - MAX_ERROR, _judged(scores, found)))
     algebra = _algebra(monoid, len(machine), skipped)
     if (reach := max(held, default=0)) <= 2 * SHORTEST and disagreement:
         algebra = f"On short sequences only, {algebra[0].lower()}{algebra[1:]}"
@@ -208,7 +309,7 @@ def _report(found: Found, scores: Score, classes: Classes, max_order: int) -> Au
 
 
 def _one_class_agrees(scores: Score) -> bool:
-    return min(scores.baseline.values()) >= 1 - MOST_ERROR
+    return min(scores.baseline.values()) >= 1 - MAX_ERROR
 
 
 def _judged(scores: Score, found: Found) -> list[int]:
@@ -243,3 +344,47 @@ def _reach(scores: Score, held: list[int], disagreement: Disagreement | None) ->
     if failing := [length for length in agreement if length > max(held, default=SHORTEST - 1)]:
         text += f" At length {failing[0]:,} it agrees on {percent(agreement[failing[0]])}."
     return f"{text} The shortest disagreement found has length {len(disagreement):,}."
+
+
+def keeps_cycles(machine: Machine, classes: Classes, length: int, rng: np.random.Generator) -> bool:
+    """Tell whether the model still goes round the machine's cycles after ``length`` words.
+
+    A fading memory that is cut off can close into a cycle by chance. That would put a subgroup in
+    the monoid which the model does not have.
+    """
+    access = prefixes(machine.transitions)
+    sequences: list[Words] = []
+    for number in range(_TRIED):
+        phrase = tuple(rng.integers(classes.words, size=1 + number % 12).tolist())
+        step = np.arange(len(machine))
+        for word in phrase:
+            step = machine.transitions[step, word]
+        settled = step
+        for _ in range(len(machine).bit_length()):
+            settled = settled[settled]
+        if len(moving := settled[step[settled] != settled]):
+            state = int(rng.choice(moving))
+            head = access[state][0] + phrase * (length // len(phrase))
+            here = int(machine.run(head + phrase)[-len(phrase) - 1]) if head else state
+            ending = _telling_apart(machine, here, int(step[here]))
+            sequences += [one for one in (head + ending, head + phrase + ending) if one]
+        if len(sequences) >= 2 * _CHECKED:
+            break
+    if not sequences or classes.longest(most := max(map(len, sequences))) < most:
+        return False
+    expected = [machine.outputs[machine.run(one)[-1]] for one in sequences]
+    return bool((classes.last(sequences) == expected).mean() >= _MIN_KEPT)
+
+
+def _telling_apart(machine: Machine, first: int, second: int) -> Words:
+    """Return a shortest suffix after which two states of a least machine give different classes."""
+    suffixes: dict[tuple[int, int], Words] = {(first, second): ()}
+    queue = [(first, second)]
+    for pair in queue:
+        if machine.outputs[pair[0]] != machine.outputs[pair[1]]:
+            break
+        for word, after in enumerate(map(tuple, machine.transitions[list(pair)].T.tolist())):
+            if after not in suffixes:
+                suffixes[after] = (*suffixes[pair], word)
+                queue.append(after)
+    return suffixes[pair]

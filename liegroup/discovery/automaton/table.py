@@ -8,11 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .classes import Classes, Stopped
-from .machine import Machine, Words, least_machine, prefixes
+from .machine import Classes, Machine, Stopped, Words, least_machine, prefixes
 
 _ROWS_AT_ONCE = 1024
-_FIRST_VOTES, _MOST_VOTES = 3, 9
+_FIRST_VOTES, _MAX_VOTES = 3, 9
 
 
 class TooDeep(Stopped):
@@ -24,7 +23,7 @@ def too_many(max_states: int) -> Stopped:
     return Stopped(f"it needs more than max_states={max_states:,} states")
 
 
-class Table:
+class ObservationTable:
     """States, each with a prefix that reaches it, and the suffixes that tell them apart.
 
     Two rows are alike when at most the share ``tolerance`` of their entries differ.
@@ -137,12 +136,12 @@ class Table:
 
     def _vote(self, *, states: bool) -> np.ndarray:
         """Let several prefixes of each state vote on where each word leads, or on its class."""
-        voters, words = prefixes(self._transitions, _MOST_VOTES), self.classes.words
+        voters, words = prefixes(self._transitions, _MAX_VOTES), self.classes.words
         result = self._transitions.copy()
         votes: dict[tuple[int, int], list[int]] = {
             (state, word): [] for state in voters for word in range(words)
         }
-        for first, stop in ((0, _FIRST_VOTES), (_FIRST_VOTES, _MOST_VOTES)):
+        for first, stop in ((0, _FIRST_VOTES), (_FIRST_VOTES, _MAX_VOTES)):
             ballots = [
                 ((state, word), (*prefix, word))
                 for (state, word), cast in votes.items()

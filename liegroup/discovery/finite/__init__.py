@@ -56,7 +56,6 @@ Limits
   2²³, not counting cyclic factors. The search also stops after 4,096 centralisers.
 """
 
-from .comparison import relation
-from .description import Monoid, describe
+from .description import Monoid, describe, relation
 
 __all__ = ["Monoid", "describe", "relation"]

@@ -1,17 +1,45 @@
-"""What the words generate, as one result and in plain words."""
+"""The group or monoid that the words generate, and how it stands to the task's own."""
 
 import math
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ...inputs import read_count
-from .groups import study_group
-from .maps import commute, distinct, ranks, read_maps
-from .monoids import list_monoid, maximal_subgroups
+from rnnscope_core.errors import LiegroupError
 
-_LEAST_UNSOLVABLE = 60
+from ...inputs import check_int
+from .maps import (
+    MAX_ENTRIES,
+    Chain,
+    TooLarge,
+    commute,
+    distinct,
+    identity,
+    keys,
+    ranks,
+    read_maps,
+    side_by_side,
+    then,
+)
+from .naming import (
+    MAX_LISTED,
+    Factor,
+    ListedGroup,
+    cyclic,
+    factorise,
+    factorise_by_actions,
+    giant,
+    write_product,
+)
+
+_MIN_UNSOLVABLE = 60
+_MAX_PRODUCTS = 2**24
+_MAX_WORK = 2**30
+_BATCH = 2**18
+Relation = Literal["same", "quotient", "other", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -63,7 +91,7 @@ def describe(maps: Any, *, max_order: int = 100_000) -> Monoid:
     A monoid is listed up to ``max_order`` elements. A group need not be listed, so it may be
     far larger.
     """
-    maps, max_order = distinct(read_maps("maps", maps)), read_count("max_order", max_order)
+    maps, max_order = distinct(read_maps("maps", maps)), check_int("max_order", max_order)
     if (ranks(maps) == maps.shape[1]).all():
         return _describe_group(maps)
     return _describe_monoid(maps, max_order)
@@ -94,7 +122,7 @@ def _describe_monoid(maps: np.ndarray, max_order: int) -> Monoid:
     idempotents, groups = maximal_subgroups(elements)
     largest = _describe_group(groups[0] if groups else elements[:1])
     solvable = largest.solvable and all(
-        _describe_group(group).solvable for group in groups[1:] if len(group) >= _LEAST_UNSOLVABLE
+        _describe_group(group).solvable for group in groups[1:] if len(group) >= _MIN_UNSOLVABLE
     )
     order, by_rank = len(elements), np.unique(ranks(elements), return_counts=True)
     invariants = {"idempotents": idempotents, "units": int(by_rank[1][-1])}
@@ -118,3 +146,177 @@ def _in_words(group: Monoid) -> str:
     if group.name:
         return f"the group {group.name}, of order {size}"
     return f"an unnamed group of order {size}"
+
+
+class GroupInfo(NamedTuple):
+    """What is known of a group. A field is None where a limit was reached."""
+
+    order: int | None
+    name: str | None
+    solvable: bool | None
+    invariants: dict[str, Any]
+
+
+def study_group(permutations: np.ndarray) -> GroupInfo:
+    """Study the group that distinct permutations generate."""
+    moved = (permutations != identity(permutations)).any(axis=0)
+    if moved.any():
+        permutations = (np.cumsum(moved) - 1).astype(permutations.dtype)[permutations[:, moved]]
+    if factor := giant(permutations):
+        return _giant_info(factor, permutations.shape[1])
+    facts = GroupInfo(None, None, None, {})
+    with suppress(TooLarge):
+        group = last = Chain(permutations)
+        facts, series = facts._replace(order=group.order), [group.order]
+        derived = following = group.derived()
+        while following.order < last.order:
+            series.append(following.order)
+            last, following = following, following.derived()
+        facts, invariants = facts._replace(solvable=last.order == 1), facts.invariants
+        invariants["derived_series"] = series
+        invariants["abelianisation"] = sizes = group.abelian_invariants(derived)
+        table = (
+            ListedGroup(group.order, group.multiplication()) if group.order <= MAX_LISTED else None
+        )
+        if table:
+            orders, counts = np.unique(table.orders, return_counts=True)
+            invariants["centre"] = int(table.centre.sum())
+            invariants["conjugacy_classes"] = len(table.leaders)
+            invariants["element_orders"] = dict(zip(orders.tolist(), counts.tolist(), strict=True))
+        if derived.order == 1:
+            factors: list[Factor] | None = [cyclic(size) for size in sizes]
+        else:
+            factors = factorise(table) if table else factorise_by_actions(group)
+        if factors is not None:
+            facts = facts._replace(name=write_product(factors))
+    return facts
+
+
+def _giant_info(factor: Factor, states: int) -> GroupInfo:
+    even = math.factorial(states) // 2
+    series, sizes = ([even], []) if factor.order == even else ([2 * even, even], [2])
+    invariants = {"derived_series": series, "abelianisation": sizes}
+    return GroupInfo(factor.order, factor.name, False, invariants)
+
+
+class Listing(NamedTuple):
+    """Elements of a monoid, whether they are all of it, and words enough to generate it."""
+
+    elements: np.ndarray
+    complete: bool
+    generators: np.ndarray
+
+
+def list_monoid(maps: np.ndarray, max_order: int) -> Listing:
+    """List the products of the maps, and stop past ``max_order`` or the limits on work."""
+    states = maps.shape[1]
+    most = min(max_order, MAX_ENTRIES // states)
+    products, step = min(_MAX_PRODUCTS, _MAX_WORK // states), max(1, _BATCH // states)
+    maps = distinct(maps)
+    # A word of low rank is often a product of the others, and then costs nothing.
+    maps = maps[np.argsort(-ranks(maps), kind="stable")]
+    found = [identity(maps).tobytes()]
+    seen, done = set(found), dict[int, int]()
+
+    def rows(start: int, stop: int) -> np.ndarray:
+        return np.frombuffer(b"".join(found[start:stop]), maps.dtype).reshape(-1, states)
+
+    for word, key in enumerate(keys(maps)):
+        if key in seen:
+            continue
+        done[word] = 0
+        while behind := [one for one in done if done[one] < len(found)]:
+            for one in behind:
+                batch = rows(done[one], done[one] + step)
+                done[one] += len(batch)
+                products -= len(batch)
+                new = [row for row in dict.fromkeys(keys(maps[one].take(batch))) if row not in seen]
+                seen.update(new)
+                found += new
+                if len(found) > most or products < 0:
+                    needed = np.concatenate([maps[list(done)], maps[word + 1 :]])
+                    return Listing(rows(0, most + 1), False, needed)
+    return Listing(rows(0, len(found)), True, maps[list(done) or [0]])
+
+
+def maximal_subgroups(elements: np.ndarray) -> tuple[int, list[np.ndarray]]:
+    """Count the idempotents, and list the non-trivial groups, the largest first.
+
+    An element lies in a subgroup exactly when it permutes its own image. Those with one image,
+    restricted to it, are a copy of the maximal subgroup at any idempotent with that image.
+    """
+    idempotents, groups = 0, defaultdict[bytes, list[np.ndarray]](list)
+    step = max(1, _BATCH // elements.shape[1])
+    for start in range(0, len(elements), step):
+        batch = elements[start : start + step]
+        squares = then(batch, batch)
+        moving = (squares != batch).any(axis=1)
+        idempotents += int((~moving).sum())
+        for element in batch[moving & (ranks(squares) == ranks(batch))]:
+            image = np.unique(element)
+            restricted = np.searchsorted(image, element[image]).astype(elements.dtype)
+            groups[image.tobytes()].append(restricted)
+    listed = [distinct(np.array([identity(one[0]), *one])) for one in groups.values()]
+    return idempotents, sorted(listed, key=lambda group: group.shape, reverse=True)
+
+
+def relation(found_maps: Any, true_maps: Any, *, max_order: int = 100_000) -> Relation:
+    """Compare two monoids as the same words generate them.
+
+    >>> relation([[1, 0]], [[1, 2, 3, 0]]), relation([[1, 2, 3, 0]], [[1, 0]])
+    ('quotient', 'other')
+
+    The answer is "same" when two sequences act alike in one exactly when they do in the other.
+    It is "quotient" when the found monoid merges more sequences, and keeps none apart that the
+    true one merges. "unknown" needs a monoid past ``max_order`` that no shortcut settles.
+    """
+    found, true = read_maps("found_maps", found_maps), read_maps("true_maps", true_maps)
+    if len(found) != len(true):
+        raise LiegroupError(f"both must have the same words; got {len(found)} and {len(true)}")
+    max_order = check_int("max_order", max_order)
+    onto = _determines(true, found, max_order)
+    if not onto:
+        return "unknown" if onto is None else "other"
+    back = _determines(found, true, max_order)
+    return "unknown" if back is None else "same" if back else "quotient"
+
+
+def _determines(source: np.ndarray, target: np.ndarray, max_order: int) -> bool | None:
+    """Tell whether a sequence's map in ``source`` fixes its map in ``target``."""
+    states = source.shape[1]
+    both = distinct(side_by_side([source, target]))
+    if _simulates(both[:, :states], both[:, states:] - states):
+        return True
+    if (ranks(source) == states).all():
+        if (ranks(target) < target.shape[1]).any():
+            return False
+        try:
+            return Chain(both).order == Chain(source).order
+        except TooLarge:
+            pass
+    elements, complete, _ = list_monoid(both, max_order)
+    if len(distinct(elements[:, :states])) < len(elements):
+        return False
+    return complete or None
+
+
+def _simulates(source: np.ndarray, target: np.ndarray) -> bool:
+    """Tell whether maps of states that respect the words cover ``target``, which is enough."""
+    reached, covered = np.zeros(source.shape[1], bool), np.zeros(target.shape[1], bool)
+    for root in range(source.shape[1]):
+        if reached[root]:
+            continue
+        # Follow the root in the source, and beside it every state of the target that still fits.
+        images, queue = {root: np.arange(target.shape[1], dtype=target.dtype)}, [root]
+        fits = np.flatnonzero(~covered)
+        for state in queue:
+            reached[state] = True
+            for word, after in enumerate(source[:, state].tolist()):
+                if after not in images:
+                    images[after] = target[word][images[state]]
+                    queue.append(after)
+                elif len(fits):
+                    fits = fits[target[word][images[state][fits]] == images[after][fits]]
+        for image in images.values():
+            covered[image[fits]] = True
+    return bool(covered.all())

@@ -1,28 +1,103 @@
 """From a model's numeric outputs to the words' matrices and their Lie algebra."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from rnnscope_core.results import listed, percent
+from rnnscope_core.errors import LiegroupError
+from rnnscope_core.results import Block, Progress, Result, Table, listed, percent
 
-from ...errors import LiegroupError
-from ...inputs import Progress, read_count, read_seed
+from ...inputs import check_int, check_seed
 from ..queries import Model, Queries, opening_the_model
-from .algebra import Algebra, generated_algebra
-from .fit import fit_words, held_out_error
-from .logarithms import has_inverses, word_logarithms
-from .matricization import Matricization
-from .noise import NoAlgebraError
-from .report import RepresentationReport
-from .spectrum import CLEAR_GAP, FAINT_GAP, Spectrum, read_spectrum
+from .algebra import Algebra, NoAlgebraError, generated_algebra, has_inverses, word_logarithms
+from .fit import (
+    CLEAR_GAP,
+    FAINT_GAP,
+    Matricization,
+    Spectrum,
+    fit_words,
+    held_out_error,
+    read_spectrum,
+)
 
-MOST_DIMENSION = 64
-MOST_LENGTH = 256
-MOST_OUTPUTS = 256
-MOST_ERROR = 0.25
+MAX_DIMENSION = 64
+MAX_LENGTH = 256
+MAX_OUTPUTS = 256
+MAX_ERROR = 0.25
 NAMING_GAP = 20.0
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RepresentationReport(Result):
+    """The matrices by which the words act, and the Lie algebra that their logarithms generate.
+
+    What could not be decided is None, and ``verdict`` says why.
+
+    Attributes
+    ----------
+    verdict, notes
+        The answer and its caveats, in words.
+    words
+        The ids, in the order of ``matrices``.
+    singular_values
+        The matricization's, over the largest. An affine constant counts as one more, of size 1.
+    gap
+        The ratio of the singular values on each side of ``dimension``. Without a dimension, the
+        largest such ratio.
+    dimension, affine
+        The size d of the matrices, and whether the last coordinate is the constant 1.
+    matrices, start, readout
+        The output after words u, v is ``readout @ matrices[v] @ matrices[u] @ start``. The basis
+        is arbitrary, so compare traces or eigenvalues and not entries.
+    noise
+        The largest residual of a word's fit, in standard deviations of the state's coordinates.
+    error
+        The relative error of the matrices' outputs on fresh sequences, by length.
+    algebra_dimension, name
+        Those of the Lie algebra. An algebra may have a dimension and no name.
+    generators, structure_constants
+        A basis E of the algebra, and c with [E[i], E[j]] = Σ c[i, j, k] E[k].
+    invariants
+        What the name rests on: the dimensions of the derived series, the lower central series and
+        the centre, the Killing form's counts of (+, −), and whether the algebra is unimodular.
+    """
+
+    format = "liegroup.representation"
+
+    verdict: str
+    words: tuple[int, ...]
+    singular_values: np.ndarray
+    gap: float
+    settings: Mapping[str, Any]
+    dimension: int | None = None
+    affine: bool | None = None
+    matrices: np.ndarray | None = None
+    start: np.ndarray | None = None
+    readout: np.ndarray | None = None
+    noise: float | None = None
+    error: Mapping[int, float] = field(default_factory=dict)
+    algebra_dimension: int | None = None
+    name: str | None = None
+    generators: np.ndarray | None = None
+    structure_constants: np.ndarray | None = None
+    abelian: bool | None = None
+    nilpotent: bool | None = None
+    solvable: bool | None = None
+    semisimple: bool | None = None
+    invariants: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def _blocks(self) -> list[Block]:
+        values = [f"{one:.2g}" for one in self.singular_values[: (self.dimension or 5) + 3]]
+        if self.dimension:
+            values.insert(self.dimension, "|")
+        blocks: list[Block] = [self.verdict, f"Singular values: {' '.join(values)}"]
+        if self.error:
+            row = ["held-out error", *map(percent, self.error.values())]
+            blocks.append(Table.of_numbers(["length", *map(str, self.error)], [row]))
+        return [*blocks, *self.notes]
 
 
 @opening_the_model
@@ -102,11 +177,11 @@ def discover_representation(
     or 7 times that if the model gives only its last position. NaN or infinite outputs within
     ``length`` are an error.
     """
-    seed, length = read_seed(seed), _within("length", length, 4, MOST_LENGTH)
-    max_dimension = _within("max_dimension", max_dimension, 1, MOST_DIMENSION)
-    max_queries = read_count("max_queries", max_queries)
+    seed, length = check_seed(seed), _within("length", length, 4, MAX_LENGTH)
+    max_dimension = _within("max_dimension", max_dimension, 1, MAX_DIMENSION)
+    max_queries = check_int("max_queries", max_queries)
     queries, random = Queries(model, words), np.random.default_rng(seed)
-    _within("the number of outputs", queries.outputs, 1, MOST_OUTPUTS)
+    _within("the number of outputs", queries.outputs, 1, MAX_OUTPUTS)
     if (longest := queries.longest(length)) < length:
         raise LiegroupError(
             f"length is {length}, and the model takes at most {longest} words ({queries.refusal})"
@@ -173,13 +248,13 @@ def discover_representation(
 
 
 def _within(name: str, value: int, least: int, most: int) -> int:
-    if read_count(name, value, least) > most:
+    if check_int(name, value, least) > most:
         raise LiegroupError(f"{name} must be at most {most}; got {value}")
     return int(value)
 
 
 def _check_fit(spectrum: Spectrum, error: float) -> None:
-    if not error <= MOST_ERROR:
+    if not error <= MAX_ERROR:
         raise NoAlgebraError(f"The matrices miss fresh outputs by {percent(error)}.")
     if spectrum.gap < NAMING_GAP:
         raise NoAlgebraError(
@@ -226,5 +301,5 @@ def _notes(spectrum: Spectrum, error: dict[int, float], length: int) -> Iterator
     if spectrum.muted:
         outputs = listed([str(one) for one in spectrum.muted])
         yield f"These outputs vary little and have no gap, so they were read as noise: {outputs}."
-    if late := [size for size, one in error.items() if size > length and not one <= MOST_ERROR]:
+    if late := [size for size, one in error.items() if size > length and not one <= MAX_ERROR]:
         yield f"By length {late[0]} the model no longer follows the matrices."

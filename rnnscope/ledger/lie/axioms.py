@@ -76,7 +76,7 @@ def judge_test(
 
 def judge_group(found: Reports) -> Finding:
     """The three axioms must hold with one word for all states, and through training."""
-    from liegroup.axioms.verdicts import barely_moves
+    from liegroup.axioms.results import barely_moves
 
     readings = {
         reading: Finding(learned([report[test] for test in _GROUP_AXIOMS]), report.verdict)
@@ -120,7 +120,7 @@ def learned(results: Sequence["AxiomResult"]) -> Verdict:
 
     Words that barely move the state pass every test and beat any twin, so they earn nothing.
     """
-    from liegroup.axioms.verdicts import barely_moves
+    from liegroup.axioms.results import barely_moves
 
     if barely_moves(results):
         return Verdict.NOT_REPRODUCED

@@ -6,7 +6,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from liegroup.axioms.verdicts import SCOPE
+from liegroup.axioms.results import SCOPE
 from rnnscope.text import AXIOM_TERMS, AXIOMS, READINGS
 
 from ..axioms import CAPTIONS, draw_part

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from liegroup import LiegroupError, discover_automaton
 from liegroup.discovery.automaton import Machine
-from liegroup.discovery.automaton.classes import Classes
-from liegroup.discovery.automaton.cycles import keeps_cycles
+from liegroup.discovery.automaton.discover import keeps_cycles
+from liegroup.discovery.automaton.machine import Classes
 from liegroup.discovery.queries import Queries
 from rnnscope import models
 

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import liegroup
+from liegroup import LiegroupError
 from liegroup.discovery.finite import describe, relation
-from liegroup.errors import LiegroupError
 
 
 def compose(first, second):

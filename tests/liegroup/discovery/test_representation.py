@@ -12,7 +12,7 @@ from scipy.linalg import block_diag, expm, logm
 from scipy.spatial.transform import Rotation
 
 from liegroup import LiegroupError, discover_representation
-from liegroup.discovery.representation.logarithms import logarithm
+from liegroup.discovery.representation.algebra import logarithm
 from rnnscope import models
 
 

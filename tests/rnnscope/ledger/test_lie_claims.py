@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import liegroup
-from liegroup.actions.planted import rotations
+from liegroup.axioms.controls import rotations
 from rnnscope import models
 from rnnscope.claims import Context, Finding, Verdict
 from rnnscope.corpora import Labelled

@@ -128,8 +128,8 @@ def test_ties_at_the_solvers_tolerance_are_all_best():
 
 
 def test_a_real_job_gives_every_curve(monkeypatch):
-    monkeypatch.setattr("liegroup.projection.fit._ROUNDS", 1)
-    monkeypatch.setattr("liegroup.projection.fit._STEPS", 2)
+    monkeypatch.setattr("liegroup.projection._ROUNDS", 1)
+    monkeypatch.setattr("liegroup.projection._STEPS", 2)
     random, job = np.random.default_rng(0), plan().jobs[0]
     words = random.integers(12, size=(300, 4)) + 12 * (np.arange(300) % 2)[:, None]
     texts = tuple(" ".join(f"w{word}x" for word in row) for row in words)

@@ -1,1 +1,0 @@
-"""Proofs that a finite group is one with a name."""

@@ -1,3 +1,0 @@
-"""The error that liegroup raises."""
-
-from rnnscope_core.errors import LiegroupError as LiegroupError

@@ -1,0 +1,489 @@
+"""The search of Cantrell (2018, §4.3) for a projection of the state in which the axioms hold."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.linalg import vector_norm
+
+from rnnscope_core.errors import LiegroupError
+from rnnscope_core.results import Block, Progress, Result, Table, listed, percent
+
+from .actions import Cell
+from .axioms.check import READING_TITLES
+from .axioms.probe import STATES, Probe, Settings, Trial, as_array
+from .axioms.results import Estimate
+from .axioms.sampling import TESTS
+from .inputs import check_int, read_choice, read_choices
+from .precision import probing
+from .solver import Options, search
+from .statistics import Interval, mean
+
+_ROUNDS = 8
+_STEPS = 40
+_MIN_GAIN = 0.03  # the share of the loss that a round must gain for another to follow
+
+
+@dataclass(frozen=True)
+class ProjectedResult:
+    """One test at one latent dimension, on problems that P was not fitted on.
+
+    Attributes
+    ----------
+    loss, interval, satisfied
+        The mean over repeats, its 95% interval (NaN for one repeat), and whether the mean is under
+        the threshold.
+    random_loss, random_interval, random_satisfied
+        The same under a random orthonormal P.
+    do_nothing_loss
+        Of leaving every state as it is, under the fitted P.
+    effective_rank
+        Of the P that this test used, as a mean over repeats.
+    losses
+        The mean loss of each repeat.
+    """
+
+    loss: float
+    interval: Interval
+    satisfied: bool
+    random_loss: float
+    random_interval: Interval
+    random_satisfied: bool
+    do_nothing_loss: float
+    effective_rank: float
+    losses: tuple[float, ...]
+
+
+Results = Mapping[int, Mapping[str, ProjectedResult]]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ProjectionReport(Result, Mapping[int, Mapping[str, ProjectedResult]]):
+    """``report[p][test]`` is a `ProjectedResult`.
+
+    Attributes
+    ----------
+    unprojected
+        Each test's mean loss on the same problems with no P.
+    collapsed
+        Whether some fitted P has an effective rank under half its p.
+    verdict
+        What P adds, in words.
+    """
+
+    format = "liegroup.projection"
+
+    cell: str
+    reading: str
+    threshold: float
+    fit_on: str
+    orthonormal: bool
+    repeats: int
+    verdict: str
+    collapsed: bool
+    results: Results
+    unprojected: Mapping[str, float]
+    settings: Mapping[str, Any]
+    notes: tuple[str, ...]
+
+    def __getitem__(self, dimension: int) -> Mapping[str, ProjectedResult]:
+        return self.results[dimension]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.results)
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    @property
+    def dimensions(self) -> tuple[int, ...]:
+        """The latent dimensions p that were tried."""
+        return tuple(self.results)
+
+    def best_dimension(self, test: str) -> int:
+        """Return the p of a test's lowest mean loss; under 0.01%, the order is noise."""
+        read_choice("test", test, self.unprojected)
+        losses = {dimension: row[test].loss for dimension, row in self.items()}
+        return min(losses, key=lambda one: math.inf if math.isnan(losses[one]) else losses[one])
+
+    def _blocks(self) -> list[Block]:
+        kind = "An orthonormal" if self.orthonormal else "A free"
+        own = ", and the bracket has its own" if "bracket" in self.unprojected else ""
+        blocks: list[Block] = [
+            f"{self.cell}. {READING_TITLES[self.reading]} ({self.reading}). {kind} P is "
+            f"fitted on {self.fit_on}{own}. Losses are on held-out problems, as fitted "
+            f"P / random P. Repeats: {self.repeats}.",
+            self.verdict,
+        ]
+        for first in range(0, len(self), 4):
+            dimensions = self.dimensions[first : first + 4]
+            rows = [
+                [test, percent(loss), *(_pair(self[one][test]) for one in dimensions)]
+                for test, loss in self.unprojected.items()
+            ]
+            if not self.orthonormal:
+                ranks = [f"{_least_rank(self[one]):.1f}" for one in dimensions]
+                rows.append(["least effective rank", "", *ranks])
+            blocks.append(
+                Table.of_numbers(["test", "no P", *(f"p = {one}" for one in dimensions)], rows)
+            )
+        return [*blocks, *self.notes]
+
+
+def has_collapsed(results: Results) -> bool:
+    """Whether some fitted P uses under half of its dimensions."""
+    return any(_least_rank(row) < dimension / 2 for dimension, row in results.items())
+
+
+def verdict_on_projection(
+    results: Results, unprojected: Mapping[str, float], threshold: float
+) -> str:
+    """Sort the tests by what they need in order to pass."""
+    groups: dict[str, list[str]] = {
+        "Satisfied with no P": [],
+        "Satisfied even under a random P": [],
+        "Satisfied under a fitted P only": [],
+        "Satisfied under a fitted P that words barely move, so that doing nothing passes too": [],
+        "Satisfied at no p": [],
+    }
+    plainly, by_chance, by_fitting, by_idling, never = groups.values()
+    for test, loss in unprojected.items():
+        if loss < threshold:
+            plainly.append(test)
+            continue
+        random = [one for one, row in results.items() if row[test].random_satisfied]
+        fitted = [one for one, row in results.items() if row[test].satisfied and one not in random]
+        # The identity's target is the state itself, so doing nothing always meets it.
+        idle = [
+            one
+            for one in fitted
+            if test != "identity" and results[one][test].do_nothing_loss < threshold
+        ]
+        earned = [one for one in fitted if one not in idle]
+        for group, dimensions in ((by_chance, random), (by_fitting, earned), (by_idling, idle)):
+            if dimensions:
+                group.append(f"{test} (p = {', '.join(map(str, dimensions))})")
+        if not (random or fitted or math.isnan(loss)):
+            never.append(test)
+    sentences = [f"{label}: {listed(tests)}." for label, tests in groups.items() if tests]
+    if has_collapsed(results):
+        dimension = min(results, key=lambda one: _least_rank(results[one]) / one)
+        sentences.append(
+            f"The free P collapses, to an effective rank of {_least_rank(results[dimension]):.1f} "
+            f"at p = {dimension}, so its losses speak of that many directions and not of p."
+        )
+    return " ".join(sentences)
+
+
+def _least_rank(row: Mapping[str, ProjectedResult]) -> float:
+    return min(result.effective_rank for result in row.values())
+
+
+def _pair(result: ProjectedResult) -> str:
+    return f"{percent(result.loss)} / {percent(result.random_loss)}"
+
+
+class _Score(NamedTuple):
+    """One repeat of one test at one p."""
+
+    fitted: float
+    random: float
+    idle: float
+    rank: float
+    unprojected: float
+
+
+@probing()
+def search_projection(
+    cell: Cell,
+    embeddings: Any = None,
+    sentences: Iterable[Iterable[int]] | None = None,
+    *,
+    dimensions: Iterable[int] | None = None,
+    fit_on: str = "composite_inverse",
+    orthonormal: bool = True,
+    repeats: int = 3,
+    reading: str = "all_states",
+    initial_state: Any = None,
+    direction: str | None = None,
+    seed: int = 0,
+    tests: Iterable[str] = TESTS,
+    problems: int | None = None,
+    states: int = STATES,
+    threshold: float = 0.01,
+    limit: float | None = None,
+    bracket_min_norm: float = 0.0,
+    method: str = "auto",
+    max_steps: int | None = None,
+    restarts: int | None = None,
+    progress: Progress | None = None,
+) -> ProjectionReport:
+    """Look for p combinations of the state's units in which the axioms hold.
+
+    The loss is ‖(R_x h − t) P‖ / ‖t P‖ (Cantrell 2018, Eq. 3.2 and §4.3). Each repeat splits the
+    sentences and the vocabulary in two. On one half P is fitted to one test, and a second P to the
+    bracket; on the other they are frozen and every test is solved anew, beside a random P.
+
+    Parameters not listed here are those of `check_axioms`.
+
+    Parameters
+    ----------
+    dimensions
+        The values of p, each from 1 to n. By default the paper's 20, 40, … n − 20, or for n under
+        80 a quarter, a half and three quarters of n.
+    fit_on
+        The test that P is fitted to.
+    orthonormal
+        False gives the paper's free P. It tends to collapse on to a direction or two, whatever p
+        is, so the report gives its effective rank.
+    repeats
+        Independent splits, draws and starts of P. The paper takes 10.
+
+    Notes
+    -----
+    P and the words are improved in turn. Only the words that the inverse, closure and bracket draw
+    are split, so a word can still occur in the sentences of both halves. Intervals are over
+    repeats. No floor holds under a P, so nothing here is "unreachable".
+
+    The effective rank of P is the exponential of the entropy of its squared singular values. The
+    report sets ``collapsed`` when that is under p/2.
+    """
+    read_choice("fit_on", fit_on, TESTS)
+    settings = Settings.of(reading, problems, states, bracket_min_norm)
+    options = Options(method, threshold, None, limit, max_steps, restarts, seed=seed)
+    probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options, direction)
+    (report,) = _search(probe, dimensions, tests, fit_on, [bool(orthonormal)], repeats, progress)
+    return report
+
+
+@probing()
+def compare_projections(
+    cell: Cell,
+    embeddings: Any = None,
+    sentences: Iterable[Iterable[int]] | None = None,
+    *,
+    dimensions: Iterable[int] | None = None,
+    repeats: int = 3,
+    reading: str = "all_states",
+    initial_state: Any = None,
+    direction: str | None = None,
+    seed: int = 0,
+    tests: Iterable[str] = TESTS,
+    problems: int | None = None,
+    states: int = STATES,
+    progress: Progress | None = None,
+) -> dict[str, ProjectionReport]:
+    """Return `search_projection`'s reports for an "orthonormal" and a "free" P.
+
+    What the two searches have in common, which is the losses with no P and with a random one, is
+    computed once.
+    """
+    settings = Settings.of(reading, problems, states)
+    probe = Probe.of(
+        cell, embeddings, sentences, initial_state, settings, Options(seed=seed), direction
+    )
+    found = _search(probe, dimensions, tests, "composite_inverse", [True, False], repeats, progress)
+    return dict(zip(("orthonormal", "free"), found, strict=True))
+
+
+def _search(
+    probe: Probe,
+    dimensions: Iterable[int] | None,
+    tests: Iterable[str],
+    fit_on: str,
+    kinds: Sequence[bool],
+    repeats: int,
+    progress: Progress | None,
+) -> Iterator[ProjectionReport]:
+    """Give a report for each of ``kinds``, which say whether P is orthonormal."""
+    tests = read_choices("tests", tests, TESTS)
+    if not tests:
+        raise LiegroupError("tests must name at least one test; got none")
+    repeats, threshold = check_int("repeats", repeats), probe.options.threshold
+    sizes = _read_dimensions(dimensions, len(probe.initial_state))
+
+    scores: dict[tuple[bool, int, str], list[_Score]] = defaultdict(list)
+    done, total = 0, repeats * len(sizes) * len(tests) * len(kinds)
+    for repeat in range(repeats):
+        for key, score in _repeat(probe, repeat, sizes, tests, fit_on, kinds):
+            scores[key].append(score)
+            done += 1
+            if progress:
+                progress("projection", done, total)
+    unprojected = {
+        test: mean([score.unprojected for score in scores[kinds[0], sizes[0], test]])
+        for test in tests
+    }
+    for orthonormal in kinds:
+        results = {
+            size: {test: _summarise(scores[orthonormal, size, test], threshold) for test in tests}
+            for size in sizes
+        }
+        yield ProjectionReport(
+            cell=probe.action.description,
+            reading=probe.settings.reading,
+            threshold=float(threshold),
+            fit_on=fit_on,
+            orthonormal=orthonormal,
+            repeats=repeats,
+            verdict=verdict_on_projection(results, unprojected, threshold),
+            collapsed=has_collapsed(results),
+            results=results,
+            unprojected=unprojected,
+            settings=probe.record(),
+            notes=probe.notes,
+        )
+
+
+def _repeat(
+    probe: Probe,
+    repeat: int,
+    sizes: Sequence[int],
+    tests: Sequence[str],
+    fit_on: str,
+    kinds: Sequence[bool],
+) -> Iterator[tuple[tuple[bool, int, str], _Score]]:
+    fitting, scoring = (replace(probe, corpus=half) for half in probe.corpus.halves(repeat))
+    teacher = {test: "bracket" if test == "bracket" else fit_on for test in tests}
+    lessons = {test: _solved(fitting, test) for test in dict.fromkeys(teacher.values())}
+    exams = {test: _solved(scoring, test) for test in tests}
+
+    def projected_loss(trial: Trial, words: Tensor, projection: Tensor) -> float:
+        starts = torch.cat([trial.starts, words[:, None]], 1)
+        fit, held_out = trial.fit.projected(projection), trial.held_out.projected(projection)
+        trial = replace(trial, fit=fit, held_out=held_out, starts=starts)
+        return mean(trial.score(scoring.solve(trial)))
+
+    for size in sizes:
+        generator = fitting.corpus.generator(f"projection {size}")
+        start = random_projection(generator, probe.initial_state, size)
+        fitted = {
+            (orthonormal, test): fit_projection(
+                *lesson, start, probe.options, orthonormal=orthonormal
+            )
+            for orthonormal in kinds
+            for test, lesson in lessons.items()
+        }
+        for test, (trial, words) in exams.items():
+            random = projected_loss(trial, words, start)
+            for orthonormal in kinds:
+                projection = fitted[orthonormal, teacher[test]]
+                score = _Score(
+                    fitted=projected_loss(trial, words, projection),
+                    random=random,
+                    idle=_idle_loss(trial, projection),
+                    rank=effective_rank(projection),
+                    unprojected=mean(trial.score(words)),
+                )
+                yield (orthonormal, size, test), score
+
+
+def _idle_loss(trial: Trial, projection: Tensor) -> float:
+    """Return the loss of leaving every state as it is."""
+    problems = trial.held_out.projected(projection)
+    losses = problems.total(problems.misses(problems.context[0]).norm(dim=-1))
+    return mean(as_array(losses[problems.posed]))
+
+
+def _solved(probe: Probe, test: str) -> tuple[Trial, Tensor]:
+    trial = probe.trial(test)
+    return trial, probe.solve(trial)
+
+
+def _summarise(scores: Sequence[_Score], threshold: float) -> ProjectedResult:
+    losses, random_losses, idle_losses, ranks, _ = np.array(scores).T
+    fitted, random = Estimate.of(losses, threshold), Estimate.of(random_losses, threshold)
+    return ProjectedResult(
+        loss=fitted.loss,
+        interval=fitted.interval,
+        satisfied=fitted.satisfied,
+        random_loss=random.loss,
+        random_interval=random.interval,
+        random_satisfied=random.satisfied,
+        do_nothing_loss=mean(idle_losses),
+        effective_rank=mean(ranks),
+        losses=tuple(losses.tolist()),
+    )
+
+
+def _read_dimensions(dimensions: Iterable[int] | None, state_size: int) -> list[int]:
+    if dimensions is None:
+        if state_size >= 80:
+            return list(range(20, state_size - 19, 20))
+        return sorted({max(1, state_size * quarters // 4) for quarters in (1, 2, 3)})
+    if not isinstance(dimensions, Iterable):
+        raise LiegroupError(f"dimensions must be a list of whole numbers; got {dimensions!r}")
+    sizes = sorted({check_int("each of dimensions", size) for size in dimensions})
+    if not sizes or sizes[-1] > state_size:
+        raise LiegroupError(
+            f"dimensions must be one or more sizes up to the state's, {state_size}; got {sizes}"
+        )
+    return sizes
+
+
+def random_projection(generator: np.random.Generator, like: Tensor, dimension: int) -> Tensor:
+    """Return orthonormal columns that span a uniformly drawn subspace of the state's space."""
+    return torch.linalg.qr(like.new_tensor(generator.normal(size=(len(like), dimension)))).Q
+
+
+def fit_projection(
+    trial: Trial, words: Tensor, start: Tensor, options: Options, *, orthonormal: bool
+) -> Tensor:
+    """Improve P with the words fixed, then the words with P fixed, and so on in turn.
+
+    ``trial`` has no projection, and ``words`` are its solution. P is fitted to the words' misses on
+    held-out states where there are any, since those are what it will be scored on.
+    """
+    counted = trial.held_out.weights > 0
+    if not counted.any():
+        return start
+    scored, projection, earlier = trial.held_out.prepared(), start, math.inf
+    for done in range(_ROUNDS):
+        if done:
+            fit = trial.fit.projected(projection)
+            words = search(fit, replace(options, restarts=0), words[:, None]).words
+        misses = scored.misses(scored.map.outputs(words, scored.context))[counted]
+        projection, loss = _descend(misses, scored.targets[counted], projection, orthonormal)
+        if loss < options.threshold / 100 or loss > (1 - _MIN_GAIN) * earlier:
+            break
+        earlier = loss
+    return projection
+
+
+def effective_rank(projection: Tensor) -> float:
+    """Return exp of the entropy of P's squared singular values: p if orthonormal, 1 if collapsed.
+
+    >>> round(effective_rank(torch.eye(4)[:, :3]), 6), round(effective_rank(torch.ones(4, 3)), 6)
+    (3.0, 1.0)
+    """
+    power = torch.linalg.svdvals(projection.cpu().double()).square()
+    return float(torch.special.entr(power / power.sum()).sum().exp())
+
+
+def _descend(
+    misses: Tensor, targets: Tensor, start: Tensor, orthonormal: bool
+) -> tuple[Tensor, float]:
+    """Minimise the mean of |miss P| / |target P|; return P and that mean."""
+    from scipy.optimize import minimize
+
+    shape: Callable[[Tensor], Tensor]
+    shape = (lambda raw: torch.linalg.qr(raw).Q) if orthonormal else (lambda raw: raw / raw.norm())
+    tiny = torch.finfo(start.dtype).tiny
+
+    def log_loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        raw = start.new_tensor(flat).reshape(start.shape).requires_grad_()
+        with torch.enable_grad():
+            projection = shape(raw)
+            norms = [vector_norm(part @ projection, dim=-1) for part in (misses, targets)]
+            value = ((norms[0] / (norms[1] + tiny)).mean() + tiny).log()
+        (gradient,) = torch.autograd.grad(value, raw)
+        return float(value.detach()), gradient.nan_to_num(0, 0, 0).cpu().double().numpy().ravel()
+
+    flat = start.cpu().double().numpy().ravel()
+    found = minimize(log_loss, flat, jac=True, method="L-BFGS-B", options={"maxiter": _STEPS})
+    return shape(start.new_tensor(found.x).reshape(start.shape)), math.exp(found.fun)

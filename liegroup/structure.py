@@ -1,0 +1,320 @@
+"""The questions that Cantrell (2018, §6) leaves open, and the structure that the answers name."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.linalg import vector_norm
+
+from rnnscope_core.results import Block, Progress, Result, Table, listed, percent, span
+
+from .actions import Cell
+from .axioms.check import READING_TITLES
+from .axioms.probe import STATES, Probe, Settings, Trial, as_array
+from .axioms.results import BARELY_MOVES, SCOPE, Estimate
+from .precision import probing
+from .solver import Options, search
+from .solver.objective import Objective
+from .statistics import mean
+
+_EXAMINED = 8
+_STARTS = 6
+_FLAT = 0.1  # of the threshold: what a step of one word's length may change in a flat direction
+_APART = 0.25  # of a word's length: how far two solutions must lie to count as two
+# The strongest first, each with the properties that it needs.
+_STRUCTURES = {
+    "group": ("identity", "closure", "associativity", "inverse", "two_sided_inverse"),
+    "monoid": ("identity", "closure", "associativity"),
+    "co-occurring closure": ("identity", "sentence_closure", "composite_closure"),
+}
+_PROPERTIES = (*_STRUCTURES["group"], "sentence_closure", "composite_closure")
+_UNIQUE = {"identity": "identity", "inverse": "inverse", "closure": "product"}
+
+
+@dataclass(frozen=True)
+class Uniqueness:
+    """Evidence on whether a solution is the only one, over some problems that have one.
+
+    Attributes
+    ----------
+    unique
+        False if most problems have a second solution or a null direction. True if they have
+        neither, which a search cannot prove. None if no problem was solved.
+    problems
+        How many solved problems were examined.
+    null_dimension
+        The median number of directions in which the Jacobian says that a step of one real word's
+        length moves the states by under a tenth of the threshold.
+    spread
+        The median distance from a solution to the farthest other that restarts found, in real
+        words' median norm.
+    """
+
+    unique: bool | None
+    verdict: str
+    problems: int = 0
+    null_dimension: float = math.nan
+    spread: float = math.nan
+
+
+def uniqueness(probe: Probe, trial: Trial, words: Tensor) -> Uniqueness:
+    """Look for other solutions beside ``words``: near them by the Jacobian, far by restarts."""
+    threshold = probe.options.threshold
+    rows = (trial.held_out.score(words) < threshold).nonzero()[:_EXAMINED, 0]
+    if not len(rows):
+        return Uniqueness(None, "No solution was found, so the question does not arise.")
+    fit, held_out, words = trial.fit.take(rows), trial.held_out.take(rows), words[rows]
+    length = float(probe.word_norms.median()) or 1.0
+    nulls = _null_dimensions(fit, words, _FLAT * threshold / length)
+    spreads = _spreads(probe, fit, held_out, words, length) / length
+    null, spread = float(np.median(nulls)), float(np.median(spreads))
+    several = bool(np.mean((nulls > 0) | (spreads > _APART)) > 0.5)
+    flat = f"{null:g} of {words.shape[1]} directions leave the states unchanged"
+    apart = f"restarts find solutions {spread:.3g} word lengths apart"
+    if not several:
+        verdict = "Unique, as far as restarts and the Jacobian show."
+    elif not null:
+        verdict = f"Locally unique only: no direction is null, but {apart}."
+    else:
+        verdict = f"Not unique: {flat}, and {apart}."
+    return Uniqueness(not several, verdict, len(rows), null, spread)
+
+
+def _null_dimensions(objective: Objective, words: Tensor, least_slope: float) -> np.ndarray:
+    dimensions = []
+    for row in torch.arange(len(words), device=words.device)[:, None]:
+        one = objective.take(row).prepared()
+        # Scaled so that |J v| is the root mean square, over states, of the relative change.
+        scale = one.weights * (one.weights > 0).sum().sqrt()
+        jacobian = one.map.jacobian(words[row], one.context) * scale[..., None, None]
+        slopes = torch.linalg.svdvals(jacobian.flatten(0, 2).nan_to_num(0, 0, 0))
+        dimensions.append(words.shape[1] - int((slopes > least_slope).sum()))
+    return np.array(dimensions)
+
+
+def _spreads(
+    probe: Probe, fit: Objective, held_out: Objective, words: Tensor, length: float
+) -> np.ndarray:
+    rows = torch.arange(len(words), device=words.device).repeat(_STARTS)
+    noise = probe.corpus.generator("uniqueness").normal(size=(len(rows), words.shape[1]))
+    steps = torch.nn.functional.normalize(words.new_tensor(noise), dim=1)
+    reach = torch.logspace(0, 1, _STARTS).repeat_interleave(len(words))[:, None].to(words)
+    starts = words[rows] + length * reach * steps
+    options = replace(probe.options, restarts=0)
+    others = search(fit.take(rows), options, starts[:, None], own_starts=False).words
+    solved = held_out.take(rows).score(others) < options.threshold
+    distances = torch.where(solved, vector_norm(others - words[rows], dim=1), 0)
+    return distances.reshape(_STARTS, -1).amax(0).cpu().numpy()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class StructureReport(Result):
+    """The strongest structure that the evidence supports, and that evidence.
+
+    Attributes
+    ----------
+    name
+        "group", "monoid", "co-occurring closure" or "none".
+    reason
+        Why, in words.
+    untrained_name
+        The name that the untrained twin earns; None if there is no twin.
+    evidence
+        For each property: ``.loss``, ``.interval`` and ``.satisfied``.
+    untrained_evidence
+        The same for the twin; empty if there is none.
+    uniqueness
+        For "identity", "inverse" and "product".
+    """
+
+    format = "liegroup.structure"
+
+    cell: str
+    reading: str
+    threshold: float
+    name: str
+    reason: str
+    untrained_name: str | None
+    evidence: Mapping[str, Estimate]
+    untrained_evidence: Mapping[str, Estimate]
+    uniqueness: Mapping[str, Uniqueness]
+    settings: Mapping[str, Any]
+    notes: tuple[str, ...]
+
+    def _blocks(self) -> list[Block]:
+        header = ["property", "loss", "95% interval", f"under {100 * self.threshold:.3g}%"]
+        rows = [
+            [name, percent(one.loss), span(one.interval), "yes" if one.satisfied else "no"]
+            for name, one in self.evidence.items()
+        ]
+        if self.evidence["closure"].interval[1] >= self.threshold:
+            rows[list(self.evidence).index("associativity")][-1] = "not judged"
+        if self.untrained_evidence:
+            header.append("untrained")
+            for row in rows:
+                row.append(percent(self.untrained_evidence[row[0]].loss))
+        return [
+            f"{self.cell}. {READING_TITLES[self.reading]} ({self.reading}).",
+            f"Strongest structure: {self.name}. {self.reason}",
+            Table.of_numbers(header, rows),
+            *(f"{name}: {one.verdict}" for name, one in self.uniqueness.items()),
+            *self.notes,
+        ]
+
+
+@probing()
+def find_structure(
+    cell: Cell,
+    embeddings: Any = None,
+    sentences: Iterable[Iterable[int]] | None = None,
+    *,
+    reading: str = "all_states",
+    initial_state: Any = None,
+    direction: str | None = None,
+    untrained: Cell | None = None,
+    seed: int = 0,
+    problems: int | None = None,
+    states: int = STATES,
+    threshold: float = 0.01,
+    limit: float | None = None,
+    method: str = "auto",
+    max_steps: int | None = None,
+    restarts: int | None = None,
+    progress: Progress | None = None,
+) -> StructureReport:
+    """Ask what Cantrell (2018, §6) leaves open, and name the strongest structure that holds.
+
+    >>> import torch
+    >>> words = torch.tensor([[1.0, 0.0], [0.0, 1.0], [2.0, -1.0]])
+    >>> sentences = [[0, 1, 2], [1, 0], [2, 2, 1], [1, 1, 0], [0, 0]]
+    >>> report = find_structure(lambda x, h: h + x, words, sentences, initial_state=[1.0, 1.0])
+    >>> report.name, report.uniqueness["inverse"].unique
+    ('group', True)
+
+    A monoid needs identity, closure and associativity, and a group a two-sided inverse as well.
+    "co-occurring closure" needs identity, and closure for pairs within a sentence and for whole
+    sentences. A property counts only if the whole interval of its loss is under the threshold.
+    Uniqueness is reported but not required: it concerns how elements are written as words, and
+    several words may act alike.
+
+    The parameters are those of `check_axioms`, and the same seed draws the same problems.
+
+    Notes
+    -----
+    **Associativity.** Maps always compose associatively, but the product w2·w1 is a word found by a
+    search. The test fits w3·(w2·w1) and (w3·w2)·w1. It scores the distance between the states that
+    they give, over the norm of the state after all three words. Without closure there is no
+    product, so this loss is shown but not judged.
+
+    **Uniqueness** of the identity, the inverse and the product is examined on up to eight solved
+    problems. ``null_dimension`` counts the directions in which a step of one real word's length
+    moves the states by under a tenth of the threshold. ``spread`` is the distance to the farthest
+    other solution that six restarts find. Either can show a second solution. Neither can prove that
+    there is none.
+    """
+    settings = Settings.of(reading, problems, states)
+    options = Options(method, threshold, None, limit, max_steps, restarts, seed=seed)
+    probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options, direction)
+    twins = probe.twins(untrained, initial_state)
+    evidence, twin_evidence, unique = {}, {}, {}
+    for done, name in enumerate(_PROPERTIES):
+        if progress:
+            progress("structure", done, len(_PROPERTIES))
+        if name in _UNIQUE:
+            trial = probe.trial(name)
+            words = probe.solve(trial)
+            losses, unique[_UNIQUE[name]] = trial.score(words), uniqueness(probe, trial, words)
+        else:
+            losses = _losses(probe, name)
+        evidence[name] = Estimate.of(losses, threshold)
+        if twins:
+            pooled = np.concatenate([_losses(twin, name) for twin in twins])
+            twin_evidence[name] = Estimate.of(pooled, threshold)
+    if progress:
+        progress("structure", len(_PROPERTIES), len(_PROPERTIES))
+    twin_name = _strongest(twin_evidence, threshold) if twins else None
+    strongest = _strongest(evidence, threshold)
+    reason = _reason(evidence, threshold, reading, twin_name)
+    if strongest != "none" and _barely_moves(probe):
+        reason = f"{reason} {BARELY_MOVES}"
+    return StructureReport(
+        cell=probe.action.description,
+        reading=reading,
+        threshold=float(threshold),
+        name=strongest,
+        reason=f"{reason} {SCOPE}",
+        untrained_name=twin_name,
+        evidence=evidence,
+        untrained_evidence=twin_evidence,
+        uniqueness=unique,
+        settings=probe.record(),
+        notes=probe.notes,
+    )
+
+
+def _losses(probe: Probe, name: str) -> np.ndarray:
+    return associativity(probe) if name == "associativity" else probe.losses(name)
+
+
+def _barely_moves(probe: Probe) -> bool:
+    losses = (probe.trial(test).score(probe.identity_word) for test in ("inverse", "closure"))
+    return all(mean(one) < probe.options.threshold for one in losses)
+
+
+def _strongest(evidence: Mapping[str, Estimate], threshold: float) -> str:
+    for name, needs in _STRUCTURES.items():
+        if all(evidence[need].interval[1] < threshold for need in needs):
+            return name
+    return "none"
+
+
+def _reason(
+    evidence: Mapping[str, Estimate], threshold: float, reading: str, twin_name: str | None
+) -> str:
+    closed = evidence["closure"].interval[1] < threshold
+    judged = [name for name in evidence if closed or name != "associativity"]
+    held = [name for name in judged if evidence[name].interval[1] < threshold]
+    failed = [name for name in judged if evidence[name].interval[0] >= threshold]
+    unsettled = [name for name in judged if name not in held + failed]
+    sentences = [
+        f"{label}: {listed(names)}."
+        for label, names in (("Holding", held), ("Failing", failed), ("Unsettled", unsettled))
+        if names
+    ]
+    if not closed:
+        sentences.append("Associativity is not judged, since without closure there is no product.")
+    name = _strongest(evidence, threshold)
+    if name == "none" and {"closure", "associativity"} <= set(held):
+        sentences.append("Without an identity that is a semigroup.")
+    if name != "none" and reading == "per_state":
+        sentences.append("Each state had a word of its own, so this is weaker than the name says.")
+    if name != "none" and twin_name is not None:
+        ranks = [*_STRUCTURES, "none"]
+        if ranks.index(twin_name) <= ranks.index(name):
+            sentences.append(f"The untrained twin does as well ({twin_name}).")
+        else:
+            sentences.append(f"The untrained twin shows less ({twin_name}).")
+    return " ".join(sentences)
+
+
+def associativity(probe: Probe) -> np.ndarray:
+    """Return |R_a h − R_b h| / |R_{w3} R_{w2} R_{w1} h| for a = w3·(w2·w1) and b = (w3·w2)·w1."""
+    action, size = probe.action, probe.embeddings.shape[1]
+    triples = probe.corpus.operands("associativity", probe.settings.problems)[probe.rows]
+    first, second, third = probe.embeddings[torch.tensor(triples)].unbind(1)
+    fit, held_out = probe.states
+
+    def product(earlier: Tensor, later: Tensor, states: Tensor) -> Tensor:
+        targets = action(later[:, None], action(earlier[:, None], states))
+        starts = torch.stack([earlier + later, later], 1)
+        return search(Objective.of(action, size, states, targets), probe.options, starts).words
+
+    left = product(product(first, second, fit), third, fit)
+    # w3·w2 is fitted on the states where it will act, as per_state needs.
+    right = product(first, product(second, third, action(first[:, None], fit)), fit)
+    whole = Objective.of(action, size, held_out, probe.read(triples, held_out))
+    return as_array(replace(whole, targets=action(right[:, None], held_out)).score(left))
