@@ -5,7 +5,7 @@ from typing import Any
 
 import mpmath
 
-_MOST_VALUES = 8
+_MAX_VALUES = 8
 
 
 class Shown:
@@ -33,6 +33,6 @@ def leading(values: Sequence[Any] | Any) -> str:
     >>> leading([2 / 3] + [0] * 999)
     '0.667 0.0 0.0 0.0 0.0 0.0 0.0 0.0 … (1,000 in all)'
     """
-    shown = [mpmath.nstr(mpmath.mpmathify(value), 3) for value in values[:_MOST_VALUES]]
-    more = f" … ({len(values):,} in all)" if len(values) > _MOST_VALUES else ""
+    shown = [mpmath.nstr(mpmath.mpmathify(value), 3) for value in values[:_MAX_VALUES]]
+    more = f" … ({len(values):,} in all)" if len(values) > _MAX_VALUES else ""
     return (" ".join(shown) or "none") + more

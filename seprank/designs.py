@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ._checks import whole_number
-from .certificates.elimination import Progress
-from .certificates.search import certify
-from .errors import TooLargeError
-from .exact.counts import Count
-from .exact.size import MAX_SIZE, Inputs, Size, check_inputs
-from .exact.terms import lower_terms, upper_terms
+from rnnscope_core.results import Progress
 
-Standing = Literal["proved", "certified", "not ruled out"]
+from .bounds import MAX_SIZE, Inputs, Size, check_inputs, lower_terms, upper_terms
+from .certificates.certificate import certify
+from .counts import Count
+from .errors import TooLargeError, check_int
+
+Status = Literal["proved", "certified", "not ruled out"]
 
 _MAX_DEPTH = 256
 _WIDTHS_CERTIFIED = 3  # Tried at each depth; the upper bound is seldom off by more than one.
@@ -33,7 +32,7 @@ class Design:
     width: int
     depth: int
     parameters: int
-    standing: Standing
+    standing: Status
 
 
 def design(
@@ -60,9 +59,9 @@ def design(
     The parameters counted are the entries of every W_l, U_l and initial state, and of v. There are
     R(m + (2L − 1)R + L + 1).
     """
-    rank = whole_number("rank", rank)
-    max_depth = whole_number("max_depth", max_depth, most=_MAX_DEPTH)
-    budget = None if budget is None else whole_number("budget", budget, least=0)
+    rank = check_int("rank", rank)
+    max_depth = check_int("max_depth", max_depth, max=_MAX_DEPTH)
+    budget = None if budget is None else check_int("budget", budget, min=0)
     check_inputs(inputs)
     found: list[Design] = []
     for depth in range(1, max_depth + 1):
@@ -74,7 +73,7 @@ def design(
 
 
 def _designs(size: Size, rank: int, inputs: Inputs, budget: int) -> Iterator[Design]:
-    def at(width: int, standing: Standing) -> Design:
+    def at(width: int, standing: Status) -> Design:
         return Design(width, size.depth, replace(size, width=width).parameters, standing)
 
     possible = _least_width(size, rank, inputs, upper_terms)

@@ -7,10 +7,9 @@ Each function takes the arguments of its namesake in ``seprank``. The work is do
 192 bits, and the float returned is right to at least 12 significant digits.
 """
 
+from .bounds import Inputs, Size, lower_terms, paper_terms, upper_terms
+from .counts import checked_multiset
 from .errors import TooLargeError
-from .exact.counts import checked_multiset
-from .exact.size import Inputs, Size
-from .exact.terms import lower_terms, paper_terms, upper_terms
 
 __all__ = ["lower_bound", "multiset", "paper_bound", "upper_bound"]
 

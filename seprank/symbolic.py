@@ -15,8 +15,8 @@ from typing import Any
 
 import sympy
 
-from ._checks import whole_number
-from .exact.size import Inputs, check_inputs, check_middle, checked_cut
+from .bounds import Inputs, check_inputs, check_middle, checked_cut
+from .errors import check_int
 
 __all__ = [
     "L",
@@ -40,7 +40,7 @@ _Expression = Any  # An int or a sympy.Expr; sympy has no type annotations.
 
 def multiset(kinds: _Expression, count: _Expression) -> _Expression:
     """Return ((kinds, count)) as a binomial coefficient."""
-    kinds, count = _argument("kinds", kinds), _argument("count", count, least=0)
+    kinds, count = _argument("kinds", kinds), _argument("count", count, min=0)
     if not kinds.is_nonnegative:
         # sympy 1.14 takes C(x, odd) to be negative unless it can see that x is not, and would then
         # simplify an enclosing binomial or minimum wrongly.
@@ -192,14 +192,14 @@ def _product(
     return sympy.Product(factor(index), (index, first, last))
 
 
-def _argument(name: str, value: _Expression, least: int = 1) -> _Expression:
+def _argument(name: str, value: _Expression, min: int = 1) -> _Expression:
     if isinstance(value, sympy.Expr) and not value.is_Number:
         return value
-    return sympy.Integer(whole_number(name, value, least=least))
+    return sympy.Integer(check_int(name, value, min=min))
 
 
 def _size(width: Any, depth: Any, length: Any, dim: Any, cut: Any) -> tuple[_Expression, ...]:
-    length = _argument("length", length, least=2)
+    length = _argument("length", length, min=2)
     cut = sympy.floor(length / 2) if cut is None else _argument("cut", cut)
     if cut.is_Integer and length.is_Integer:
         checked_cut(cut, int(length))

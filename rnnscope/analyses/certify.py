@@ -13,7 +13,7 @@ from rnnscope.loading.sources import is_script
 from rnnscope.loading.trimming import trimmed
 from rnnscope_core.model import SequenceModel
 from seprank.modules.circuit import MAX_DIM, MAX_LENGTH
-from seprank.modules.opening import trial_inputs
+from seprank.modules.export import trial_inputs
 
 from .words import Words, choose_words, look_up, names_of, some, token_ids
 

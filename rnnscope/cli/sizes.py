@@ -8,8 +8,8 @@ from typing import Annotated
 
 from rnnscope.analyses.bounds import MAX_ROWS
 from rnnscope.errors import UserError
-from seprank.exact.counts import MAX_DIGITS
-from seprank.exact.size import MAX_SIZE
+from seprank.bounds import MAX_SIZE
+from seprank.counts import MAX_DIGITS
 
 from .options import flag
 

@@ -10,7 +10,7 @@ from rnnscope import models
 from rnnscope.errors import UserError
 from rnnscope_core import hub
 from rnnscope_core.model import SequenceModel
-from seprank.measuring import choosing
+from seprank.measuring import scorers
 
 from .records import LoadedModel
 
@@ -39,7 +39,7 @@ def scorer_of(
     scorer: Any
     if not (classes or opened.role):
         if opened.examine(examples).layout.order == "b" and opened.is_function and label is None:
-            return choosing.scorer_of(opened, "probability", examples), name
+            return scorers.scorer_of(opened, "probability", examples), name
         classes = _classes_of(opened, model, label, notes)
     if classes:
         label = classes[0] if label is None else label

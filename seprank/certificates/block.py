@@ -8,18 +8,25 @@ Saved certificates are rechecked through this module: whatever changes a block's
 format version.
 """
 
+import hashlib
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ..exact.size import Inputs, Size
-from ..exact.terms import word_space
+from rnnscope_core.results import Progress
+
+from ..bounds import Inputs, Size, word_space
+from ..errors import TooLargeError
 from ..rac import RAC
 from . import field
-from .echelon import working_bytes
+from .echelon import check_room, rank_of_residues, shared_map, working_bytes
 
 _STRIP_ENTRIES = 2**16  # States of one layer that are worked on at once: they stay in cache.
+MEMORY_LIMIT = 4 * 2**30
+MAX_STEPS = 100_000
+MAX_WEIGHTS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -175,3 +182,50 @@ class Evaluation:
     def _draw(self, name: str, shape: tuple[int, ...], below: int | list[int]) -> np.ndarray:
         block = self._block
         return field.draw(f"{block.seed} {block.rows} {block.stems} {name}", shape, below)
+
+
+def check_network(size: Size, weights: RAC | None) -> None:
+    """Refuse a network that takes too long to run once, or whose weights are too many to save."""
+    if size.length * size.depth > MAX_STEPS:
+        raise TooLargeError(
+            f"a certificate is limited to length × depth ≤ {MAX_STEPS:,}; "
+            f"got {size.length:,} × {size.depth:,}"
+        )
+    if weights is not None and size.parameters > MAX_WEIGHTS:
+        raise TooLargeError(
+            f"a certificate holds at most {MAX_WEIGHTS:,} given weights; got {size.parameters:,}"
+        )
+
+
+def check_memory(block: Block, limit: int, remedy: str) -> None:
+    """Refuse a block that needs more than ``limit`` bytes."""
+    if (needed := block.memory()) > limit:
+        amount = "over a million" if needed > 10**6 * 2**30 else f"about {needed / 2**30:,.2f}"
+        raise TooLargeError(
+            f"the proof needs {amount} GiB, and the memory limit is "
+            f"{limit / 2**30:,.2f} GiB; {remedy}"
+        )
+
+
+def eliminate(
+    block: Block, progress: Progress | None = None, device: Any = None
+) -> tuple[int, str]:
+    """Return the block's rank modulo its prime, and the SHA-256 of its entries."""
+    evaluation, digest = Evaluation(block), hashlib.sha256()
+    rows, columns = evaluation.shape
+    check_room(device, evaluation.shape)
+    residues = np.empty(evaluation.shape, np.float32)
+    # Once glibc has freed an array this large, it stops handing each strip's temporaries back to
+    # the system and faulting them in again, which takes a third of the evaluation's time.
+    np.empty(2**24, np.uint8)
+
+    def fill(strip: slice) -> slice:
+        residues[strip] = evaluation.entries(strip)
+        return strip
+
+    with shared_map(residues.size) as run:
+        for strip in run(fill, evaluation.strips()):
+            digest.update(field.canonical(residues[strip], block.prime).tobytes())
+            if progress:
+                progress(f"evaluating a {rows:,} × {columns:,} block", strip.stop, rows)
+        return rank_of_residues(residues, block.prime, run, device, progress), digest.hexdigest()

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import whole_number
+from rnnscope_core.results import Progress
+
 from .._display import Shown
-from ..errors import SeprankError
+from ..errors import SeprankError, check_int
 from ..tensor.entries import Array
-from .resampling import Subsample, growth, jackknife_interval
-from .samples import draw_sample, read_sample
-from .scaling import scale
-from .scores import Progress, Scores, score_sample
+from .scaling import Subsample, growth, jackknife_interval, scale
+from .scores import Scores, draw_sample, read_sample, score_sample
 
 _KINDS = ("probability", "logit")
 _CLEAR_GAP = 100.0
@@ -190,8 +189,8 @@ def measure(
         raise SeprankError(f'kind must be "probability" or "logit"; got {kind!r}')
     if not (isinstance(noise, numbers.Real) and 0 <= noise < math.inf):
         raise SeprankError(f"noise must be a finite number of at least 0; got {noise!r}")
-    batch_size = whole_number("batch_size", batch_size)
-    random = np.random.default_rng(whole_number("seed", seed, least=0))
+    batch_size = check_int("batch_size", batch_size)
+    random = np.random.default_rng(check_int("seed", seed, min=0))
     prefixes, suffixes = read_sample("prefixes", prefixes), read_sample("suffixes", suffixes)
     score = _scorer(score, kind, prefixes, suffixes)
     progress = progress or (lambda stage, done, total: None)
@@ -263,7 +262,7 @@ def measure_cuts(
     if cuts is not None and not np.iterable(cuts):
         raise SeprankError(f"cuts must list the cuts, as (2, 4) or [3]; got {cuts!r}")
     sentences = list(sentences)
-    cuts = range(1, whole_number("length", length, least=2)) if cuts is None else list(cuts)
+    cuts = range(1, check_int("length", length, min=2)) if cuts is None else list(cuts)
     if not cuts:
         raise SeprankError("cuts must not be empty")
     samples = [draw_sample(sentences, size=size, length=length, cut=c, seed=seed) for c in cuts]
@@ -281,7 +280,7 @@ def measure_cuts(
 
 
 def _scorer(score: Any, kind: str, prefixes: Any, suffixes: Any) -> Any:
-    from .choosing import scorer_of  # It loads torch.
+    from .scorers import scorer_of  # It loads torch.
 
     places = np.arange(max(len(prefixes), len(suffixes)))
     sides = prefixes[places % len(prefixes)], suffixes[places % len(suffixes)]

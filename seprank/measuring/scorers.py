@@ -1,5 +1,6 @@
-"""What scorers round torch models share: each prefix is read once, under a memory cap."""
+"""Scoring text with an opened model: each prefix is read once, under a memory cap."""
 
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -7,15 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rnnscope_core import hub
+from rnnscope_core.borrowing import unwrapped
+from rnnscope_core.calling import table_sizes
 from rnnscope_core.errors import UnusableModelError
-from rnnscope_core.model import SequenceModel
-from rnnscope_core.precision import Narrowing, epsilon_of
+from rnnscope_core.model import SequenceModel, open_model
+from rnnscope_core.precision import FLOAT32_EPSILON, Narrowing, epsilon_of
+from rnnscope_core.results import Progress
 
-from .._checks import whole_number
-from ..errors import SeprankError, TooLargeError
+from ..errors import SeprankError, TooLargeError, check_int
 from ..tensor.entries import Array
-from .samples import Ids, read_ids
-from .scores import Progress
+from .scores import Ids, read_ids
 
 DEFAULT_MEMORY = 2**29
 _MAX_BATCH = 4096
@@ -27,6 +30,8 @@ _ACTIVATIONS = 16  # Numbers alive at once for each token, as a multiple of the 
 _CHECKED_PAIRS = 6
 
 Batches = Iterator[tuple[int, Tensor]]
+_WORTH_SHARING = 0.9  # A token is read apart from the rest if that leaves at most this share.
+_IN_CACHE = 2**17  # Logits that are normalised at a time.
 
 
 class Scorer:
@@ -39,7 +44,7 @@ class Scorer:
 
     def __init__(self, opened: SequenceModel, memory: int) -> None:
         self.opened, self.model = opened, opened.module
-        self.memory = whole_number("memory", memory)
+        self.memory = check_int("memory", memory)
         self.assumptions = list(opened.notes)
         self._stateful = False  # until the model is seen to hand back a state
         self._state_bytes = self._cache_bytes = 0  # for a sentence, and for each of its tokens
@@ -214,3 +219,353 @@ class Scorer:
 
 def _total(terms: Tensor) -> Array:
     return terms.sum(dim=1).numpy()
+
+
+class LanguageScorer(Scorer):
+    """The log-probability that a text begins with some ids, from a model of each next token.
+
+    A pair's terms are the log-probabilities of its prefix and of each token of its suffix.
+    """
+
+    def __init__(self, opened: SequenceModel, start: int | None, memory: int) -> None:
+        if start is not None:
+            self._opening = [check_int("start", start, min=0)]
+        else:
+            self._opening = opened.before or _usual_start(opened)
+        self.start = self._opening[-1] if self._opening else None
+        super().__init__(opened.unframed(len(self._opening)), memory)
+        with opened.running():
+            self._try()
+            self._words, self._last_only = opened.output_size, not opened.every_position
+            sizes = table_sizes(self.model) if self._last_only else []
+            if opened.role == "classifier" or self._words not in (sizes or range(2, 2**62)):
+                raise SeprankError(
+                    "the model must give one real number a sentence, or logits of shape (batch, "
+                    "length, vocabulary), or (batch, vocabulary) for the last position; it has "
+                    f'{self._words} outputs. Measure a classifier with kind="logit"'
+                )
+            if (read := opened.vocabulary_size) not in (None, self._words):
+                self.assumptions.append(
+                    f"the model reads {read:,} ids and has {self._words:,} outputs; output i is "
+                    "taken for the logit of id i coming next"
+                )
+            self._stateful &= not self._last_only
+            if not self._last_only:
+                self._require_causal(opened.examine().rows[:5, :4])
+        if self._opening:
+            self._check(np.array([self._opening]), 1)
+
+    def continuations(
+        self, prefixes: Any, suffixes: Any, *, progress: Progress | None = None
+    ) -> Array:
+        """Return the log-probability of each token of each suffix, after each prefix.
+
+        The shape is (prefixes, suffixes, suffix length).
+        """
+        return self._pairs(prefixes, suffixes, lambda terms: terms[:, 1:].numpy(), progress)
+
+    def _require_causal(self, ids: Tensor) -> None:
+        """Sentences that open alike must be predicted alike, as closely as equal sentences are."""
+        half = ids.shape[1] // 2
+        equal = ids[:1].repeat(len(ids), 1)
+        alike = torch.cat([equal[:, :half], ids[:, half:]], dim=1)
+        logits = self._outputs(torch.cat([equal, alike[1:]]))[:, :half]
+        logits = logits.cpu().double().log_softmax(dim=-1)
+        logits = logits.where(logits > -1e8, 0)
+        rounding, leak = (logits[1:] - logits[0]).abs().amax(dim=(1, 2)).chunk(2)
+        # Equal rows of one batch are rounded alike, so half precision earns no more slack.
+        epsilon = min(self.opened.examine().epsilon, FLOAT32_EPSILON)
+        slack = 4 * rounding.max() + 30 * epsilon * max(float(logits.abs().max()), 1)
+        if leak.quantile(0.5) > slack:
+            raise SeprankError(
+                "the model is not causal: what it predicts after a token changes with the next one"
+            )
+
+    def _check(self, ids: Ids, length: int) -> None:
+        if ids.max() >= self._words:
+            raise SeprankError(
+                f"id {ids.max()} is outside the vocabulary: the model predicts {self._words:,} "
+                'ids. If it is a classifier, measure it with kind="logit"'
+            )
+        longest = self.opened.longest
+        if longest is not None and longest < length + len(self._opening) - 1:
+            raise SeprankError(f"this model reads {longest} tokens at most; got {length}")
+
+    def _bytes(self, tokens: int, past: int) -> int:
+        return super()._bytes(tokens, past) + 2 * tokens * self._words * self._float_size()
+
+    def _started(self, ids: Tensor) -> Tensor:
+        return torch.cat([ids.new_tensor(self._opening).expand(len(ids), -1), ids], dim=1)
+
+    def _whole(self, ids: Tensor, cut: int) -> Tensor:
+        rest, ids = ids.shape[1] - cut, self._started(ids)
+        stops = range(1, ids.shape[1])
+        if not stops:
+            return torch.zeros(len(ids), 1, dtype=torch.float64)
+        if self._last_only:
+            logits = torch.cat([self._outputs(ids[:, :stop]) for stop in stops], dim=1)
+        else:
+            logits = self._outputs(ids[:, :-1])
+        logs = self._logs(logits, ids[:, 1:])[:, max(len(self._opening) - 1, 0) :]
+        before, after = logs.split([logs.shape[1] - rest, rest], dim=1)
+        return torch.cat([before.sum(dim=1, keepdim=True), after], dim=1)
+
+    def _encode(self, prefixes: Tensor) -> Any:
+        ids = self._started(prefixes)
+        logits, state = self._step(ids, None)
+        logs = self._logs(logits, ids.roll(-1, dims=1))[:, max(len(self._opening) - 1, 0) : -1]
+        following = logits[:, -1].to(self._widened(logits)).log_softmax(dim=-1)
+        return logs.sum(dim=1, keepdim=True), following, state
+
+    def _continue(self, encoded: Any, rows: Tensor, suffixes: Tensor) -> Tensor:
+        so_far, following, state = encoded
+        terms = [so_far[rows.cpu()], following[rows, suffixes[:, 0], None].cpu().double()]
+        while suffixes.shape[1] > 1:
+            # Suffixes that begin alike after one prefix share that token's step.
+            keys, shared = (rows * self._words + suffixes[:, 0]).unique(return_inverse=True)
+            if len(keys) > _WORTH_SHARING * len(rows):
+                logits = self._step(suffixes[:, :-1], state.select(rows))[0]
+                return torch.cat([*terms, self._logs(logits, suffixes[:, 1:])], dim=1)
+            state = state.select(keys // self._words)
+            logits, state = self._step(keys[:, None] % self._words, state)
+            rows, suffixes = shared, suffixes[:, 1:]
+            terms.append(self._logs(logits, suffixes[:, :1], rows))
+        return torch.cat(terms, dim=1)
+
+    def _logs(self, logits: Tensor, targets: Tensor, rows: Tensor | None = None) -> Tensor:
+        """Return the log-probabilities of ``targets``, each row under its row of the logits."""
+        rows = torch.arange(len(logits), device=logits.device) if rows is None else rows
+        places = torch.arange(logits.shape[1], device=logits.device)
+        picked = logits[rows[:, None], places, targets].cpu().double()
+        flat, dtype = logits.flatten(0, 1), self._widened(logits)
+        step = max(_IN_CACHE // self._words, 1) if flat.is_cpu else len(flat)
+        # The likeliest token's logit, less its log-probability, is the normaliser.
+        peaks = flat.new_empty(2, len(flat), dtype=dtype)
+        for at in range(0, len(flat), step):
+            part = flat[at : at + step]
+            peaks[0, at : at + step] = part.amax(dim=1)
+            peaks[1, at : at + step] = part.log_softmax(dim=1, dtype=dtype).amax(dim=1)
+        top, its_log = peaks.view(2, *logits.shape[:2])[:, rows].cpu().double()
+        return picked - top + its_log
+
+    def _widened(self, logits: Tensor) -> torch.dtype:
+        precise = self.score_epsilon < FLOAT32_EPSILON
+        return torch.float64 if precise else torch.promote_types(logits.dtype, torch.float32)
+
+
+class RecurrentScorer(LanguageScorer):
+    """Scores text with a language model, from each prefix's saved state if it has one.
+
+    `measure` and `context_use` make one from a bare model. Make it yourself to set these options.
+
+    Parameters
+    ----------
+    model
+        Anything that ``rnnscope.open_model`` takes, if it gives the logits of each next token. They
+        may be for the last position only. A model that looks ahead is refused.
+    start
+        The id that precedes a sentence. By default it is ``model.boundary``; without one, the first
+        token is taken as given, which only rescales rows.
+    state_axis
+        Not needed: the batch axis of each part of the state is found by trying two batch sizes.
+    memory
+        Bytes that a batch may take, beyond the model's weights.
+
+    Notes
+    -----
+    One pass over the rest of a sentence serves every gap, and suffixes that begin alike share those
+    steps. Six pairs are then scored whole as a check. If they disagree, or if the model has no
+    state, all pairs are scored whole.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        start: int | None = None,
+        state_axis: int = 1,
+        memory: int = DEFAULT_MEMORY,
+    ) -> None:
+        self.state_axis = check_int("state_axis", state_axis, min=0)
+        super().__init__(open_model(model), start, memory)
+
+
+class CausalScorer(LanguageScorer):
+    """Scores text with a Hugging Face causal model, from each prefix's cache.
+
+    A model has every pair scored whole if it has no cache, or one that gives other scores.
+
+    Parameters
+    ----------
+    model
+        A loaded model, or a name on the Hub or a folder. These are loaded in float32 on the CPU,
+        from safetensors only, and code that comes with a model is never run.
+    tokenizer
+        By default the one stored with the model.
+    start
+        The id that precedes a sentence. By default it is what the tokenizer puts there, or else its
+        first or last token. The model's configuration is asked only if it has no tokenizer. Without
+        any, the first token is taken as given, which only rescales rows.
+    memory
+        Bytes that a batch may take, beyond the model's weights.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        tokenizer: Any = None,
+        start: int | None = None,
+        memory: int = DEFAULT_MEMORY,
+    ) -> None:
+        if isinstance(model, str | os.PathLike):
+            model = hub.load_model("causal model", model)
+        super().__init__(open_model(model, tokenizer=tokenizer), start, memory)
+
+    @property
+    def tokenizer(self) -> Any:
+        """The tokenizer that was given, or else the one stored with the model."""
+        if self.opened.tokenizer is None:
+            raise SeprankError("no tokenizer is stored with the model; give CausalScorer one")
+        return self.opened.tokenizer
+
+    def encode(self, text: str) -> list[int]:
+        """Return a text's ids, without those that the tokenizer puts round it."""
+        return hub.plain_ids(self.tokenizer, text)
+
+
+def _usual_start(opened: SequenceModel) -> list[int]:
+    model = unwrapped(opened.module)
+    from_hub = hub.is_hugging_face(model)
+    start = (
+        hub.first_token(model, opened.tokenizer) if from_hub else getattr(model, "boundary", None)
+    )
+    return [] if start is None else [check_int("start", start, min=0)]
+
+
+class ClassifierScorer(Scorer):
+    """Scores text by a classifier's logit for one class, less the mean of the other classes'.
+
+    A softmax ignores whatever is added to all the logits, so that part is taken out; for two
+    classes this gives the log-odds. A model with a single output is read as it is. Measure it with
+    ``kind="logit"``.
+
+    Parameters
+    ----------
+    model
+        Anything that ``rnnscope.open_model`` takes. Of logits at every position, the last are read.
+    label
+        The number of the class.
+    tokenizer
+        A Hugging Face classifier's tokenizer, by default the one stored with it. Its special
+        tokens, such as [CLS] and [SEP], are put round every sentence that lacks them.
+    state_axis, memory
+        As for `RecurrentScorer`.
+    """
+
+    gives_logits = True
+    score_pairs = Scorer.score_pairs
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        label: int = 0,
+        state_axis: int = 1,
+        memory: int = DEFAULT_MEMORY,
+        tokenizer: Any = None,
+    ) -> None:
+        if isinstance(model, str | os.PathLike):
+            model = hub.load_model("classifier", model)
+        opened = open_model(model, tokenizer=tokenizer)
+        self._frame = opened.before, opened.after
+        super().__init__(opened.unframed(len(opened.before)), memory)
+        self.label = check_int("label", label, min=0)
+        self.state_axis = check_int("state_axis", state_axis, min=0)
+        self.tokenizer = opened.tokenizer
+        self._tried, self._within_unit = False, opened.outputs is None
+
+    @property
+    def notes(self) -> list[str]:
+        doubt = (
+            "every output of the model lies between 0 and 1. If these are probabilities, the rank "
+            "counts the curve of the sigmoid: leave it out, and measure the logits"
+        )
+        return super().notes + [doubt] * (self._tried and self._within_unit)
+
+    def encode(self, text: str) -> list[int]:
+        """Return a text's ids under a Hugging Face tokenizer, without those put round it."""
+        if self.tokenizer is None:
+            raise SeprankError("to encode text, give ClassifierScorer the model's tokenizer")
+        return hub.plain_ids(self.tokenizer, text)
+
+    def _check(self, ids: Ids, length: int) -> None:
+        if ids.max() >= (size := max(table_sizes(self.model), default=np.inf)):
+            raise SeprankError(f"id {ids.max()} is outside the vocabulary, which has {size:,} ids")
+        if not self._tried:  # Only now, since a classifier may read texts of some lengths only.
+            self._try(np.tile(ids, length)[:, :length])
+            self._tried, self._stateful = True, self._stateful and not any(self._frame)
+
+    def _whole(self, ids: Tensor, cut: int) -> Tensor:
+        before, after = (ids.new_tensor(side).expand(len(ids), -1) for side in self._frame)
+        opening = [] if torch.equal(ids[:, : before.shape[1]], before) else [before]
+        ending = [] if torch.equal(ids[:, ids.shape[1] - after.shape[1] :], after) else [after]
+        logits = self._outputs(torch.cat([*opening, ids, *ending], dim=1))
+        return self._margin(logits[:, : -after.shape[1] or None] if logits.shape[1] > 1 else logits)
+
+    def _encode(self, prefixes: Tensor) -> Any:
+        return self._step(prefixes, None)[1]
+
+    def _continue(self, encoded: Any, rows: Tensor, suffixes: Tensor) -> Tensor:
+        return self._margin(self._step(suffixes, encoded.select(rows))[0])
+
+    def _margin(self, logits: Tensor) -> Tensor:
+        logits = logits[:, -1].cpu().double()
+        self._within_unit &= bool(logits.min() >= 0 and logits.max() <= 1)
+        classes = logits.shape[1]
+        if self.label >= classes:
+            raise SeprankError(f"label must be below the {classes} classes; got {self.label}")
+        own = logits[:, self.label, None]
+        return own - (logits.sum(dim=1, keepdim=True) - own) / max(classes - 1, 1)
+
+
+def scorer_of(score: Any, kind: str, examples: Ids) -> Any:
+    """Return a function that gives each sentence a score. It is tried on the ``examples``."""
+    if isinstance(score, Scorer | _OwnScores):
+        if kind == "probability" and getattr(score, "gives_logits", False):
+            raise SeprankError('a classifier gives logits, so measure it with kind="logit"')
+        return score
+    opened = open_model(score)
+    trial = opened.examine(examples)
+    if hasattr(score, "continuations"):
+        return score
+    if trial.layout.order == "b" and (kind == "probability" or opened.is_function):
+        if not opened.is_function and opened.outputs is None and trial.outputs.max() > 0:
+            raise SeprankError(
+                "the model gives one number a sentence, and some are positive, so they are no "
+                'log-probabilities. Measure a classifier with kind="logit"'
+            )
+        return _OwnScores(opened, kind)
+    if kind == "probability" or opened.role == "language model":
+        return RecurrentScorer(opened)
+    scorer = ClassifierScorer(opened)
+    if opened.output_size > 1:
+        scorer.assumptions.append(
+            f"the score is the logit of class 0 of {opened.output_size:,}, after the last word; "
+            "ClassifierScorer takes another label"
+        )
+    return scorer
+
+
+class _OwnScores:
+    """A model that gives each sentence one number, which is its score."""
+
+    def __init__(self, opened: SequenceModel, kind: str) -> None:
+        self.opened, self.model, self.kind = opened, opened.module, kind
+        self.notes = self.assumptions = list(opened.notes)
+
+    def __call__(self, ids: np.ndarray) -> Tensor:
+        scores = self.opened(ids).flatten()
+        if self.opened.outputs != "probabilities":
+            return scores
+        return scores.log() if self.kind == "probability" else scores.logit()

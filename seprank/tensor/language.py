@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import whole_number
-from ..errors import SeprankError, TooLargeError
+from ..errors import SeprankError, TooLargeError, check_int
 from ..rac import RAC
 from .chains import Chain, read_chain
 from .entries import (
@@ -102,7 +101,7 @@ def ngram_tensor(table: TensorLike, *, length: int, start: int = 0) -> Any:
     if len(set(values.shape)) != 1:
         raise SeprankError(f"an n-gram table has n axes of one size; got shape {values.shape}")
     dim = len(values)
-    if whole_number("start", start, least=0) >= dim:
+    if check_int("start", start, min=0) >= dim:
         raise SeprankError(f"start must be an id below {dim}; got {start}")
     contexts = values.size // dim
     check_size((contexts, dim, contexts))
@@ -142,11 +141,11 @@ def rac_to_train(rac: RAC, *, length: int, one_hot: bool = False) -> Any:
             f"only a one-layer circuit is a tensor train; got depth {rac.depth}. "
             "Pass one_hot=True for the train of its outputs on one-hot words"
         )
-    return _grid_train(rac, whole_number("length", length, most=64))
+    return _grid_train(rac, check_int("length", length, max=64))
 
 
 def _repeated(first: Array, core: Array, last: Array, length: int) -> Any:
-    cores = [core] * whole_number("length", length, most=MAX_LENGTH)
+    cores = [core] * check_int("length", length, max=MAX_LENGTH)
     cores[0] = np.tensordot(first, cores[0], 1)[None]
     cores[-1] = (cores[-1] @ last)[..., None]
     return _train(cores)

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import whole_number
-from ..errors import SeprankError
+from ..errors import SeprankError, check_int
 from .chains import multiply_out, read_chain, read_dense
 from .entries import Entries, TensorLike, as_array, check_size, is_instance
 
@@ -93,7 +92,7 @@ def unmatricize(matrix: TensorLike, rows: Iterable[int], shape: Sequence[int]) -
     array = _as_it_is(matrix)
     if not np.iterable(shape):
         raise SeprankError(f"shape must list the size of each axis; got {shape!r}")
-    partition = Partition.of([whole_number("each size in shape", size) for size in shape], rows)
+    partition = Partition.of([check_int("each size in shape", size) for size in shape], rows)
     if tuple(array.shape) != partition.matrix_shape:
         raise SeprankError(
             f"shape {partition.shape} with rows {partition.rows} matricizes to "

@@ -9,7 +9,7 @@ from rnnscope.errors import UserError
 from rnnscope.loading import LoadedModel
 from rnnscope.report.context.text import Comparison, Curve
 from rnnscope_core.results import Progress
-from seprank.measuring.context.use import LEAST_SIZE
+from seprank.measuring.context import MIN_SIZE
 
 from .baselines import trigram, untrained
 from .sample import shared_sentences
@@ -43,8 +43,8 @@ def compare(
 
     The trigram model is fitted on the rest of ``every_text``.
     """
-    if design.size < LEAST_SIZE:
-        raise UserError(f"a block needs a size of at least {LEAST_SIZE}; got {design.size}")
+    if design.size < MIN_SIZE:
+        raise UserError(f"a block needs a size of at least {MIN_SIZE}; got {design.size}")
     loaded, sides = [model for model, _ in models], design.prefix + design.suffix
     wanted = sorted(design.gaps or _GAPS)
     blocks = design.blocks or _default_blocks([scorer for _, scorer in models], texts, design.size)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 import seprank
 from rnnscope.claims import Basis, Context, Finding, Topic, Verdict
-from seprank.exact.size import Size
+from seprank.bounds import Size
 
 from .topic import TRUE_COLOUR, listed, rank_claim
 

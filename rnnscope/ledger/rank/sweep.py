@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 import seprank
 from rnnscope.claims import Context, Finding, Verdict
-from seprank.exact.size import Inputs
+from seprank.bounds import Inputs
 
 from .topic import PRINTED_COLOUR, TRUE_COLOUR, Draw, diagonal
 

@@ -9,7 +9,7 @@ from rnnscope_core.results import Table
 
 if TYPE_CHECKING:
     from seprank import ContextUse
-    from seprank.measuring.context.results import Information
+    from seprank.measuring.context import Information
 
 _BASELINES = {
     "n-gram": "The trigram is a baseline that sees only the last two tokens.",

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import seprank
 from seprank import SeprankError
-from seprank.certificates import echelon, field, updates
+from seprank.certificates import echelon, field
 from seprank.certificates.echelon import rank_modulo
 
 PRIME = next(field.primes())
@@ -69,7 +69,7 @@ def test_the_rank_is_flints_over_many_small_panels(device, case, panel):
     matrix, prime = case
     with (
         patch.object(echelon, "TERMS", panel),
-        patch.multiple(updates, TILE=11, _CACHED_ENTRIES=40, _DEVICE_ENTRIES=7 * updates.TERMS),
+        patch.multiple(echelon, TILE=11, _CACHED_ENTRIES=40, _DEVICE_ENTRIES=7 * echelon.TERMS),
     ):
         assert rank_modulo(matrix, prime, device=device) == flint_rank(matrix, prime)
 
@@ -80,7 +80,7 @@ def test_the_rank_is_flints_when_threads_share_the_tiles(case, panel):
     residues = field.reduce(matrix.astype(float), prime).astype(np.float32)
     with (
         patch.object(echelon, "TERMS", panel),
-        patch.object(updates, "TILE", 7),
+        patch.object(echelon, "TILE", 7),
         ThreadPoolExecutor(3) as pool,
     ):
         found = echelon.rank_of_residues(residues, prime, pool.map, None, None)
@@ -95,7 +95,7 @@ def test_a_planted_rank_is_found_with_whole_panels(device, shape):
 
 def test_the_panel_is_the_longest_whose_sums_float64_holds():
     assert PRIME / 2 + 2 < LARGEST + 1
-    assert updates.TERMS * LARGEST**2 + 2 * LARGEST < 2**53 < (updates.TERMS + 1) * LARGEST**2
+    assert echelon.TERMS * LARGEST**2 + 2 * LARGEST < 2**53 < (echelon.TERMS + 1) * LARGEST**2
 
 
 @given(st.integers(2**29, (2**53 - 2**23) // PRIME - 1), st.sampled_from([-1, 1]))
@@ -114,18 +114,18 @@ def test_an_update_is_exact_at_the_bound_and_not_past_it(device, sign):
         shapes = (8, 8), (8, terms), (terms, 8)
         target, left, right = (LARGEST - draws.integers(0, 2, shape) for shape in shapes)
         target, left = -sign * target, sign * left
-        worker = updates.Host(PRIME, map) if device is None else updates.Device(PRIME, device)
+        worker = echelon.Host(PRIME, map) if device is None else echelon.Device(PRIME, device)
         found, narrow = (worker.store(one.astype(np.float32)) for one in (target, left))
         list(worker.update(found, narrow, worker.store(right.astype(float))))
         return not ((worker.fetch(found).astype(np.int64) - target + left @ right) % PRIME).any()
 
-    assert is_exact(updates.TERMS)
-    assert not is_exact(updates.TERMS + 1)
+    assert is_exact(echelon.TERMS)
+    assert not is_exact(echelon.TERMS + 1)
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_whole_panel_of_the_largest_residues_cancels_exactly(device):
-    draws, terms = np.random.default_rng(0), updates.TERMS
+    draws, terms = np.random.default_rng(0), echelon.TERMS
     left, right = (PRIME // 2 - draws.integers(0, 2, shape) for shape in ((9, terms), (terms, 9)))
     matrix = np.block([[np.eye(terms, dtype=int), right], [left, left @ right]])
     assert rank_modulo(matrix, PRIME, device=device) == terms
@@ -205,7 +205,7 @@ def test_what_would_not_be_exact_is_refused(matrix, prime, message):
 def test_a_certificate_is_the_same_on_every_device(device, tmp_path):
     size = {"width": 7, "dim": 7, "depth": 3, "length": 4, "inputs": "continuous"}
     proof = seprank.certify(**size, device=device)
-    assert proof.rank > updates.TERMS
+    assert proof.rank > echelon.TERMS
     assert proof.to_dict() == seprank.certify(**size).to_dict()
     proof.save(tmp_path / "proof.json")
     assert seprank.recheck(tmp_path / "proof.json", device=device).rank == proof.rank

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 import seprank
 from seprank import SeprankError, TooLargeError, log10, symbolic
-from seprank.exact.size import Size
-from seprank.exact.terms import lower_terms
+from seprank.bounds import Size, lower_terms
 
 KINDS = st.sampled_from(["vocabulary", "continuous"])
 LETTERS = {"width": symbolic.R, "depth": symbolic.L, "length": symbolic.n, "dim": symbolic.m}

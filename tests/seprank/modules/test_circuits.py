@@ -16,10 +16,8 @@ from hypothesis import strategies as st
 import seprank
 from seprank.certificates import field
 from seprank.certificates.certificate import _checksum
-from seprank.modules.arithmetic import Balls, precision
-from seprank.modules.block import Block
-from seprank.modules.circuit import Circuit, Node, Problem
-from seprank.modules.upper import upper_bound
+from seprank.modules.block import Balls, Block, precision
+from seprank.modules.circuit import Circuit, Node, Problem, upper_bound
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 PROBLEM = Problem.checked(4, 3, 2, "vocabulary", "given")

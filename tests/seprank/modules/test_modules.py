@@ -14,10 +14,9 @@ from torch.nn.utils import parametrizations, prune, rnn
 
 import seprank
 from rnnscope import models
-from seprank.modules.arithmetic import precision
-from seprank.modules.block import Block
+from seprank.modules.block import Block, precision
 from seprank.modules.circuit import Problem
-from seprank.modules.tracing.export import trace
+from seprank.modules.export import trace
 
 
 class Net(nn.Module):

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch.fx.node import map_aggregate
 
-from ...errors import SeprankError
+from ..errors import SeprankError
 from . import formulas
-from .builder import Builder, UnsoundError
+from .formulas import Builder, UnsoundError
 
 # These only move entries, so torch itself runs them, on the nodes' places.
 _MOVES = {

@@ -16,21 +16,61 @@ import torch
 from torch import Tensor, fx, nn
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.overrides import TorchFunctionMode
 
 import rnnscope_core
 from rnnscope_core.borrowing import borrowed
+from rnnscope_core.model import WRAPPED, SequenceModel
 
-from ...errors import SeprankError
-from ..circuit import Circuit, Problem
-from .builder import Builder, UnsoundError
-from .check import check
+from ..errors import SeprankError, TooLargeError
+from .check import Weights, check
+from .circuit import Circuit, Problem
+from .formulas import Builder, UnsoundError
 from .operators import KEPT_WHOLE, Operators, Value, each, named_arguments
-from .packing import NOT_FULL, Unpacked
-from .weights import Weights
 
+MAX_WEIGHTS = 200_000
+_ROWS = 32
 _ATTENTION = torch.ops.aten.scaled_dot_product_attention.default
 _NOT_THE_USERS = [Path(one).parent for one in (torch.__file__, rnnscope_core.__file__, __file__)]
 _NOT_THE_USERS.append(Path(contextlib.__file__))
+NOT_FULL = (
+    "pack_padded_sequence can be followed only if every sequence has the full length; "
+    "these lengths are shorter, or depend on the words"
+)
+_LAYERS = (torch.rnn_tanh, torch.rnn_relu, torch.gru, torch.lstm)
+
+
+def trial_inputs(model: SequenceModel, length: int, dim: int, inputs: str) -> Tensor:
+    """Return seeded random inputs of the kind that the proof is about."""
+    seeded: dict[str, Any] = {"generator": torch.Generator().manual_seed(0), "device": "cpu"}
+    if inputs == "vocabulary":
+        return torch.randint(dim, (_ROWS, length), **seeded)
+    tensors = (*model.module.parameters(), *model.module.buffers())
+    dtype = next((tensor.dtype for tensor in tensors if tensor.is_floating_point()), None)
+    return torch.randn(_ROWS, length, dim, dtype=dtype, **seeded)
+
+
+def circuit_of(model: SequenceModel, problem: Problem, output: int) -> Circuit:
+    """Check the model, and trace one of its outputs at the last position."""
+    if (count := sum(weight.numel() for weight in model.module.parameters())) > MAX_WEIGHTS:
+        raise TooLargeError(f"a module may have at most {MAX_WEIGHTS:,} weights; got {count:,}")
+    if model.is_function and problem.weights == "generic":
+        raise SeprankError(
+            "a function does not show its weights, so none can be drawn at random; give the "
+            "module, or certify the function as it is with weights='given'"
+        )
+    with model.running():
+        model.examine(trial_inputs(model, problem.length, problem.dim, problem.inputs))
+        try:
+            circuit = trace(model.one_output(output), problem)
+        except SeprankError as error:
+            error.args = (_own_names(str(error)),)
+            raise
+    return replace(circuit, held=tuple(map(_own_names, circuit.held or ())))
+
+
+def _own_names(text: str) -> str:
+    return text.replace(f"{WRAPPED}.", "").replace(WRAPPED, "the model")
 
 
 @torch.inference_mode(False)
@@ -207,3 +247,38 @@ def _refusal(node: fx.Node, reason: str) -> SeprankError:
     name, kind = [("", ""), *node.meta.get("nn_module_stack", {}).values()][-1]
     layer = f" in {name} ({kind.rpartition('.')[2]})" if name else ""
     return SeprankError(f"the operator {op}{layer} cannot be evaluated soundly: {reason}")
+
+
+class Unpacked(TorchFunctionMode):
+    """Replaces each step on a packed sequence by the same step on a plain one.
+
+    One sequence of full length needs no packing. The graph asserts that the length is full.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._sizes: list[Tensor] = []  # The batch sizes of each packed sequence, all 1.
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch._pack_padded_sequence:
+            padded, lengths, batch_first = args
+            if padded.shape[0 if batch_first else 1] != 1:
+                raise ValueError("pack_padded_sequence must be given one row for each sequence")
+            data = padded.flatten(0, 1)
+            torch._assert_async(lengths == len(data), NOT_FULL)
+            self._sizes.append(torch.ones(len(data), dtype=torch.int64))
+            return data, self._sizes[-1]
+        if func is torch.sort and args and args[0].shape == (1,):  # Of the lengths.
+            return torch.return_types.sort((args[0], torch.zeros(1, dtype=torch.int64)))
+        if any(one is sizes for one in args[:2] for sizes in self._sizes):
+            if func is Tensor.__getitem__ and isinstance(args[1], int):
+                return 1
+            if func in _LAYERS:
+                outputs, *states = func(args[0][:, None], *args[2:], False)
+                return outputs[:, 0], *states
+            if func is torch._pad_packed_sequence:
+                data, _, batch_first, value, total = args
+                filler = data.new_full((max(0, total - len(data)), *data.shape[1:]), value)
+                padded = torch.cat([data, filler]).unsqueeze(0 if batch_first else 1)
+                return padded, torch.full((1,), len(data))
+        return func(*args, **(kwargs or {}))

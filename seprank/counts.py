@@ -13,8 +13,7 @@ from typing import Any
 
 import mpmath
 
-from .._checks import whole_number
-from ..errors import TooLargeError
+from .errors import TooLargeError, check_int
 
 MAX_DIGITS = 100_000
 MAX_FACTORS = 50_000
@@ -210,7 +209,7 @@ def check_factors(count: int) -> int:
 
 def checked_multiset(kinds: object, count: object) -> Multiset:
     """Check a caller's arguments to ``multiset``."""
-    return Multiset(whole_number("kinds", kinds), whole_number("count", count, least=0))
+    return Multiset(check_int("kinds", kinds), check_int("count", count, min=0))
 
 
 def format_count(count: int) -> str:
@@ -219,7 +218,7 @@ def format_count(count: int) -> str:
     >>> len(format_count(300**2000))
     4955
     """
-    count = whole_number("count", count, least=0)
+    count = check_int("count", count, min=0)
     if count.bit_length() <= _CHEAP_BITS:  # Python's limit is never under 640 digits.
         return str(count)
 

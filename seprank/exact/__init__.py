@@ -1,1 +1,0 @@
-"""Bounds on the rank as exact counts, and the search for architectures that reach a rank."""

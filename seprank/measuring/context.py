@@ -1,0 +1,492 @@
+"""Measuring how much of a sentence's opening a language model still uses after a gap."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from rnnscope_core.results import Progress
+
+from .._display import Shown
+from ..errors import SeprankError, check_int
+from ..tensor.entries import Array
+from .measurement import _scorer
+from .scaling import values_of_part
+from .scores import (
+    _FLOAT32_EPSILON,
+    _MASKED,
+    MAX_SAMPLE,
+    Ids,
+    _Caller,
+    _count,
+    _start,
+    read_ids,
+    whole_pairs,
+)
+
+MIN_SIZE = 4
+_NEAR_CEILING = 0.5
+_MANY_REPEATS = 0.1
+_FAR_OFF = -10.0  # nats for one sentence
+Words = Sequence[Sequence[int]]
+
+_BATCH = 256
+_NUMBERS_IN_A_CALL = 2**20
+_ROUNDING = 4  # Scores this many roundings apart are taken to be equal.
+
+
+@dataclass(frozen=True, eq=False)
+class Information(Shown):
+    """A number of nats, with a 95% interval that covers the luck of the sample.
+
+    ``values`` has a jackknife value for each sentence, and ``information`` is their mean.
+    """
+
+    information: float
+    interval: tuple[float, float]
+    values: Array = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the estimate and its interval."""
+        return {"information": self.information, "interval": list(self.interval)}
+
+    def __str__(self) -> str:
+        low, high = self.interval
+        return f"{self.information:z.3f} ({low:z.3f} to {high:z.3f})"
+
+
+@dataclass(frozen=True, eq=False)
+class GapInformation(Information):
+    """The information that a model carries across one gap.
+
+    ``singular_values`` are those of the scaled matrix of p(suffix j | prefix i, gap j), as a mean
+    over the blocks. The first is 1, and the rest are 0 if the prefix makes no difference.
+    """
+
+    singular_values: Array = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the estimate, its interval and the spectrum."""
+        return super().to_dict() | {"singular_values": self.singular_values.tolist()}
+
+
+@dataclass(frozen=True, eq=False)
+class ContextUse(Shown, Mapping[int, GapInformation]):
+    """The information that a model carries across each gap: ``result[gap]``. It prints as a table.
+
+    Attributes
+    ----------
+    prefix, suffix, size, blocks
+        The words on each side of a gap, the sentences in a block, and the number of blocks.
+    sample
+        The places of the sampled sentences among those given, block after block.
+    ceiling
+        The most that any model could score here: log ``size``, less if prefixes repeat.
+    perplexity
+        For each word, over all that was read after the prefixes of the sampled sentences.
+    notes
+        Whatever casts doubt on the estimates.
+    """
+
+    by_gap: Mapping[int, GapInformation]
+    prefix: int
+    suffix: int
+    size: int
+    blocks: int
+    sample: tuple[int, ...] = field(repr=False)
+    ceiling: float
+    perplexity: float
+    notes: tuple[str, ...]
+
+    def __getitem__(self, gap: int) -> GapInformation:
+        return self.by_gap[gap]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.by_gap)
+
+    def __len__(self) -> int:
+        return len(self.by_gap)
+
+    def minus(self, other: "ContextUse") -> dict[int, Information]:
+        """Return, for each gap, how much more this model carries than ``other``.
+
+        Both must be measured on the same sentences, with the same options. The difference is
+        taken sentence by sentence, so the luck that they share drops out of its interval.
+        """
+        if not isinstance(other, ContextUse) or self._design() != other._design():
+            raise SeprankError(
+                "a paired difference needs two results of context_use on the same sentences, "
+                "with the same gaps, prefix, suffix, size, blocks and seed"
+            )
+        differences = {gap: self[gap].values - other[gap].values for gap in self}
+        return {
+            gap: Information(float(values.mean()), mean_interval(values), values)
+            for gap, values in differences.items()
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the findings as lists and numbers."""
+        names = ("prefix", "suffix", "size", "blocks", "ceiling", "perplexity")
+        gaps = [{"gap": gap, **found.to_dict()} for gap, found in self.items()]
+        return {name: getattr(self, name) for name in names} | {
+            "gaps": gaps,
+            "notes": [*self.notes],
+        }
+
+    def __str__(self) -> str:
+        rows = (
+            f"{gap:3} {found.information:z7.3f}  "
+            + f"{found.interval[0]:z7.3f} to {found.interval[1]:z6.3f}  "
+            + " ".join(f"{value:.2f}" for value in found.singular_values[:5])
+            for gap, found in self.items()
+        )
+        return "\n".join(
+            [
+                f"{self.blocks} × {self.size} sentences; a prefix of {self.prefix} and a suffix of "
+                f"{self.suffix}; ceiling {self.ceiling:.2f} nats; perplexity {self.perplexity:.1f}",
+                "gap    nats       95% interval  largest singular values",
+                *rows,
+                *(f"note: {note}" for note in self.notes),
+            ]
+        )
+
+    def _design(self) -> tuple[Any, ...]:
+        return tuple(self), self.prefix, self.suffix, self.size, self.sample
+
+
+def context_use(
+    score: Any,
+    sentences: Iterable[Sequence[Any]],
+    *,
+    gaps: Iterable[int] = (0, 1, 2, 4, 8),
+    prefix: int = 4,
+    suffix: int = 4,
+    size: int = 32,
+    blocks: int | None = 1,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> ContextUse:
+    """Measure the information, in nats, that a language model carries across gaps of some words.
+
+    Each sentence is cut into a prefix, a gap and a suffix. The model reads every prefix of a block
+    before each gap, and scores the suffix. It earns information if the true prefix makes the suffix
+    likelier than the others do. This is the InfoNCE bound (van den Oord et al., 2018), whose mean
+    cannot exceed the mutual information between the prefix and what follows it in the text.
+
+    >>> steps = np.random.default_rng(0).choice(4, p=[0.7, 0.1, 0.1, 0.1], size=(256, 6))
+    >>> def bigram(ids):  # Each word repeats the one before it, 7 times in 10.
+    ...     return np.log(np.where(np.diff(ids) == 0, 0.7, 0.1)).sum(axis=1) - np.log(4)
+    >>> found = context_use(bigram, steps.cumsum(axis=1) % 4, gaps=(0, 1), suffix=1, blocks=8)
+    >>> found[0].interval[0] > 0.2, found[1].information
+    (True, 0.0)
+
+    A negative estimate says that the prefix moves the model's predictions, and does more harm than
+    good on this text. An untrained or an overconfident model does that.
+
+    Parameters
+    ----------
+    score
+        A language model, bare (see :doc:`/how-to/your-model`) or inside a scorer. Or a function
+        from NumPy int64 ids (batch, any length) to the (batch,) log-probabilities that a text
+        begins with them.
+    sentences
+        Held-out text, as lists of ids. Every gap is measured on the same sentences, so those with
+        fewer than ``prefix + max(gaps) + suffix`` words are passed over. A word may be a list of
+        ids, which lets models with different tokenisers be cut at the same words.
+    size
+        Sentences in a block. Time grows as its square, and no estimate exceeds its logarithm.
+    blocks
+        More blocks narrow the interval, and time grows in proportion. None takes all that the
+        sentences fill.
+    seed
+        Fixes the sample.
+    progress
+        Called as ``progress(stage, done, total)``.
+
+    Notes
+    -----
+    Let F[i, j] be log p(suffix j | prefix i, gap j) in a block. The estimate is the mean over j of
+    F[j, j] − log meanᵢ exp F[i, j]. It counts the prefix's effect with the gap held fixed. It grows
+    with ``size``, so compare results at one size.
+
+    Sentences are read from their first word, and a note says if most are too short. Repeats stay
+    in, as dropping them would change the text's frequencies. A gap that is impossible after some
+    prefix is left out for that prefix. A suffix that is impossible after its own prefix alone would
+    give −∞, and is refused.
+
+    The interval is Student's, on a jackknife that leaves each sentence out as both prefix and
+    suffix.
+    """
+    if isinstance(gaps, str) or not np.iterable(gaps) or not (gaps := list(gaps)):
+        raise SeprankError(f"gaps must list one gap or more, as (0, 2) or [4]; got {gaps!r}")
+    gaps = sorted({check_int("a gap", gap, min=0) for gap in gaps})
+    prefix, suffix = check_int("prefix", prefix), check_int("suffix", suffix)
+    size = check_int("size", size, min=MIN_SIZE, max=MAX_SAMPLE)
+    if getattr(score, "gives_logits", False):
+        raise SeprankError("context_use needs a language model: a classifier predicts no words")
+    sample, chosen, notes = _draw(sentences, prefix + gaps[-1] + suffix, size, blocks, seed)
+    ids = np.array([list(chain(*words))[: len(words)] for words in chosen])
+    score = _scorer(score, "probability", ids[:, :prefix], ids[:, prefix:])
+    scorer = PairScorer(score, gaps, prefix, suffix)
+
+    values = np.empty((len(gaps), len(chosen)))
+    spectra, log_probability, ceiling = np.zeros((len(gaps), size)), 0.0, 0.0
+    blocks, undefined, far = len(chosen) // size, False, np.zeros(len(chosen), dtype=bool)
+    for start in range(0, len(chosen), size):
+
+        def report(stage: str, done: int, total: int, before: int = start) -> None:
+            if progress is not None:
+                progress("context", before + done, len(chosen))
+
+        block = chosen[start : start + size]
+        scores, own = scorer(block, report)
+        log_probability += own
+        undefined |= bool(np.isnan(scores).any())
+        alike = Counter(tuple(chain(*words[:prefix])) for words in block).values()
+        ceiling += sum(count * math.log(size / count) for count in alike) / len(chosen)
+        for row, matrix in enumerate(scores):
+            ratios = _ratios(matrix, sample[start : start + size])
+            values[row, start : start + size] = pseudo_values(ratios)
+            far[start : start + size] |= ratios.diagonal() < _FAR_OFF
+            spectra[row] += values_of_part(ratios, "probability", True) / blocks
+
+    by_gap = {
+        gap: GapInformation(float(each.mean()), mean_interval(each), each, spectrum)
+        for gap, each, spectrum in zip(gaps, values, spectra, strict=True)
+    }
+    if undefined:
+        notes.append("some prefixes cannot be followed by some gaps; those pairs are left out")
+    if log_probability == -math.inf:
+        notes.append("the model gives some sentences of the sample probability 0")
+    with np.errstate(over="ignore"):
+        perplexity = float(np.exp(-log_probability / (len(chosen) * (gaps[-1] + suffix))))
+    notes += [*_doubts(by_gap, ceiling, int(far.sum())), *getattr(scorer.score, "notes", ())]
+    return ContextUse(
+        by_gap, prefix, suffix, size, blocks, sample, ceiling, perplexity, tuple(notes)
+    )
+
+
+def _draw(
+    sentences: Iterable[Sequence[Any]], length: int, size: int, blocks: int | None, seed: int
+) -> tuple[tuple[int, ...], list[Words], list[str]]:
+    """Return the places of the sampled sentences, their first words, and notes on the sample.
+
+    Repeats stay in: the estimate is about the text's own frequencies, which dropping them changes.
+    """
+    if isinstance(sentences, str) or not np.iterable(sentences):
+        raise SeprankError(f"sentences must be lists of ids; got {sentences!r:.60}")
+    given = list(sentences)
+    long = [place for place, words in enumerate(given) if _count(words) >= length]
+    blocks = max(len(long) // size, 1) if blocks is None else check_int("blocks", blocks)
+    if len(long) < size * blocks:
+        raise SeprankError(
+            f"{blocks} × {size} sentences of {length} or more tokens are needed (the prefix, the "
+            f"widest gap and the suffix); got {len(long)}. Lower the gaps, the size or the blocks"
+        )
+    order = np.random.default_rng(check_int("seed", seed, min=0)).permutation(long)
+    sample = tuple(order[: size * blocks].tolist())
+    chosen: list[Words] = [_words(given[place], length) for place in sample]
+    notes = []
+    if 2 * len(long) < len(given):
+        notes.append(
+            f"only {len(long):,} of {len(given):,} sentences have {length} words, so the estimates "
+            "describe long sentences; narrower gaps admit more"
+        )
+    if (repeats := 1 - len(set(chosen)) / len(chosen)) > _MANY_REPEATS:
+        notes.append(
+            f"{repeats:.0%} of the sampled sentences repeat another; if they are copies and not "
+            "chance, the intervals are too narrow"
+        )
+    return sample, chosen, notes
+
+
+def _words(sentence: Sequence[Any], length: int) -> tuple[tuple[int, ...], ...]:
+    listed = (
+        word if isinstance(word, list | tuple) else [word] for word in _start(sentence, length)
+    )
+    words = tuple(map(tuple, listed))
+    if not all(words):
+        raise SeprankError("each word of a sentence must have one id or more; got an empty one")
+    ids = iter(read_ids("sentences", [list(chain(*words))])[0].tolist())
+    return tuple(tuple(next(ids) for _ in word) for word in words)
+
+
+def _ratios(scores: Array, places: Sequence[int]) -> Array:
+    ratios = log_ratios(scores)
+    if (impossible := np.flatnonzero(np.isneginf(ratios.diagonal()))).size:
+        raise SeprankError(
+            f"the model gives sentence {places[impossible[0]]} probability 0 after its own prefix "
+            "and not after another, so the estimate is −∞. Smooth the model's probabilities"
+        )
+    return ratios
+
+
+def _doubts(by_gap: dict[int, GapInformation], ceiling: float, far: int) -> list[str]:
+    def listed(gaps: list[int]) -> str:
+        return f"at gap{'s' * (len(gaps) > 1)} {', '.join(map(str, gaps))}"
+
+    notes = []
+    if not ceiling:
+        notes.append("the prefixes of a block are all alike, so no model can score above 0")
+    elif high := [gap for gap, one in by_gap.items() if one.information > _NEAR_CEILING * ceiling]:
+        notes.append(
+            f"{listed(high)} the estimate is over half the ceiling of {ceiling:.2f} nats, so the "
+            "model may carry much more: raise the size of a block"
+        )
+    if harmed := [gap for gap, one in by_gap.items() if one.interval[1] < 0]:
+        notes.append(
+            f"{listed(harmed)} the estimate is negative: the prefix moves the model's predictions, "
+            "and does more harm than good on this text"
+        )
+    if far:
+        notes.append(
+            f"{far} of the sentences score below {_FAR_OFF:.0f} nats and pull the estimate down: "
+            "look in the text for markup, such as <unk>, that the model was not trained on"
+        )
+    return notes
+
+
+def log_ratios(scores: Array) -> Array:
+    """Return each score less the log of its column's mean probability.
+
+    An undefined score (NaN) is given that mean, and a column with no possible entry is level. So
+    neither says anything about which prefix is the true one.
+    """
+    defined = ~np.isnan(scores)
+    known = np.where(defined, scores, -np.inf)
+    top = known.max(axis=0)
+    telling = defined & np.isfinite(top)
+    shifted = np.subtract(known, top, out=np.zeros_like(known), where=telling)
+    means = np.exp(shifted).sum(axis=0, where=telling) / np.maximum(telling.sum(axis=0), 1)
+    return np.where(telling, shifted - np.log(np.where(means > 0, means, 1)), 0)
+
+
+def pseudo_values(ratios: Array) -> Array:
+    """Return a jackknife value for each sentence. Their mean is the block's estimate.
+
+    A sentence counts twice: its suffix is scored, and its prefix competes for every other suffix.
+    Leaving it out in both roles gives values that can be treated as independent.
+    """
+    count = len(ratios)
+    if not ratios.any():
+        return np.zeros(count)
+    # Sums over the rows before and after each one, since taking a large term away would cancel.
+    nothing = np.full((1, count), -np.inf)
+    before = np.logaddexp.accumulate(np.vstack([nothing, ratios[:-1]]))
+    after = np.logaddexp.accumulate(np.vstack([nothing, ratios[:0:-1]]))[::-1]
+    terms = ratios.diagonal() - np.logaddexp(before, after)
+    np.fill_diagonal(terms, 0)
+    sums = terms.sum(axis=1)
+    return ratios.diagonal().mean() - (sums - sums.mean())
+
+
+def mean_interval(values: Array) -> tuple[float, float]:
+    """Return Student's 95% interval for the mean."""
+    from scipy.special import stdtrit
+
+    half = float(stdtrit(len(values) - 1, 0.975) * values.std(ddof=1)) / math.sqrt(len(values))
+    return float(values.mean()) - half, float(values.mean()) + half
+
+
+class PairScorer:
+    """Finds log p(suffix j | prefix i, gap j) at each gap, with a scorer or a plain function."""
+
+    def __init__(self, score: Any, gaps: Sequence[int], prefix: int, suffix: int) -> None:
+        self.score, self.prefix, self.caller = score, prefix, _Caller(score, "probability")
+        self.spans = [(gap, gap + suffix) for gap in gaps]
+
+    def __call__(self, sentences: Sequence[Words], progress: Progress) -> tuple[Array, float]:
+        """Return the (gaps, i, j) scores, and the log-probability of all that follows the prefixes.
+
+        A score is NaN where the model leaves it undefined, as its condition has probability 0.
+        """
+        count = len(sentences)
+        prefixes = [list(chain(*words[: self.prefix])) for words in sentences]
+        rests = [words[self.prefix :] for words in sentences]
+        # ends[j, k] counts the ids in the first k words after prefix j.
+        ends = np.array([np.cumsum([0, *map(len, words)]) for words in rests])
+        padded = np.zeros((count, ends.max()), dtype=np.int64)
+        for row, words in zip(padded, rests, strict=True):
+            ids = list(chain(*words))
+            row[: len(ids)] = ids
+
+        read = self._by_token if hasattr(self.score, "continuations") else self._by_difference
+        scores = np.empty((len(self.spans) + 1, count, count))
+        spans = [*self.spans, (0, ends.shape[1] - 1)]
+        lengths, done, largest = np.array([len(ids) for ids in prefixes]), 0, 0.0
+        step = max(_NUMBERS_IN_A_CALL // padded.size, 1)
+        for length in np.unique(lengths):
+            alike = np.flatnonzero(lengths == length)
+            for rows in np.split(alike, range(step, len(alike), step)):
+
+                def within(
+                    stage: str, part: int, whole: int, at: int = done, of: int = len(rows)
+                ) -> None:
+                    progress(stage, at + of * part // whole, count)
+
+                heads = np.array([prefixes[row] for row in rows], dtype=np.int64)
+                scores[:, rows], size = read(heads, padded, ends, spans, within)
+                done, largest = done + len(rows), max(largest, size)
+        own = float(np.nan_to_num(scores[-1].diagonal(), nan=-np.inf, neginf=-np.inf).sum())
+        rounding = _ROUNDING * min(self.caller.epsilon, _FLOAT32_EPSILON) * largest
+        for matrix in scores[:-1]:
+            _level(matrix, rounding)
+        return scores[:-1], own
+
+    def _by_token(
+        self, heads: Ids, rests: Ids, ends: Ids, spans: list[tuple[int, int]], progress: Progress
+    ) -> tuple[Array, float]:
+        logs = self.score.continuations(heads, rests, progress=progress)
+        logs = _unmasked(self.caller.checked(logs))
+        places = np.arange(rests.shape[1])
+        inside = (
+            (ends[:, [first]] <= places) & (places < ends[:, [last]]) for first, last in spans
+        )
+        found = np.array([logs.sum(axis=2, where=chosen) for chosen in inside])
+        return found, _largest(found)
+
+    def _by_difference(
+        self, heads: Ids, rests: Ids, ends: Ids, spans: list[tuple[int, int]], progress: Progress
+    ) -> tuple[Array, float]:
+        stops = sorted({*chain(*spans)})
+        totals = np.empty((len(stops), len(heads), len(rests)))
+        for number, stop in enumerate(stops):
+            for length in np.unique(ends[:, stop]):
+                columns = np.flatnonzero(ends[:, stop] == length)
+                tails = rests[columns if length else columns[:1], :length]
+                found = whole_pairs(self.caller, heads, tails, _BATCH, lambda *_: None)
+                totals[number][:, columns] = found
+            progress("scoring", number + 1, len(stops))
+        if totals.min() >= 0 and totals.max() > 0:
+            raise SeprankError(
+                "score must give log-probabilities, and none of these is negative: "
+                "take the logarithm of a probability, and negate a loss"
+            )
+        total = dict(zip(stops, _unmasked(totals), strict=True))
+        with np.errstate(invalid="ignore"):
+            found = np.array([total[last] - total[first] for first, last in spans])
+        if np.isposinf(found).any():
+            raise SeprankError(
+                "score gave some words probability 0, and then more to a longer text"
+            )
+        return found, _largest(totals)
+
+
+def _unmasked(logs: Array) -> Array:
+    logs[logs < -_MASKED] = -np.inf
+    return logs
+
+
+def _largest(values: Array) -> float:
+    return float(np.abs(values).max(where=np.isfinite(values), initial=0))
+
+
+def _level(matrix: Array, rounding: float) -> None:
+    """Make equal the columns that differ by rounding alone, so that they count for exactly 0."""
+    with np.errstate(invalid="ignore"):
+        spread = np.fmax.reduce(matrix) - np.fmin.reduce(matrix)
+    matrix[(spread <= rounding) & ~np.isnan(matrix)] = 0

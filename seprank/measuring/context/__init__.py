@@ -1,1 +1,0 @@
-"""The information that a language model carries across a gap."""

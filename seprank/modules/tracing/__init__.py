@@ -1,1 +1,0 @@
-"""Turning a torch module into a circuit. Only this part of a proof needs torch."""
