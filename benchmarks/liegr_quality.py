@@ -60,7 +60,7 @@ from scipy.stats import rankdata
 from rnnscope import models
 from rnnscope.corpora import load_labelled, load_text, locate
 from rnnscope.files import write_atomically
-from rnnscope.models.text.vector_files import write_rows
+from rnnscope.models.vectors import write_rows
 from rnnscope.report.figures import new_figure, save_figure
 from rnnscope.studies.intervals import Estimate, across_seeds
 

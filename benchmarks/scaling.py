@@ -57,7 +57,7 @@ from rnnscope.cli import main as command
 from rnnscope.corpora import load_annotated, read_labelled, read_texts
 from rnnscope.corpora.annotated.loading import format_for
 from rnnscope.models import Tokenizer, Vocabulary
-from rnnscope.models.text.vectors import read_vectors
+from rnnscope.models.vectors import read_vectors
 
 WORDS = 20
 

@@ -1,26 +1,18 @@
-"""The papers' models as torch modules, with one trainer and one checkpoint format."""
+"""The papers' models as torch modules, with one trainer and one checkpoint format.
 
-import importlib
-from typing import TYPE_CHECKING, Any
+``__init__.pyi`` lists the names. Each is imported at its first use, so importing loads no torch.
+"""
 
-# ruff: noqa: F401, F403
-from .architectures import ARCHITECTURES, Architecture, having, language_models, stored_classes
-from .placement import placed
+import lazy_loader
 
-if TYPE_CHECKING:
-    from ._public import *
-    from ._public import LastStateClassifier
+_FOR_THE_APPLICATION = {
+    "LastStateClassifier",
+    "PooledClassifier",
+    "architectures_with",
+    "language_models",
+    "stored_classes",
+    "use_device",
+}
 
-
-def __getattr__(name: str) -> Any:
-    """Load torch when a name is first used, and scikit-learn only for the estimator."""
-    home = ".classifiers.estimator" if name == "TextClassifier" else "._public"
-    if name == "__all__" or not name.startswith("_"):
-        found = vars(importlib.import_module(home, __name__)) | globals()
-        if name in found:
-            return globals().setdefault(name, found[name])
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __getattr__("__all__")
+__getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [name for name in _names if name not in _FOR_THE_APPLICATION]

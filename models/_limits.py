@@ -7,18 +7,17 @@ from typing import Any, TypeVar
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ._checks import whole
-from .errors import ModelError
+from .errors import ModelError, check_int
 
-MOST_WEIGHTS = 10**9
-MOST_LAYERS = 1000
-MOST_CLASSES = 10_000
+MAX_WEIGHTS = 10**9
+MAX_LAYERS = 1000
+MAX_CLASSES = 10_000
 
 _FACTORIES = (torch.empty, torch.zeros, torch.ones, torch.full, torch.rand, torch.randn)
 _Built = TypeVar("_Built")
 
 
-class Allowance(TorchFunctionMode):
+class AllocationLimit(TorchFunctionMode):
     """Within this block, new tensors may hold ``most`` numbers in all."""
 
     def __init__(self, most: int, refusal: str) -> None:
@@ -40,20 +39,20 @@ class Allowance(TorchFunctionMode):
 def build_within_limit(build: Callable[[], _Built]) -> _Built:
     """Build a network, having first counted its weights without allocating or drawing them."""
     refusal = (
-        f"a model has at most {MOST_WEIGHTS:,} weights, and this one would have more; lower its "
+        f"a model has at most {MAX_WEIGHTS:,} weights, and this one would have more; lower its "
         "width, depth, embedding size or vocabulary"
     )
-    with torch.device("meta"), Allowance(MOST_WEIGHTS, refusal):
+    with torch.device("meta"), AllocationLimit(MAX_WEIGHTS, refusal):
         build()
     return build()
 
 
 def checked_depth(value: Any, name: str = "depth") -> int:
-    return whole(name, value, most=MOST_LAYERS)
+    return check_int(name, value, max=MAX_LAYERS)
 
 
 def check_classes(count: int) -> None:
-    if count > MOST_CLASSES:
+    if count > MAX_CLASSES:
         raise ModelError(
-            f"a model has at most {MOST_CLASSES:,} classes; got {count:,} different labels"
+            f"a model has at most {MAX_CLASSES:,} classes; got {count:,} different labels"
         )

@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from ._checks import one_of
-from .errors import ModelError
+from .errors import ModelError, one_of
 
 Use = Literal["layer", "classifier", "language_model", "task_encoder"]
 
@@ -53,7 +52,7 @@ _POOLED = Recipe(
 )
 _ADAPTIVE = _POOLED.using(depth=3, mode="steps", ponder_weight=0.001)
 _LAST_STATE = Recipe(
-    ".classifiers.gru:GRUClassifier",
+    ".classifiers.networks:GRUClassifier",
     {
         "embedding_size": 64,
         "hidden_size": 32,
@@ -66,10 +65,10 @@ _LAST_STATE = Recipe(
     },
 )
 _TRANSPORT = Recipe(
-    ".classifiers.transport:TransportClassifier", _LAST_STATE.settings, named_by="architecture"
+    ".classifiers.networks:TransportClassifier", _LAST_STATE.settings, named_by="architecture"
 )
 _RATES = {"learning_rate": 0.01, "weight_decay": 0.1}
-_RECURRENT_LM = Recipe(".language.recurrent:RecurrentLM", _RATES, named_by="cell")
+_RECURRENT_LM = Recipe(".language:RecurrentLM", _RATES, named_by="cell")
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ class Architecture:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     depth_argument: str | None = "num_layers"
     probed: bool = True
-    encoder: str = ".classifiers.encoders:CausalEncoder"
+    encoder: str = ".classifiers.pooled:CausalEncoder"
     classifier: Recipe | None = _POOLED
     language_model: Recipe | None = _RECURRENT_LM
     task_encoder: Recipe | None = None
@@ -111,7 +110,7 @@ def _adaptive(layer: str, classifier: Recipe, task_encoder: Recipe | None = None
         f".adaptive:{layer}",
         depth_argument="max_depth",
         probed=False,
-        encoder=".classifiers.encoders:AdaptiveEncoder",
+        encoder=".classifiers.pooled:AdaptiveEncoder",
         classifier=classifier,
         language_model=None,
         task_encoder=task_encoder,
@@ -150,17 +149,17 @@ ARCHITECTURES: dict[str, Architecture] = {
     "bilstm": Architecture(
         "torch.nn:LSTM",
         {"bidirectional": True},
-        encoder=".classifiers.encoders:PackedEncoder",
+        encoder=".classifiers.pooled:PackedEncoder",
         language_model=Recipe(".language:BidirectionalLM", _RATES).using(learning_rate=0.015),
         task_encoder=Recipe(".tasks.encoder:stacked_layers", {"depth": 1}),
     ),
     "lstm": Architecture(
         "torch.nn:LSTM",
-        encoder=".classifiers.encoders:PackedEncoder",
+        encoder=".classifiers.pooled:PackedEncoder",
         language_model=_RECURRENT_LM.using(learning_rate=0.015),
     ),
     "transformer": Architecture(
-        encoder=".classifiers.encoders:TransformerEncoder",
+        encoder=".classifiers.pooled:TransformerEncoder",
         classifier=_POOLED.using(hidden_size=128, depth=2, learning_rate=1e-3),
         language_model=None,
     ),
@@ -186,7 +185,7 @@ def build_layer(name: str, input_size: int, hidden_size: int, depth: int = 1, **
     >>> build_layer("gru", 8, 16, depth=2, batch_first=True)
     GRU(8, 16, num_layers=2, batch_first=True)
     """
-    record = ARCHITECTURES[one_of("the layer", name, having("layer"))]
+    record = ARCHITECTURES[one_of("the layer", name, architectures_with("layer"))]
     if record.depth_argument:
         more[record.depth_argument] = depth
     elif depth != 1:
@@ -194,7 +193,7 @@ def build_layer(name: str, input_size: int, hidden_size: int, depth: int = 1, **
     return resolve(record.layer)(input_size, hidden_size, **{**record.arguments, **more})
 
 
-def having(use: Use, network: type | None = None) -> dict[str, Any]:
+def architectures_with(use: Use, network: type | None = None) -> dict[str, Any]:
     """Return that field of each record that has it, or of those whose recipe builds ``network``."""
     found = {name: getattr(record, use) for name, record in ARCHITECTURES.items()}
     return {
@@ -206,13 +205,17 @@ def having(use: Use, network: type | None = None) -> dict[str, Any]:
 
 def language_models() -> dict[str, str]:
     """Map each language model's name to its record's. It adds ``-lm`` to a classifier's name."""
-    classifiers = having("classifier")
-    return {name + "-lm" * (name in classifiers): name for name in having("language_model")}
+    classifiers = architectures_with("classifier")
+    return {
+        name + "-lm" * (name in classifiers): name for name in architectures_with("language_model")
+    }
 
 
 def stored_classes(use: Use) -> tuple[str, ...]:
     """Return the names under which checkpoints hold the networks of one use."""
-    return tuple(dict.fromkeys(one.network.partition(":")[2] for one in having(use).values()))
+    return tuple(
+        dict.fromkeys(one.network.partition(":")[2] for one in architectures_with(use).values())
+    )
 
 
 def resolve(named: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import importlib
 import json
 import os
 import re
@@ -16,7 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from ._files import require_format, tensors_to_bytes, to_json, write_atomically
-from ._limits import Allowance
+from ._limits import AllocationLimit
 from .errors import CheckpointError
 from .text import Tokenizer, Vocabulary
 from .training import seeded
@@ -25,8 +26,18 @@ DESCRIPTION_FILE = "checkpoint.json"
 _FORMAT = "rnnscope checkpoint"
 _VERSION = 1
 _WEIGHTS_FILE = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
-_LARGEST_DESCRIPTION = 2**28
+_MAX_DESCRIPTION = 2**28
 _UNSTORED_NUMBERS = 2**26  # Room for buffers that a constructor computes.
+_MODEL_MODULES = (
+    "adaptive",
+    "cells",
+    "classifiers.pooled",
+    "language",
+    "liegr",
+    "tasks",
+    "tracker",
+    "transport",
+)
 _CLASSES: dict[str, type[nn.Module]] = {}
 
 ModuleClass = TypeVar("ModuleClass", bound=type[nn.Module])
@@ -37,6 +48,8 @@ def storable(cls: ModuleClass) -> ModuleClass:
 
     Loading builds only classes that were marked so, and never imports a name found in a file.
     """
+    if not _is_ours(cls):
+        _import_own_models()  # Their names are taken.
     known = _CLASSES.get(cls.__name__, cls)
     if known.__module__ != cls.__module__:
         raise CheckpointError(f"{known.__module__} already stores a model as {cls.__name__}")
@@ -117,7 +130,7 @@ class Checkpoint:
             class with :func:`storable`.
         """
         path = _find_description(Path(folder))
-        if path.stat().st_size > _LARGEST_DESCRIPTION:
+        if path.stat().st_size > _MAX_DESCRIPTION:
             raise CheckpointError(f"{path} is over the limit of 256 MiB for a description")
         try:
             document = json.loads(path.read_bytes())
@@ -143,6 +156,15 @@ class Checkpoint:
             raise CheckpointError(f"{path} is damaged: it lacks {error}") from None
         except (TypeError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
             raise CheckpointError(f"{path} does not describe its weights: {error}") from None
+
+
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.startswith(f"{__package__}.")
+
+
+def _import_own_models() -> None:
+    for module in _MODEL_MODULES:
+        importlib.import_module(f".{module}", __package__)
 
 
 def _find_description(given: Path) -> Path:
@@ -171,7 +193,7 @@ def _fault_in_labels(model: Any, labels: Any) -> str | None:
     """Say why the labels cannot name a model's classes. A user's own model may have any list."""
     if not isinstance(labels, list | None):
         return "its labels are not a list"
-    if not type(model).__module__.startswith(f"{__package__}."):
+    if not _is_ours(type(model)):
         return None
     # A task model keeps its labels in its config, where one may be a chain such as ["S", "VP"].
     own = [(model.config.get(key), (list | tuple,)) for key in ("labels", "tags")]
@@ -186,8 +208,7 @@ def _fault_in_labels(model: Any, labels: Any) -> str | None:
 
 
 def _build(name: str, config: Mapping[str, Any], weights: dict[str, Tensor]) -> nn.Module:
-    from . import _public  # noqa: F401 (it defines the package's own models)
-
+    _import_own_models()
     if name not in _CLASSES:
         raise CheckpointError(
             f"the checkpoint holds a {name!r}, which is none of {', '.join(sorted(_CLASSES))}; "
@@ -195,7 +216,7 @@ def _build(name: str, config: Mapping[str, Any], weights: dict[str, Tensor]) -> 
         )
     stored = sum(weight.numel() for weight in weights.values())
     refusal = f"its sizes ask for far more than the {stored:,} weights that are stored"
-    with seeded(0), torch.device("cpu"), Allowance(4 * stored + _UNSTORED_NUMBERS, refusal):
+    with seeded(0), torch.device("cpu"), AllocationLimit(4 * stored + _UNSTORED_NUMBERS, refusal):
         model = _CLASSES[name](**config)
     for key, value in model.state_dict(keep_vars=True).items():
         if key in weights:

@@ -22,7 +22,7 @@ CURRENT: ContextVar[Placement | None] = ContextVar("placement", default=None)
 
 
 @contextmanager
-def placed(devices: str, slot: int = 0) -> Iterator[Placement]:
+def use_device(devices: str, slot: int = 0) -> Iterator[Placement]:
     """Within this block, ``device="auto"`` means this worker's turn among ``devices``."""
     placement = Placement(devices, slot)
     token = CURRENT.set(placement)

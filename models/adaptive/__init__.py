@@ -1,7 +1,7 @@
 """LSTMs that choose how deep to go at each token."""
 
 from .halting import halting_weights
-from .lstm import AdaptiveBiLSTM, AdaptiveLSTM, Pondered
-from .schedule import AdaptiveLM
+from .lstm import ACTOutput, AdaptiveBiLSTM, AdaptiveLSTM
+from .pretraining import AdaptiveLM
 
-__all__ = ["AdaptiveBiLSTM", "AdaptiveLM", "AdaptiveLSTM", "Pondered", "halting_weights"]
+__all__ = ["ACTOutput", "AdaptiveBiLSTM", "AdaptiveLM", "AdaptiveLSTM", "halting_weights"]

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .._checks import fraction
-from ..errors import ModelError
+from ..errors import ModelError, fraction
 
 
 def halting_weights(probabilities: Tensor, *, epsilon: float = 0.001) -> Tensor:

@@ -10,21 +10,27 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
-from .._checks import fraction, one_of, whole
 from .._limits import checked_depth
 from ..checkpoints import storable
-from ..errors import ModelError
-from .cell import Cell, Halting, State, Trace
-from .layers import can_fuse, run_layers
-from .layout import Layout
-from .steps import Plan, run_steps
+from ..errors import ModelError, check_int, fraction, one_of
+from ..layers import PackedBatch
+from .recurrence import (
+    Cell,
+    Halting,
+    LoopOptions,
+    LSTMState,
+    Steps,
+    can_fuse,
+    run_layers,
+    run_steps,
+)
 
 MODES = ("steps", "layers")
 JOINS = ("concat", "product")
 
 
 @dataclass(frozen=True)
-class Pondered:
+class ACTOutput:
     """An adaptive LSTM's result, with the work that it took.
 
     Attributes
@@ -40,7 +46,7 @@ class Pondered:
     """
 
     output: Any
-    state: State
+    state: LSTMState
     depth: Any
     remainder: Any
     cost: Tensor
@@ -64,8 +70,8 @@ class _Adaptive(nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        self.input_size = whole("input_size", input_size)
-        self.hidden_size = whole("hidden_size", hidden_size)
+        self.input_size = check_int("input_size", input_size)
+        self.hidden_size = check_int("hidden_size", hidden_size)
         self.max_depth = checked_depth(max_depth, "max_depth")
         self.mode = one_of("mode", mode, MODES)
         self.epsilon = fraction("epsilon", epsilon)
@@ -105,14 +111,16 @@ class _Adaptive(nn.Module):
     def flatten_parameters(self) -> None:
         """Do nothing; code written for nn.LSTM calls this."""
 
-    def forward(self, input: Tensor | PackedSequence, hx: State | None = None) -> tuple[Any, State]:
+    def forward(
+        self, input: Tensor | PackedSequence, hx: LSTMState | None = None
+    ) -> tuple[Any, LSTMState]:
         """Return ``output, (h, c)``, as nn.LSTM does."""
         result = self.ponder(input, hx)
         return result.output, result.state
 
-    def ponder(self, input: Tensor | PackedSequence, hx: State | None = None) -> Pondered:
+    def ponder(self, input: Tensor | PackedSequence, hx: LSTMState | None = None) -> ACTOutput:
         """Run as ``forward`` does, and also return each token's depth and the ponder cost."""
-        layout = Layout(input, self.input_size, self.batch_first)
+        layout = PackedBatch(input, self.input_size, self.batch_first)
         mirror = layout.mirror() if self.bidirectional else None
 
         def in_reading_order(values: Tensor) -> list[Tensor]:
@@ -122,7 +130,7 @@ class _Adaptive(nn.Module):
             return [ahead, behind.index_select(0, mirror)]
 
         packed = isinstance(input, PackedSequence)
-        plan = Plan(
+        plan = LoopOptions(
             layout.batch_sizes,
             self.max_depth,
             self.epsilon,
@@ -131,7 +139,7 @@ class _Adaptive(nn.Module):
             fused=not packed and len(layout.batch_sizes) > 1 and can_fuse(layout.tokens),
         )
         h, c = self._initial_state(layout, hx)
-        traces: list[Trace] = []
+        traces: list[Steps] = []
         for block in range(self._blocks):
             tokens = layout.tokens[None]
             if traces:
@@ -143,7 +151,7 @@ class _Adaptive(nn.Module):
         depth = torch.cat([one for trace in traces for one in in_reading_order(trace.depth)], -1)
         remainders = [one for trace in traces for one in in_reading_order(trace.remainder)]
         costs = torch.cat([trace.depth + trace.remainder for trace in traces])
-        return Pondered(
+        return ACTOutput(
             output=layout.restore(self._join(in_reading_order(traces[-1].output))),
             state=(
                 layout.restore_state(torch.cat([trace.h for trace in traces])),
@@ -183,7 +191,7 @@ class _Adaptive(nn.Module):
         kinds = ("weight", "bias") if self.bias else ("weight",)
         return [f"{kind}_{side}_l{cell}" for kind in kinds for side in ("ih", "hh")]
 
-    def _run(self, block: int, plan: Plan, tokens: Tensor, h: Tensor, c: Tensor) -> Trace:
+    def _run(self, block: int, plan: LoopOptions, tokens: Tensor, h: Tensor, c: Tensor) -> Steps:
         first, last = block * self._cells_in_a_block, (block + 1) * self._cells_in_a_block
         cells = [
             [[getattr(self, name + end) for name in self._names(cell)] for end in self._suffixes]
@@ -200,7 +208,7 @@ class _Adaptive(nn.Module):
             return run_layers(plan, tokens, h[first:last], c[first:last], cells, halting)
         return run_steps(plan, tokens, h[first], c[first], Cell.prepare(cells[0]), halting)
 
-    def _initial_state(self, layout: Layout, hx: State | None) -> State:
+    def _initial_state(self, layout: PackedBatch, hx: LSTMState | None) -> LSTMState:
         """Return h and c as (cells, directions, batch, hidden), in packed order."""
         weight: Any = self.weight_hh_l0
         tokens, batch = layout.tokens, layout.batch_sizes[0]

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._checks import whole
 from ..checkpoints import storable
-from .stack import LinearStack
+from ..errors import check_int
+from ..layers import LinearStack
 
 
 @storable
@@ -61,8 +61,8 @@ class DeltaNet(LinearStack):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(input_size, hidden_size, num_layers, eigenvalues, batch_first)
-        self.reflections = whole("reflections", reflections)
-        self.head_size = whole("head_size", head_size)
+        self.reflections = check_int("reflections", reflections)
+        self.head_size = check_int("head_size", head_size)
         self.heads = -(-self.hidden_size // self.head_size)
         self._stack(
             lambda size: _DeltaLayer(size, self, device=device, dtype=dtype),

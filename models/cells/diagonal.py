@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from .._checks import whole
 from ..checkpoints import storable
-from .stack import LinearStack
+from ..errors import check_int
+from ..layers import LinearStack
 
 
 @storable
@@ -82,7 +82,7 @@ class SelectiveSSM(LinearStack):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(input_size, hidden_size, num_layers, eigenvalues, batch_first)
-        self.modes, width = whole("modes", modes), self.hidden_size
+        self.modes, width = check_int("modes", modes), self.hidden_size
         self._stack(
             lambda size: _SSMLayer(size, width, self.modes, self.span, device=device, dtype=dtype),
             self.modes * width,

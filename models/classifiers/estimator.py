@@ -9,22 +9,19 @@ import numpy as np
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
+from torch import nn
 
-from .._checks import one_of, positive, whole
 from .._limits import build_within_limit
-from ..architectures import having, resolve
+from ..architectures import architectures_with, resolve
 from ..checkpoints import Checkpoint
-from ..errors import CheckpointError, DivergedError, ModelError
-from ..text import Tokenizer, Vocabulary
-from ..text.coverage import warn_of_unknown_words
-from ..text.vectors import WordVectors, names_a_file, read_input_table, read_vectors
+from ..errors import CheckpointError, DivergedError, ModelError, check_int, one_of, positive
+from ..text import Tokenizer, Vocabulary, warn_of_unknown_words
 from ..training import Epoch, History, Progress, TrainingOptions, choose_device, seeded, train
 from ..training.batches import LONG
-from .base import RANDOM_DEVIATION, Classifier, Example
-from .inputs import as_rows, as_texts
-from .pretrained import append_unused, copy_vectors, with_known_words
-from .schedule import pretrain
-from .weights import row_weights
+from ..vectors import WordVectors, names_a_file, read_input_table, read_vectors
+from .inputs import as_rows, as_texts, row_weights
+from .networks import RANDOM_DEVIATION, Classifier, Example
+from .pooled import pretrain
 
 _PRETRAINED_DEVIATION = 0.4
 _LOGITS_AT_ONCE = 2**22
@@ -205,7 +202,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         if weights is not None:
             examples = [(*pair, w) for pair, w in zip(examples, weights.tolist(), strict=True)]
         training, checking = ([examples[row] for row in np.flatnonzero(m)] for m in (~held, held))
-        if epochs := whole("pretraining_epochs", settings.get("pretraining_epochs", 0), least=0):
+        if epochs := check_int("pretraining_epochs", settings.get("pretraining_epochs", 0), min=0):
             first = dataclasses.replace(options, epochs=epochs)
             pieces = [
                 ids[at : at + LONG] for ids, *_ in training for at in range(0, len(ids) or 1, LONG)
@@ -318,7 +315,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def _settings(self) -> dict[str, Any]:
         """Fill in the architecture's defaults, and refuse a setting that it would ignore."""
-        recipes = having("classifier")
+        recipes = architectures_with("classifier")
         settings = dict(recipes[one_of("architecture", self.architecture, recipes)].settings)
         for name, value in self.get_params().items():
             users = [other for other, recipe in recipes.items() if name in recipe.settings]
@@ -344,7 +341,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         )
 
     def _split(self, tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[str]]:
-        limit = None if self.max_length is None else whole("max_length", self.max_length)
+        limit = None if self.max_length is None else check_int("max_length", self.max_length)
         sentences = [tokenizer(text)[:limit] for text in texts]
         longest = max(map(len, sentences), default=0)
         if self.architecture == "transformer" and longest > _MAX_ATTENDED:
@@ -367,7 +364,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             return tokenizer, self._split(tokenizer, texts), None
         if not isinstance(self.embeddings, str | os.PathLike):
             raise ModelError(f"embeddings must be a path or a name; got {self.embeddings!r:.60}")
-        size = None if self.embedding_size is None else whole("embedding_size", self.embedding_size)
+        size = (
+            None
+            if self.embedding_size is None
+            else check_int("embedding_size", self.embedding_size)
+        )
         deviation = self._deviation(_PRETRAINED_DEVIATION)
         if vectors is None and names_a_file(self.embeddings):
             sentences = self._split(tokenizer, texts)
@@ -392,7 +393,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         min_count: int,
         vectors: WordVectors | None,
     ) -> Vocabulary:
-        unknown = resolve(having("classifier")[self.architecture].network).unknown
+        unknown = resolve(architectures_with("classifier")[self.architecture].network).unknown
         training = (sentences[row] for row in np.flatnonzero(~held))
         vocabulary = Vocabulary.build(training, min_count=min_count, unknown=unknown)
         if vectors is not None:
@@ -411,7 +412,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         classes: int,
         vectors: WordVectors | None,
     ) -> Classifier:
-        recipe = having("classifier")[self.architecture]
+        recipe = architectures_with("classifier")[self.architecture]
         shape = {name: value for name, value in settings.items() if name not in _TRAINING}
         if vectors is not None:
             shape["embedding_size"] = vectors.table.shape[1]
@@ -432,3 +433,32 @@ def _accuracy(network: Classifier, examples: Sequence[Example]) -> float:
     sentences, targets, *weights = zip(*examples, strict=True)
     right = np.equal(network.logits(sentences).argmax(dim=-1).tolist(), targets)
     return float(np.average(right, weights=weights[0] if weights else None))
+
+
+def with_known_words(
+    vocabulary: Vocabulary, sentences: Iterable[Sequence[str]], vectors: WordVectors
+) -> Vocabulary:
+    """Add the sentences' words that have a vector, however rare they are."""
+    known = {token for tokens in sentences for token in tokens if token in vectors.vocabulary}
+    if not known:
+        raise ModelError("the pretrained vectors hold none of the words in the texts")
+    added = sorted(known.difference(vocabulary))
+    return Vocabulary([*vocabulary, *added], unknown=vocabulary.unknown)
+
+
+def copy_vectors(network: Classifier, vocabulary: Vocabulary, vectors: WordVectors) -> None:
+    """Overwrite the rows of the words that have a vector; the others stay random."""
+    known = [token for token in vocabulary if token in vectors.vocabulary]
+    weight = network.embedding.weight.detach()
+    rows = torch.from_numpy(vectors.table[vectors.vocabulary.encode(known)])
+    weight[torch.tensor(vocabulary.encode(known), device=weight.device)] = rows.to(weight)
+
+
+def append_unused(network: Classifier, vocabulary: Vocabulary, vectors: WordVectors) -> Vocabulary:
+    """Give the network the remaining vectors, for words that it will first meet in prediction."""
+    unused = [token for token in vectors.vocabulary if token not in vocabulary]
+    weight = network.embedding.weight.detach()
+    rows = torch.from_numpy(vectors.table[vectors.vocabulary.encode(unused)]).to(weight)
+    network.embedding = nn.Embedding.from_pretrained(torch.cat([weight, rows]), freeze=False).eval()
+    network.config["vocabulary_size"] += len(unused)
+    return Vocabulary([*vocabulary, *unused], unknown=vocabulary.unknown)

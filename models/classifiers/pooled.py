@@ -1,17 +1,29 @@
-"""A classifier that pools an encoder's states over the text."""
+"""A classifier that pools an encoder's states over the text, and its encoders.
 
-from collections.abc import Sequence
+An encoder is built from the classifier's ``config``. ``encoder(words, lengths)`` gives each word's
+state and a penalty.
+"""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from .._checks import non_negative, one_of, whole
 from .._limits import checked_depth
+from ..adaptive import AdaptiveLM
 from ..adaptive.lstm import JOINS, MODES
-from ..architectures import ARCHITECTURES, having, resolve
+from ..architectures import ARCHITECTURES, architectures_with, build_layer, resolve
 from ..checkpoints import storable
-from ..training import device_of, evaluating, pad
-from .base import Classifier
+from ..errors import ModelError, check_int, non_negative, one_of
+from ..training import Progress, TrainingOptions, device_of, evaluating, pack, pad, seeded, unpack
+from .networks import Classifier
+
+_HEADS = 4
+_TRANSFORMER_DROPOUT = 0.1
+_SHARED = ("embedding_size", "hidden_size", "mode", "ponder_weight")
 
 
 @storable
@@ -38,10 +50,10 @@ class PooledClassifier(Classifier):
         super().__init__(
             vocabulary_size, classes, embedding_size, embedding_dropout, word_dropout, dropout
         )
-        offered = having("classifier", PooledClassifier)
+        offered = architectures_with("classifier", PooledClassifier)
         self.config |= {
             "architecture": one_of("architecture", architecture, offered),
-            "hidden_size": whole("hidden_size", hidden_size),
+            "hidden_size": check_int("hidden_size", hidden_size),
             "depth": checked_depth(depth),
             "mode": one_of("mode", mode, MODES),
             "join": one_of("join", join, JOINS),
@@ -86,3 +98,108 @@ class PooledClassifier(Classifier):
         else:
             pooled = states.masked_fill(padding, 0).sum(dim=1) / lengths[:, None]
         return self.output(self.dropout(pooled)), penalty
+
+
+class CausalEncoder(nn.Module):
+    """A layer that reads left to right, so that the padding comes too late to matter."""
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.layer = _layer(config, batch_first=True)
+        self.output_size = config["hidden_size"]
+
+    def forward(self, words: Tensor, lengths: Tensor) -> tuple[Tensor, float]:
+        return self.layer(words)[0], 0.0
+
+
+class PackedEncoder(nn.Module):
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.lstm = _layer(config)
+        self.output_size = config["hidden_size"] * (2 if self.lstm.bidirectional else 1)
+
+    def forward(self, words: Tensor, lengths: Tensor) -> tuple[Tensor, float]:
+        return unpack(self.lstm(pack(words, lengths))[0], words.shape[1]), 0.0
+
+    def unpadded(self, words: Tensor) -> tuple[Tensor, float]:
+        """Encode texts of one length without packing, which torch.export cannot trace."""
+        return self.lstm(words.transpose(0, 1))[0].transpose(0, 1), 0.0
+
+
+class AdaptiveEncoder(nn.Module):
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        super().__init__()
+        own = architectures_with("classifier")[config["architecture"]].settings
+        self.lstm = _layer(config, **{key: config[key] for key in ("mode", "join") if key in own})
+        self.ponder_weight = config["ponder_weight"]
+        self.output_size = self.lstm.output_size
+
+    def forward(self, words: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        result = self.lstm.ponder(pack(words, lengths))
+        return unpack(result.output, words.shape[1]), self.ponder_weight * result.cost
+
+    def depths(self, words: Tensor, lengths: Tensor) -> Tensor:
+        return unpack(self.lstm.ponder(pack(words, lengths)).depth, words.shape[1])
+
+
+class TransformerEncoder(nn.Module):
+    """Pre-norm layers with four heads, over sinusoidal positions (Vaswani et al. 2017)."""
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        super().__init__()
+        input_size, hidden_size = config["embedding_size"], config["hidden_size"]
+        if hidden_size % _HEADS:
+            raise ModelError(
+                f"a Transformer's hidden_size must divide among {_HEADS} heads; got {hidden_size}"
+            )
+        self.output_size = hidden_size
+        self.entry = nn.Sequential(nn.Linear(input_size, hidden_size), nn.LayerNorm(hidden_size))
+        self.layers = nn.ModuleList(
+            nn.TransformerEncoderLayer(
+                hidden_size,
+                _HEADS,
+                2 * hidden_size,
+                _TRANSFORMER_DROPOUT,
+                batch_first=True,
+                norm_first=True,
+            )
+            for _ in range(config["depth"])
+        )
+        self.norm = nn.LayerNorm(hidden_size)
+
+    def forward(self, words: Tensor, lengths: Tensor) -> tuple[Tensor, float]:
+        times = torch.arange(words.shape[1], device=words.device)
+        pairs = torch.arange(0, self.output_size, 2, device=words.device)
+        angles = times[:, None] * torch.exp(pairs * (-math.log(10_000) / self.output_size))
+        states = self.entry(words)
+        states = states + torch.cat([angles.sin(), angles.cos()], dim=-1).to(states.dtype)
+        for layer in self.layers:
+            states = layer(states, src_key_padding_mask=times >= lengths[:, None])
+        return self.norm(states), 0.0
+
+
+def _layer(config: Mapping[str, Any], **more: Any) -> Any:
+    sizes = config["embedding_size"], config["hidden_size"], config["depth"]
+    return build_layer(config["architecture"], *sizes, **more)
+
+
+def pretrain(
+    network: Any,
+    sentences: Sequence[Sequence[int]],
+    options: TrainingOptions,
+    shortlist: int | None,
+    folder: str | os.PathLike[str] | None,
+    progress: Progress | None,
+) -> None:
+    """Train the network's own embedding and encoder as an AdaptiveLM."""
+    config = network.config
+    with seeded(options.seed), torch.device("cpu"):
+        model = AdaptiveLM(
+            config["vocabulary_size"],
+            max_depth=config["depth"],
+            shortlist=shortlist,
+            **{name: config[name] for name in _SHARED},
+        )
+    model.embedding = network.embedding
+    model.train_in_stages(sentences, options, folder=folder, progress=progress)
+    network.encoder.lstm.load_state_dict(model.encoder.state_dict())

@@ -1,11 +1,7 @@
 """Language models: tensor-space ones, and those that they are compared with."""
 
 # ruff: noqa: F401
-from .bidirectional import BidirectionalLM
-from .fitting import train_language_model
-from .geonn import GeoNN
-from .matching import train_to_perplexity
+from .fitting import train_language_model, train_to_perplexity
+from .networks import BidirectionalLM, GeoNN, RecurrentLM, generate
 from .ngram import NGramLM
-from .recurrent import RecurrentLM
-from .sampling import generate
 from .tslm import TSLM, StochasticTSLM

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import whole
-from ..errors import ModelError
+from ..errors import ModelError, check_int
 
 Gram = tuple[int, ...]
 
@@ -41,8 +40,8 @@ class NGramLM:
         order: int = 3,
         boundary: int = 0,
     ) -> None:
-        self.vocabulary_size = whole("vocabulary_size", vocabulary_size)
-        self.order = whole("order", order)
+        self.vocabulary_size = check_int("vocabulary_size", vocabulary_size)
+        self.order = check_int("order", order)
         self.boundary = self._checked([boundary])[0]
         counts: Counter[Gram] = Counter()
         for sentence in sentences:

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._checks import whole
 from .._limits import checked_depth
 from ..checkpoints import storable
+from ..errors import check_int
 from ..training import device_of, evaluating
-from .base import LanguageModel
+from .networks import LanguageModel
 
 _GAIN = 3.0  # Lets the matrices learn at the word vectors' learning rate.
 _RECURRENT_DIAGONAL = 3.0
@@ -65,7 +65,7 @@ class TSLM(LanguageModel):
         boundary: int = 0,
     ) -> None:
         super().__init__(vocabulary_size, boundary)
-        self.config |= {"width": whole("width", width), "depth": checked_depth(depth)}
+        self.config |= {"width": check_int("width", width), "depth": checked_depth(depth)}
         embedding_size, width = self._add_words(embedding_size, dropout)
         self.word_input = nn.Linear(embedding_size, width)
         nn.init.zeros_(self.word_input.bias)
@@ -140,7 +140,7 @@ class StochasticTSLM(LanguageModel):
 
     def __init__(self, vocabulary_size: int, *, width: int = 64, boundary: int = 0) -> None:
         super().__init__(vocabulary_size, boundary)
-        self.config["width"] = width = whole("width", width)
+        self.config["width"] = width = check_int("width", width)
         self.transition = nn.Parameter(torch.randn(width, width))
         self.emission = nn.Parameter(torch.randn(width, self.vocabulary_size))
 

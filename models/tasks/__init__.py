@@ -2,13 +2,12 @@
 
 # ruff: noqa: F401
 from .base import TaskModel
+from .constituency import Parser
+from .coreference import CoreferenceResolver
 from .encoder import Encoder
+from .labelling import POSTagger, SentimentClassifier
 from .ner import EntityTagger
-from .pos import POSTagger
-from .sentiment import SentimentClassifier
-from .structures.constituency import Parser
-from .structures.coreference import CoreferenceResolver
-from .structures.senses import SenseClassifier
+from .senses import SenseClassifier
 
 _MODELS = POSTagger, EntityTagger, Parser, SenseClassifier, SentimentClassifier, CoreferenceResolver
 TASKS: dict[str, type[TaskModel]] = {model.task: model for model in _MODELS}

@@ -14,10 +14,17 @@ from torch import Tensor, nn
 from .._limits import build_within_limit, check_classes
 from ..checkpoints import Checkpoint
 from ..errors import CheckpointError, ModelError
-from ..text import Vocabulary
-from ..text.coverage import warn_of_unknown_words
-from ..training import History, Progress, TrainingOptions, evaluating, seeded, sorted_batches, train
-from ..training.batches import lightened
+from ..text import Vocabulary, warn_of_unknown_words
+from ..training import (
+    History,
+    Progress,
+    TrainingOptions,
+    evaluating,
+    seeded,
+    sorted_batches,
+    split_long,
+    train,
+)
 from .encoder import UNKNOWN, Encoder, folded
 
 Example = tuple[Any, Any]
@@ -43,7 +50,7 @@ class TaskModel(nn.Module):
     baseline_name: ClassVar[str]
     defaults: ClassVar[Mapping[str, Any]] = {}
     training_options: ClassVar[TrainingOptions] = TrainingOptions()
-    most_words: ClassVar[int | None] = None
+    max_words: ClassVar[int | None] = None
 
     def __init__(self, encoder: Mapping[str, Any], **own: Any) -> None:
         super().__init__()
@@ -129,7 +136,7 @@ class TaskModel(nn.Module):
         lengths = [len(self.words(given)) for given in inputs]
         with evaluating(self):
             batches = sorted_batches(lengths, batch_size or self.training_options.batch_size)
-            for rows in lightened(batches, lengths, self):
+            for rows in split_long(batches, lengths, self):
                 answers.update(zip(rows, self._predict([inputs[row] for row in rows]), strict=True))
         return [answers[row] for row in range(len(inputs))]
 
@@ -190,9 +197,9 @@ class TaskModel(nn.Module):
     def _check_lengths(self, inputs: Iterable[Any]) -> None:
         """A batch is padded to its longest sentence, so one without an end would fill memory."""
         longest = max(map(self.words, inputs), key=len, default=())
-        if self.most_words is not None and len(longest) > self.most_words:
+        if self.max_words is not None and len(longest) > self.max_words:
             raise ModelError(
-                f"the {self.task} model takes sentences of at most {self.most_words:,} words; the "
+                f"the {self.task} model takes sentences of at most {self.max_words:,} words; the "
                 f"one that begins {' '.join(longest[:8])!r:.60} has {len(longest):,}"
             )
 

@@ -6,15 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._checks import fraction, one_of, whole
 from .._limits import checked_depth
 from ..adaptive import AdaptiveBiLSTM
-from ..architectures import having
-from ..classifiers.base import RANDOM_DEVIATION
-from ..classifiers.encoders import pack, unpack
-from ..errors import ModelError
+from ..architectures import architectures_with
+from ..classifiers.networks import RANDOM_DEVIATION
+from ..errors import ModelError, check_int, fraction, one_of
 from ..text import Vocabulary
-from ..training import pad
+from ..training import pack, pad, unpack
 
 UNKNOWN = "<unk>"
 _LETTER_SIZE = 24
@@ -70,19 +68,19 @@ class Encoder(nn.Module):
         lowercase: bool = True,
     ) -> None:
         super().__init__()
-        recipes = having("task_encoder")
+        recipes = architectures_with("task_encoder")
         recipe = recipes[one_of("encoder", encoder, recipes)]
         depth = recipe.settings["depth"] if depth is None else depth
         self.config: dict[str, Any] = {
             "words": list(words),
             "letters": letters,
             "encoder": encoder,
-            "width": whole("width", width),
+            "width": check_int("width", width),
             "depth": checked_depth(depth),
             "residual": bool(residual),
-            "embedding_size": whole("embedding_size", embedding_size),
-            "character_size": whole("character_size", character_size, least=0),
-            "feature_size": whole("feature_size", feature_size, least=0),
+            "embedding_size": check_int("embedding_size", embedding_size),
+            "character_size": check_int("character_size", character_size, min=0),
+            "feature_size": check_int("feature_size", feature_size, min=0),
             "dropout": fraction("dropout", dropout),
             "word_dropout": fraction("word_dropout", word_dropout),
             "lowercase": bool(lowercase),

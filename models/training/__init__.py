@@ -1,8 +1,7 @@
 """One trainer for every model that can state its own loss."""
 
 # ruff: noqa: F401
-from .batches import pad, sorted_batches
+from .batches import checked_lengths, pack, pad, sorted_batches, split_long, unpack
 from .devices import choose_device, device_of, evaluating, list_devices, seeded
-from .history import Epoch, History
-from .options import TrainingOptions
-from .trainer import Progress, mean_loss, train
+from .resume import Epoch, History
+from .trainer import Progress, TrainingOptions, mean_loss, train

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
 from ..errors import ModelError
 
@@ -28,6 +29,14 @@ def pad(
     for row, sentence in zip(ids, sentences, strict=True):
         row[: len(sentence)] = sentence
     return torch.from_numpy(ids).to(device), torch.from_numpy(lengths).to(device)
+
+
+def pack(words: Tensor, lengths: Tensor) -> PackedSequence:
+    return pack_padded_sequence(words, lengths.cpu(), batch_first=True, enforce_sorted=False)
+
+
+def unpack(packed: PackedSequence, length: int) -> Tensor:
+    return pad_packed_sequence(packed, batch_first=True, total_length=length)[0]
 
 
 def checked_lengths(ids: Tensor, lengths: Tensor | None, vocabulary_size: int) -> Tensor:
@@ -71,7 +80,7 @@ def shuffled_batches(
     return [batches[index] for index in random.permutation(len(batches))]
 
 
-def lightened(batches: list[list[int]], lengths: Sequence[int], model: Any) -> list[list[int]]:
+def split_long(batches: list[list[int]], lengths: Sequence[int], model: Any) -> list[list[int]]:
     """Split the batches of long texts, for a model that reads every text whole.
 
     Attention costs the square of the length, so no batch costs more than one of ``LONG`` tokens.

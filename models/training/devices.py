@@ -6,8 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
-from .._checks import whole
-from ..errors import ModelError
+from ..errors import ModelError, check_int
 from ..placement import CURRENT
 
 
@@ -53,7 +52,7 @@ def list_devices(names: str) -> list[torch.device]:
 
 
 def record_training(device: torch.device, precision: torch.dtype) -> None:
-    """Tell the enclosing :func:`placed` block, if there is one, how a model is being trained."""
+    """Tell the enclosing :func:`use_device` block, if any, how a model is being trained."""
     if placement := CURRENT.get():
         placement.used.add((str(device), str(precision).removeprefix("torch.")))
 
@@ -83,7 +82,7 @@ def seeded(seed: int, device: torch.device | str = "cpu") -> Iterator[None]:
     >>> with seeded(0):
     ...     layer = torch.nn.Linear(2, 2)
     """
-    seed = whole("seed", seed, least=0) % 2**64
+    seed = check_int("seed", seed, min=0) % 2**64
     device = torch.device(device)
     others = [] if device.type == "cpu" else [device]
     with torch.random.fork_rng(others, device_type=device.type if others else "cuda"):

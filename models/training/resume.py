@@ -1,11 +1,11 @@
-"""The state of an unfinished run: one file, replaced whole after every epoch."""
+"""A run's history, and the file from which an unfinished run is taken up again."""
 
-import dataclasses
 import hashlib
 import json
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,10 @@ import safetensors
 import torch
 from torch import Tensor, nn
 
+from rnnscope_core.results import Block, Result, Table
+
 from .._files import require_format, tensors_to_bytes, to_json, write_atomically
 from ..errors import CheckpointError
-from .history import Epoch, History
-from .options import TrainingOptions
 
 RESUME_FILE = "resume.safetensors"
 _FORMAT = "rnnscope training state"
@@ -25,7 +25,45 @@ _VERSION = 1
 _BLANK = "?" * 64
 
 
-@dataclasses.dataclass
+@dataclass(frozen=True)
+class Epoch:
+    """One pass over the data. ``loss`` is its running mean, with dropout and penalties on."""
+
+    loss: float
+    validation_loss: float | None = None
+    score: float | None = None
+
+
+@dataclass(frozen=True)
+class History(Result):
+    """The finished epochs of a run, in order."""
+
+    epochs: tuple[Epoch, ...] = ()
+
+    @property
+    def best_epoch(self) -> int:
+        """The epoch whose weights are kept, counted from 1; 0 stands for the first weights.
+
+        It has the highest score, and among those the lowest validation loss. Without validation
+        data it is the last.
+        """
+        if not self.epochs or self.epochs[-1].validation_loss is None:
+            return len(self.epochs)
+        merits = [(epoch.score or 0.0, -(epoch.validation_loss or 0.0)) for epoch in self.epochs]
+        return merits.index(max(merits)) + 1
+
+    def _blocks(self) -> list[Block]:
+        rows = [
+            [str(number), *("" if value is None else f"{value:.4g}" for value in astuple(epoch))]
+            for number, epoch in enumerate(self.epochs, 1)
+        ]
+        return [
+            f"Epochs finished: {len(rows):,}. The weights kept are from epoch {self.best_epoch:,}.",
+            Table.abridged(["epoch", "loss", "validation loss", "score"], rows),
+        ]
+
+
+@dataclass
 class Run:
     """All that the next epoch depends on. Its random numbers come from the seed and its number."""
 
@@ -33,7 +71,7 @@ class Run:
     optimizer: torch.optim.Optimizer
     scaler: torch.amp.GradScaler
     kept: dict[str, Tensor]
-    history: History = dataclasses.field(default_factory=History)
+    history: History = field(default_factory=History)
 
 
 class ResumeFile:
@@ -45,13 +83,10 @@ class ResumeFile:
         model: nn.Module,
         examples: Sequence[Any],
         validation: Sequence[Any] | None,
-        options: TrainingOptions,
         settings: Mapping[str, Any],
     ) -> None:
         self.path = Path(folder) / RESUME_FILE
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        settings = {**dataclasses.asdict(options), **settings}
-        del settings["device"], settings["mixed_precision"]
         shapes = [(name, *value.shape) for name, value in model.state_dict().items()]
         frozen = [name for name, value in model.named_parameters() if not value.requires_grad]
         self.identity = {
@@ -70,7 +105,7 @@ class ResumeFile:
             "format": _FORMAT,
             "version": _VERSION,
             "identity": self.identity,
-            "epochs": [dataclasses.asdict(epoch) for epoch in run.history.epochs],
+            "epochs": [asdict(epoch) for epoch in run.history.epochs],
             "scaler": run.scaler.state_dict(),
         }
         content = tensors_to_bytes(tensors, {"run": to_json(document), "sha256": _BLANK})
@@ -129,8 +164,8 @@ def _contents(value: Any) -> Any:
     """Describe what JSON cannot by its contents, never by an address that changes between runs."""
     if hasattr(value, "tolist"):
         return value.tolist()
-    if dataclasses.is_dataclass(value):
-        return [getattr(value, field.name) for field in dataclasses.fields(value)]
+    if is_dataclass(value):
+        return [getattr(value, one.name) for one in fields(value)]
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, set | frozenset):

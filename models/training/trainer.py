@@ -1,8 +1,9 @@
-"""The training loop."""
+"""The training loop and its settings."""
 
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,8 @@ from torch import Tensor, nn
 
 from rnnscope_core.results import Progress as Progress
 
-from .._checks import whole
-from ..errors import DivergedError, ModelError
-from .batches import lightened, shuffled_batches, sorted_batches
+from ..errors import DivergedError, ModelError, check_int, non_negative, positive
+from .batches import shuffled_batches, sorted_batches, split_long
 from .devices import (
     choose_device,
     device_of,
@@ -22,11 +22,54 @@ from .devices import (
     record_training,
     seeded,
 )
-from .history import Epoch, History
-from .options import TrainingOptions
-from .resume import ResumeFile, Run
+from .resume import Epoch, History, ResumeFile, Run
 
-_LEAST_SCALE = 2**-8
+_MIN_SCALE = 2**-8
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingOptions:
+    """How to train: AdamW on batches of like length.
+
+    Attributes
+    ----------
+    decay
+        Lower the learning rate in a straight line, to zero at the end of the last epoch.
+    clip
+        The largest norm of the gradient, or None for no limit.
+    patience
+        Stop after this many epochs without a better validation result. None never stops early.
+    device
+        ``"auto"`` is a CUDA GPU if there is one, else the CPU.
+    mixed_precision
+        By default, on for CUDA and off elsewhere.
+    seed
+        Fixes the order of batches and dropout. Use ``seeded`` to fix the first weights too.
+    """
+
+    epochs: int = 10
+    batch_size: int = 64
+    learning_rate: float = 3e-3
+    decay: bool = True
+    weight_decay: float = 0.0
+    clip: float | None = 1.0
+    patience: int | None = 3
+    device: str = "auto"
+    mixed_precision: bool | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        checked = {
+            "epochs": check_int("epochs", self.epochs),
+            "batch_size": check_int("batch_size", self.batch_size),
+            "learning_rate": positive("learning_rate", self.learning_rate),
+            "weight_decay": non_negative("weight_decay", self.weight_decay),
+            "clip": None if self.clip is None else positive("clip", self.clip),
+            "patience": None if self.patience is None else check_int("patience", self.patience),
+            "seed": check_int("seed", self.seed, min=0),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
 
 
 def train(
@@ -91,13 +134,15 @@ def train(
     run = _start(model, options)
     saved = None
     if folder is not None:
-        saved = ResumeFile(folder, model, examples, validation, options, settings or {})
+        fixed = {**asdict(options), **(settings or {})}
+        del fixed["device"], fixed["mixed_precision"]
+        saved = ResumeFile(folder, model, examples, validation, fixed)
         saved.restore(run)
     lengths = [length(examples[index]) for index in range(len(examples))]
     try:
         while not _finished(run.history, options):
             random = np.random.default_rng([options.seed, len(run.history.epochs)])
-            batches = lightened(
+            batches = split_long(
                 shuffled_batches(lengths, options.batch_size, random), lengths, model
             )
             with seeded(int(random.integers(2**63)), device_of(model)), torch.enable_grad():
@@ -136,8 +181,8 @@ def mean_loss(
     lengths = [length(examples[index]) for index in range(len(examples))]
     total, counted = 0.0, 0
     with evaluating(model):
-        for batch in lightened(
-            sorted_batches(lengths, whole("batch_size", batch_size)), lengths, model
+        for batch in split_long(
+            sorted_batches(lengths, check_int("batch_size", batch_size)), lengths, model
         ):
             loss, count = _loss(model, [examples[index] for index in batch])
             if count:
@@ -214,7 +259,7 @@ def _update(run: Run, loss: Tensor, rate: float, clip: float | None) -> None:
     norm = nn.utils.get_total_norm([w.grad for w in group["params"] if w.grad is not None])
     # In float16 an overflow is routine: the scaler skips the step and halves its scale. A gradient
     # that no scale makes finite would have it skip every step.
-    if not run.scaler.is_enabled() or run.scaler.get_scale() < _LEAST_SCALE:
+    if not run.scaler.is_enabled() or run.scaler.get_scale() < _MIN_SCALE:
         _finite("the gradient's norm", norm.item())
     if clip is not None and norm > clip:
         nn.utils.clip_grads_with_norm_(group["params"], clip, norm)

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from rnnscope.errors import UserError
 from rnnscope.files import as_stored
-from rnnscope.models import placed
+from rnnscope.models import use_device
 from rnnscope_core.results import Progress, silent
 
 
@@ -179,7 +179,7 @@ def _attempt(
     devices: str,
     slot: int,
 ) -> Attempt:
-    with _ONE_AT_A_TIME, _one_thread(), placed(devices, slot) as placement:
+    with _ONE_AT_A_TIME, _one_thread(), use_device(devices, slot) as placement:
         start = time.process_time()
         try:
             result = as_stored(dict(work(values[0], settings, *values[1:])))

@@ -9,7 +9,7 @@ from torch import nn
 
 import liegroup
 from rnnscope import models
-from rnnscope.models.architectures import having
+from rnnscope.models.architectures import architectures_with
 
 TEXTS = [f"{a} {word} {b}" for a in "abcd" for word in ("fine", "dull") for b in "vwxyz"]
 LABELS = [text.split()[1] for text in TEXTS]
@@ -47,7 +47,7 @@ def test_the_bare_layer_takes_the_records_arguments_unless_given_others():
     assert (layer.leak, len(layer.maps)) == (0.1, 2)
 
 
-@pytest.mark.parametrize("name", having("layer"))
+@pytest.mark.parametrize("name", architectures_with("layer"))
 def test_every_layer_gives_an_output_at_every_position(name):
     outputs, _ = models.build_layer(name, 3, 4, batch_first=True)(torch.ones(2, 5, 3))
     assert outputs.shape == (2, 5, 8 if "bi" in name else 4)

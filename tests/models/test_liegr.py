@@ -12,9 +12,16 @@ from hypothesis import strategies as st
 
 from liegroup import so
 from rnnscope import models
-from rnnscope.models import Checkpoint, LieGr, ModelError, count_cooccurrences, train_liegr
-from rnnscope.models.architectures import having
-from rnnscope.models.liegr import counts, fitting
+from rnnscope.models import (
+    Checkpoint,
+    LieGr,
+    ModelError,
+    cooccurrences,
+    count_cooccurrences,
+    liegr,
+    train_liegr,
+)
+from rnnscope.models.architectures import architectures_with
 
 TOPICS = [[f"{topic}{letter}" for letter in "abcdefgh"] for topic in ("sea", "sky", "café")]
 GROUPS = [((4,), False), ((4, 3), False), ((4, 4, 3), True)]
@@ -51,7 +58,7 @@ def script():
 def test_streamed_counts_are_those_of_a_double_loop(sentences, window, chunk):
     sentences = [*sentences, list("abab")]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(counts, "_CHUNK", chunk)
+        patch.setattr(cooccurrences, "_CHUNK", chunk)
         found = count_cooccurrences(map(" ".join, sentences), window=window, min_count=2)
     frequent = {word for word, count in Counter(sum(sentences, [])).items() if count >= 2}  # noqa: RUF017
     assert set(found.vocabulary) == frequent
@@ -77,7 +84,7 @@ def test_ppmi_follows_its_formula_and_a_lonely_word_does_no_harm():
 def test_the_sparse_loss_and_its_gradient_are_those_of_all_pairs(sizes, tower):
     table = count_cooccurrences(topical(30), min_count=1).ppmi()
     model = spread(sizes, tower, words=table.shape[0])
-    objective = fitting._Objective(model, table, 0.7).double()
+    objective = liegr._Objective(model, table, 0.7).double()
     objective.log_gains.data += torch.linspace(0, 1, table.shape[0])[:, None]
     rotations = model(slice(None))
     pairs = zip(rotations, model.through_tower(rotations), strict=True)
@@ -91,8 +98,8 @@ def test_the_sparse_loss_and_its_gradient_are_those_of_all_pairs(sizes, tower):
 
 
 def test_the_explained_share_is_that_of_the_whole_table(monkeypatch):
-    objectives, train = [], fitting.train
-    monkeypatch.setattr(fitting, "train", lambda *a, **k: objectives.append(a[0]) or train(*a, **k))
+    objectives, train = [], liegr.train
+    monkeypatch.setattr(liegr, "train", lambda *a, **k: objectives.append(a[0]) or train(*a, **k))
     found = count_cooccurrences(topical())
     checkpoint = train_liegr(found, 4, epochs=1, device="cpu")
     (rotations,), gains = checkpoint.model.rotations(), objectives[0].log_gains.detach().exp()
@@ -127,7 +134,7 @@ def test_words_stay_on_the_group_and_gather_by_topic(sizes, tower, monkeypatch):
 
     monkeypatch.setattr(LieGr, "forward", watched)
     model = train_liegr(topical(), sizes, tower=tower, epochs=3, device="cpu").model
-    assert len(errors) > 3 * fitting.STEPS and max(errors) < 1e-5
+    assert len(errors) > 3 * liegr.STEPS and max(errors) < 1e-5
     for topic in TOPICS:
         assert {word for word, _ in model.nearest(topic[0], 7)} == set(topic[1:])
 
@@ -174,7 +181,7 @@ def test_gensim_loads_the_export(trained, tmp_path, name):
     assert model.nearest("caféa", 3) == theirs
 
 
-@pytest.mark.parametrize("architecture", having("classifier"))
+@pytest.mark.parametrize("architecture", architectures_with("classifier"))
 def test_the_export_seeds_every_classifier(trained, tmp_path, architecture):
     trained.model.export(tmp_path / "vectors.txt")
     classifier = models.TextClassifier(
@@ -279,7 +286,7 @@ def test_intervals_on_analogies_cover_though_questions_share_their_pairs(script)
 def test_the_evaluation_scores_as_gensim_does(script, shared, monkeypatch):
     from gensim.models import KeyedVectors
 
-    from rnnscope.models.text.vectors import read_vectors
+    from rnnscope.models.vectors import read_vectors
 
     monkeypatch.setenv("RNNSCOPE_DATA", str(shared / "data"))
     glove = read_vectors(shared / "data/glove/glove.6B.50d-relativized.txt")

@@ -8,9 +8,8 @@ import pytest
 import torch
 from sklearn.decomposition import PCA
 
-from rnnscope.models import ModelError, TextClassifier, Vocabulary, seeded
-from rnnscope.models.text import vectors
-from rnnscope.models.text.vectors import WordVectors, read_vectors
+from rnnscope.models import ModelError, TextClassifier, Vocabulary, seeded, vectors
+from rnnscope.models.vectors import WordVectors, read_vectors
 
 WORDS = ["the", "at\u00a0home\u00a0", "1984", "café"]
 TABLE = np.array([[0.5, -1, 2], [0, 1e-3, 3], [4, 5, 6], [-7, 8, 9]], dtype=np.float32)

@@ -16,7 +16,7 @@ from rnnscope.cli.sizes import read_numbers
 from rnnscope.corpora import load_annotated, read_texts
 from rnnscope.errors import UserError
 from rnnscope.loading.vocabulary import read_vocabulary
-from rnnscope.models.text.vector_files import read_rows, write_rows
+from rnnscope.models.vectors import read_rows, write_rows
 from rnnscope.runner.folder import read_export
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

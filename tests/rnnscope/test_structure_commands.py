@@ -2,15 +2,15 @@
 
 from rnnscope.corpora import Split
 from rnnscope.corpora.annotated import conll2012, senseval, treebank
-from rnnscope.models.tasks.structures import constituency, coreference
+from rnnscope.models.tasks import constituency, coreference
 from rnnscope.studies.depth_width.plan import COREFERENCE
 
 QUICK = ("--width", 8, "--epochs", 5, "--batch-size", 4, "--learning-rate", 0.03, "--dropout", 0)
 
 
 def test_the_readers_have_the_models_limits():
-    assert treebank.MOST_WORDS == constituency.MOST_WORDS
-    assert conll2012.MOST_WORDS == coreference.MOST_WORDS
+    assert treebank.MOST_WORDS == constituency.MAX_WORDS
+    assert conll2012.MOST_WORDS == coreference.MAX_WORDS
 
 
 def test_parsing(cli, tmp_path):

@@ -6,7 +6,7 @@ import warnings
 import pytest
 
 from rnnscope import models
-from rnnscope.models.text.coverage import UnknownWordsWarning
+from rnnscope.models.text import UnknownWordsWarning
 
 
 def reviews(count=300):

@@ -9,7 +9,7 @@ from typing import Any
 
 from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
-from rnnscope.models import having, stored_classes
+from rnnscope.models import architectures_with, stored_classes
 from rnnscope.outputs import Output
 
 from .. import options as shared
@@ -54,7 +54,7 @@ class Classifiers(Family):
 
     @property
     def models(self) -> tuple[str, ...]:
-        return tuple(having("classifier"))
+        return tuple(architectures_with("classifier"))
 
     @property
     def stored(self) -> tuple[str, ...]:

@@ -11,14 +11,14 @@ from rnnscope.corpora.annotated import FORMATS
 from rnnscope.corpora.annotated.base import Format
 from rnnscope.corpora.annotated.loading import chosen_columns, format_for, untrained_tags
 from rnnscope.errors import UserError
-from rnnscope.models import having
+from rnnscope.models import architectures_with
 
 from .. import options as shared
 from ..answer import Answer
 from ..family import Data, Family, Job, Option, Query, Trained
 from ..overlap import count_rows, overlap_warning
 
-_ENCODERS = " or ".join(having("task_encoder"))
+_ENCODERS = " or ".join(architectures_with("task_encoder"))
 COMMON = (
     Option("encoder", str, "NAME", f"A task model's encoder: {_ENCODERS}."),
     Option("character_size", int, "N", "Features drawn from a word's spelling; 0 for none."),

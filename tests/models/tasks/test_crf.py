@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rnnscope import models
-from rnnscope.models.tasks.crf import CRF
+from rnnscope.models.tasks.ner import CRF
 
 TAGS = 3
 

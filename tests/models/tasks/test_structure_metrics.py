@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rnnscope.models import CoreferenceResolver, ModelError, Parser, SenseClassifier
-from rnnscope.models.tasks.structures.trees import cky
+from rnnscope.models.tasks.constituency import cky
 
 
 def binary_trees(start, end):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from rnnscope import models
 from rnnscope.models import CoreferenceResolver, ModelError, Parser, SenseClassifier
-from rnnscope.models.tasks.structures.coreference import _entities, _products
+from rnnscope.models.tasks.coreference import _entities, _products
 
 TAGS = ("DT", "NN", "VB")
 TREES = [

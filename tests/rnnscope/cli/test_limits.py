@@ -10,7 +10,7 @@ from gzip import compress
 import pytest
 
 from rnnscope import models
-from rnnscope.models.language.recurrent import RecurrentLM
+from rnnscope.models.language import RecurrentLM
 
 CAPPED = """
 import contextlib, io, json, resource, signal, sys

@@ -1,0 +1,201 @@
+"""Word sense disambiguation from the encoder's state at the word."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..checkpoints import storable
+from ..errors import ModelError, check_int
+from ..training import TrainingOptions
+from .base import Example, TaskModel, accuracy
+
+_WINDOW = 25
+
+
+class Occurrence(NamedTuple):
+    """An ambiguous word: ``words[target]`` is a form of ``item``, such as ``"line-n"``.
+
+    An empty ``item`` stands for the one that had this form in training.
+    """
+
+    words: Sequence[str]
+    target: int
+    item: str = ""
+    name: str = ""
+
+
+@storable
+class SenseClassifier(TaskModel):
+    """One softmax for each item, over a shared encoder (Kågebäck and Salomonsson 2016).
+
+    An input is an ``Occurrence``, and its answer lists every sense that is right. A prediction
+    lists one sense, or none for an item that training never met.
+
+    Parameters
+    ----------
+    senses, forms
+        The senses of each item, and the item of each form in lower case.
+    window
+        How many words are read on each side of the target (25).
+
+    Notes
+    -----
+    An input may be the tuple ``(words, target, item)``. One model serves every item. Where several
+    senses are right, training raises their summed probability.
+
+    Accuracy is Senseval's fine-grained score: a guess is right if it is any of the answers. No
+    sense counts as wrong. The baseline gives each item the sense that was most often right in
+    training.
+
+    The set ``senseval2_lexsample`` is only Senseval-2's test part, so a split leaves about 47
+    examples an item to train on. That is too few. One run, with ``--width 48 --window 8
+    --learning-rate 0.01`` and seed 0, scored 52.2% against the baseline's 49.9%. On its 433
+    instances, a score's standard error is 2.4 points.
+    """
+
+    task = "word-sense"
+    metric = "accuracy"
+    baseline_name = "most frequent sense"
+    defaults: ClassVar[Mapping[str, Any]] = {"word_dropout": 0.2}
+    training_options = TrainingOptions(epochs=8, batch_size=32, learning_rate=5e-3)
+
+    def __init__(
+        self,
+        encoder: Mapping[str, Any],
+        *,
+        senses: Mapping[str, Sequence[str]],
+        forms: Mapping[str, str],
+        window: int = _WINDOW,
+    ) -> None:
+        senses = {item: list(senses[item]) for item in sorted(senses)}
+        super().__init__(
+            encoder, senses=senses, forms=dict(forms), window=check_int("window", window)
+        )
+        self._pairs = [(item, sense) for item in senses for sense in senses[item]]
+        self._ids = {pair: number for number, pair in enumerate(self._pairs)}
+        self.output = nn.Linear(self.encoder.output_size, len(self._pairs))
+
+    @classmethod
+    def build(cls, examples: Sequence[Example], *, seed: int = 0, **options: Any) -> Self:
+        """As for any task, except that words outside every window get no vector."""
+        window = check_int("window", options.get("window", _WINDOW))
+        seen = [(_cropped(given, window), senses) for given, senses in examples]
+        return super().build(seen, seed=seed, **options)
+
+    @staticmethod
+    def words(given: Occurrence) -> Sequence[str]:
+        return given[0]
+
+    @classmethod
+    def inventory(cls, examples: Sequence[Example]) -> dict[str, Any]:
+        senses = {item: sorted(counts) for item, counts in _sense_counts(examples).items()}
+        return {"senses": senses, "forms": _forms(examples)}
+
+    def loss(self, examples: Sequence[Example]) -> tuple[Tensor, int]:
+        """Return minus the log-probability of all right senses together, where one is known."""
+        scores = self._scores([given for given, _ in examples])
+        right = self._mask([senses for _, senses in examples], [given for given, _ in examples])
+        known = right.any(dim=1)
+        scores, right = scores[known], right[known]
+        losses = scores.logsumexp(dim=1) - scores.masked_fill(~right, -torch.inf).logsumexp(dim=1)
+        return losses.sum() / max(len(losses), 1), len(losses)
+
+    def remarks(self, inputs: Sequence[Occurrence]) -> list[str]:
+        new = sum(self._item(given) not in self.config["senses"] for given in inputs)
+        remark = f"{new:,} of {len(inputs):,} targets were not met in training, and get no sense"
+        return [remark] if new else []
+
+    def _predict(self, inputs: Sequence[Occurrence]) -> list[tuple[str, ...]]:
+        best = self._scores(inputs).argmax(dim=1).tolist()
+        return [
+            (self._pairs[number][1],) if self._item(given) in self.config["senses"] else ()
+            for given, number in zip(inputs, best, strict=True)
+        ]
+
+    def _scores(self, inputs: Sequence[Occurrence]) -> Tensor:
+        """Score every sense, with minus infinity for those of other items."""
+        seen = [_cropped(given, self.config["window"]) for given in inputs]
+        states, _ = self.encoder([given.words for given in seen])
+        states = states[range(len(seen)), [given.target for given in seen]]
+        scores = self.output(states)
+        senses = [self.config["senses"].get(self._item(given), ()) for given in inputs]
+        return scores.masked_fill(~self._mask(senses, inputs), -torch.inf)
+
+    def _mask(self, senses: Sequence[Sequence[str]], inputs: Sequence[Occurrence]) -> Tensor:
+        mask = np.zeros((len(inputs), len(self._pairs)), dtype=bool)
+        for row, (given, listed) in enumerate(zip(inputs, senses, strict=True)):
+            item = self._item(given)
+            pairs = [(item, sense) for sense in listed]
+            mask[row, [self._ids[pair] for pair in pairs if pair in self._ids]] = True
+        return torch.from_numpy(mask).to(self.output.weight.device)
+
+    def _item(self, given: Occurrence) -> str:
+        return _item(given, self.config["forms"])
+
+    @staticmethod
+    def tally(gold: Sequence[str], predicted: Sequence[str]) -> Sequence[float]:
+        """Senseval's fine-grained score: any right sense counts, and guesses share one point."""
+        if isinstance(gold, str) or isinstance(predicted, str):
+            raise ModelError(f"an answer is a list of senses; got {gold!r} and {predicted!r}")
+        return sum(sense in gold for sense in predicted) / max(len(predicted), 1), bool(gold)
+
+    @staticmethod
+    def metrics(counts: Sequence[float]) -> dict[str, float]:
+        if not counts[1]:
+            raise ModelError("none of the occurrences has a true sense to compare with")
+        return accuracy(counts)
+
+    @classmethod
+    def baseline(
+        cls, examples: Sequence[Example], inputs: Sequence[Occurrence]
+    ) -> list[tuple[str, ...]]:
+        """Give each item the sense that was most often right in training."""
+        forms = _forms(examples)
+        best = {
+            item: (min(counts, key=lambda sense: (-counts[sense], sense)),)
+            for item, counts in _sense_counts(examples).items()
+        }
+        return [best.get(_item(given, forms), ()) for given in inputs]
+
+
+def _cropped(given: Occurrence, window: int) -> Occurrence:
+    given = Occurrence(*given)
+    if isinstance(given.words, str) or given.target not in range(len(given.words)):
+        raise ModelError(
+            f"the target must be a place in a list of words; got {given.target!r} "
+            f"in {given.words!r:.60}"
+        )
+    start = max(given.target - window, 0)
+    words = given.words[start : given.target + window + 1]
+    return Occurrence(words, given.target - start, given.item, given.name)
+
+
+def _sense_counts(examples: Sequence[Example]) -> dict[str, Counter[str]]:
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for fields, senses in examples:
+        given = Occurrence(*fields)
+        if not given.item or not senses or isinstance(senses, str):
+            raise ModelError(
+                "each training example needs an item and a list of senses; "
+                f"{given.name or _form(given)!r} has {given.item!r} and {senses!r}"
+            )
+        counts[given.item].update(senses)
+    return counts
+
+
+def _forms(examples: Sequence[Example]) -> dict[str, str]:
+    """Each form's commonest item."""
+    pairs = Counter((_form(given), Occurrence(*given).item) for given, _ in examples)
+    return dict(sorted(pairs, key=lambda pair: (pairs[pair], pair)))
+
+
+def _form(given: Occurrence) -> str:
+    return _cropped(given, 0).words[0].lower()
+
+
+def _item(given: Occurrence, forms: Mapping[str, str]) -> str:
+    return Occurrence(*given).item or forms.get(_form(given), "")

@@ -1,1 +1,0 @@
-"""The tasks whose answers are structures: trees, senses of a marked word, and entities."""

@@ -1,0 +1,313 @@
+"""Networks that solve Dⁿh = 0, proposed in §5.2 of Cantrell (2018), and their connections R_w."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.functional import linear
+from torch.nn.utils.rnn import PackedSequence
+
+from liegroup import so
+
+from .checkpoints import storable
+from .errors import ModelError, check_int, one_of
+from .layers import PackedBatch
+
+# At order 8, a thousand steps that forget nothing give 10¹⁷, whose square float32 only just holds.
+MAX_ORDER = 8
+# Every token costs an N × N matrix and its exponential.
+MAX_ROTATION_SIZE = 256
+Weights = Mapping[str, Tensor]
+
+
+@storable
+class TransportRNN(nn.Module):
+    """A recurrent network whose state solves Dⁿh = 0, where (Du)_t = u_{t+1} − R_{w_t} u_t.
+
+    >>> rnn = TransportRNN(8, 16, order=3, batch_first=True)
+    >>> output, state = rnn(torch.ones(2, 5, 8))
+    >>> output.shape, state.shape
+    (torch.Size([2, 5, 16]), torch.Size([3, 2, 16]))
+
+    This is Eq. 5.8 of Cantrell (2018). The state's rows are u_j = Dʲh. Each word sets
+    u_j ← R_w u_j + u_{j+1}, all at once from the old values, and the last row to R_w of itself.
+    The output is h = u_0, which above order 1 can grow like tⁿ⁻¹.
+
+    Parameters
+    ----------
+    order
+        n, from 1 to 8. Each order adds one row of state, and only its start to the weights.
+    connection
+        ``"gru"`` makes R_w a GRU's step; order 1 is then nn.GRU, and they load each other's state
+        dicts. ``"linear"`` makes it the rotation exp(Σ (W w)_μ Γ_μ) in SO(hidden_size).
+
+    Attributes
+    ----------
+    initial_state : Tensor
+        The (order, hidden_size) start that serves when no ``hx`` is given. It is learned, except
+        that under a GRU's connection h starts at zero.
+
+    Notes
+    -----
+    It is called like nn.GRU, on batched, unbatched or packed input. It has one layer and one
+    direction. Dⁿh = 0 holds exactly, whether or not R_w is linear. All rows share one R_w, because
+    Dⁿ is one operator applied n times.
+
+    The Γ are the generators of so(N), where N is ``hidden_size``, at most 256. Under the linear
+    connection, order 1 keeps the state's norm. It has no bias, so the word 0 is the identity and
+    −w undoes w.
+
+    The start is drawn at random because a rotation leaves zero rows at zero. That would reduce
+    every order to the first, and passing zeros as ``hx`` does just that.
+
+    The state is neither damped nor normalised, since either would change the equation. It stays
+    finite in float32 over 1,000 steps at every order. The recurrence keeps the weights' dtype even
+    under autocast, because in half precision a product of rotations soon leaves the group.
+
+    In the axiom tests, closure can fail if the words are too small to span so(N), or if W is
+    nearly singular. Above order 1 the tests score all the rows together. The linear connection
+    then has no identity word, because every step adds one row to another.
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        *,
+        order: int = 1,
+        connection: str = "gru",
+        batch_first: bool = False,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.input_size = check_int("input_size", input_size)
+        self.hidden_size = self.output_size = check_int("hidden_size", hidden_size)
+        self.order = check_int("order", order)
+        self.connection = one_of("connection", connection, CONNECTIONS)
+        self.batch_first = bool(batch_first)
+        if self.order > MAX_ORDER:
+            raise ModelError(f"order can be at most {MAX_ORDER}; got {order}")
+        if connection == "linear" and not 2 <= self.hidden_size <= MAX_ROTATION_SIZE:
+            raise ModelError(
+                f"a linear connection needs a hidden_size from 2 to {MAX_ROTATION_SIZE}; "
+                f"got {hidden_size}"
+            )
+        self._connection = CONNECTIONS[connection]
+        shapes = self._connection.shapes(self.input_size, self.hidden_size)
+        self._names = tuple(shapes)
+        if learned := self.order - self._connection.starts_at_zero:
+            shapes["start"] = (learned, self.hidden_size)
+        for name, shape in shapes.items():
+            weight = nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
+            self.register_parameter(name, weight)
+        self.reset_parameters()
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        names = ("input_size", "hidden_size", "order", "connection", "batch_first")
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def initial_state(self) -> Tensor:
+        """The state before any word: the learned start if there is one, and else zero."""
+        start = getattr(self, "start", None)
+        if start is None:
+            return self._weights()["weight_ih_l0"].new_zeros(1, self.hidden_size)
+        return functional.pad(start, (0, 0, self.order - len(start), 0))
+
+    @property
+    def description(self) -> str:
+        """What a probe's report calls the network."""
+        return f"order-{self.order} transport, {self.connection} connection"
+
+    def reset_parameters(self) -> None:
+        """Draw fresh weights as nn.GRU does. The start is drawn too: a rotation leaves 0 at 0."""
+        bound = self.hidden_size**-0.5
+        for weight in self.parameters():
+            nn.init.uniform_(weight, -bound, bound)
+
+    def flatten_parameters(self) -> None:
+        """Do nothing; code written for nn.GRU calls this."""
+
+    def forward(
+        self, input: Tensor | PackedSequence, hx: Tensor | None = None
+    ) -> tuple[Any, Tensor]:
+        """Return ``output, state`` as nn.GRU does, the state being (order, batch, hidden_size)."""
+        layout = PackedBatch(input, self.input_size, self.batch_first)
+        return _outputs(layout, *self._run(layout, hx, layout.tokens))
+
+    def read(
+        self, embedding: nn.Embedding, ids: Tensor | PackedSequence, hx: Tensor | None = None
+    ) -> tuple[Any, Tensor]:
+        """Return what ``self(embedding(ids), hx)`` does, working out each distinct word once.
+
+        Under a linear connection most of the time goes on the words' exponentials.
+        """
+        if embedding.embedding_dim != self.input_size:
+            raise ModelError(
+                f"the embedding must be of input_size {self.input_size}; "
+                f"got {embedding.embedding_dim}"
+            )
+        column = (
+            PackedSequence(ids.data[:, None], *ids[1:])
+            if isinstance(ids, PackedSequence)
+            else ids[..., None]
+        )
+        layout = PackedBatch(column, 1, self.batch_first)
+        distinct, places = layout.tokens[:, 0].unique(return_inverse=True)
+        return _outputs(layout, *self._run(layout, hx, embedding(distinct), places))
+
+    def derivatives(self, input: Tensor | PackedSequence, hx: Tensor | None = None) -> Any:
+        """Return h, Dh, … after each word: ``forward``'s output, ending in (order, hidden_size)."""
+        layout = PackedBatch(input, self.input_size, self.batch_first)
+        return layout.restore(self._run(layout, hx, layout.tokens)[0])
+
+    def as_cell(self) -> nn.Module:
+        """Return one step as ``cell(x, h)`` on flat states, sharing the weights.
+
+        ``liegroup`` probes the network through this. Order 1 of a GRU gives an nn.GRUCell.
+        """
+        if (self.order, self.connection) != (1, "gru"):
+            return TransportCell(self)
+        cell = nn.GRUCell(self.input_size, self.hidden_size, device="meta")
+        for name, weight in self._weights().items():
+            setattr(cell, name.removesuffix("_l0"), weight)
+        return cell
+
+    def extra_repr(self) -> str:
+        """Give the settings that ``print(module)`` shows."""
+        return ", ".join(f"{name}={value!r}" for name, value in self.config.items())
+
+    def _weights(self) -> Weights:
+        return {name: getattr(self, name) for name in self._names}
+
+    def _step(self, weights: Weights, prepared: Tensor, state: Tensor) -> Tensor:
+        moved = self._connection.move(weights, prepared, state)
+        return moved if self.order == 1 else moved + functional.pad(state[:, 1:], (0, 0, 0, 1))
+
+    def _run(
+        self, layout: PackedBatch, hx: Tensor | None, words: Tensor, places: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Return the (tokens, order, hidden) states, and each sentence's last one.
+
+        The tokens are the ``words``, or those of them that ``places`` picks.
+        """
+        weights = self._weights()
+        words = _like(weights["weight_ih_l0"], words, "input")
+        state = self._first_state(layout, hx)
+        every, finished = [], []
+        # In half precision a product of rotations soon leaves the group, and sums overflow.
+        with torch.autocast(words.device.type, enabled=False):
+            tokens = self._connection.prepare(weights, words)
+            if places is not None:
+                tokens = tokens.index_select(0, places)
+            for prepared in tokens.split(layout.batch_sizes):
+                if len(prepared) < len(state):
+                    state, ended = state.split([len(prepared), len(state) - len(prepared)])
+                    finished.append(ended)
+                state = self._step(weights, prepared, state)
+                every.append(state)
+        return torch.cat(every), torch.cat([state, *finished[::-1]]).transpose(0, 1).contiguous()
+
+    def _first_state(self, layout: PackedBatch, hx: Tensor | None) -> Tensor:
+        batch, start = layout.batch_sizes[0], self.initial_state
+        if hx is None:
+            return start.expand(batch, -1, -1)
+        shape = (self.order, *(() if layout.unbatched else (batch,)), self.hidden_size)
+        found = tuple(hx.shape) if isinstance(hx, Tensor) else f"a {type(hx).__name__}"
+        if found != shape:
+            raise ModelError(f"hx must be a tensor of shape {shape}, a row an order; got {found}")
+        return layout.sort_state(_like(start, hx, "hx")).transpose(0, 1)
+
+
+class TransportCell(nn.Module):
+    """One step of a :class:`TransportRNN`, on states whose rows are laid end to end."""
+
+    def __init__(self, rnn: TransportRNN) -> None:
+        super().__init__()
+        self.rnn = rnn
+        self.input_size, self.state_size = rnn.input_size, rnn.order * rnn.hidden_size
+
+    def forward(self, words: Tensor, states: Tensor) -> Tensor:
+        rnn, weights = self.rnn, self.rnn._weights()
+        rows = states.unflatten(-1, (rnn.order, rnn.hidden_size))
+        return rnn._step(weights, rnn._connection.prepare(weights, words), rows).flatten(1)
+
+
+def _outputs(layout: PackedBatch, every: Tensor, last: Tensor) -> tuple[Any, Tensor]:
+    return layout.restore(every[:, 0].contiguous()), layout.restore_state(last)
+
+
+def _like(weight: Tensor, given: Tensor, name: str) -> Tensor:
+    convertible = given.dtype == weight.dtype or torch.is_autocast_enabled(weight.device.type)
+    if given.device != weight.device or not convertible:
+        raise ModelError(
+            f"{name} must be {weight.dtype} on {weight.device}, like the weights; "
+            f"got {given.dtype} on {given.device}"
+        )
+    return given.to(weight.dtype)
+
+
+class GRUConnection:
+    """R_w is a GRU's step. The weights have nn.GRU's names, shapes and order of gates."""
+
+    # A GRU's biases move it off the zero state, so h can start there.
+    starts_at_zero = True
+
+    @staticmethod
+    def shapes(input_size: int, hidden_size: int) -> dict[str, tuple[int, ...]]:
+        gates = 3 * hidden_size
+        return {
+            "weight_ih_l0": (gates, input_size),
+            "weight_hh_l0": (gates, hidden_size),
+            "bias_ih_l0": (gates,),
+            "bias_hh_l0": (gates,),
+        }
+
+    @staticmethod
+    def prepare(weights: Weights, words: Tensor) -> Tensor:
+        """Return what ``move`` needs of each of (tokens, m) words: its share of the gates."""
+        return linear(words, weights["weight_ih_l0"], weights["bias_ih_l0"])
+
+    @staticmethod
+    def move(weights: Weights, prepared: Tensor, states: Tensor) -> Tensor:
+        """Return R_w of (batch, order, hidden) states."""
+        size = states.shape[-1]
+        gates_x, candidate_x = prepared[:, None].split([2 * size, size], -1)
+        own = linear(states, weights["weight_hh_l0"], weights["bias_hh_l0"])
+        gates_h, candidate_h = own.split([2 * size, size], -1)
+        reset, update = (gates_x + gates_h).sigmoid().chunk(2, -1)
+        return torch.lerp(torch.addcmul(candidate_x, reset, candidate_h).tanh(), states, update)
+
+
+class LinearConnection:
+    """R_w = exp(Σ (W w)_μ Γ_μ), over the generators Γ of so(N). It has no bias, so R_0 = 1."""
+
+    starts_at_zero = False
+
+    @staticmethod
+    def shapes(input_size: int, hidden_size: int) -> dict[str, tuple[int, ...]]:
+        return {"weight_ih_l0": (so.dimension(hidden_size), input_size)}
+
+    @staticmethod
+    def prepare(weights: Weights, words: Tensor) -> Tensor:
+        """Return each word's rotation. One that is not finite gives NaN, as in any other layer."""
+        coordinates = linear(words, weights["weight_ih_l0"])
+        broken = ~coordinates.isfinite().all(-1, keepdim=True)
+        precision = torch.promote_types(words.dtype, torch.float32)
+        rotations = so.exp(so.to_skew(coordinates.masked_fill(broken, 0).to(precision)))
+        return rotations.masked_fill(broken[..., None], torch.nan).to(words.dtype)
+
+    @staticmethod
+    def move(weights: Weights, prepared: Tensor, states: Tensor) -> Tensor:
+        return states @ prepared.mT
+
+
+CONNECTIONS: dict[str, type[GRUConnection] | type[LinearConnection]] = {
+    "gru": GRUConnection,
+    "linear": LinearConnection,
+}
