@@ -8,7 +8,7 @@ takes a minute or two for each cell that large.
 import argparse
 
 import seprank
-from rnnscope.claims.rank.table import LENGTH, PRINTED, WIDTHS
+from seprank.table_2 import LENGTH, PRINTED, WIDTHS
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--budget", type=int, default=2700, help="the highest rank to certify")

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 Interval = tuple[float, float]
 
 
-def mean_interval(values: ArrayLike) -> Interval:
-    """Return a 95% interval for the mean, leaving NaN out; two NaNs for fewer than two values.
+def mean_interval(values: ArrayLike, level: float = 0.95) -> Interval:
+    """Return an interval for the mean, leaving NaN out; two NaNs for fewer than two values.
 
     Losses are skewed, so this takes the wider end on each side of Student's interval and the
     bias-corrected bootstrap's. It stays above zero where every value does.
@@ -24,12 +24,16 @@ def mean_interval(values: ArrayLike) -> Interval:
     if len(sample) < 2 or not np.isfinite(sample).all():
         return math.nan, math.nan
     mean, error = sample.mean(), sample.std(ddof=1) / math.sqrt(len(sample))
-    half = stats.t.ppf(0.975, len(sample) - 1) * error
+    half = stats.t.ppf((1 + level) / 2, len(sample) - 1) * error
     low, high = mean - half, mean + half
     # A small sample has too few resamples to bootstrap, and a large one has no need.
     if 8 <= len(sample) <= 1024 and error > 1e-9 * abs(mean):
         resampled = stats.bootstrap(
-            (sample,), np.mean, n_resamples=1999, random_state=np.random.default_rng(0)
+            (sample,),
+            np.mean,
+            n_resamples=1999,
+            confidence_level=level,
+            random_state=np.random.default_rng(0),
         ).confidence_interval
         low, high = np.fmin(low, resampled.low), np.fmax(high, resampled.high)
     return float(max(low, 0) if sample.min() >= 0 else low), float(high)

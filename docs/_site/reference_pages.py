@@ -23,7 +23,7 @@ MODULES = (
     *("seprank", "seprank.log10", "seprank.symbolic", "liegroup", "liegroup.so"),
     *("rnnscope", "rnnscope.models", "rnnscope.corpora", "rnnscope.report.measurements"),
     *("rnnscope.report.figures", "rnnscope.report.depths", "rnnscope.studies.intervals"),
-    "rnnscope.claims.rank.table",
+    "seprank.table_2",
 )
 PACKAGES = ("seprank", "liegroup", "rnnscope")
 KINDS = {"Functions": inspect.isroutine, "Classes": inspect.isclass, "Modules": inspect.ismodule}

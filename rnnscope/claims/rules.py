@@ -44,3 +44,10 @@ def within(interval: tuple[float, float] | None, least: float, most: float) -> V
     if least < low and high < most:
         return Verdict.CONFIRMED
     return Verdict.NOT_REPRODUCED if high <= least or most <= low else Verdict.INCONCLUSIVE
+
+
+def after_repair(*, printed_holds: bool, repair_holds: bool) -> Verdict:
+    """Call a statement a misprint only if it is false and its repair is true."""
+    if printed_holds:
+        return Verdict.CONFIRMED
+    return Verdict.MISPRINT if repair_holds else Verdict.REFUTED

@@ -42,7 +42,7 @@ def command(
     Example: rnnscope verify --only liegroup --data tweets10
     """
     from rnnscope.claims import Context
-    from rnnscope.ledger.rows import verify
+    from rnnscope.ledger.verify import verify, write_ledger
 
     folder = out and Folder(out, (data, studies), overwrite, _FILES, "report")
     names = [name for group in only or () for name in group.split(",")]
@@ -52,8 +52,6 @@ def command(
         note(f"note: {remark}")
     show_result(ledger.to_dict(), ledger.lines(verbose=verbose), as_json=as_json)
     if folder:
-        from rnnscope.ledger.page import write_ledger
-
         with folder.writing() as draft:
             write_ledger(draft, ledger)
         note(f"Wrote {folder.path / 'report.html'}, and beside it claims.md and claims.json.")

@@ -13,15 +13,17 @@ from hypothesis import strategies as st
 
 import liegroup
 from liegroup.axioms.controls import rotations
+from liegroup.statistics import mean_interval
 from rnnscope import models
 from rnnscope.claims import Context, Finding, Verdict
+from rnnscope.claims.rules import level
 from rnnscope.corpora import Labelled
 from rnnscope.errors import UserError
-from rnnscope.ledger.lie import CLAIMS, axioms, discovery, experiment
-from rnnscope.ledger.lie.axioms import judge_group
-from rnnscope.ledger.lie.geometry import judge_cone, judge_distance
-from rnnscope.ledger.lie.initial_state import judge_starts
-from rnnscope.ledger.lie.transport import judge_transport, residual
+from rnnscope.ledger import lie_axioms as axioms
+from rnnscope.ledger import lie_gru
+from rnnscope.ledger.lie_axioms import judge_group, judge_transport, residual
+from rnnscope.ledger.lie_gru import judge_cone, judge_distance, judge_starts
+from rnnscope.ledger.verify import verify, write_ledger
 from rnnscope.studies.gru_grid.plan import ScoredGRU
 from rnnscope_core.results import strict_json
 
@@ -30,15 +32,16 @@ CONFIRMED, NOT_REPRODUCED, INCONCLUSIVE = (
     Verdict.NOT_REPRODUCED,
     Verdict.INCONCLUSIVE,
 )
+CLAIMS = (*axioms.CLAIMS, *lie_gru.CLAIMS)
 CHECKS = {claim.id: claim.check for claim in CLAIMS}
 SENTENCES = np.random.default_rng(0).integers(30, size=(80, 6)).tolist()
 
 
 @pytest.fixture(autouse=True)
 def quick_discovery(monkeypatch):
-    monkeypatch.setattr(discovery, "_TRACKERS", {"flip-flop": {"length": 8}})
-    monkeypatch.setattr(discovery, "_MOST_STATES", 8)
-    monkeypatch.setattr(discovery, "_WORDS", 3)
+    monkeypatch.setattr(axioms, "_TRACKERS", {"flip-flop": {"length": 8}})
+    monkeypatch.setattr(axioms, "_MAX_STATES", 8)
+    monkeypatch.setattr(axioms, "_WORDS", 3)
 
 
 def noise(*shape, seed=0):
@@ -107,7 +110,7 @@ def test_the_ids_are_the_papers_claims_and_listing_them_loads_no_torch():
             "distance-predicts-action",
         ]
     )
-    code = "import sys, rnnscope.ledger.lie; sys.exit('torch' in sys.modules)"
+    code = "import sys, rnnscope.ledger.lie_axioms; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -155,8 +158,8 @@ def test_an_untrained_network_confirms_nothing_about_training(monkeypatch):
             model = models.GRUClassifier(200, 2, initial_state=initial_state)
         return ScoredGRU(model, "ab", sentences, labels)
 
-    monkeypatch.setattr(experiment, "train_gru", fresh)
-    monkeypatch.setattr(experiment, "load_labelled", lambda *_, **__: corpus)
+    monkeypatch.setattr(lie_gru, "train_gru", fresh)
+    monkeypatch.setattr(lie_gru, "load_labelled", lambda *_, **__: corpus)
     monkeypatch.setattr(ScoredGRU, "scores", lambda self: {"accuracy": 0.5, "learned": True})
     monkeypatch.setattr(axioms, "_PROBLEMS", {"per_state": 8, "all_states": 8})
     monkeypatch.setattr(
@@ -182,10 +185,10 @@ def test_a_group_in_the_outputs_keeps_failed_axioms_from_settling(
     monkeypatch, task, found, verdict
 ):
     planted = ScoredGRU(models.tracking_task(task), "ab", [[0, 1, 2]], "a")
-    monkeypatch.setattr(discovery, "trained", lambda context: planted)
-    monkeypatch.setattr(discovery, "untrained", lambda context: planted)
-    monkeypatch.setattr(discovery, "_TRACKERS", {})
-    outputs = discovery.discovered(Context())
+    monkeypatch.setattr(axioms, "trained", lambda context: planted)
+    monkeypatch.setattr(axioms, "untrained", lambda context: planted)
+    monkeypatch.setattr(axioms, "_TRACKERS", {})
+    outputs = axioms.discovered(Context())
     finding = axioms.with_outputs(Finding(NOT_REPRODUCED, "The axioms fail."), outputs)
     assert finding.verdict == verdict and found in finding.details
 
@@ -225,6 +228,22 @@ def test_the_group_is_open_while_an_axiom_is_borderline(learned_group):
     assert judge_group(found).verdict == INCONCLUSIVE
 
 
+def test_a_near_miss_that_settles_one_test_does_not_settle_three(learned_group):
+    inverse = learned_group["all_states"]["inverse"]
+    losses = tuple(0.01 + 0.001 * np.array([-0.2, 0.3, 0.8, 1.6, 2.1, 2.6]))
+    assert mean_interval(losses, level(3))[0] < 0.01 < mean_interval(losses)[0]
+    missed = replace(inverse, outcome="fails", losses=losses)
+    assert axioms.learned([missed]) == NOT_REPRODUCED
+    assert axioms.learned([missed, inverse, inverse]) == INCONCLUSIVE
+
+
+def test_a_narrow_lead_over_the_twin_confirms_one_test_and_not_three(learned_group):
+    inverse = learned_group["all_states"]["inverse"]
+    twin = replace(inverse.controls["untrained"], margin=0.1, margin_interval=(0.01, 0.19))
+    ahead = replace(inverse, controls={"untrained": twin})
+    assert (axioms.learned([ahead]), axioms.learned([ahead] * 3)) == (CONFIRMED, INCONCLUSIVE)
+
+
 def test_the_equation_alone_does_not_make_a_transport(learned_group, no_group):
     reversible, lossy = (found["all_states"]["inverse"] for found in (learned_group, no_group))
     assert judge_transport(1e-7, 1e-7, reversible).verdict == CONFIRMED
@@ -251,6 +270,13 @@ def test_the_initial_state_is_judged_by_the_accuracy_lost(lost, verdict):
     assert finding.verdict == verdict
     assert finding.readings["retrained"].figures["zero"]["change"] == -lost / 1000
     assert f"up to {lost / 10:.1f} points" in finding.summary
+
+
+def test_a_second_start_widens_each_interval():
+    right = [True] * 1000
+    start = {"zero": [False] * 36 + right[36:]}
+    assert judge_starts(right, swapped=start).verdict == NOT_REPRODUCED
+    assert judge_starts(right, swapped=start | {"same": right}).verdict == INCONCLUSIVE
 
 
 def test_readings_of_the_initial_state_that_disagree_settle_nothing():
@@ -307,8 +333,8 @@ def write_corpus(path, telling):
 
 @pytest.fixture
 def small(monkeypatch):
-    monkeypatch.setattr(experiment, "_SIZES", {"m": 8, "n": 4})
-    monkeypatch.setitem(experiment._TRAINING, "epochs", 2)
+    monkeypatch.setattr(lie_gru, "_SIZES", {"m": 8, "n": 4})
+    monkeypatch.setitem(lie_gru._TRAINING, "epochs", 2)
     monkeypatch.setattr(axioms, "_PROBLEMS", {"per_state": 4, "all_states": 4})
 
 
@@ -326,7 +352,7 @@ def test_the_claims_share_one_training_and_name_the_corpus(tmp_path, small, monk
     assert any("GRU" in stage for stage in stages) and any("axioms" in stage for stage in stages)
     for claim in CLAIMS:
         finding = found[claim.id]
-        assert "mine.csv" in finding.details and "_state" not in finding.evidence
+        assert "_state" not in f"{finding.evidence} {finding.table.headers} {finding.table.rows}"
         assert ". " not in finding.summary and len(finding.summary) < 160
         assert finding.verdict.value in strict_json(finding.to_dict())
         figure, caption = claim.figure(context, finding)
@@ -338,6 +364,11 @@ def test_the_claims_share_one_training_and_name_the_corpus(tmp_path, small, monk
         "a monoid that is not a group in a GRU trained on flip-flop" in found["lie-group"].details
     )
     assert found["inverse"].figures["model"]["accuracy"] > 0.9
+    ledger = verify(["identity", "cone-geometry"], context)
+    write_ledger(tmp_path, ledger)
+    written = [(tmp_path / name).read_text("utf-8") for name in ("claims.md", "report.html")]
+    for text in (*written, " ".join(ledger.lines(verbose=True)).replace("\n", " ")):
+        assert text.count("trained on mine.csv") == 1
 
 
 def test_a_network_that_learned_nothing_settles_no_claim(tmp_path, small):

@@ -5,9 +5,13 @@ import pytest
 import sympy
 
 import seprank
-from rnnscope.ledger.rank import CLAIMS, bounds, definitions, growth, halting, lstm, table
-from rnnscope.ledger.rank.sweep import Grid
+from rnnscope.ledger import rank_bounds as bounds
+from rnnscope.ledger import rank_definitions as definitions
+from rnnscope.ledger import rank_growth as growth
+from rnnscope.ledger.rank_bounds import Grid
+from seprank.table_2 import WIDTHS
 
+CLAIMS = (*definitions.CLAIMS, *bounds.CLAIMS, *growth.CLAIMS)
 TINY = Grid(range(2, 4), range(2, 4), range(2, 4), range(4, 5))
 LOOSE = Grid(range(2, 3), None, range(3, 4), range(6, 7), "continuous")  # Rank 52, bound 56.
 EXPECTED = {
@@ -32,19 +36,34 @@ def test_the_verdicts(findings):
     [
         ("depth-bound", "of 15, and the rank is 12. That network has R = 3, m = 4, L = 4, n = 4"),
         ("depth-bound", "At L = 8, Eq. 8 as printed (15)"),
-        ("depth-bound-continuous", "and R > m, on continuous inputs. Beyond that range it is a"),
+        ("depth-bound-continuous", "second row's range. Beyond that range it is a conjecture"),
         ("single-layer", "R = 5, m = 2, L = 1, n = 4 the rank is at most 4"),
         ("eq8-exponent", "F = 3/2"),
-        ("table-2", "105, 560, 2380 for a large m and 105, 196, 196"),
-        ("table-2", "8008 > 7840"),
-        ("lstm-rank", "the LSTM's ranks are at least 16, 16, 16"),
-        ("lstm-rank", "at most 2 at the first size; for it the same test says confirmed"),
+        ("lstm-rank", "for it the same test says confirmed"),
         ("growth-in-depth", "degree is (R - 1)*(floor(n/2) - 1)"),
-        ("growth-in-depth", "2.0, 13.6, 42.4, 84.5"),
     ],
 )
 def test_the_witnesses(findings, name, words):
     assert words in findings[name].evidence
+
+
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [
+        ("table-2", (2, 14, 455, 105, 105)),
+        ("table-2", (3, 14, 8008, 560, 196, 7840)),
+        ("table-2", (4, 14, 19000, 2380, 196)),
+        ("lstm-rank", ("LSTM", 1, 1, 4, 4, 16)),
+        ("lstm-rank", ("LSTM", 2, 1, 4, 4, 16)),
+        ("lstm-rank", ("LSTM", 1, 2, 4, 4, 16)),
+        ("lstm-rank", ("LSTM", 1, 1, 3, 8, 81, 81, 81)),
+        ("lstm-rank", ("minGRU", 1, 1, 4, 4, 2, 2)),
+        ("growth-in-depth", ("L layers", "2.0", "13.6", "42.4", "84.5")),
+        ("depth-bound-continuous", ("R = 2–5, m = 2–5, L = 2–4, n = 2–7, R > m, continuous", 108)),
+    ],
+)
+def test_the_tables(findings, name, row):
+    assert row in [one[: len(row)] for one in findings[name].table.rows]
 
 
 def too_high(**size):
@@ -57,9 +76,7 @@ def leading_term(tensor, rows):
 
 def true_table():
     return {
-        depth: [
-            seprank.paper_bound(width=one, depth=depth, length=4, dim=99) for one in table.WIDTHS
-        ]
+        depth: [seprank.paper_bound(width=one, depth=depth, length=4, dim=99) for one in WIDTHS]
         for depth in (1, 2, 3)
     }
 
@@ -73,7 +90,7 @@ def true_table():
         (definitions.matricization_index, {"repaired": lambda left, _: left + 1}, "refuted"),
         (
             definitions.equal_cut,
-            {"tensors": [np.eye(4, dtype=int).reshape(2, 2, 2, 2)]},
+            {"tensors": {"copied": np.eye(4, dtype=int).reshape(2, 2, 2, 2)}},
             "confirmed",
         ),
         (bounds.single_layer, {"printed": seprank.lower_bound, "grid": TINY}, "confirmed"),
@@ -90,7 +107,7 @@ def true_table():
         (bounds.depth_bound_continuous, {"claimed": too_high}, "refuted"),
         (bounds.depth_bound_continuous, {"claimed": lambda **_: 54, "grid": LOOSE}, "inconclusive"),
         (bounds.depth_bound_continuous, {"claimed": lambda **_: 52, "grid": LOOSE}, "inconclusive"),
-        (table.table_2, {"printed": true_table()}, "confirmed"),
+        (bounds.table_2, {"printed": true_table()}, "confirmed"),
         (
             growth.growth_in_width,
             {"formula": lambda width, depth, length: width * depth},
@@ -101,9 +118,9 @@ def true_table():
             {"formula": lambda width, depth, length: sympy.Integer(width) ** depth},
             "confirmed",
         ),
-        (lstm.lstm_rank, {"cell": "mingru"}, "confirmed"),
-        (halting.halting_rule, {"printed": halting.graves_rule}, "confirmed"),
-        (halting.halting_rule, {"repaired": halting.printed_rule}, "refuted"),
+        (growth.lstm_rank, {"cell": "mingru"}, "confirmed"),
+        (growth.halting_rule, {"printed": growth.graves_rule}, "confirmed"),
+        (growth.halting_rule, {"repaired": growth.printed_rule}, "refuted"),
     ],
 )
 def test_each_check_can_come_out_another_way(ledger_context, check, planted, verdict):

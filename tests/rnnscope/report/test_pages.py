@@ -18,9 +18,8 @@ from hypothesis import strategies as st
 from rnnscope import models
 from rnnscope import text as terms
 from rnnscope.cli import main
-from rnnscope.ledger.page import write_ledger
 from rnnscope.ledger.papers import LEGEND, PAPERS
-from rnnscope.ledger.rows import CLAIMS, verify
+from rnnscope.ledger.verify import CLAIMS, verify, write_ledger
 from rnnscope.report.page import Command, Item, Section, Terms, write_page
 from rnnscope.report.tables import markdown_text
 from rnnscope.studies import registry

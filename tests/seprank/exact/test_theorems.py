@@ -112,3 +112,22 @@ def test_no_reference_rank_is_exceeded(shared):
         size = {name: int(row[name]) for name in ("width", "dim", "depth", "length")}
         lower = seprank.lower_bound(**size, inputs=row["inputs"])
         assert int(row["lower_bound"]) <= lower <= int(row["certified"])
+
+
+def test_the_one_layer_witness_has_exactly_its_rank():
+    for dim, left, right in product(range(1, 6), range(1, 6), range(1, 6)):
+        if dim ** (left + right) > 1024:
+            continue
+        lefts, rights = (
+            np.eye(dim, dtype=int)[list(product(range(dim), repeat=side))] for side in (left, right)
+        )
+        for width in range(1, dim ** min(left, right) + 1):
+            words = np.arange(width) % dim
+            dealt = np.argsort(words, kind="stable")
+            network = seprank.RAC(
+                recurrent=[np.eye(width, dtype=int)[dealt]],
+                input=[np.eye(dim, dtype=int)[words]],
+                initial=np.ones((1, width), dtype=int),
+                output=np.ones(width, dtype=int),
+            )
+            assert rank(network, lefts, rights) == width

@@ -1,6 +1,6 @@
 """Claims about the definitions: the SVD, the mixture, the matricization and the choice of cut."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -9,8 +9,10 @@ from matplotlib.axes import Axes
 
 import seprank
 from rnnscope.claims import Basis, Context, Finding, Topic, Verdict
+from rnnscope.claims.rules import after_repair
+from rnnscope_core.results import Table
 
-from .topic import PRINTED_COLOUR, TRUE_COLOUR, after_repair, rank_claim
+from .panels import PRINTED_COLOUR, TRUE_COLOUR, rank_claim
 
 CLAIMS = Topic(rank_claim)
 
@@ -19,8 +21,10 @@ _SQUARE = ((1, 1, 0, 0), (1, 0, 1, 0), (0, 1, 0, 1), (0, 0, 1, 1))
 
 # Ways for three words to depend on each other over four places.
 _SAME = np.eye(3, dtype=int)
-_TWO_PAIRS = np.einsum("ab,cd->abcd", _SAME, _SAME)
-_MIDDLE_PAIR = np.einsum("a,bc,d->abcd", _SAME.sum(0), _SAME, _SAME.sum(0))
+_PAIRS = {
+    "words 1 = 2 and 3 = 4": np.einsum("ab,cd->abcd", _SAME, _SAME),
+    "words 2 = 3": np.einsum("a,bc,d->abcd", _SAME.sum(0), _SAME, _SAME.sum(0)),
+}
 
 
 def _spectra(axes: Axes, finding: Finding) -> str:
@@ -149,8 +153,7 @@ def matricization_index(
         f"The printed formula gives rows that do not exist for {len(failed)} of {len(shapes)} "
         "shapes of matrix.",
         f"In {unequal} of those, the left part S₁ and the right part S₂ differ in length. "
-        f"With the exponent |S₁| − t, "
-        f"{len(still_failed)} shapes are wrong.",
+        f"With the exponent |S₁| − t, {len(still_failed)} shapes are wrong.",
         figures={
             "failed": [dict(zip(("dim", "left", "right"), s, strict=True)) for s in failed],
             "rows": rows,
@@ -169,8 +172,7 @@ def _rows_agree(dim: int, left: int, right: int, top: int) -> bool:
 
 
 def _profiles(axes: Axes, finding: Finding) -> str:
-    labels = ["words 1 = 2 and 3 = 4", "words 2 = 3"]
-    for ranks, label in zip(finding.figures["profiles"], labels, strict=True):
+    for ranks, label in zip(finding.figures["profiles"], _PAIRS, strict=True):
         axes.plot(np.arange(len(ranks)) + 1, ranks, "o-", label=label)
     axes.set(xlabel="words before the cut", ylabel="rank", xticks=[1, 2, 3], yticks=range(5))
     return "The rank at each cut of two distributions over four words, at m = 3."
@@ -183,29 +185,19 @@ def _profiles(axes: Axes, finding: Finding) -> str:
     basis=Basis.PROOF,
     draw=_profiles,
 )
-def equal_cut(
-    context: Context, *, tensors: Sequence[np.ndarray] = (_TWO_PAIRS, _MIDDLE_PAIR)
-) -> Finding:
+def equal_cut(context: Context, *, tensors: Mapping[str, np.ndarray] = _PAIRS) -> Finding:
     """Look for a middle cut that is the least. That it is never below the least needs no check."""
-    profiles = [seprank.rank_profile(tensor) for tensor in tensors]
-    tied = [ranks for ranks in profiles if ranks[(len(ranks) - 1) // 2] == min(ranks)]
-    above = [ranks for ranks in profiles if ranks not in tied]
-    remarks = []
-    if tied:
-        remarks.append(
-            f"Two independent pairs of equal words have ranks {tied[0]} at the cuts, so 'larger' "
-            "must be 'at least', which holds by definition."
-        )
-    if above:
-        remarks.append(
-            f"Another distribution has ranks {above[0]}, so a bound at the middle cut does not "
-            "bound the least K."
-        )
+    profiles = [seprank.rank_profile(tensor) for tensor in tensors.values()]
+    table = Table(("distribution", "rank at each cut"), list(zip(tensors, profiles, strict=True)))
+    figures = {"profiles": profiles}
+    if all(ranks[(len(ranks) - 1) // 2] > min(ranks) for ranks in profiles):
+        summary = "The middle cut was above the least rank in every distribution tried."
+        return Finding(Verdict.CONFIRMED, summary, figures=figures, table=table)
     return Finding(
-        Verdict.MISPRINT if tied else Verdict.CONFIRMED,
-        "The middle cut can itself have the least rank."
-        if tied
-        else "The middle cut was above the least rank in every distribution tried.",
-        " ".join(remarks),
-        figures={"profiles": profiles},
+        Verdict.MISPRINT,
+        "The middle cut can itself have the least rank.",
+        "So 'larger' must be 'at least', which holds by definition. The middle cut can also be "
+        "above the least, so a lower bound there does not bound the least K.",
+        figures=figures,
+        table=table,
     )

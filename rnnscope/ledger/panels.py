@@ -1,12 +1,16 @@
-"""What the mathematical claims share: how one is declared, drawn and worded."""
+"""Claims of the separation-rank paper, each of which is drawn in one panel.
 
-from collections.abc import Callable, Iterable
+A check takes the formula or witness that it judges as a keyword, so a test can hand it a true or a
+false one and see the verdict change.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from rnnscope.claims import Claim, Context, Drawing, Finding, Verdict
+from rnnscope.claims import Claim, Context, Drawing, Finding
 from rnnscope.report.figures import new_figure
 
 Draw = Callable[[Axes, Finding], str]
@@ -28,19 +32,17 @@ def rank_claim(*, judge: Callable[[Context], Finding], draw: Draw, **declared: A
     return Claim(paper="seprank", check=judge, figure=figure, **declared)
 
 
-def after_repair(*, printed_holds: bool, repair_holds: bool) -> Verdict:
-    """Call a statement a misprint only if it is false and its repair is true."""
-    if printed_holds:
-        return Verdict.CONFIRMED
-    return Verdict.MISPRINT if repair_holds else Verdict.REFUTED
-
-
 def diagonal(axes: Axes, values: np.ndarray) -> None:
     """Draw the line on which the two axes agree."""
     ends = [values.min(), values.max()]
     axes.plot(ends, ends, color="0.7", linewidth=1, zorder=0)
 
 
-def listed(items: Iterable[object]) -> str:
-    """Join items with commas."""
-    return ", ".join(map(str, items))
+def paired_bars(axes: Axes, heights: Mapping[str, Sequence[int]], ticks: Sequence[str]) -> None:
+    """Draw two labelled series side by side."""
+    places = np.arange(len(ticks))
+    for label, shift, colour in zip(
+        heights, (-0.2, 0.2), (PRINTED_COLOUR, TRUE_COLOUR), strict=True
+    ):
+        axes.bar(places + shift, heights[label], 0.4, color=colour, label=label)
+    axes.set_xticks(places, ticks)

@@ -5,9 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from rnnscope.claims import Context, Finding, Verdict
-from rnnscope.ledger.page import write_ledger
 from rnnscope.ledger.papers import PAPERS
-from rnnscope.ledger.rows import CLAIMS, Ledger, Row, select
+from rnnscope.ledger.verify import CLAIMS, Ledger, Row, select, write_ledger
 from rnnscope_core.results import Table
 
 

@@ -1,1 +1,0 @@
-"""Numbers as the separation-rank paper prints them."""

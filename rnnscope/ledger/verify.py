@@ -1,0 +1,268 @@
+"""Check a choice of the claims, and write the ledger for a terminal, a page, Markdown and JSON.
+
+The page opens with what each paper claims and what the run found. Each claim follows with its
+formula, verdict, evidence, figure and command, and then come the studies' tables.
+"""
+
+import difflib
+import shlex
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from rnnscope.claims import Basis, Claim, Context, Finding, Verdict
+from rnnscope.corpora import load_labelled
+from rnnscope.errors import UserError
+from rnnscope.files import write_atomically
+from rnnscope.outputs import shown
+from rnnscope.report import page
+from rnnscope.report.page import Command, Formula, Item, Picture, Section, Terms
+from rnnscope.report.tables import markdown, markdown_text
+from rnnscope.studies import registry
+from rnnscope.text import flat, for_terminal
+from rnnscope_core.results import Block, Table, as_text, printable, strict_json
+
+from . import lie_axioms, lie_gru, rank_bounds, rank_definitions, rank_growth
+from .papers import (
+    EXPLORATORY,
+    LEGEND,
+    PAPERS,
+    READING_NAMES,
+    SEVERAL_COMPARISONS,
+    STORED,
+    UNTRAINED,
+    Paper,
+)
+
+_TITLE = "The two papers' claims"
+_TOPICS = (rank_definitions, rank_bounds, rank_growth, lie_axioms, lie_gru)
+_DECLARED = (*(claim for topic in _TOPICS for claim in topic.CLAIMS), *registry.claims())
+CLAIMS = tuple(claim for paper in PAPERS for claim in _DECLARED if claim.paper == paper)
+
+
+@dataclass(frozen=True)
+class Row:
+    """A claim, and what its check found."""
+
+    claim: Claim
+    finding: Finding
+
+    @property
+    def basis(self) -> Basis | None:
+        """What the verdict rests on, unless the claim was not judged."""
+        return None if self.finding.verdict is Verdict.NOT_RUN else self.claim.basis
+
+    @property
+    def marks(self) -> list[str]:
+        """What the reader sees beside the verdict: the basis, and any warning."""
+        if self.basis is None:
+            return []
+        warnings = {
+            STORED: self.claim.study,
+            UNTRAINED: self.finding.untrained_too,
+            EXPLORATORY: self.claim.exploratory,
+        }
+        return [self.basis, *filter(warnings.get, warnings)]
+
+    @property
+    def evidence(self) -> list[Block]:
+        """The finding in words, its table, and what changed if the claim is exploratory."""
+        changed = f"Exploratory: {self.claim.exploratory}" if EXPLORATORY in self.marks else None
+        return [block for block in (self.finding.evidence, self.finding.table, changed) if block]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the row as it stands in ``rnnscope verify --json``."""
+        stated = {"id": self.claim.id, "statement": self.claim.statement, "basis": self.basis}
+        changed = {EXPLORATORY: self.claim.exploratory} if EXPLORATORY in self.marks else {}
+        return stated | self.finding.to_dict() | {"stored": STORED in self.marks} | changed
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """The checked claims, with the run that checked them and any notes on its data."""
+
+    rows: Sequence[Row]
+    context: Context
+    notes: Sequence[str] = ()
+
+    def key(self) -> Table:
+        """Return each verdict, basis and mark that occurs, with its count and meaning."""
+        counts = Counter(word for row in self.rows for word in (row.finding.verdict, *row.marks))
+        rows = [(word, counts[word], meaning) for word, meaning in LEGEND.items() if counts[word]]
+        return Table(("Word", "Claims", "Meaning"), rows, right=["Claims"])
+
+    def lines(self, *, verbose: bool) -> Iterator[str]:
+        """Yield what the papers ask, a line a claim with its evidence if asked, and the key."""
+        for paper in (PAPERS[name] for name in dict.fromkeys(row.claim.paper for row in self.rows)):
+            yield for_terminal(paper.thesis, paper.terms if verbose else {}) + "\n"
+        if verbose and _trains(self.rows):
+            yield as_text(lie_gru.described(self.context)) + "\n"
+        cells = [
+            (row.claim.id, row.finding.verdict, ", ".join(row.marks), row.claim.statement)
+            for row in self.rows
+        ]
+        table = as_text(Table(("claim", "verdict", "basis", "the paper says"), cells))
+        header, rule, *lines = table.splitlines()
+        yield from (header, rule)
+        for line, row in zip(lines, self.rows, strict=True):
+            yield line
+            if verbose:
+                yield textwrap.indent("\n\n".join(map(as_text, row.evidence)), "    ") + "\n"
+        yield f"\n{as_text(self.key())}\n{as_text(SEVERAL_COMPARISONS)}"
+        if not verbose:
+            yield "\n--verbose adds the terms and the evidence, and --out DIR a page with figures."
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the document of ``rnnscope verify --json``."""
+        return {
+            "format": "rnnscope-ledger",
+            "version": 1,
+            "rnnscope": version("rnnscope"),
+            "data": self.context.data and shown(self.context.data),
+            "seed": self.context.seed,
+            "claims": [row.to_dict() for row in self.rows],
+        }
+
+
+def verify(names: Sequence[str], context: Context) -> Ledger:
+    """Check the claims of those papers or with those ids; all of them for no names."""
+    claims = select(names)
+    if context.studies is not None and not context.studies.is_dir():
+        raise UserError(
+            f"--studies takes the folder given to `rnnscope study --out`; got {context.studies}"
+        )
+    notes: Sequence[str] = ()
+    if context.data is not None:  # Read now, so that a mistake shows before the long checks.
+        notes = load_labelled(context.data, progress=context.progress).notes
+    rows = []
+    for done, claim in enumerate(claims):
+        context.progress(f"checking {claim.id}", done, len(claims))
+        rows.append(Row(claim, context.shared(claim.check)))
+    return Ledger(rows, context, notes)
+
+
+def select(names: Sequence[str]) -> list[Claim]:
+    """Return the claims of those papers or with those ids, in the ledger's order."""
+    known = [*PAPERS, *(claim.id for claim in CLAIMS)]
+    chosen = {name.strip().lower().replace("_", "-"): name for name in names}
+    for name, typed in chosen.items():
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
+            raise UserError(f"no paper or claim is called {typed!r}; {hint}")
+    return [claim for claim in CLAIMS if not names or chosen.keys() & {claim.id, claim.paper}]
+
+
+def write_ledger(folder: Path, ledger: Ledger) -> None:
+    """Write ``claims.json``, ``claims.md`` and ``report.html``."""
+    write_atomically(folder / "claims.json", strict_json(ledger.to_dict()) + "\n")
+    write_atomically(folder / "claims.md", printable("\n\n".join(_markdown(ledger))) + "\n")
+    page.write_page(folder / "report.html", _TITLE, _page(ledger))
+
+
+def _page(ledger: Ledger) -> Iterator[page.Block]:
+    papers, context = _by_paper(ledger.rows), ledger.context
+    for paper, rows in papers:
+        found = Section("What we found", _findings(rows))
+        yield Section(paper.title, [paper.citation, paper.thesis, Terms(paper.terms), found])
+    index = [Section(paper.title, [list(map(_line, rows))]) for paper, rows in papers]
+    yield Section("What the verdicts mean", [ledger.key(), SEVERAL_COMPARISONS])
+    yield Section("Summary", [Command(_command(context, ledger.rows)), *index])
+    drawings: list[object] = []
+    for paper, rows in papers:
+        claims = [_evidence(row, context, drawings) for row in rows]
+        network = [lie_gru.described(context)] if _trains(rows) else []
+        yield Section(f"{paper.title}: the evidence", [*network, *claims])
+    for study in dict.fromkeys(row.claim.study for row in ledger.rows if row.claim.study):
+        if (summary := context.shared(registry.results, study)[1]) is not None:
+            drawn = context.shared(registry.figures, study).items()
+            rest = [
+                Picture(one, f"Drawn as {name}.png.") for name, one in drawn if one not in drawings
+            ]
+            rerun = Command(f"{registry.command(context, study)} --out studies")
+            described = registry.find(study).describe(summary)
+            yield Section(f"The study {study}", [rerun, *described, *rest])
+
+
+def _markdown(ledger: Ledger) -> Iterator[str]:
+    yield f"# {_TITLE}"
+    yield "This page is generated, as `claims.md` in the folder given to `--out`, by:"
+    yield f"    {_command(ledger.context, ledger.rows)}"
+    yield from (markdown(ledger.key()), SEVERAL_COMPARISONS)
+    for paper, rows in _by_paper(ledger.rows):
+        yield from (f"## {paper.title}", paper.citation, markdown_text(paper.thesis))
+        terms = (map(markdown_text, map(flat, pair)) for pair in paper.terms.items())
+        yield "\n".join(f"- **{term}**: {meaning}" for term, meaning in terms)
+        yield f"**What we found.** {markdown_text(' '.join(_findings(rows)))}"
+        if _trains(rows):
+            yield markdown_text(lie_gru.described(ledger.context))
+        for row in rows:
+            marks = f" ({', '.join(row.marks)})" if row.marks else ""
+            yield f"### `{row.claim.id}`: {row.finding.verdict}{marks}"
+            yield f"> {markdown_text(row.claim.statement)}"
+            for block in row.evidence:
+                yield markdown(block) if isinstance(block, Table) else markdown_text(block)
+
+
+def _findings(rows: Sequence[Row]) -> list[str]:
+    """What this run found of one paper."""
+    counts = Counter(row.finding.verdict for row in rows)
+    tally = ", ".join(f"{counts[one]} {one.replace('_', ' ')}" for one in Verdict if counts[one])
+    judged = {row.claim.id: row.finding.summary for row in rows if row.basis}
+    headlines = [judged[name] for name in PAPERS[rows[0].claim.paper].headlines if name in judged]
+    return [f"We checked {len(rows)} of the paper's claims: {tally}.", *headlines]
+
+
+def _trains(rows: Sequence[Row]) -> bool:
+    return any(row.claim.paper == "liegroup" and not row.claim.study for row in rows)
+
+
+def _by_paper(rows: Sequence[Row]) -> list[tuple[Paper, list[Row]]]:
+    grouped = ((PAPERS[name], [row for row in rows if row.claim.paper == name]) for name in PAPERS)
+    return [(paper, own) for paper, own in grouped if own]
+
+
+def _line(row: Row) -> Item:
+    text = f"Claimed: {row.claim.statement}. Found: {row.finding.summary}"
+    return Item(row.claim.id, row.finding.verdict, text, row.claim.id, row.marks)
+
+
+def _evidence(row: Row, context: Context, drawings: list[object]) -> Section:
+    claim, finding = row.claim, row.finding
+    blocks: list[page.Block] = [f"{claim.statement}.", Formula(claim.formula), *row.evidence]
+    if readings := [_reading(*named) for named in finding.readings.items()]:
+        blocks.append(readings)
+    if drawing := claim.figure(context, finding):
+        drawings.append(drawing[0])
+        blocks.append(Picture(*drawing))
+    blocks.append(Command(_command(context, [row])))
+    return Section(claim.id, blocks, claim.id, finding.verdict, row.marks)
+
+
+def _reading(key: str, finding: Finding) -> Item:
+    name = READING_NAMES.get(key, key.replace("_", " "))
+    return Item(name, finding.verdict, finding.evidence, marks=[UNTRAINED] * finding.untrained_too)
+
+
+def _command(context: Context, rows: Sequence[Row]) -> str:
+    """The command that checks just these claims again, with only the inputs that they read."""
+    claims, names = [row.claim for row in rows], []
+    for paper in PAPERS:
+        own = [claim.id for claim in claims if claim.paper == paper]
+        names += [paper] if len(own) == len(select([paper])) else own
+    options = {
+        "only": ",".join(names) if names != list(PAPERS) else None,
+        "data": context.data if _trains(rows) else None,
+        "studies": context.studies if any(claim.study for claim in claims) else None,
+        "seed": context.seed or None,
+    }
+    flags = (
+        f"--{name} {shlex.quote(shown(str(one)))}"
+        for name, one in options.items()
+        if one is not None
+    )
+    return " ".join(["rnnscope verify", *flags])
