@@ -1,36 +1,8 @@
 """Time AdaptiveBiLSTM, forward plus backward, against a textbook loop and against nn.LSTM.
 
-Batches of 64 with the sentence lengths of MR, sizes 128, maximum depth 3. Both sides get the same
-padded batches in turn, and a target is judged on calls that give the same form of output: against
-the textbook loop, packing the input and padding the output again are both timed. Each batch counts
-with its least processor time over the rounds, on one thread.
-
     python benchmarks/adaptive_lstm.py [--batches 6] [--rounds 3] [--only steps|layers]
 
-Results of ``--rounds 5`` on an idle 2-core AMD EPYC. Each is the baseline's time over ours, and
-runs differ by a tenth or two. The trainer's batches are nearly sorted, so expect the last column.
-
-    Mode and input          Baseline                             Shuffled     Sorted
-    steps, all at depth 2   textbook loop                        2.26 (2.75)  1.54 (1.55)
-    steps, mean depth 2.5   textbook loop                        2.24 (2.62)  1.57 (1.57)
-    steps, all at depth 3   textbook loop                        2.35 (2.90)  1.58 (1.63)
-    layers, packed          three-layer bidirectional nn.LSTM    1.52         1.26
-    layers, packed          two one-way nn.LSTM, of equal work   1.40         1.10
-    layers, padded          three-layer bidirectional nn.LSTM    1.28         1.24
-
-The rows for steps fall short of this script's TARGETS. Their figures in brackets leave our output
-packed, so they do not compare like with like. The textbook loop is checked to give our output. The
-weights are random, with the halting unit set to give each depth. The six batches are spread evenly
-through an epoch.
-
-The bidirectional nn.LSTM does more arithmetic than we do, because its upper layers read both
-directions. The padded row is from ``--only layers --batches 4 --rounds 4``, while the machine was
-shared. On batches of 21 × 64 × 128, that run gave 1.18. A padded float32 batch goes through
-nn.LSTM's own oneDNN kernel, so a processor that speeds that up should help both sides. A Xeon with
-AVX-512 was not measured.
-
-In steps and on packed input, the gain comes from projecting each token once, running both
-directions in one product, and dropping rows that have ended or halted.
+docs/reference/performance.md has the method and the results.
 """
 
 import argparse

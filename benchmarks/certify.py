@@ -6,32 +6,7 @@ With no part named, all run but ``large``, which proves rank 25,000 and takes se
 ``threads`` reads the wall clock, so it needs two idle cores; the others count CPU time on one
 thread. ``flint`` also times FFLAS-FFPACK if pkg-config finds it.
 
-Results
--------
-These are from an AMD EPYC that was also running other work. All cases have length 4, dim equal to
-width, and continuous inputs. A time for ``certify`` is that of a whole certificate, evaluation
-included. docs/how-to/prove-a-rank.md gives its times at ranks 4,368 and 25,000.
-
-- ``flint``: rank 4,368 (width 12, depth 3), in one run. FLINT takes 16.0 s to load and rank a
-  random matrix of that size, by the faster of two ways. The ratio is 0.21. Our elimination alone
-  takes 2.6 s on that matrix. The C++ library FFLAS-FFPACK is a little faster, at 2.3 s with the
-  same prime.
-- ``product``: rank 7,840 (width 14, depth 3) takes 12.4 s and 13.6 s in two runs. That is 1.66 and
-  1.85 times what 2n³/3 operations take at the speed of a float64 product, 43 GFLOPS.
-- ``threads``: on an idle machine, two threads do the same 1.74 and 1.99 times as fast as one, in
-  two runs.
-- ``large``: rank 25,000 (width 20, depth 3, ``budget=25_000``) peaks at 2.70 GiB, in one run.
-
-``others`` tries other methods on one block (seed 0), with ten more rows and columns than the rank.
-Their times leave out building it. SVD uses Gaussian weights and NumPy's default tolerance, and
-"scaled" first evens out the norms of the rows and columns. sympy uses integers below 100 and its
-``DomainMatrix``. Each cell gives the rank found::
-
-    Width, depth   certify         float64 SVD            Scaled SVD             sympy
-    3, 2           18, 0.003 s     18, right              18, right              18, right, 0.03 s
-    3, 4           45, 0.004 s     30, wrong              45, right              45, right, 8.9 s
-    5, 3           175, 0.02 s     112, wrong             175, right             no answer in 15 s
-    14, 2          1,470, 0.35 s   1,441, wrong, 0.67 s   1,466, wrong, 0.62 s   not tried
+docs/reference/performance.md has the method and the results.
 """
 
 import argparse
@@ -220,7 +195,7 @@ def large() -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.partition("Results")[0])
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["flint", "product", "threads", "others"])
     parser.add_argument("--patience", type=float, default=15, help="seconds allowed to sympy")
     options = parser.parse_args()

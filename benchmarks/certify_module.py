@@ -1,16 +1,8 @@
 """Time ``seprank.certify_module`` on one thread, and show what a float64 SVD would say.
 
-python benchmarks/certify_module.py
+    python benchmarks/certify_module.py
 
-Results
--------
-Times are processor time, from one run. The SVD is of the whole matrix, at the module's initial
-weights.
-
-- An LSTM of width 1, at dim 4 and length 6, gets an exact rank. docs/how-to/prove-a-rank.md gives
-  its figures. That first proof also pays to load ``torch.export``. The recheck takes 0.2 s.
-- A quadratic network of width 8, at dim 6 and length 8, reaches its budget of 1,000 in 4.5 s. The
-  recheck takes 1.8 s. The SVD says 103.
+docs/reference/performance.md has the method and the results.
 """
 
 import itertools

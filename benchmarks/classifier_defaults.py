@@ -1,13 +1,8 @@
 """Set TextClassifier's defaults against a TF-IDF SVM, on short texts with many classes.
 
-Both learn from the same training texts and are tested on the same test texts. The SVM reads single
-words, or words and pairs, whichever is better on the validation texts.
-
     python benchmarks/classifier_defaults.py [SEEDS]
 
-docs/how-to/train.md gives the accuracies over three seeds. The defaults less the SVM come to −1.6
-± 2.3 points on trec, and −1.2 ± 0.9 on stackoverflow. These are 95% intervals over the seeds and
-the test texts.
+docs/how-to/train.md has the method and the results.
 """
 
 import sys

@@ -1,12 +1,8 @@
 """Check how often the intervals of `seprank.context_use` cover the mean of its estimates.
 
-python benchmarks/context_calibration.py [--samples 300]
+    python benchmarks/context_calibration.py [--samples 300]
 
-The text comes from a hidden Markov model whose state seldom changes. It is scored by that model,
-and by one that expects more changes, which gives a paired difference.
-
-docs/how-to/measure-context.md gives the coverage found with ``--samples 100``. Its range is over 18
-settings, which include paired differences. One block of 32 covers least.
+docs/how-to/measure-context.md has the method and the results.
 """
 
 import argparse

@@ -1,30 +1,11 @@
 """Run discover_automaton on planted machines, and on trained and untrained networks.
 
-Each time is CPU time on one thread. The ratio is to the time spent inside the model, which no
-learner asking the same queries could beat. Memory is the peak that tracemalloc sees in a second
-run. "large" trains GRUs on A5 and S5, which takes minutes. Folders of stored trackers may follow
-the word "trained".
-
     python benchmarks/discover_automaton.py [planted] [untrained] [large] [trained [FOLDER ...]]
 
-One run with seed 0, on a shared machine, gave these results::
+"large" trains GRUs on A5 and S5, which takes minutes. Folders of stored trackers may follow the
+word "trained".
 
-    model                                            found  states  sequences    time  ratio  memory
-    Random permutations of 60 states, one bit shown    S60      60     24,457   0.2 s    2.8   1 MiB
-    The same with 600 states                          S600     600     54,826   0.3 s    3.3   4 MiB
-    Sum modulo 60, one bit shown                       C60      60     17,819   0.3 s    5.7
-    The task S5 itself, 120 words                       S5     120     80,495   0.8 s    5.7
-    Majority                                          none             82,857   1.7 s    4.1
-    GRU trained on parity                               C2       2     13,915   3.2 s    1.1
-    GRU trained on S3                                   S3       6     26,069   0.7 s    1.1
-    GRU trained on one bit of S3                        S3       3     51,063   1.4 s    1.1
-    GRU of width 128 trained on A5                      A5      60    366,027  12.6 s    1.1
-    The same on S5, 120 words                           S5     120    827,694  26.5 s    1.1
-    The same on S5, 2 words                             S5     120     48,723   7.6 s    1.1
-
-The last three need "large". Those networks make errors, so their machines are found by voting.
-Training them took 116, 104 and 110 s on one thread of a busy 2-core AMD EPYC. The untrained
-networks that have no machine take 4 to 11 s.
+docs/reference/performance.md has the method and the results.
 """
 
 import sys

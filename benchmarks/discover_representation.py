@@ -1,12 +1,10 @@
 """Name the Lie algebra of trained and untrained networks, and time that beside their training.
 
-Each GRU has 48 units and is trained to length 24. A seed fixes its weights, its data and the
-discovery. Times are CPU time on one thread.
-
     python benchmarks/discover_representation.py [SEEDS]
 
-On a shared machine a call takes under 0.5 s, which is 2 to 3% of the time to train.
-docs/findings/state-tracking.md has the names found.
+A seed fixes a GRU's weights, its data and the discovery.
+
+docs/findings/state-tracking.md has the names found, and docs/reference/performance.md the times.
 """
 
 import sys

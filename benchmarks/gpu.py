@@ -7,8 +7,7 @@ with a time limit. One that lacks a package is skipped, and the file names the p
 ``--device cpu`` is a rehearsal at tiny sizes. The exit status is 1 if a part failed or ran out of
 time, or if none could run.
 
-``make gpu`` runs it with ``python3``, or with ``PYTHON=...``. That Python, with any PYTHONPATH,
-needs a CUDA build of torch, rnnscope's other dependencies, pytest and Hypothesis. The parts are:
+``make gpu`` runs it. The parts are:
 
     machine      names the GPU and torch's version
     tests        every test marked cuda
@@ -18,9 +17,7 @@ needs a CUDA build of torch, rnnscope's other dependencies, pytest and Hypothesi
     elimination  a rank modulo a prime, against NumPy
     compiled     AdaptiveBiLSTM under torch.compile(fullgraph=True), against itself uncompiled
 
-Each part's status is "passed", "failed", "out of time", or "skipped" with a reason. A figure holds
-wall-clock seconds for both sides, and their ratio. Most also hold both sides' results. Compare
-those yourself, because "passed" says only that the benchmark ran.
+docs/reference/performance.md says what it needs, and how to read its results.
 """
 
 import argparse

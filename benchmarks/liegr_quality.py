@@ -1,49 +1,11 @@
 """Score LieGr beside random vectors and PPMI-SVD of the same size, on the same text.
 
+    python benchmarks/liegr_quality.py --data imdb wikitext2 --results liegr.json --figure liegr.png
+
 It prints word similarity, analogies and a classifier's accuracy. Measurements are kept in
 --results as they are made, so a stopped run goes on from there.
 
-    python benchmarks/liegr_quality.py --data imdb wikitext2 --results liegr.json --figure liegr.png
-
-That takes 19 minutes of CPU. docs/findings/proposed-models.md has the main results, and the rest
-follow.
-
-The text is 10,000 of IMDB's 50,000 reviews (Maas et al. 2011), with WikiText-2's validation and
-test files (Merity et al. 2016). All vectors cover the same 20,000 words. PPMI-SVD is U √Σ, and is
-the same for every seed. The vocabulary covers 283 of WordSim-353's pairs (Finkelstein et al. 2002)
-and 905 of SimLex-999's (Hill et al. 2015). The rest are left out, and the score is Spearman's ρ ×
-100. The classifier is a BiLSTM with 32 units a direction, trained for at most five epochs.
-
-Mean ± standard deviation over three seeds:
-
-                   WordSim-353   SimLex-999    SST-2 frozen  TREC frozen   SST-2 tuned
-    random                                                                 81.3 ± 0.1
-    PPMI-SVD                                                               81.1 ± 1.5
-    SO(10)                                                                 82.3 ± 0.3
-    SO(6)³         43.3 ± 0.7    20.3 ± 1.5    79.2 ± 0.2    79.3 ± 0.4    82.0 ± 0.6
-    SO(6)³, tower  43.6 ± 1.8    20.1 ± 2.1    79.4 ± 0.2    78.9 ± 0.7    81.8 ± 0.8
-
-Paired 95% intervals for SO(10)'s lead, over the seeds and the test items (a bootstrap for ρ, and
-Student's t for accuracy):
-
-    over random    27.1 to 52.8  13.6 to 30.0  13.2 to 17.7  1.2 to 14.2   −0.2 to 2.1
-    over PPMI-SVD  −6.9 to 1.8   −0.9 to 4.7   −2.2 to 2.6   −6.3 to 10.0  −3.4 to 5.8
-
-Analogies are the 8,191 of 19,544 questions of Mikolov et al. (2013) that the vocabulary covers. A,
-B and C are the three words' rotations, and BCH is the series of log(B A⁻¹ C). In per cent:
-
-                   b − a + c     B A⁻¹ C       C A⁻¹ B       BCH, order 2  BCH, order 4
-    SO(10)                       5.4 ± 0.2     5.5 ± 0.3     5.3 ± 0.2     5.4 ± 0.2
-    SO(6)³         5.5 ± 0.3     5.1 ± 0.2     5.1 ± 0.4     5.0 ± 0.1     5.1 ± 0.1
-    SO(6)³, tower  4.8 ± 0.4     4.3 ± 0.4     4.5 ± 0.5     4.3 ± 0.5     4.4 ± 0.3
-
-In SO(10), the product and BCH change 45% of the answers. In SO(6)³, the product's loss to addition
-is within the noise. SO(10) is 1.7 to 4.2 points below PPMI-SVD. The intervals for analogies cover
-the seeds and the 328 pairs of words from which the questions are made.
-
-The two baselines add vectors of unit length, as gensim does, and LieGr adds its vectors as they
-are. In a separate check with seed 0, PPMI-SVD scored 6.9 without that scaling, and SO(10) scored
-6.1 either way.
+docs/findings/proposed-models.md has the method and the results.
 """
 
 import argparse

@@ -1,13 +1,12 @@
 """Train LieGr on 1 million tokens and 20,000 words, from raw text to the exported file.
 
+    python benchmarks/liegr_scale.py --data imdb --sizes 10
+
 It prints CPU time on one thread and the process's peak memory, beside what one dense table of
 pairs would take. The text is the first million tokens of a set or a file; words seen twice count,
 so that the vocabulary fills.
 
-    python benchmarks/liegr_scale.py --data imdb --sizes 10
-
-In one run on a 2-core AMD EPYC, SO(10) took 36 s, with a peak of 0.69 GiB. The largest entry of
-AᵀA − I at the end was 2e-6, in float32.
+docs/reference/performance.md has the results.
 """
 
 import argparse

@@ -1,32 +1,10 @@
 """Time the scoring in the default job of ``rnnscope measure``, and find its peak memory.
 
-The baseline is the plain loop: batches of whole pairs, with no cache, for each gap and each cut.
-Its time is in proportion to the pairs, so it is timed on a few prefixes and scaled up. Times are
-processor seconds. The memory is read from /proc, so that part needs Linux.
-
     python benchmarks/measuring.py [speed] [memory] [--model distilbert/distilgpt2] [--data TEXT]
 
-Results
--------
-These are from one run with ``--data ptb_lm``, on one thread of a 2-core AMD EPYC with other work
-running. The baseline was timed on 2 of the 32 prefixes::
+The memory is read from /proc, so that part needs Linux.
 
-    Part                  From saved states   Whole   Ratio
-    One context curve     40 s                210 s   5.3×
-    Ranks at three cuts   36 s                82 s    2.3×
-
-The default job is the ranks and that curve twice, for the model and its untrained twin. Scored
-whole it takes 503 s, and docs/how-to/measure-context.md gives its time from saved states. Most of
-the gain is in sharing the gaps: against a loop that read every gap off one whole pass, the job is
-1.9× as fast. The output layer takes half of the curve's time, since each scored token needs the
-logits of the whole vocabulary. The scores agree to 6e-7 of their size.
-
-Batches are sized from an estimate of their logits, states and activations. This is how far the peak
-memory grows for an LSTM of width 8, under the default cap of 512 MiB::
-
-    Sample          Vocabulary   While scoring   With the spectra
-    512 × 512       2,000        19 MiB          31 MiB
-    2,048 × 2,048   100          32 MiB          424 MiB
+docs/reference/performance.md has the method and the results.
 """
 
 import argparse

@@ -1,15 +1,8 @@
 """Check `seprank.measure` against known answers: planted ranks, and the coverage of its interval.
 
-python benchmarks/measuring_calibration.py [--planted 600] [--samples 200]
+    python benchmarks/measuring_calibration.py [--planted 600] [--samples 200]
 
-Results
--------
-Ranks of 1 to 8 were planted in 600 mixtures and hidden Markov models, half of them in float32, and
-measured on 16 × 16 samples. Every rank came out exact. Noise reached 0.14 of the floor at most.
-
-The interval was tried for 4 models at sizes 8 and 32, with 200 samples each. It covers 97.5% to
-100% of the time, at 1.3 to 2.1 times the ideal width. So it errs on the wide side, most of all for
-small samples.
+docs/how-to/measure-context.md has the method and the results.
 """
 
 import argparse

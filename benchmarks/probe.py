@@ -1,17 +1,8 @@
 """Time check_axioms at its defaults on several cells, with every control and with none.
 
-The cells are untrained and the sentences random. Times are CPU time on one thread.
-
     python benchmarks/probe.py
 
-One run on an otherwise idle 2-core AMD EPYC gave these seconds::
-
-    cell                        all_states  with controls  per_state  with controls
-    GRU(64, 32)                        0.8            3.3        0.3            1.5
-    RNN(64, 64)                        0.6            2.6        0.6            3.0
-    LSTM(64, 64)                       1.4            7.4        3.6           14.2
-    LSTM(64, 64, num_layers=2)         3.4           15.5        3.3           15.0
-    GRU(280, 220)                     12.2           31.7        4.1           11.1
+docs/reference/performance.md has the method and the results.
 """
 
 import time

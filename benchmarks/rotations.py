@@ -1,19 +1,10 @@
 """Time liegroup.so.log against scipy's logm, on 10,000 rotations in float64.
 
-scipy's time is that of the first 1,000, times ten, unless --all is given. Times are CPU time on one
-thread, and the error is the largest entry of exp(log Q) − Q, with scipy's expm on the real part.
+    python benchmarks/rotations.py [--all]
 
-    python benchmarks/rotations.py
+scipy is timed on the first 1,000 rotations, unless --all is given.
 
-These are medians of five calls, on a 2-core AMD EPYC that other work was sharing::
-
-    rotations              so.log  logm  ratio  error of so.log  error of logm
-    Uniform, N = 8         0.16 s  30 s   187×            6e-14          5e-15
-    Uniform, N = 3         0.04 s  32 s   841×            3e-14          4e-15
-    Uniform, N = 16        0.62 s  45 s    73×            9e-14          4e-15
-    All half turns, N = 8   1.2 s  33 s    28×            6e-15              3
-
-At a half turn logm's answer can be complex, which explains the last error.
+docs/reference/performance.md has the method and the results.
 """
 
 import math

@@ -1,40 +1,10 @@
 """CPU time and peak memory at a usual input and at ten times it. Linear work gives ratios near 10.
 
-Each measurement runs in a process of its own, forked after the imports, and its memory is the rise
-in the peak resident size. The inputs are synthetic, with words drawn by Zipf's law. Needs Linux.
-
     python benchmarks/scaling.py [WORD ...]    # only the jobs whose names hold one of the words
 
-Quadratic work would give ratios near 100. These are single runs with Python 3.11 on one core of a
-busy AMD EPYC, where a time can vary by a fifth. Each ratio follows the figure at ten times the
-input.
+It needs Linux.
 
-    Job                     Usual input     Seconds  At ten   Ratio     MiB  At ten   Ratio
-    CSV                     10,000 rows       0.166    2.12    12.8       7      70     9.5
-    TSV without a header    10,000 rows       0.147    2.04    13.9       9      88    10.2
-    JSON Lines              10,000 rows       0.108    1.60    14.9      10     102    10.6
-    JSON Lines, a tenth bad 10,000 rows       0.106    1.26    11.9      10     101    10.3
-    Label-first lines       10,000 rows       0.076    0.79    10.4       5      45     9.2
-    fastText                10,000 rows       0.120    1.03     8.6       5      46     8.8
-    Class folders           1,000 files       0.110    0.78     7.1       0       6     5.8
-    Plain text              10,000 lines      0.017    0.17    10.3       4      32     8.8
-    Plain text on one line  200,000 words     0.032    0.33    10.3       2      14     9.6
-    CoNLL-U                 40,000 words      0.572    4.87     8.5      10     106    10.4
-    Entity columns          40,000 words      0.088    0.94    10.6      10     101    10.3
-    Trees                   40,000 words      0.199    2.63    13.2      12     122    10.0
-    Senses                  40,000 words      0.130    2.21    17.0       6      58     9.9
-    Coreference             40,000 words      0.205    1.46     7.1       7      72    10.3
-    Vectors as text         10,000 vectors    0.414    5.42    13.1      13     132     9.9
-    Vectors in binary       10,000 vectors    0.141    1.56    11.1      14     135     9.9
-    Tokenising              5,000 lines       0.500    3.07     6.1       6      41     7.0
-    Tokenising one line     100,000 words     0.315    3.16    10.0      11     100     8.9
-    Vocabulary and ids      10,000 lines      0.163    2.26    13.9      19     192    10.1
-    Bounds table            100 rows          0.543    3.44     6.3       4      12     3.3
-    Bounds of a long text   1,000 words       0.095    0.10     1.1      14      14     1.0
-
-Start-up on the same machine, as user and system time with bytecode cached, in the median (range)
-of 7 runs: ``rnnscope --help`` takes 0.25 s (0.24 to 0.27), and one row of ``rnnscope bounds``
-0.54 s (0.41 to 0.64).
+docs/reference/performance.md has the method and the results.
 """
 
 import contextlib

@@ -1,68 +1,10 @@
 """Time liegroup.solve against 5,000 batched Adam steps through nn.GRUCell, on the seven tests.
 
-The GRUs are trained on tweets10, unless checkpoints are given. Times are CPU time on one thread.
-"To reach" is the whole of a call to solve with just enough steps to match Adam's mean loss, for
-which each problem counts with the best word that it met. "Early" is Adam stopped at that same loss,
-with its learning rate raised or lowered about threefold for as long as that makes it quicker.
-
     python benchmarks/solver.py [--sizes 64x32 280x220] [--readings ...] [--checkpoints DIR DIR]
 
-It takes about 30 minutes. Adam starts from zero at a rate of 0.01, and "to reach" sets min_gain=0.
-The problems come from held-out tweets, with 32 states each under all_states.
+The GRUs are trained on tweets10, unless checkpoints are given.
 
-These are the results of one run, on an otherwise idle 2-core virtual machine (AMD EPYC). Its speed
-drifts: the same 5,000 Adam steps took from 7.9 to 18.8 s, so a ratio can be out by a factor of two.
-"Adam" is Adam's mean loss, and "end" is that of solve at its defaults. The two ratios are those of
-Adam's and early Adam's time to "reach".
-
-(m, n) = (64, 32), per_state, 256 problems::
-
-  test                 Adam  Adam s  early s (rate)  reach ms  vs Adam  vs early     end  end ms
-  identity           0.030%     8.1      0.04 (0.3)        29     276×      1.5×  0.004%      43
-  inverse            0.842%     9.2     8.16 (0.03)        22     420×    371.4×  0.004%      34
-  closure            0.083%     6.7    3.11 (0.003)        32     206×     96.4×  0.004%      34
-  bracket            6.258%     8.4    8.22 (0.003)        15     568×    559.3×  0.336%      45
-  sentence_closure   0.064%     7.9    2.82 (0.003)        18     438×    157.0×  0.004%      31
-  composite_closure  1.082%     8.8    3.47 (0.003)         8    1052×    415.6×  0.005%      21
-  composite_inverse  7.602%     6.5     6.54 (0.01)        31     212×    211.7×  0.002%      43
-
-(m, n) = (64, 32), all_states, 32 problems::
-
-  test                   Adam  Adam s  early s (rate)  reach ms  vs Adam  vs early      end  end ms
-  identity             0.002%    17.7        0.03 (3)        35     502×      1.0×   0.006%      28
-  inverse             31.213%    18.8    11.81 (0.03)       114     165×    103.7×  31.446%     108
-  closure              9.010%    16.8     8.63 (0.03)       128     132×     67.5×   9.005%     110
-  bracket            125.767%    16.1    16.11 (0.01)        18     893×    893.0×  73.630%      58
-  sentence_closure     6.190%     7.9     7.88 (0.01)       175      45×     45.1×   6.197%      97
-  composite_closure   16.938%    17.5     9.43 (0.03)        33     531×    286.7×  15.733%      94
-  composite_inverse   68.034%    11.1    11.12 (0.01)        87     127×    127.3×  67.933%      95
-
-(m, n) = (280, 220), per_state, 64 problems::
-
-  test                  Adam  Adam s  early s (rate)  reach ms  vs Adam  vs early     end  end ms
-  identity            0.078%    20.8        0.05 (1)       211      98×      0.2×  0.004%     363
-  inverse             0.714%    16.5   16.61 (0.003)       212      78×     78.4×  0.004%     450
-  closure             0.219%    23.2   11.98 (0.003)       304      77×     39.5×  0.004%     349
-  bracket             9.888%    19.0    18.70 (0.03)       192      99×     97.6×  0.262%     527
-  sentence_closure    0.225%    23.9   10.72 (0.003)       307      78×     34.9×  0.004%     431
-  composite_closure   0.378%    22.4   17.39 (0.003)       309      73×     56.3×  0.004%     604
-  composite_inverse  29.915%    19.2    19.19 (0.01)       117     164×    163.8×  0.003%     467
-
-(m, n) = (280, 220), all_states, 8 problems::
-
-  test                  Adam  Adam s  early s (rate)  reach ms  vs Adam  vs early      end  end ms
-  identity            0.002%    43.2        0.05 (3)       122     354×      0.4×   0.006%     100
-  inverse            34.329%    46.0     19.70 (0.1)       465      99×     42.3×  34.302%     461
-  closure            10.607%    47.0    47.03 (0.01)       402     117×    117.1×  10.607%     317
-  bracket            95.635%    40.5    40.48 (0.01)       216     188×    187.7×  72.232%     478
-  sentence_closure    9.799%    35.0    34.98 (0.01)       416      84×     84.2×   9.800%     278
-  composite_closure  24.131%    43.7    31.44 (0.03)       352     124×     89.2×  24.138%     315
-  composite_inverse  73.366%    37.0    36.98 (0.01)       371     100×     99.7×  72.866%     552
-
-The lowest ratio against Adam is on sentence_closure at (64, 32) under all_states. There the solver
-at its defaults ends just above Adam's mean loss, and needs a longer search to match it. With a
-slightly different GRU it may never do so. The identity only needs gates pushed shut, which Adam
-does quickly at a high rate.
+docs/reference/performance.md has the method and the results.
 """
 
 import argparse

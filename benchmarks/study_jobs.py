@@ -1,12 +1,8 @@
 """Time a study in two processes against one, each with one thread. It needs two idle cores.
 
-The jobs are Table 1's BiLSTM, on folds of the built-in corpus. The times are by the wall clock,
-and include starting the processes, sending the data and saving the results.
-
     python benchmarks/study_jobs.py [JOBS]
 
-It also checks that the results are equal. In one run of ten jobs on an idle 2-core AMD EPYC, two
-processes took 49.2 s and one took 83.8 s. With both cores busy, each job took an eighth longer.
+docs/reference/performance.md has the method and the results.
 """
 
 import sys

@@ -1,27 +1,10 @@
 """Time a tensor train's spectra at every cut against dense SVD and against quimb.
 
-Each side starts from the same cores and returns the singular values at every cut. quimb (the extra
-``bench``) makes one canonical form and moves its centre along the train, so it too is linear.
-The cores are scaled so that quimb does not overflow.
-
     python benchmarks/tensor_trains.py [--rounds 3]
 
-Results
--------
-These are from ``--rounds 2`` on random float64 trains, on one thread of a 2-core AMD EPYC with
-other work on the second core. The values agree to 1e-14 of the largest::
+quimb comes with the extra ``bench``.
 
-    Length, width, dim   cut_spectra   Baseline             Ratio
-    12, 8, 3             0.003 s       dense SVD, 0.20 s    62×
-    10, 16, 4            0.003 s       dense SVD, 0.53 s    154×
-    1,000, 4, 3          0.23 s        quimb 1.16, 0.47 s   2.0×
-    200, 16, 10          0.075 s       quimb, 0.12 s        1.5×
-    100, 64, 50          0.84 s        quimb, 2.1 s         2.5×
-    1,000, 64, 50        9.0 s         quimb, 25 s          2.8×
-
-The last row allocates 37 MiB at its peak, and copies no more than a core at a time. The caller's
-cores come on top. They take 1,559 MiB if all 1,000 differ, and half that in float32. A circuit's
-train repeats one core, and takes under 2 MiB.
+docs/reference/performance.md has the method and the results.
 """
 
 import argparse

@@ -8,14 +8,7 @@ carries across a gap, beside distilgpt2's and gpt2's.
 Every model is measured on the same held-out sentences, cut at the same words. Trained models are
 kept in --out, beside those sentences as held-out.txt, and a second run reads them back.
 
-The LSTMs train for 6 epochs on the split and vocabulary of tslm_perplexity.py, which takes 8
-minutes on one thread. The trigram model is fitted on the same training text. All are measured on 32
-blocks of 16 sentences, so the ceiling is 2.77 nats. docs/findings/rank-and-context.md gives the
-results.
-
-The pretrained models are measured on 4 blocks, of sentences without ``<unk>`` and ``N``. The figure
-for distilgpt2 with those left in is from 6 blocks. A sentence whose first ``<unk>`` falls in the
-suffix costs it 12 to 17 nats.
+docs/findings/rank-and-context.md has the method and the results.
 """
 
 import argparse

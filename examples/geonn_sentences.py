@@ -4,17 +4,7 @@
 
 Trained models and a figure are kept in --out, and a second run reads the models back.
 
-docs/findings/proposed-models.md has the perplexities. The data, split and vocabulary are those of
-tslm_perplexity.py. Both networks have width 64: GeoNN has 159,120 weights, and the GRU 159,056.
-Each trains for 8 epochs, in about a minute on one thread of an AMD EPYC.
-
-The figure's path is from seed 0. These are that model's first two samples at temperature 0.8. The
-corpus writes every number as n.
-
-    the company said the company 's an analyst said it was the fully tough additional network
-        bank system
-    the company said the u.s. is $ n billion in $ n billion or $ n a share with a securities of
-        $ n million from n million
+docs/findings/proposed-models.md has the method and the results.
 """
 
 import argparse

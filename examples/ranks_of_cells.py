@@ -2,28 +2,8 @@
 
     python examples/ranks_of_cells.py --out docs/figures
 
-Prints a Markdown table and draws cell-ranks.png. This takes 83 s of CPU time on one thread of an
-AMD EPYC. docs/mathematics/proofs.md proves the upper bounds.
-
-Each word has a learned vector of size R, the width. Then come L layers, each reading the outputs of
-the one below, from a zero state. The result is y = w·z + c, where z is the top layer's output at
-the last word. There is no residual path, convolution, layer norm or feed-forward block. Below, x is
-a layer's input, and q, k, v, u, B and C are affine functions of it.
-
-- Linear attention: S ← S + k vᵀ, with one head, no feature map and no normaliser. The output is
-  Sᵀq, and the state has R² numbers.
-- Selective SSM (Gu and Dao 2023): h ← exp(ΔA) h + Δ B u, where Δ is a softplus of an affine
-  function of x. The output is C·h + D u. A channel has N = 2 modes, so the state has NR numbers.
-- DeltaNet (Yang et al. 2024): S ← (1 − β k kᵀ) S + β k vᵀ, with one head. Here β is a sigmoid of an
-  affine function of x, and k and q are scaled to length 1. About 10⁻¹⁹ is added to a squared length
-  first, and the certificate counts that too. The output is affine in Sᵀq, and the state has R²
-  numbers.
-- minGRU (Feng et al. 2024): h ← (1 − g) h + g u, where g is a sigmoid of an affine function of x.
-  The output is the state h, of R numbers.
-- GRU and LSTM: those of ``torch.nn``, whose gates read both x and the state. The output is h, and
-  the states have R and 2R numbers.
-
-The SSM, DeltaNet and minGRU are the cells of ``rnnscope.models``.
+Prints a Markdown table and draws cell-ranks.png. docs/findings/rank-and-context.md defines each
+layer, and docs/mathematics/proofs.md proves the upper bounds.
 """
 
 import argparse

@@ -5,25 +5,7 @@
 Each reads up to 8 random permutations in training, and up to 512 in the test. Trained models and
 a figure are kept in --out, and a second run reads the models back.
 
-Training is 1,000 batches of 128 sequences of length 3, and then 400 batches of length 8. The test
-is 500 new sequences. Words have size 32, and states size 8. The rate is 0.03, and 0.01 for the
-wide GRU.
-
-docs/findings/proposed-models.md has the results of first-order rotations, with 904 recurrent
-weights. The others follow, as accuracy in per cent after so many words, over 3 seeds. Where no
-range is given, the seeds lie within about 2 points of each other.
-
-    Network                    Recurrent weights  2              8  32  128  512
-    linear, order 2            912                4              1  1   1    1
-    linear, order 3            920                4              1  1   1    1
-    GRU's connection, order 1  1,008              3              0  0   1    1
-    GRU's connection, order 2  1,016              1              1  1   1    1
-    GRU's connection, order 3  1,024              1              1  1   1    1
-    nn.GRU                     1,008              3              0  1   1    1
-    nn.GRU, 128 units          62,208             29 (16 to 36)  1  1   1    0
-
-At order 2, two words give h = R₂R₁u₀ + (R₁ + R₂)u₁, which depends on more than their product. A
-higher order could learn u₁ = 0, but these runs did not find that solution.
+docs/findings/proposed-models.md has the method and the results.
 """
 
 import argparse

@@ -4,26 +4,7 @@
 
 Trained models are kept in --out, and a second run reads them back.
 
-docs/findings/proposed-models.md has the accuracies. There are 22,806 tweets to train on and 2,848
-to test. Each network trains for 2 epochs from a rate of 0.01, with 3 seeds, and the second epoch
-was always the better. Order 1 of ``transport`` is the GRU itself, but for its zero start and its
-scaled last state.
-
-The gain over the GRU is in points. Its 95% interval covers the seeds and the test texts, and is
-not corrected for the nine comparisons.
-
-    Word, state size  Network                    Recurrent weights  Gain
-    32, 8             gru                        1,008
-                      transport, order 1         1,008              +0.7 (0.0 to +1.5)
-                      transport, order 2         1,016              +0.2 (−2.1 to +2.5)
-                      transport, order 3         1,024              −1.8 (−4.0 to +0.4)
-                      linear-transport, order 1  904                −2.1 (−5.4 to +1.2)
-                      linear-transport, order 2  912                −2.0 (−4.3 to +0.3)
-                      linear-transport, order 3  920                −2.6 (−5.6 to +0.5)
-    64, 32            gru                        9,408
-                      transport, order 1         9,408              +0.2 (−1.4 to +1.8)
-                      transport, order 2         9,440              0.0 (−1.2 to +1.2)
-                      transport, order 3         9,472              −0.7 (−2.5 to +1.2)
+docs/findings/proposed-models.md has the method and the results.
 """
 
 import argparse

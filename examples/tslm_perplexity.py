@@ -4,13 +4,7 @@
 
 Trained models are kept in --out, and a second run reads them back.
 
-The set ptb_lm pools the Penn Treebank's validation and test files. They are split 80/10/10 by
-sentence, which leaves 5,705 sentences for training and 713 for the test. The vocabulary is the
-2,000 commonest words, and ends of sentences count. Networks have width 64 and train for 8 epochs,
-about 35 s each on one thread of an AMD EPYC.
-
-The stochastic TSLM has 132,096 weights, and the LSTM 167,376. The TSLM has 142,352, 150,544 and
-158,736 at depths 1, 2 and 3. docs/findings/rank-and-context.md gives the results.
+docs/findings/rank-and-context.md has the method and the results.
 """
 
 import argparse

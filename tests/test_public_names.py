@@ -1,4 +1,4 @@
-"""What programs may rely on. A line of ``public_names.txt`` may be added, and never taken away."""
+"""``public_names.txt`` lists what programs may rely on, so that a change to it shows in a diff."""
 
 import ast
 import enum
@@ -89,6 +89,6 @@ def test_examples_import_public_names_only(example):
     assert ours and ours <= {*MODULES, *public()}
 
 
-if __name__ == "__main__":  # With `python -P`, this rewrites the list. The diff must only add.
+if __name__ == "__main__":  # With `python -P`, this rewrites the list.
     rows = (" ".join([f"{name}:", *words]) for name, words in public().items())
     LISTED.write_text("\n".join(rows) + "\n", encoding="utf-8")
