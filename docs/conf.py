@@ -22,6 +22,7 @@ extensions = [
     "sphinx-mathjax-offline",
     "sphinx_gallery.gen_gallery",
     "reference_pages",
+    "study_tables",
 ]
 exclude_patterns = ["_site", "tutorials"]
 smartquotes = False  # It would turn the two hyphens of an option into a dash.

@@ -1,6 +1,6 @@
 """Train the adaptive BiLSTM on your own texts, and see how deep it goes at each word.
 
-    python examples/classify_texts.py [DATA] [--quick]
+    python examples/classify_texts.py [DATA]
 
 DATA is a file of labelled texts or a set's name, such as sst2. Without it the texts are made up:
 reviews whose verdict is reversed by a "not", which no count of single words can follow.
@@ -33,14 +33,13 @@ def made_up_reviews() -> Labelled:
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", nargs="?")
-parser.add_argument("--quick", action="store_true", help="train for two epochs only")
 arguments = parser.parse_args()
 
 corpus = load_labelled(arguments.data) if arguments.data else made_up_reviews()
 split = corpus.split(seed=0)
 train, validation, test = split.train, split.validation, split.test
 
-classifier = models.TextClassifier("adaptive-bilstm", epochs=2 if arguments.quick else 10)
+classifier = models.TextClassifier("adaptive-bilstm", epochs=10)
 classifier.fit(train.texts, train.labels, validation=(validation.texts, validation.labels))
 classifier.save("classifier")
 

@@ -17,6 +17,12 @@ def test_a_script_loads_and_gives_its_command(script):
     assert f"python benchmarks/{script.name}" in runpy.run_path(str(script))["__doc__"]
 
 
+def test_the_manual_gives_each_scripts_results():
+    manual = "".join(page.read_text("utf-8") for page in FOLDER.parent.glob("docs/*/*.md"))
+    scripts = {path.name for path in FOLDER.glob("*.py")} - {"gpu.py", "gpu_timings.py"}
+    assert [name for name in scripts if f"benchmarks/{name}" not in manual] == []
+
+
 def test_the_textbook_loop_computes_what_the_adaptive_bilstm_does():
     script = runpy.run_path(str(FOLDER / "adaptive_lstm.py"))
     size, lengths = script["SIZE"], torch.tensor([2, 4])

@@ -1,6 +1,7 @@
 """The manual's links lead somewhere, and its Python and its commands run."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -17,9 +18,12 @@ from rnnscope.corpora.annotated import conll2012, senseval
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
+README = ROOT / "README.md"
+FRONT_PAGE = DOCS / "index.md"
+STUDY_TABLES = runpy.run_path(str(DOCS / "_site" / "study_tables.py"))
 PAGES = {
     path: path.read_text(encoding="utf-8")
-    for path in (ROOT / "README.md", *sorted(DOCS.rglob("*.md")))
+    for path in (README, *sorted(DOCS.rglob("*.md")))
     if not path.is_relative_to(DOCS / "generated")
 }
 
@@ -61,8 +65,8 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", PAGES[page], flags=re.DOTALL)
 
 
-def pages(language=None):
-    chosen = [page for page in PAGES if language is None or blocks(page, language)]
+def pages(language=None, but=None):
+    chosen = [page for page in PAGES if page != but and (not language or blocks(page, language))]
     names = [page.relative_to(ROOT).as_posix().removeprefix("docs/") for page in chosen]
     return pytest.mark.parametrize("page", chosen, ids=names)
 
@@ -111,8 +115,8 @@ def readers_folder(tmp_path_factory):
     return folder
 
 
-@pages("python")
-def test_python_runs(page, readers_folder, tmp_path, monkeypatch, save_tiny_gpt):
+@pages("python", but=FRONT_PAGE)
+def test_python_runs(page, readers_folder, tmp_path, monkeypatch, save_tiny_gpt, capsys):
     monkeypatch.chdir(shutil.copytree(readers_folder, tmp_path / "reader"))
     monkeypatch.setenv("RNNSCOPE_DATA", str(readers_folder))
     names = {"__name__": "__main__"}
@@ -121,6 +125,26 @@ def test_python_runs(page, readers_folder, tmp_path, monkeypatch, save_tiny_gpt)
             save_tiny_gpt("distilbert/distilgpt2", (readers_folder / "sentences.txt").read_text())
         with models.seeded(0):
             exec(compile(snippet, page.name, "exec"), names)
+        if page == README:
+            shown = re.findall(r"^print\(.*\)  # (.*)", snippet, flags=re.MULTILINE)
+            assert shown and capsys.readouterr().out.splitlines() == shown
+
+
+def test_the_front_page_shows_the_readmes_first_example():
+    assert blocks(FRONT_PAGE, "python") == blocks(README, "python")[:1]
+
+
+def test_each_table_of_the_findings_comes_from_stored_results():
+    for page, text in PAGES.items():
+        filled = STUDY_TABLES["with_tables"](text, page.parent)
+        asked = len(re.findall(r"^\*\*Table:", text, flags=re.MULTILINE))
+        assert filled.count(")\n\n| ") - text.count(")\n\n| ") == asked, page.name
+    assert "| Adaptive-BiLSTM | 80.2±2.0 (79.0) |" in STUDY_TABLES["results_page"]()
+
+
+def test_a_table_that_a_study_lacks_is_refused():
+    with pytest.raises(LookupError, match="has the column 'absent'"):
+        STUDY_TABLES["with_tables"]('**Table:** [a](results/halting.json "absent")', DOCS)
 
 
 @pages("console")
@@ -143,7 +167,7 @@ def parse(line):
 def shell_commands(page):
     """The page's own commands, from its shell blocks and the README's table."""
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
-    if page == ROOT / "README.md":
+    if page == README:
         lines += re.findall(r"`(rnnscope \w+ .*?)`", PAGES[page])
     return [re.split(r" [|>] ", line)[0] for line in lines if line.startswith("rnnscope ")]
 
@@ -161,7 +185,7 @@ def test_commands_run(page, readers_folder, tmp_path, monkeypatch, save_tiny_gpt
         if name == "study" and not Path("studies").exists():
             shutil.copytree("docs/results", "studies")
         shortened = "--steps 2" if "tracker" in words else SHORTENED.get(name, "")
-        outcome = cli(name, *words, *shortened.split())
+        outcome = cli(name, *words, *([] if "--summary" in words else shortened.split()))
         assert outcome.status == 0, f"{line}: {outcome.err}"
 
 
