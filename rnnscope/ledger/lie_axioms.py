@@ -38,6 +38,7 @@ _CONTROLS = {
     "true_group": "a true group",
     "floor": "the proved least for any word",
 }
+_AGAINST_TWIN = ("", "trained", "untrained")
 _WORDS = 8
 _MAX_STATES = 100
 _TRACKERS: dict[str, dict[str, Any]] = {
@@ -198,7 +199,7 @@ _declare_test(
     formula="for all h:  R_{e}h = h,  R_{w⁻¹}R_{w}h = h,  R_{w₂}R_{w₁}h = R_{w₂·w₁}h",
     figure=_losses(*_GROUP_AXIOMS),
     exploratory="The controls of doing nothing and of four untrained networks were added, and so "
-    "was the search for a group in the outputs.",
+    "were the search for a group in the outputs and the allowance for three comparisons.",
 )
 def _lie_group(context: Context) -> Finding:
     return with_outputs(judge_group(context.shared(reports)), discovered(context))
@@ -227,7 +228,7 @@ def judge_group(found: Reports) -> Finding:
         for one in results[name]
     ]
     figures = {one.name: _figures(one) for one in axioms}
-    table = Table.of_numbers(("", "trained", "untrained"), rows)
+    table = Table.of_numbers(_AGAINST_TWIN, rows)
     return Finding(verdict, summary, readings=readings, figures=figures, table=table)
 
 
@@ -298,17 +299,19 @@ def with_outputs(axioms: Finding, outputs: Mapping[str, Any]) -> Finding:
     if any(one["group"] for one in own) and axioms.verdict == Verdict.NOT_REPRODUCED:
         summary = "The outputs show a group, although the tests of the whole state do not."
         axioms = replace(axioms, verdict=Verdict.INCONCLUSIVE, summary=summary)
-    shown, fresh = (
-        listed([f"{one['found']} in the {name}" for name, one in outputs[network].items()])
-        for network in ("trained", "untrained")
-    )
+    rows = [
+        (f"found in the {name}", one["found"], outputs["untrained"][name]["found"])
+        for name, one in outputs["trained"].items()
+    ]
     checks = [f"{one['found']} in a GRU trained on {x}" for x, one in outputs["controls"].items()]
-    details = (
-        f"The tests ask about the whole state. From the outputs on the {len(outputs['words'])} "
-        f"commonest words, we find {shown}. An untrained network has {fresh}. As a check, the "
-        f"same methods find {listed(checks)}."
+    return replace(
+        axioms,
+        details="The tests ask about the whole state, so we also read the algebra from the "
+        f"outputs, on the {len(outputs['words'])} commonest words. As a check, the same methods "
+        f"find {listed(checks)}.",
+        figures={**axioms.figures, "outputs": outputs},
+        table=Table(_AGAINST_TWIN, [*(axioms.table.rows if axioms.table else ()), *rows]),
     )
-    return replace(axioms, details=details, figures={**axioms.figures, "outputs": outputs})
 
 
 def _from_classes(model: "nn.Module", words: Any, context: Context) -> dict[str, Any]:
@@ -397,5 +400,5 @@ def judge_transport(own: float, twin: float, inverse: "AxiomResult") -> Finding:
         "The equation only restates h′ = R h.",
         {"equation": equation, "learned_transport": reversible},
         {"residual": own, "untrained_residual": twin, "inverse_loss": inverse.loss},
-        table=Table.of_numbers(("", "trained", "untrained"), rows),
+        table=Table.of_numbers(_AGAINST_TWIN, rows),
     )

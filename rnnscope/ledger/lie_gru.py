@@ -148,7 +148,8 @@ def _figure(name: str) -> Callable[[Context, Finding], Drawing]:
     "§3.2: the network is insensitive to its initial state",
     formula="accuracy(h₀) ≈ accuracy(h₀′)",
     figure=_figure("initial-state"),
-    exploratory="At first either retraining or swapping could confirm it. Now the two must agree.",
+    exploratory="At first either retraining or swapping could confirm it. Now the two must agree, "
+    "and the intervals allow for two swaps.",
 )
 def _initial_state(context: Context) -> Finding:
     gru, twin, effect = context.shared(trained), context.shared(untrained), context.shared(_fading)

@@ -190,7 +190,7 @@ def test_a_group_in_the_outputs_keeps_failed_axioms_from_settling(
     monkeypatch.setattr(axioms, "_TRACKERS", {})
     outputs = axioms.discovered(Context())
     finding = axioms.with_outputs(Finding(NOT_REPRODUCED, "The axioms fail."), outputs)
-    assert finding.verdict == verdict and found in finding.details
+    assert finding.verdict == verdict and found in finding.table.rows[0][1]
 
 
 def test_a_test_comes_out_against_the_paper_for_a_true_group(learned_group):
