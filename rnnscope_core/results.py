@@ -8,6 +8,7 @@ import dataclasses
 import html
 import json
 import math
+import numbers
 import os
 import re
 import textwrap
@@ -106,6 +107,8 @@ def plain(value: Any) -> Any:
         return str(Decimal(value))  # Python's JSON stops at 4,300 digits, and S1600 has more.
     if isinstance(value, float) and not math.isfinite(value):
         return None
+    if isinstance(value, numbers.Real) and not isinstance(value, int | float):
+        return str(value)  # A fraction or an mpmath number.
     return str(value) if isinstance(value, str | os.PathLike) else value
 
 

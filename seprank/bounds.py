@@ -96,7 +96,7 @@ def check_middle(cut: object, middle: object) -> None:
 def check_inputs(inputs: object) -> None:
     """Refuse an unknown kind of input."""
     if inputs not in get_args(Inputs):
-        raise SeprankError(f"inputs must be 'vocabulary' or 'continuous'; got {inputs!r}")
+        raise SeprankError(f"inputs must be 'vocabulary' or 'continuous'; got {inputs!r:.40}")
 
 
 def multiset(kinds: int, count: int) -> int:

@@ -1,6 +1,7 @@
-"""As a cell's last line, a result shows as a short summary, and its ``repr`` stays as it was."""
+"""As a cell's last line, a result shows as a short summary."""
 
 import io
+import json
 from fractions import Fraction
 from types import SimpleNamespace
 
@@ -46,18 +47,19 @@ def test_ranks_and_context_show_what_they_print():
         seprank.certify(width=2, depth=1, length=4, dim=2),
         seprank.certify_module(Sum(), length=2, dim=1, inputs="continuous"),
     ):
-        assert shown(result) == str(result)
-        assert repr(result).startswith(f"{type(result).__name__}(")
+        assert shown(result) == str(result) == repr(result)
+        assert result._repr_html_().startswith("<div><p>") and json.loads(result.to_json())
 
 
-def test_tensor_results_are_one_line_at_any_size():
+def test_tensor_results_are_short_at_any_size():
     matrix = np.diag(np.arange(300.0, 0, -1))
     for result in (seprank.spectrum(matrix, rows=(0,)), seprank.schmidt(matrix, rows=(0,))):
         assert "300.0 299.0" in shown(result) and "(300 in all)" in shown(result)
-        assert len(shown(result)) < 200 and "array(" in repr(result)
+        assert len(shown(result)) < 200 and repr(result) == str(result)
     bounds = seprank.mixture_bounds([[Fraction(1, 4), 0], [0, Fraction(3, 4)]], rows=(0,))
     assert shown(bounds) == "components of the least mixture: 2; separation rank: 2"
     assert "weights 0.75 0.25;" in shown(bounds.mixture)
+    assert json.loads(bounds.to_json())["mixture"]["weights"] == ["3/4", "1/4"]
 
 
 def test_a_spectrum_past_the_range_of_floats_keeps_its_size():

@@ -20,7 +20,9 @@ MODULES = REFERENCE["MODULES"]
 
 def arguments(function):
     parameters = inspect.signature(function).parameters.values()
-    return [one.name for one in parameters if one.name not in ("self", "cls")]
+    return [
+        one.name for one in parameters if one.name not in ("self", "cls") and one.name[0] != "_"
+    ]
 
 
 def described(name, value):

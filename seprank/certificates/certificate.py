@@ -5,16 +5,18 @@ import json
 import math
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
+import flint
 import numpy as np
 
 from rnnscope_core.files import write_atomically
-from rnnscope_core.results import Progress
+from rnnscope_core.results import Progress, Result
 
-from .._display import Shown
 from ..bounds import MAX_SIZE, Inputs, Size, upper_terms
 from ..counts import format_count
 from ..errors import CertificateError, SeprankError, TooLargeError, check_int
@@ -30,7 +32,7 @@ MAX_SEED = 2**53  # Every JSON reader keeps an integer of this size.
 MAX_FILE_BYTES = 2**27
 MODULE_FORMAT = "rnnscope-module-certificate"
 _FORMAT = "rnnscope-certificate"
-_VERSION = 1
+_VERSIONS = {_FORMAT: (1,), MODULE_FORMAT: (1, 2)}
 _UPPER = re.compile("[0-9]{1,100001}")
 _FRACTION = re.compile("-?[0-9]+(/[0-9]+)?")
 _GROWTH = 1.5
@@ -39,8 +41,35 @@ _PATIENCE = 2  # Larger blocks that may fail to raise the rank before the search
 _MIN_SIDE_FOR_WEIGHTS = 1024
 
 
-@dataclass(frozen=True, repr=False)
-class Certificate(Shown):
+@dataclass(frozen=True)
+class ProvedRank(Result):
+    """Proved bounds on a rank. Its text is one line, so that it can stand inside another."""
+
+    lower: int
+    upper: int | None
+
+    @property
+    def exact(self) -> bool:
+        """Whether the two bounds meet."""
+        return self.lower == self.upper
+
+    @property
+    def rank(self) -> int | None:
+        """The rank if it is known exactly, or else None."""
+        return self.lower if self.exact else None
+
+    def __str__(self) -> str:
+        return " ".join(map(str, self._blocks()))
+
+    def _bounds(self) -> str:
+        if self.exact or self.upper is None:
+            return f"rank {'=' if self.exact else '≥'} {self.lower}"
+        upper = f"about 10^{math.log10(self.upper):.6f}" if self.upper >= 10**24 else self.upper
+        return f"{self.lower} ≤ rank ≤ {upper}"
+
+
+@dataclass(frozen=True)
+class Certificate(ProvedRank):
     """What ``certify`` proved: ``lower`` ≤ rank ≤ ``upper``.
 
     The rank is the generic one of the architecture or, if weights were given, that network's own.
@@ -65,27 +94,16 @@ class Certificate(Shown):
     true.
     """
 
-    lower: int
     upper: int
     _block: Block
     _entries_sha256: str
-
-    @property
-    def exact(self) -> bool:
-        """Whether the two bounds meet."""
-        return self.lower == self.upper
-
-    @property
-    def rank(self) -> int | None:
-        """The rank if it is known exactly, or else None."""
-        return self.lower if self.exact else None
 
     def to_dict(self) -> dict[str, Any]:
         """Return the document that ``save`` writes."""
         block = self._block
         document = {
             "format": _FORMAT,
-            "version": _VERSION,
+            "version": 1,
             **asdict(block.size),
             "inputs": block.inputs,
             "lower": self.lower,
@@ -105,18 +123,12 @@ class Certificate(Shown):
         indent = 2 if self._block.weights is None else None
         write_atomically(path, json.dumps(self.to_dict(), indent=indent) + "\n")
 
-    def __repr__(self) -> str:
-        return f"Certificate(lower={self.lower}, upper={format_count(self.upper)})"
-
-    def __str__(self) -> str:
+    def _blocks(self) -> Iterator[str]:
         block, size = self._block, self._block.size
-        upper = f"about 10^{math.log10(self.upper):.6f}" if self.upper >= 10**24 else self.upper
-        bounds = f"{self.lower} ≤ rank ≤ {upper}"
-        return (
-            f"{f'rank = {self.lower}' if self.exact else bounds} for "
-            f"{'generic' if block.weights is None else 'the given'} weights at width {size.width}, "
-            f"depth {size.depth}, length {size.length}, dim {size.dim}, cut {size.cut}, "
-            f"{block.inputs} inputs"
+        yield (
+            f"{self._bounds()} for {'generic' if block.weights is None else 'the given'} weights "
+            f"at width {size.width}, depth {size.depth}, length {size.length}, dim {size.dim}, "
+            f"cut {size.cut}, {block.inputs} inputs"
         )
 
 
@@ -140,32 +152,45 @@ def recheck(
         If the proof needs more than ``memory_limit`` bytes.
     """
     document = _read_document(path)
+    memory_limit = check_int("memory_limit", memory_limit)
     if document["format"] == MODULE_FORMAT:
         from ..modules.certificate import recheck_document
 
         return recheck_document(document, path, memory_limit, progress)
-    try:
+    with blaming(path, ValueError, TypeError):
         block, lower = _read_block(document), check_int("lower", document["lower"], min=0)
         check_network(block.size, block.weights)
         upper = upper_terms(block.size, block.inputs).exact("upper_bound")
         stated = _read_upper(document["upper"], upper)
-    except KeyError as error:
-        raise CertificateError(f"{path} lacks the field {error}") from None
-    except (ValueError, TypeError, ZeroDivisionError) as error:
-        raise CertificateError(f"{path} holds a wrong value: {error}") from None
-    check_memory(block, check_int("memory_limit", memory_limit), "allow more memory")
-
-    try:
+    check_memory(block, memory_limit, "allow more memory")
+    with blaming(path):
         rank, entries_sha256 = eliminate(block, progress, find_device(device))
-    except ZeroDivisionError as error:
-        raise CertificateError(f"{path} holds a wrong value: {error}") from None
     if rank < lower:
         raise CertificateError(f"{path} claims rank {lower} or more, but its block has rank {rank}")
-    redone = Certificate(lower, stated, block, entries_sha256).to_dict()
-    for name in (*redone, *document):
-        if redone.get(name) != document.get(name):
-            raise CertificateError(f"{path}: the field {name!r} disagrees with the redone proof")
+    check_fields(Certificate(lower, stated, block, entries_sha256), document, path)
     return Certificate(lower, upper, block, entries_sha256)
+
+
+@contextmanager
+def blaming(path: object, *errors: type[Exception]) -> Iterator[None]:
+    """Report a missing field, a division by zero or one of ``errors`` as a fault of the file."""
+    faults: tuple[type[Exception], ...] = (ZeroDivisionError, *errors)
+    try:
+        yield
+    except KeyError as error:
+        raise CertificateError(f"{path} lacks the field {error}") from None
+    except faults as error:
+        raise CertificateError(f"{path} holds a wrong value: {error}") from None
+
+
+def check_fields(proof: ProvedRank, document: dict[str, Any], path: object) -> None:
+    """Refuse a file that differs from what the redone proof would write."""
+    redone = proof.to_dict()
+    for name in (*redone, *document):
+        if name not in redone or redone[name] != document.get(name):
+            raise CertificateError(
+                f"{path}: the field {name!r:.40} disagrees with the redone proof"
+            )
 
 
 def _checksum(document: dict[str, Any]) -> str:
@@ -182,14 +207,12 @@ def _read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise CertificateError(f"{path} is not whole JSON: {error}") from None
-    if isinstance(document, dict) and document.get("format") == MODULE_FORMAT:
-        return document
-    if not isinstance(document, dict) or document.get("format") != _FORMAT:
+    if not isinstance(document, dict) or document.get("format") not in (_FORMAT, MODULE_FORMAT):
         raise CertificateError(f"{path} is not a certificate: its format is not {_FORMAT!r}")
-    if document.get("version") != _VERSION:
+    if document.get("version") not in (known := _VERSIONS[document["format"]]):
         raise CertificateError(
             f"{path} has format version {document.get('version')!r:.20}, and this rnnscope reads "
-            f"version {_VERSION}; a newer file needs a newer rnnscope"
+            f"up to version {known[-1]}; a newer file needs a newer rnnscope"
         )
     if document.get("sha256") != _checksum(document):
         raise CertificateError(f"{path} was changed after it was written: its checksum is wrong")
@@ -218,8 +241,6 @@ def _read_block(document: dict[str, Any]) -> Block:
 
 def _read_upper(written: Any, proved: int) -> int:
     """Read a file's upper bound. It is true if it is no lower than the one proved today."""
-    import flint
-
     if not isinstance(written, str) or not _UPPER.fullmatch(written):
         raise SeprankError(f"upper must be a string of digits; got {written!r:.40}")
     if (stated := int(flint.fmpz(written))) < proved:
@@ -229,8 +250,6 @@ def _read_upper(written: Any, proved: int) -> int:
 
 def _write_weights(weights: RAC) -> dict[str, Any]:
     """Floats go as JSON numbers, which round-trip, and exact numbers as strings such as "-2/3"."""
-
-    import flint  # Its conversions have no limit on digits.
 
     def written(values: Any) -> Any:
         if isinstance(values, np.ndarray) and values.dtype != object:
@@ -243,8 +262,6 @@ def _write_weights(weights: RAC) -> dict[str, Any]:
 
 
 def _read_weights(stored: Any) -> RAC:
-    import flint
-
     def read(values: Any, levels: int) -> Any:
         if isinstance(values, list) and levels:
             return [read(part, levels - 1) for part in values]
@@ -274,8 +291,9 @@ def certify(
 
     >>> certify(width=3, depth=4, length=4, dim=4).rank
     12
-    >>> certify(width=8, depth=3, length=4, dim=8, inputs="continuous", budget=100)
-    Certificate(lower=100, upper=960)
+    >>> partial = certify(width=8, depth=3, length=4, dim=8, inputs="continuous", budget=100)
+    >>> partial.lower, partial.upper
+    (100, 960)
 
     A block of the matricization is evaluated modulo a prime, never the whole tensor. Its rank there
     cannot exceed the rank over the rationals, so it is a proof, and bad luck can only weaken it.
@@ -307,13 +325,9 @@ def certify(
     grow to at least 1,024 rows and columns, or to the whole matricization. In a larger
     matricization that is mostly zeros, they can miss the rest.
 
-    Memory is estimated before the work starts. An entry of the block takes 4 bytes, so 4 GiB is
-    enough for a rank of about 28,000. Each further thread takes about 30 MB beyond the estimate.
-    With a GPU the block is still evaluated on the CPU, and must fit both memories.
-
-    The other limits are 100,000 for length × depth, 4,000,000 given weights, and 100,000 digits in
-    the upper bound. Time has no limit. Elimination grows as the cube of the rank. Evaluation grows
-    as its square, times the length and the depth.
+    :doc:`/reference/limits` lists the limits. An entry of the block takes 4 bytes, and each further
+    thread about 30 MB beyond the estimate. With a GPU the block is still evaluated on the CPU, and
+    must fit both memories. Evaluation grows as the rank's square, times the length and the depth.
 
     A large block is shared among as many threads as BLAS is set to use, for example by
     ``OMP_NUM_THREADS``. BLAS itself is held to one thread until the block is done.
@@ -377,5 +391,4 @@ def _prime(weights: RAC | None) -> int:
         (*weights.recurrent, *weights.input, *weights.initial, weights.output) if weights else ()
     )
     exact = (number for array in arrays if array.dtype == object for number in array.flat)
-    denominators = {number.as_integer_ratio()[1] for number in exact}
-    return next(prime for prime in field.primes() if all(each % prime for each in denominators))
+    return next(field.primes({number.as_integer_ratio()[1] for number in exact}))

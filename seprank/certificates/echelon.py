@@ -20,6 +20,7 @@ from contextlib import contextmanager
 from itertools import product
 from typing import Any
 
+import flint
 import numpy as np
 
 from rnnscope_core.results import Progress
@@ -79,17 +80,14 @@ class Device:
         self._prime, self._device = prime, device
 
     def store(self, values: np.ndarray) -> Any:
-        """Put an array where the work is done."""
         import torch
 
         return torch.from_numpy(values).to(self._device)
 
     def fetch(self, values: Any) -> np.ndarray:
-        """Copy stored residues into a float64 array."""
         return values.cpu().numpy().astype(np.float64)
 
     def update(self, target: Any, left: Any, right: Any) -> Iterator[float]:
-        """Take ``left @ right`` from ``target``, yielding the share that is done."""
         height = max(1, _DEVICE_ENTRIES // max(TERMS, target.shape[1]))
         for start in range(0, len(target), height):
             rows = slice(start, start + height)
@@ -106,8 +104,6 @@ def rank_modulo(
     A float32 matrix may be overwritten; any other takes four more bytes for each entry.
     ``device`` is as for ``certify``. ``progress(stage, done, 100)`` gets percentages of the work.
     """
-    import flint
-
     prime = check_int("prime", prime, max=field.PRIME_LIMIT)
     if not flint.fmpz(prime).is_prime():
         raise SeprankError(f"prime must be a prime number; got {prime}")

@@ -7,10 +7,11 @@ the same on every machine.
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from fractions import Fraction
 from typing import Any
 
+import flint
 import numpy as np
 
 PRIME_LIMIT = 2**23
@@ -19,14 +20,13 @@ _TERMS = 256
 
 def is_usable_prime(number: int) -> bool:
     """Say whether ``number`` is a prime of the size that this arithmetic is exact for."""
-    import flint
-
     return PRIME_LIMIT // 2 < number < PRIME_LIMIT and bool(flint.fmpz(number).is_prime())
 
 
-def primes() -> Iterator[int]:
-    """Yield the usable primes, largest first."""
-    return filter(is_usable_prime, range(PRIME_LIMIT - 1, PRIME_LIMIT // 2, -2))
+def primes(denominators: Collection[int] = ()) -> Iterator[int]:
+    """Yield the usable primes that divide none of the denominators, largest first."""
+    usable = filter(is_usable_prime, range(PRIME_LIMIT - 1, PRIME_LIMIT // 2, -2))
+    return (prime for prime in usable if all(each % prime for each in denominators))
 
 
 def reduce(values: np.ndarray, prime: int) -> np.ndarray:
@@ -77,17 +77,6 @@ def draw(label: str, shape: tuple[int, ...], below: Any) -> np.ndarray:
     return (words % np.asarray(below, dtype=np.uint64)).astype(np.int64)
 
 
-def load(strips: Iterable[np.ndarray], shape: tuple[int, int], prime: int) -> Any:
-    """Fill a FLINT matrix from strips of rows. A whole matrix as Python ints takes 5× its size."""
-    import flint
-
-    matrix = flint.nmod_mat(*shape, prime)
-    for index, row in enumerate(row for strip in strips for row in strip):
-        for column, entry in enumerate(row.tolist()):
-            matrix[index, column] = entry
-    return matrix
-
-
 def canonical(values: np.ndarray, prime: int) -> np.ndarray:
     """Turn centred residues into little-endian integers from 0 to the prime."""
     whole = values.astype("<i4")
@@ -97,6 +86,10 @@ def canonical(values: np.ndarray, prime: int) -> np.ndarray:
 
 def independent_columns(values: np.ndarray, prime: int) -> list[int]:
     """Return the first columns that span all the others modulo the prime."""
-    echelon, rank = load([canonical(values, prime)], values.shape, prime).rref()
+    matrix = flint.nmod_mat(*values.shape, prime)
+    for index, row in enumerate(canonical(values, prime)):  # As Python ints it takes 5× its size.
+        for column, entry in enumerate(row.tolist()):
+            matrix[index, column] = entry
+    echelon, rank = matrix.rref()
     columns = iter(range(values.shape[1]))
     return [next(column for column in columns if echelon[row, column] != 0) for row in range(rank)]

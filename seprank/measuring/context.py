@@ -3,25 +3,24 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from rnnscope_core.results import Progress
+from rnnscope_core.results import Block, Progress, Result, Table, silent
 
-from .._display import Shown
 from ..errors import SeprankError, check_int
 from ..tensor.entries import Array
 from .measurement import _scorer
 from .scaling import values_of_part
 from .scores import (
-    _FLOAT32_EPSILON,
-    _MASKED,
+    FLOAT32_EPSILON,
+    MASKED,
     MAX_SAMPLE,
+    CheckedScore,
     Ids,
-    _Caller,
     _count,
     _start,
     read_ids,
@@ -40,7 +39,7 @@ _ROUNDING = 4  # Scores this many roundings apart are taken to be equal.
 
 
 @dataclass(frozen=True, eq=False)
-class Information(Shown):
+class Information(Result):
     """A number of nats, with a 95% interval that covers the luck of the sample.
 
     ``values`` has a jackknife value for each sentence, and ``information`` is their mean.
@@ -48,15 +47,13 @@ class Information(Shown):
 
     information: float
     interval: tuple[float, float]
-    values: Array = field(repr=False)
+    values: Array
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the estimate and its interval."""
-        return {"information": self.information, "interval": list(self.interval)}
+    _omitted = ("values",)
 
-    def __str__(self) -> str:
+    def _blocks(self) -> Iterator[str]:
         low, high = self.interval
-        return f"{self.information:z.3f} ({low:z.3f} to {high:z.3f})"
+        yield f"{self.information:z.3f} ({low:z.3f} to {high:z.3f})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,15 +64,11 @@ class GapInformation(Information):
     over the blocks. The first is 1, and the rest are 0 if the prefix makes no difference.
     """
 
-    singular_values: Array = field(repr=False)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the estimate, its interval and the spectrum."""
-        return super().to_dict() | {"singular_values": self.singular_values.tolist()}
+    singular_values: Array
 
 
 @dataclass(frozen=True, eq=False)
-class ContextUse(Shown, Mapping[int, GapInformation]):
+class ContextUse(Result, Mapping[int, GapInformation]):
     """The information that a model carries across each gap: ``result[gap]``. It prints as a table.
 
     Attributes
@@ -97,10 +90,12 @@ class ContextUse(Shown, Mapping[int, GapInformation]):
     suffix: int
     size: int
     blocks: int
-    sample: tuple[int, ...] = field(repr=False)
+    sample: tuple[int, ...]
     ceiling: float
     perplexity: float
     notes: tuple[str, ...]
+
+    _omitted = ("by_gap", "sample")
 
     def __getitem__(self, gap: int) -> GapInformation:
         return self.by_gap[gap]
@@ -130,32 +125,40 @@ class ContextUse(Shown, Mapping[int, GapInformation]):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the findings as lists and numbers."""
-        names = ("prefix", "suffix", "size", "blocks", "ceiling", "perplexity")
         gaps = [{"gap": gap, **found.to_dict()} for gap, found in self.items()]
-        return {name: getattr(self, name) for name in names} | {
-            "gaps": gaps,
-            "notes": [*self.notes],
-        }
+        return super().to_dict() | {"gaps": gaps}
 
-    def __str__(self) -> str:
-        rows = (
-            f"{gap:3} {found.information:z7.3f}  "
-            + f"{found.interval[0]:z7.3f} to {found.interval[1]:z6.3f}  "
-            + " ".join(f"{value:.2f}" for value in found.singular_values[:5])
-            for gap, found in self.items()
-        )
-        return "\n".join(
-            [
-                f"{self.blocks} × {self.size} sentences; a prefix of {self.prefix} and a suffix of "
-                f"{self.suffix}; ceiling {self.ceiling:.2f} nats; perplexity {self.perplexity:.1f}",
-                "gap    nats       95% interval  largest singular values",
-                *rows,
-                *(f"note: {note}" for note in self.notes),
-            ]
-        )
+    def _blocks(self) -> Iterator[Block]:
+        yield from context_blocks([("yours", self)])
+        yield from (f"note: {note}" for note in self.notes)
 
     def _design(self) -> tuple[Any, ...]:
         return tuple(self), self.prefix, self.suffix, self.size, self.sample
+
+
+def context_blocks(named: Sequence[tuple[str, ContextUse]], unit: str = "words") -> Iterator[Block]:
+    """Yield a table with a row for each model on one sample, and the paragraphs that explain it."""
+    first = named[0][1]
+    yield (
+        f"The information carried from a prefix of {first.prefix} {unit}, across a gap, to a "
+        f"suffix of {first.suffix}, in nats (1 nat is 1.44 bits), ± its 95% interval:"
+    )
+    rows = [
+        [name, *map(plus_minus, found.values()), f"{found.perplexity:,.1f}"]
+        for name, found in named
+    ]
+    yield Table.of_numbers(["model", *(f"gap {gap}" for gap in first), "perplexity"], rows)
+    yield (
+        "At 0 the prefix makes no difference, and below 0 it does more harm than good. "
+        f"The sample has {first.blocks * first.size:,} sentences, compared in blocks of "
+        f"{first.size}, so no model can score above a ceiling of {first.ceiling:.2f} nats. "
+        f"Perplexity says how hard the model finds the {unit} after the prefix; lower is better."
+    )
+
+
+def plus_minus(found: Information, sign: str = "") -> str:
+    """Write an estimate with half its interval."""
+    return f"{found.information:{sign}z.3f} ±{found.interval[1] - found.information:.3f}"
 
 
 def context_use(
@@ -239,8 +242,7 @@ def context_use(
     for start in range(0, len(chosen), size):
 
         def report(stage: str, done: int, total: int, before: int = start) -> None:
-            if progress is not None:
-                progress("context", before + done, len(chosen))
+            (progress or silent)("context", before + done, len(chosen))
 
         block = chosen[start : start + size]
         scores, own = scorer(block, report)
@@ -396,7 +398,7 @@ class PairScorer:
     """Finds log p(suffix j | prefix i, gap j) at each gap, with a scorer or a plain function."""
 
     def __init__(self, score: Any, gaps: Sequence[int], prefix: int, suffix: int) -> None:
-        self.score, self.prefix, self.caller = score, prefix, _Caller(score, "probability")
+        self.score, self.prefix, self.caller = score, prefix, CheckedScore(score, "probability")
         self.spans = [(gap, gap + suffix) for gap in gaps]
 
     def __call__(self, sentences: Sequence[Words], progress: Progress) -> tuple[Array, float]:
@@ -432,7 +434,7 @@ class PairScorer:
                 scores[:, rows], size = read(heads, padded, ends, spans, within)
                 done, largest = done + len(rows), max(largest, size)
         own = float(np.nan_to_num(scores[-1].diagonal(), nan=-np.inf, neginf=-np.inf).sum())
-        rounding = _ROUNDING * min(self.caller.epsilon, _FLOAT32_EPSILON) * largest
+        rounding = _ROUNDING * min(self.caller.epsilon, FLOAT32_EPSILON) * largest
         for matrix in scores[:-1]:
             _level(matrix, rounding)
         return scores[:-1], own
@@ -458,7 +460,7 @@ class PairScorer:
             for length in np.unique(ends[:, stop]):
                 columns = np.flatnonzero(ends[:, stop] == length)
                 tails = rests[columns if length else columns[:1], :length]
-                found = whole_pairs(self.caller, heads, tails, _BATCH, lambda *_: None)
+                found = whole_pairs(self.caller, heads, tails, _BATCH, silent)
                 totals[number][:, columns] = found
             progress("scoring", number + 1, len(stops))
         if totals.min() >= 0 and totals.max() > 0:
@@ -477,7 +479,7 @@ class PairScorer:
 
 
 def _unmasked(logs: Array) -> Array:
-    logs[logs < -_MASKED] = -np.inf
+    logs[logs < -MASKED] = -np.inf
     return logs
 
 

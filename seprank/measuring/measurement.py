@@ -2,20 +2,19 @@
 
 import math
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from rnnscope_core.results import Progress
+from rnnscope_core.results import Block, Progress, Result, Table, silent
 
-from .._display import Shown
 from ..errors import SeprankError, check_int
 from ..tensor.entries import Array
 from .scaling import Subsample, growth, jackknife_interval, scale
-from .scores import Scores, draw_sample, read_sample, score_sample
+from .scores import Ids, Score, Scores, draw_sample, read_sample, score_sample
 
 _KINDS = ("probability", "logit")
 _CLEAR_GAP = 100.0
@@ -23,10 +22,15 @@ _CLIFF = 1000.0
 _NEARLY_FULL = 0.9
 _HALF_GRAIN = 2.0**-12
 _MUCH_HIDDEN = 0.02
+_ENDINGS = {
+    "sample": ("saturated", "the rank fills the sample, so the model's own may be far higher"),
+    "noise": ("noise", "the singular values fade into the noise, which may hide more of them"),
+    "model": ("clear gap", "the model shows no more than this rank on these texts"),
+}
 
 
 @dataclass(frozen=True, eq=False)
-class Measurement(Shown):
+class Measurement(Result):
     """What a sample shows of a model's separation rank. Print it for a summary in words.
 
     Attributes
@@ -63,17 +67,20 @@ class Measurement(Shown):
     rank: int
     saturated: bool
     limit: int
-    singular_values: Array = field(repr=False)
+    singular_values: Array
     noise_floor: float
     score_noise: float
     effective_rank: float
     interval: tuple[float, float] | None
-    growth: tuple[Subsample, ...] = field(repr=False)
+    growth: tuple[Subsample, ...]
     kind: str
     cut: int
     length: int
-    scores: Array = field(repr=False)
+    scores: Array
     notes: tuple[str, ...]
+
+    _derived = ("gap", "limited_by")
+    _omitted = ("scores",)
 
     @property
     def gap(self) -> float | None:
@@ -93,28 +100,36 @@ class Measurement(Shown):
             return "model" if quiet and self.kind == "logit" else "noise"
         return "model" if self.gap >= _CLEAR_GAP else "noise"
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the findings, without the scores, as lists and numbers."""
-        found = asdict(self) | {"gap": self.gap, "limited_by": self.limited_by}
-        del found["scores"]
-        return found | {"singular_values": self.singular_values.tolist()}
-
-    def __str__(self) -> str:
+    def _blocks(self) -> Iterator[Block]:
         height, width = self.scores.shape
-        reading = {
-            "sample": "the sample is saturated, so the model's rank may be far higher",
-            "noise": "the spectrum sinks into the noise with no clear gap, so this is only a floor",
-            "model": f"a clear gap follows, and the sample had room for {self.limit}",
-        }[self.limited_by]
-        interval = " (95%: {:.2f} to {:.2f})".format(*self.interval) if self.interval else ""
-        return "\n".join(
-            [
-                f"{height} prefixes × {width} suffixes, cut after {self.cut} of {self.length}",
-                f"rank {self.rank} above a noise floor of {self.noise_floor:.1e}: {reading}",
-                f"effective rank {self.effective_rank:.2f}{interval}",
-                *(f"note: {note}" for note in self.notes),
-            ]
+        yield (
+            f"Rank {self.rank} on {height} prefixes × {width} suffixes, cut after {self.cut} of "
+            f"{self.length} tokens."
         )
+        yield from rank_blocks([self])
+        yield from (f"note: {note}" for note in self.notes)
+
+
+def rank_blocks(found: Sequence[Measurement]) -> Iterator[Block]:
+    """Yield a table with a row for each cut, and the paragraph that explains it."""
+    headers = ["cut", "rank", "room", "ended by", "noise floor", "effective rank", "95% interval"]
+    rows = [
+        [
+            each.cut,
+            each.rank,
+            each.limit,
+            _ENDINGS[each.limited_by][0],
+            f"{each.noise_floor:.1e}",
+            f"{each.effective_rank:.2f}",
+            "{:.2f} to {:.2f}".format(*each.interval) if each.interval else "none",
+            " ".join(f"{value:.2g}" for value in each.singular_values[:5]),
+        ]
+        for each in found
+    ]
+    yield Table.of_numbers([*headers, "largest singular values"], rows, left=(3, 7))
+    reasons = dict.fromkeys(_ENDINGS[each.limited_by] for each in found)
+    endings = (f"“{name.capitalize()}” means that {meaning}." for name, meaning in reasons)
+    yield " ".join(["Room is the highest rank that this sample could show.", *endings])
 
 
 def measure(
@@ -193,7 +208,7 @@ def measure(
     random = np.random.default_rng(check_int("seed", seed, min=0))
     prefixes, suffixes = read_sample("prefixes", prefixes), read_sample("suffixes", suffixes)
     score = _scorer(score, kind, prefixes, suffixes)
-    progress = progress or (lambda stage, done, total: None)
+    progress = progress or silent
 
     left, rows = np.unique(prefixes, axis=0, return_inverse=True)
     right, columns = np.unique(suffixes, axis=0, return_inverse=True)
@@ -268,10 +283,8 @@ def measure_cuts(
     samples = [draw_sample(sentences, size=size, length=length, cut=c, seed=seed) for c in cuts]
     score = _scorer(score, kind, *samples[0])
 
-    def at(cut: int) -> Progress | None:
-        if progress is None:
-            return None
-        return lambda stage, done, total: progress(f"cut {cut}, {stage}", done, total)
+    def at(cut: int) -> Progress:
+        return lambda stage, done, total: (progress or silent)(f"cut {cut}, {stage}", done, total)
 
     return tuple(
         measure(score, *sample, kind=kind, noise=noise, seed=seed, progress=at(cut))
@@ -279,7 +292,7 @@ def measure_cuts(
     )
 
 
-def _scorer(score: Any, kind: str, prefixes: Any, suffixes: Any) -> Any:
+def _scorer(score: Any, kind: str, prefixes: Ids, suffixes: Ids) -> Score:
     from .scorers import scorer_of  # It loads torch.
 
     places = np.arange(max(len(prefixes), len(suffixes)))

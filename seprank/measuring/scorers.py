@@ -14,11 +14,12 @@ from rnnscope_core.calling import table_sizes
 from rnnscope_core.errors import UnusableModelError
 from rnnscope_core.model import SequenceModel, open_model
 from rnnscope_core.precision import FLOAT32_EPSILON, Narrowing, epsilon_of
-from rnnscope_core.results import Progress
+from rnnscope_core.results import Progress, silent
+from rnnscope_core.states import State
 
 from ..errors import SeprankError, TooLargeError, check_int
 from ..tensor.entries import Array
-from .scores import Ids, read_ids
+from .scores import Ids, Score, read_ids
 
 DEFAULT_MEMORY = 2**29
 _MAX_BATCH = 4096
@@ -28,10 +29,10 @@ _CPU_BYTES = 2**22
 _TELLING_ROWS = 3  # Fewer rows of logits could sum to 1 by chance.
 _ACTIVATIONS = 16  # Numbers alive at once for each token, as a multiple of the model's width.
 _CHECKED_PAIRS = 6
-
-Batches = Iterator[tuple[int, Tensor]]
 _WORTH_SHARING = 0.9  # A token is read apart from the rest if that leaves at most this share.
 _IN_CACHE = 2**17  # Logits that are normalised at a time.
+
+Batches = Iterator[tuple[int, Tensor]]
 
 
 class Scorer:
@@ -72,7 +73,7 @@ class Scorer:
 
     def score_pairs(self, prefixes: Any, suffixes: Any, progress: Progress | None = None) -> Array:
         """Return the (prefixes, suffixes) matrix of scores."""
-        return self._pairs(prefixes, suffixes, _total, progress)
+        return self._pairs(prefixes, suffixes, _total, progress or silent)
 
     def hidden_noise(self, ids: Any) -> float:
         """Return the deviation of scores from steps that run in coarser floats than the weights."""
@@ -83,7 +84,7 @@ class Scorer:
             return float(np.sqrt(np.mean((self(ids) - scores) ** 2)))
 
     def _pairs(
-        self, prefixes: Any, suffixes: Any, keep: Callable[[Tensor], Array], progress: Any
+        self, prefixes: Any, suffixes: Any, keep: Callable[[Tensor], Array], progress: Progress
     ) -> Array:
         """Return what ``keep`` makes of each pair's terms, from saved states if they serve."""
         sample = read_ids("prefixes", prefixes), read_ids("suffixes", suffixes)
@@ -96,8 +97,7 @@ class Scorer:
                 kept = keep(terms)
                 found = found if at else np.empty((count, *kept.shape[1:]))
                 found[at : at + len(kept)] = kept
-                if progress:
-                    progress("scoring", at + len(kept), count)
+                progress("scoring", at + len(kept), count)
             return found
 
         with self.opened.running():
@@ -109,9 +109,7 @@ class Scorer:
                     checked = np.random.default_rng(0).integers(count, size=_CHECKED_PAIRS)
                     whole = [keep(terms) for _, terms in self._from_starts(*sample, checked)]
                     self._stateful = self._agree(found[checked], np.concatenate(whole))
-                except (
-                    UnusableModelError
-                ):  # If the fault is not the state's, whole pairs meet it too.
+                except UnusableModelError:  # Whole pairs meet any fault that is not the state's.
                     self._stateful = False
             if not self._stateful:
                 found = filled(self._from_starts(*sample, range(count)))
@@ -156,7 +154,7 @@ class Scorer:
     def _outputs(self, ids: Tensor) -> Tensor:
         return self._logits(self.opened(ids))
 
-    def _step(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
+    def _step(self, ids: Tensor, state: State | None) -> tuple[Tensor, State]:
         outputs, state = self.opened.run(ids, state)
         return self._logits(outputs), state
 
@@ -262,7 +260,9 @@ class LanguageScorer(Scorer):
 
         The shape is (prefixes, suffixes, suffix length).
         """
-        return self._pairs(prefixes, suffixes, lambda terms: terms[:, 1:].numpy(), progress)
+        return self._pairs(
+            prefixes, suffixes, lambda terms: terms[:, 1:].numpy(), progress or silent
+        )
 
     def _require_causal(self, ids: Tensor) -> None:
         """Sentences that open alike must be predicted alike, as closely as equal sentences are."""
@@ -310,7 +310,7 @@ class LanguageScorer(Scorer):
         before, after = logs.split([logs.shape[1] - rest, rest], dim=1)
         return torch.cat([before.sum(dim=1, keepdim=True), after], dim=1)
 
-    def _encode(self, prefixes: Tensor) -> Any:
+    def _encode(self, prefixes: Tensor) -> tuple[Tensor, Tensor, State]:
         ids = self._started(prefixes)
         logits, state = self._step(ids, None)
         logs = self._logs(logits, ids.roll(-1, dims=1))[:, max(len(self._opening) - 1, 0) : -1]
@@ -366,8 +366,6 @@ class RecurrentScorer(LanguageScorer):
     start
         The id that precedes a sentence. By default it is ``model.boundary``; without one, the first
         token is taken as given, which only rescales rows.
-    state_axis
-        Not needed: the batch axis of each part of the state is found by trying two batch sizes.
     memory
         Bytes that a batch may take, beyond the model's weights.
 
@@ -379,14 +377,8 @@ class RecurrentScorer(LanguageScorer):
     """
 
     def __init__(
-        self,
-        model: Any,
-        *,
-        start: int | None = None,
-        state_axis: int = 1,
-        memory: int = DEFAULT_MEMORY,
+        self, model: Any, *, start: int | None = None, memory: int = DEFAULT_MEMORY
     ) -> None:
-        self.state_axis = check_int("state_axis", state_axis, min=0)
         super().__init__(open_model(model), start, memory)
 
 
@@ -407,7 +399,7 @@ class CausalScorer(LanguageScorer):
         first or last token. The model's configuration is asked only if it has no tokenizer. Without
         any, the first token is taken as given, which only rescales rows.
     memory
-        Bytes that a batch may take, beyond the model's weights.
+        As for `RecurrentScorer`.
     """
 
     def __init__(
@@ -459,21 +451,14 @@ class ClassifierScorer(Scorer):
     tokenizer
         A Hugging Face classifier's tokenizer, by default the one stored with it. Its special
         tokens, such as [CLS] and [SEP], are put round every sentence that lacks them.
-    state_axis, memory
+    memory
         As for `RecurrentScorer`.
     """
 
     gives_logits = True
-    score_pairs = Scorer.score_pairs
 
     def __init__(
-        self,
-        model: Any,
-        *,
-        label: int = 0,
-        state_axis: int = 1,
-        memory: int = DEFAULT_MEMORY,
-        tokenizer: Any = None,
+        self, model: Any, *, label: int = 0, memory: int = DEFAULT_MEMORY, tokenizer: Any = None
     ) -> None:
         if isinstance(model, str | os.PathLike):
             model = hub.load_model("classifier", model)
@@ -481,7 +466,6 @@ class ClassifierScorer(Scorer):
         self._frame = opened.before, opened.after
         super().__init__(opened.unframed(len(opened.before)), memory)
         self.label = check_int("label", label, min=0)
-        self.state_axis = check_int("state_axis", state_axis, min=0)
         self.tokenizer = opened.tokenizer
         self._tried, self._within_unit = False, opened.outputs is None
 
@@ -513,10 +497,10 @@ class ClassifierScorer(Scorer):
         logits = self._outputs(torch.cat([*opening, ids, *ending], dim=1))
         return self._margin(logits[:, : -after.shape[1] or None] if logits.shape[1] > 1 else logits)
 
-    def _encode(self, prefixes: Tensor) -> Any:
+    def _encode(self, prefixes: Tensor) -> State:
         return self._step(prefixes, None)[1]
 
-    def _continue(self, encoded: Any, rows: Tensor, suffixes: Tensor) -> Tensor:
+    def _continue(self, encoded: State, rows: Tensor, suffixes: Tensor) -> Tensor:
         return self._margin(self._step(suffixes, encoded.select(rows))[0])
 
     def _margin(self, logits: Tensor) -> Tensor:
@@ -529,7 +513,7 @@ class ClassifierScorer(Scorer):
         return own - (logits.sum(dim=1, keepdim=True) - own) / max(classes - 1, 1)
 
 
-def scorer_of(score: Any, kind: str, examples: Ids) -> Any:
+def scorer_of(score: Any, kind: str, examples: Ids) -> Score:
     """Return a function that gives each sentence a score. It is tried on the ``examples``."""
     if isinstance(score, Scorer | _OwnScores):
         if kind == "probability" and getattr(score, "gives_logits", False):

@@ -10,19 +10,22 @@ from numpy.typing import NDArray
 
 from rnnscope_core.results import Progress
 
+from ..bounds import checked_cut
 from ..errors import SeprankError, TooLargeError, check_int
 from ..tensor.entries import FLOAT64_EPSILON, Array, is_instance
 
 Ids = NDArray[np.int64]
+Score = Callable[[Ids], Any]
+"""From (batch, length) ids to (batch,) scores."""
 
 MAX_SAMPLE = 2048
-_FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
+FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 _RESCORED_BATCHES = (1, 2, 5, 11, 29)
 # A score's rounding error, in units of ε × its size × √length. Terms of a logit may cancel.
 _ROUNDING = {"probability": 0.5, "logit": 2.0}
 # Lowest set bits of float64 sums of float32 terms; those of true float64 values are near 2**-52.
 _FLOAT32_GRAIN = 2.0**-38
-_MASKED = 1e8  # A log-probability this far below the rest is a stand-in for -inf, as -1e9 often is.
+MASKED = 1e8  # A log-probability this far below the rest is a stand-in for -inf, as -1e9 often is.
 
 
 def read_ids(name: str, given: Any) -> Ids:
@@ -72,9 +75,7 @@ def draw_sample(
     """
     size = check_int("size", size, max=MAX_SAMPLE)
     length = check_int("length", length, min=2)
-    cut = length // 2 if cut is None else check_int("cut", cut)
-    if cut >= length:
-        raise SeprankError(f"cut must leave a word on each side, so be below {length}; got {cut}")
+    cut = checked_cut(cut, length)
     long = (ids for ids in sentences if _count(ids) >= length)
     starts = list(dict.fromkeys(_start(ids, length) for ids in long))
     if len(starts) < 2 * size:
@@ -115,7 +116,7 @@ class Scores:
 
 
 def score_sample(
-    score: Any,
+    score: Score,
     prefixes: Ids,
     suffixes: Ids,
     kind: str,
@@ -124,14 +125,13 @@ def score_sample(
     progress: Progress,
 ) -> Scores:
     """Score every prefix with every suffix, and a few pairs again, whole and in other batches."""
-    caller = _Caller(score, kind)
-    cached = hasattr(score, "score_pairs")
-    if cached:
-        values = caller.checked(score.score_pairs(prefixes, suffixes, progress))
+    caller = CheckedScore(score, kind)
+    if cached := getattr(score, "score_pairs", None):
+        values = caller.checked(cached(prefixes, suffixes, progress))
     else:
         values = whole_pairs(caller, prefixes, suffixes, batch_size, progress)
     if kind == "probability":
-        values[values < values.max() - _MASKED] = -np.inf
+        values[values < values.max() - MASKED] = -np.inf
     finite = np.isfinite(values)
     if not finite.any():
         raise SeprankError("every score is -inf: the model gives the whole sample probability 0")
@@ -151,7 +151,7 @@ def score_sample(
     if hasattr(score, "hidden_noise"):
         noise = max(noise, score.hidden_noise(np.hstack([prefixes[rows], suffixes[columns]])))
     grain = _grain(values[finite])
-    epsilon = max(caller.epsilon, _FLOAT32_EPSILON if grain > _FLOAT32_GRAIN else 0.0)
+    epsilon = max(caller.epsilon, FLOAT32_EPSILON if grain > _FLOAT32_GRAIN else 0.0)
     sizes = np.where(finite, np.abs(values), 0)
     usual = _root_mean_square(sizes) if kind == "logit" else max(np.median(sizes[finite]), 1)
     relative = _ROUNDING[kind] * epsilon * math.sqrt(prefixes.shape[1] + suffixes.shape[1])
@@ -161,14 +161,14 @@ def score_sample(
             "is random, or it keeps a state between calls, or its state does not carry the prefix"
         )
     rounding = relative * np.maximum(sizes, usual)
-    doubtful = not cached and epsilon < _FLOAT32_EPSILON
-    coarse = np.maximum(rounding * (_FLOAT32_EPSILON / epsilon), rescoring) if doubtful else None
+    doubtful = not cached and epsilon < FLOAT32_EPSILON
+    coarse = np.maximum(rounding * (FLOAT32_EPSILON / epsilon), rescoring) if doubtful else None
     notes = tuple(getattr(score, "notes", ()))
     return Scores(values, np.maximum(rounding, noise), coarse, rescoring, grain, notes)
 
 
 def whole_pairs(
-    score: Callable[[Ids], Array], prefixes: Ids, suffixes: Ids, batch_size: int, progress: Progress
+    score: Score, prefixes: Ids, suffixes: Ids, batch_size: int, progress: Progress
 ) -> Array:
     """Score every pair as a whole sentence."""
     values = np.empty(len(prefixes) * len(suffixes))
@@ -180,10 +180,10 @@ def whole_pairs(
     return values.reshape(len(prefixes), len(suffixes))
 
 
-class _Caller:
+class CheckedScore:
     """Calls a scoring function, checks what comes back, and notes its coarsest dtype."""
 
-    def __init__(self, score: Any, kind: str) -> None:
+    def __init__(self, score: Score, kind: str) -> None:
         self.score, self.kind = score, kind
         self.epsilon = max(getattr(score, "score_epsilon", 0.0), FLOAT64_EPSILON)
 

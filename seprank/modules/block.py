@@ -14,7 +14,7 @@ from functools import reduce
 import flint
 import numpy as np
 
-from rnnscope_core.results import Progress
+from rnnscope_core.results import Progress, silent
 
 from ..certificates import echelon, field
 from ..errors import TooLargeError
@@ -226,14 +226,14 @@ class Block:
 
     def rank(self, progress: Progress | None = None) -> int:
         """Return a number that the block's true rank is sure to reach."""
-        report = progress or _silent
+        report = progress or silent
         with precision(self.bits or 53):
             return self._arithmetic().rank(self.entries(report), report)
 
     def undefined(self) -> bool:
         """Say whether no entry at all has a value."""
         with precision(self.bits or 53):
-            return not self._arithmetic().defined(self.entries(_silent)).any()
+            return not self._arithmetic().defined(self.entries(silent)).any()
 
     def _arithmetic(self) -> Residues | Balls:
         generic = self.circuit.problem.weights == "generic"
@@ -298,10 +298,6 @@ class Block:
 
     def _label(self, what: str) -> str:
         return f"module {self.seed} {self.draw} {what}"
-
-
-def _silent(stage: str, done: int, total: int) -> None:
-    """Report no progress."""
 
 
 def _sequences(label: str, count: int, length: int, dim: int) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Proving the rank of a module: the search, the proof and its file."""
 
 import json
-import math
 import os
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from itertools import count, islice
 from typing import Any, Literal
@@ -10,17 +10,23 @@ from typing import Any, Literal
 from rnnscope_core.files import write_atomically
 from rnnscope_core.results import Progress
 
-from .._display import Shown
 from ..bounds import Inputs
 from ..certificates import field
 from ..certificates.block import MEMORY_LIMIT
-from ..certificates.certificate import MAX_FILE_BYTES, MAX_SEED, MODULE_FORMAT, _checksum
+from ..certificates.certificate import (
+    MAX_FILE_BYTES,
+    MAX_SEED,
+    MODULE_FORMAT,
+    ProvedRank,
+    _checksum,
+    blaming,
+    check_fields,
+)
 from ..counts import format_count
 from ..errors import CertificateError, SeprankError, TooLargeError, check_int
 from .block import MAX_BITS, Block
 from .circuit import Circuit, Problem, upper_bound
 
-_VERSION = 2
 _MAX_SUBJECT = 1000
 _MAX_SHOWN = 6
 _STOPS = {
@@ -40,8 +46,8 @@ _SPARE = 2  # Rows and columns beyond the rank that is sought.
 _PATIENCE = 2  # Draws that may fail to raise the rank before the search stops.
 
 
-@dataclass(frozen=True, repr=False)
-class ModuleCertificate(Shown):
+@dataclass(frozen=True)
+class ModuleCertificate(ProvedRank):
     """What ``certify_module`` proved: ``lower`` ≤ rank ≤ ``upper``.
 
     ``upper`` is None where no upper bound was proved. ``stopped`` tells why the search ended:
@@ -73,21 +79,9 @@ class ModuleCertificate(Shown):
     `recheck` proves both bounds again from the circuit.
     """
 
-    lower: int
-    upper: int | None
     stopped: str
     _block: Block
     subject: str | None = None
-
-    @property
-    def exact(self) -> bool:
-        """Whether the two bounds meet."""
-        return self.lower == self.upper
-
-    @property
-    def rank(self) -> int | None:
-        """The rank if it is known exactly, or else None."""
-        return self.lower if self.exact else None
 
     @property
     def scope(self) -> str:
@@ -118,7 +112,7 @@ class ModuleCertificate(Shown):
         block = self._block
         document = {
             "format": MODULE_FORMAT,
-            "version": 1 if self.held is None else _VERSION,
+            "version": 1 if self.held is None else 2,
             **({} if self.held is None else {"subject": self.subject, "held": list(self.held)}),
             **asdict(block.circuit.problem),
             "lower": self.lower,
@@ -139,18 +133,8 @@ class ModuleCertificate(Shown):
             raise TooLargeError(f"a certificate has at most {MAX_FILE_BYTES:,} bytes")
         write_atomically(path, content)
 
-    def __repr__(self) -> str:
-        upper = None if self.upper is None else format_count(self.upper)
-        return f"ModuleCertificate(lower={self.lower}, upper={upper})"
-
-    def __str__(self) -> str:
-        problem = self._block.circuit.problem
-        if self.exact or self.upper is None:
-            bounds = f"rank {'=' if self.exact else '≥'} {self.lower}"
-        elif self.upper < 10**24:
-            bounds = f"{self.lower} ≤ rank ≤ {self.upper}"
-        else:
-            bounds = f"{self.lower} ≤ rank ≤ about 10^{math.log10(self.upper):.6f}"
+    def _blocks(self) -> Iterator[str]:
+        problem, bounds = self._block.circuit.problem, self._bounds()
         subject, held = f"{self.subject}, with " if self.subject else "", ""
         if self.held:
             names = [f"{name:.200}" for name in self.held[:_MAX_SHOWN]]
@@ -163,7 +147,7 @@ class ModuleCertificate(Shown):
             f"{problem.dim}, cut {problem.cut}, {problem.inputs} inputs{held}{_STOPS[self.stopped]}"
         )
         # Names may come from anybody's file, and must not steer a terminal.
-        return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in sentence)
+        yield "".join(one if one.isprintable() else ascii(one)[1:-1] for one in sentence)
 
 
 def checked_subject(subject: Any) -> str | None:
@@ -178,38 +162,18 @@ def recheck_document(
     document: dict[str, Any], path: object, memory_limit: int, progress: Progress | None
 ) -> ModuleCertificate:
     """Redo the proof in a file that has the format of a module's certificate."""
-    if document.get("version") not in (1, _VERSION):
-        raise CertificateError(
-            f"{path} has format version {document.get('version')!r:.20}, and this rnnscope reads "
-            f"versions 1 and {_VERSION} of a module's certificate; a newer file needs a newer "
-            "rnnscope"
-        )
-    if document.get("sha256") != _checksum(document):
-        raise CertificateError(f"{path} was changed after it was written: its checksum is wrong")
-    try:
+    with blaming(path, ValueError, TypeError):
         block, lower = _read_block(document), check_int("lower", document["lower"], min=0)
         subject = None if document["version"] == 1 else checked_subject(document["subject"])
         if (stopped := document["stopped"]) not in _STOPS:
             raise SeprankError(f"stopped must be one of {list(_STOPS)}; got {stopped!r:.40}")
-    except KeyError as error:
-        raise CertificateError(f"{path} lacks the field {error}") from None
-    except (ValueError, TypeError) as error:
-        raise CertificateError(f"{path} holds a wrong value: {error}") from None
-    block.check(check_int("memory_limit", memory_limit))
-
+    block.check(memory_limit)
     certificate = ModuleCertificate(lower, upper_bound(block.circuit), stopped, block, subject)
-    redone = certificate.to_dict()
-    for name in (*redone, *document):
-        if name not in redone or redone[name] != document.get(name):
-            raise CertificateError(
-                f"{path}: the field {name!r:.40} disagrees with the redone proof"
-            )
-    try:
+    check_fields(certificate, document, path)
+    with blaming(path):
         rank = block.rank(progress)
         if rank < lower and (sharper := block.sharper(memory_limit)):
             rank = sharper.rank(progress)  # Another release of FLINT may give wider balls.
-    except ZeroDivisionError as error:
-        raise CertificateError(f"{path} holds a wrong value: {error}") from None
     if rank < lower:
         raise CertificateError(f"{path} claims rank {lower} or more, but its block proves {rank}")
     return certificate
@@ -296,12 +260,9 @@ def certify_module(
     - ``Embedding``, ``EmbeddingBag``, and a packed batch whose sequences have the full length.
     - Comparisons, masks, reshaping, indexing, and writing in place at fixed places.
 
-    **Weights** are the parameters that training can change. Buffers, other tensors and frozen
-    parameters keep their values. So does a padding row, if padded lookups are its only use. The
-    certificate lists these as ``held``. If all parameters are frozen, all count as weights.
-    Whatever shares a weight's memory stays tied to it. Pruning and parametrisations are part of the
-    graph. A layer that merges weights into a frozen tensor in ``eval()``, as LoRA layers do, needs
-    ``weights="given"``. A cast between floats rounds nothing.
+    **Weights** are the parameters that training can change; :doc:`/how-to/prove-a-rank` says what
+    is held fixed. Whatever shares a weight's memory stays tied to it. Pruning and parametrisations
+    are part of the graph. A cast between floats rounds nothing.
 
     **Scope.** A bound for almost all weights needs an output that is analytic in the weights. A
     kink breaks this: ReLU, a maximum, or softplus, which torch makes linear above 20. So may a
@@ -313,10 +274,6 @@ def certify_module(
     included. The circuit is evaluated on a block of prefixes and suffixes. A number that depends on
     one side alone is computed once for each row, or once for each column. The block grows, with a
     new draw each time, until two draws in a row fail to raise the rank.
-
-    Before the search, the circuit is compared with the module's own forward pass on 12 inputs: at
-    the module's weights and, unless they are given, at random ones. A gap beyond what rounding in
-    the module's dtype explains is refused. This is a test, and no proof that the two are equal.
 
     A circuit of +, −, × and ÷ is evaluated modulo a prime, and a row or column that divides by zero
     is left out. Any other is evaluated in balls, which are intervals sure to hold the true value
@@ -330,20 +287,9 @@ def certify_module(
     state of d numbers has rank at most d + 1. The count does not see cancellation, so it may be too
     high.
 
-    **Limits.** These are the most that is allowed:
-
-    - Length 128, dim 4,096 and 200,000 weights.
-    - 3,000,000 nodes plus operands in the circuit. A −∞ mask that depends on the words is unrolled
-      case by case, so a maximum over it can reach this at a modest length.
-    - 12,000 rows or columns in a block modulo a prime, and 600 in balls.
-    - In balls, a precision of 8,192 bits and a degree below 2¹⁰²⁴.
-    - On one block, 6 × 10¹⁰ operations on residues, or 3 × 10⁸ on balls of 128 bits (fewer at
-      higher precision).
-    - 4 GiB of memory, and a file of 128 MiB.
-
-    A module or budget past a limit is refused before any block is evaluated. With no budget, the
-    search stops at the limit and reports what it has. The largest block takes a minute or two, and
-    a search may try several.
+    **Limits** are in :doc:`/reference/limits`. A module or budget past one is refused before any
+    block is evaluated. With no budget, the search stops at the limit and reports what it has. The
+    largest block takes a minute or two, and a search may try several.
     """
     problem = Problem.checked(length, dim, cut, inputs, weights)
     seed = check_int("seed", seed, min=0, max=MAX_SEED)
@@ -415,5 +361,4 @@ def _sharpened(block: Block, goal: int, progress: Progress | None) -> tuple[int,
 def _prime(circuit: Circuit, draw: int) -> int:
     """Return another prime for each draw, none of which divides a constant's denominator."""
     denominators = {node.detail.denominator for node in circuit.nodes if node.op == "const"}
-    usable = (prime for prime in field.primes() if all(each % prime for each in denominators))
-    return next(islice(usable, draw, None))
+    return next(islice(field.primes(denominators), draw, None))

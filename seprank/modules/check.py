@@ -282,14 +282,11 @@ def _evaluate(
         elif op == "expm":
             if matrix is None or matrix[0] != operands:
                 entries = np.stack([np.broadcast_to(one, shape) for one in known], -1)
-                square = torch.from_numpy(entries.astype(float)).unflatten(
-                    -1, (math.isqrt(len(known)), -1)
-                )
+                side = math.isqrt(len(known))
+                square = torch.from_numpy(entries.astype(float)).unflatten(-1, (side, -1))
                 matrix = operands, square.matrix_exp().flatten(-2).numpy().astype(_Real)
-            value, size = (
-                matrix[1][..., detail],
-                abs(matrix[1]).max(-1) * (1 + abs(entries).max(-1)),
-            )
+            value = matrix[1][..., detail]
+            size = abs(matrix[1]).max(-1) * (1 + abs(entries).max(-1))
         else:
             size = abs(value := _FUNCTIONS[op](*known))
         if size is not None:  # An overflow stays one, since its reciprocal is a fair 0.

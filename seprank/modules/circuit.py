@@ -8,6 +8,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ..bounds import check_inputs
 from ..errors import SeprankError, TooLargeError, check_int
 
 MAX_LENGTH = 128
@@ -30,13 +31,7 @@ Step = tuple[int, str, tuple[int, ...]]
 
 
 class Node(NamedTuple):
-    """One operation. ``operands`` are the places of earlier nodes.
-
-    ``detail`` is a const's fraction, an input's position × dim + coordinate, or the position whose
-    word selects a pick's operand. A weight is drawn below 2^−detail. choose(x, a, b) is a where
-    x > 0, and b elsewhere. An expm is the entry ``detail`` of the exponential of the square matrix
-    of its operands, both counted by rows.
-    """
+    """One operation, as the docstring of `ModuleCertificate` describes it."""
 
     op: str
     detail: Any
@@ -59,8 +54,7 @@ class Problem:
         cut = length // 2 if cut is None else check_int("cut", cut)
         if cut >= length:
             raise SeprankError(f"cut must be below the length, {length}; got {cut}")
-        if inputs not in ("vocabulary", "continuous"):
-            raise SeprankError(f"inputs must be 'vocabulary' or 'continuous'; got {inputs!r:.40}")
+        check_inputs(inputs)
         if weights not in ("generic", "given"):
             raise SeprankError(f"weights must be 'generic' or 'given'; got {weights!r:.40}")
         return cls(length, check_int("dim", dim, max=MAX_DIM), cut, inputs, weights)

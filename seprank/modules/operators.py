@@ -222,11 +222,8 @@ class Operators:
         batch, channels, _, groups, eps = settings
         standardise = partial(formulas.standardise, self.b, eps=self._operand(eps))
         nodes = _along(standardise, x.nodes.reshape(batch, groups, -1), -1)
-        return [
-            self._affine(nodes.reshape(batch, channels, -1).swapaxes(1, 2), gain, bias).swapaxes(
-                1, 2
-            )
-        ]
+        channels_last = nodes.reshape(batch, channels, -1).swapaxes(1, 2)
+        return [self._affine(channels_last, gain, bias).swapaxes(1, 2)]
 
     def aten_native_batch_norm_legit(self, x: Value, gain: Any, bias: Any, *settings: Any) -> Any:
         """A norm with no running statistics, which is what instance norm becomes."""

@@ -5,7 +5,7 @@ import numbers
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, TypeVar
 
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ..errors import SeprankError, TooLargeError
 
 Array = NDArray[Any]
-Result = TypeVar("Result")
+_T = TypeVar("_T")
 TensorLike = Any
 """A NumPy array, nested lists, a torch tensor, a sympy array, or tensorly's TT or CP form."""
 
@@ -40,10 +40,6 @@ class Entries:
     @property
     def exact(self) -> bool:
         return self.epsilon == 0
-
-    def holding(self, values: Array) -> "Entries":
-        """Return other values of the same precision."""
-        return replace(self, values=values)
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -177,7 +173,7 @@ def as_fractions(values: Array) -> Array:
     return np.frompyfunc(Fraction, 1, 1)(values.astype(object))
 
 
-def with_numpy_backend(function: Callable[..., Result], *arguments: Any) -> Result:
+def with_numpy_backend(function: Callable[..., _T], *arguments: Any) -> _T:
     """Call tensorly on NumPy arrays, in a thread whose backend is not the caller's."""
     import tensorly
 

@@ -128,7 +128,6 @@ def rac_to_train(rac: RAC, *, length: int, one_hot: bool = False) -> Any:
     one_hot
         A deeper circuit is not linear in each word, so no tensor gives it through Eq. 2. This asks
         for the train that agrees with it on one-hot words alone, which is as large as their grid.
-        The grid may have 2¹⁸ entries at most.
     """
     if not isinstance(rac, RAC):
         raise SeprankError(f"rac must be a seprank.RAC; got {type(rac).__name__}")

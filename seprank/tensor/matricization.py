@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -105,7 +105,7 @@ def read_matrix(tensor: TensorLike, rows: Iterable[int]) -> tuple[Entries, Parti
     """Check a tensor and its rows, and return the dense matricization."""
     entries = read_dense(tensor)
     partition = Partition.of(entries.values.shape, rows)
-    return entries.holding(partition.unfold(entries.values)), partition
+    return replace(entries, values=partition.unfold(entries.values)), partition
 
 
 def _as_it_is(tensor: TensorLike) -> Any:

@@ -8,12 +8,13 @@ fractions, and floats only guide the search: what comes back was solved for exac
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 
-from .._display import Shown, leading
+from rnnscope_core.results import Result
+
 from ..errors import SeprankError, TooLargeError, check_int
 from .entries import (
     FLOAT64_EPSILON,
@@ -26,7 +27,7 @@ from .entries import (
     with_numpy_backend,
 )
 from .matricization import Partition, read_matrix
-from .spectra import matrix_spectrum, sum_of_products
+from .spectra import leading, matrix_spectrum, sum_of_products
 
 MAX_FITTED_ENTRIES = 2**20
 MAX_BOUNDED_SIDE = 256
@@ -42,7 +43,7 @@ _STRETCHES = (0.5, 0.05)
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture(Shown):
+class Mixture(Result):
     """A tensor as ``total`` times Σ_j p(y_j) p(left | y_j) p(right | y_j).
 
     Attributes
@@ -62,18 +63,18 @@ class Mixture(Shown):
     right: Array
     total: float | Fraction
     error: float
-    _partition: Partition = field(repr=False)
+    _partition: Partition
 
     def to_tensor(self) -> Array:
         """Sum the components, giving a tensor with the axes and the total of the original."""
         return self.total * sum_of_products(self.weights, self.left, self.right, self._partition)
 
-    def _summary(self) -> str:
-        return f"a mixture with weights {leading(self.weights)}; error {leading([self.error])}"
+    def _blocks(self) -> Iterator[str]:
+        yield f"a mixture with weights {leading(self.weights)}; error {leading([self.error])}"
 
 
 @dataclass(frozen=True, eq=False)
-class MixtureBounds(Shown):
+class MixtureBounds(Result):
     """Bounds on the least number of components, each with its witness.
 
     Attributes
@@ -103,9 +104,9 @@ class MixtureBounds(Shown):
         """Whether the bounds meet."""
         return self.lower == self.upper
 
-    def _summary(self) -> str:
+    def _blocks(self) -> Iterator[str]:
         size = self.lower if self.exact else f"{self.lower} to {self.upper}"
-        return f"components of the least mixture: {size}; separation rank: {self.rank}"
+        yield f"components of the least mixture: {size}; separation rank: {self.rank}"
 
 
 def mixture(tensor: TensorLike, rows: Iterable[int], *, components: int, seed: int = 0) -> Mixture:
@@ -117,8 +118,6 @@ def mixture(tensor: TensorLike, rows: Iterable[int], *, components: int, seed: i
 
     This is the best of a few local searches: a large ``error`` does not prove that more components
     are needed. `mixture_bounds` does.
-
-    The tensor may have 2²⁰ entries at most.
     """
     components = check_int("components", components)
     random = np.random.default_rng(check_int("seed", seed, min=0))
@@ -150,8 +149,7 @@ def mixture_bounds(tensor: TensorLike, rows: Iterable[int], *, seed: int = 0) ->
     bounds further apart.
 
     The upper witness comes from the rows or columns that are not combinations of others, or from a
-    numerical fit that is then solved for exactly. The matricization may have 256 rows and 256
-    columns at most.
+    numerical fit that is then solved for exactly.
     """
     random = np.random.default_rng(check_int("seed", seed, min=0))
     matrix, partition = _read_masses(tensor, rows)
@@ -165,7 +163,9 @@ def mixture_bounds(tensor: TensorLike, rows: Iterable[int], *, seed: int = 0) ->
     lower = max(rank, len(fooling_set))
     values = as_fractions(matrix.values) if matrix.exact else matrix.values.astype(np.float64)
     left, right = by_lines(values)
-    candidates = _factorisations(matrix.holding(values), rank if rank == lower else None, random)
+    candidates = _factorisations(
+        replace(matrix, values=values), rank if rank == lower else None, random
+    )
     while len(right) > lower and (found := next(candidates, None)) is not None:
         if lower <= len(found[1]) < len(right):
             left, right = found
@@ -177,7 +177,7 @@ def _factorisations(
     matrix: Entries, rank: int | None, random: np.random.Generator
 ) -> Iterator[tuple[Array, Array]]:
     yield by_extreme_rows(matrix)
-    right, left = by_extreme_rows(matrix.holding(matrix.values.T))
+    right, left = by_extreme_rows(replace(matrix, values=matrix.values.T))
     yield left.T, right.T
     if rank is not None:
         yield from inside_the_cone(matrix, rank, random)

@@ -2,13 +2,15 @@
 
 import math
 import numbers
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+import mpmath
 import numpy as np
 
-from .._display import Shown, leading
+from rnnscope_core.results import Result
+
 from ..errors import SeprankError, TooLargeError, check_int
 from .chains import Chain, bonds, exact_ranks, read_chain
 from .entries import (
@@ -24,13 +26,14 @@ from .matricization import Partition, read_matrix
 
 MAX_PRECISE_SIDE = 256
 MAX_DIGITS = 10_000
+_MAX_SHOWN = 8
 _REFINED_SIDE = 64
 _TRUSTED_MARGIN = 1e6  # An exact matrix's values this far above float64's noise have six digits.
 _FLOAT_EXPONENTS = range(-1000, 1020)
 
 
 @dataclass(frozen=True, eq=False)
-class Spectrum(Shown):
+class Spectrum(Result):
     """The singular values of a matricization, and the rank that they show.
 
     Attributes
@@ -74,10 +77,17 @@ class Spectrum(Shown):
         """The entanglement entropy in nats: -Σ p ln p, with p ∝ σ² over the values counted."""
         return entanglement_entropy(self.singular_values[: self.rank])
 
-    def _summary(self) -> str:
+    def _blocks(self) -> Iterator[str]:
         basis = "exact" if self.exact else f"above a tolerance of {leading([self.tolerance])}"
         unit = f", in units of 10^{self.log10_scale:.12g}" if self.log10_scale else ""
-        return f"rank {self.rank:,}, {basis}; singular values {leading(self.singular_values)}{unit}"
+        yield f"rank {self.rank:,}, {basis}; singular values {leading(self.singular_values)}{unit}"
+
+
+def leading(values: Sequence[Any] | Array) -> str:
+    """Write the first few of some floats, fractions or mpmath numbers."""
+    shown = [mpmath.nstr(mpmath.mpmathify(value), 3) for value in values[:_MAX_SHOWN]]
+    more = f" … ({len(values):,} in all)" if len(values) > _MAX_SHOWN else ""
+    return (" ".join(shown) or "none") + more
 
 
 def entanglement_entropy(values: Array) -> float:
@@ -130,7 +140,7 @@ def spectrum(
         can move a singular value.
     digits
         Compute every singular value of the entries as stored to this many significant digits, with
-        mpmath. The shorter side of the matrix may be 256 at most.
+        mpmath.
 
     Notes
     -----
@@ -140,9 +150,8 @@ def spectrum(
     terms at any bond. So the rounding left by terms that cancel is not counted as rank. Exact cores
     give exact ranks.
 
-    ``digits`` may be 10,000 at most. It removes the SVD's error, but cannot undo the rounding of
-    float entries, so their share of the tolerance stays. Add ``tolerance=0`` for the rank of the
-    floats exactly as stored.
+    ``digits`` removes the SVD's error, but cannot undo the rounding of float entries, so their
+    share of the tolerance stays. Add ``tolerance=0`` for the rank of the floats exactly as stored.
     """
     if tolerance is not None and not (isinstance(tolerance, numbers.Real) and tolerance >= 0):
         raise SeprankError(f"tolerance must be a number of at least 0; got {tolerance!r}")
@@ -199,7 +208,7 @@ def _matrices_at_cuts(tensor: TensorLike) -> Iterable[Entries]:
     entries = read_entries(tensor)
     shape = entries.values.shape
     for cut in range(1, len(shape)):
-        yield entries.holding(entries.values.reshape(math.prod(shape[:cut]), -1))
+        yield replace(entries, values=entries.values.reshape(math.prod(shape[:cut]), -1))
 
 
 def _matrix_rank(matrix: Entries) -> int:
@@ -263,8 +272,6 @@ def _assemble(values: Array, noise: float, exponent: int, exact_rank: int | None
 
 
 def _precise_spectrum(matrix: Entries, digits: int) -> Spectrum:
-    import mpmath
-
     if min(matrix.values.shape) > MAX_PRECISE_SIDE or digits > MAX_DIGITS:
         raise TooLargeError(
             f"mpmath's spectrum is limited to {MAX_DIGITS:,} digits and a shorter side of "
@@ -282,8 +289,6 @@ def _precise_values(matrix: Array, digits: int) -> Array:
     The exact rank says which are zero, and the precision doubles until the least of the others
     stands ``digits`` clear of the rounding.
     """
-    import mpmath
-
     integers, denominator = integer_matrix(matrix if len(matrix) <= matrix.shape[1] else matrix.T)
     gram = integers * integers.transpose()
     rank, rows = gram.rank(), [[int(entry) for entry in row] for row in gram.tolist()]
@@ -291,16 +296,15 @@ def _precise_values(matrix: Array, digits: int) -> Array:
     while True:
         with mpmath.workdps(working):
             squares = sorted(mpmath.eigsy(mpmath.matrix(rows), eigvals_only=True), reverse=True)
-            if not rank or squares[rank - 1] > squares[0] * mpmath.mpf(10) ** (
-                digits + 8 - working
-            ):
+            least_trusted = squares[0] * mpmath.mpf(10) ** (digits + 8 - working)
+            if not rank or squares[rank - 1] > least_trusted:
                 roots = [mpmath.sqrt(square) / denominator for square in squares[:rank]]
                 return np.array(roots + [mpmath.mpf(0)] * (len(rows) - rank), dtype=object)
         working *= 2
 
 
 @dataclass(frozen=True, eq=False)
-class Schmidt(Shown):
+class Schmidt(Result):
     """A tensor as the sum over j of ``values[j] * left[j] ⊗ right[j]`` (Eq. 5).
 
     Attributes
@@ -317,7 +321,7 @@ class Schmidt(Shown):
     left: Array
     right: Array
     error: float
-    _partition: Partition = field(repr=False)
+    _partition: Partition
 
     @property
     def rank(self) -> int:
@@ -349,8 +353,8 @@ class Schmidt(Shown):
         """Sum the terms, giving a tensor with the axes of the original."""
         return sum_of_products(self.values, self.left, self.right, self._partition)
 
-    def _summary(self) -> str:
-        return f"Schmidt terms of values {leading(self.values)}; error {leading([self.error])}"
+    def _blocks(self) -> Iterator[str]:
+        yield f"Schmidt terms of values {leading(self.values)}; error {leading([self.error])}"
 
 
 def schmidt(tensor: TensorLike, rows: Iterable[int]) -> Schmidt:

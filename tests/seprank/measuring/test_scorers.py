@@ -138,8 +138,8 @@ def test_a_model_in_half_precision_draws_a_note():
     precise = measure(RecurrentScorer(model.double()), PREFIXES, SUFFIXES)
     coarse = measure(RecurrentScorer(model.bfloat16()), PREFIXES, SUFFIXES)
     assert coarse.effective_rank < precise.effective_rank
-    assert "may be far too low" in str(coarse)
-    assert "may be far too low" not in str(precise)
+    assert "may be far too low" in " ".join(coarse.notes)
+    assert "may be far too low" not in " ".join(precise.notes)
 
 
 def test_a_folder_is_measured_by_its_path(tmp_path):

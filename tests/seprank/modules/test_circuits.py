@@ -85,13 +85,12 @@ def test_accidental_zero_divisors_cost_rows_and_never_add_rank():
 def test_stored_certificates_recheck_without_torch():
     code = (
         "import sys, seprank\n"
-        "print(*(repr(seprank.recheck(path)) for path in sys.argv[1:]), 'torch' in sys.modules)"
+        "proofs = [seprank.recheck(path) for path in sys.argv[1:]]\n"
+        "print([(one.lower, one.upper) for one in proofs], 'torch' in sys.modules)"
     )
     paths = sorted(FIXTURES.glob("module-certificate-*.json"))
     done = subprocess.run([sys.executable, "-c", code, *paths], capture_output=True, text=True)
-    bounds = [(4, 4), (4, 6), (2, 2)]
-    expected = "".join(f"ModuleCertificate(lower={a}, upper={b}) " for a, b in bounds) + "False\n"
-    assert done.stdout == expected, done.stderr
+    assert done.stdout == "[(4, 4), (4, 6), (2, 2)] False\n", done.stderr
 
 
 @pytest.mark.parametrize("kind", ["1-balls", "1-modular", "2-orthogonal"])
