@@ -17,8 +17,7 @@ import torch
 from torch import Tensor, nn
 
 import liegroup
-from liegroup.axioms.probe import READINGS, Probe, Settings
-from liegroup.solver import Options
+from liegroup.axioms.probe import READINGS, Probe, ProbeOptions
 from rnnscope import models
 from rnnscope.corpora import load_labelled
 
@@ -137,9 +136,8 @@ def load(size: Size, checkpoint: str | None) -> tuple[nn.GRUCell, Tensor, list[l
 
 def compare(name: str, reading: str, inputs: tuple, tests: list[str]) -> None:
     size, cell = SIZES[name], inputs[0]
-    settings = Settings.of(reading, size.problems[reading], 32)
-    probe = Probe.of(*inputs, None, settings, Options())
-    print(f"\n{name}, {reading}, {settings.problems} problems")
+    probe = Probe.of(*inputs, ProbeOptions(reading=reading, problems=size.problems[reading]))
+    print(f"\n{name}, {reading}, {probe.problems} problems")
     print(
         f"{'':18}{'Adam':>16}{'early Adam':>16}{'solve, to reach':>30}{'solve, to the end':>28}\n"
         f"{'':18}{'loss':>9}{'s':>7}{'rate':>9}{'s':>7}{'ms':>10}{'v. Adam':>10}{'v. early':>10}"

@@ -1,25 +1,48 @@
 """Checking what the caller hands in, and putting it in the cell's dtype and on its device."""
 
+import functools
+import inspect
 import math
 import numbers
 import operator
 import sys
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from rnnscope_core.calling import users_code
 from rnnscope_core.errors import LiegroupError
 
 from .actions import Action, Cell, as_action
-from .actions.action import CELL_ERRORS
 from .actions.adapt import word_vectors
-from .actions.calls import flatten, read_state
+from .actions.calls import flat_state
 from .actions.extract import extract_cell, is_whole_model
 
 Sentence = tuple[int, ...]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def keywords_of(options: type, without: Collection[str] = ()) -> Callable[[_Function], _Function]:
+    """Give a function the fields of a dataclass as its ``**options``, and refuse any other."""
+
+    def decorate(function: _Function) -> _Function:
+        *own, _ = inspect.signature(function).parameters.values()
+        fields = inspect.signature(options).parameters.values()
+        shared = [field for field in fields if field.name not in without]
+        signature = inspect.signature(function).replace(parameters=[*own, *shared])
+
+        @functools.wraps(function)
+        def checked(*args: Any, **keywords: Any) -> Any:
+            signature.bind(*args, **keywords)
+            return function(*args, **keywords)
+
+        checked.__signature__ = signature  # type: ignore[attr-defined]
+        return cast(_Function, checked)
+
+    return decorate
 
 
 def read_inputs(
@@ -93,7 +116,11 @@ def check_sizes(action: Action, input_size: int, state_size: int) -> None:
 def try_out(action: Action, words: Tensor, states: Tensor) -> None:
     """Call the cell on two rows, so that one that cannot be searched is refused at once."""
     words = words.clone().requires_grad_()
-    try:
+    rule = (
+        f"cell(x, h) must take x shaped {tuple(words.shape)} and h shaped {tuple(states.shape)}, "
+        f"in {states.dtype}"
+    )
+    with users_code(f"{rule}; {action.description}"):
         with torch.enable_grad():
             first, second = action(words, states), action(words, states)
             # The cell's own weights may require a gradient where x has none.
@@ -105,13 +132,6 @@ def try_out(action: Action, words: Tensor, states: Tensor) -> None:
             action(words + change, states * (1 - change / 2))[row]
             for row, change in enumerate(words.new_tensor([[[0], [1]], [[1], [0]]]))
         ]
-    except LiegroupError:
-        raise
-    except CELL_ERRORS as error:
-        raise LiegroupError(
-            f"cell(x, h) must take x shaped {tuple(words.shape)} and h shaped "
-            f"{tuple(states.shape)}, in {states.dtype}; {action.description} raised: {error}"
-        ) from error
     if not differentiable:
         raise LiegroupError(f"a cell must be differentiable in x; {action.description} is not")
     if not torch.allclose(first, second, rtol=1e-4, atol=1e-6, equal_nan=True):
@@ -126,10 +146,10 @@ def try_out(action: Action, words: Tensor, states: Tensor) -> None:
         )
 
 
-def check_int(name: str, value: Any, least: int = 1) -> int:
-    """Return a whole number of at least ``least``."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise LiegroupError(f"{name} must be a whole number of at least {least}; got {value!r}")
+def check_int(name: str, value: Any, min: int = 1) -> int:
+    """Return a whole number of at least ``min``."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < min:
+        raise LiegroupError(f"{name} must be a whole number of at least {min}; got {value!r}")
     return int(value)
 
 
@@ -172,9 +192,7 @@ def read_initial_state(action: Action, state: Any, table: Tensor) -> Tensor:
                 "its state; the paper's is torch.full((n,), n ** -0.5)"
             )
         return table.new_full((action.state_size,), action.state_size**-0.5)
-    flat = flatten(read_state("initial_state", state))
-    if action.direction and len(flat) == action.direction.size:
-        flat = flat[list(action.direction.places)]
+    flat = flat_state(action, "initial_state", state)
     return read_tensor("initial_state", flat, "(n,), or as the cell takes it", (1,), table)
 
 

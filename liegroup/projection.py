@@ -16,10 +16,10 @@ from rnnscope_core.results import Block, Progress, Result, Table, listed, percen
 
 from .actions import Cell
 from .axioms.check import READING_TITLES
-from .axioms.probe import STATES, Probe, Settings, Trial, as_array
-from .axioms.results import Estimate
-from .axioms.sampling import TESTS
-from .inputs import check_int, read_choice, read_choices
+from .axioms.probe import PosedTest, Probe, ProbeOptions, as_array
+from .axioms.results import MeanLoss
+from .axioms.sampling import TESTS, read_tests
+from .inputs import check_int, keywords_of, read_choice
 from .precision import probing
 from .solver import Options, search
 from .statistics import Interval, mean
@@ -62,7 +62,7 @@ class ProjectedResult:
 Results = Mapping[int, Mapping[str, ProjectedResult]]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, eq=False)
 class ProjectionReport(Result, Mapping[int, Mapping[str, ProjectedResult]]):
     """``report[p][test]`` is a `ProjectedResult`.
 
@@ -105,20 +105,14 @@ class ProjectionReport(Result, Mapping[int, Mapping[str, ProjectedResult]]):
         """The latent dimensions p that were tried."""
         return tuple(self.results)
 
-    def best_dimension(self, test: str) -> int:
-        """Return the p of a test's lowest mean loss; under 0.01%, the order is noise."""
-        read_choice("test", test, self.unprojected)
-        losses = {dimension: row[test].loss for dimension, row in self.items()}
-        return min(losses, key=lambda one: math.inf if math.isnan(losses[one]) else losses[one])
-
     def _blocks(self) -> list[Block]:
         kind = "An orthonormal" if self.orthonormal else "A free"
         own = ", and the bracket has its own" if "bracket" in self.unprojected else ""
         blocks: list[Block] = [
+            self.verdict,
             f"{self.cell}. {READING_TITLES[self.reading]} ({self.reading}). {kind} P is "
             f"fitted on {self.fit_on}{own}. Losses are on held-out problems, as fitted "
             f"P / random P. Repeats: {self.repeats}.",
-            self.verdict,
         ]
         for first in range(0, len(self), 4):
             dimensions = self.dimensions[first : first + 4]
@@ -127,7 +121,7 @@ class ProjectionReport(Result, Mapping[int, Mapping[str, ProjectedResult]]):
                 for test, loss in self.unprojected.items()
             ]
             if not self.orthonormal:
-                ranks = [f"{_least_rank(self[one]):.1f}" for one in dimensions]
+                ranks = [f"{_min_rank(self[one]):.1f}" for one in dimensions]
                 rows.append(["least effective rank", "", *ranks])
             blocks.append(
                 Table.of_numbers(["test", "no P", *(f"p = {one}" for one in dimensions)], rows)
@@ -135,12 +129,12 @@ class ProjectionReport(Result, Mapping[int, Mapping[str, ProjectedResult]]):
         return [*blocks, *self.notes]
 
 
-def has_collapsed(results: Results) -> bool:
+def _has_collapsed(results: Results) -> bool:
     """Whether some fitted P uses under half of its dimensions."""
-    return any(_least_rank(row) < dimension / 2 for dimension, row in results.items())
+    return any(_min_rank(row) < dimension / 2 for dimension, row in results.items())
 
 
-def verdict_on_projection(
+def _verdict_on_projection(
     results: Results, unprojected: Mapping[str, float], threshold: float
 ) -> str:
     """Sort the tests by what they need in order to pass."""
@@ -171,16 +165,16 @@ def verdict_on_projection(
         if not (random or fitted or math.isnan(loss)):
             never.append(test)
     sentences = [f"{label}: {listed(tests)}." for label, tests in groups.items() if tests]
-    if has_collapsed(results):
-        dimension = min(results, key=lambda one: _least_rank(results[one]) / one)
+    if _has_collapsed(results):
+        dimension = min(results, key=lambda one: _min_rank(results[one]) / one)
         sentences.append(
-            f"The free P collapses, to an effective rank of {_least_rank(results[dimension]):.1f} "
+            f"The free P collapses, to an effective rank of {_min_rank(results[dimension]):.1f} "
             f"at p = {dimension}, so its losses speak of that many directions and not of p."
         )
     return " ".join(sentences)
 
 
-def _least_rank(row: Mapping[str, ProjectedResult]) -> float:
+def _min_rank(row: Mapping[str, ProjectedResult]) -> float:
     return min(result.effective_rank for result in row.values())
 
 
@@ -198,6 +192,7 @@ class _Score(NamedTuple):
     unprojected: float
 
 
+@keywords_of(ProbeOptions)
 @probing()
 def search_projection(
     cell: Cell,
@@ -208,20 +203,9 @@ def search_projection(
     fit_on: str = "composite_inverse",
     orthonormal: bool = True,
     repeats: int = 3,
-    reading: str = "all_states",
-    initial_state: Any = None,
-    direction: str | None = None,
-    seed: int = 0,
     tests: Iterable[str] = TESTS,
-    problems: int | None = None,
-    states: int = STATES,
-    threshold: float = 0.01,
-    limit: float | None = None,
-    bracket_min_norm: float = 0.0,
-    method: str = "auto",
-    max_steps: int | None = None,
-    restarts: int | None = None,
     progress: Progress | None = None,
+    **options: Any,
 ) -> ProjectionReport:
     """Look for p combinations of the state's units in which the axioms hold.
 
@@ -254,13 +238,12 @@ def search_projection(
     report sets ``collapsed`` when that is under p/2.
     """
     read_choice("fit_on", fit_on, TESTS)
-    settings = Settings.of(reading, problems, states, bracket_min_norm)
-    options = Options(method, threshold, None, limit, max_steps, restarts, seed=seed)
-    probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options, direction)
+    probe = Probe.of(cell, embeddings, sentences, ProbeOptions(**options))
     (report,) = _search(probe, dimensions, tests, fit_on, [bool(orthonormal)], repeats, progress)
     return report
 
 
+@keywords_of(ProbeOptions)
 @probing()
 def compare_projections(
     cell: Cell,
@@ -269,24 +252,16 @@ def compare_projections(
     *,
     dimensions: Iterable[int] | None = None,
     repeats: int = 3,
-    reading: str = "all_states",
-    initial_state: Any = None,
-    direction: str | None = None,
-    seed: int = 0,
     tests: Iterable[str] = TESTS,
-    problems: int | None = None,
-    states: int = STATES,
     progress: Progress | None = None,
+    **options: Any,
 ) -> dict[str, ProjectionReport]:
     """Return `search_projection`'s reports for an "orthonormal" and a "free" P.
 
     What the two searches have in common, which is the losses with no P and with a random one, is
     computed once.
     """
-    settings = Settings.of(reading, problems, states)
-    probe = Probe.of(
-        cell, embeddings, sentences, initial_state, settings, Options(seed=seed), direction
-    )
+    probe = Probe.of(cell, embeddings, sentences, ProbeOptions(**options))
     found = _search(probe, dimensions, tests, "composite_inverse", [True, False], repeats, progress)
     return dict(zip(("orthonormal", "free"), found, strict=True))
 
@@ -301,9 +276,7 @@ def _search(
     progress: Progress | None,
 ) -> Iterator[ProjectionReport]:
     """Give a report for each of ``kinds``, which say whether P is orthonormal."""
-    tests = read_choices("tests", tests, TESTS)
-    if not tests:
-        raise LiegroupError("tests must name at least one test; got none")
+    tests = read_tests(tests, TESTS)
     repeats, threshold = check_int("repeats", repeats), probe.options.threshold
     sizes = _read_dimensions(dimensions, len(probe.initial_state))
 
@@ -326,13 +299,13 @@ def _search(
         }
         yield ProjectionReport(
             cell=probe.action.description,
-            reading=probe.settings.reading,
+            reading=probe.reading,
             threshold=float(threshold),
             fit_on=fit_on,
             orthonormal=orthonormal,
             repeats=repeats,
-            verdict=verdict_on_projection(results, unprojected, threshold),
-            collapsed=has_collapsed(results),
+            verdict=_verdict_on_projection(results, unprojected, threshold),
+            collapsed=_has_collapsed(results),
             results=results,
             unprojected=unprojected,
             settings=probe.record(),
@@ -353,7 +326,7 @@ def _repeat(
     lessons = {test: _solved(fitting, test) for test in dict.fromkeys(teacher.values())}
     exams = {test: _solved(scoring, test) for test in tests}
 
-    def projected_loss(trial: Trial, words: Tensor, projection: Tensor) -> float:
+    def projected_loss(trial: PosedTest, words: Tensor, projection: Tensor) -> float:
         starts = torch.cat([trial.starts, words[:, None]], 1)
         fit, held_out = trial.fit.projected(projection), trial.held_out.projected(projection)
         trial = replace(trial, fit=fit, held_out=held_out, starts=starts)
@@ -361,9 +334,9 @@ def _repeat(
 
     for size in sizes:
         generator = fitting.corpus.generator(f"projection {size}")
-        start = random_projection(generator, probe.initial_state, size)
+        start = _random_projection(generator, probe.initial_state, size)
         fitted = {
-            (orthonormal, test): fit_projection(
+            (orthonormal, test): _fit_projection(
                 *lesson, start, probe.options, orthonormal=orthonormal
             )
             for orthonormal in kinds
@@ -383,21 +356,21 @@ def _repeat(
                 yield (orthonormal, size, test), score
 
 
-def _idle_loss(trial: Trial, projection: Tensor) -> float:
+def _idle_loss(trial: PosedTest, projection: Tensor) -> float:
     """Return the loss of leaving every state as it is."""
     problems = trial.held_out.projected(projection)
     losses = problems.total(problems.misses(problems.context[0]).norm(dim=-1))
     return mean(as_array(losses[problems.posed]))
 
 
-def _solved(probe: Probe, test: str) -> tuple[Trial, Tensor]:
+def _solved(probe: Probe, test: str) -> tuple[PosedTest, Tensor]:
     trial = probe.trial(test)
     return trial, probe.solve(trial)
 
 
 def _summarise(scores: Sequence[_Score], threshold: float) -> ProjectedResult:
     losses, random_losses, idle_losses, ranks, _ = np.array(scores).T
-    fitted, random = Estimate.of(losses, threshold), Estimate.of(random_losses, threshold)
+    fitted, random = MeanLoss.of(losses, threshold), MeanLoss.of(random_losses, threshold)
     return ProjectedResult(
         loss=fitted.loss,
         interval=fitted.interval,
@@ -426,13 +399,13 @@ def _read_dimensions(dimensions: Iterable[int] | None, state_size: int) -> list[
     return sizes
 
 
-def random_projection(generator: np.random.Generator, like: Tensor, dimension: int) -> Tensor:
+def _random_projection(generator: np.random.Generator, like: Tensor, dimension: int) -> Tensor:
     """Return orthonormal columns that span a uniformly drawn subspace of the state's space."""
     return torch.linalg.qr(like.new_tensor(generator.normal(size=(len(like), dimension)))).Q
 
 
-def fit_projection(
-    trial: Trial, words: Tensor, start: Tensor, options: Options, *, orthonormal: bool
+def _fit_projection(
+    trial: PosedTest, words: Tensor, start: Tensor, options: Options, *, orthonormal: bool
 ) -> Tensor:
     """Improve P with the words fixed, then the words with P fixed, and so on in turn.
 

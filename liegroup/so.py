@@ -42,10 +42,10 @@ __all__ = [
 ]
 # At δ from a half turn the symmetric route errs by about ε / δ², which is 1e-12 here.
 _NEAR_HALF_TURN = 0.02
-_HIGHEST_ORDER = 20
+_MAX_ORDER = 20
 # Wide enough for a long product in float32, or for a matrix printed to four decimals.
-TOLERANCE = 1e-3
-FLOATS = (torch.float32, torch.float64)
+_TOLERANCE = 1e-3
+_FLOATS = (torch.float32, torch.float64)
 
 
 def dimension(size: int) -> int:
@@ -54,7 +54,7 @@ def dimension(size: int) -> int:
     >>> dimension(8)
     28
     """
-    check_whole("size", size)
+    _check_int("size", size)
     return size * (size - 1) // 2
 
 
@@ -77,7 +77,7 @@ def to_skew(coordinates: Tensor) -> Tensor:
             [ 1.,  0., -3.],
             [ 2.,  3.,  0.]])
     """
-    check_floats("coordinates", coordinates)
+    _check_floats("coordinates", coordinates)
     count = coordinates.shape[-1] if coordinates.ndim else 0
     size = (1 + math.isqrt(1 + 8 * count)) // 2
     if not coordinates.ndim or dimension(size) != count:
@@ -93,7 +93,7 @@ def to_skew(coordinates: Tensor) -> Tensor:
 
 def to_coordinates(skew: Tensor) -> Tensor:
     """Undo `to_skew`. Any other square matrix gives the coordinates of its skew part."""
-    check_square(skew=skew)
+    _check_square(skew=skew)
     size = skew.shape[-1]
     rows, columns = torch.triu_indices(size, size, 1, device=skew.device)
     return (skew.mT - skew).flatten(-2).index_select(-1, rows * size + columns) / 2
@@ -102,20 +102,20 @@ def to_coordinates(skew: Tensor) -> Tensor:
 @full_precision()
 def bracket(x: Tensor, y: Tensor) -> Tensor:
     """Return the Lie bracket [X, Y] = XY − YX."""
-    check_square(x=x, y=y)
+    _check_square(x=x, y=y)
     return x @ y - y @ x
 
 
 @full_precision()
 def adjoint(rotation: Tensor, skew: Tensor) -> Tensor:
     """Return the adjoint action Ad_Q X = Q X Qᵀ: the turn X, carried along by Q."""
-    check_square(rotation=rotation, skew=skew)
+    _check_square(rotation=rotation, skew=skew)
     return rotation @ skew @ rotation.mT
 
 
 def adjoint_matrix(rotation: Tensor) -> Tensor:
     """Return Ad_Q as a matrix that acts on coordinates. It lies in SO(N (N − 1) / 2)."""
-    check_square(rotation=rotation)
+    _check_square(rotation=rotation)
     size = rotation.shape[-1]
     rows, columns = torch.triu_indices(size, size, 1, device=rotation.device)
     first, second = rotation[..., rows, :], rotation[..., columns, :]
@@ -132,7 +132,7 @@ def exp(skew: Tensor) -> Tensor:
     Digits are lost as the angles grow. In float32, coordinates near 1,000 give a result about 1e-3
     from orthogonal, and far larger ones give no rotation at all.
     """
-    check_skew("skew", skew)
+    _check_skew("skew", skew)
     skew = ((skew - skew.mT) / 2).contiguous()
     if skew.shape[:-2].numel() == 1:
         # For a lone small matrix torch takes a shorter series, which loses five digits in float64.
@@ -151,10 +151,10 @@ def distance(first: Tensor, second: Tensor) -> Tensor:
 
     Libraries that use the Frobenius norm give √2 times as much.
     """
-    check_square(first=first, second=second)
-    check_rotation("first", first)
-    check_rotation("second", second)
-    return torch.linalg.vector_norm(to_coordinates(unchecked_log(first.mT @ second)), dim=-1)
+    _check_square(first=first, second=second)
+    _check_rotation("first", first)
+    _check_rotation("second", second)
+    return torch.linalg.vector_norm(to_coordinates(_unchecked_log(first.mT @ second)), dim=-1)
 
 
 def haar(
@@ -170,11 +170,11 @@ def haar(
     >>> haar(3, 10, generator=torch.Generator().manual_seed(0)).shape
     torch.Size([10, 3, 3])
     """
-    check_whole("size", size)
+    _check_int("size", size)
     batch = shape if isinstance(shape, Sequence) else (shape,)
     for count in batch:
-        check_whole("each entry of shape", count, least=0)
-    if (dtype or torch.get_default_dtype()) not in FLOATS:
+        _check_int("each entry of shape", count, min=0)
+    if (dtype or torch.get_default_dtype()) not in _FLOATS:
         raise LiegroupError(f"dtype must be torch.float32 or torch.float64, got {dtype!r}")
     normal = torch.randn(*batch, size, size, generator=generator, dtype=dtype, device=device)
     axes, triangle = torch.linalg.qr(normal)
@@ -208,11 +208,11 @@ def log(rotation: Tensor) -> Tensor:
     The gradient has a closed form, because autograd through ``eigh`` gives NaN here. It grows
     without limit as two planes both approach π.
     """
-    check_rotation("rotation", rotation)
-    return unchecked_log(rotation)
+    _check_rotation("rotation", rotation)
+    return _unchecked_log(rotation)
 
 
-def unchecked_log(rotation: Tensor) -> Tensor:
+def _unchecked_log(rotation: Tensor) -> Tensor:
     # Apple's GPUs have no float64.
     device = "cpu" if rotation.device.type == "mps" else rotation.device
     flat = rotation.reshape(-1, *rotation.shape[-2:]).to(device).double()
@@ -277,7 +277,7 @@ class _Pullback(torch.autograd.Function):
 
 def _nearest_orthogonal(matrices: Tensor) -> Tensor:
     """Take three steps of Newton and Schulz's iteration."""
-    identity = identity_like(matrices)
+    identity = _identity_like(matrices)
     for _ in range(3):
         matrices = matrices @ (1.5 * identity - 0.5 * matrices.mT @ matrices)
     return matrices
@@ -319,8 +319,8 @@ def bch(x: Tensor, y: Tensor, *, order: int) -> Tensor:
     The terms Z_n come from the recursion (n + 1) Z_(n+1) = [X − Y, Z_n] / 2 + Σ_p B_2p / (2p)!
     Σ [Z_k₁, [… [Z_k₂ₚ, X + Y]]], over k₁ + … + k₂ₚ = n, with Bernoulli's numbers B.
     """
-    check_square(x=x, y=y)
-    check_whole("order", order, most=_HIGHEST_ORDER)
+    _check_square(x=x, y=y)
+    _check_int("order", order, max=_MAX_ORDER)
     terms = {1: x + y}
     # nested[depth, n] sums the brackets of X + Y with `depth` terms whose degrees add up to n.
     nested = {(0, 0): x + y}
@@ -343,22 +343,22 @@ def _coefficient(depth: int) -> float:
     return int(numerator) / (int(denominator) * math.factorial(depth))
 
 
-def check_floats(name: str, values: Tensor) -> None:
-    if not isinstance(values, Tensor) or values.dtype not in FLOATS:
+def _check_floats(name: str, values: Tensor) -> None:
+    if not isinstance(values, Tensor) or values.dtype not in _FLOATS:
         found = values.dtype if isinstance(values, Tensor) else type(values).__name__
         raise LiegroupError(f"{name} must be a float32 or float64 torch tensor, got {found}")
 
 
-def check_whole(name: str, value: int, most: float = math.inf, least: int = 1) -> None:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
-        limits = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+def _check_int(name: str, value: int, min: int = 1, max: float = math.inf) -> None:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not min <= value <= max:
+        limits = f"at least {min}" if max == math.inf else f"from {min} to {max}"
         raise LiegroupError(f"{name} must be a whole number, {limits}, got {value!r}")
 
 
-def check_square(**matrices: Tensor) -> None:
+def _check_square(**matrices: Tensor) -> None:
     """Require batches of square matrices of one size and dtype, which broadcast together."""
     for name, matrix in matrices.items():
-        check_floats(name, matrix)
+        _check_floats(name, matrix)
         if matrix.ndim < 2 or not matrix.shape[-1] == matrix.shape[-2] > 0:
             raise LiegroupError(f"{name} must have shape (..., N, N), got {tuple(matrix.shape)}")
     if len(matrices) == 2:
@@ -372,26 +372,26 @@ def check_square(**matrices: Tensor) -> None:
             )
 
 
-def check_skew(name: str, skew: Tensor) -> None:
-    check_square(**{name: skew})
+def _check_skew(name: str, skew: Tensor) -> None:
+    _check_square(**{name: skew})
     skew = skew.detach()
     largest = _largest(name, skew)
     error = _largest(name, skew + skew.mT)
-    if error > TOLERANCE * max(largest, 1):
+    if error > _TOLERANCE * max(largest, 1):
         raise LiegroupError(f"{name} must be skew-symmetric, but X + Xᵀ reaches {error:.3g}")
 
 
-def check_rotation(name: str, rotation: Tensor) -> None:
-    check_square(**{name: rotation})
+def _check_rotation(name: str, rotation: Tensor) -> None:
+    _check_square(**{name: rotation})
     rotation = rotation.detach()
-    error = _largest(name, rotation.mT @ rotation - identity_like(rotation))
-    if error > TOLERANCE:
+    error = _largest(name, rotation.mT @ rotation - _identity_like(rotation))
+    if error > _TOLERANCE:
         raise LiegroupError(f"{name} must be orthogonal, but QᵀQ − I reaches {error:.3g}")
     if debug_unwrap(torch.linalg.det(rotation) < 0).any():
         raise LiegroupError(f"{name} must have determinant +1, got a reflection (determinant −1)")
 
 
-def identity_like(matrix: Tensor) -> Tensor:
+def _identity_like(matrix: Tensor) -> Tensor:
     return torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
 
 

@@ -10,14 +10,15 @@ import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
-from rnnscope_core.results import Block, Progress, Result, Table, listed, percent, span
+from rnnscope_core.results import Block, Progress, Result, Table, listed, percent, silent, span
 
 from .actions import Cell
 from .axioms.check import READING_TITLES
-from .axioms.probe import STATES, Probe, Settings, Trial, as_array
-from .axioms.results import BARELY_MOVES, SCOPE, Estimate
+from .axioms.probe import PosedTest, Probe, ProbeOptions, as_array
+from .axioms.results import BARELY_MOVES, SCOPE, MeanLoss
+from .inputs import keywords_of
 from .precision import probing
-from .solver import Options, search
+from .solver import search
 from .solver.objective import Objective
 from .statistics import mean
 
@@ -46,12 +47,8 @@ class Uniqueness:
         neither, which a search cannot prove. None if no problem was solved.
     problems
         How many solved problems were examined.
-    null_dimension
-        The median number of directions in which the Jacobian says that a step of one real word's
-        length moves the states by under a tenth of the threshold.
-    spread
-        The median distance from a solution to the farthest other that restarts found, in real
-        words' median norm.
+    null_dimension, spread
+        Medians over those problems; see `find_structure`. The spread is in real words' median norm.
     """
 
     unique: bool | None
@@ -61,7 +58,7 @@ class Uniqueness:
     spread: float = math.nan
 
 
-def uniqueness(probe: Probe, trial: Trial, words: Tensor) -> Uniqueness:
+def uniqueness(probe: Probe, trial: PosedTest, words: Tensor) -> Uniqueness:
     """Look for other solutions beside ``words``: near them by the Jacobian, far by restarts."""
     threshold = probe.options.threshold
     rows = (trial.held_out.score(words) < threshold).nonzero()[:_EXAMINED, 0]
@@ -84,7 +81,7 @@ def uniqueness(probe: Probe, trial: Trial, words: Tensor) -> Uniqueness:
     return Uniqueness(not several, verdict, len(rows), null, spread)
 
 
-def _null_dimensions(objective: Objective, words: Tensor, least_slope: float) -> np.ndarray:
+def _null_dimensions(objective: Objective, words: Tensor, min_slope: float) -> np.ndarray:
     dimensions = []
     for row in torch.arange(len(words), device=words.device)[:, None]:
         one = objective.take(row).prepared()
@@ -92,7 +89,7 @@ def _null_dimensions(objective: Objective, words: Tensor, least_slope: float) ->
         scale = one.weights * (one.weights > 0).sum().sqrt()
         jacobian = one.map.jacobian(words[row], one.context) * scale[..., None, None]
         slopes = torch.linalg.svdvals(jacobian.flatten(0, 2).nan_to_num(0, 0, 0))
-        dimensions.append(words.shape[1] - int((slopes > least_slope).sum()))
+        dimensions.append(words.shape[1] - int((slopes > min_slope).sum()))
     return np.array(dimensions)
 
 
@@ -111,7 +108,7 @@ def _spreads(
     return distances.reshape(_STARTS, -1).amax(0).cpu().numpy()
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, eq=False)
 class StructureReport(Result):
     """The strongest structure that the evidence supports, and that evidence.
 
@@ -139,8 +136,8 @@ class StructureReport(Result):
     name: str
     reason: str
     untrained_name: str | None
-    evidence: Mapping[str, Estimate]
-    untrained_evidence: Mapping[str, Estimate]
+    evidence: Mapping[str, MeanLoss]
+    untrained_evidence: Mapping[str, MeanLoss]
     uniqueness: Mapping[str, Uniqueness]
     settings: Mapping[str, Any]
     notes: tuple[str, ...]
@@ -158,33 +155,24 @@ class StructureReport(Result):
             for row in rows:
                 row.append(percent(self.untrained_evidence[row[0]].loss))
         return [
-            f"{self.cell}. {READING_TITLES[self.reading]} ({self.reading}).",
             f"Strongest structure: {self.name}. {self.reason}",
+            f"{self.cell}. {READING_TITLES[self.reading]} ({self.reading}).",
             Table.of_numbers(header, rows),
             *(f"{name}: {one.verdict}" for name, one in self.uniqueness.items()),
             *self.notes,
         ]
 
 
+@keywords_of(ProbeOptions, without=["bracket_min_norm"])
 @probing()
 def find_structure(
     cell: Cell,
     embeddings: Any = None,
     sentences: Iterable[Iterable[int]] | None = None,
     *,
-    reading: str = "all_states",
-    initial_state: Any = None,
-    direction: str | None = None,
     untrained: Cell | None = None,
-    seed: int = 0,
-    problems: int | None = None,
-    states: int = STATES,
-    threshold: float = 0.01,
-    limit: float | None = None,
-    method: str = "auto",
-    max_steps: int | None = None,
-    restarts: int | None = None,
     progress: Progress | None = None,
+    **options: Any,
 ) -> StructureReport:
     """Ask what Cantrell (2018, §6) leaves open, and name the strongest structure that holds.
 
@@ -213,29 +201,25 @@ def find_structure(
     **Uniqueness** of the identity, the inverse and the product is examined on up to eight solved
     problems. ``null_dimension`` counts the directions in which a step of one real word's length
     moves the states by under a tenth of the threshold. ``spread`` is the distance to the farthest
-    other solution that six restarts find. Either can show a second solution. Neither can prove that
-    there is none.
+    other solution that six restarts find. Neither can prove that there is no second solution.
     """
-    settings = Settings.of(reading, problems, states)
-    options = Options(method, threshold, None, limit, max_steps, restarts, seed=seed)
-    probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options, direction)
-    twins = probe.twins(untrained, initial_state)
+    probe = Probe.of(cell, embeddings, sentences, ProbeOptions(**options))
+    twins = probe.twins(untrained, options.get("initial_state"))
+    reading, threshold, progress = probe.reading, probe.options.threshold, progress or silent
     evidence, twin_evidence, unique = {}, {}, {}
     for done, name in enumerate(_PROPERTIES):
-        if progress:
-            progress("structure", done, len(_PROPERTIES))
+        progress("structure", done, len(_PROPERTIES))
         if name in _UNIQUE:
             trial = probe.trial(name)
             words = probe.solve(trial)
             losses, unique[_UNIQUE[name]] = trial.score(words), uniqueness(probe, trial, words)
         else:
             losses = _losses(probe, name)
-        evidence[name] = Estimate.of(losses, threshold)
+        evidence[name] = MeanLoss.of(losses, threshold)
         if twins:
             pooled = np.concatenate([_losses(twin, name) for twin in twins])
-            twin_evidence[name] = Estimate.of(pooled, threshold)
-    if progress:
-        progress("structure", len(_PROPERTIES), len(_PROPERTIES))
+            twin_evidence[name] = MeanLoss.of(pooled, threshold)
+    progress("structure", len(_PROPERTIES), len(_PROPERTIES))
     twin_name = _strongest(twin_evidence, threshold) if twins else None
     strongest = _strongest(evidence, threshold)
     reason = _reason(evidence, threshold, reading, twin_name)
@@ -265,7 +249,7 @@ def _barely_moves(probe: Probe) -> bool:
     return all(mean(one) < probe.options.threshold for one in losses)
 
 
-def _strongest(evidence: Mapping[str, Estimate], threshold: float) -> str:
+def _strongest(evidence: Mapping[str, MeanLoss], threshold: float) -> str:
     for name, needs in _STRUCTURES.items():
         if all(evidence[need].interval[1] < threshold for need in needs):
             return name
@@ -273,7 +257,7 @@ def _strongest(evidence: Mapping[str, Estimate], threshold: float) -> str:
 
 
 def _reason(
-    evidence: Mapping[str, Estimate], threshold: float, reading: str, twin_name: str | None
+    evidence: Mapping[str, MeanLoss], threshold: float, reading: str, twin_name: str | None
 ) -> str:
     closed = evidence["closure"].interval[1] < threshold
     judged = [name for name in evidence if closed or name != "associativity"]
@@ -304,7 +288,7 @@ def _reason(
 def associativity(probe: Probe) -> np.ndarray:
     """Return |R_a h − R_b h| / |R_{w3} R_{w2} R_{w1} h| for a = w3·(w2·w1) and b = (w3·w2)·w1."""
     action, size = probe.action, probe.embeddings.shape[1]
-    triples = probe.corpus.operands("associativity", probe.settings.problems)[probe.rows]
+    triples = probe.corpus.operands("associativity", probe.problems)[probe.rows]
     first, second, third = probe.embeddings[torch.tensor(triples)].unbind(1)
     fit, held_out = probe.states
 

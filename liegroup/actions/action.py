@@ -1,4 +1,4 @@
-"""What the rest of the library needs of a cell, and the action of a plain callable."""
+"""What the rest of the library needs of a cell."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -7,12 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from rnnscope_core.errors import LiegroupError
-from rnnscope_core.precision import without_tf32
-
 Cell = Callable[[Tensor, Any], Any] | nn.Module
-# What a cell raises when it is called in a way that it does not expect.
-CELL_ERRORS = (RuntimeError, TypeError, LookupError, ValueError, AssertionError, AttributeError)
 
 
 class Direction(NamedTuple):
@@ -80,29 +75,3 @@ class Action(ABC):
         result = torch.empty_like(moved)
         result[order] = moved
         return result
-
-
-class CallableAction(Action):
-    """The action of any ``cell(x, h)`` on batches shaped (batch, m) and (batch, n)."""
-
-    def __init__(self, cell: Callable[[Tensor, Tensor], Tensor], description: str) -> None:
-        self._cell = cell
-        self.description = description
-
-    def __call__(self, words: Tensor, states: Tensor) -> Tensor:
-        leading = words[..., 0].shape
-        if leading != states.shape[:-1]:
-            leading = torch.broadcast_tensors(words[..., 0], states[..., 0])[0].shape
-        words = words.expand(*leading, -1).reshape(-1, words.shape[-1])
-        # The copy protects the solver's states from a cell that writes in place.
-        states = states.expand(*leading, -1).reshape(-1, states.shape[-1]).clone()
-        with without_tf32():
-            moved = self._cell(words, states)
-        if not isinstance(moved, Tensor) or moved.shape != states.shape:
-            got = tuple(moved.shape) if isinstance(moved, Tensor) else type(moved).__name__
-            raise LiegroupError(
-                f"cell(x, h) must return one tensor shaped like h, {tuple(states.shape)}; got {got}"
-            )
-        if moved.is_complex():
-            raise LiegroupError("a cell that returns complex states needs a complex initial_state")
-        return moved.reshape(*leading, states.shape[-1])

@@ -11,6 +11,7 @@ from rnnscope_core.borrowing import device_of, unwrapped
 from rnnscope_core.calling import users_code
 from rnnscope_core.copies import frozen_copy
 from rnnscope_core.errors import LiegroupError
+from rnnscope_core.precision import distance
 
 from ..precision import probing
 from .action import Action, Cell
@@ -89,7 +90,7 @@ def as_action(
 
     **Devices.** The work is done on the module's device. A module on an Apple GPU is probed on the
     CPU, since some steps need float64. Autocast, TF32 and cuDNN are off while a test runs, and each
-    flag is put back afterwards. None of this has been run on a GPU.
+    flag is put back afterwards.
     """
     if direction not in (None, "forward", "backward"):
         raise LiegroupError(f"direction must be forward or backward; got {direction!r}")
@@ -110,14 +111,14 @@ def as_action(
         raise LiegroupError(
             f'direction="backward" needs a bidirectional module; got {called.description}'
         )
-    is_stock = type(unwrapped(cell)) in STOCK and not (_is_hooked(cell) or _has_ties(cell))
+    is_stock = isinstance(cell, nn.Module) and _is_stock(cell)
     if is_stock and not bidirectional:
         return from_weights(unwrapped(cell))
     if (word := _example_word(called, embeddings)) is None:
         return called
     called.call = find_call(called, word, read_state("initial_state", initial_state))
     if called.call is not None:
-        called.input_size, called.state_size = len(word), called.call.layout.size
+        called.input_size, called.state_size = len(word), sum(called.call.sizes)
     if bidirectional:
         called.direction = one_direction(called, word, backward)
         called.state_size = len(called.direction.places)
@@ -130,7 +131,7 @@ def as_action(
     return action
 
 
-def _cell_of(module: Any) -> Any:
+def _cell_of(module: Cell) -> Cell:
     """Follow ``as_cell()``, unless a hook or a subclass makes a layer differ from its cell."""
     if isinstance(module, type) or not callable(module):
         raise LiegroupError(
@@ -154,13 +155,14 @@ def _is_hooked(module: nn.Module) -> bool:
     return any(hooks) or "forward" in vars(inner)
 
 
-def _has_ties(module: nn.Module) -> bool:
-    return len(list(module.parameters())) < len(
-        list(module.named_parameters(remove_duplicate=False))
-    )
+def _is_stock(module: nn.Module) -> bool:
+    """Whether it is one of torch's own, with no hooks and no tied weights."""
+    uses = list(module.named_parameters(remove_duplicate=False))
+    tied = len(list(module.parameters())) < len(uses)
+    return type(unwrapped(module)) in STOCK and not (tied or _is_hooked(module))
 
 
-def _copy_of(cell: Any) -> Any:
+def _copy_of(cell: Cell) -> Cell:
     if not isinstance(cell, nn.Module):
         return cell
     if any(map(nn.parameter.is_lazy, cell.parameters())):
@@ -258,8 +260,7 @@ def look_up(embed: Callable[[Tensor], Tensor], count: int) -> Tensor:
     table = torch.cat([rows(ids[:, None]) for ids in torch.arange(count).split(_IDS_A_CALL)])
     # Symmetric, so that it does not matter which axis is the batch.
     texts = (count - 1 - torch.arange(3) - torch.arange(3)[:, None]) % count
-    wanted = table[texts.flatten()]
-    if (rows(texts) - wanted).abs().max() > 1e-4 * wanted.abs().max():
+    if distance(rows(texts), table[texts.flatten()]) > 1e-4:
         raise LiegroupError(
             "each word must have one vector; here it changes with the word's place or neighbours"
         )

@@ -5,11 +5,11 @@ them. A flat real vector stands for it everywhere else.
 """
 
 import copy
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,9 +18,13 @@ from torch import Tensor, nn
 from rnnscope_core.borrowing import unwrapped
 from rnnscope_core.copies import frozen_copy, untrained_copy
 from rnnscope_core.errors import LiegroupError
-from rnnscope_core.states import map_parts, named_parts
+from rnnscope_core.precision import distance, without_tf32
+from rnnscope_core.states import State, batch_axes, map_parts, named_parts
 
-from .action import CELL_ERRORS, CallableAction, Direction
+from .action import Action, Cell, Direction
+
+# What a cell raises when it is called in a way that it does not expect.
+CELL_ERRORS = (RuntimeError, TypeError, LookupError, ValueError, AssertionError, AttributeError)
 
 
 def parts_of(state: Any) -> list[Any]:
@@ -50,89 +54,17 @@ def flatten(state: Any, leading: int = 0) -> Tensor:
     return torch.cat(parts, -1)
 
 
+def flat_state(action: Action, name: str, state: Any) -> Tensor:
+    """Flatten one state. Of a bidirectional module's, keep the action's own direction."""
+    flat = flatten(read_state(name, state))
+    if action.direction and len(flat) == action.direction.size:
+        return flat[list(action.direction.places)]
+    return flat
+
+
 def is_flat(state: Any) -> bool:
     """Whether a state, without a batch axis, is its own flat vector."""
     return isinstance(state, Tensor) and state.ndim <= 1 and not state.is_complex()
-
-
-class Part(NamedTuple):
-    """One tensor of a state: its shape without the batch axis, and where that axis goes."""
-
-    shape: tuple[int, ...]
-    axis: int
-    complex: bool
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape) * (1 + self.complex)
-
-    def build(self, flat: Tensor) -> Tensor:
-        values = torch.complex(flat[:, 0::2], flat[:, 1::2]) if self.complex else flat
-        return values.reshape(len(flat), *self.shape).movedim(0, self.axis).contiguous()
-
-    def fits(self, values: Any, batch: int) -> bool:
-        shape = (*self.shape[: self.axis], batch, *self.shape[self.axis :])
-        return isinstance(values, Tensor) and (values.shape, values.is_complex()) == (
-            shape,
-            self.complex,
-        )
-
-
-@dataclass(frozen=True)
-class StateLayout:
-    """How a batch of flat states, shaped (batch, n), becomes what a cell takes."""
-
-    nest: Any
-    parts: tuple[Part, ...]
-
-    @classmethod
-    def of(cls, state: Any, axis: int | None = None) -> "StateLayout":
-        """Describe a state whose batch axis is ``axis``. With None it has none, and gets axis 0."""
-        parts = []
-        for part in parts_of(state):
-            shape = tuple(size for place, size in enumerate(part.shape) if place != axis)
-            parts.append(Part(shape, axis or 0, part.is_complex()))
-        return cls(map_parts(state, lambda *_: np.empty(0)), tuple(parts))
-
-    @classmethod
-    def readings(cls, state: Any) -> Iterator["StateLayout"]:
-        """Yield what one state may be: a batch of one, a row for each layer, or without a batch."""
-        for axis in (0, 1):
-            if all(part.shape[axis : axis + 1] == (1,) for part in parts_of(state)):
-                yield cls.of(state, axis)
-        yield cls.of(state)
-
-    @classmethod
-    def between(cls, state: Any, larger: Any) -> "StateLayout":
-        """Describe a state, given one of a larger batch."""
-        parts: list[Part] = []
-        for part, other in zip(parts_of(state), parts_of(larger), strict=True):
-            (axis,) = np.flatnonzero(np.not_equal(part.shape, other.shape)).tolist()
-            parts += cls.of(part, axis).parts
-        return cls(cls.of(state).nest, tuple(parts))
-
-    @property
-    def size(self) -> int:
-        """The size n of a flat state."""
-        return sum(part.size for part in self.parts)
-
-    def build(self, flat: Tensor) -> Any:
-        """Return the cell's own form of flat states."""
-        pieces = flat.split([part.size for part in self.parts], -1)
-        built = map(Part.build, self.parts, pieces)
-        return map_parts(self.nest, lambda *_: next(built))
-
-    def fits(self, state: Any, batch: int) -> bool:
-        """Whether this is a batch of such states."""
-        found = parts_of(state)
-        return len(found) == len(self.parts) and all(
-            part.fits(values, batch) for part, values in zip(self.parts, found, strict=True)
-        )
-
-    def flatten(self, state: Any) -> Tensor:
-        """Undo `build`."""
-        pairs = zip(self.parts, parts_of(state), strict=True)
-        return flatten([values.movedim(part.axis, 0) for part, values in pairs], 1)
 
 
 def normal(like: Tensor, seed: int, *shape: int) -> Tensor:
@@ -162,23 +94,37 @@ class _UnclearError(LiegroupError):
 
 @dataclass(frozen=True)
 class Call:
-    """One way of calling. A layer reads sequences along ``time``; for a cell that is None."""
+    """One way of calling: with states like ``example``, and with sequences along ``time``.
 
-    layout: StateLayout
+    For a cell, which takes one word and no sequence, ``time`` is None.
+    """
+
+    example: State
     time: int | None
 
-    def step(self, cell: Any, words: Tensor, states: Tensor) -> Tensor:
+    @cached_property
+    def parts(self) -> dict[str, Tensor]:
+        """The tensors of one state, without the batch axis."""
+        return {name: part[0] for name, part in self.example.parts.items()}
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """How many places each part takes in a flat state."""
+        return [_real(part).numel() for part in self.parts.values()]
+
+    def step(self, cell: Cell, words: Tensor, states: Tensor) -> Tensor:
         """Return flat states after one word each."""
         return self.run(cell, words if self.time is None else words.unsqueeze(self.time), states)
 
-    def run(self, cell: Any, inputs: Tensor, states: Tensor) -> Tensor:
+    def run(self, cell: Cell, inputs: Tensor, states: Tensor) -> Tensor:
         """Return flat states after inputs that are shaped as the cell takes them."""
-        state = self.layout.build(states)
+        state = self._unflatten(states)
+        form = describe(state)
         result = cell(inputs, state)
         pair = result if isinstance(result, tuple | list) and len(result) == 2 else ()
         # A layer returns (output, state). A cell returns its state, alone or beside an output.
         options = pair[1:] if self.time is not None else [result, *pair]
-        found = [self.layout.flatten(one) for one in options if self.layout.fits(one, len(states))]
+        found = [self._flatten(one) for one in options if describe(one) == form]
         if not all(one.allclose(found[0], 0, 0, True) for one in found[1:]):
             raise _UnclearError(
                 "cell(x, h) returns two different things shaped like h, so its new state cannot "
@@ -186,18 +132,28 @@ class Call:
             )
         if not found:
             raise LiegroupError(
-                f"cell(x, h) must return one state shaped like h, {describe(state)}; "
-                f"got {describe(result)}"
+                f"cell(x, h) must return one state shaped like h, {form}; got {describe(result)}"
             )
         return found[0]
 
+    def _unflatten(self, states: Tensor) -> Any:
+        parts = {}
+        for (name, like), flat in zip(self.parts.items(), states.split(self.sizes, 1), strict=True):
+            values = torch.complex(flat[:, 0::2], flat[:, 1::2]) if like.is_complex() else flat
+            parts[name] = values.reshape(len(states), *like.shape)
+        return self.example.with_parts(parts).value
 
-class CalledAction(CallableAction):
+    def _flatten(self, state: Any) -> Tensor:
+        pairs = zip(parts_of(state), self.example.axes.values(), strict=True)
+        return flatten([part.movedim(axis, 0) for part, axis in pairs], 1)
+
+
+class CalledAction(Action):
     """A module or a function that must be called, since its own code decides what it computes."""
 
-    def __init__(self, cell: Any) -> None:
+    def __init__(self, cell: Cell) -> None:
         inner = unwrapped(cell)
-        super().__init__(self._step, getattr(inner, "__name__", type(inner).__name__))
+        self.description = getattr(inner, "__name__", type(inner).__name__)
         self.cell = cell
         self.call: Call | None = None
         weights = cell.parameters() if isinstance(cell, nn.Module) else ()
@@ -210,6 +166,24 @@ class CalledAction(CallableAction):
             if isinstance(size := getattr(cell, "state_size", None), int):
                 self.state_size = size
 
+    def __call__(self, words: Tensor, states: Tensor) -> Tensor:
+        leading = words[..., 0].shape
+        if leading != states.shape[:-1]:
+            leading = torch.broadcast_tensors(words[..., 0], states[..., 0])[0].shape
+        words = words.expand(*leading, -1).reshape(-1, words.shape[-1])
+        # The copy protects the solver's states from a cell that writes in place.
+        states = states.expand(*leading, -1).reshape(-1, states.shape[-1]).clone()
+        with without_tf32():
+            moved = self._step(words, states)
+        if not isinstance(moved, Tensor) or moved.shape != states.shape:
+            got = tuple(moved.shape) if isinstance(moved, Tensor) else type(moved).__name__
+            raise LiegroupError(
+                f"cell(x, h) must return one tensor shaped like h, {tuple(states.shape)}; got {got}"
+            )
+        if moved.is_complex():
+            raise LiegroupError("a cell that returns complex states needs a complex initial_state")
+        return moved.reshape(*leading, states.shape[-1])
+
     def _step(self, words: Tensor, states: Tensor) -> Tensor:
         if self.call is None:
             return self.cell(words, states)
@@ -220,11 +194,10 @@ class CalledAction(CallableAction):
         return self.call.step(self.cell, words, whole)[:, places]
 
     def untrained(self, seed: int = 0) -> "CalledAction | None":
-        if self.dtype is None:
+        if self.dtype is None or not isinstance(self.cell, nn.Module):
             return None
         twin = copy.copy(self)
         twin.cell = frozen_copy(untrained_copy(self.cell, seed)).to(self.device)
-        twin._cell = twin._step
         return twin
 
 
@@ -235,9 +208,9 @@ def find_call(action: CalledAction, word: Tensor, state: Any) -> Call | None:
     """
     failures, mixing = [], []
     for call in _calls(action, word, state):
-        sizes = {size for part in call.layout.parts for size in part.shape} | {len(word)}
+        sizes = {size for part in call.parts.values() for size in part.shape} | {len(word)}
         batch = min(set(range(3, len(sizes) + 4)) - sizes)  # No other axis can pass for it.
-        states = word.new_full((batch, call.layout.size), call.layout.size**-0.5)
+        states = word.new_full((batch, sum(call.sizes)), sum(call.sizes) ** -0.5)
         words = word.repeat(batch, 1)
         others = torch.cat([words[:1], normal(word, 0, batch - 1, len(word))])
         try:
@@ -268,20 +241,23 @@ def _calls(action: CalledAction, word: Tensor, state: Any) -> Iterator[Call]:
     if hasattr(cell, "batch_first"):
         times = [int(cell.batch_first)] + [None] * (not isinstance(cell, nn.RNNBase))
     if isinstance(cell, nn.RNNBase | nn.RNNCellBase):
-        yield Call(_torch_layout(cell), times[0])
+        yield Call(_torch_state(cell), times[0])
     size = action.state_size if state is None else len(flatten(state))
     for time in times:
         if state is not None and not is_flat(state):
-            yield from (Call(layout, time) for layout in StateLayout.readings(state))
-        if size and time is None and not _is_complex(state):
-            yield Call(StateLayout.of(torch.empty(size)), time)
+            for axis in (0, 1):  # It may be a batch of one, with or without a row for each layer.
+                if all(part.shape[axis : axis + 1] == (1,) for part in parts_of(state)):
+                    yield Call(_with_axis(state, axis), time)
+            yield Call(_batch_of_one(state), time)
+        if size and time is None and not any(part.is_complex() for part in parts_of(state)):
+            yield Call(_batch_of_one(torch.empty(size)), time)
         if isinstance(cell, nn.Module):
-            yield from (Call(layout, time) for layout in _own_layouts(action.cell, word, time))
+            yield from (Call(own, time) for own in _own_states(action.cell, word, time))
         if state is not None and is_flat(state) and time is not None:
-            yield Call(StateLayout.of(state), time)
+            yield Call(_batch_of_one(state), time)
 
 
-def _is_layer(cell: Any, word: Tensor, time: int) -> bool:
+def _is_layer(cell: Cell, word: Tensor, time: int) -> bool:
     """Whether it starts by itself, and returns outputs that grow along ``time`` beside a state."""
     with suppress(*CELL_ERRORS):
         inputs = (word.repeat(2, length, 1).transpose(0, 1 - time) for length in (3, 4))
@@ -290,47 +266,50 @@ def _is_layer(cell: Any, word: Tensor, time: int) -> bool:
     return False
 
 
-def _is_complex(state: Any) -> bool:
-    return state is not None and any(part.complex for part in StateLayout.of(state).parts)
+def _with_axis(state: Any, axis: int) -> State:
+    return State(state, dict.fromkeys(named_parts(state), axis), length=0)
 
 
-def _torch_layout(module: nn.RNNBase | nn.RNNCellBase) -> StateLayout:
-    widths = [getattr(module, "proj_size", 0) or module.hidden_size]
-    if isinstance(module, nn.LSTM | nn.LSTMCell):
-        widths.append(module.hidden_size)
+def _batch_of_one(state: Any) -> State:
+    return _with_axis(map_parts(state, lambda _, part: part[None]), 0)
+
+
+def _torch_state(module: nn.RNNBase | nn.RNNCellBase) -> State:
     rows = []
     if isinstance(module, nn.RNNBase):
         rows = [module.num_layers * (1 + module.bidirectional)]
-    parts = tuple(torch.empty(*rows, 1, width) for width in widths)
-    return StateLayout.of(parts if len(parts) > 1 else parts[0], len(rows))
+    hidden = torch.empty(*rows, 1, getattr(module, "proj_size", 0) or module.hidden_size)
+    memory = torch.empty(*rows, 1, module.hidden_size)
+    has_memory = isinstance(module, nn.LSTM | nn.LSTMCell)
+    return _with_axis((hidden, memory) if has_memory else hidden, len(rows))
 
 
-def _own_layouts(module: nn.Module, word: Tensor, time: int | None) -> list[StateLayout]:
+def _own_states(module: Cell, word: Tensor, time: int | None) -> Iterator[State]:
     """Read the state's form off a module that makes its own start when it is given None."""
-    layouts = []
     with suppress(*CELL_ERRORS):
         batches = (word.repeat(batch, 1) for batch in (2, 3))
         small, large = (module(x if time is None else x.unsqueeze(time), None) for x in batches)
-        if time is None:
-            layouts.append(StateLayout.between(small, large))
+        pairs = [(small, large)] if time is None else []
         if isinstance(small, tuple | list):
-            layouts.append(StateLayout.between(small[-1], large[-1]))
-    return layouts
+            pairs.append((small[-1], large[-1]))
+        for state, wider in pairs:
+            axes = batch_axes(state, wider)
+            if len(axes) < len(parts_of(state)):
+                return  # A part without a batch axis has no place in a flat state.
+            yield State(state, axes, length=0)
 
 
 def one_direction(action: CalledAction, word: Tensor, backward: bool) -> Direction:
     """Find the layers that read one way only. The state has torch's rows: layer, then direction."""
     call = action.call
-    if call is None or any(not part.shape or part.shape[0] % 2 for part in call.layout.parts):
+    if call is None or any(not part.ndim or len(part) % 2 for part in call.parts.values()):
         raise LiegroupError(
             "a bidirectional module's state must have a row for each layer and direction, as "
             f"torch's has; that of {action.description} does not"
         )
-    size, parts = call.layout.size, call.layout.parts
-    pieces = torch.arange(size).split([part.size for part in parts])
-    rows = torch.cat(
-        [one.view(part.shape[0] // 2, 2, -1) for one, part in zip(pieces, parts, strict=True)], -1
-    )
+    size = sum(call.sizes)
+    pieces = zip(torch.arange(size).split(call.sizes), call.parts.values(), strict=True)
+    rows = torch.cat([piece.view(len(part) // 2, 2, -1) for piece, part in pieces], -1)
     own, other = rows[:, int(backward)], rows[:, int(not backward)].flatten()
     depth = 1
     if not isinstance(unwrapped(action.cell), nn.RNNBase):
@@ -347,8 +326,8 @@ def check_stepwise(action: CalledAction, word: Tensor) -> None:
     call, direction = action.call, action.direction
     if call is None or call.time is None:
         return
-    words, start = normal(word, 0, 3, 5, len(word)), normal(word, 1, 5, call.layout.size) / 2
-    places = list(direction.places if direction else range(call.layout.size))
+    words, start = normal(word, 0, 3, 5, len(word)), normal(word, 1, 5, sum(call.sizes)) / 2
+    places = list(direction.places if direction else range(sum(call.sizes)))
     try:
         whole = call.run(action.cell, words.transpose(0, call.time).clone(), start.clone())
     except CELL_ERRORS:  # It takes one word a call, so there is nothing to disagree with.
@@ -357,7 +336,7 @@ def check_stepwise(action: CalledAction, word: Tensor) -> None:
     states = start[:, places]
     for step in words.flip(0) if action.backward else words:
         states = action(step, states)
-    if (whole - states).abs().max() > 1e-3 * whole.abs().max():
+    if distance(states, whole) > 1e-3:
         raise LiegroupError(
             f"a layer must read one word at a time, and keep all that it remembers in the state "
             f"that it takes and returns; {action.description} ends elsewhere when it reads a "

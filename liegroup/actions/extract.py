@@ -15,9 +15,9 @@ from rnnscope_core.precision import FLOAT32_EPSILON, distance, tolerance
 from rnnscope_core.sites import recurrent_parts
 
 from ..precision import probing
-from .action import Action
+from .action import Action, Cell
 from .adapt import as_action, look_up, word_vectors
-from .calls import flatten, read_state
+from .calls import flat_state
 
 _MAX_LISTED = 20
 _MAX_TRIED = 128
@@ -32,7 +32,7 @@ class Extracted(NamedTuple):
     notes: list[str]
 
 
-def is_whole_model(cell: Any, embeddings: Any) -> bool:
+def is_whole_model(cell: Cell | SequenceModel, embeddings: Any) -> bool:
     """Whether a model of ids stands where a cell is asked for."""
     if embeddings is None or isinstance(cell, SequenceModel):
         return True
@@ -44,7 +44,7 @@ def is_whole_model(cell: Any, embeddings: Any) -> bool:
 
 @probing()
 def extract_cell(
-    model: Any,
+    model: Cell | SequenceModel,
     embeddings: Any = None,
     *,
     sentences: Sequence[Sequence[int]] = (),
@@ -155,9 +155,7 @@ def _checked_start(
     slack = tolerance(max(trial.epsilon, FLOAT32_EPSILON))
 
     def flat(state: Any) -> list[Tensor]:
-        vector = flatten(read_state("the state", state)).to(words)
-        if action.direction and len(vector) == action.direction.size:
-            vector = vector[list(action.direction.places)]
+        vector = flat_state(action, "the state", state).to(words)
         return [vector] * (len(vector) == action.state_size)
 
     def following(states: list[Tensor] | None, ids: Tensor) -> list[Tensor]:

@@ -9,12 +9,11 @@ import torch
 from torch import Tensor
 
 from rnnscope_core.errors import LiegroupError
-from rnnscope_core.results import Block, Progress, Result, Table, percent, span
+from rnnscope_core.results import Block, Progress, Result, Table, percent, silent, span
 
 from ..actions import Cell
-from ..inputs import read_choices
+from ..inputs import keywords_of, read_choices
 from ..precision import probing
-from ..solver import Options
 from ..solver.search import Status, statuses
 from ..statistics import mean
 from .controls import (
@@ -27,18 +26,19 @@ from .controls import (
     nearest_words,
     saturation,
 )
-from .probe import STATES, Probe, Settings, Trial, as_array
+from .probe import PosedTest, Probe, ProbeOptions, as_array
 from .results import (
+    SCOPE,
     AxiomResult,
     Control,
-    Estimate,
     Example,
+    MeanLoss,
     Neighbour,
     outcome,
     verdict_on_group,
     verdict_on_test,
 )
-from .sampling import ALL_TESTS, TESTS
+from .sampling import ALL_TESTS, TESTS, read_tests
 
 READING_TITLES = {
     "all_states": "One word must serve all states, the initial one included, and is scored on "
@@ -70,7 +70,7 @@ _EXAMPLES = 5
 _NEIGHBOURS = 3
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, eq=False)
 class AxiomReport(Result, Mapping[str, AxiomResult]):
     """A mapping from each test's name to its `AxiomResult`.
 
@@ -117,10 +117,10 @@ class AxiomReport(Result, Mapping[str, AxiomResult]):
     def _blocks(self) -> list[Block]:
         limit = self.settings["limit"]
         blocks: list[Block] = [
+            self.verdict,
             f"{self.cell}, with word vectors of size m = {self.input_size} and states of size "
             f"n = {self.state_size}. {READING_TITLES[self.reading]} ({self.reading})."
             + (f" |x| is limited to {limit:.3g}." if limit else ""),
-            self.verdict,
             self._results(),
             "Each test searches for a word vector x, on many problems, and the loss is how far x "
             "misses on average. A problem is left out if its target is too near zero. |x| is the "
@@ -187,29 +187,19 @@ def _example_cells(example: Example) -> list[str]:
     return [short(" ".join(example.words), 28), nearest]
 
 
+@keywords_of(ProbeOptions)
 @probing()
 def check_axioms(
     cell: Cell,
     embeddings: Any = None,
     sentences: Iterable[Iterable[int]] | None = None,
     *,
-    reading: str = "all_states",
-    initial_state: Any = None,
-    direction: str | None = None,
     untrained: Cell | None = None,
-    seed: int = 0,
     tests: Iterable[str] = TESTS,
     controls: Iterable[str] = CONTROLS,
-    problems: int | None = None,
-    states: int = STATES,
-    threshold: float = 0.01,
-    limit: float | None = None,
-    bracket_min_norm: float = 0.0,
-    method: str = "auto",
-    max_steps: int | None = None,
-    restarts: int | None = None,
     vocabulary: Sequence[str] | None = None,
     progress: Progress | None = None,
+    **options: Any,
 ) -> AxiomReport:
     """Test the group axioms on a cell's whole state, with input vectors that need not be words.
 
@@ -285,8 +275,7 @@ def check_axioms(
     **Targets** of zero norm have no loss, so they are left out and counted. A bracket that is only
     rounding error counts as zero.
 
-    **Intervals** take the wider end, on each side, of Student's interval and the bias-corrected
-    bootstrap's.
+    **Intervals** are the wider, on each side, of Student's and the bias-corrected bootstrap's.
 
     **Controls.** A twin that you pass as ``untrained`` is a single draw, so the margin speaks of
     that one alone. A plain function has no twin unless you pass one. "true_group" runs on eight of
@@ -302,35 +291,30 @@ def check_axioms(
     in angle to its x. The JSON has ``"format": "liegroup.axioms"`` and ``"version": 1``, with null
     for NaN. Torch's random state is left as it was.
     """
-    tests = read_choices("tests", tests, ALL_TESTS)
+    tests = read_tests(tests, ALL_TESTS)
     controls = read_choices("controls", controls, CONTROLS)
-    if not tests:
-        raise LiegroupError("tests must name at least one test; got none")
-    settings = Settings.of(reading, problems, states, bracket_min_norm)
-    options = Options(method, threshold, None, limit, max_steps, restarts, seed=seed)
-    probe = Probe.of(cell, embeddings, sentences, initial_state, settings, options, direction)
+    probe = Probe.of(cell, embeddings, sentences, ProbeOptions(**options))
     names = _read_vocabulary(vocabulary, len(probe.embeddings))
-    twins = probe.twins(untrained, initial_state) if "untrained" in controls else []
+    twins = probe.twins(untrained, options.get("initial_state")) if "untrained" in controls else []
     notes = list(probe.notes)
     if not twins and "untrained" in controls:
         notes.append(
             "The cell has no weights to redraw, so pass untrained= to compare with a twin."
         )
 
+    progress, stage = progress or silent, f"axioms, {probe.reading}"
     run_controls, results = Controls(probe, twins, controls), {}
     for done, test in enumerate(tests):
-        if progress:
-            progress(f"axioms, {reading}", done, len(tests))
+        progress(stage, done, len(tests))
         results[test] = _run(probe, probe.trial(test), run_controls, names)
-    if progress:
-        progress(f"axioms, {reading}", len(tests), len(tests))
+    progress(stage, len(tests), len(tests))
     return AxiomReport(
         cell=probe.action.description,
         input_size=probe.embeddings.shape[1],
         state_size=len(probe.initial_state),
-        reading=reading,
-        threshold=float(threshold),
-        verdict=verdict_on_group(results, reading),
+        reading=probe.reading,
+        threshold=float(probe.options.threshold),
+        verdict=f"{verdict_on_group(results, probe.reading)} {SCOPE}",
         tests=results,
         median_word_norm=float(probe.word_norms.median()),
         max_word_norm=float(probe.word_norms.max()),
@@ -340,16 +324,18 @@ def check_axioms(
     )
 
 
-def _run(probe: Probe, trial: Trial, run_controls: Controls, names: Sequence[str]) -> AxiomResult:
+def _run(
+    probe: Probe, trial: PosedTest, run_controls: Controls, names: Sequence[str]
+) -> AxiomResult:
     threshold = probe.options.threshold
     words = probe.solve(trial)
-    losses, least = trial.score(words), floors(trial)
+    losses, floor = trial.score(words), floors(trial)
     scored = ~np.isnan(losses)
-    estimate = Estimate.of(losses, threshold)
-    ending = outcome(estimate, least, threshold)
+    estimate = MeanLoss.of(losses, threshold)
+    ending = outcome(estimate, floor, threshold)
     controls = run_controls(trial, words, losses)
     fit_loss = mean(as_array(trial.fit.score(words)))
-    ends = statuses(torch.tensor(losses), torch.tensor(least), threshold)
+    ends = statuses(torch.tensor(losses), torch.tensor(floor), threshold)
     norms = as_array(words.norm(dim=1))[scored]
     norm = float(np.median(norms)) if len(norms) else np.nan
     return AxiomResult(

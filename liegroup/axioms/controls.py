@@ -12,12 +12,13 @@ from torch.nn.functional import normalize
 from rnnscope_core.results import percent
 
 from .. import so
-from ..actions.action import Action, CallableAction
+from ..actions import Action
+from ..actions.calls import CalledAction
 from ..actions.recurrent import GRU, RecurrentAction
 from ..solver import search
 from ..solver.objective import gate_map
 from ..solver.starts import shortest_positive
-from .probe import Probe, Trial, as_array
+from .probe import PosedTest, Probe, as_array
 from .results import Control
 from .sampling import matched_pairs
 
@@ -37,7 +38,7 @@ class Controls:
         self._names = [name for name in (*RIVALS, *CONTEXT) if name in names]
         self._group = _true_group(probe)
 
-    def __call__(self, trial: Trial, words: Tensor, losses: np.ndarray) -> dict[str, Control]:
+    def __call__(self, trial: PosedTest, words: Tensor, losses: np.ndarray) -> dict[str, Control]:
         """Return the controls for a trial, given the words found and their losses."""
         threshold, controls = self._probe.options.threshold, {}
         for name in self._names:
@@ -51,29 +52,29 @@ class Controls:
                 controls[name] = Control.context(scores, threshold)
         return controls
 
-    def _untrained(self, trial: Trial, words: Tensor) -> np.ndarray | None:
+    def _untrained(self, trial: PosedTest, words: Tensor) -> np.ndarray | None:
         losses = np.empty(len(trial.operands))
         for twin in self._twins:
             losses[twin.rows] = twin.losses(trial.test, trial.operands[twin.rows])
         return losses if self._twins else None
 
-    def _do_nothing(self, trial: Trial, words: Tensor) -> np.ndarray | None:
+    def _do_nothing(self, trial: PosedTest, words: Tensor) -> np.ndarray | None:
         return None if trial.test == "identity" else trial.score(self._probe.identity_word)
 
-    def _last_word(self, trial: Trial, words: Tensor) -> np.ndarray | None:
+    def _last_word(self, trial: PosedTest, words: Tensor) -> np.ndarray | None:
         if not trial.test.endswith(("closure", "bracket")):
             return None
         return trial.score(self._probe.embeddings[[ids[-1] for ids in trial.operands]])
 
-    def _nearest_word(self, trial: Trial, words: Tensor) -> np.ndarray:
+    def _nearest_word(self, trial: PosedTest, words: Tensor) -> np.ndarray:
         return trial.score(self._probe.embeddings[nearest_words(self._probe, words, 1)[1][:, 0]])
 
-    def _matched_pairs(self, trial: Trial, words: Tensor) -> np.ndarray | None:
+    def _matched_pairs(self, trial: PosedTest, words: Tensor) -> np.ndarray | None:
         if trial.test != "sentence_closure":
             return None
         return self._probe.losses(trial.test, matched_pairs(trial.operands))
 
-    def _limited(self, trial: Trial, words: Tensor) -> np.ndarray | None:
+    def _limited(self, trial: PosedTest, words: Tensor) -> np.ndarray | None:
         options, longest = self._probe.options, float(self._probe.word_norms.max())
         if options.limit is not None or not longest:
             return None
@@ -87,7 +88,7 @@ class Controls:
             words[rows] = search(trial.fit.take(rows), options, starts).words
         return trial.score(words)
 
-    def _free_gates(self, trial: Trial, words: Tensor) -> np.ndarray | None:
+    def _free_gates(self, trial: PosedTest, words: Tensor) -> np.ndarray | None:
         action = self._probe.action
         if not isinstance(action, RecurrentAction) or trial.test == "two_sided_inverse":
             return None
@@ -96,17 +97,17 @@ class Controls:
         gates = search(replace(trial.fit, map=free), options, action.gates(words)[:, None]).words
         return as_array(replace(trial.held_out, map=free).score(gates))
 
-    def _floor(self, trial: Trial, words: Tensor) -> np.ndarray | None:
+    def _floor(self, trial: PosedTest, words: Tensor) -> np.ndarray | None:
         probe = self._probe
         if probe.action.reach(probe.initial_state) is None or trial.test == "two_sided_inverse":
             return None
         return floors(trial)
 
-    def _true_group(self, trial: Trial, words: Tensor) -> np.ndarray:
+    def _true_group(self, trial: PosedTest, words: Tensor) -> np.ndarray:
         return self._group.losses(trial.test, trial.operands[self._group.rows])
 
 
-def floors(trial: Trial) -> np.ndarray:
+def floors(trial: PosedTest) -> np.ndarray:
     """Return the proved floor of each problem's score; NaN for a problem left out."""
     return as_array(torch.where(trial.held_out.posed, trial.held_out.floor, torch.nan))
 
@@ -204,6 +205,7 @@ def rotations(size: int, generators: Sequence[int] | None = None) -> Action:
         return (torch.linalg.matrix_exp(skew) @ states[..., None])[..., 0]
 
     whole = len(basis) == so.dimension(size)
-    action = CallableAction(turn, f"SO({size})" if whole else f"part of SO({size})")
+    action = CalledAction(turn)
+    action.description = f"SO({size})" if whole else f"part of SO({size})"
     action.input_size, action.state_size = len(basis), size
     return action

@@ -1,7 +1,7 @@
 """Posing one test's problems for one cell, solving them, and scoring the words found."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -30,35 +30,31 @@ from .sampling import MAX_LENGTH, Corpus
 READINGS = ("all_states", "per_state")
 # A problem of one state is cheap, and its losses have a long tail.
 _PROBLEMS = {"all_states": 32, "per_state": 96}
-STATES = 32
+_SEARCH = ("seed", "method", "limit", "max_steps", "restarts")
 _TWINS = 4
 _MAX_NUMBERS = 2**26  # in the states of all problems together
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The caller's choices that decide which problems are posed."""
+@dataclass(frozen=True, kw_only=True)
+class ProbeOptions:
+    """Which problems to pose, and how to search. `check_axioms` describes each field."""
 
-    reading: str
-    problems: int
-    states: int
+    reading: str = "all_states"
+    initial_state: Any = None
+    direction: str | None = None
+    seed: int = 0
+    problems: int | None = None
+    states: int = 32
+    threshold: float = 0.01
+    limit: float | None = None
     bracket_min_norm: float = 0.0
-
-    @classmethod
-    def of(
-        cls, reading: str, problems: int | None, states: int, bracket_min_norm: float = 0.0
-    ) -> "Settings":
-        """Check the caller's choices."""
-        return cls(
-            read_choice("reading", reading, READINGS),
-            _PROBLEMS[reading] if problems is None else check_int("problems", problems, 2),
-            check_int("states", states, 2),
-            check_positive("bracket_min_norm", bracket_min_norm, or_zero=True),
-        )
+    method: str = "auto"
+    max_steps: int | None = None
+    restarts: int | None = None
 
 
 @dataclass(frozen=True)
-class Trial:
+class PosedTest:
     """One test's problems. Under per_state nothing is held out, and both objectives are one."""
 
     test: str
@@ -80,27 +76,26 @@ class Probe:
     embeddings: Tensor
     initial_state: Tensor
     corpus: Corpus
-    settings: Settings
+    reading: str
+    problems: int
+    states_each: int
+    bracket_min_norm: float
     options: Options
     notes: tuple[str, ...] = ()
     rows: slice = field(default_factory=lambda: slice(None))
 
     @classmethod
-    def of(
-        cls,
-        cell: Cell,
-        embeddings: Any,
-        sentences: Any,
-        initial_state: Any,
-        settings: Settings,
-        options: Options,
-        direction: str | None = None,
-    ) -> "Probe":
+    def of(cls, cell: Cell, embeddings: Any, sentences: Any, given: ProbeOptions) -> "Probe":
         """Check the caller's inputs."""
+        reading = read_choice("reading", given.reading, READINGS)
+        problems = _PROBLEMS[reading] if given.problems is None else given.problems
+        problems, states = check_int("problems", problems, 2), check_int("states", given.states, 2)
+        min_norm = check_positive("bracket_min_norm", given.bracket_min_norm, or_zero=True)
+        options = Options(**{name: getattr(given, name) for name in ("threshold", *_SEARCH)})
         action, table, rows, start = read_inputs(
-            cell, embeddings, sentences, initial_state, direction
+            cell, embeddings, sentences, given.initial_state, given.direction
         )
-        numbers = settings.problems * settings.states * max(len(start), 16)
+        numbers = problems * states * max(len(start), 16)
         if numbers > _MAX_NUMBERS:
             raise LiegroupError(
                 f"problems × states × the state's size must be at most {_MAX_NUMBERS:,}; "
@@ -109,30 +104,29 @@ class Probe:
         corpus, notes = Corpus.of(rows, int(options.seed)), action.notes
         if cut := sum(len(row) > MAX_LENGTH for row in rows):
             notes.append(f"Sentences cut to the first {MAX_LENGTH} words: {cut:,}.")
-        if len(corpus.sentences) < max(2 * settings.states, settings.problems):
+        if len(corpus.sentences) < max(2 * states, problems):
             notes.append(
                 f"With only {len(corpus.sentences)} different sentences, problems share them; the "
                 "intervals speak of these sentences, and say little about others."
             )
-        return cls(action, table, start, corpus, settings, options, tuple(notes))
+        return cls(
+            action, table, start, corpus, reading, problems, states, min_norm, options, tuple(notes)
+        )
 
     def twins(self, untrained: Cell | None, initial_state: Any = None) -> list["Probe"]:
         """Return the probe of the caller's untrained cell, or of several made here.
 
         Those made here take the problems in turn, so that no result rests on one draw of weights.
         """
+        direction = "backward" if self.action.backward else "forward"
         if untrained is not None and is_whole_model(untrained, self.embeddings):
-            reading = self.action.direction and ("backward" if self.action.backward else "forward")
-            return [self.of_cell(extract_cell(untrained, direction=reading).action)]
+            found = extract_cell(untrained, direction=direction if self.action.direction else None)
+            return [self.of_cell(found.action)]
         if untrained is not None:
-            direction = None
-            if getattr(untrained, "bidirectional", False):
-                direction = "backward" if self.action.backward else "forward"
-            twin = as_action(
-                untrained, self.embeddings, initial_state=initial_state, direction=direction
-            )
+            way = direction if getattr(untrained, "bidirectional", False) else None
+            twin = as_action(untrained, self.embeddings, initial_state=initial_state, direction=way)
             return [self.of_cell(twin)]
-        count = min(_TWINS, self.settings.problems)
+        count = min(_TWINS, self.problems)
         seeds = self.corpus.generator("twins").integers(2**32, size=count).tolist()
         actions = [self.action.untrained(seed) for seed in seeds]
         return [
@@ -151,12 +145,14 @@ class Probe:
 
     def record(self) -> dict[str, Any]:
         """Return the settings that a report keeps."""
-        search = ("seed", "method", "limit", "max_steps", "restarts")
         return {
             "sentences": len(self.corpus.sentences),
             "words": len(self.corpus.words),
-            **asdict(self.settings),
-            **{name: getattr(self.options, name) for name in search},
+            "reading": self.reading,
+            "problems": self.problems,
+            "states": self.states_each,
+            "bracket_min_norm": self.bracket_min_norm,
+            **{name: getattr(self.options, name) for name in _SEARCH},
         }
 
     @cached_property
@@ -167,9 +163,9 @@ class Probe:
     @cached_property
     def states(self) -> tuple[Tensor, Tensor]:
         """Each problem's states to fit on and to score on, shaped (problems, states, n)."""
-        drawn = self.corpus.prefixes(self.settings.problems, self.settings.states)
+        drawn = self.corpus.prefixes(self.problems, self.states_each)
         fit, held_out = (prefixes[self.rows] for prefixes in drawn)
-        if self.settings.reading == "per_state":
+        if self.reading == "per_state":
             states = self.states_after([prefixes[:1] for prefixes in fit])
             return states, states
         return self.states_after(fit), self.states_after(held_out)
@@ -177,7 +173,7 @@ class Probe:
     @cached_property
     def identity_word(self) -> Tensor:
         """The one word that best leaves many states as they are, under either reading."""
-        states = self.states_after(self.corpus.prefixes(1, 4 * self.settings.states, "identity")[0])
+        states = self.states_after(self.corpus.prefixes(1, 4 * self.states_each, "identity")[0])
         objective = Objective.of(self.action, self.embeddings.shape[1], states, states)
         return search(objective, self.options).words[0]
 
@@ -197,19 +193,19 @@ class Probe:
             )
         return moved
 
-    def trial(self, test: str, operands: Sequence[Sentence] | None = None) -> Trial:
+    def trial(self, test: str, operands: Sequence[Sentence] | None = None) -> PosedTest:
         """Pose a test, on its own draw of words unless they are given."""
         if operands is None:
-            operands = self.corpus.operands(test, self.settings.problems)[self.rows]
+            operands = self.corpus.operands(test, self.problems)[self.rows]
         fit_states, held_out_states = (states[: len(operands)] for states in self.states)
-        per_state = self.settings.reading == "per_state"
+        per_state = self.reading == "per_state"
         if per_state and test.startswith("composite"):
             fit_states = self.initial_state.repeat(len(operands), 1, 1)
         fit = self._objective(test, operands, fit_states)
         held_out = fit if per_state else self._objective(test, operands, held_out_states)
-        return Trial(test, operands, fit, held_out, self._starts(test, operands))
+        return PosedTest(test, operands, fit, held_out, self._starts(test, operands))
 
-    def solve(self, trial: Trial) -> Tensor:
+    def solve(self, trial: PosedTest) -> Tensor:
         """Return the best word found for each problem, from its states to fit on alone."""
         if self.options.method == "adam":
             return search(trial.fit, self.options).words
@@ -231,7 +227,7 @@ class Probe:
             # What is left of two words that commute is rounding, and counts as zero.
             noise = 32 * torch.finfo(moved.dtype).eps * vector_norm(moved, dim=-1, keepdim=True)
             moved = torch.where(vector_norm(bracket, dim=-1, keepdim=True) > noise, bracket, 0)
-            min_norm = self.settings.bracket_min_norm
+            min_norm = self.bracket_min_norm
         if test == "two_sided_inverse":
             return self._two_sided(operands, states, moved)
         before, targets = (moved, states) if test.endswith("inverse") else (states, moved)

@@ -30,7 +30,7 @@ _RIVALS = {
 
 
 @dataclass(frozen=True)
-class Estimate:
+class MeanLoss:
     """A mean loss over problems, its 95% interval, and whether it is under the threshold."""
 
     loss: float
@@ -38,7 +38,7 @@ class Estimate:
     satisfied: bool
 
     @classmethod
-    def of(cls, losses: np.ndarray, threshold: float) -> "Estimate":
+    def of(cls, losses: np.ndarray, threshold: float) -> "MeanLoss":
         """Summarise one loss for each problem; NaN marks a problem left out."""
         return cls(mean(losses), mean_interval(losses), mean(losses) < threshold)
 
@@ -72,7 +72,7 @@ class Control:
     @classmethod
     def context(cls, losses: np.ndarray, threshold: float) -> "Control":
         """Summarise a control that is not compared with the model."""
-        estimate = Estimate.of(losses, threshold)
+        estimate = MeanLoss.of(losses, threshold)
         return cls(estimate.loss, estimate.interval, estimate.satisfied)
 
     @classmethod
@@ -80,7 +80,7 @@ class Control:
         cls, losses: np.ndarray, model: np.ndarray, threshold: float, twins: int = 1
     ) -> "Control":
         """Compare a control with the model, problem by problem; ``twins`` took them in turn."""
-        estimate, passes = Estimate.of(losses, threshold), mean(model) < threshold
+        estimate, passes = MeanLoss.of(losses, threshold), mean(model) < threshold
         spread = hull(estimate.interval, mean_interval(_turns(losses, twins)))
         margin, interval = mean(losses - model), _margin_interval(losses - model, twins)
         # A margin within the solver's tolerance is noise, however steady it is.
@@ -176,7 +176,7 @@ class AxiomResult(Result):
         ]
 
 
-def outcome(estimate: Estimate, floors: np.ndarray, threshold: float) -> str:
+def outcome(estimate: MeanLoss, floors: np.ndarray, threshold: float) -> str:
     """Place a test's interval against the threshold."""
     low, high = estimate.interval
     if math.isnan(estimate.loss):
@@ -190,7 +190,7 @@ def outcome(estimate: Estimate, floors: np.ndarray, threshold: float) -> str:
 
 def verdict_on_test(
     outcome: str,
-    estimate: Estimate,
+    estimate: MeanLoss,
     fit_loss: float,
     controls: Mapping[str, Control],
     threshold: float,
@@ -235,11 +235,7 @@ def verdict_on_test(
 
 
 def verdict_on_group(tests: Mapping[str, AxiomResult], reading: str) -> str:
-    """Say whether the group axioms hold, whether training has a part in it, and what was tested."""
-    return f"{_verdict_on_axioms(tests, reading)} {SCOPE}"
-
-
-def _verdict_on_axioms(tests: Mapping[str, AxiomResult], reading: str) -> str:
+    """Say whether the group axioms hold, and whether training has a part in it."""
     axioms = [tests[name] for name in GROUP_AXIOMS if name in tests]
     if failed := [one for one in axioms if one.outcome in ("fails", "unreachable")]:
         return _verdict_on_failure(failed)

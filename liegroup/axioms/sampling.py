@@ -5,7 +5,7 @@ draws afresh from the whole corpus, which makes the problems the independent uni
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice
 from typing import TypeVar
@@ -14,7 +14,7 @@ import numpy as np
 
 from rnnscope_core.errors import LiegroupError
 
-from ..inputs import Sentence
+from ..inputs import Sentence, read_choices
 
 TESTS = (
     "identity",
@@ -28,7 +28,7 @@ TESTS = (
 """The names of the seven tests that `check_axioms` can run."""
 ALL_TESTS = (*TESTS, "two_sided_inverse")
 MAX_LENGTH = 256
-_FEWEST = 4
+_MIN_SENTENCES = 4
 _Item = TypeVar("_Item")
 
 
@@ -52,10 +52,11 @@ class Corpus:
     def checked(self, parts: int) -> "Corpus":
         """Refuse a corpus that is too small to be used in that many parts."""
         count = sum(len(sentence) > 1 for sentence in self.sentences)
-        if count < _FEWEST * parts or len(self.words) < 2 * parts:
+        if count < _MIN_SENTENCES * parts or len(self.words) < 2 * parts:
             raise LiegroupError(
-                f"this needs at least {_FEWEST * parts} different sentences of two words or more, "
-                f"over at least {2 * parts} different words; got {count} over {len(self.words)}"
+                f"this needs at least {_MIN_SENTENCES * parts} different sentences of two words or "
+                f"more, over at least {2 * parts} different words; "
+                f"got {count} over {len(self.words)}"
             )
         return self
 
@@ -155,3 +156,10 @@ def _cycled(items: Sequence[_Item], count: int) -> list[_Item]:
 def _unseen_ends(sentence: Sentence, seen: dict[int, set[Sentence]]) -> list[int]:
     barred = {len(one) for one in seen.get(sentence[0], ()) if sentence[: len(one)] == one}
     return [end for end in range(1, len(sentence) + 1) if end not in barred]
+
+
+def read_tests(tests: Iterable[str], choices: Sequence[str]) -> tuple[str, ...]:
+    """Return the tests that the caller chose."""
+    if not (chosen := read_choices("tests", tests, choices)):
+        raise LiegroupError("tests must name at least one test; got none")
+    return chosen

@@ -78,7 +78,7 @@ class PairSample:
         }
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class ActionSimilarity(Result):
     """Eq. 3.3 for random pairs of words, pairs from one sentence, and from a shuffled sentence."""
 
@@ -248,7 +248,7 @@ class OtherStart:
     changed_interval: Interval | None
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class InitialStateEffect(Result):
     """What :func:`initial_state_effect` measured, for each other start, with 95% intervals."""
 

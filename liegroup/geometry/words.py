@@ -71,7 +71,7 @@ class Distribution:
         }
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class WordGeometry(Result):
     """What :func:`word_geometry` measured.
 
@@ -84,9 +84,7 @@ class WordGeometry(Result):
         Of the three averages: ``word``, ``sentence`` and ``tangent``.
     cone
         The cosine between two different words of one sentence. Unlike ``word_to_sentence`` it is
-        not raised by a word's own part in the average, nor by repeated words. Its interval also
-        covers the excess that common phrases would give to random vectors; the other intervals
-        take the vectors as given.
+        not raised by a word's own part in the average, nor by repeated words.
     """
 
     format = "liegroup.word_geometry"

@@ -13,8 +13,6 @@ from rnnscope_core.errors import LiegroupError
 from ..inputs import check_int, check_positive, check_seed, read_choice
 from .objective import Objective, UnitwiseMap
 
-MEMORY = 2**28
-MIN_GAIN = 5e-3
 _MAX_RESTARTS = 1000
 _MAX_STEPS = {"lm": 100, "lbfgs": 500, "adam": 5000}
 HISTORY = 8
@@ -24,7 +22,7 @@ _MOMENTUM = 0.6  # late steps creep along valleys towards saturation, and this h
 _LM_WINDOW = 4  # steps between two looks at the progress
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
     """How to search; `solve` describes each field."""
 
@@ -34,9 +32,9 @@ class Options:
     limit: float | None = None
     max_steps: int | None = None
     restarts: int | None = None
-    min_gain: float = MIN_GAIN
+    min_gain: float = 5e-3
     learning_rate: float = 0.01
-    memory: int = MEMORY
+    memory: int = 2**28
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -206,7 +204,7 @@ def levenberg_marquardt(objective: Objective, words: Tensor, options: Options) -
     # One state can usually be hit exactly. With many, bold steps saturate gates and get stuck.
     first, ease, stiffen = (1e-2, 5, 8) if misses.shape[1] == 1 else (0.05, 2, 3)
     damping = torch.full_like(loss, first)
-    least = 8 * torch.finfo(loss.dtype).eps
+    min_damping = 8 * torch.finfo(loss.dtype).eps
     earlier, move = loss, torch.zeros_like(words)
     moved = torch.zeros_like(loss, dtype=torch.bool)
     for step in range(options.steps("lm")):
@@ -233,7 +231,7 @@ def levenberg_marquardt(objective: Objective, words: Tensor, options: Options) -
         move = torch.where(better[:, None], move, 0)
         misses = torch.where(better[:, None, None], trial_misses, misses)
         loss = torch.where(better, trial_loss, loss)
-        damping = torch.where(better, damping / ease, damping * stiffen).clamp(min=least)
+        damping = torch.where(better, damping / ease, damping * stiffen).clamp(min=min_damping)
         moved |= better
         result[rows] = words
     return result

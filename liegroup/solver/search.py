@@ -13,12 +13,10 @@ from rnnscope_core.states import map_parts
 
 from ..actions import Cell, as_action
 from ..actions.calls import CalledAction, flatten, is_flat, parts_of, read_state
-from ..inputs import check_int, check_positive, check_sizes, read_tensor, try_out
+from ..inputs import check_int, check_positive, check_sizes, keywords_of, read_tensor, try_out
 from ..precision import probing
 from .methods import (
     HISTORY,
-    MEMORY,
-    MIN_GAIN,
     Options,
     adam,
     lbfgs,
@@ -127,12 +125,12 @@ def search(
 def statuses(loss: Tensor, floor: Tensor, threshold: float) -> tuple[Status, ...]:
     """Name each problem's end. Only a floor makes a problem unreachable, never a failed search."""
 
-    def status(value: float, least: float) -> Status:
+    def status(value: float, bound: float) -> Status:
         if value != value:
             return Status.LEFT_OUT
         if value < threshold:
             return Status.SOLVED
-        return Status.UNREACHABLE if least >= threshold else Status.STALLED
+        return Status.UNREACHABLE if bound >= threshold else Status.STALLED
 
     return tuple(map(status, loss.tolist(), floor.tolist()))
 
@@ -272,6 +270,7 @@ def shutting_words(word_map: WordMap, context: Context) -> Tensor | None:
     return state.new_tensor([2, 4, 8, 12, 16, 32, 64])[:, None] * state.new_tensor(direction)
 
 
+@keywords_of(Options)
 @probing()
 def solve(
     cell: Cell,
@@ -282,18 +281,9 @@ def solve(
     direction: str | None = None,
     initial_words: Any = None,
     projection: Any = None,
-    limit: float | None = None,
     min_norm: float = 0.0,
-    threshold: float = 0.01,
-    tolerance: float | None = None,
-    method: str = "auto",
-    max_steps: int | None = None,
-    restarts: int | None = None,
-    min_gain: float = MIN_GAIN,
-    learning_rate: float = 0.01,
-    memory: int = MEMORY,
-    seed: int = 0,
     progress: Progress | None = None,
+    **options: Any,
 ) -> Solution:
     """Find, for each problem, one word x that takes all of its states to their targets.
 
@@ -368,18 +358,7 @@ def solve(
 
     **Memory.** The estimate cannot see what your own function allocates.
     """
-    options = Options(
-        method,
-        threshold,
-        tolerance,
-        limit,
-        max_steps,
-        restarts,
-        min_gain,
-        learning_rate,
-        memory,
-        seed,
-    )
+    how = Options(**options)
     min_norm = check_positive("min_norm", min_norm, or_zero=True)
     action = as_action(cell, direction=direction)
     shape = "(problems, states each, n)"
@@ -424,7 +403,7 @@ def solve(
     objective = Objective.of(
         action, size, states, targets, projection=projection, min_norm=min_norm
     )
-    return search(objective, options, starts, progress)
+    return search(objective, how, starts, progress)
 
 
 def _flat(name: str, states: Any) -> Any:

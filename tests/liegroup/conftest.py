@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from liegroup.actions.action import CallableAction
+import liegroup
 
 VOCABULARY = 24
 
@@ -26,7 +26,7 @@ def affine():
         return scale * states + shift
 
     def build(size):
-        action = CallableAction(move, "affine maps")
+        action = liegroup.as_action(move)
         action.input_size, action.state_size = 2 * size, size
         return action
 

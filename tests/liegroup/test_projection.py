@@ -37,7 +37,7 @@ def test_a_p_fitted_on_one_test_passes_the_others_at_the_planted_size(report):
         assert report[3][test].satisfied
         assert report[3][test].random_loss > 0.1
         assert not report[5][test].satisfied
-        assert report.best_dimension(test) == 3
+        assert report[3][test].loss < report[5][test].loss
         assert len(set(report[3][test].losses)) == 2
     assert "under a fitted P only: inverse (p = 3) and closure (p = 3)" in report.verdict
 

@@ -176,7 +176,7 @@ LINEAR, GRU = seeded(0, nn.Linear, 2, 3), seeded(0, nn.GRU, 2, 3)
         ({"cell": lambda x, h: x + torch.rand_like(h), "input_size": 3}, "same state each time"),
         ({"cell": lambda x, h: LINEAR(x.detach()) + h, "input_size": 2}, "differentiable"),
         ({"cell": lambda x, h: GRU(x, h[:1])[0], "input_size": 2}, "independently"),
-        ({"cell": lambda x, h: GRU(x[None, None], h), "input_size": 2}, "raised: GRU"),
+        ({"cell": lambda x, h: GRU(x[None, None], h), "input_size": 2}, "ValueError at .*: GRU"),
         ({"cell": nn.LazyLinear(3)}, "lazy module"),
         ({"restarts": 10**11}, "restarts must be at most"),
         ({"input_size": 5}, "words of size 2; got 5"),

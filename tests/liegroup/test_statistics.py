@@ -7,7 +7,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from liegroup.axioms.results import Control, Estimate, outcome
+from liegroup.axioms.results import Control, MeanLoss, outcome
 from liegroup.axioms.sampling import Corpus, matched_pairs
 from liegroup.statistics import mean_interval
 
@@ -102,4 +102,4 @@ def test_a_control_that_always_fails_is_worse_however_uneven_it_is():
     ],
 )
 def test_outcomes(losses, floors, expected):
-    assert outcome(Estimate.of(np.array(losses), 0.01), np.array(floors), 0.01) == expected
+    assert outcome(MeanLoss.of(np.array(losses), 0.01), np.array(floors), 0.01) == expected

@@ -14,7 +14,7 @@ from ...inputs import check_int, check_seed
 from ..finite import Monoid, describe, relation
 from ..queries import Model, Queries, opening_the_model
 from .machine import SHORTEST, Classes, Machine, Stopped, Words, prefixes
-from .search import MAX_ERROR, Found, Score, Search, score, scored_length
+from .search import MAX_ERROR, Agreement, Found, Search, score, scored_length
 
 _RELATIONS = {
     "same": "The model has the task's whole algebra.",
@@ -206,7 +206,7 @@ def discover_automaton(
     seed, max_order = check_seed(seed), check_int("max_order", max_order)
     max_states = check_int("max_states", max_states)
     max_queries = check_int("max_queries", max_queries)
-    max_length = check_int("max_length", max_length, least=SHORTEST)
+    max_length = check_int("max_length", max_length, min=SHORTEST)
     if truth is not None and not callable(truth):
         raise LiegroupError(f"truth must be a function like the model; got {truth!r:.60}")
     learning, scoring = np.random.default_rng(seed).spawn(2)
@@ -262,7 +262,7 @@ def discover_automaton(
     return replace(report, relation=compared, notes=report.notes + notes)
 
 
-def _report(found: Found, scores: Score, classes: Classes, max_order: int) -> AutomatonReport:
+def _report(found: Found, scores: Agreement, classes: Classes, max_order: int) -> AutomatonReport:
     machine, ids, classes.reserved = found.machine, classes.queries.ids, 0
     maps, skipped = machine.acting()
     monoid, notes, disagreement = describe(maps, max_order=max_order), list(found.notes), None
@@ -308,11 +308,11 @@ def _report(found: Found, scores: Score, classes: Classes, max_order: int) -> Au
     )
 
 
-def _one_class_agrees(scores: Score) -> bool:
+def _one_class_agrees(scores: Agreement) -> bool:
     return min(scores.baseline.values()) >= 1 - MAX_ERROR
 
 
-def _judged(scores: Score, found: Found) -> list[int]:
+def _judged(scores: Agreement, found: Found) -> list[int]:
     """Leave out the lengths with so few sequences that one error would look like a failure."""
     words = found.machine.transitions.shape[1]
     return [n for n in scores.agreement if n >= SHORTEST or words**n >= 100]
@@ -327,7 +327,7 @@ def _algebra(monoid: Monoid, states: int, skipped: int) -> str:
     return monoid.sentence
 
 
-def _reach(scores: Score, held: list[int], disagreement: Disagreement | None) -> str:
+def _reach(scores: Agreement, held: list[int], disagreement: Disagreement | None) -> str:
     """Say up to which length the machine holds."""
     agreement = scores.agreement
     if disagreement is None:

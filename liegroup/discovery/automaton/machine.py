@@ -98,14 +98,14 @@ def is_moving_group(maps: np.ndarray) -> bool:
     return bool((np.sort(maps, axis=1) == still).all() and (maps != still).any())
 
 
-def prefixes(transitions: np.ndarray, most: int = 1) -> dict[int, list[Words]]:
-    """Return the ``most`` shortest sequences to each state that 0 reaches, breadth first."""
+def prefixes(transitions: np.ndarray, max_each: int = 1) -> dict[int, list[Words]]:
+    """Return the ``max_each`` shortest sequences to each state that 0 reaches, breadth first."""
     found: dict[int, list[Words]] = {0: [()]}
     queue: list[tuple[int, Words]] = [(0, ())]
     table = transitions.tolist()
     for state, prefix in queue:
         for word, after in enumerate(table[state]):
-            if len(known := found.setdefault(after, [])) < most:
+            if len(known := found.setdefault(after, [])) < max_each:
                 known.append((*prefix, word))
                 queue.append((after, known[-1]))
     return found

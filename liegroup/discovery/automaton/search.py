@@ -28,7 +28,7 @@ _TOLERANT_TABLES = ((8, 2, 0.35), (24, 3, 0.22), (160, 1, 0.15), (96, 10, 0.1))
 
 
 @dataclass(frozen=True)
-class Trial:
+class MachineCheck:
     """How a machine fared on varied sequences.
 
     ``error`` is the share of classes that it got wrong, and ``baseline`` the same for always
@@ -42,7 +42,9 @@ class Trial:
     wrong: Words | None
 
 
-def try_machine(machine: Machine, classes: Classes, length: int, rng: np.random.Generator) -> Trial:
+def try_machine(
+    machine: Machine, classes: Classes, length: int, rng: np.random.Generator
+) -> MachineCheck:
     """Compare the two on sequences of this length that reach rare states as well as usual ones."""
     count = max(64, _WORDS_A_TRIAL // length)
     sequences = _varied(machine, count, length, rng)
@@ -61,7 +63,9 @@ def try_machine(machine: Machine, classes: Classes, length: int, rng: np.random.
             wrong = tuple(part[row, : part.shape[1] - kept + column + 1].tolist())
     missed = np.vstack(misses)
     lasting = (missed[:, 1:] & missed[:, :-1]).sum() / max(1, missed[:, :-1].sum())
-    return Trial(float(missed.mean()), 1 - _commonest(np.vstack(given)), float(lasting), wrong)
+    return MachineCheck(
+        float(missed.mean()), 1 - _commonest(np.vstack(given)), float(lasting), wrong
+    )
 
 
 def shortest_listed(machine: Machine, classes: Classes) -> Words | None:
@@ -77,7 +81,7 @@ def shortest_listed(machine: Machine, classes: Classes) -> Words | None:
 
 
 @dataclass(frozen=True)
-class Score:
+class Agreement:
     """A machine's agreement by length, and the shortest sequence that it got wrong."""
 
     agreement: dict[int, float]
@@ -86,7 +90,7 @@ class Score:
     wrong: Words | None
 
 
-def score(machine: Machine, classes: Classes, longest: int, rng: np.random.Generator) -> Score:
+def score(machine: Machine, classes: Classes, longest: int, rng: np.random.Generator) -> Agreement:
     """Compare the last class on fresh, uniformly random sequences, doubling their length."""
     agreement, baseline, counts, wrong = {}, {}, {}, None
     lengths = sorted({min(2**power, longest) for power in range(longest.bit_length() + 1)})
@@ -101,7 +105,7 @@ def score(machine: Machine, classes: Classes, longest: int, rng: np.random.Gener
         agreement[length], baseline[length] = float(right.mean()), _commonest(given)
         if wrong is None and not right.all():
             wrong = tuple(sequences[right.argmin()].tolist())
-    return Score(agreement, baseline, counts, wrong)
+    return Agreement(agreement, baseline, counts, wrong)
 
 
 def _commonest(given: np.ndarray) -> float:
@@ -291,7 +295,7 @@ class Search:
 
     def _tolerantly(self) -> tuple[Found | None, str]:
         """Try ever finer tables that allow for errors. Failing that, describe the closest."""
-        tried: list[tuple[Found, Trial]] = []
+        tried: list[tuple[Found, MachineCheck]] = []
         best: Found | None = None
         least = math.inf
         with suppress(Stopped):
@@ -313,7 +317,7 @@ class Search:
             f"{_fault(found, trial)}"
         )
 
-    def _approximate(self, table: ObservationTable) -> tuple[Found, Trial]:
+    def _approximate(self, table: ObservationTable) -> tuple[Found, MachineCheck]:
         machine = table.close()
         trial = try_machine(machine, self.classes, SHORTEST, self.rng)
         if trial.error < 0.6 * trial.baseline:  # Voting is dear, and cannot mend a hopeless one.
@@ -334,7 +338,7 @@ class Search:
         return replace(found, wrong=wrong, notes=(note,) if wrong else ()), trial
 
 
-def _fault(found: Found, trial: Trial) -> str | None:
+def _fault(found: Found, trial: MachineCheck) -> str | None:
     """Say why a machine with errors is no finding, or return None if it is one."""
     if len(found.machine) == 1 or trial.error > _MAX_OF_BASELINE * trial.baseline:
         return "That is too little gain to count"

@@ -13,7 +13,7 @@ from rnnscope_core.errors import LiegroupError
 from ...inputs import check_int
 from .maps import (
     MAX_ENTRIES,
-    Chain,
+    StabiliserChain,
     TooLarge,
     commute,
     distinct,
@@ -166,7 +166,7 @@ def study_group(permutations: np.ndarray) -> GroupInfo:
         return _giant_info(factor, permutations.shape[1])
     facts = GroupInfo(None, None, None, {})
     with suppress(TooLarge):
-        group = last = Chain(permutations)
+        group = last = StabiliserChain(permutations)
         facts, series = facts._replace(order=group.order), [group.order]
         derived = following = group.derived()
         while following.order < last.order:
@@ -291,7 +291,7 @@ def _determines(source: np.ndarray, target: np.ndarray, max_order: int) -> bool 
         if (ranks(target) < target.shape[1]).any():
             return False
         try:
-            return Chain(both).order == Chain(source).order
+            return StabiliserChain(both).order == StabiliserChain(source).order
         except TooLarge:
             pass
     elements, complete, _ = list_monoid(both, max_order)

@@ -159,13 +159,13 @@ class _Level:
         return self.inverses.ravel().take(starts[:, None] + batch)
 
 
-class Chain:
+class StabiliserChain:
     """The group that some permutations generate. ``generators`` keeps those that were needed.
 
     This is the deterministic Schreier-Sims algorithm, on whole batches at once. SymPy's has no
     limit on work, and composes permutations one state at a time.
 
-    >>> Chain(np.array([[1, 0, 2, 3], [1, 2, 3, 0]])).order
+    >>> StabiliserChain(np.array([[1, 0, 2, 3], [1, 2, 3, 0]])).order
     24
     """
 
@@ -227,9 +227,9 @@ class Chain:
                 least = top.cosets[:, block].min(axis=1)[top.rows]
                 yield np.unique(least, return_inverse=True)[1]
 
-    def derived(self) -> "Chain":
+    def derived(self) -> "StabiliserChain":
         """Return the subgroup that the commutators generate."""
-        generators, subgroup = self.generators, Chain(self._unit[None])
+        generators, subgroup = self.generators, StabiliserChain(self._unit[None])
         for one in generators:
             subgroup.add(then(inverse(generators), conjugate(generators, one)))
         order = 1
@@ -239,7 +239,7 @@ class Chain:
                 subgroup.add(conjugate(subgroup.generators, one))
         return subgroup
 
-    def abelian_invariants(self, derived: "Chain") -> list[int]:
+    def abelian_invariants(self, derived: "StabiliserChain") -> list[int]:
         """Return the prime powers that are the orders of the cyclic factors of G/G'."""
         found, rest = [], self.order // derived.order
         for prime in range(2, len(self._unit) + 1):
@@ -248,7 +248,7 @@ class Chain:
             while rest % prime == 0:
                 exponent *= prime
                 powers = power(self.generators, exponent)
-                smaller = Chain(np.concatenate([derived.generators, powers])).order
+                smaller = StabiliserChain(np.concatenate([derived.generators, powers])).order
                 counts.append(round(math.log(order // smaller, prime)))
                 rest, order = rest // (order // smaller), smaller
             found += [

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .maps import Chain, cycle_lengths, orbits, prime_powers, side_by_side
+from .maps import StabiliserChain, cycle_lengths, orbits, prime_powers, side_by_side
 
 MAX_LISTED = 50_000
 """The largest order at which a group's elements are listed."""
@@ -327,28 +327,28 @@ def giant(permutations: np.ndarray) -> Factor | None:
     return None
 
 
-def factorise_by_actions(group: Chain) -> list[Factor] | None:
+def factorise_by_actions(group: StabiliserChain) -> list[Factor] | None:
     """Find named actions that are independent, and together as large as the group."""
     actions = list(islice(_actions(group.generators), _MAX_ACTIONS))
     chosen, factors, order = list[np.ndarray](), list[Factor](), 1
     for action, image in sorted(actions, key=lambda pair: -pair[1].order):
         if group.order % (order * image.order):
             continue
-        if chosen and Chain(side_by_side([*chosen, action])).order < order * image.order:
+        if chosen and StabiliserChain(side_by_side([*chosen, action])).order < order * image.order:
             continue
         if found := _factorise_image(image):
             chosen, factors, order = [*chosen, action], factors + found, order * image.order
     return factors if order == group.order else None
 
 
-def _factorise_image(image: Chain) -> list[Factor] | None:
+def _factorise_image(image: StabiliserChain) -> list[Factor] | None:
     if image.order <= MAX_LISTED:
         return factorise(ListedGroup(image.order, image.multiplication()))
     factor = giant(image.generators)
     return [factor] if factor else None
 
 
-def _actions(permutations: np.ndarray) -> Iterator[tuple[np.ndarray, Chain]]:
+def _actions(permutations: np.ndarray) -> Iterator[tuple[np.ndarray, StabiliserChain]]:
     """Yield the actions on the orbits, then on ever coarser blocks, each with its image."""
     labels = orbits(permutations)
     # A partition gives the states outside its orbit the block -1.
@@ -360,7 +360,7 @@ def _actions(permutations: np.ndarray) -> Iterator[tuple[np.ndarray, Chain]]:
     for blocks in queue:
         numbers, firsts = np.unique(blocks, return_index=True)
         action = blocks[permutations[:, firsts[numbers >= 0]]].astype(permutations.dtype)
-        image = Chain(action)
+        image = StabiliserChain(action)
         yield action, image
         for merged in islice(image.block_systems(), _MAX_ACTIONS):
             coarser = np.append(merged, -1)[blocks]

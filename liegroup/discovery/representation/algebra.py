@@ -241,9 +241,9 @@ def _is_finite(copies: np.ndarray, random: np.random.Generator) -> bool:
     return all(_has_order(one, most) for one in (*words, *products))
 
 
-def _has_order(copies: np.ndarray, most: int) -> bool:
+def _has_order(copies: np.ndarray, max_order: int) -> bool:
     power = copies
-    for _ in range(most):
+    for _ in range(max_order):
         if _is_identity(power):
             return True
         if np.abs(power).max() > 1e6 * np.abs(copies).max():

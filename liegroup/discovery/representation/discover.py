@@ -15,8 +15,8 @@ from .algebra import Algebra, NoAlgebraError, generated_algebra, has_inverses, w
 from .fit import (
     CLEAR_GAP,
     FAINT_GAP,
+    HankelSpectrum,
     Matricization,
-    Spectrum,
     fit_words,
     held_out_error,
     read_spectrum,
@@ -247,13 +247,13 @@ def discover_representation(
     return replace(report, **vars(algebra), verdict=f"{_describe(algebra)} {opening}", notes=notes)
 
 
-def _within(name: str, value: int, least: int, most: int) -> int:
-    if check_int(name, value, least) > most:
-        raise LiegroupError(f"{name} must be at most {most}; got {value}")
+def _within(name: str, value: int, min: int, max: int) -> int:
+    if check_int(name, value, min) > max:
+        raise LiegroupError(f"{name} must be at most {max}; got {value}")
     return int(value)
 
 
-def _check_fit(spectrum: Spectrum, error: float) -> None:
+def _check_fit(spectrum: HankelSpectrum, error: float) -> None:
     if not error <= MAX_ERROR:
         raise NoAlgebraError(f"The matrices miss fresh outputs by {percent(error)}.")
     if spectrum.gap < NAMING_GAP:
@@ -268,7 +268,7 @@ def _check_fit(spectrum: Spectrum, error: float) -> None:
         )
 
 
-def _why_no_dimension(spectrum: Spectrum, table: np.ndarray, max_dimension: int) -> str:
+def _why_no_dimension(spectrum: HankelSpectrum, table: np.ndarray, max_dimension: int) -> str:
     if spectrum.rank is not None:
         return (
             f"No answer: the outputs have dimension {spectrum.rank + spectrum.affine}, "
@@ -295,7 +295,7 @@ def _describe(algebra: Algebra) -> str:
     )
 
 
-def _notes(spectrum: Spectrum, error: dict[int, float], length: int) -> Iterator[str]:
+def _notes(spectrum: HankelSpectrum, error: dict[int, float], length: int) -> Iterator[str]:
     if spectrum.affine:
         yield "The last coordinate is a constant, for an offset or for words that translate."
     if spectrum.muted:

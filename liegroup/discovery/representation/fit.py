@@ -79,7 +79,7 @@ class Matricization:
 
 
 @dataclass(frozen=True)
-class Spectrum:
+class HankelSpectrum:
     """The singular value decomposition of a table, after centring and scaling its columns.
 
     ``rank`` is the place of the last clear gap, or None. Then ``gap`` is the largest there is.
@@ -107,7 +107,7 @@ class Spectrum:
         return found + self.directions @ (self.mean / self.scale).ravel() / self.values[: self.rank]
 
 
-def read_spectrum(table: np.ndarray, precision: float) -> Spectrum:
+def read_spectrum(table: np.ndarray, precision: float) -> HankelSpectrum:
     """Decompose a table (prefixes, suffixes, k) with every output at the same scale.
 
     That scale would blow up an output that should be constant and holds only noise. So if there is
@@ -134,7 +134,7 @@ def read_spectrum(table: np.ndarray, precision: float) -> Spectrum:
 
 def _decompose(
     table: np.ndarray, scale: np.ndarray, precision: float, muted: tuple[int, ...] = ()
-) -> Spectrum:
+) -> HankelSpectrum:
     rows = (table / scale).reshape(len(table), -1) / np.sqrt(len(table))
     centre = rows.mean(axis=0)
     _, values, directions = np.linalg.svd(rows - centre, full_matrices=False)
@@ -146,7 +146,7 @@ def _decompose(
     mean = table.mean(axis=0)
     if not len(clear):
         gap = float(gaps.max(initial=1))
-        return Spectrum(mean, scale, values, directions[:0], None, gap, False, precision)
+        return HankelSpectrum(mean, scale, values, directions[:0], None, gap, False, precision)
     rank, centre = int(clear[-1]) + 1, centre * np.sqrt(len(table))
     directions = directions[:rank]
     inside = directions @ centre
@@ -155,7 +155,9 @@ def _decompose(
     slack = noise * np.sqrt(1 + np.square(inside / values[:rank]).sum())
     affine = bool(np.linalg.norm(centre - inside @ directions) > slack)
     gap, later = float(gaps[rank - 1]), float(gaps[rank:].max(initial=1))
-    return Spectrum(mean, scale, values, directions, rank, gap, affine, precision, later, muted)
+    return HankelSpectrum(
+        mean, scale, values, directions, rank, gap, affine, precision, later, muted
+    )
 
 
 @dataclass(frozen=True)
@@ -185,7 +187,7 @@ class Fit:
 
 
 def fit_words(
-    layout: Matricization, table: np.ndarray, spectrum: Spectrum, moved: Iterable[np.ndarray]
+    layout: Matricization, table: np.ndarray, spectrum: HankelSpectrum, moved: Iterable[np.ndarray]
 ) -> Fit:
     """Solve X(prefix w) = X(prefix) Aᵀ for each word's table in ``moved``."""
     states = spectrum.states(table)
@@ -203,7 +205,7 @@ def fit_words(
 
 
 def held_out_error(
-    fit: Fit, queries: Queries, spectrum: Spectrum, length: int, random: np.random.Generator
+    fit: Fit, queries: Queries, spectrum: HankelSpectrum, length: int, random: np.random.Generator
 ) -> dict[int, float]:
     """Return the relative error on fresh sequences, to four times ``length`` if the model allows.
 
