@@ -51,7 +51,6 @@ class Multiplier(nn.Module):
 
     def __init__(self, connection: str | None, order: int, size: int) -> None:
         super().__init__()
-        self.config = {"connection": connection, "order": order, "size": size}
         self.words = nn.Embedding(len(PERMUTATIONS), WORD_SIZE)
         nn.init.normal_(self.words.weight, std=0.1)
         self.rnn = (

@@ -130,8 +130,8 @@ def _transport(connection: str, **settings: int) -> Architecture:
 def _linear(name: str, layer: str, **arguments: int) -> dict[str, Architecture]:
     """Return a linear cell's two records: with eigenvalues from 0, and from −1."""
     return {
-        name + suffix: Architecture(f".cells:{layer}", {**arguments, "eigenvalues": (least, 1)})
-        for suffix, least in (("", 0), ("-negative", -1))
+        name + suffix: Architecture(f".cells:{layer}", {**arguments, "eigenvalues": (lowest, 1)})
+        for suffix, lowest in (("", 0), ("-negative", -1))
     }
 
 

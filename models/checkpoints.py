@@ -1,8 +1,10 @@
 """Models on disk: a folder with the weights as safetensors and all else as versioned JSON."""
 
 import dataclasses
+import functools
 import hashlib
 import importlib
+import inspect
 import json
 import os
 import re
@@ -12,6 +14,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -44,7 +47,18 @@ ModuleClass = TypeVar("ModuleClass", bound=type[nn.Module])
 
 
 def storable(cls: ModuleClass) -> ModuleClass:
-    """Let checkpoints hold a module whose attribute ``config`` gives its constructor's arguments.
+    """Let checkpoints hold a module, and record its constructor's arguments in its ``config``.
+
+    >>> @storable
+    ... class Scale(nn.Module):
+    ...     def __init__(self, size, start=1.0):
+    ...         super().__init__()
+    ...         self.weight = nn.Parameter(torch.full((size,), start))
+    >>> Scale(3).config
+    {'size': 3, 'start': 1.0}
+
+    The arguments must be what JSON can hold. Where they are not, or where the class inherits from
+    another storable one, let the constructor set ``config`` itself.
 
     Loading builds only classes that were marked so, and never imports a name found in a file.
     """
@@ -54,6 +68,36 @@ def storable(cls: ModuleClass) -> ModuleClass:
     if known.__module__ != cls.__module__:
         raise CheckpointError(f"{known.__module__} already stores a model as {cls.__name__}")
     _CLASSES[cls.__name__] = cls
+    return cls if hasattr(cls, "config") else records_arguments(cls)
+
+
+def records_arguments(cls: ModuleClass) -> ModuleClass:
+    """Put the constructor's arguments in ``config`` before it runs, so that it may amend them.
+
+    A saved run is known by its config's JSON, so the form is fixed: the arguments that a base class
+    takes come first, and one declared a float or a bool is stored as such.
+    """
+    constructors = [vars(base)["__init__"] for base in cls.__mro__ if "__init__" in vars(base)]
+    order = [name for one in constructors[::-1] for name in inspect.signature(one).parameters]
+    construct, signature = constructors[0], inspect.signature(constructors[0])
+
+    @functools.wraps(construct)
+    def record(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        given = signature.bind(self, *args, **kwargs)
+        given.apply_defaults()
+        config = {}
+        for name, parameter in list(signature.parameters.items())[1:]:
+            value = given.arguments[name]
+            if parameter.kind is parameter.VAR_KEYWORD:
+                config.update(value)
+            elif parameter.annotation in (float, bool) and isinstance(value, Real):
+                config[name] = parameter.annotation(value)
+            elif parameter.kind is not parameter.VAR_POSITIONAL or value:
+                config[name] = value.item() if isinstance(value, np.generic) else value
+        self.config = {name: config[name] for name in order if name in config} | config
+        construct(self, *args, **kwargs)
+
+    cls.__init__ = record  # type: ignore[assignment, method-assign]
     return cls
 
 
@@ -90,27 +134,33 @@ class Checkpoint:
         step that switches from the old checkpoint to the new.
         """
         name = type(self.model).__name__
-        if _CLASSES.get(name) is not type(self.model) or not hasattr(self.model, "config"):
-            raise CheckpointError(f"to be saved, {name} needs @storable and an attribute config")
+        if _CLASSES.get(name) is not type(self.model):
+            raise CheckpointError(f"to be saved, {name} needs @storable")
+        config: Any = self.model.config
+        try:
+            inspect.signature(type(self.model)).bind(**config)
+        except TypeError as error:
+            raise CheckpointError(
+                f"{name} cannot be built again from its config: {error}"
+            ) from None
         if fault := _fault_in_labels(self.model, json.loads(to_json(self.labels))):
             raise CheckpointError(f"this checkpoint cannot be saved: {fault}")
         weights = tensors_to_bytes(self.model.state_dict())
         checksum = hashlib.sha256(weights).hexdigest()
         target = Path(folder) / f"weights-{checksum[:16]}.safetensors"
-        vocabulary, tokenizer = self.vocabulary, self.tokenizer
+        words = self.vocabulary
+        vocabulary = None if words is None else {"unknown": words.unknown, "tokens": words.tokens}
         description = to_json(
             {
                 "format": _FORMAT,
                 "version": _VERSION,
                 "model": name,
-                "config": self.model.config,
+                "config": config,
                 "weights": {"file": target.name, "sha256": checksum},
                 "labels": self.labels,
                 "details": self.details,
-                "tokenizer": None if tokenizer is None else dataclasses.asdict(tokenizer),
-                "vocabulary": None
-                if vocabulary is None
-                else {"unknown": vocabulary.unknown, "tokens": vocabulary.tokens},
+                "tokenizer": self.tokenizer,
+                "vocabulary": vocabulary,
             }
         )
         write_atomically(target, weights)

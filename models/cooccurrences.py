@@ -71,8 +71,7 @@ def count_cooccurrences(
         raise ModelError(
             f"texts must be an iterable of strings, or an open file; got {texts!r:.60}"
         )
-    if (window := check_int("window", window)) > _MAX_WINDOW:
-        raise ModelError(f"window can be at most {_MAX_WINDOW}; got {window}")
+    window = check_int("window", window, max=_MAX_WINDOW)
     limit = check_int("vocabulary_size", vocabulary_size, min=2)
     tokenizer = tokenizer or Tokenizer.for_texts(texts if isinstance(texts, Sequence) else ())
     numbers: dict[str, int] = {}

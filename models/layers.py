@@ -67,11 +67,22 @@ class PackedBatch:
         values = values.unflatten(0, (len(self.batch_sizes), self.batch_sizes[0]))
         return values.transpose(0, 1) if self._batch_first else values
 
+    def state_shape(self, rows: int, size: int) -> tuple[int, ...]:
+        return (rows, size) if self.unbatched else (rows, self.batch_sizes[0], size)
+
     def sort_state(self, state: Tensor) -> Tensor:
         """Put the caller's state in packed order, as (cells × directions, batch, hidden)."""
         if self._packed and self._packed.sorted_indices is not None:
             return state.index_select(1, self._packed.sorted_indices)
         return state[:, None] if self.unbatched else state
+
+    def checked_state(self, hx: Tensor, rows: int, size: int, row: str) -> Tensor:
+        """Do so for a state like nn.GRU's, having checked its shape. ``row`` says what a row is."""
+        shape = self.state_shape(rows, size)
+        found = tuple(hx.shape) if isinstance(hx, Tensor) else f"a {type(hx).__name__}"
+        if found != shape:
+            raise ModelError(f"hx must be a tensor of shape {shape}, a row {row}; got {found}")
+        return self.sort_state(hx)
 
     def restore_state(self, state: Tensor) -> Tensor:
         if self._packed and self._packed.unsorted_indices is not None:
@@ -79,14 +90,40 @@ class PackedBatch:
         return state[:, 0] if self.unbatched else state
 
 
-class LinearStack(nn.Module):
+class RecurrentLayer(nn.Module):
+    """A layer that is called like torch's own. Its config follows the attributes in `_settings`."""
+
+    _settings: tuple[str, ...]
+
+    def __init__(self, input_size: int, hidden_size: int, batch_first: bool) -> None:
+        super().__init__()
+        self.input_size = check_int("input_size", input_size)
+        self.hidden_size = self.output_size = check_int("hidden_size", hidden_size)
+        self.batch_first = bool(batch_first)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {
+            name: getattr(self, name) for name in ("input_size", "hidden_size", *self._settings)
+        }
+
+    def extra_repr(self) -> str:
+        """Give the settings that ``print(module)`` shows."""
+        return ", ".join(f"{name}={value!r}" for name, value in self.config.items())
+
+    def flatten_parameters(self) -> None:
+        """Do nothing; code written for torch's layers calls this."""
+
+
+class LinearStack(RecurrentLayer):
     """Layers of the form h ← A(x) h + b(x), each reading the outputs of the one below.
 
     A layer maps (time, batch, features) inputs and a (batch, state_size) state to its outputs and
     its last state. ``span`` is the length of the range in which A's eigenvalues lie.
     """
 
-    own_arguments: tuple[str, ...] = ()
+    _settings: tuple[str, ...] = ("num_layers", "eigenvalues", "batch_first")
 
     def __init__(
         self,
@@ -96,33 +133,17 @@ class LinearStack(nn.Module):
         eigenvalues: Sequence[int],
         batch_first: bool,
     ) -> None:
-        super().__init__()
-        self.input_size = check_int("input_size", input_size)
-        self.hidden_size = self.output_size = check_int("hidden_size", hidden_size)
+        super().__init__(input_size, hidden_size, batch_first)
         self.num_layers = checked_depth(num_layers, "num_layers")
         if not isinstance(eigenvalues, Sequence) or tuple(eigenvalues) not in _RANGES:
             raise ModelError(f"eigenvalues must be (0, 1) or (-1, 1); got {eigenvalues!r}")
         self.eigenvalues = (int(eigenvalues[0]), 1)
         self.span = 1 - self.eigenvalues[0]
-        self.batch_first = bool(batch_first)
 
     def _stack(self, layer: Callable[[int], nn.Module], state_size: int) -> None:
         """Build the layers, each from the size of its input."""
         sizes = [self.input_size] + [self.hidden_size] * (self.num_layers - 1)
         self.layers, self.state_size = nn.ModuleList(map(layer, sizes)), state_size
-
-    @property
-    def config(self) -> dict[str, Any]:
-        """The constructor's arguments."""
-        shared = ("input_size", "hidden_size", "num_layers", "eigenvalues", "batch_first")
-        return {name: getattr(self, name) for name in (*shared, *self.own_arguments)}
-
-    def extra_repr(self) -> str:
-        """Give the settings that ``print(module)`` shows."""
-        return ", ".join(f"{name}={value!r}" for name, value in self.config.items())
-
-    def flatten_parameters(self) -> None:
-        """Do nothing; code written for nn.GRU calls this."""
 
     def forward(
         self, input: Tensor | PackedSequence, hx: Tensor | None = None
@@ -143,12 +164,19 @@ class LinearStack(nn.Module):
         return layout.restore(outputs), layout.restore_state(torch.stack(last))
 
     def _first_state(self, layout: PackedBatch, hx: Tensor | None) -> Tensor:
-        batch = layout.batch_sizes[0]
-        if hx is None:
-            # Under autocast the state keeps the weights' precision, as rounding errors add up.
-            return next(self.parameters()).new_zeros(self.num_layers, batch, self.state_size)
-        shape = (self.num_layers, *(() if layout.unbatched else (batch,)), self.state_size)
-        found = tuple(hx.shape) if isinstance(hx, Tensor) else f"a {type(hx).__name__}"
-        if found != shape:
-            raise ModelError(f"hx must be a tensor of shape {shape}, a row a layer; got {found}")
-        return layout.sort_state(hx)
+        if hx is not None:
+            return layout.checked_state(hx, self.num_layers, self.state_size, "a layer")
+        # Under autocast the state keeps the weights' precision, as rounding errors add up.
+        weight = next(self.parameters())
+        return weight.new_zeros(self.num_layers, layout.batch_sizes[0], self.state_size)
+
+
+def check_like(weight: Tensor, given: Tensor, name: str) -> None:
+    """Refuse a tensor that lacks the weights' device or, unless under autocast, their dtype."""
+    if given.device != weight.device or not (
+        given.dtype == weight.dtype or torch.is_autocast_enabled(weight.device.type)
+    ):
+        raise ModelError(
+            f"{name} must be {weight.dtype} on {weight.device}, like the weights; "
+            f"got {given.dtype} on {given.device}"
+        )

@@ -13,9 +13,7 @@ from .checkpoints import Checkpoint, storable
 from .errors import DivergedError, check_int, one_of, positive
 from .text import Vocabulary
 from .tracking import TrackingTask, tracking_task
-from .training import choose_device, seeded
-from .training.devices import device_of, evaluating, record_training
-from .training.trainer import Progress
+from .training import Progress, choose_device, device_of, evaluating, record_training, seeded
 
 _WORDS_A_BATCH = 2**14
 MAX_LENGTH = 4096
@@ -182,9 +180,10 @@ def train_tracker(
         Fixes the first weights and the data.
     """
     task = read_task(task)
-    recipe = _NUMBERS if task.numeric else _MANY_CLASSES if has_many_classes(task) else _FEW_CLASSES
+    for_classes = _MANY_CLASSES if has_many_classes(task) else _FEW_CLASSES
+    curriculum = _NUMBERS if task.numeric else for_classes
     length = check_int("length", length, max=MAX_LENGTH)
-    steps = recipe.steps if steps is None else check_int("steps", steps)
+    steps = curriculum.steps if steps is None else check_int("steps", steps)
     words_per_step = check_int("words_per_step", words_per_step, max=MAX_WORDS_A_STEP)
     learning_rate, seed = positive("learning_rate", learning_rate), check_int("seed", seed, min=0)
     with seeded(seed):
@@ -198,8 +197,8 @@ def train_tracker(
         early = now < min(length, _SHORT)
         rate = learning_rate * min(1, 2 * (1 - (step - 1) / steps))
         optimizer.param_groups[0].update(
-            lr=rate if early else rate * recipe.later_rate,
-            weight_decay=recipe.early_decay if early else 0,
+            lr=rate if early else rate * curriculum.later_rate,
+            weight_decay=curriculum.early_decay if early else 0,
         )
         with torch.enable_grad():
             loss = _loss(model, words_per_step, now, next(seeds))
@@ -215,7 +214,7 @@ def train_tracker(
         if progress:
             progress("training", step, steps)
         if now < length:
-            now = min(round(recipe.growth * now), length) if loss < recipe.learned else now
+            now = min(round(curriculum.growth * now), length) if loss < curriculum.learned else now
         elif not task.numeric and step % _CHECK_EVERY == 0 and loss < _SOLVED:
             with evaluating(model):
                 held_out = _loss(model, _VALIDATION_BATCHES * words_per_step, length, next(seeds))

@@ -6,6 +6,7 @@ A permutation p sends the point i to ``p[i]``. In a product, the earlier word ac
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,36 +15,23 @@ from torch import Tensor
 
 from .errors import ModelError, check_int, one_of
 
-EXAMPLES = (
-    "parity",
-    "sum-5",
-    "arithmetic-5",
-    "C6",
-    "D4",
-    "Q8",
-    "S3",
-    "A5",
-    "flip-flop",
-    "rotations",
-    "planar-path",
-    "torus",
-)
-VIEWS = ("state", "point", "sign", "bit", "coordinate")
-
-TASK_NAME = re.compile(
-    r"(?P<base>parity|flip-flop|rotations|planar-path|torus|Q8"
-    r"|(?P<family>sum-|arithmetic-|[CDSA])(?P<size>[1-9][0-9]{0,8}))"
-    rf"(?P<generators>-generators)?(?:-(?P<show>{'|'.join(VIEWS)}))?"
-)
-_GROUP_VIEWS = ("state", "point", "sign", "bit")
 Permutation = tuple[int, ...]
 
 MAX_ELEMENTS = 5040
 MAX_POINTS = 256
 MAX_WORDS = 1000
-TURN = 0.4
-SECOND_TURN = 0.3
-STEP = 0.2
+
+_EXAMPLES = (
+    "parity, sum-5, arithmetic-5, C6, D4, Q8, S3, A5, flip-flop, rotations, planar-path, torus"
+)
+_TASK_NAME = re.compile(
+    r"(?P<base>parity|flip-flop|rotations|planar-path|torus|Q8"
+    r"|(?P<family>sum-|arithmetic-|[CDSA])(?P<size>[1-9][0-9]{0,8}))"
+    r"(?P<generators>-generators)?(?:-(?P<show>state|point|sign|bit|coordinate))?"
+)
+_GROUP_VIEWS = ("state", "point", "sign", "bit")
+# The motions are small, far from the half turn that has two logarithms.
+_TURN, _SECOND_TURN, _STEP = 0.4, 0.3, 0.2
 
 
 class TrackingTask(ABC):
@@ -192,9 +180,9 @@ def tracking_task(
         one_of("words", words, ("all", "generators"))
     found: TrackingTask
     if isinstance(task, str):
-        parts = TASK_NAME.fullmatch(task)
+        parts = _TASK_NAME.fullmatch(task)
         if parts is None:
-            raise ModelError(f"a task has a name such as {', '.join(EXAMPLES)}; got {task!r:.60}")
+            raise ModelError(f"a task has a name such as {_EXAMPLES}; got {task!r:.60}")
         words = words or ("generators" if parts["generators"] else "all")
         base, show = parts["base"], show or parts["show"] or "state"
         found = _named(base, parts["family"], int(parts["size"] or 0), words, show)
@@ -304,18 +292,18 @@ def word_problem(
 
 def _closure(generators: Sequence[Permutation]) -> list[Permutation]:
     """Return the group's elements in dictionary order, which puts the identity first."""
-    found = newest = {tuple(range(len(generators[0])))}
-    while newest:
-        products = set()
-        for word in generators:
-            products |= {tuple(word[point] for point in one) for one in newest} - found
-            if len(found) + len(products) > MAX_ELEMENTS:
-                raise ModelError(f"a task's group has at most {MAX_ELEMENTS:,} elements")
-        found, newest = found | products, products
-    return sorted(found)
+    from sympy import combinatorics
+
+    group = combinatorics.PermutationGroup(list(map(combinatorics.Permutation, generators)))
+    # Listing stops at the limit, whereas finding a large group's order can take minutes.
+    elements = list(islice(group.generate_dimino(af=True), MAX_ELEMENTS + 1))
+    if len(elements) > MAX_ELEMENTS:
+        raise ModelError(f"a task's group has at most {MAX_ELEMENTS:,} elements")
+    return sorted(map(tuple, elements))
 
 
 def _cycles(permutation: Permutation) -> list[list[int]]:
+    """As sympy's ``cyclic_form``, which takes seconds for a large group."""
     cycles, seen = [], set()
     for point in range(len(permutation)):
         cycle = []
@@ -337,13 +325,13 @@ def motion_task(name: str, *, whole_state: bool) -> LinearTask:
     """Return the task ``rotations``, ``planar-path`` or ``torus``."""
     if name == "rotations":
         shown, start = ["x", "y", "z"], [2 / 7, 3 / 7, 6 / 7]
-        motions = {"x": _turn(3, 1, TURN), "y": _turn(3, 2, TURN), "z": _turn(3, 0, TURN)}
+        motions = {"x": _turn(3, 1, _TURN), "y": _turn(3, 2, _TURN), "z": _turn(3, 0, _TURN)}
     elif name == "planar-path":
         shown, start = ["x", "y", "cos", "sin"], [0, 0, 1, 0]
-        motions = {"step": np.eye(4) + STEP * np.eye(4, k=2), "turn": _turn(4, 2, TURN)}
+        motions = {"step": np.eye(4) + _STEP * np.eye(4, k=2), "turn": _turn(4, 2, _TURN)}
     else:
         shown, start = ["cos a", "sin a", "cos b", "sin b"], [1, 0, 1, 0]
-        motions = {"a": _turn(4, 0, TURN), "b": _turn(4, 2, SECOND_TURN)}
+        motions = {"a": _turn(4, 0, _TURN), "b": _turn(4, 2, _SECOND_TURN)}
     matrices: dict[str, np.ndarray] = {}
     for word, matrix in motions.items():
         matrices |= {f"{word}+": matrix, f"{word}-": np.linalg.inv(matrix)}

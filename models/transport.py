@@ -6,14 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.functional import linear
 from torch.nn.utils.rnn import PackedSequence
 
 from liegroup import so
 
 from .checkpoints import storable
 from .errors import ModelError, check_int, one_of
-from .layers import PackedBatch
+from .layers import PackedBatch, RecurrentLayer, check_like
 
 # At order 8, a thousand steps that forget nothing give 10¹⁷, whose square float32 only just holds.
 MAX_ORDER = 8
@@ -23,7 +22,7 @@ Weights = Mapping[str, Tensor]
 
 
 @storable
-class TransportRNN(nn.Module):
+class TransportRNN(RecurrentLayer):
     """A recurrent network whose state solves Dⁿh = 0, where (Du)_t = u_{t+1} − R_{w_t} u_t.
 
     >>> rnn = TransportRNN(8, 16, order=3, batch_first=True)
@@ -71,6 +70,8 @@ class TransportRNN(nn.Module):
     then has no identity word, because every step adds one row to another.
     """
 
+    _settings = ("order", "connection", "batch_first")
+
     def __init__(
         self,
         input_size: int,
@@ -82,14 +83,9 @@ class TransportRNN(nn.Module):
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__()
-        self.input_size = check_int("input_size", input_size)
-        self.hidden_size = self.output_size = check_int("hidden_size", hidden_size)
-        self.order = check_int("order", order)
+        super().__init__(input_size, hidden_size, batch_first)
+        self.order = check_int("order", order, max=MAX_ORDER)
         self.connection = one_of("connection", connection, CONNECTIONS)
-        self.batch_first = bool(batch_first)
-        if self.order > MAX_ORDER:
-            raise ModelError(f"order can be at most {MAX_ORDER}; got {order}")
         if connection == "linear" and not 2 <= self.hidden_size <= MAX_ROTATION_SIZE:
             raise ModelError(
                 f"a linear connection needs a hidden_size from 2 to {MAX_ROTATION_SIZE}; "
@@ -106,12 +102,6 @@ class TransportRNN(nn.Module):
         self.reset_parameters()
 
     @property
-    def config(self) -> dict[str, Any]:
-        """The constructor's arguments."""
-        names = ("input_size", "hidden_size", "order", "connection", "batch_first")
-        return {name: getattr(self, name) for name in names}
-
-    @property
     def initial_state(self) -> Tensor:
         """The state before any word: the learned start if there is one, and else zero."""
         start = getattr(self, "start", None)
@@ -125,13 +115,10 @@ class TransportRNN(nn.Module):
         return f"order-{self.order} transport, {self.connection} connection"
 
     def reset_parameters(self) -> None:
-        """Draw fresh weights as nn.GRU does. The start is drawn too: a rotation leaves 0 at 0."""
+        """Draw fresh weights as nn.GRU does, and a fresh start."""
         bound = self.hidden_size**-0.5
         for weight in self.parameters():
             nn.init.uniform_(weight, -bound, bound)
-
-    def flatten_parameters(self) -> None:
-        """Do nothing; code written for nn.GRU calls this."""
 
     def forward(
         self, input: Tensor | PackedSequence, hx: Tensor | None = None
@@ -178,10 +165,6 @@ class TransportRNN(nn.Module):
             setattr(cell, name.removesuffix("_l0"), weight)
         return cell
 
-    def extra_repr(self) -> str:
-        """Give the settings that ``print(module)`` shows."""
-        return ", ".join(f"{name}={value!r}" for name, value in self.config.items())
-
     def _weights(self) -> Weights:
         return {name: getattr(self, name) for name in self._names}
 
@@ -197,12 +180,12 @@ class TransportRNN(nn.Module):
         The tokens are the ``words``, or those of them that ``places`` picks.
         """
         weights = self._weights()
-        words = _like(weights["weight_ih_l0"], words, "input")
+        check_like(weights["weight_ih_l0"], words, "input")
         state = self._first_state(layout, hx)
         every, finished = [], []
         # In half precision a product of rotations soon leaves the group, and sums overflow.
         with torch.autocast(words.device.type, enabled=False):
-            tokens = self._connection.prepare(weights, words)
+            tokens = self._connection.prepare(weights, words.to(state.dtype))
             if places is not None:
                 tokens = tokens.index_select(0, places)
             for prepared in tokens.split(layout.batch_sizes):
@@ -214,14 +197,12 @@ class TransportRNN(nn.Module):
         return torch.cat(every), torch.cat([state, *finished[::-1]]).transpose(0, 1).contiguous()
 
     def _first_state(self, layout: PackedBatch, hx: Tensor | None) -> Tensor:
-        batch, start = layout.batch_sizes[0], self.initial_state
+        start = self.initial_state
         if hx is None:
-            return start.expand(batch, -1, -1)
-        shape = (self.order, *(() if layout.unbatched else (batch,)), self.hidden_size)
-        found = tuple(hx.shape) if isinstance(hx, Tensor) else f"a {type(hx).__name__}"
-        if found != shape:
-            raise ModelError(f"hx must be a tensor of shape {shape}, a row an order; got {found}")
-        return layout.sort_state(_like(start, hx, "hx")).transpose(0, 1)
+            return start.expand(layout.batch_sizes[0], -1, -1)
+        state = layout.checked_state(hx, self.order, self.hidden_size, "an order")
+        check_like(start, state, "hx")
+        return state.to(start.dtype).transpose(0, 1)
 
 
 class TransportCell(nn.Module):
@@ -240,16 +221,6 @@ class TransportCell(nn.Module):
 
 def _outputs(layout: PackedBatch, every: Tensor, last: Tensor) -> tuple[Any, Tensor]:
     return layout.restore(every[:, 0].contiguous()), layout.restore_state(last)
-
-
-def _like(weight: Tensor, given: Tensor, name: str) -> Tensor:
-    convertible = given.dtype == weight.dtype or torch.is_autocast_enabled(weight.device.type)
-    if given.device != weight.device or not convertible:
-        raise ModelError(
-            f"{name} must be {weight.dtype} on {weight.device}, like the weights; "
-            f"got {given.dtype} on {given.device}"
-        )
-    return given.to(weight.dtype)
 
 
 class GRUConnection:
@@ -271,14 +242,14 @@ class GRUConnection:
     @staticmethod
     def prepare(weights: Weights, words: Tensor) -> Tensor:
         """Return what ``move`` needs of each of (tokens, m) words: its share of the gates."""
-        return linear(words, weights["weight_ih_l0"], weights["bias_ih_l0"])
+        return functional.linear(words, weights["weight_ih_l0"], weights["bias_ih_l0"])
 
     @staticmethod
     def move(weights: Weights, prepared: Tensor, states: Tensor) -> Tensor:
         """Return R_w of (batch, order, hidden) states."""
         size = states.shape[-1]
         gates_x, candidate_x = prepared[:, None].split([2 * size, size], -1)
-        own = linear(states, weights["weight_hh_l0"], weights["bias_hh_l0"])
+        own = functional.linear(states, weights["weight_hh_l0"], weights["bias_hh_l0"])
         gates_h, candidate_h = own.split([2 * size, size], -1)
         reset, update = (gates_x + gates_h).sigmoid().chunk(2, -1)
         return torch.lerp(torch.addcmul(candidate_x, reset, candidate_h).tanh(), states, update)
@@ -296,7 +267,7 @@ class LinearConnection:
     @staticmethod
     def prepare(weights: Weights, words: Tensor) -> Tensor:
         """Return each word's rotation. One that is not finite gives NaN, as in any other layer."""
-        coordinates = linear(words, weights["weight_ih_l0"])
+        coordinates = functional.linear(words, weights["weight_ih_l0"])
         broken = ~coordinates.isfinite().all(-1, keepdim=True)
         precision = torch.promote_types(words.dtype, torch.float32)
         rotations = so.exp(so.to_skew(coordinates.masked_fill(broken, 0).to(precision)))

@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 
-def write_atomically(path: str | os.PathLike[str], content: bytes | Iterable[str]) -> None:
+def write_atomically(
+    path: str | os.PathLike[str], content: bytes | Iterable[str], draft_prefix: str = "."
+) -> None:
     """Replace ``path`` with bytes, or a text or its pieces as UTF-8. Its folder is made."""
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.parent / f".{uuid.uuid4().hex}.part"
+    draft = target.parent / f"{draft_prefix}{uuid.uuid4().hex}.part"
     try:
         with draft.open("xb") as stream:
             for piece in [content] if isinstance(content, str | bytes) else content:

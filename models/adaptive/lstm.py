@@ -12,8 +12,8 @@ from torch.nn.utils.rnn import PackedSequence
 
 from .._limits import checked_depth
 from ..checkpoints import storable
-from ..errors import ModelError, check_int, fraction, one_of
-from ..layers import PackedBatch
+from ..errors import ModelError, fraction, one_of
+from ..layers import PackedBatch, RecurrentLayer, check_like
 from .recurrence import (
     Cell,
     Halting,
@@ -52,7 +52,9 @@ class ACTOutput:
     cost: Tensor
 
 
-class _Adaptive(nn.Module):
+class _Adaptive(RecurrentLayer):
+    _settings = ("max_depth", "mode", "epsilon", "batch_first", "dropout", "bias")
+
     def __init__(
         self,
         input_size: int,
@@ -69,15 +71,12 @@ class _Adaptive(nn.Module):
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__()
-        self.input_size = check_int("input_size", input_size)
-        self.hidden_size = check_int("hidden_size", hidden_size)
+        super().__init__(input_size, hidden_size, batch_first)
         self.max_depth = checked_depth(max_depth, "max_depth")
         self.mode = one_of("mode", mode, MODES)
         self.epsilon = fraction("epsilon", epsilon)
-        self.bias, self.batch_first = bool(bias), bool(batch_first)
         self.dropout = fraction("dropout", dropout)
-        self.bidirectional = bool(bidirectional)
+        self.bias, self.bidirectional = bool(bias), bool(bidirectional)
         self._suffixes = ("", "_reverse") if bidirectional else ("",)
         self.output_size = self.hidden_size * len(self._suffixes)
         # A block is one adaptive layer. As in nn.LSTM, num_layers counts the state's rows.
@@ -95,9 +94,7 @@ class _Adaptive(nn.Module):
     @property
     def config(self) -> dict[str, Any]:
         """The constructor's arguments."""
-        names = ("input_size", "hidden_size", "max_depth", "mode", "epsilon", "batch_first")
-        config = {name: getattr(self, name) for name in (*names, "dropout", "bias")}
-        return config | {"num_layers": self._blocks}
+        return super().config | {"num_layers": self._blocks}
 
     def reset_parameters(self) -> None:
         """Draw fresh weights, as nn.LSTM does."""
@@ -107,9 +104,6 @@ class _Adaptive(nn.Module):
                 nn.init.constant_(weight, self._first_halting_bias())
             else:
                 nn.init.uniform_(weight, -bound, bound)
-
-    def flatten_parameters(self) -> None:
-        """Do nothing; code written for nn.LSTM calls this."""
 
     def forward(
         self, input: Tensor | PackedSequence, hx: LSTMState | None = None
@@ -130,7 +124,7 @@ class _Adaptive(nn.Module):
             return [ahead, behind.index_select(0, mirror)]
 
         packed = isinstance(input, PackedSequence)
-        plan = LoopOptions(
+        loop = LoopOptions(
             layout.batch_sizes,
             self.max_depth,
             self.epsilon,
@@ -139,32 +133,28 @@ class _Adaptive(nn.Module):
             fused=not packed and len(layout.batch_sizes) > 1 and can_fuse(layout.tokens),
         )
         h, c = self._initial_state(layout, hx)
-        traces: list[Steps] = []
+        runs: list[Steps] = []
         for block in range(self._blocks):
             tokens = layout.tokens[None]
-            if traces:
-                below = torch.cat(in_reading_order(traces[-1].output), dim=-1)
-                tokens = functional.dropout(below, plan.dropout)[None]
+            if runs:
+                below = torch.cat(in_reading_order(runs[-1].output), dim=-1)
+                tokens = functional.dropout(below, loop.dropout)[None]
             if mirror is not None:
                 tokens = torch.cat([tokens, tokens.index_select(1, mirror)])
-            traces.append(self._run(block, plan, tokens, h, c))
-        depth = torch.cat([one for trace in traces for one in in_reading_order(trace.depth)], -1)
-        remainders = [one for trace in traces for one in in_reading_order(trace.remainder)]
-        costs = torch.cat([trace.depth + trace.remainder for trace in traces])
+            runs.append(self._run(block, loop, tokens, h, c))
+        depth = torch.cat([one for run in runs for one in in_reading_order(run.depth)], -1)
+        remainders = [one for run in runs for one in in_reading_order(run.remainder)]
+        costs = torch.cat([run.depth + run.remainder for run in runs])
         return ACTOutput(
-            output=layout.restore(self._join(in_reading_order(traces[-1].output))),
+            output=layout.restore(self._join(in_reading_order(runs[-1].output))),
             state=(
-                layout.restore_state(torch.cat([trace.h for trace in traces])),
-                layout.restore_state(torch.cat([trace.c for trace in traces])),
+                layout.restore_state(torch.cat([run.h for run in runs])),
+                layout.restore_state(torch.cat([run.c for run in runs])),
             ),
             depth=layout.restore(depth),
             remainder=layout.restore(torch.cat(remainders, dim=-1)),
             cost=costs.sum() / max(costs.numel(), 1),
         )
-
-    def extra_repr(self) -> str:
-        """Give the settings that ``print(module)`` shows."""
-        return ", ".join(f"{name}={value!r}" for name, value in self.config.items())
 
     def _first_halting_bias(self) -> float:
         """Start steps at depth 2, as Graves does, and layers with an equal share each.
@@ -191,39 +181,32 @@ class _Adaptive(nn.Module):
         kinds = ("weight", "bias") if self.bias else ("weight",)
         return [f"{kind}_{side}_l{cell}" for kind in kinds for side in ("ih", "hh")]
 
-    def _run(self, block: int, plan: LoopOptions, tokens: Tensor, h: Tensor, c: Tensor) -> Steps:
+    def _run(self, block: int, loop: LoopOptions, tokens: Tensor, h: Tensor, c: Tensor) -> Steps:
         first, last = block * self._cells_in_a_block, (block + 1) * self._cells_in_a_block
         cells = [
             [[getattr(self, name + end) for name in self._names(cell)] for end in self._suffixes]
             for cell in range(first, last)
         ]
         if self.max_depth == 1:  # There is nothing to decide, and the weights are nn.LSTM's.
-            return run_steps(plan, tokens, h[first], c[first], Cell.prepare(cells[0]))
+            return run_steps(loop, tokens, h[first], c[first], Cell.prepare(cells[0]))
         v, b = (
             torch.stack([getattr(self, name + end)[block] for end in self._suffixes])
             for name in ("halting_weight", "halting_bias")
         )
         halting = Halting(v[:, None], b[:, None, None])
         if self.mode == "layers":
-            return run_layers(plan, tokens, h[first:last], c[first:last], cells, halting)
-        return run_steps(plan, tokens, h[first], c[first], Cell.prepare(cells[0]), halting)
+            return run_layers(loop, tokens, h[first:last], c[first:last], cells, halting)
+        return run_steps(loop, tokens, h[first], c[first], Cell.prepare(cells[0]), halting)
 
     def _initial_state(self, layout: PackedBatch, hx: LSTMState | None) -> LSTMState:
         """Return h and c as (cells, directions, batch, hidden), in packed order."""
         weight: Any = self.weight_hh_l0
-        tokens, batch = layout.tokens, layout.batch_sizes[0]
-        if tokens.device != weight.device or not (
-            tokens.dtype == weight.dtype or torch.is_autocast_enabled(tokens.device.type)
-        ):
-            raise ModelError(
-                f"input must be {weight.dtype} on {weight.device}, like the weights; "
-                f"got {tokens.dtype} on {tokens.device}"
-            )
+        check_like(weight, layout.tokens, "input")
         rows = (self.num_layers, len(self._suffixes))
         if hx is None:
-            zeros = weight.new_zeros(*rows, batch, self.hidden_size)
+            zeros = weight.new_zeros(*rows, layout.batch_sizes[0], self.hidden_size)
             return zeros, zeros
-        shape = (rows[0] * rows[1], *(() if layout.unbatched else (batch,)), self.hidden_size)
+        shape = layout.state_shape(math.prod(rows), self.hidden_size)
         parts = hx if isinstance(hx, Iterable) and not isinstance(hx, Tensor) else [hx]
         found = [tuple(getattr(part, "shape", ())) for part in parts]
         if found != [shape, shape]:
@@ -334,12 +317,12 @@ class AdaptiveBiLSTM(_Adaptive):
             hidden_size,
             num_layers,
             bias,
+            batch_first,
+            dropout,
             bidirectional=True,
             max_depth=max_depth,
             mode=mode,
             epsilon=epsilon,
-            batch_first=batch_first,
-            dropout=dropout,
             device=device,
             dtype=dtype,
         )

@@ -3,15 +3,25 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from ..checkpoints import storable
 from ..errors import check_int, fraction, non_negative
-from ..training import History, Progress, TrainingOptions, checked_lengths, device_of, pad, train
+from ..training import (
+    History,
+    Progress,
+    TrainingOptions,
+    checked_lengths,
+    device_of,
+    pack,
+    pad,
+    train,
+    unpack,
+)
 from .lstm import AdaptiveBiLSTM
 
 Sentences = Sequence[Sequence[int]]
@@ -42,6 +52,8 @@ class AdaptiveLM(nn.Module):
         Its state dict loads into any AdaptiveBiLSTM of the same sizes and mode.
     """
 
+    config: dict[str, Any]
+
     def __init__(
         self,
         vocabulary_size: int,
@@ -57,22 +69,15 @@ class AdaptiveLM(nn.Module):
         super().__init__()
         self.encoder = AdaptiveBiLSTM(embedding_size, hidden_size, max_depth=max_depth, mode=mode)
         self.ponder_weight = non_negative("ponder_weight", ponder_weight)
-        self.config = {
-            "vocabulary_size": check_int("vocabulary_size", vocabulary_size, min=2),
-            "embedding_size": embedding_size,
-            "hidden_size": hidden_size,
-            "max_depth": max_depth,
-            "mode": mode,
-            "ponder_weight": ponder_weight,
-            "dropout": fraction("dropout", dropout),
-        }
-        classes = vocabulary_size
-        if shortlist is not None:
-            self.config["shortlist"] = check_int("shortlist", shortlist)
-            classes = min(classes, shortlist + 1)
+        self.config["ponder_weight"] = ponder_weight  # Saved runs hold it as it was given.
+        classes = check_int("vocabulary_size", vocabulary_size, min=2)
+        if shortlist is None:
+            del self.config["shortlist"]
+        else:
+            classes = min(classes, check_int("shortlist", shortlist) + 1)
         self.embedding = nn.Embedding(vocabulary_size, embedding_size)
         nn.init.normal_(self.embedding.weight, std=0.1)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = nn.Dropout(fraction("dropout", dropout))
         # The states of an empty context, before the first word and after the last.
         self.edge = nn.Parameter(torch.ones(hidden_size))
         self.edge_reverse = nn.Parameter(torch.ones(hidden_size))
@@ -136,13 +141,9 @@ class AdaptiveLM(nn.Module):
     def _contexts(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Return each position's context, and its ponder cost in each direction."""
         words = self.dropout(self.embedding(ids))
-        result = self.encoder.ponder(
-            pack_padded_sequence(words, lengths.clamp(min=1).cpu(), True, enforce_sorted=False)
-        )
-        states, depth, remainder = (
-            pad_packed_sequence(part, batch_first=True, total_length=ids.shape[1])[0]
-            for part in (result.output, result.depth, result.remainder)
-        )
+        result = self.encoder.ponder(pack(words, lengths.clamp(min=1)))
+        parts = result.output, result.depth, result.remainder
+        states, depth, remainder = (unpack(part, ids.shape[1]) for part in parts)
         ahead, behind = states.chunk(2, dim=-1)
         times = torch.arange(ids.shape[1], device=ids.device)[:, None]
         context = torch.where(

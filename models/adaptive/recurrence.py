@@ -98,7 +98,7 @@ class LoopOptions:
 
 
 def run_steps(
-    plan: LoopOptions,
+    loop: LoopOptions,
     tokens: Tensor,
     h: Tensor,
     c: Tensor,
@@ -109,13 +109,13 @@ def run_steps(
     outputs, remainders, depths = [], [], []
     ended_h: list[Tensor] = []
     ended_c: list[Tensor] = []
-    for projected in cell.project(tokens).split(plan.batch_sizes, dim=1):
+    for projected in cell.project(tokens).split(loop.batch_sizes, dim=1):
         sizes = [projected.shape[1], h.shape[1] - projected.shape[1]]
         if sizes[1]:
             (h, last_h), (c, last_c) = h.split(sizes, dim=1), c.split(sizes, dim=1)
             ended_h.insert(0, last_h)
             ended_c.insert(0, last_c)
-        _, remainder, h, c, depth = _ponder(plan, projected, h, c, cell, halting)
+        _, remainder, h, c, depth = _ponder(loop, projected, h, c, cell, halting)
         outputs.append(h)
         remainders.append(remainder)
         depths.append(depth)
@@ -124,7 +124,7 @@ def run_steps(
 
 
 def _ponder(
-    plan: LoopOptions, projected: Tensor, h: Tensor, c: Tensor, cell: Cell, halting: Halting | None
+    loop: LoopOptions, projected: Tensor, h: Tensor, c: Tensor, cell: Cell, halting: Halting | None
 ) -> Steps:
     mixed_h, mixed_c = h, c = cell.advance(projected, h, c)
     remainder = h.new_ones((*h.shape[:2], 1), dtype=precise(h.dtype))
@@ -132,14 +132,14 @@ def _ponder(
     if halting is None:
         return Steps(h, remainder, h, c, depth)
     running = depth.bool()
-    for _ in range(plan.max_depth - 1):
+    for _ in range(loop.max_depth - 1):
         probability = halting.probability(h)
-        running = running & (remainder - probability > plan.epsilon)
-        if not plan.masked and not running.any():
+        running = running & (remainder - probability > loop.epsilon)
+        if not loop.masked and not running.any():
             break
         remainder, depth = remainder - probability * running, depth + running
-        passed = functional.dropout(h, plan.dropout)
-        if plan.masked:
+        passed = functional.dropout(h, loop.dropout)
+        if loop.masked:
             next_h, next_c = cell.advance(projected, passed, c)
         else:
             next_h, next_c = cell.advance_some(projected, passed, c, running)
@@ -152,7 +152,7 @@ def _ponder(
 
 
 def run_layers(
-    plan: LoopOptions,
+    loop: LoopOptions,
     tokens: Tensor,
     h: Tensor,
     c: Tensor,
@@ -160,17 +160,20 @@ def run_layers(
     halting: Halting,
 ) -> Steps:
     """Run the stack from states shaped (layers, directions, batch, hidden)."""
-    run = _run_fused if plan.fused else _run_plain
     outputs: list[Tensor] = []
     last_h, last_c = [], []
     for weights, first_h, first_c in zip(cells, h, c, strict=True):
-        below = functional.dropout(outputs[-1], plan.dropout) if outputs else tokens
-        output, end_h, end_c = run(plan, below, first_h, first_c, weights)
+        below = functional.dropout(outputs[-1], loop.dropout) if outputs else tokens
+        if loop.fused:
+            output, end_h, end_c = _run_fused(loop, below, first_h, first_c, weights)
+        else:
+            steps = run_steps(loop, below, first_h, first_c, Cell.prepare(weights))
+            output, end_h, end_c = steps.output, steps.h, steps.c
         outputs.append(output)
         last_h.append(end_h)
         last_c.append(end_c)
     probabilities = [halting.probability(output) for output in outputs[:-1]]
-    mixture, depth, remainder = halt(torch.cat(probabilities, dim=-1), plan.epsilon)
+    mixture, depth, remainder = halt(torch.cat(probabilities, dim=-1), loop.epsilon)
     shares = mixture.to(h.dtype).split(1, dim=-1)
     mixed = outputs[0] * shares[0]
     for output, share in zip(outputs[1:], shares[1:], strict=True):
@@ -192,18 +195,11 @@ def can_fuse(tokens: Tensor) -> bool:
     )
 
 
-def _run_plain(
-    plan: LoopOptions, tokens: Tensor, h: Tensor, c: Tensor, weights: Weights
-) -> tuple[Tensor, Tensor, Tensor]:
-    trace = run_steps(plan, tokens, h, c, Cell.prepare(weights))
-    return trace.output, trace.h, trace.c
-
-
 def _run_fused(
-    plan: LoopOptions, tokens: Tensor, h: Tensor, c: Tensor, weights: Weights
+    loop: LoopOptions, tokens: Tensor, h: Tensor, c: Tensor, weights: Weights
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Run each direction as a one-way nn.LSTM would. The sentences must be equally long."""
-    by_time = tokens.unflatten(1, (len(plan.batch_sizes), -1))
+    by_time = tokens.unflatten(1, (len(loop.batch_sizes), -1))
     how = {"num_layers": 1, "dropout": 0.0, "bidirectional": False, "batch_first": False}
     results = [
         torch.lstm(words, state, own, has_biases=len(own) > 2, train=True, **how)  # type: ignore[call-overload]

@@ -45,7 +45,7 @@ class DeltaNet(LinearStack):
     be packed or unbatched. There is no ``bidirectional``, ``dropout`` or ``bias`` argument.
     """
 
-    own_arguments = ("reflections", "head_size")
+    _settings = (*LinearStack._settings, "reflections", "head_size")
 
     def __init__(
         self,

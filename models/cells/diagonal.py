@@ -67,7 +67,7 @@ class SelectiveSSM(LinearStack):
         The numbers of state for each of the ``hidden_size`` channels: the paper's N.
     """
 
-    own_arguments = ("modes",)
+    _settings = (*LinearStack._settings, "modes")
 
     def __init__(
         self,

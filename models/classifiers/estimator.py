@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -118,9 +119,6 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     saved model no longer needs the vectors' source. :func:`load_vectors` lists the formats.
 
     Training warns if 80% or more of the training or validation words are unknown to the model.
-
-    Run folds in processes, not threads. Seeding uses torch's global generator, and restores it
-    afterwards.
     """
 
     architecture: str = "adaptive-bilstm"
@@ -176,9 +174,6 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         get their class's weight alone. Weights change neither the counts behind ``min_count`` nor
         the pretraining.
 
-        The held-out share is drawn by rows. So a repeated text can fall on both sides, and flatter
-        the scores in ``history_``.
-
         ``validation`` is a pair (texts, labels) to use in place of ``validation_fraction``. With a
         ``folder``, a killed run resumes when the call is repeated. After a ``DivergedError`` the
         estimator is fitted, with the last good weights, unless it was the pretraining that failed.
@@ -192,8 +187,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         options = self._options(settings["learning_rate"], int((~held).sum()))
         tokenizer, sentences, vectors = self._read(texts, vectors, settings["tokenizer"])
         vocabulary = self._vocabulary(sentences, held, settings["min_count"], vectors)
-        parts = ([sentences[row] for row in np.flatnonzero(rows)] for rows in (~held, held))
-        warn_of_unknown_words(vocabulary, *parts)
+        warn_of_unknown_words(vocabulary, *_parted(sentences, held))
         network = self._network(settings, vocabulary, len(classes), vectors)
         examples: list[Any] = [
             (vocabulary.encode(tokens), target)
@@ -201,7 +195,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         ]
         if weights is not None:
             examples = [(*pair, w) for pair, w in zip(examples, weights.tolist(), strict=True)]
-        training, checking = ([examples[row] for row in np.flatnonzero(m)] for m in (~held, held))
+        training, checking = _parted(examples, held)
         if epochs := check_int("pretraining_epochs", settings.get("pretraining_epochs", 0), min=0):
             first = dataclasses.replace(options, epochs=epochs)
             pieces = [
@@ -394,7 +388,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         vectors: WordVectors | None,
     ) -> Vocabulary:
         unknown = resolve(architectures_with("classifier")[self.architecture].network).unknown
-        training = (sentences[row] for row in np.flatnonzero(~held))
+        training, _ = _parted(sentences, held)
         vocabulary = Vocabulary.build(training, min_count=min_count, unknown=unknown)
         if vectors is not None:
             return with_known_words(vocabulary, sentences, vectors)
@@ -429,6 +423,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return network
 
 
+def _parted(rows: list[Any], held: np.ndarray) -> tuple[list[Any], list[Any]]:
+    return list(compress(rows, ~held)), list(compress(rows, held))
+
+
 def _accuracy(network: Classifier, examples: Sequence[Example]) -> float:
     sentences, targets, *weights = zip(*examples, strict=True)
     right = np.equal(network.logits(sentences).argmax(dim=-1).tolist(), targets)
@@ -455,7 +453,10 @@ def copy_vectors(network: Classifier, vocabulary: Vocabulary, vectors: WordVecto
 
 
 def append_unused(network: Classifier, vocabulary: Vocabulary, vectors: WordVectors) -> Vocabulary:
-    """Give the network the remaining vectors, for words that it will first meet in prediction."""
+    """Give the network the remaining vectors, for words that it will first meet in prediction.
+
+    Adam would leave their rows as they are, so they join after training and cost it no time.
+    """
     unused = [token for token in vectors.vocabulary if token not in vocabulary]
     weight = network.embedding.weight.detach()
     rows = torch.from_numpy(vectors.table[vectors.vocabulary.encode(unused)]).to(weight)

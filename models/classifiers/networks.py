@@ -10,7 +10,7 @@ from torch.nn import functional
 from ..architectures import architectures_with, build_layer
 from ..checkpoints import storable
 from ..errors import ModelError, check_int, fraction, one_of
-from ..training import checked_lengths, device_of, evaluating, pack, pad, sorted_batches, split_long
+from ..training import checked_lengths, device_of, evaluating, pack, pad, sorted_batches
 
 Example = tuple[Sequence[int], int] | tuple[Sequence[int], int, float]
 """A text's ids, the number of its class, and perhaps a weight."""
@@ -26,6 +26,7 @@ class Classifier(nn.Module):
     """The token that stands for rare words, or None if they are dropped."""
     adaptive = False
     reads_whole = True
+    config: dict[str, Any]
 
     def __init__(
         self,
@@ -37,19 +38,13 @@ class Classifier(nn.Module):
         dropout: float,
     ) -> None:
         super().__init__()
-        self.config: dict[str, Any] = {
-            "vocabulary_size": check_int("vocabulary_size", vocabulary_size),
-            "classes": check_int("classes", classes, min=2),
-            "embedding_size": check_int("embedding_size", embedding_size),
-            "embedding_dropout": fraction("embedding_dropout", embedding_dropout),
-            "word_dropout": fraction("word_dropout", word_dropout),
-            "dropout": fraction("dropout", dropout),
-        }
-        self.embedding = nn.Embedding(vocabulary_size, embedding_size)
+        check_int("vocabulary_size", vocabulary_size)
+        check_int("classes", classes, min=2)
+        self.embedding = nn.Embedding(vocabulary_size, check_int("embedding_size", embedding_size))
         nn.init.normal_(self.embedding.weight, std=RANDOM_DEVIATION)
-        self.embedding_dropout = nn.Dropout(embedding_dropout)
-        self.word_dropout = nn.Dropout1d(word_dropout)
-        self.dropout = nn.Dropout(dropout)
+        self.embedding_dropout = nn.Dropout(fraction("embedding_dropout", embedding_dropout))
+        self.word_dropout = nn.Dropout1d(fraction("word_dropout", word_dropout))
+        self.dropout = nn.Dropout(fraction("dropout", dropout))
 
     @property
     def architecture(self) -> str:
@@ -77,7 +72,7 @@ class Classifier(nn.Module):
         """Return (sentences, classes) logits for any number of id lists, without dropout."""
         result = self.embedding.weight.new_empty(len(sentences), self.config["classes"])
         with evaluating(self):
-            for batch in self._batches(sentences, batch_size):
+            for batch in sorted_batches(list(map(len, sentences)), batch_size, self):
                 rows = self(*pad([sentences[index] for index in batch], result.device))
                 result[torch.tensor(batch, device=result.device)] = rows.to(result.dtype)
         return result
@@ -85,10 +80,6 @@ class Classifier(nn.Module):
     def depths(self, sentences: Sequence[Sequence[int]], *, batch_size: int = 128) -> list[Tensor]:
         """Return the (tokens, directions) depths that an adaptive encoder gives each sentence."""
         raise ModelError(f"only an adaptive model has depths; this one is {self.architecture}")
-
-    def _batches(self, sentences: Sequence[Sequence[int]], size: int) -> list[list[int]]:
-        lengths = [len(ids) for ids in sentences]
-        return split_long(sorted_batches(lengths, size), lengths, self)
 
     def _logits_and_penalty(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor | float]:
         return self(ids, lengths), 0.0
@@ -163,9 +154,9 @@ class GRUClassifier(LastStateClassifier):
         super().__init__(
             vocabulary_size, classes, embedding_size, embedding_dropout, word_dropout, dropout
         )
-        self.config["hidden_size"] = hidden_size = check_int("hidden_size", hidden_size)
+        hidden_size = check_int("hidden_size", hidden_size)
         self.gru = nn.GRU(self.config["embedding_size"], hidden_size, batch_first=True)
-        self.config["initial_state"] = one_of("initial_state", initial_state, ("uniform", "zero"))
+        one_of("initial_state", initial_state, ("uniform", "zero"))
         level = hidden_size**-0.5 if initial_state == "uniform" else 0.0
         self.register_buffer("initial_state", torch.full((hidden_size,), level))
         self._add_head()
@@ -212,11 +203,6 @@ class TransportClassifier(LastStateClassifier):
         self.rnn = build_layer(
             architecture, embedding_size, hidden_size, order=order, batch_first=True
         )
-        self.config |= {
-            "architecture": architecture,
-            "hidden_size": self.rnn.hidden_size,
-            "order": self.rnn.order,
-        }
         self._add_head()
 
     def forward(self, ids: Tensor, lengths: Tensor | None = None) -> Tensor:

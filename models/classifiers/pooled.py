@@ -18,7 +18,17 @@ from ..adaptive.lstm import JOINS, MODES
 from ..architectures import ARCHITECTURES, architectures_with, build_layer, resolve
 from ..checkpoints import storable
 from ..errors import ModelError, check_int, non_negative, one_of
-from ..training import Progress, TrainingOptions, device_of, evaluating, pack, pad, seeded, unpack
+from ..training import (
+    Progress,
+    TrainingOptions,
+    device_of,
+    evaluating,
+    pack,
+    pad,
+    seeded,
+    sorted_batches,
+    unpack,
+)
 from .networks import Classifier
 
 _HEADS = 4
@@ -50,16 +60,13 @@ class PooledClassifier(Classifier):
         super().__init__(
             vocabulary_size, classes, embedding_size, embedding_dropout, word_dropout, dropout
         )
-        offered = architectures_with("classifier", PooledClassifier)
-        self.config |= {
-            "architecture": one_of("architecture", architecture, offered),
-            "hidden_size": check_int("hidden_size", hidden_size),
-            "depth": checked_depth(depth),
-            "mode": one_of("mode", mode, MODES),
-            "join": one_of("join", join, JOINS),
-            "ponder_weight": non_negative("ponder_weight", ponder_weight),
-            "pooling": one_of("pooling", pooling, ("max", "mean")),
-        }
+        one_of("architecture", architecture, architectures_with("classifier", PooledClassifier))
+        check_int("hidden_size", hidden_size)
+        checked_depth(depth)
+        one_of("mode", mode, MODES)
+        one_of("join", join, JOINS)
+        non_negative("ponder_weight", ponder_weight)
+        one_of("pooling", pooling, ("max", "mean"))
         self.encoder = resolve(ARCHITECTURES[architecture].encoder)(self.config)
         self.adaptive = hasattr(self.encoder, "depths")
         self.output = nn.Linear(self.encoder.output_size, classes)
@@ -73,11 +80,10 @@ class PooledClassifier(Classifier):
             return super().depths(sentences)
         found = {}
         with evaluating(self):
-            for batch in self._batches(sentences, batch_size):
+            for batch in sorted_batches(list(map(len, sentences)), batch_size, self):
                 padded = pad([sentences[index] for index in batch], device_of(self))
-                for index, row in zip(
-                    batch, self.encoder.depths(*self._words(*padded)), strict=True
-                ):
+                depths = self.encoder.depths(*self._words(*padded))
+                for index, row in zip(batch, depths, strict=True):
                     found[index] = row[: len(sentences[index])]
         return [found[index] for index in range(len(sentences))]
 
@@ -184,7 +190,7 @@ def _layer(config: Mapping[str, Any], **more: Any) -> Any:
 
 
 def pretrain(
-    network: Any,
+    network: Classifier,
     sentences: Sequence[Sequence[int]],
     options: TrainingOptions,
     shortlist: int | None,
@@ -202,4 +208,4 @@ def pretrain(
         )
     model.embedding = network.embedding
     model.train_in_stages(sentences, options, folder=folder, progress=progress)
-    network.encoder.lstm.load_state_dict(model.encoder.state_dict())
+    network.get_submodule("encoder.lstm").load_state_dict(model.encoder.state_dict())

@@ -1,12 +1,14 @@
 """The recurrent language models: their interface and loss, three networks, and sampling."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from rnnscope_core.states import map_parts
 
 from .._limits import checked_depth
 from ..architectures import architectures_with, build_layer
@@ -18,16 +20,19 @@ from ..transport import TransportRNN
 MAX_SAMPLES = 1000
 MAX_WORDS = 10_000
 
+LayerState = Tensor | tuple[Tensor, ...] | None
+"""What a recurrent layer hands on, with the batch on axis 1. None is the start."""
+
 
 class LanguageModel(nn.Module):
     """A network that reads words and predicts each next one.
 
-    A sentence is read after the id ``boundary``, and ends by predicting it. States have the batch
-    on axis 1, as those of torch's recurrent modules do. A subclass predicts through its table
-    ``words``, unless it gives its own `_logits` and `_word_bias`.
+    A sentence is read after the id ``boundary``, and ends by predicting it. A subclass predicts
+    through its table ``words``, unless it gives its own `_logits` and `_word_bias`.
     """
 
     words: "WordTable"
+    config: dict[str, Any]
 
     def __init__(self, vocabulary_size: int, boundary: int) -> None:
         super().__init__()
@@ -35,35 +40,28 @@ class LanguageModel(nn.Module):
         self.boundary = check_int("boundary", boundary, min=0)
         if self.boundary >= self.vocabulary_size:
             raise ModelError(f"boundary must be an id below {vocabulary_size}; got {boundary}")
-        self.config: dict[str, Any] = {
-            "vocabulary_size": self.vocabulary_size,
-            "boundary": self.boundary,
-        }
 
-    def forward(self, ids: Tensor, state: Any = None) -> tuple[Tensor, Any]:
+    def forward(self, ids: Tensor, state: LayerState = None) -> tuple[Tensor, LayerState]:
         """Return (batch, length, vocabulary) logits of the word after each id, and the state."""
         features, state = self._encode(self._checked(ids), state)
         return self._logits(features), state
 
     def loss(self, examples: Sequence[Sequence[int]]) -> tuple[Tensor, int]:
         """Return the mean negative log-probability of the words and ends of some sentences."""
-        bounded = [[self.boundary, *sentence, self.boundary] for sentence in examples]
-        ids, lengths = pad(bounded, device_of(self))
-        features, _ = self._encode(self._checked(ids)[:, :-1], None)
-        real = torch.arange(1, ids.shape[1], device=ids.device) < lengths[:, None]
-        targets = ids[:, 1:][real]
+        ids, real, targets = self._next_words(examples)
+        features, _ = self._encode(ids, None)
         return self._mean_loss(features[real], targets), len(targets)
 
     def perplexity(self, sentences: Sequence[Sequence[int]]) -> float:
         """Return the perplexity of the words and ends of some sentences, without dropout."""
         return math.exp(mean_loss(self, sentences))
 
-    def _add_words(self, embedding_size: int, dropout: float) -> tuple[int, int]:
-        """Add ``words`` and ``dropout`` for the config's width. Return a word's size and that."""
-        size, width = check_int("embedding_size", embedding_size), self.config["width"]
-        self.config |= {"embedding_size": size, "dropout": fraction("dropout", dropout)}
+    def _add_words(self) -> tuple[int, int]:
+        """Add ``words`` and ``dropout`` as the config asks. Return a word's size and the width."""
+        width = check_int("width", self.config["width"])
+        size = check_int("embedding_size", self.config["embedding_size"])
         self.words = WordTable(self.vocabulary_size, size, width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = nn.Dropout(fraction("dropout", self.config["dropout"]))
         return size, width
 
     def _start_from_unigrams(self, sentences: Sequence[Sequence[int]]) -> None:
@@ -73,10 +71,17 @@ class LanguageModel(nn.Module):
         with torch.no_grad():
             self._word_bias().add_((logs - logs.mean()).to(device_of(self)))
 
+    def _next_words(self, sentences: Iterable[Iterable[int]]) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the padded ids to read, a mask of the real ones, and the word after each."""
+        bounded = [[self.boundary, *sentence, self.boundary] for sentence in sentences]
+        ids, lengths = pad(bounded, device_of(self))
+        real = torch.arange(1, ids.shape[1], device=ids.device) < lengths[:, None]
+        return self._checked(ids)[:, :-1], real, ids[:, 1:][real]
+
     def _word_bias(self) -> Tensor:
         return self.words.bias
 
-    def _encode(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
+    def _encode(self, ids: Tensor, state: LayerState) -> tuple[Tensor, LayerState]:
         raise NotImplementedError
 
     def _logits(self, features: Tensor) -> Tensor:
@@ -134,16 +139,12 @@ class RecurrentLM(LanguageModel):
         boundary: int = 0,
     ) -> None:
         super().__init__(vocabulary_size, boundary)
-        self.config["cell"] = one_of(
-            "cell", cell, architectures_with("language_model", RecurrentLM)
-        )
-        self.config |= {"width": check_int("width", width), "depth": checked_depth(depth)}
-        embedding_size, width = self._add_words(embedding_size, dropout)
-        self.layers = build_layer(
-            cell, embedding_size, width, self.config["depth"], batch_first=True
-        )
+        one_of("cell", cell, architectures_with("language_model", RecurrentLM))
+        depth = checked_depth(depth)
+        embedding_size, width = self._add_words()
+        self.layers = build_layer(cell, embedding_size, width, depth, batch_first=True)
 
-    def _encode(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
+    def _encode(self, ids: Tensor, state: LayerState) -> tuple[Tensor, LayerState]:
         states, state = self.layers(self.dropout(self.words.embedding(ids)), state)
         return self.dropout(states), state
 
@@ -199,8 +200,7 @@ class GeoNN(LanguageModel):
         boundary: int = 0,
     ) -> None:
         super().__init__(vocabulary_size, boundary)
-        self.config["width"] = check_int("width", width)
-        embedding_size, width = self._add_words(embedding_size, dropout)
+        embedding_size, width = self._add_words()
         self.rnn = TransportRNN(embedding_size, width, order=2, batch_first=True)
 
     def geodesic(self, ids: Tensor) -> Geodesic:
@@ -208,7 +208,7 @@ class GeoNN(LanguageModel):
         derivatives = self.rnn.derivatives(self.words.embedding(self._checked(ids)))
         return Geodesic(*self.words.projection(derivatives).unbind(-2))
 
-    def _encode(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
+    def _encode(self, ids: Tensor, state: LayerState) -> tuple[Tensor, LayerState]:
         points, state = self.rnn(self.dropout(self.words.embedding(ids)), state)
         return self.dropout(points), state
 
@@ -251,9 +251,9 @@ class BidirectionalLM(LanguageModel):
         boundary: int = 0,
     ) -> None:
         super().__init__(vocabulary_size, boundary)
-        self.config |= {"width": check_int("width", width), "depth": checked_depth(depth)}
-        embedding_size, width = self._add_words(embedding_size, dropout)
-        self.config["residual"] = self.residual = bool(residual)
+        depth = checked_depth(depth)
+        embedding_size, width = self._add_words()
+        self.residual = bool(residual)
         self.output_size = 2 * width
         inputs = [embedding_size] + [width] * (depth - 1)
         self.rightward, self.leftward = (
@@ -282,15 +282,13 @@ class BidirectionalLM(LanguageModel):
     def loss(self, examples: Sequence[Sequence[int]]) -> tuple[Tensor, int]:
         """Return the two directions' mean loss, and how many words and ends each predicts."""
         rightward, count = super().loss(examples)
-        mirrored = [[self.boundary, *reversed(sentence), self.boundary] for sentence in examples]
-        ids, lengths = pad(mirrored, device_of(self))
-        outputs, _ = self._read(self.leftward, ids[:, :-1])
-        real = torch.arange(1, ids.shape[1], device=ids.device) < lengths[:, None]
-        leftward = self._mean_loss(self.dropout(outputs[-1][real]), ids[:, 1:][real])
+        ids, real, targets = self._next_words(map(reversed, examples))
+        outputs, _ = self._read(self.leftward, ids)
+        leftward = self._mean_loss(self.dropout(outputs[-1][real]), targets)
         return (rightward + leftward) / 2, count
 
     def _read(
-        self, stack: nn.ModuleList, ids: Tensor, state: Any = None
+        self, stack: nn.ModuleList, ids: Tensor, state: LayerState = None
     ) -> tuple[list[Tensor], tuple[Tensor, Tensor]]:
         """Return each layer's outputs, and the last (h, c) with a row for each layer."""
         below = self.dropout(self.words.embedding(ids))
@@ -304,7 +302,7 @@ class BidirectionalLM(LanguageModel):
         hidden, cell = map(torch.cat, zip(*ends, strict=True))
         return outputs, (hidden, cell)
 
-    def _encode(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
+    def _encode(self, ids: Tensor, state: LayerState) -> tuple[Tensor, LayerState]:
         outputs, state = self._read(self.rightward, ids, state)
         return self.dropout(outputs[-1]), state
 
@@ -354,7 +352,8 @@ def generate(
     drawn: list[Tensor] = []
     ended = torch.zeros(samples, dtype=torch.bool)
     with evaluating(model):
-        state = _copies(model._encode(read[:, :-1], None)[1], samples) if read.numel() > 1 else None
+        state = model._encode(read[:, :-1], None)[1] if read.numel() > 1 else None
+        state = map_parts(state, lambda _, part: part.repeat_interleave(samples, dim=1))
         while len(drawn) < max_words and not ended.all():
             features, state = model._encode(ids, state)
             logits = model._logits(features[:, -1]).cpu().double()
@@ -365,12 +364,6 @@ def generate(
             ids = drawn[-1][:, None].to(device)
     rows = [[*row, model.boundary] for row in torch.stack(drawn, 1).tolist()]
     return [[vocabulary.tokens[word] for word in row[: row.index(model.boundary)]] for row in rows]
-
-
-def _copies(state: Any, count: int) -> Any:
-    if isinstance(state, Tensor):
-        return state.repeat_interleave(count, dim=1)
-    return tuple(_copies(part, count) for part in state)
 
 
 def _draw(logits: Tensor, choices: int, temperature: float, generator: torch.Generator) -> Tensor:

@@ -11,7 +11,7 @@ from .._limits import checked_depth
 from ..checkpoints import storable
 from ..errors import check_int
 from ..training import device_of, evaluating
-from .networks import LanguageModel
+from .networks import LanguageModel, LayerState
 
 _GAIN = 3.0  # Lets the matrices learn at the word vectors' learning rate.
 _RECURRENT_DIAGONAL = 3.0
@@ -65,8 +65,8 @@ class TSLM(LanguageModel):
         boundary: int = 0,
     ) -> None:
         super().__init__(vocabulary_size, boundary)
-        self.config |= {"width": check_int("width", width), "depth": checked_depth(depth)}
-        embedding_size, width = self._add_words(embedding_size, dropout)
+        depth = checked_depth(depth)
+        embedding_size, width = self._add_words()
         self.word_input = nn.Linear(embedding_size, width)
         nn.init.zeros_(self.word_input.bias)
         self.recurrent = nn.Parameter(torch.randn(depth, width, width) / _GAIN)
@@ -109,7 +109,7 @@ class TSLM(LanguageModel):
             (_GAIN * self.upward + _UPWARD_DIAGONAL * diagonal).softmax(dim=-1),
         )
 
-    def _encode(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
+    def _encode(self, ids: Tensor, state: LayerState) -> tuple[Tensor, Tensor]:
         recurrent, upward = self._matrices()
         if state is None:
             state = recurrent.new_ones(len(recurrent), len(ids), self.config["width"])
@@ -140,7 +140,7 @@ class StochasticTSLM(LanguageModel):
 
     def __init__(self, vocabulary_size: int, *, width: int = 64, boundary: int = 0) -> None:
         super().__init__(vocabulary_size, boundary)
-        self.config["width"] = width = check_int("width", width)
+        width = check_int("width", width)
         self.transition = nn.Parameter(torch.randn(width, width))
         self.emission = nn.Parameter(torch.randn(width, self.vocabulary_size))
 
@@ -161,7 +161,7 @@ class StochasticTSLM(LanguageModel):
                 output=torch.ones(len(emission), device="cpu"),
             )
 
-    def _encode(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
+    def _encode(self, ids: Tensor, state: LayerState) -> tuple[Tensor, Tensor]:
         """The state is the distribution of the hidden state that emits the next word."""
         current = self.transition.new_ones(len(ids), 1) if state is None else state[0]
         matrix, states = self.transition.softmax(dim=0).T, []

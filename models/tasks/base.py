@@ -22,7 +22,6 @@ from ..training import (
     evaluating,
     seeded,
     sorted_batches,
-    split_long,
     train,
 )
 from .encoder import UNKNOWN, Encoder, folded
@@ -70,7 +69,7 @@ class TaskModel(nn.Module):
             Units in each direction, and layers.
         ``residual``
             From the second layer on, add a layer's input to its output. False gives the plain
-            stack.
+            stack, which when deep needs several times the updates.
         ``encoder``
             ``"adaptive-bilstm"`` takes at most ``depth`` steps (3) a word, with no ponder cost.
         ``embedding_size``
@@ -80,7 +79,8 @@ class TaskModel(nn.Module):
         ``lowercase``
             Fold case when looking a word up. Its spelling always keeps its case.
         ``dropout``, ``word_dropout``
-            On each layer's input and output; and the share of words read as unknown.
+            On each layer's input and output, with one mask for a whole sentence; and the share of
+            words read as unknown in training, which keep their spelling.
         """
         if len(examples) == 0:
             raise ModelError("there are no training examples")
@@ -134,9 +134,9 @@ class TaskModel(nn.Module):
         self._check_lengths(inputs)
         answers: dict[int, Any] = {}
         lengths = [len(self.words(given)) for given in inputs]
+        batch_size = batch_size or self.training_options.batch_size
         with evaluating(self):
-            batches = sorted_batches(lengths, batch_size or self.training_options.batch_size)
-            for rows in split_long(batches, lengths, self):
+            for rows in sorted_batches(lengths, batch_size, self):
                 answers.update(zip(rows, self._predict([inputs[row] for row in rows]), strict=True))
         return [answers[row] for row in range(len(inputs))]
 

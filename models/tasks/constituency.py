@@ -64,11 +64,7 @@ def cky(scores: np.ndarray) -> list[tuple[int, int]]:
 
 
 def bracket_counts(gold: Tree, predicted: Tree) -> tuple[int, int, int]:
-    """Count the matched, true and predicted brackets, as evalb does with COLLINS.prm.
-
-    Words that the true tree tags as punctuation are deleted from both trees, PRT equals ADVP,
-    and a bracket that occurs twice counts twice. Parts of speech are not brackets.
-    """
+    """Count the matched, true and predicted brackets, as evalb does with COLLINS.prm."""
     (tags, true), (other_tags, guessed) = gold, predicted
     if len(tags) != len(other_tags):
         raise ModelError(
@@ -114,8 +110,6 @@ class Parser(TaskModel):
     brackets. The true tags decide what is punctuation, so no sentence is skipped for a tagging
     error. Given those tags, evalb's counts were the same on every sentence: 3,913 trees of the
     baseline, and 490 of a parser.
-
-    The baseline brackets the sentence and each of its endings of two words or more.
     """
 
     task = "constituency"

@@ -22,11 +22,11 @@ from .encoder import folded, within
 Entities = Sequence[Collection[Hashable]]
 """Each entity is its mentions."""
 
-_NAMES = ("MUC", "B-cubed", "CEAF-e", "mention")
 Span = tuple[int, int]
 """A mention's first word and the word after its last, counted through the whole document."""
 
 MAX_WORDS = 50_000
+_METRICS = ("MUC", "B-cubed", "CEAF-e", "mention")
 _MAX_MENTION = 500
 # The encoder reads passages of at most this many words, which end with a sentence where they can.
 _PASSAGE = 50
@@ -60,9 +60,8 @@ def entity_counts(gold: Entities, predicted: Entities) -> list[float]:
 def entity_metrics(counts: Sequence[float]) -> dict[str, float]:
     """Return each metric's F1 from summed counts. CoNLL F1 is the mean of the first three."""
     scores = {}
-    for name, (found, true, right, guessed) in zip(
-        _NAMES, np.reshape(counts, (-1, 4)), strict=True
-    ):
+    rows = np.reshape(counts, (-1, 4))
+    for name, (found, true, right, guessed) in zip(_METRICS, rows, strict=True):
         scores[f"{name} F1"] = float(2 / (true / found + guessed / right)) if found else 0.0
     return {"CoNLL F1": sum(list(scores.values())[:3]) / 3, **scores}
 
@@ -119,9 +118,6 @@ class CoreferenceResolver(TaskModel):
 
     Entities of one mention are predicted and scored, as LitBank marks them. OntoNotes marks none.
     So there, with found mentions, every such entity that the model keeps counts as an error.
-
-    The baseline is given the true mentions too. It joins those that have the same words, whatever
-    their case.
     """
 
     task = "coreference"

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from .._limits import checked_depth
 from ..adaptive import AdaptiveBiLSTM
 from ..architectures import architectures_with
+from ..checkpoints import records_arguments
 from ..classifiers.networks import RANDOM_DEVIATION
 from ..errors import ModelError, check_int, fraction, one_of
 from ..text import Vocabulary
@@ -22,6 +23,7 @@ _FIRST, _LAST = 5, 7
 _BLANK, _EDGE, _STRANGE = range(3)
 
 
+@records_arguments
 class Encoder(nn.Module):
     """Turns lists of words into one state a word.
 
@@ -29,27 +31,12 @@ class Encoder(nn.Module):
     >>> states.shape, lengths.tolist()
     (torch.Size([2, 2, 16]), [2, 1])
 
-    Parameters
-    ----------
-    words, letters
-        Those that have a vector of their own. ``words`` must hold ``"<unk>"``.
-    width, depth
-        Units in each direction, and layers. For the adaptive encoder, ``depth`` is the most steps.
-        Its default is 3 steps, since one leaves nothing to adapt; the plain one's is 1 layer.
-    residual
-        Add each layer's input to its output, from the second layer on. Without that, a deep stack
-        needs several times the updates of a shallow one.
-    character_size
-        The number of features that a convolution draws from a word's spelling; 0 for none.
-    feature_size
-        The width of any further features, which the caller then hands to ``forward``.
-    dropout
-        On the inputs and on each layer's outputs, with one mask for a whole sentence.
-    word_dropout
-        The share of words read as unknown in training. They keep their spelling.
-    lowercase
-        Fold case when looking a word up. Its spelling keeps its case.
+    ``words``, which must hold ``"<unk>"``, and ``letters`` are those with a vector of their own.
+    ``feature_size`` is the width of any further features, which the caller hands to ``forward``.
+    :meth:`TaskModel.build` describes the other options.
     """
+
+    config: dict[str, Any]
 
     def __init__(
         self,
@@ -70,27 +57,19 @@ class Encoder(nn.Module):
         super().__init__()
         recipes = architectures_with("task_encoder")
         recipe = recipes[one_of("encoder", encoder, recipes)]
-        depth = recipe.settings["depth"] if depth is None else depth
-        self.config: dict[str, Any] = {
-            "words": list(words),
-            "letters": letters,
-            "encoder": encoder,
-            "width": check_int("width", width),
-            "depth": checked_depth(depth),
-            "residual": bool(residual),
-            "embedding_size": check_int("embedding_size", embedding_size),
-            "character_size": check_int("character_size", character_size, min=0),
-            "feature_size": check_int("feature_size", feature_size, min=0),
-            "dropout": fraction("dropout", dropout),
-            "word_dropout": fraction("word_dropout", word_dropout),
-            "lowercase": bool(lowercase),
-        }
+        width = check_int("width", width)
+        depth = checked_depth(recipe.settings["depth"] if depth is None else depth)
+        self.config |= {"words": list(words), "depth": depth}
+        size = check_int("embedding_size", embedding_size)
+        size += check_int("character_size", character_size, min=0)
+        size += check_int("feature_size", feature_size, min=0)
+        fraction("dropout", dropout)
+        fraction("word_dropout", word_dropout)
         self.vocabulary = Vocabulary(words, unknown=UNKNOWN)
         self.embedding = nn.Embedding(len(words), embedding_size)
         nn.init.normal_(self.embedding.weight, std=RANDOM_DEVIATION)
         self.spelling = _Spelling(letters, character_size) if character_size else None
         self.output_size = 2 * width
-        size = embedding_size + character_size + feature_size
         self.layers = nn.ModuleList(recipe.build(encoder, size, width, depth))
 
     def forward(

@@ -18,8 +18,7 @@ from .encoder import UNKNOWN, within
 class POSTagger(TaskModel):
     """A softmax over tags at each word, after Ling et al. (2015). An answer is a tag a word.
 
-    The metric is accuracy over words. The baseline gives a word its commonest tag in training, and
-    an unseen word the commonest tag of all.
+    The metric is accuracy over words.
     """
 
     task = "pos"

@@ -34,8 +34,7 @@ class EntityTagger(TaskModel):
     transitions ruled out. There may be up to 100 types.
 
     F1 is over all entities together. On CoNLL-2003's test file, with a tenth of its tags redrawn
-    at random, the reader and the metric gave the precision, recall and F1 of seqeval 1.2.2. The
-    baseline marks, from left to right, the longest phrases that were entities in training.
+    at random, the reader and the metric gave the precision, recall and F1 of seqeval 1.2.2.
 
     Built with ``language_model``, it also reads the top states of that bidirectional language
     model, which stays frozen and is saved with it, as in TagLM (Peters et al. 2017).
@@ -147,7 +146,7 @@ class EntityTagger(TaskModel):
 
     @classmethod
     def baseline(cls, examples: Sequence[Example], inputs: Sequence[Any]) -> list[Any]:
-        """Mark the longest phrases that were entities in training, with their commonest type."""
+        """From the left, mark the longest entities met in training, with their commonest type."""
         seen: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
         for words, entities in examples:
             for start, stop, label in entities:

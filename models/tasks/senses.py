@@ -48,8 +48,7 @@ class SenseClassifier(TaskModel):
     senses are right, training raises their summed probability.
 
     Accuracy is Senseval's fine-grained score: a guess is right if it is any of the answers. No
-    sense counts as wrong. The baseline gives each item the sense that was most often right in
-    training.
+    sense counts as wrong.
 
     The set ``senseval2_lexsample`` is only Senseval-2's test part, so a split leaves about 47
     examples an item to train on. That is too few. One run, with ``--width 48 --window 8

@@ -1,11 +1,10 @@
 """Batches of examples of like length, so that little work goes into padding."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
 from ..errors import ModelError
@@ -62,9 +61,10 @@ def checked_lengths(ids: Tensor, lengths: Tensor | None, vocabulary_size: int) -
     return lengths
 
 
-def sorted_batches(lengths: Sequence[int], batch_size: int) -> list[list[int]]:
-    """Return the examples' positions in batches, from the shortest to the longest."""
-    return _chunks(sorted(range(len(lengths)), key=lengths.__getitem__), batch_size)
+def sorted_batches(lengths: Sequence[int], batch_size: int, model: nn.Module) -> list[list[int]]:
+    """Return the examples' positions in batches for a model, from the shortest to the longest."""
+    batches = _chunks(sorted(range(len(lengths)), key=lengths.__getitem__), batch_size)
+    return split_long(batches, lengths, model)
 
 
 def shuffled_batches(
@@ -80,7 +80,9 @@ def shuffled_batches(
     return [batches[index] for index in random.permutation(len(batches))]
 
 
-def split_long(batches: list[list[int]], lengths: Sequence[int], model: Any) -> list[list[int]]:
+def split_long(
+    batches: list[list[int]], lengths: Sequence[int], model: nn.Module
+) -> list[list[int]]:
     """Split the batches of long texts, for a model that reads every text whole.
 
     Attention costs the square of the length, so no batch costs more than one of ``LONG`` tokens.

@@ -57,10 +57,6 @@ def record_training(device: torch.device, precision: torch.dtype) -> None:
         placement.used.add((str(device), str(precision).removeprefix("torch.")))
 
 
-def device_of(model: nn.Module) -> torch.device:
-    return next(model.parameters()).device
-
-
 def half_precision(device: torch.device, model: nn.Module) -> torch.dtype:
     """Return bfloat16, which needs no loss scaling, unless a GPU would use float16.
 

@@ -5,7 +5,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass, field, fields, is_dataclass
+from dataclasses import astuple, dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -105,7 +105,7 @@ class ResumeFile:
             "format": _FORMAT,
             "version": _VERSION,
             "identity": self.identity,
-            "epochs": [asdict(epoch) for epoch in run.history.epochs],
+            "epochs": run.history.epochs,
             "scaler": run.scaler.state_dict(),
         }
         content = tensors_to_bytes(tensors, {"run": to_json(document), "sha256": _BLANK})

@@ -10,18 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rnnscope_core.results import Progress as Progress
+from rnnscope_core.borrowing import device_of
+from rnnscope_core.results import Progress
 
 from ..errors import DivergedError, ModelError, check_int, non_negative, positive
 from .batches import shuffled_batches, sorted_batches, split_long
-from .devices import (
-    choose_device,
-    device_of,
-    evaluating,
-    half_precision,
-    record_training,
-    seeded,
-)
+from .devices import choose_device, evaluating, half_precision, record_training, seeded
 from .resume import Epoch, History, ResumeFile, Run
 
 _MIN_SCALE = 2**-8
@@ -115,11 +109,9 @@ def train(
     Examples are shuffled into pools of 50 batches, and sorted by length within a pool. Each batch
     is weighted by its ``count``. The best epoch has the highest score, and then the lowest loss.
 
-    One seed gives the same bits on one CPU with one number of threads, and so does a resumed run.
-    The run is kept in ``resume.safetensors``, which is replaced in one step. A file from other
-    data or settings is refused, as is one whose SHA-256 does not match. The earliest files have no
-    checksum, and still resume. The file does not record the first weights, the contents of a file
-    of embeddings, or your own code.
+    A resumed run gives the same bits as an unbroken one. It is kept in ``resume.safetensors``. A
+    file from other data or settings is refused, as is one whose SHA-256 does not match. The file
+    does not record the first weights, the contents of a file of embeddings, or your own code.
 
     On CUDA, training uses bfloat16. It uses float16 with loss scaling before Ampere, and for a
     model that holds an nn.LSTM, nn.GRU or nn.RNN. A small model can be quicker with
@@ -139,15 +131,23 @@ def train(
         saved = ResumeFile(folder, model, examples, validation, fixed)
         saved.restore(run)
     lengths = [length(examples[index]) for index in range(len(examples))]
+
+    def validated(loss: float, validation: Sequence[Any]) -> Epoch:
+        held_out = mean_loss(model, validation, batch_size=options.batch_size, length=length)
+        _finite("the validation loss", held_out)
+        if score is None:
+            return Epoch(loss, held_out)
+        with evaluating(model):
+            return Epoch(loss, held_out, _finite("the score", float(score(model, validation))))
+
     try:
         while not _finished(run.history, options):
             random = np.random.default_rng([options.seed, len(run.history.epochs)])
-            batches = split_long(
-                shuffled_batches(lengths, options.batch_size, random), lengths, model
-            )
+            batches = shuffled_batches(lengths, options.batch_size, random)
+            batches = split_long(batches, lengths, model)
             with seeded(int(random.integers(2**63)), device_of(model)), torch.enable_grad():
                 loss = _train_epoch(run, examples, batches, options, progress)
-                epoch = _validate(model, loss, validation, length, score, options.batch_size)
+                epoch = Epoch(loss) if validation is None else validated(loss, validation)
             run.history = History((*run.history.epochs, epoch))
             if run.history.best_epoch == len(run.history.epochs):
                 run.kept = _copy_weights(model)
@@ -181,9 +181,7 @@ def mean_loss(
     lengths = [length(examples[index]) for index in range(len(examples))]
     total, counted = 0.0, 0
     with evaluating(model):
-        for batch in split_long(
-            sorted_batches(lengths, check_int("batch_size", batch_size)), lengths, model
-        ):
+        for batch in sorted_batches(lengths, check_int("batch_size", batch_size), model):
             loss, count = _loss(model, [examples[index] for index in batch])
             if count:
                 total, counted = total + loss.item() * count, counted + count
@@ -265,24 +263,6 @@ def _update(run: Run, loss: Tensor, rate: float, clip: float | None) -> None:
         nn.utils.clip_grads_with_norm_(group["params"], clip, norm)
     run.scaler.step(run.optimizer)
     run.scaler.update()
-
-
-def _validate(
-    model: nn.Module,
-    loss: float,
-    validation: Sequence[Any] | None,
-    length: Callable[[Any], int],
-    score: Callable[[Any, Sequence[Any]], float] | None,
-    batch_size: int,
-) -> Epoch:
-    if validation is None:
-        return Epoch(loss)
-    held_out = mean_loss(model, validation, batch_size=batch_size, length=length)
-    _finite("the validation loss", held_out)
-    if score is None:
-        return Epoch(loss, held_out)
-    with evaluating(model):
-        return Epoch(loss, held_out, _finite("the score", float(score(model, validation))))
 
 
 def _loss(model: Any, examples: list[Any]) -> tuple[Tensor, int]:

@@ -30,6 +30,13 @@ class TiedPair(nn.Module):
         self.second.weight = self.first.weight
 
 
+@storable
+class Stacked(nn.Module):
+    def __init__(self, size, depth=2, *, scale: float = 1, **linear):
+        super().__init__()
+        self.layers = nn.Sequential(*(nn.Linear(size, size, **linear) for _ in range(depth)))
+
+
 @pytest.fixture
 def saved(tmp_path):
     checkpoint = Checkpoint(
@@ -58,6 +65,27 @@ def test_a_bare_module_comes_back(tmp_path):
     model, words = AdaptiveBiLSTM(2, 3, mode="layers", join="product"), torch.ones(4, 2)
     Checkpoint(model).save(tmp_path)
     assert_close(Checkpoint.load(tmp_path / "checkpoint.json").model(words), model(words))
+
+
+def test_a_users_model_needs_no_config_of_its_own(tmp_path):
+    model = Stacked(np.int64(3), bias=False)
+    assert json.dumps(model.config) == '{"size": 3, "depth": 2, "scale": 1.0, "bias": false}'
+    Checkpoint(model).save(tmp_path)
+    assert_close(Checkpoint.load(tmp_path).model.state_dict(), model.state_dict())
+
+
+def test_a_config_keeps_the_form_by_which_saved_runs_know_it():
+    assert json.dumps(GRUClassifier(3, 2, dropout=0).config) == (
+        '{"vocabulary_size": 3, "classes": 2, "embedding_size": 64, "embedding_dropout": 0.0, '
+        '"word_dropout": 0.0, "dropout": 0.0, "hidden_size": 32, "initial_state": "uniform"}'
+    )
+
+
+def test_saving_clears_only_its_own_abandoned_drafts(saved, tmp_path):
+    for name in (".rnnscope-0.part", ".0.part"):
+        (tmp_path / name).touch()
+    saved.save(tmp_path)
+    assert [path.name for path in tmp_path.glob(".*.part")] == [".0.part"]
 
 
 def test_a_users_model_keeps_its_tied_weights(tmp_path):
@@ -144,6 +172,10 @@ def test_a_task_models_labels_are_checked_but_a_users_own_are_free(tmp_path, lab
 def test_what_cannot_be_stored_is_refused_before_anything_is_written(tmp_path):
     with pytest.raises(CheckpointError, match="@storable"):
         Checkpoint(nn.Linear(1, 1)).save(tmp_path)
+    misdescribed = TiedPair(1)
+    misdescribed.config = {"width": 1}
+    with pytest.raises(CheckpointError, match="cannot be built again from its config"):
+        Checkpoint(misdescribed).save(tmp_path)
     with pytest.raises(CheckpointError, match="only what JSON can"):
         Checkpoint(TiedPair(1), details={"callback": len}).save(tmp_path)
     assert list(tmp_path.iterdir()) == []
