@@ -64,6 +64,11 @@ class Stored:
         """How many jobs have a result."""
         return sum(record.result is not None for record in self.records)
 
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """A row for each finished job: its settings, and then its result."""
+        return [{**one.settings, **one.result} for one in self.records if one.result is not None]
+
 
 class StudyFolder:
     """The folder ``out/study``.

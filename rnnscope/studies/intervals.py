@@ -1,9 +1,9 @@
 """Confidence intervals for a score, or for a paired difference, over repeated trainings."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,30 +16,57 @@ CONFIDENCE = 0.95
 # From here Welch's 95% interval covers at least 94%. With two seeds it can cover only 87%.
 _ENOUGH_SEEDS = 5
 
+_Row = TypeVar("_Row")
+_Key = TypeVar("_Key")
+
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean, the variance of that mean, and the variance's degrees of freedom."""
+    """A mean, its variance, the variance's degrees of freedom, and the level of its interval."""
 
     mean: float
     variance: float
     freedom: float
+    level: float = CONFIDENCE
+    _parts: tuple["Estimate", ...] = field(default=(), repr=False, compare=False)
 
     @property
     def margin(self) -> float:
-        """Half the width of Student's 95% interval; it is infinite after a single run."""
+        """Half the width of Student's interval; it is infinite after a single run."""
         if not self.freedom:
             return math.inf
-        return float(special.stdtrit(self.freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(self.variance)
+        return float(special.stdtrit(self.freedom, (1 + self.level) / 2)) * math.sqrt(self.variance)
 
     @property
     def interval(self) -> tuple[float, float]:
         """The ends of that interval."""
         return self.mean - self.margin, self.mean + self.margin
 
+    def at(self, level: float) -> "Estimate":
+        """Return the same estimate with its interval at another level."""
+        freedom = self.freedom
+        if self._parts:  # Each part keeps its own multiplier, which depends on the level.
+            half = math.hypot(*(part.at(level).margin for part in self._parts))
+            freedom = float(special.stdtridf((1 + level) / 2, half / math.sqrt(self.variance)))
+        return replace(self, freedom=freedom, level=level)
+
     def to_dict(self) -> dict[str, float]:
-        """Return the mean and the ends of its interval."""
-        return dict(zip(("mean", "low", "high"), (self.mean, *self.interval), strict=True))
+        """Return the mean and the ends of its interval, with the level unless that is 95%."""
+        low, high = self.interval
+        level = {} if self.level == CONFIDENCE else {"level": self.level}
+        return {"mean": self.mean, "low": low, "high": high, **level}
+
+
+def group_by(rows: Iterable[_Row], key: Callable[[_Row], _Key]) -> dict[_Key, list[_Row]]:
+    """Gather the rows that share a key, in the order in which they come.
+
+    >>> group_by(["to", "be", "or", "not"], len)
+    {2: ['to', 'be', 'or'], 3: ['not']}
+    """
+    groups: dict[_Key, list[_Row]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return groups
 
 
 def across_folds(scores: Sequence[ArrayLike], folds: int) -> Estimate:
@@ -64,9 +91,7 @@ def across_seeds(scores: Sequence[ArrayLike]) -> Estimate:
     both = _combine(seeds.mean, [seeds, rows], weight=1)
     if len(table) >= _ENOUGH_SEEDS or not 0 < both.variance < math.inf:
         return both
-    half = math.hypot(seeds.margin, rows.margin)
-    freedom = special.stdtridf((1 + CONFIDENCE) / 2, half / math.sqrt(both.variance))
-    return Estimate(both.mean, both.variance, float(freedom))
+    return replace(both, _parts=(seeds, rows)).at(CONFIDENCE)
 
 
 def average(estimates: Sequence[Estimate]) -> Estimate:
@@ -116,22 +141,11 @@ def _combine(mean: float, terms: Sequence[Estimate], weight: float) -> Estimate:
     variance, freedom = sum(one.variance for one in terms), min(one.freedom for one in terms)
     if freedom and variance:
         freedom = variance**2 / sum(one.variance**2 / one.freedom for one in terms)
-    return Estimate(mean, weight**2 * variance, freedom)
+    return Estimate(mean, weight**2 * variance, freedom, terms[0].level)
 
 
 LATE_GAIN = 0.005
 """The most that the last third of the epochs may add to the best validation score."""
-
-
-def at_each_rate(training: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Return the options of a training for each of ``learning_rates``, or the one that is given.
-
-    >>> at_each_rate({"epochs": 2, "learning_rates": [1, 3]})
-    [{'epochs': 2, 'learning_rate': 1}, {'epochs': 2, 'learning_rate': 3}]
-    """
-    common = dict(training)
-    rates = common.pop("learning_rates", ())
-    return [common | {"learning_rate": rate} for rate in rates] or [common]
 
 
 def late_gain(curve: Sequence[float]) -> float:

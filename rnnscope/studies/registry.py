@@ -6,59 +6,62 @@ import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import ModuleType
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any
 
 from matplotlib.figure import Figure
 
 from rnnscope.claims import Basis, Claim, Context, Drawing, Finding, Verdict
+from rnnscope.claims.rules import level
 from rnnscope.errors import UserError
 from rnnscope.outputs import shown
 from rnnscope.runner.folder import Stored, find_stored
 from rnnscope.runner.jobs import Plan
-from rnnscope_core.results import Table
+from rnnscope_core.results import Block, Result
 
 from . import NAMES
 
+SHIPPED = Path(__file__).with_name("results")
+"""The exported results that ship with rnnscope."""
 
-class Summary(Protocol):
-    """What a study makes of its results."""
 
-    def to_dict(self) -> Mapping[str, Any]:
-        """Return the summary as it stands in ``summary.json``."""
+class Summary(Result):
+    """What a study makes of its results. Its JSON is ``summary.json``."""
 
     def rows(self) -> Sequence[Mapping[str, Any]]:
         """Return the flat rows of ``results.csv``."""
-
-
-_Summary = TypeVar("_Summary", bound=Summary)
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class Study(Generic[_Summary]):
-    """A study's four steps.
+class Study:
+    """A study's steps, the claims that it settles, and the scales that its plan takes.
 
     ``plan(scale, *, seed, ...)`` lists the jobs without loading their data, and its further
     keywords are the study's own options. ``summarise`` is given any part of the results that is
-    not empty. ``describe`` words a summary for the terminal, and ``figures`` draws it, giving
-    each figure a name. ``scales`` are those that the plan takes.
+    not empty. ``figures`` draws a summary, and gives each figure a name.
     """
 
     plan: Callable[..., Plan]
-    summarise: Callable[[Stored], _Summary]
-    describe: Callable[[_Summary], Iterable[str | Table]]
-    figures: Callable[[_Summary], Iterable[tuple[str, Figure]]]
+    summarise: Callable[[Stored], Summary]
+    figures: Callable[[Any], Iterable[tuple[str, Figure]]]
+    claims: Sequence[Claim] = ()
     scales: tuple[str, ...] = ("quick", "paper")
 
+    def describe(self, summary: Summary) -> list[Block]:
+        """Return a summary's paragraphs and tables."""
+        return list(summary._blocks())
 
-def find(name: str) -> Study[Any]:
-    """Return the study of that name."""
-    return _module(name, "study").STUDY
+
+def find(name: str) -> Study:
+    """Return the study of that name, which is loaded only now."""
+    if name not in NAMES:
+        raise UserError(f"the studies are {', '.join(NAMES)}; got {name}")
+    return importlib.import_module(f".{name.replace('-', '_')}", __package__).STUDY
 
 
 def claims() -> tuple[Claim, ...]:
     """Return the claims of every study."""
-    return tuple(claim for name in NAMES for claim in _module(name, "claims").CLAIMS)
+    return tuple(claim for name in NAMES for claim in find(name).claims)
 
 
 def make_plan(name: str, scale: str = "quick", *, seed: int = 0, **options: Any) -> Plan:
@@ -89,14 +92,15 @@ def summary_of(name: str, stored: Stored | None) -> Any:
         ) from error
 
 
-def _module(name: str, part: str) -> ModuleType:
-    if name not in NAMES:
-        raise UserError(f"the studies are {', '.join(NAMES)}; got {name}")
-    return importlib.import_module(f".{name.replace('-', '_')}.{part}", __package__)
+def corrected(comparisons: int) -> str:
+    """State the level of a verdict's intervals.
 
-
-SHIPPED = Path(__file__).with_name("results")
-"""The exported results that ship with rnnscope."""
+    >>> corrected(5)
+    'Each interval has the level 99%, since any one of 5 comparisons could decide the verdict.'
+    """
+    reason = f", since any one of {comparisons} comparisons could decide the verdict"
+    stated = f"Each interval has the level {100 * level(comparisons):.4g}%"
+    return f"{stated}{reason if comparisons > 1 else ''}."
 
 
 def study_claim(

@@ -145,7 +145,7 @@ def _report(folder: StudyFolder, outcome: Outcome) -> Report:
     counts = {"jobs": jobs, "ran": outcome.finished, "missing": left}
     places = _places(outcome.stored)
     head = {"study": folder.study, **counts, "failed": outcome.failures, "devices": places}
-    ran = f"\nRan {outcome.finished} of the {jobs} jobs; {left} are still missing."
+    ran = f"Ran {outcome.finished} of the {jobs} jobs; {left} are still missing."
     if any(place["device"] not in ("cpu", None) for place in places):
         where = (
             f"{place['jobs']} on {place['device'] or 'an unrecorded device'}"
@@ -159,11 +159,11 @@ def _report(folder: StudyFolder, outcome: Outcome) -> Report:
     study = registry.find(folder.study)
     names = ", ".join(path.name for path in write_outputs(study, summary, folder.path))
     wrote = f"Wrote {names} and the export {folder.study}.json in {folder.path}."
-    blocks = [*study.describe(summary), ran, wrote]
-    return Report({**head, **summary.to_dict(), **head}, blocks, errors)
+    spaced = [part for block in study.describe(summary) for part in (block, "")]
+    return Report({**head, **summary.to_dict(), **head}, [*spaced, ran, wrote], errors)
 
 
-def write_outputs(study: Study[Any], summary: Summary, folder: Path) -> list[Path]:
+def write_outputs(study: Study, summary: Summary, folder: Path) -> list[Path]:
     """Replace the folder's summary, table and figures, and return their paths.
 
     In the CSV, a text that a spreadsheet would run as a formula starts with an apostrophe.

@@ -45,13 +45,9 @@ Both read the set ``wikitext2``, unless ``--data`` names another set or a file. 
 WikiText-2's validation and test files. They are pooled, put in lower case, and split 85/5/10 by
 paragraph, so the parts share articles. With 2,000 words, 22% of the tokens are unknown, and the
 perplexity does not compare with the paper's.
-
-The stored run
---------------
-All 15 models met the target, a validation perplexity of 45.8. Larger models reached it in fewer
-updates. These are means over the seeds::
-
-    Width × depth     32 × 1   32 × 2   32 × 3   64 × 1   128 × 1
-    Updates           1,955    1,669    1,635    1,245    941
-    Test perplexity   46.3     46.2     46.2     46.3     46.5
 """
+
+from ..registry import Study
+from . import plan, summary
+
+STUDY = Study(plan.plan, summary.summarise, summary.figures, summary.CLAIMS)

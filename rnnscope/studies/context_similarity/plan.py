@@ -1,7 +1,7 @@
 """The sentences, the models that are trained on them, and the cosines that a job measures."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,8 @@ from rnnscope import models
 from rnnscope.corpora import PlainText, load_text
 from rnnscope.errors import UserError
 from rnnscope.runner.jobs import Data, Job, Plan
+
+from ..intervals import group_by
 
 NAME = "context-similarity"
 
@@ -33,7 +35,6 @@ EFFECTS = {
 }
 
 
-# Raise this when a change of code makes stored results stale although no setting has changed.
 _REVISION = 1
 _SCALES: dict[str, dict[str, Any]] = {
     "quick": {
@@ -218,10 +219,7 @@ def profiles(
     """
     spans = [*([distance] for distance in DISTANCES), *BANDS.values()]
     found = {pairs: np.empty((len(sentences), len(spans))) for pairs in ("same", "other")}
-    by_length = defaultdict(list)
-    for row, sentence in enumerate(sentences):
-        by_length[len(sentence)].append(row)
-    for length, rows in by_length.items():
+    for length, rows in group_by(range(len(sentences)), lambda row: len(sentences[row])).items():
         vectors = unit_vectors(model, [sentences[row] for row in rows])
         others = (vectors.sum(axis=0) - vectors) / (len(rows) - 1)
         distances = np.abs(np.subtract.outer(np.arange(length), np.arange(length)))

@@ -10,16 +10,24 @@ from matplotlib.ticker import MaxNLocator
 
 from rnnscope.report.figures import new_figure
 
-from .effects import CONVERGED, PER_PARAMETERS, Grid
 from .plan import NAME
-from .summary import LONG_RANGE, MADE_UP, SHORT_RANGE, TITLES, Results
+from .summary import (
+    CONVERGED,
+    LONG_RANGE,
+    MADE_UP,
+    PER_PARAMETERS,
+    SHORT_RANGE,
+    TITLES,
+    Grid,
+    Grids,
+)
 
 _COLOURS = {1: "tab:blue", 2: "tab:orange", 3: "tab:green"}
 # In points. On a shorter axis, a few test examples would look like a large effect.
-_LEAST_SPAN = 0.4
+_MIN_SPAN = 0.4
 
 
-def figures(results: Results) -> Iterator[tuple[str, Figure]]:
+def figures(results: Grids) -> Iterator[tuple[str, Figure]]:
     """Draw the study's figures, once a task has a whole grid."""
     if results.grids:
         yield NAME, _scores(results)
@@ -27,7 +35,7 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
         yield f"{NAME}-curves", _curves(results)
 
 
-def _scores(results: Results) -> Figure:
+def _scores(results: Grids) -> Figure:
     """Draw each task's score against width, with a line for each depth, as in Figure 2."""
     figure, panels = _panels(results, "test")
     for axes, grid in panels:
@@ -42,7 +50,7 @@ def _scores(results: Results) -> Figure:
                     face = colour if run.state == CONVERGED else "white"
                     axes.plot(place, 100 * run.score, "o", ms=4.5, color=colour, mfc=face)
         low, high = axes.get_ylim()
-        if (missing := _LEAST_SPAN - (high - low)) > 0:
+        if (missing := _MIN_SPAN - (high - low)) > 0:
             # Most of the room goes below, since such scores may be close to 100%.
             axes.set_ylim(low - 0.9 * missing, high + 0.1 * missing)
         axes.set_xscale("log")
@@ -58,7 +66,7 @@ def _scores(results: Results) -> Figure:
     return figure
 
 
-def _curves(results: Results) -> Figure:
+def _curves(results: Grids) -> Figure:
     """Draw every run's validation score by epoch, with a dot at the epoch that is tested."""
     figure, panels = _panels(results, "validation")
     for axes, grid in panels:
@@ -87,7 +95,7 @@ def _curves(results: Results) -> Figure:
     return figure
 
 
-def _effects(results: Results) -> Figure:
+def _effects(results: Grids) -> Figure:
     """Draw the gains from depth and from width, in all and for each weight added."""
     figure = new_figure(11, 1.6 + 0.4 * max(6, len(results.grids)))
     units = ("from the least to the greatest", f"for each {PER_PARAMETERS:,} weights added")
@@ -117,7 +125,7 @@ def _effects(results: Results) -> Figure:
     return figure
 
 
-def _panels(results: Results, part: str) -> tuple[Figure, list[tuple[Axes, Grid]]]:
+def _panels(results: Grids, part: str) -> tuple[Figure, list[tuple[Axes, Grid]]]:
     """Lay out a row for each kind of task, and return the panels that have a grid."""
     rows: dict[str, tuple[str, ...]] = {" (short range)": SHORT_RANGE, " (long range)": LONG_RANGE}
     if results.grids.keys() & set(MADE_UP):
@@ -137,6 +145,6 @@ def _panels(results: Results, part: str) -> tuple[Figure, list[tuple[Axes, Grid]
     return figure, panels
 
 
-def _depth_keys(results: Results) -> list[Line2D]:
+def _depth_keys(results: Grids) -> list[Line2D]:
     depths = next(iter(results.grids.values())).depths
     return [Line2D([], [], color=_COLOURS[depth], label=f"depth {depth}") for depth in depths]

@@ -17,8 +17,6 @@ from rnnscope.errors import UserError
 from rnnscope.runner.jobs import Data, Job, Plan
 from rnnscope_core.results import Progress
 
-from ..intervals import at_each_rate
-
 Examples = Split[Sequence[Any]]
 
 
@@ -352,7 +350,6 @@ WITH_DIALS = (*SETUPS, *DIALS)
 NAME = "depth-width"
 ENCODERS = ("bilstm", "adaptive-bilstm")
 
-# Raise this when a change of code makes stored results stale although no setting has changed.
 _REVISION = 1
 _DEPTHS = (1, 2, 3)
 _WIDTHS = {"quick": (32, 64, 128), "paper": (100, 125, 150, 175, 200, 225, 250, 300)}
@@ -462,7 +459,9 @@ def train_and_test(data: TaskData, settings: Mapping[str, Any]) -> dict[str, Any
 def tune_and_repeat(data: TaskData, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Pick a rate on the first seed's validation scores, and return a run at it for each seed."""
     first, *others = range(settings["seed"], settings["seed"] + settings["seeds"])
-    tried = [_train(data, settings, one, first) for one in at_each_rate(settings["training"])]
+    common = dict(settings["training"])
+    rates = common.pop("learning_rates")
+    tried = [_train(data, settings, common | {"learning_rate": rate}, first) for rate in rates]
     best = max(tried, key=lambda one: max(one.curve))
     runs = [best, *(_train(data, settings, best.training, seed) for seed in others)]
     return {

@@ -1,22 +1,154 @@
-"""From stored jobs to each task's full run and grid."""
+"""The effects of depth and of width in each task, and §6.1's claims about them."""
 
-from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from statistics import fmean
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from rnnscope.runner.folder import Record, Stored
+from rnnscope.claims import Finding, Topic, Verdict
+from rnnscope.claims.rules import every, level, within
+from rnnscope.runner.folder import Stored
+from rnnscope_core.results import Block, Table
 
-from ..intervals import Estimate
-from .effects import Grid, Run, jackknife
-from .plan import DIALS, WITH_DIALS
+from ..intervals import (
+    CONFIDENCE,
+    LATE_GAIN,
+    Estimate,
+    group_by,
+    late_gain,
+    points,
+    shortfall,
+    total,
+)
+from ..registry import Summary, corrected, study_claim
+from .plan import DIALS, NAME, WITH_DIALS
 
 SHORT_RANGE = ("pos", "ner", "constituency")
 LONG_RANGE = ("word-sense", "sentiment", "coreference")
 MADE_UP = tuple(setup.task for setup in DIALS)
 TITLES = {setup.task: setup.title for setup in WITH_DIALS}
+PER_PARAMETERS = 100_000
+CONVERGED, RISING, STUCK = "converged", "still rising", "not above the baseline"
+
+Size = tuple[int, int]
+"""A depth and a width."""
+
+_Weights = Mapping[Size, float]
+
+
+@dataclass(frozen=True)
+class Run:
+    """One finished job."""
+
+    settings: Mapping[str, Any]
+    result: Mapping[str, Any]
+
+    @property
+    def size(self) -> Size:
+        return self.settings["model"]["depth"], self.settings["model"]["width"]
+
+    @property
+    def score(self) -> float:
+        return self.result["model"]["metrics"][self.result["metric"]]
+
+    @property
+    def baseline(self) -> float:
+        return self.result["baseline"]["metrics"][self.result["metric"]]
+
+    @property
+    def late_gain(self) -> float:
+        """What the last third of the epochs added to the best validation score."""
+        return late_gain(self.result["validation"])
+
+    @property
+    def state(self) -> str:
+        """A flat curve is not enough, since a network that never began to learn has one too."""
+        if self.late_gain > LATE_GAIN:
+            return RISING
+        return CONVERGED if self.score > self.baseline else STUCK
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What the grid's whole range of depth adds, what that of width adds, and width minus depth.
+
+    ``reach`` is the difference's interval, stretched by raising each run that has not converged to
+    the grid's best score, if that moves the end outwards.
+    """
+
+    depth: Estimate
+    width: Estimate
+    difference: Estimate
+    reach: tuple[float, float]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "depth": self.depth.to_dict(),
+            "width": self.width.to_dict(),
+            "width_minus_depth": self.difference.to_dict(),
+            "allowing_for_undertraining": dict(zip(("low", "high"), self.reach, strict=True)),
+        }
+
+
+class Grid:
+    """One task's runs, with the same seeds at every depth and width."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self.runs = tuple(runs)
+        self.by_size = dict(sorted(group_by(runs, attrgetter("size")).items()))
+        self.depths, self.widths = (sorted(set(axis)) for axis in zip(*self.by_size, strict=True))
+        self.seeds = len(runs) // len(self.by_size)
+        self.flagged = sum(run.state != CONVERGED for run in runs)
+
+    def effects(self, *, per_parameter: bool = False, level: float = CONFIDENCE) -> Effects:
+        """Compare the ends of each axis, averaged over the other axis."""
+        depth, width = (self._ends(axis, per_parameter) for axis in range(2))
+        weights = {size: width[size] - depth[size] for size in self.by_size}
+        difference = self._contrast(weights).at(level)
+        best = max(run.score for run in self.runs)
+        shifts = [
+            weights[run.size] * (best - run.score) / self.seeds
+            for run in self.runs
+            if run.state != CONVERGED
+        ]
+        low, high = difference.interval
+        reach = low + sum(min(one, 0) for one in shifts), high + sum(max(one, 0) for one in shifts)
+        return Effects(
+            self._contrast(depth).at(level), self._contrast(width).at(level), difference, reach
+        )
+
+    def parameters_added(self, axis: int) -> float:
+        """Return the mean number of weights between the ends of depth (0) or of width (1)."""
+        ends = self._ends(axis, per_parameter=False)
+        return sum(ends[size] * self.by_size[size][0].result["parameters"] for size in ends)
+
+    def _ends(self, axis: int, per_parameter: bool) -> _Weights:
+        levels, others = (self.depths, self.widths) if axis == 0 else (self.widths, self.depths)
+        scale = PER_PARAMETERS / self.parameters_added(axis) if per_parameter else 1
+        signs = {levels[0]: -1, levels[-1]: 1}
+        return {size: signs.get(size[axis], 0) * scale / len(others) for size in self.by_size}
+
+    def _contrast(self, weights: _Weights) -> Estimate:
+        """Add the variances between each size's seeds to that between blocks of the test set."""
+        terms, without = [], 0.0
+        for size, runs in self.by_size.items():
+            scores = [weights[size] * run.score for run in runs]
+            spread = float(np.var(scores, ddof=1)) if self.seeds > 1 else math.inf
+            terms.append(Estimate(fmean(scores), spread / self.seeds, self.seeds - 1))
+            blocks = np.mean([run.result["model"]["without"] for run in runs], axis=0)
+            without += weights[size] * blocks
+        return total([*terms, jackknife(0.0, without)])
+
+
+def jackknife(value: float, without: ArrayLike) -> Estimate:
+    """Estimate a statistic from its values with each block of the data left out in turn."""
+    values = np.asarray(without, dtype=float)
+    return Estimate(value, (len(values) - 1) * float(values.var()), len(values) - 1)
 
 
 @dataclass(frozen=True)
@@ -56,7 +188,7 @@ class FullRun:
 
 
 @dataclass(frozen=True)
-class Results:
+class Grids(Summary):
     """The finished runs. ``grids`` holds, for each task, the seeds whose every job has run."""
 
     options: Mapping[str, Any]
@@ -70,7 +202,6 @@ class Results:
         return self.runs[0].settings["model"]["encoder"] == "bilstm"
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the full runs, and each grid's effects."""
         grids = {
             task: {
                 "seeds": grid.seeds,
@@ -90,7 +221,6 @@ class Results:
         return {"options": self.options, "full": full, "grids": grids}
 
     def rows(self) -> list[dict[str, Any]]:
-        """Return a row for each run."""
         return [
             {
                 **{key: run.settings[key] for key in ("task", "kind", "seed")},
@@ -101,34 +231,205 @@ class Results:
                 "baseline": run.baseline,
                 "late_gain": run.late_gain,
                 "state": run.state,
-                "learning_rate": run.learning_rate,
+                "learning_rate": run.result.get("learning_rate")
+                or run.settings["training"]["learning_rate"],
             }
             for run in self.runs
         ]
 
+    def _blocks(self) -> Iterator[Block]:
+        if self.full:
+            yield from self._full_runs()
+        if not self.grids:
+            yield "No task has a whole grid yet."
+            return
+        yield "Test scores in per cent, averaged over seeds"
+        widths = next(iter(self.grids.values())).widths
+        rows = [
+            [TITLES[task] if depth == grid.depths[0] else "", depth, *_scores(grid, depth)]
+            for task, grid in self.grids.items()
+            for depth in grid.depths
+        ]
+        yield Table(["task", "depth", *(f"width {width}" for width in widths)], rows)
+        yield (
+            "Each * is a run that may not have converged: its last third of epochs added over "
+            f"{100 * LATE_GAIN:g} points in validation, or it does not beat the baseline."
+        )
+        yield "Points gained from the least to the greatest depth and width, ± a 95% interval"
+        yield self._effects(per_parameter=False)
+        if self.per_parameter:
+            yield f"The same for each {PER_PARAMETERS:,} weights added"
+            yield self._effects(per_parameter=True)
 
-def _runs(record: Record) -> list[Run]:
-    """A job's result is one run, or lists a run for each seed from the job's own."""
-    if record.result is None:
-        return []
-    results = enumerate(record.result.get("runs", [record.result]), record.settings["seed"])
-    return [Run({**record.settings, "seed": seed}, result) for seed, result in results]
+    def _full_runs(self) -> Iterator[Block]:
+        rows, others = [], []
+        for task, full in self.full.items():
+            result = full.run.result
+            baseline = f"{result['baseline']['name']} {100 * full.run.baseline:.1f}"
+            score = f"{result['metric']} {points(full.score)}"
+            rows.append([TITLES[task], score, baseline, points(full.gain, "+")])
+            named = {who: result[who]["metrics"] for who in ("model", "baseline")}
+            if len(named["model"]) > 1:
+                for name, metrics in (named | result.get("further", {})).items():
+                    each = ", ".join(f"{key} {100 * value:.1f}" for key, value in metrics.items())
+                    others.append([TITLES[task], name, each])
+        yield "One run on each task's full data, in per cent, ± a 95% interval over the test set"
+        yield Table(["task", "model", "baseline", "gain"], rows)
+        if others:
+            yield Table(["task", "of", "other metrics"], others)
+
+    def _effects(self, *, per_parameter: bool) -> Table:
+        rows = []
+        for task, grid in self.grids.items():
+            found = grid.effects(per_parameter=per_parameter)
+            reach = " to ".join(f"{100 * end:+z.2f}" for end in found.reach)
+            rows.append(
+                [TITLES[task], grid.seeds, *_gains(found), reach if grid.seeds > 1 else "-"]
+            )
+        return Table(["task", "seeds", "depth", "width", "width − depth", "allowing for *"], rows)
 
 
-def summarise(stored: Stored) -> Results:
-    """Gather whatever has run."""
-    runs = tuple(run for record in stored.records for run in _runs(record))
+def _scores(grid: Grid, depth: int) -> Iterator[str]:
+    for width in grid.widths:
+        runs = grid.by_size[depth, width]
+        stars = "*" * sum(run.state != CONVERGED for run in runs)
+        yield f"{100 * sum(run.score for run in runs) / len(runs):.1f}{stars}"
+
+
+def _gains(found: Effects) -> list[str]:
+    return [points(one, "+", 2) for one in (found.depth, found.width, found.difference)]
+
+
+def summarise(stored: Stored) -> Grids:
+    """Gather whatever has run. A job's result is one run, or lists one for each of its seeds."""
+    runs = tuple(
+        Run({**job.settings, "seed": seed}, result)
+        for job in stored.records
+        if job.result is not None
+        for seed, result in enumerate(job.result.get("runs", [job.result]), job.settings["seed"])
+    )
     unfinished = {
-        (one.settings["task"], one.settings["seed"] + later)
-        for one in stored.records
-        if one.settings["kind"] == "grid" and one.result is None
-        for later in range(one.settings.get("seeds", 1))
+        (job.settings["task"], job.settings["seed"] + later)
+        for job in stored.records
+        if job.settings["kind"] == "grid" and job.result is None
+        for later in range(job.settings.get("seeds", 1))
     }
-    full, grids = {}, defaultdict(list)
+    groups = group_by(runs, lambda run: (run.settings["task"], run.settings["kind"]))
+    full, grids = {}, {}
     for setup in WITH_DIALS:
-        for run in (run for run in runs if run.settings["task"] == setup.task):
-            if run.settings["kind"] == "full":
-                full[setup.task] = FullRun(run, setup.aim)
-            elif (setup.task, run.settings["seed"]) not in unfinished:
-                grids[setup.task].append(run)
-    return Results(stored.options, runs, full, {task: Grid(one) for task, one in grids.items()})
+        for run in groups.get((setup.task, "full"), []):
+            full[setup.task] = FullRun(run, setup.aim)
+        grid = groups.get((setup.task, "grid"), [])
+        if whole := [run for run in grid if (setup.task, run.settings["seed"]) not in unfinished]:
+            grids[setup.task] = Grid(whole)
+    return Grids(stored.options, runs, full, grids)
+
+
+CLAIMS = Topic(
+    study_claim,
+    study=NAME,
+    paper="seprank",
+    exploratory="The stored grid's sizes, data and stopping rule were designed after a smaller "
+    "grid had left the claim inconclusive. The demand that the favoured effect be clearly positive "
+    "was added with that grid's first seed.",
+)
+_SUMMARIES = {
+    Verdict.CONFIRMED: "{favoured} clearly helps more than {other}",
+    Verdict.NOT_REPRODUCED: "{other} clearly helps more than {favoured}",
+    Verdict.INCONCLUSIVE: "our runs cannot tell whether {favoured} helps more than {other}",
+}
+
+
+@CLAIMS.declare(
+    "short-range-width",
+    "§6.1: width helps more than depth in tagging, named entities and parsing",
+    formula="Δ_{width} score > Δ_{depth} score",
+    figure=NAME,
+    caption="Each task's score against depth and width.",
+)
+def short_range_width(results: Grids) -> Finding | None:
+    return _judge(results, SHORT_RANGE, "width")
+
+
+@CLAIMS.declare(
+    "long-range-depth",
+    "§6.1: depth helps more than width in word senses, sentiment and coreference",
+    formula="Δ_{depth} score > Δ_{width} score",
+    figure=f"{NAME}-effects",
+    caption="What depth and width add in each task.",
+)
+def long_range_depth(results: Grids) -> Finding | None:
+    return _judge(results, LONG_RANGE, "depth")
+
+
+def _judge(results: Grids, tasks: Sequence[str], favoured: str) -> Finding | None:
+    """The paper compares across its grid, so that reading gives the verdict."""
+    grids = [grid for task, grid in results.grids.items() if task in tasks and grid.seeds > 1]
+    if not grids:
+        return None
+    whole = _reading(results, tasks, favoured, per_parameter=False)
+    readings, aside = {"across_the_grid": whole}, ""
+    if results.per_parameter:
+        each = readings["per_parameter"] = _reading(results, tasks, favoured, per_parameter=True)
+        aside = f"Counted per weight added, the claim is {each.verdict.replace('_', ' ')}. "
+    depths, widths = grids[0].depths, grids[0].widths
+    if (scale := f"{results.options['scale']} scale") == "quick scale":
+        scale += ", whose little training data may leave width nothing to gain"
+    details = (
+        f"The table gives the points gained from depth {depths[0]} to {depths[-1]}, and from width "
+        f"{widths[0]} to {widths[-1]}. A flagged run may not have converged. {aside}The runs use "
+        f"{min(grid.seeds for grid in grids)} seeds at the {scale}. {corrected(len(tasks))}"
+    )
+    return replace(whole, details=details, readings=readings)
+
+
+def _reading(results: Grids, tasks: Sequence[str], favoured: str, per_parameter: bool) -> Finding:
+    """Confirmed if the favoured effect is the greater in every task; not reproduced if the other
+    is in any. The claim is about the paper's own tasks, so the made-up ones are only shown.
+    """
+    other, reach, also = (
+        ("depth", "short", ()) if favoured == "width" else ("width", "long", MADE_UP)
+    )
+    verdicts, figures, rows = [], {}, []
+    for task in (*tasks, *(one for one in also if one in results.grids)):
+        grid = results.grids.get(task)
+        if grid is None or grid.seeds < 2:
+            verdicts.append(Verdict.INCONCLUSIVE)
+            rows.append([TITLES[task], *"----", "fewer than two seeds have run in full"])
+            continue
+        effects = grid.effects(per_parameter=per_parameter, level=level(len(tasks)))
+        verdict, outcome = _outcome(effects, favoured)
+        verdicts.append(verdict)
+        if task in tasks:
+            figures[task] = effects.to_dict()
+        else:
+            outcome = f"not counted; the worst run scores {min(run.score for run in grid.runs):.2%}"
+        rows.append(
+            [TITLES[task], *_gains(effects), f"{grid.flagged} of {len(grid.runs)}", outcome]
+        )
+    counted = verdicts[: len(tasks)]
+    verdict = every(counted)
+    summary = _SUMMARIES[verdict].format(favoured=favoured, other=other)
+    headers = ["task", "depth", "width", "width − depth", "flagged", "outcome"]
+    return Finding(
+        verdict,
+        f"In {counted.count(verdict)} of the {len(tasks)} {reach}-range tasks, {summary}.",
+        f"Gains are for each {PER_PARAMETERS:,} weights added." if per_parameter else "",
+        figures=figures,
+        table=Table.of_numbers(headers, rows, left=(0, 5)),
+    )
+
+
+def _outcome(effects: Effects, favoured: str) -> tuple[Verdict, str]:
+    """A task counts only if its runs that have not converged could not turn it."""
+    low, high = effects.difference.interval
+    if not (low > 0 or high < 0):
+        more = shortfall(effects.difference)
+        return Verdict.INCONCLUSIVE, f"no clear lead; {more} the seeds and test data may show one"
+    leader = "width" if low > 0 else "depth"
+    verdict = within(effects.reach, *((0, math.inf) if favoured == "width" else (-math.inf, 0)))
+    if verdict is Verdict.INCONCLUSIVE:
+        return verdict, f"{leader} is ahead, but undertraining could explain it"
+    if verdict is Verdict.CONFIRMED and getattr(effects, favoured).interval[0] <= 0:
+        return Verdict.INCONCLUSIVE, f"{leader} is ahead, but not shown to help"
+    return verdict, f"{leader} is clearly ahead"

@@ -11,10 +11,8 @@ from matplotlib.ticker import MaxNLocator
 from rnnscope.report.figures import new_figure
 from rnnscope.text import READINGS
 
-from .gaps import Pretrained
 from .plan import NAME, WORDS_IN_WORDS
-from .strata import THRESHOLD, TOLERANCE
-from .summary import Grid
+from .summary import THRESHOLD, TOLERANCE, Grid, Pretrained
 
 _MAX_LABELLED = 7  # sizes, beyond which a figure at every point is a blur
 _PRINTED_WITH_GLOVE = 50
@@ -22,12 +20,12 @@ _PRINTED_WITH_GLOVE = 50
 
 def figures(grid: Grid) -> Iterator[tuple[str, Figure]]:
     """Draw the accuracy, and the losses under each reading."""
-    yield f"{NAME}-accuracy", draw_accuracy(grid)
+    yield f"{NAME}-accuracy", _draw_accuracy(grid)
     for reading in grid.losses:
-        yield f"{NAME}-{reading.replace('_', '-')}", draw_losses(grid, reading)
+        yield f"{NAME}-{reading.replace('_', '-')}", _draw_losses(grid, reading)
 
 
-def draw_accuracy(grid: Grid) -> Figure:
+def _draw_accuracy(grid: Grid) -> Figure:
     """Draw the accuracy over (m, n), and beside it frozen against end-to-end embeddings."""
     figure = new_figure(10, 4.2)
     left, right = figure.subplots(1, 2, width_ratios=(5, 4))
@@ -50,8 +48,8 @@ def draw_accuracy(grid: Grid) -> Figure:
     return figure
 
 
-def draw_losses(grid: Grid, reading: str) -> Figure:
-    """Draw each test's loss over (m, n), above that of the untrained twins and on its scale."""
+def _draw_losses(grid: Grid, reading: str) -> Figure:
+    """Draw each test's loss over (m, n), above that of the untrained copies and on its scale."""
     tests = grid.losses[reading]
     figure = new_figure(0.8 + 1.9 * len(tests), 5.3)
     panels = figure.subplots(2, len(tests), sharex=True, sharey=True, squeeze=False)

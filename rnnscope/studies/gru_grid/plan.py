@@ -30,7 +30,6 @@ WORDS_IN_WORDS = {"all": "all words", "covered": "covered words", PIECES: "BERT'
 
 _GLOVE_FILE = "glove.6B.50d-relativized.txt"
 
-# Raise this when a change of code makes stored results stale although no setting has changed.
 _REVISION = 1
 
 

@@ -100,7 +100,6 @@ ARMS = (
 )
 """Each (task, model, width) that is trained."""
 
-# Raise one when a change of code makes stored results stale although no setting has changed.
 _REVISIONS = {"steps": 1, "layers": 2, "one-step": 1}
 _SEEDS = {"quick": 3, "paper": 8}
 # Chosen with seeds from 100, which the stored runs do not use.
@@ -110,17 +109,8 @@ _SECONDS = 10
 
 def plan(scale: str = "quick", *, seed: int = 0) -> Plan:
     """List a job for each arm and seed. The quick scale's jobs are among the paper scale's."""
-    data = {
-        sparse_vectors: Data(
-            lambda progress: sparse_vectors(), lambda _: f"every vector of size {SIZE}"
-        ),
-        marked_vectors: Data(
-            lambda progress: marked_vectors(), lambda _: f"every marked vector of size {SIZE}"
-        ),
-        flagged_vectors: Data(
-            lambda progress: flagged_vectors(), lambda _: f"every flagged vector of size {SIZE}"
-        ),
-    }
+    kinds = {sparse_vectors: "", marked_vectors: "marked ", flagged_vectors: "flagged "}
+    data = {make: _all_vectors(make, kind) for make, kind in kinds.items()}
     # Each of two questions is asked as often as the one question of another task.
     questions = {task: 1 + (TASKS[task].vectors is flagged_vectors) for task in TASKS}
     jobs = [
@@ -145,6 +135,10 @@ def plan(scale: str = "quick", *, seed: int = 0) -> Plan:
         for task, model, width in ARMS
     ]
     return Plan(NAME, {"scale": scale, "seed": seed}, tuple(jobs))
+
+
+def _all_vectors(make: Callable[[], Vectors], kind: str) -> Data:
+    return Data(lambda progress: make(), lambda _: f"every {kind}vector of size {SIZE}")
 
 
 def train_and_measure(vectors: Vectors, settings: Mapping[str, Any]) -> dict[str, Any]:

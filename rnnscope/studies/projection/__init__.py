@@ -1,1 +1,6 @@
 """The Lie paper's curves of loss against the latent dimension: its §4.3, and Figures 5 to 12."""
+
+from ..registry import Study
+from . import plan, summary
+
+STUDY = Study(plan.plan, summary.summarise, summary.figures, summary.CLAIMS)

@@ -17,7 +17,6 @@ from ..gru_grid.plan import DATA, labelled, recipe, rounded, train_for_probes, t
 NAME = "projection"
 SIZES = ((280, 220), (180, 220), (100, 180))
 
-# Raise this when a change of code makes stored results stale although no setting has changed.
 _REVISION = 1
 # How often each size is trained. The paper's figures show two networks of the first.
 _TRAININGS = {"quick": (2, 1, 1), "paper": (3, 3, 3)}

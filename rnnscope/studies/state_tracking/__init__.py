@@ -1,1 +1,6 @@
 """Which cells learn which state-tracking tasks, and the algebra that each network has."""
+
+from ..registry import Study
+from . import plan, summary
+
+STUDY = Study(plan.plan, summary.summarise, summary.figures)

@@ -16,7 +16,6 @@ NAME = "state-tracking"
 _LINEAR = ("mingru", "ssm", "deltanet", "deltanet-2")
 CELLS = ("gru", *(cell + ending for cell in _LINEAR for ending in ("", "-negative")))
 
-# Raise this when a change of code makes stored results stale although no setting has changed.
 _REVISION = 1
 _RUNS = 3
 _SMALL = ("parity", "sum-3", "S3", "flip-flop")
@@ -56,16 +55,16 @@ def train_and_discover(task: str, settings: Mapping[str, Any]) -> dict[str, Any]
     cell, seed, training = settings["cell"], settings["seed"], settings["training"]
     trained = models.train_tracker(task, cell, seed=seed, device="auto", **training)
     with models.seeded(seed):
-        twin = models.Tracker(task, cell, width=training["width"], depth=training["depth"])
+        untrained = models.Tracker(task, cell, width=training["width"], depth=training["depth"])
     return {
         "steps": int(trained.steps),
         "classes": trained.task.outputs,
         "trained": _measured(trained, settings),
-        "untrained": _measured(twin.eval(), settings),
+        "untrained": _measured(untrained.eval(), settings),
     }
 
 
-def _measured(model: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+def _measured(model: "models.Tracker", settings: Mapping[str, Any]) -> dict[str, Any]:
     from liegroup import discover_automaton
 
     seed, test, task = settings["seed"], settings["test"], model.task

@@ -1,10 +1,21 @@
-"""The stored runs, gathered by task and cell."""
+"""The stored networks by task and cell, and their accuracy against length."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from operator import attrgetter
+from statistics import median
 from typing import Any
 
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from rnnscope.report.figures import new_figure
 from rnnscope.runner.folder import Stored
+from rnnscope_core.results import Block, Table
+
+from ..intervals import group_by
+from ..registry import Summary
+from .plan import NAME
 
 ACCURATE = 0.99
 """A network is accurate if it reaches this at every length tested."""
@@ -46,21 +57,14 @@ class Network:
 
 
 @dataclass(frozen=True)
-class Results:
-    """The trained networks and their untrained twins. ``chance`` is 1 over a task's classes."""
+class Trackers(Summary):
+    """The networks after training and before. ``chance`` is 1 over a task's classes."""
 
     options: Mapping[str, Any]
     training_length: int
     chance: Mapping[str, float]
     trained: Sequence[Network]
     untrained: Sequence[Network]
-
-    def by_task_and_cell(self) -> dict[tuple[str, str], list[Network]]:
-        """Return the trained networks of each pair, one for each seed."""
-        pairs: dict[tuple[str, str], list[Network]] = {}
-        for network in self.trained:
-            pairs.setdefault((network.task, network.cell), []).append(network)
-        return pairs
 
     def counts(self) -> dict[str, dict[str, int]]:
         """Count the networks of each sort, those with the task's algebra and those with a group."""
@@ -88,20 +92,86 @@ class Results:
     def to_dict(self) -> dict[str, Any]:
         return {"options": self.options, "counts": self.counts(), "networks": self.rows()}
 
+    def _blocks(self) -> Iterator[Block]:
+        lengths = self.training_length, max(self.trained[0].accuracy)
+        scores = [f"accuracy at {length}" for length in lengths]
+        rows = [
+            [*pair, *(_spread(runs, length) for length in lengths), ", ".join(map(_algebra, runs))]
+            for pair, runs in group_by(self.trained, attrgetter("task", "cell")).items()
+        ]
+        yield Table(["task", "cell", *scores, "algebra by seed"], rows, scores)
+        yield (
+            "Accuracy is in percent: the median over seeds, and their range. A star marks the "
+            'task\'s own algebra. "To 8" means that the machine fits only up to 8 words.'
+        )
+        yield Table.of_numbers(
+            ["", "networks", "the task's algebra", "a non-trivial group", "no small machine"],
+            [[sort, *count.values()] for sort, count in self.counts().items()],
+        )
+        yield f"An accurate network reaches {ACCURATE:.0%} at every length tested."
 
-def summarise(stored: Stored) -> Results:
+
+def summarise(stored: Stored) -> Trackers:
     """Gather the jobs that have run."""
-    done = [(one.settings, one.result) for one in stored.records if one.result is not None]
-    return Results(
+    rows = stored.rows
+    return Trackers(
         stored.options,
-        done[0][0]["training"]["length"],
-        {settings["task"]: 1 / result["classes"] for settings, result in done},
-        [_network(settings, result["steps"], result["trained"]) for settings, result in done],
-        [_network(settings, 0, result["untrained"]) for settings, result in done],
+        rows[0]["training"]["length"],
+        {row["task"]: 1 / row["classes"] for row in rows},
+        [_network(row, row["steps"], row["trained"]) for row in rows],
+        [_network(row, 0, row["untrained"]) for row in rows],
     )
 
 
-def _network(settings: Mapping[str, Any], steps: int, measured: Mapping[str, Any]) -> Network:
-    accuracy = dict(zip(settings["test"]["lengths"], measured["accuracy"], strict=True))
-    found: dict[str, Any] = {**measured, "accuracy": accuracy}
-    return Network(settings["task"], settings["cell"], settings["seed"], steps, **found)
+def _network(row: Mapping[str, Any], steps: int, measured: dict[str, Any]) -> Network:
+    accuracy = dict(zip(row["test"]["lengths"], measured["accuracy"], strict=True))
+    found: dict[str, Any] = measured | {"accuracy": accuracy}
+    return Network(row["task"], row["cell"], row["seed"], steps, **found)
+
+
+def _spread(runs: list[Network], length: int) -> str:
+    scores = [100 * one.accuracy[length] for one in runs]
+    low, middle, high = (f"{pick(scores):.0f}" for pick in (min, median, max))
+    return middle if low == high else f"{middle} ({low}-{high})"
+
+
+def _algebra(network: Network) -> str:
+    text = network.algebra + ("*" if network.relation == "same" else "")
+    if network.holds_to is None or network.holds_to >= max(network.accuracy):
+        return text
+    return f"{text} to {network.holds_to}" if network.holds_to else f"{text} under 8"
+
+
+_NEGATIVE = "-negative"
+_RANGES = {False: ("C1", "eigenvalues in [0, 1]"), True: ("C0", "eigenvalues in [−1, 1]")}
+
+
+def figures(results: Trackers) -> Iterator[tuple[str, Figure]]:
+    """Draw a row for each task, a column for each kind of cell, and a line for each network."""
+    tasks = list(results.chance)
+    kinds = list(dict.fromkeys(one.cell.removesuffix(_NEGATIVE) for one in results.trained))
+    figure = new_figure(max(8, 1 + 2 * len(kinds)), 1 + 1.7 * len(tasks))
+    panels = figure.subplots(len(tasks), len(kinds), sharex=True, sharey=True, squeeze=False)
+    for one in results.trained:
+        axes = panels[tasks.index(one.task), kinds.index(one.cell.removesuffix(_NEGATIVE))]
+        colour = "black" if one.cell == "gru" else _RANGES[one.cell.endswith(_NEGATIVE)][0]
+        # The wider line lies beneath, so that both show where both are at 100%.
+        width = 3.5 if colour == _RANGES[False][0] else 1.2
+        percents = [100 * share for share in one.accuracy.values()]
+        axes.plot(list(one.accuracy), percents, color=colour, lw=width, alpha=0.7, zorder=6 - width)
+    for row, task in zip(panels, tasks, strict=True):
+        row[0].set_ylabel(f"{task}\naccuracy, %")
+        for axes in row:
+            axes.axhline(100 * results.chance[task], color="grey", linestyle=":")
+            axes.axvspan(1, results.training_length, color="grey", alpha=0.12, linewidth=0)
+    for top, bottom, kind in zip(panels[0], panels[-1], kinds, strict=True):
+        top.set_title(kind, fontsize="medium")
+        bottom.set(xlabel="length", xscale="log", ylim=(0, 105))
+        ticks = [1, 8, results.training_length, max(results.trained[0].accuracy)]
+        bottom.set_xticks(ticks, list(map(str, ticks)))
+        bottom.minorticks_off()
+    keys = [Line2D([], [], color=colour, label=label) for colour, label in _RANGES.values()]
+    keys.append(Line2D([], [], color="grey", linestyle=":", label="chance"))
+    title = "a line for each seed; the training lengths are shaded"
+    figure.legend(handles=keys, loc="outside lower center", ncols=3, title=title, frameon=False)
+    yield NAME, figure

@@ -29,7 +29,6 @@ RECIPES = {
 """Each recipe's input table."""
 FOLDS = 10
 
-# Raise one when a change of code makes stored results stale although no setting has changed.
 _REVISION, _LAYERS_REVISION = 1, 2
 # For each scale: how many of the folds to run, and how many seeds on a standard split.
 _RUNS = {"quick": (3, 3), "paper": (FOLDS, 5)}

@@ -13,10 +13,9 @@ from rnnscope.corpora import PlainText
 from rnnscope.errors import UserError
 from rnnscope.report.figures import rendered
 from rnnscope.runner.folder import Record, Stored
-from rnnscope.studies.context_similarity.claims import judge
+from rnnscope.studies.context_similarity import STUDY
 from rnnscope.studies.context_similarity.plan import plan, prepare, profiles
-from rnnscope.studies.context_similarity.study import STUDY
-from rnnscope.studies.context_similarity.summary import SPANS, summarise
+from rnnscope.studies.context_similarity.summary import SPANS, judge, summarise
 
 
 def paragraphs(count, length=16):
@@ -114,6 +113,15 @@ def test_the_paper_scale_has_figure_3s_sizes():
 )
 def test_each_hypothesis_can_decide_the_verdict(rise, noise, verdict):
     assert judge(planted(rise, noise=noise)).verdict == verdict
+
+
+@pytest.mark.parametrize(("margins", "verdict"), [(1.2, "inconclusive"), (2, "not_reproduced")])
+def test_one_reversed_hypothesis_must_be_clear_at_the_corrected_level(margins, verdict):
+    usual = planted(PAPER).effect("width", "trained", "near")
+    near = 0.13 - usual.mean - margins * usual.margin
+    found = planted(PAPER | {(1, 128): except_in("near", 0.13, near)})
+    assert found.effect("width", "trained", "near").interval[1] < 0
+    assert judge(found).verdict == verdict
 
 
 def test_a_rise_that_different_sentences_share_fails_the_second_reading():

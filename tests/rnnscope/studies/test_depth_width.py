@@ -9,11 +9,21 @@ from scipy import stats
 from rnnscope.corpora import Split
 from rnnscope.report.figures import rendered
 from rnnscope.runner.folder import Record, Stored
-from rnnscope.studies.depth_width.claims import long_range_depth, short_range_width
-from rnnscope.studies.depth_width.effects import CONVERGED, RISING, STUCK, Run, jackknife
+from rnnscope.studies.depth_width import STUDY
 from rnnscope.studies.depth_width.plan import RANGES, TaskData, dial_examples, dial_rule, plan
-from rnnscope.studies.depth_width.study import STUDY
-from rnnscope.studies.depth_width.summary import LONG_RANGE, SHORT_RANGE, FullRun, summarise
+from rnnscope.studies.depth_width.summary import (
+    CONVERGED,
+    LONG_RANGE,
+    RISING,
+    SHORT_RANGE,
+    STUCK,
+    FullRun,
+    Run,
+    jackknife,
+    long_range_depth,
+    short_range_width,
+    summarise,
+)
 
 FLAT, CLIMBING = [0.5, 0.7, 0.7, 0.7, 0.704, 0.69], [0.5, 0.6, 0.65, 0.7, 0.7, 0.71]
 
@@ -129,7 +139,7 @@ def test_the_interval_covers_the_truth_and_allows_for_the_test_set():
     ],
 )
 def test_each_verdict(depth, width, short, long):
-    results = summarise(planted(depth, width))
+    results = summarise(planted(depth, width, noise=0.001))
     for judge, expected in ((short_range_width, short), (long_range_depth, long)):
         assert verdicts(judge(results)) == expected
         assert judge(results).verdict.value == expected[0]
@@ -138,11 +148,21 @@ def test_each_verdict(depth, width, short, long):
         assert (f"{leader} clearly helps more" if depth != width else "cannot tell") in summary
 
 
+def test_one_of_three_tasks_must_be_clear_at_the_corrected_level():
+    def judged(margins):
+        even = summarise(planted(0, 0, tasks=["pos"])).grids["pos"].effects().difference
+        results = summarise(planted(even.mean + margins * even.margin, 0, tasks=["pos"]))
+        assert results.grids["pos"].effects().difference.interval[1] < 0
+        return short_range_width(results).verdict
+
+    assert (judged(1.2), judged(2)) == ("inconclusive", "not_reproduced")
+
+
 def test_undertrained_deep_models_do_not_count_for_width():
     assert verdicts(short_range_width(summarise(planted(-0.05, 0.01))))[0] == "confirmed"
     doubtful = short_range_width(summarise(planted(-0.05, 0.01, rising=lambda size: size[0] == 3)))
     assert verdicts(doubtful)[0] == "inconclusive"
-    assert "undertraining could explain it" in doubtful.evidence
+    assert "undertraining could explain it" in doubtful.table.rows[0][-1]
 
 
 def test_the_stretch_is_what_raising_the_flagged_runs_would_do():
@@ -161,7 +181,7 @@ def test_the_gain_over_the_baseline_is_paired_by_block():
 def test_doing_less_harm_is_not_helping():
     finding = long_range_depth(summarise(planted(-0.01, -0.05)))
     assert verdicts(finding)[0] == "inconclusive"
-    assert "depth is ahead, but not shown to help" in finding.evidence
+    assert "depth is ahead, but not shown to help" in finding.table.rows[0]
 
 
 def test_adaptive_steps_have_no_effect_per_parameter():
@@ -230,7 +250,8 @@ def test_runs_that_stop_at_different_epochs_are_drawn_and_the_dial_is_reported()
     results = summarise(Stored({"scale": "converged"}, tuple(records)))
     finding = long_range_depth(results)
     assert finding.verdict.value == "inconclusive"
-    assert "task of range 18, depth gains +5.00" in finding.evidence
+    task, depth, *_ = finding.table.rows[-1]
+    assert (task, depth[:5]) == ("Made up, range 18", "+5.00")
     # A size that has not run takes all of its seeds with it.
     records[0] = replace(records[0], result=None)
     assert set(results.grids) - set(summarise(Stored({}, tuple(records))).grids) == {"pos"}

@@ -13,12 +13,17 @@ from scipy import stats
 from liegroup import TESTS
 from rnnscope.claims import Verdict
 from rnnscope.runner.folder import Record, Stored
+from rnnscope.studies.gru_grid import STUDY
 from rnnscope.studies.gru_grid import plan as planning
-from rnnscope.studies.gru_grid.claims import accuracy_grid, dimension_strata, pretrained_vectors
-from rnnscope.studies.gru_grid.sensitivity import fisher_information, sensitivity
-from rnnscope.studies.gru_grid.strata import compare
-from rnnscope.studies.gru_grid.study import STUDY
-from rnnscope.studies.gru_grid.summary import summarise
+from rnnscope.studies.gru_grid.summary import (
+    accuracy_grid,
+    compare,
+    dimension_strata,
+    fisher_information,
+    pretrained_vectors,
+    sensitivity,
+    summarise,
+)
 from rnnscope_core.results import strict_json
 
 CONFIRMED, NOT_REPRODUCED = Verdict.CONFIRMED, Verdict.NOT_REPRODUCED
@@ -166,6 +171,20 @@ def test_accuracy_must_rise_with_both_sizes_and_more_with_n(accuracy, noise, ver
     assert accuracy_grid(planted(accuracy, noise=noise)).verdict == verdict
 
 
+@pytest.mark.parametrize(("margins", "verdict"), [(1.1, INCONCLUSIVE), (1.5, NOT_REPRODUCED)])
+def test_one_falling_slope_must_be_clear_at_the_corrected_level(margins, verdict):
+    flat = planted(rising(0, 0.04)).sensitivity.per_doubling["m"]
+    grid = planted(rising(-flat.mean - margins * flat.margin, 0.04))
+    assert grid.sensitivity.per_doubling["m"].interval[1] < 0
+    assert accuracy_grid(grid).verdict == verdict
+
+
+def test_the_ratios_interval_widens_with_the_level():
+    found = planted(rising(0.02, 0.02)).sensitivity
+    (low, high), (lower, higher) = found.ratio_interval, found.at(0.99).ratio_interval
+    assert lower < low < high < higher
+
+
 @pytest.mark.parametrize(("noise", "usual"), [(0.001, NOT_REPRODUCED), (0.02, INCONCLUSIVE)])
 def test_equal_slopes_seldom_confirm_the_claim(noise, usual):
     grid, random = planted(rising(0.02, 0.02), noise=0), np.random.default_rng(0)
@@ -210,7 +229,8 @@ def test_strata_must_be_ordered_and_end_in_a_pass(trained, verdict):
 def test_strata_that_the_twins_lack_are_an_effect_of_training():
     finding = dimension_strata(planted(untrained=lambda m, n: 0.3))
     assert (finding.verdict, finding.untrained_too) == (CONFIRMED, False)
-    assert "pass at no size tried, and the losses are level" in finding.details
+    *_, order, passing, _ = finding.table.rows[0]
+    assert order.endswith("/ -") and passing.endswith("/ 0")
 
 
 @pytest.mark.parametrize("judge", [accuracy_grid, dimension_strata, pretrained_vectors])
@@ -349,13 +369,13 @@ def test_the_slopes_decide_where_noise_swamps_the_fisher_information(in_n, verdi
     accuracy = rising(0.002, in_n)(*np.meshgrid(grid.sizes, grid.sizes, indexing="ij")) + luck
     found = sensitivity(accuracy, grid.sizes)
     assert found.ratio_interval[0] < 1 < found.ratio_interval[1] < 1.76
-    assert accuracy_grid(replace(grid, sensitivity=found, shifts={})).verdict == verdict
+    assert accuracy_grid(replace(grid, sensitivity=found, slope_shifts={})).verdict == verdict
 
 
 @pytest.mark.parametrize(("tilt", "verdict"), [(0.01, CONFIRMED), (-0.05, INCONCLUSIVE)])
 def test_a_verdict_must_survive_another_way_to_train(tilt, verdict):
     grid = converged(tilt)
-    shifts = [one.mean for way in ("longer", "faster") for one in grid.shifts[way].values()]
+    shifts = [one.mean for way in ("longer", "faster") for one in grid.slope_shifts[way].values()]
     assert shifts == pytest.approx([0, tilt, 0, 0], abs=2e-4)
     finding = accuracy_grid(grid)
     assert finding.verdict == verdict
@@ -397,7 +417,8 @@ def test_both_networks_read_a_models_word_pieces(files, monkeypatch):
 def test_runs_that_are_still_improving_confirm_nothing():
     grid = planted()
     records = (
-        replace(one, result=one.result | {"validation": [0.5, 0.6, 0.7]}) for one in grid.records
+        replace(one, result=one.result | {"validation": [0.5, 0.6, 0.7]})
+        for one in grid.stored.records
     )
-    finding = pretrained_vectors(summarise(Stored(grid.options, tuple(records))))
+    finding = pretrained_vectors(summarise(Stored(grid.stored.options, tuple(records))))
     assert finding.verdict == INCONCLUSIVE and "still helped 12 of" in finding.details

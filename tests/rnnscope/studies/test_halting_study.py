@@ -7,8 +7,8 @@ from rnnscope.claims import Context
 from rnnscope.runner.folder import StudyFolder
 from rnnscope.runner.jobs import attempt_pickled, instructions
 from rnnscope.runner.running import run
-from rnnscope.studies.halting.claims import CLAIMS, as_control
 from rnnscope.studies.halting.plan import TASKS, plan
+from rnnscope.studies.halting.summary import CLAIMS, as_control
 
 
 def test_the_tasks():
@@ -71,4 +71,5 @@ def test_each_verdict_can_come_out(tmp_path, rise, accuracy, one_step, verdict):
     run(fake, StudyFolder(tmp_path, "halting"))
     context = Context(studies=tmp_path)
     assert claim.check(context).verdict == verdict
+    assert "taken out of the rule" in claim.exploratory
     assert ("as steps and as layers" in as_control(context)) == (verdict == "confirmed")

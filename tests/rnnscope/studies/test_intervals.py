@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from rnnscope.studies.intervals import Estimate, across_folds, across_seeds, average
+from rnnscope.studies.intervals import Estimate, across_folds, across_runs, across_seeds, average
 
 
 @given(st.lists(st.integers(0, 100), min_size=2, max_size=10, unique=True))
@@ -58,3 +58,16 @@ def test_one_run_bounds_nothing():
     for estimate in (across_folds([[1, 0]], 10), across_seeds([[1, 0]])):
         assert estimate.interval == average([estimate, Estimate(0, 1, 9)]).interval
         assert estimate.interval == (-math.inf, math.inf)
+
+
+@pytest.mark.parametrize("level", [0.9, 0.99])
+def test_another_level_is_students_or_banerjees_at_that_level(level):
+    values = np.array([1.0, 4, 2, 8])
+    expected = stats.ttest_1samp(values, 0).confidence_interval(level)
+    assert across_runs(values).at(level).interval == pytest.approx(expected)
+    scores = np.random.default_rng(0).normal(size=(3, 50))
+    halves = [
+        np.ptp(stats.ttest_1samp(scores.mean(axis), 0).confidence_interval(level)) / 2
+        for axis in (0, 1)
+    ]
+    assert across_seeds(scores).at(level).margin == pytest.approx(math.hypot(*halves))

@@ -10,10 +10,9 @@ from rnnscope.claims import Verdict
 from rnnscope.corpora import Labelled
 from rnnscope.files import as_stored
 from rnnscope.runner.folder import Record, Stored
-from rnnscope.studies.projection.claims import latent_dimension
+from rnnscope.studies.projection import STUDY
 from rnnscope.studies.projection.plan import SATISFIED, TESTS, plan
-from rnnscope.studies.projection.study import STUDY
-from rnnscope.studies.projection.summary import FITTED, READINGS, summarise
+from rnnscope.studies.projection.summary import FITTED, READINGS, latent_dimension, summarise
 from rnnscope_core.results import strict_json
 
 

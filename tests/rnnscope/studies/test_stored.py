@@ -10,9 +10,10 @@ import pytest
 from rnnscope.claims import Context, Finding, Verdict
 from rnnscope.errors import UserError
 from rnnscope.runner.folder import find_stored
-from rnnscope.studies import registry
+from rnnscope.studies import NAMES, registry
 from rnnscope.studies.registry import Study, study_claim
 from rnnscope.studies.running import write_outputs
+from rnnscope_core.results import Table
 
 VERSION_1 = Path(__file__).parents[2] / "fixtures" / "study-1"
 
@@ -76,10 +77,42 @@ def test_the_shipped_results_settle_each_claim_in_a_sentence_and_a_figure(study,
         assert claim.figure(context, finding)
 
 
+@pytest.mark.parametrize(
+    ("name", "level"),
+    [
+        ("table-1", "99%"),
+        ("adaptive-gain", "99.17%"),
+        ("halting-learns", "97.5%"),
+        ("short-range-width", "98.33%"),
+        ("long-range-depth", "98.33%"),
+        ("context-similarity", "98.33%"),
+        ("dimension-strata", "98.75%"),
+        ("accuracy-grid", "98.75%"),
+        ("pretrained-vectors", "95%"),
+        ("latent-dimension", "95%"),
+    ],
+)
+def test_each_claim_gives_a_table_its_level_and_what_changed(name, level, ledger_context):
+    (claim,) = (claim for claim in registry.claims() if claim.id == name)
+    finding = claim.check(ledger_context)
+    assert {len(row) for row in finding.table.rows} == {len(finding.table.headers)}
+    assert f"Each interval has the level {level}" in finding.details
+    assert claim.exploratory.endswith(".")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_stored_study_gives_its_paragraphs_and_tables(name, ledger_context):
+    blocks = registry.find(name).describe(ledger_context.shared(registry.results, name)[1])
+    tables = [block for block in blocks if isinstance(block, Table)]
+    assert tables and all(len(row) == len(one.headers) for one in tables for row in one.rows)
+    assert "\\n" not in str(blocks)
+
+
 def test_a_new_folder_is_a_study_and_claims_need_no_torch(tmp_path):
     (tmp_path / "my_own").mkdir()
-    (tmp_path / "my_own" / "__init__.py").touch()
-    (tmp_path / "my_own" / "claims.py").write_text("CLAIMS = ('mine',)")
+    (tmp_path / "my_own" / "__init__.py").write_text(
+        "from ..registry import Study\nSTUDY = Study(None, None, None, ['mine'])"
+    )
     program = """if True:
         import pkgutil, sys
         listed = pkgutil.iter_modules
@@ -112,7 +145,7 @@ class Rows(list):
 def test_text_stays_text_in_the_csv_and_old_figures_go(tmp_path):
     from rnnscope.report.figures import new_figure
 
-    study = Study(None, None, None, lambda rows: [(f"plot-{len(rows)}", new_figure(1, 1))])
+    study = Study(None, None, lambda rows: [(f"plot-{len(rows)}", new_figure(1, 1))])
     rows = Rows([{"data": "=cmd()", "loss": -1.23456789e-9}, {"data": 'a,"b"', "p": float("nan")}])
     write_outputs(study, rows, tmp_path)
     assert list(csv.reader(io.StringIO((tmp_path / "results.csv").read_text()))) == [

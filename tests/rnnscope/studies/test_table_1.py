@@ -11,10 +11,8 @@ from rnnscope.corpora.named.storage import sources
 from rnnscope.runner.folder import StudyFolder
 from rnnscope.runner.jobs import attempt_pickled, instructions
 from rnnscope.runner.running import run
-from rnnscope.studies.table_1.claims import CLAIMS
-from rnnscope.studies.table_1.paper import PRINTED
 from rnnscope.studies.table_1.plan import MODELS, READINGS, SETS, divide, fasttext, nb_svm, plan
-from rnnscope.studies.table_1.summary import summarise
+from rnnscope.studies.table_1.summary import CLAIMS, PRINTED, summarise
 
 CHECKS = {claim.id: claim.check for claim in CLAIMS}
 
@@ -194,6 +192,24 @@ def test_each_verdict_can_come_out(tmp_path, accuracy, rows, table, gain):
     assert ("a clear gain" in CHECKS["adaptive-gain"](context).summary) == (gain == "confirmed")
     assert ("on 5 of the 5" in CHECKS["table-1"](context).summary) == (table == "confirmed")
     assert CHECKS["table-1"](Context(studies=tmp_path / "table-1")).verdict == table
+
+
+@pytest.mark.parametrize(("miss", "verdict"), [(0.008, "inconclusive"), (0.012, "not_reproduced")])
+def test_one_set_of_five_must_miss_at_the_corrected_level(tmp_path, miss, verdict):
+    context = planted(tmp_path, lambda model, name: printed(model, name) - miss * (name == "mpqa"))
+    score = summarise(StudyFolder(tmp_path, "table-1").load()).scores["adaptive-bilstm", "mpqa"]
+    assert score.accuracy.interval[1] < PRINTED["adaptive-bilstm"]["mpqa"]
+    assert CHECKS["table-1"](context).verdict == verdict
+
+
+@pytest.mark.parametrize(("loss", "verdict"), [(0.018, "confirmed"), (0.03, "not_reproduced")])
+def test_a_loss_on_one_set_must_be_clear_at_the_corrected_level(tmp_path, loss, verdict):
+    def accuracy(model, name):
+        return 0.8 if model == "bilstm" else 0.8 - loss if name == "cr" else 0.85
+
+    context = planted(tmp_path, accuracy)
+    assert summarise(StudyFolder(tmp_path, "table-1").load()).gains["steps"]["cr"].interval[1] < 0
+    assert CHECKS["adaptive-gain"](context).verdict == verdict
 
 
 @pytest.mark.parametrize(
