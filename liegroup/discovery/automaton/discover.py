@@ -19,6 +19,7 @@ from .search import MAX_ERROR, Agreement, Found, Search, score, scored_length
 _RELATIONS = {
     "same": "The model has the task's whole algebra.",
     "quotient": "The model has a quotient of the task's algebra: it merges some of its elements.",
+    "opposite": "The model's algebra is the task's, with the opposite order of multiplication.",
     "other": "The model's algebra is neither the task's nor a quotient of it.",
     "unknown": "The monoids are too large to compare with each other within max_order.",
 }

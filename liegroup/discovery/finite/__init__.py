@@ -1,7 +1,7 @@
 """The finite monoid or group that words generate, from their maps on a machine's states.
 
 `describe` says which monoid some maps generate, and `relation` compares two sets of maps word for
-word.
+word. `quotients` lists the ways to merge a machine's states.
 
 Names
 -----
@@ -56,6 +56,7 @@ Limits
   2²³, not counting cyclic factors. The search also stops after 4,096 centralisers.
 """
 
+from .congruences import quotients
 from .description import Monoid, describe, relation
 
-__all__ = ["Monoid", "describe", "relation"]
+__all__ = ["Monoid", "describe", "quotients", "relation"]

@@ -18,6 +18,7 @@ from .maps import (
     commute,
     distinct,
     identity,
+    inverse,
     keys,
     ranks,
     read_maps,
@@ -39,7 +40,7 @@ _MIN_UNSOLVABLE = 60
 _MAX_PRODUCTS = 2**24
 _MAX_WORK = 2**30
 _BATCH = 2**18
-Relation = Literal["same", "quotient", "other", "unknown"]
+Relation = Literal["same", "quotient", "opposite", "other", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -268,17 +269,43 @@ def relation(found_maps: Any, true_maps: Any, *, max_order: int = 100_000) -> Re
 
     The answer is "same" when two sequences act alike in one exactly when they do in the other.
     It is "quotient" when the found monoid merges more sequences, and keeps none apart that the
-    true one merges. "unknown" needs a monoid past ``max_order`` that no shortcut settles.
+    true one merges. Failing those, it is "opposite" when reading every sequence backwards would
+    make them the same; for a monoid, that is sought only up to ``max_order`` elements. "unknown"
+    needs a monoid past ``max_order`` that no shortcut settles.
     """
     found, true = read_maps("found_maps", found_maps), read_maps("true_maps", true_maps)
     if len(found) != len(true):
         raise LiegroupError(f"both must have the same words; got {len(found)} and {len(true)}")
     max_order = check_int("max_order", max_order)
     onto = _determines(true, found, max_order)
+    if onto is None:
+        return "unknown"
     if not onto:
-        return "unknown" if onto is None else "other"
+        return "opposite" if _opposite(found, true, max_order) else "other"
     back = _determines(found, true, max_order)
     return "unknown" if back is None else "same" if back else "quotient"
+
+
+def _opposite(found: np.ndarray, true: np.ndarray, max_order: int) -> bool:
+    """Tell whether it is proved that a sequence in one matches its reverse in the other."""
+    if (ranks(true) == true.shape[1]).all():
+        undone = inverse(true)  # Inverting a product reverses it.
+        return bool(_determines(undone, found, max_order) and _determines(found, undone, max_order))
+    states = found.shape[1] + true.shape[1]
+    most = min(max_order, MAX_ENTRIES // states, _MAX_PRODUCTS // (8 * len(found)))
+    queue = [(identity(found).tobytes(), identity(true).tobytes())]
+    partner, taken = dict(queue), {queue[0][1]}
+    for one, other in queue:
+        after = keys(found[:, np.frombuffer(one, found.dtype)])
+        before = keys(np.frombuffer(other, true.dtype)[true])
+        for key, match in zip(after, before, strict=True):
+            if key not in partner and match not in taken and len(queue) < most:
+                partner[key] = match
+                taken.add(match)
+                queue.append((key, match))
+            if partner.get(key) != match:
+                return False
+    return True
 
 
 def _determines(source: np.ndarray, target: np.ndarray, max_order: int) -> bool | None:

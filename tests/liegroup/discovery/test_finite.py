@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import liegroup
 from liegroup import LiegroupError
-from liegroup.discovery.finite import describe, relation
+from liegroup.discovery.finite import describe, quotients, relation
 
 
 def compose(first, second):
@@ -258,7 +258,43 @@ def test_relation_agrees_with_brute_force(found, true, hidden):
     true = regular(join(found, true)) if hidden else true
     both, sizes = len(closure(join(found, true))), (len(closure(found)), len(closure(true)))
     expected = "other" if both > sizes[1] else "same" if both == sizes[0] else "quotient"
+    if expected == "other" and sizes[0] == sizes[1] == len(closure(join(found, backwards(true)))):
+        expected = "opposite"
     assert relation(found, true) == expected
+
+
+def backwards(maps):
+    """Each word multiplies the monoid's elements on the other side."""
+    number = {element: row for row, element in enumerate(closure(maps))}
+    return [[number[compose(word, one)] for one in number] for word in np.asarray(maps).tolist()]
+
+
+@pytest.mark.parametrize(
+    "maps", [list(itertools.permutations(range(3))), [[0, 0], [1, 1]], [*symmetric(3), [0, 0, 2]]]
+)
+def test_multiplying_on_the_other_side_is_the_opposite(maps):
+    assert relation(backwards(maps), maps) == relation(maps, backwards(maps)) == "opposite"
+
+
+@given(machines(2, 5))
+def test_quotients_agree_with_brute_force(maps):
+    maps, states = np.array(maps), len(maps[0])
+    expected = [
+        list(blocks)
+        for blocks in itertools.product(*map(range, range(1, states + 1)))
+        if list(dict.fromkeys(blocks)) == list(range(max(blocks) + 1))
+        and 0 < max(blocks) < states - 1
+        and all(
+            len({*zip(blocks, np.take(blocks, w), strict=True)}) == len({*blocks}) for w in maps
+        )
+    ]
+    assert [one.tolist() for one in quotients(maps.T)] == sorted(expected, key=max)
+
+
+def test_the_quotients_of_a_group_are_its_subgroups_cosets():
+    assert len(quotients(np.transpose(regular(closure(symmetric(4)))))) == 30 - 2
+    found = quotients(np.transpose(regular(symmetric(6))), max_count=3)
+    assert [one.max() + 1 for one in found] == [2, 6, 6]
 
 
 def test_relation_compares_the_words_and_not_only_the_groups():
