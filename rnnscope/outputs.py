@@ -116,8 +116,8 @@ class Folder(Output):
 def report_folder(
     out: Path | None, inputs: Iterable[Any], overwrite: bool, *others: str
 ) -> Folder | None:
-    """Check the folder of a report, which has a page, its JSON and some ``others``."""
-    names = "report.html", "report.json", *others
+    """Check the folder of a report, which has a page, its JSON, its text and some ``others``."""
+    names = "report.html", "report.json", "report.txt", *others
     return Folder(out, inputs, overwrite, names, "report") if out else None
 
 

@@ -1,18 +1,20 @@
 """The group axioms on a model: the parts of the probe, run on some text."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import liegroup
+from liegroup.axioms.results import SCOPE
 from liegroup.inputs import read_choice, read_choices
 from rnnscope.errors import UserError
-from rnnscope.files import write_atomically
 from rnnscope.loading import Cell, LoadedModel
-from rnnscope.text import AXIOM_TERMS, AXIOMS, for_terminal
-from rnnscope_core.results import Progress, about, printable, strict_json
+from rnnscope.report.axioms import pictures
+from rnnscope.report.page import Block, CommandResult, Section, Terms
+from rnnscope.text import AXIOM_TERMS, AXIOMS, READINGS
+from rnnscope_core.results import Progress, about, plain
 
 from .sentences import choose_sentences
 
@@ -26,32 +28,75 @@ _SEARCHES: dict[str, Callable[..., Any]] = {
     "projection": liegroup.search_projection,
 }
 _KEYWORDS = {"test": "tests", "control": "controls", "dimension": "dimensions"}
+_PARTS = {
+    "axioms": (
+        "The tests",
+        "A control runs the same test with one thing changed, to show what a loss is due to.",
+    ),
+    "structure": (
+        "The strongest structure",
+        "Words that are not a group may still meet some of the axioms. A monoid lacks only "
+        "inverses. Co-occurring closure asks only that two words of one sentence act like one. "
+        "Associativity asks that three words give the same product whichever two are joined first.",
+    ),
+    "projection": (
+        "After a projection",
+        "The axioms might hold on only a part of the state. So a matrix P projects the states on "
+        "to p dimensions before they are compared. P is fitted to lower the loss, and a random P "
+        "is the control.",
+    ),
+    "geometry": (
+        "The words' geometry",
+        "These are the angles and distances between word vectors. A tangent is the step from one "
+        "word of a sentence to the next. Shuffled sentences are the control: they hold the same "
+        "words, dealt out afresh.",
+    ),
+}
+"""Each part's heading and opening."""
+_HEADINGS = {name: words.capitalize() for name, words in READINGS.items()} | {
+    "words": "Angles and distances",
+    "actions": "Do nearby words act alike?",
+    "initial_state": "Does the initial state matter?",
+}
 
 
-class Findings(NamedTuple):
-    """The JSON document, the lines that say what was probed, and each part's reports.
+@dataclass(frozen=True)
+class AxiomFindings(CommandResult):
+    """Each part's reports: a search has one for each reading, and the geometry has three."""
 
-    A search has a report for each reading, and the geometry one for each of its measures.
-    """
+    format = "rnnscope.axioms"
+    title = "Do the group axioms hold on the whole state?"
 
-    document: dict[str, Any]
-    about: list[str]
-    reports: dict[str, dict[str, Any]]
+    model: dict[str, str]
+    data: dict[str, Any]
+    notes: list[str]
+    seed: int
+    _parts: dict[str, dict[str, Any]]
 
-    def __str__(self) -> str:
-        reports = [str(report) for part in self.reports.values() for report in part.values()]
-        opening = "\n".join([*self.about, "", for_terminal(AXIOMS, AXIOM_TERMS)])
-        return f"\n\n{'=' * 100}\n\n".join([opening, *reports])
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | plain(self._parts)
 
-    def save(self, folder: Path, command: str, figure_format: str) -> None:
-        """Write the report as a page, as text and as JSON, with its figures."""
-        from rnnscope.report.page import as_notes
-        from rnnscope.report.pages.axioms import write_axioms
-
-        write_atomically(folder / "report.json", strict_json(self.document) + "\n")
-        write_atomically(folder / "report.txt", printable(str(self)) + "\n")
-        opening = [*self.about, *as_notes(self.document["notes"])]
-        write_axioms(folder, opening, self.reports, command, figure_format)
+    def _page(self) -> Iterator[Block]:
+        answers, sections = [], []
+        for part, reports in self._parts.items():
+            heading, opening = _PARTS[part]
+            blocks: list[Block] = [opening, partial(pictures, part, reports)]
+            for name, report in reports.items():
+                answer, *evidence = report._blocks()
+                if part == "geometry":
+                    evidence.insert(0, answer)
+                else:
+                    answers.append(f"{heading}, with {READINGS[name]}. {answer}")
+                blocks.append(Section(_HEADINGS[name], evidence))
+            sections.append(Section(heading, blocks))
+        if answers:
+            scope = [SCOPE] if any(answer.endswith(SCOPE) for answer in answers) else []
+            yield Section("The answer", [*(one.removesuffix(SCOPE) for one in answers), *scope])
+            yield Section("What the terms mean", [AXIOMS, Terms(AXIOM_TERMS)])
+        yield from sections
+        asked = f"Model: {self.model['description']}", f"Text: {self.data['description']}"
+        coverage = f"The vocabulary holds {self.data['coverage']:.1%} of the tokens."
+        yield Section("What was asked", [*asked, coverage])
 
 
 def probe(
@@ -63,28 +108,27 @@ def probe(
     layout: Mapping[str, Any],
     seed: int,
     progress: Progress,
-    note: Callable[[str], None],
+    note: Callable[..., None],
     sentences: int = 3000,
     **flags: Any,
-) -> Findings:
+) -> AxiomFindings:
     """Run some of the parts axioms, structure, projection and geometry.
 
     ``flags`` holds the options that the user set. Each goes to every search that takes it.
     """
     if not model.ids:
         model.find_cell()  # That it has no cell matters more than that it reads no text.
-    chosen = choose_sentences(model, data, most=sentences, seed=seed, progress=progress, **layout)
+    chosen = choose_sentences(model, data, count=sentences, seed=seed, progress=progress, **layout)
     cell = model.find_cell(chosen.ids)
     ids, left_out = chosen.ids, (note[0].lower() + note[1:-1] for note in cell.action.notes)
     notes = [*cell.notes, *left_out, *model.notes, *chosen.notes]
-    for remark in notes:
-        note(f"note: {remark}")
+    note(*notes)
     searches = {part: search for part, search in _SEARCHES.items() if part in parts}
     options = _keywords(flags, cell, ids, projecting="projection" in parts)
     taken = {name for search in searches.values() for name in _accepted(search, options)}
     for flag in flags:
         if flag != "free_projection" and _KEYWORDS.get(flag, flag) not in taken:
-            note(f"note: --{flag.replace('_', '-')} has no effect on the parts that run")
+            note(f"--{flag.replace('_', '-')} has no effect on the parts that run")
 
     names = {number: token for token, number in model.ids.items()}
     vocabulary = [names.get(row, f"(row {row})") for row in range(len(cell.embeddings))]
@@ -110,26 +154,14 @@ def probe(
 
     sizes = f"m = {cell.action.input_size}, n = {cell.action.state_size}"
     description = f"{cell.action.description} ({sizes}, {len(model.ids):,} words)"
-    document = {
-        "format": "rnnscope.axioms",
-        "version": 1,
-        "model": {"path": model.source, "description": description},
-        "data": {
-            "description": chosen.description,
-            "sentences": len(ids),
-            "held_out": chosen.held_out,
-            "coverage": chosen.coverage,
-        },
-        "notes": notes,
-        **{
-            part: {name: report.to_dict() for name, report in found.items()}
-            for part, found in reports.items()
-        },
-        "seed": seed,
+    read = {
+        "description": chosen.description,
+        "sentences": len(ids),
+        "held_out": chosen.held_out,
+        "coverage": chosen.coverage,
     }
-    coverage = f"The vocabulary holds {chosen.coverage:.1%} of the tokens."
-    opening = [f"Model: {description}", f"Text: {chosen.description}", coverage]
-    return Findings(document, opening, reports)
+    probed = {"path": model.source, "description": description}
+    return AxiomFindings(probed, read, notes, seed, reports)
 
 
 def _keywords(

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-import seprank
 from rnnscope.errors import UserError
 from rnnscope.loading import LoadedModel
 from rnnscope.loading.sources import is_script
@@ -21,48 +20,19 @@ ALL_UP_TO = 8
 BY_DEFAULT = 4
 
 
-class Question(NamedTuple):
-    """The function of a sentence whose rank is asked for, and how it was chosen."""
+class CertifyProblem(NamedTuple):
+    """The function of a sentence whose rank is asked for, and how it was chosen.
 
-    source: str
-    subject: str | None
+    ``options`` go to ``certify_module``. ``about`` is for a reader, and ``document`` for JSON.
+    """
+
     module: nn.Module
-    dim: int
-    words: Words | None
-    output: str
-    column: int
-    notes: list[str]
-
-    @property
-    def about(self) -> list[str]:
-        words = self.words
-        return [
-            f"Model: {self.source}",
-            f"Words ({words.description}): {some(words.names)}"
-            if words
-            else f"Words: any vectors of size {self.dim}",
-            f"Output: {self.output}",
-        ]
-
-    @property
-    def document(self) -> dict[str, Any]:
-        return {
-            "source": self.source,
-            "word_ids": self.words and self.words.ids,
-            "word_names": self.words and self.words.names,
-            "output": self.output,
-            "output_index": self.column,
-            "notes": self.notes,
-        }
-
-    def certify(self, **options: Any) -> "seprank.ModuleCertificate":
-        """Prove a lower bound on its rank. ``options`` are those of ``certify_module``."""
-        inputs: Any = "vocabulary" if self.words else "continuous"
-        options |= {"dim": self.dim, "inputs": inputs, "subject": self.subject}
-        return seprank.certify_module(self.module, **options)
+    options: dict[str, Any]
+    about: list[str]
+    document: dict[str, Any]
 
 
-def pose(
+def build_problem(
     model: LoadedModel,
     length: int,
     *,
@@ -71,7 +41,7 @@ def pose(
     word: Sequence[str] = (),
     output: str | None = None,
     weights: str | None = None,
-) -> Question:
+) -> CertifyProblem:
     """Choose the words and the output. Each argument is the command's flag of that name."""
     opened = model.open()
     if opened.is_function and weights != "given":
@@ -104,7 +74,20 @@ def pose(
     if output is None and count > 1:
         notes.append(f"one output of {count:,} is certified; choose another with --output NAME")
     module = trimmed(opened, words.ids, column) if words else opened.one_output(column)
-    return Question(model.source, model.subject, module, dim, words, described, column, notes)
+    chosen = (
+        f" ({words.description}): {some(words.names)}" if words else f": any vectors of size {dim}"
+    )
+    about = [f"Model: {model.source}", f"Words{chosen}", f"Output: {described}"]
+    document = {
+        "source": model.source,
+        "word_ids": words and words.ids,
+        "word_names": words and words.names,
+        "output": described,
+        "output_index": column,
+        "notes": notes,
+    }
+    options = {"dim": dim, "inputs": inputs, "subject": model.subject}
+    return CertifyProblem(module, options, about, document)
 
 
 def _words(

@@ -15,7 +15,7 @@ from rnnscope_core.results import Progress, Table
 
 Blocks = Iterator[str | Table]
 
-_MOST_LABELS_SHOWN = 50
+_MAX_LABELS_SHOWN = 50
 
 
 def inspect_files(
@@ -75,16 +75,16 @@ def _labelled(found: Mapping[str, Any], first: Labelled) -> Blocks:
     yield f"Texts with more than one label: {found['conflicting_texts']:,}"
     for pair, count in found["repeats_across_splits"].items():
         yield f"Texts in both {pair}: {count:,}"
-    small = ", ".join(map(excerpt, found["small_classes"][:_MOST_LABELS_SHOWN]))
+    small = ", ".join(map(excerpt, found["small_classes"][:_MAX_LABELS_SHOWN]))
     yield f"Classes too small to split in three: {small or 'none'}"
     yield from (f"Note: {remark}" for remark in found["notes"])
 
 
 def _labels_and_splits(headers: list[str], rows: list[list[str]], splits: dict[str, int]) -> Blocks:
     if rows:
-        yield Table(headers, rows[:_MOST_LABELS_SHOWN], right=[headers[1]])
-        if len(rows) > _MOST_LABELS_SHOWN:
-            yield f"... and {len(rows) - _MOST_LABELS_SHOWN:,} more, which --json lists"
+        yield Table(headers, rows[:_MAX_LABELS_SHOWN], right=[headers[1]])
+        if len(rows) > _MAX_LABELS_SHOWN:
+            yield f"... and {len(rows) - _MAX_LABELS_SHOWN:,} more, which --json lists"
         yield ""
     if splits:
         yield "Splits: " + ", ".join(f"{name} {count:,}" for name, count in splits.items())

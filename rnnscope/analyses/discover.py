@@ -2,10 +2,9 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,118 +14,146 @@ import liegroup
 from liegroup.discovery.automaton.machine import Classes, Machine
 from liegroup.discovery.queries import Queries
 from rnnscope import models
-from rnnscope import text as terms
 from rnnscope.errors import UserError
-from rnnscope.files import write_atomically
 from rnnscope.loading import LoadedModel, load_model
 from rnnscope.loading.sources import is_script
 from rnnscope.outputs import shown
+from rnnscope.report.machines import short, shortest_paths
+from rnnscope.report.page import Block, CommandResult, Section, Terms
+from rnnscope.text import ALGEBRA_TERMS, MACHINE, MATRICES, used_in
 from rnnscope_core.model import SequenceModel, open_model
-from rnnscope_core.results import Progress, printable, strict_json
+from rnnscope_core.results import Progress, Table
 
 from .words import ALL_UP_TO, Words, choose_words, look_up, names_of, some, token_ids
-
-if TYPE_CHECKING:
-    from rnnscope.report.discovery.cloud import Cloud
 
 _CLOUD_LENGTHS = range(5, 17)
 _POINTS_A_LENGTH = 150
 _POINTS_A_CALL = 50
+_MAX_ROWS = 128
+_MAX_COLUMNS = 8
+_MAX_STEPS = 12
+_NEXT = {
+    "classes": "No machine was found within the limits, which does not prove that there is none. "
+    "Fewer words (--words, --word) may have a small machine, and --max-states or --max-queries "
+    "allow a larger one. If the points form no clusters, try --outputs numbers.",
+    "numbers": "No matrices were found. Keep --length within the lengths on which the model is "
+    "accurate, or raise --max-dimension. If the outputs are logits, try --outputs classes.",
+}
 
 
 @dataclass(frozen=True)
-class Discovery:
+class Discovery(CommandResult):
     """A library's report, with the question that it answers."""
 
-    report: "liegroup.AutomatonReport | liegroup.RepresentationReport"
-    source: str
-    model: SequenceModel
-    words: Words
-    outputs: list[str]
+    format = "rnnscope.discover"
+    title = "What algebra has this model learned?"
+    _derived = ("verdict", "word_names")
+
+    model: str
     task: str | None
+    outputs: str
+    output_names: list[str]
+    report: "liegroup.AutomatonReport | liegroup.RepresentationReport"
     notes: list[str]
     seed: int
+    _opened: SequenceModel
+    _words: Words
 
     @property
-    def reading(self) -> str:
-        return "classes" if isinstance(self.report, liegroup.AutomatonReport) else "numbers"
+    def verdict(self) -> str:
+        return self.report.verdict
 
     @property
-    def document(self) -> dict[str, Any]:
-        return {
-            "format": "rnnscope.discover",
-            "version": 1,
-            "verdict": self.report.verdict,
-            "model": self.source,
-            "task": self.task,
-            "outputs": self.reading,
-            "word_names": self.words.names,
-            "output_names": self.outputs,
-            "report": self.report.to_dict(),
-            "notes": self.notes,
-            "seed": self.seed,
-        }
+    def word_names(self) -> list[str]:
+        return self._words.names
 
-    @property
-    def about(self) -> list[str]:
-        about = [
-            f"Model: {self.source}" + (f", with the task {self.task}" if self.task else ""),
-            f"Words ({self.words.description}): {some(self.words.names)}",
-            f"Outputs (read as {self.reading}): {some(self.outputs)}",
-        ]
+    def _page(self) -> Iterator[Block]:
+        yield from self.report._blocks()
         if wrong := getattr(self.report, "disagreement", None):
-            names = dict(zip(self.words.ids, self.words.names, strict=True))
-            about.append(
+            names = dict(zip(self._words.ids, self.word_names, strict=True))
+            yield (
                 f"The disagreement by name: after {some([names[one] for one in wrong.sequence])}, "
                 f"the model gives {self.class_name(wrong.model)!r} and the machine "
                 f"{self.class_name(wrong.machine)!r}"
             )
-        return about
+        yield self._figures
+        method = MACHINE if self.outputs == "classes" else MATRICES
+        terms = Terms(used_in(str(self.report), ALGEBRA_TERMS))
+        yield Section("What the terms mean", [method, terms])
+        asked = [
+            f"Model: {self.model}" + (f", with the task {self.task}" if self.task else ""),
+            f"Words ({self._words.description}): {some(self.word_names)}",
+            f"Outputs (read as {self.outputs}): {some(self.output_names)}",
+        ]
+        yield Section("What was asked", asked)
 
-    def __str__(self) -> str:
-        method = terms.MACHINE if self.reading == "classes" else terms.MATRICES
-        key = terms.for_terminal(method, terms.used_in(str(self.report), terms.ALGEBRA_TERMS))
-        return "\n".join([str(self.report), "", *self.about, "", key])
+    def _figures(self) -> Iterator[Block]:
+        from rnnscope.report import discovery
 
-    def save(self, folder: Path, command: str, figure_format: str) -> None:
-        """Write the page with its figures, and the report as text and as JSON."""
-        from rnnscope.report.page import Block, Command, as_notes
-        from rnnscope.report.pages.discover import write_automaton, write_representation
+        report = self.report
+        if isinstance(report, liegroup.AutomatonReport):
+            with self._opened.running():
+                cloud = discovery.Cloud(*self._sample_states(report.machine))
+            yield discovery.draw_machine(report, cloud, self.word_names, self.class_name)
+            if report.agreement:
+                yield discovery.draw_agreement(report)
+            yield _NEXT["classes"] if report.machine is None else self._table(report.machine)
+            return
+        yield discovery.draw_spectrum(report)
+        if report.error:
+            yield discovery.draw_error(report.error, report.settings.get("length"))
+        if report.structure_constants is not None and len(report.structure_constants) > 1:
+            yield discovery.draw_brackets(report.structure_constants)
+        if not report.dimension:
+            yield _NEXT["numbers"]
 
-        write_atomically(folder / "report.json", strict_json(self.document) + "\n")
-        write_atomically(folder / "report.txt", printable(str(self)) + "\n")
-        about: list[Block] = [*self.about, *as_notes(self.notes), Command(command)]
-        if not isinstance(self.report, liegroup.AutomatonReport):
-            return write_representation(folder, self.report, about, ending=figure_format)
-        names: dict[str, Any] = {"words": self.words.names, "classes": self.class_name}
-        with self.model.running():
-            cloud = self.cloud(self.report.machine)
-        write_automaton(folder, self.report, about, cloud=cloud, ending=figure_format, **names)
+    def _table(self, machine: Machine) -> Section:
+        """List each state with its class, a shortest way there, and where some words send it."""
+        words, classes = self.word_names, self.class_name
+        transitions = np.asarray(machine.transitions)
+        paths, first = shortest_paths(transitions, machine.start), words[:_MAX_COLUMNS]
+
+        def spelt(path: Sequence[int]) -> str:
+            steps = [short(words[word]) for word in path[:_MAX_STEPS]]
+            return " · ".join(steps + ["…"] * (len(path) > _MAX_STEPS)) or "(the start)"
+
+        rows = [
+            [state, short(classes(one), 40), spelt(paths[state]), *transitions[state, : len(first)]]
+            for state, one in enumerate(machine.outputs[:_MAX_ROWS])
+        ]
+        moves = [f"→\N{NO-BREAK SPACE}{short(word)}" for word in first]
+        text = "Each state has a class and a shortest sequence that reaches it. The other columns "
+        text += "give the state that a word leads to."
+        if len(rows) < len(paths) or len(first) < len(words):
+            text += " This table is cut short, and report.json holds all of it."
+        table = Table(["state", "class", "reached by", *moves], rows, ["state", *moves])
+        return Section("The machine", [text, table])
 
     def class_name(self, number: int) -> str:
         """Name a class. A model with one output gives the class's own number."""
         if number < 0:
             return "(no class)"
-        return self.outputs[number] if len(self.outputs) > 1 else str(number)
+        return self.output_names[number] if len(self.output_names) > 1 else str(number)
 
-    def cloud(self, machine: Machine | None) -> "Cloud":
+    def _sample_states(
+        self, machine: Machine | None
+    ) -> tuple[np.ndarray, np.ndarray, bool, tuple[int, int]]:
         """Sample the model's hidden states, with the machine's state or else the model's class."""
-        from rnnscope.report.discovery.cloud import Cloud
-
-        queries, random = Queries(self.model, self.words.ids), np.random.default_rng([self.seed, 1])
+        queries = Queries(self._opened, self._words.ids)
+        random = np.random.default_rng([self.seed, 1])
         states, outputs, reached = [], [], []
         classes = Classes(queries, sys.maxsize)
         lengths = [one for one in _CLOUD_LENGTHS if one <= classes.longest(_CLOUD_LENGTHS[-1])]
         for length in np.repeat(lengths, _POINTS_A_LENGTH // _POINTS_A_CALL):
             sequences = random.integers(len(queries.ids), size=(_POINTS_A_CALL, length))
-            states.append(_last_states(self.model, torch.from_numpy(queries.ids[sequences])))
+            states.append(_last_states(self._opened, torch.from_numpy(queries.ids[sequences])))
             outputs.append(queries.last(sequences))
             rows = list(map(tuple, sequences.tolist()))
             reached.append(classes.last(rows) if machine is None else machine.run(rows)[:, -1])
         hidden = [one.cpu().double().numpy() for one in states if one is not None]
         whole = len(hidden) == len(states) and len({one.shape for one in hidden}) == 1
         vectors = np.concatenate(hidden if whole else outputs)
-        return Cloud(vectors, np.concatenate(reached), whole, (lengths[0], lengths[-1]))
+        return vectors, np.concatenate(reached), whole, (lengths[0], lengths[-1])
 
 
 def _last_states(model: SequenceModel, ids: Tensor) -> Tensor | None:
@@ -149,7 +176,7 @@ def discover(
     task: str | None = None,
     seed: int = 0,
     progress: Progress,
-    note: Callable[[str], None],
+    note: Callable[..., None],
     **limits: int,
 ) -> Discovery:
     """Find the automaton of a model's classes, or the representation of its numbers.
@@ -177,12 +204,11 @@ def discover(
         notes.append("the answer is compared with the true task only where both are classes")
     for name in set(limits) - set(inspect.signature(search).parameters):
         raise UserError(f"--{name.replace('_', '-')} is no option for outputs read as {outputs}")
-    for remark in notes:
-        note(f"note: {remark}")
+    note(*notes)
     asked = opened.selecting(columns or ())
     report = search(asked, chosen.ids, **options)
     named = shown(task) if task else known.name if known else None
-    return Discovery(report, model.source, asked, chosen, names, named, notes, seed)
+    return Discovery(model.source, named, outputs, names, report, notes, seed, asked, chosen)
 
 
 def _truth(

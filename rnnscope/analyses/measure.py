@@ -7,31 +7,32 @@ import seprank
 from rnnscope.errors import UserError
 from rnnscope.loading import LoadedModel
 from rnnscope.loading.scoring import scorer_of
-from rnnscope.report.context.text import Comparison
-from rnnscope.report.measurement_text import Ranks, Report
+from rnnscope.outputs import shown
+from rnnscope.report.context import Comparison
+from rnnscope.report.measurements import MeasuredModels, Ranks
 from rnnscope_core.results import Progress
 
-from .context.curves import Design, compare
+from .context import compare
 from .sentences import Pool, fit_reading
 
 _MANY_UNKNOWN = 0.3
 
 
-def measure(
+def measure_models(
     models: Sequence[LoadedModel],
     pool: Pool,
     *,
-    design: Design | None,
+    design: dict[str, Any] | None,
     insist: bool,
     scoring: dict[str, Any],
     seed: int,
     progress: Progress,
     **sample: Any,
-) -> Report:
+) -> MeasuredModels:
     """Measure each model's ranks, and the context that the language models among them use.
 
-    ``scoring`` holds the options of :func:`scorer_of`. Where the context cannot be measured, that
-    is an error if ``insist`` is set, and else a note.
+    ``design``, ``scoring`` and ``sample`` hold the options of ``compare``, ``scorer_of`` and
+    ``measure_cuts``. A context that cannot be measured is an error with ``insist``, else a note.
     """
     if pool.seen:
         raise UserError(
@@ -56,7 +57,7 @@ def measure(
     def context() -> Comparison | None:
         try:
             if design and language:
-                return compare(language, texts, every, design, progress)
+                return compare(language, texts, every, **design, seed=seed, progress=progress)
         except (UserError, seprank.SeprankError) as error:
             if insist:
                 raise
@@ -65,14 +66,15 @@ def measure(
 
     try:  # Whichever part may refuse goes first, so that no long work is lost.
         comparison = context() if insist else None
-        ranks = [
-            _ranks(*one, texts=texts, seed=seed, progress=progress, **sample) for one in scored
-        ]
+        ranks = [_ranks(*one, texts, seed=seed, progress=progress, **sample) for one in scored]
     except (UserError, seprank.SeprankError) as error:
         if not pool.held_out:
             raise
         raise UserError(f"{error} (only the {len(texts):,} held-out texts are used)") from None
-    return Report(ranks, comparison if insist else context(), notes)
+    name = shown(models[0].source) if len(models) == 1 else f"{len(models)} models"
+    kinds = ", ".join(dict.fromkeys(each.about["architecture"] for each in ranks))
+    heading = f"{name} ({kinds}) on {pool.description}"
+    return MeasuredModels(ranks, heading, comparison if insist else context(), notes)
 
 
 def _classifies(scorer: Any) -> bool:
@@ -83,27 +85,13 @@ def _ranks(
     model: LoadedModel,
     scorer: Any,
     about: dict[str, Any],
-    *,
     texts: Sequence[str],
-    size: int,
-    length: int,
-    cuts: list[int] | None,
-    kind: str | None,
-    seed: int,
-    progress: Progress,
+    **sample: Any,
 ) -> Ranks:
-    sentences = _openings(model, texts, 2 * size, length)
-    kind = kind or ("logit" if _classifies(scorer) else "probability")
-    found = seprank.measure_cuts(
-        scorer,
-        sentences,
-        size=size,
-        length=length,
-        cuts=cuts,
-        kind=kind,
-        seed=seed,
-        progress=progress,
-    )
+    length = sample["length"]
+    sentences = _openings(model, texts, 2 * sample["size"], length)
+    sample["kind"] = sample.get("kind") or ("logit" if _classifies(scorer) else "probability")
+    found = seprank.measure_cuts(scorer, sentences, **sample)
     unknown = sum(ids.count(model.unknown) for ids in sentences) / (len(sentences) * length)
     if unknown > _MANY_UNKNOWN:
         about["notes"].append(f"{unknown:.0%} of the sample's tokens are unknown to the model")

@@ -8,11 +8,10 @@ from typing import Any
 from rnnscope.corpora import Labelled, PlainText, load_labelled, load_text
 from rnnscope.errors import UserError
 from rnnscope.loading import LoadedModel
-from rnnscope_core.results import Progress, silent
 
 LONGEST_SENTENCE = 512
-_LEAST_COVERAGE = 0.1
-_LEAST_COVERAGE_OF_A_GUESS = 0.5
+_MIN_COVERAGE = 0.1
+_MIN_COVERAGE_OF_A_GUESS = 0.5
 _TRIED_TEXTS, _TRIED_CHARACTERS = 1000, 2000
 
 
@@ -46,21 +45,15 @@ class Sentences:
 
 
 def choose_sentences(
-    model: LoadedModel,
-    data: str,
-    *,
-    most: int,
-    seed: int,
-    progress: Progress = silent,
-    **layout: Any,
+    model: LoadedModel, data: str, *, count: int, seed: int, **layout: Any
 ) -> Sentences:
     """Sample the texts that training held out if ``data`` is what it read, or else all of them.
 
     ``layout`` holds the options of :func:`load_labelled`.
     """
-    pool = choose_pool([model], data, progress=progress, **layout)
+    pool = choose_pool([model], data, **layout)
     model, notes = fit_reading(model, pool.corpus)
-    whole = [model.tokenize(text) for text in pool.rows.sample(most, seed=seed).texts]
+    whole = [model.tokenize(text) for text in pool.rows.sample(count, seed=seed).texts]
     texts = [tokens[:LONGEST_SENTENCE] for tokens in whole]
     ids = [row for row in map(model.encode, texts) if row]
     if cut := sum(len(text) > LONGEST_SENTENCE for text in whole):
@@ -115,11 +108,11 @@ def _readings(data: str | None, trained: bool, **options: Any) -> Iterator[Label
 def fit_reading(model: LoadedModel, corpus: Labelled | PlainText) -> tuple[LoadedModel, list[str]]:
     """Settle how the model reads this corpus, with a note on it. Refuse if it knows too little."""
     texts = [text[:_TRIED_CHARACTERS] for text in corpus.sample(_TRIED_TEXTS).texts]
-    notes, least = [], _LEAST_COVERAGE
+    notes, least = [], _MIN_COVERAGE
     if model.choose_reading:
         tokenize, name, guessed = model.choose_reading(texts)
         model, notes = replace(model, tokenize=tokenize), [f"text is read {name}"]
-        least = _LEAST_COVERAGE_OF_A_GUESS if guessed else least
+        least = _MIN_COVERAGE_OF_A_GUESS if guessed else least
     share, strangers = _unknown(model, [model.tokenize(text) for text in texts])
     if 1 - share < least:
         advice = f", or name its --tokenizer: the {notes[0]}" if notes else ""

@@ -13,7 +13,7 @@ from rnnscope_core.model import SequenceModel
 
 ALL_UP_TO = 128
 BY_DEFAULT = 8
-_MOST_NAMED = 12
+_MAX_NAMED = 12
 
 
 class Words(NamedTuple):
@@ -74,8 +74,8 @@ def names_of(ids: Sequence[int], tokens: Mapping[str, int]) -> list[str]:
 
 def some(names: Sequence[str]) -> str:
     """List the first few names, quoted."""
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(f"{name!r:.40}" for name in names[:_MOST_NAMED]) + more
+    more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(f"{name!r:.40}" for name in names[:_MAX_NAMED]) + more
 
 
 def look_up(

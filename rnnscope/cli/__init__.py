@@ -1,14 +1,13 @@
 """The ``rnnscope`` command.
 
-Each module of ``commands`` is the subcommand of its name, and defines either a function
-``command`` or, for a group of subcommands, a Typer ``app``. All are loaded for ``--help``, so they
-import torch and other slow libraries inside their functions. A command that takes a
-``typer.Context`` finds the line that was typed in its ``obj``.
+Each subcommand is the function of its name, or for a group the Typer of its name, in the module
+that ``_MODULES`` gives. All are loaded for ``--help``, so they import torch and other slow
+libraries inside their functions. A command that takes a ``typer.Context`` finds the line that was
+typed in its ``obj``.
 """
 
 import errno
 import importlib
-import pkgutil
 import re
 import shlex
 import sys
@@ -20,9 +19,14 @@ import typer
 from rnnscope.outputs import shown
 from rnnscope_core.errors import InputError
 
-from . import commands
 from .output import note, prepared_streams
 
+_MODULES = {
+    **dict.fromkeys(["bounds", "design", "certify"], "rank"),
+    **dict.fromkeys(["measure", "discover", "axioms"], "examine"),
+    **dict.fromkeys(["train", "predict"], "train"),
+    **{name: name for name in ("verify", "study", "data")},
+}
 _WRONG_PATH = FileExistsError | FileNotFoundError | IsADirectoryError | NotADirectoryError
 _UNUSABLE_PATH = {errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG, errno.EPERM, errno.EROFS}
 _INTERRUPTED = 130  # Typer exits so after Ctrl-C, but in silence.
@@ -93,11 +97,10 @@ def _application(wanted: str | None = None) -> typer.Typer:
         Example: rnnscope verify --only seprank
         """
 
-    names = [found.name for found in pkgutil.iter_modules(commands.__path__)]
-    for name in [wanted] if wanted in names else names:
-        module = importlib.import_module(f"{commands.__name__}.{name}")
-        if hasattr(module, "app"):
-            application.add_typer(module.app, name=name)
+    for name in [wanted] if wanted in _MODULES else _MODULES:
+        command = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+        if isinstance(command, typer.Typer):
+            application.add_typer(command, name=name)
         else:
-            application.command(name)(module.command)
+            application.command(name)(command)
     return application

@@ -11,8 +11,8 @@ import typer
 
 from rnnscope.training.options import ENCODING, FORMAT, LABEL, TEXT, Option
 
-Given = dict[str, Any]
-"""Those of a group's options that the user set, by name."""
+Options = dict[str, Any]
+"""Those of a group's options that the user set or that have a default, by name."""
 
 _Command = Callable[..., None]
 
@@ -22,23 +22,26 @@ def flag(metavar: str, text: str, *names: str, **limits: Any) -> Any:
     return typer.Option(*names, metavar=metavar or None, help=text, **limits)
 
 
+def argument(metavar: str, text: str) -> Any:
+    """Describe a parameter of a command as a positional argument."""
+    return typer.Argument(metavar=metavar, help=text)
+
+
 def choice(name: str, words: str, text: str) -> Option:
     """Return an option that takes one of these words."""
     return Option(name, StrEnum(name, words), "", text)
 
 
-Picture = StrEnum("Picture", "png svg pdf")
 DeviceFlag = Annotated[str, flag("NAME", "auto, cpu, cuda or cuda:N.")]
 OverwriteFlag = Annotated[
     bool, flag("", "Replace files that rnnscope did not write, but never an input.", "--overwrite")
 ]
 LAYOUT = (TEXT, LABEL, FORMAT, ENCODING)
-TEXT_LAYOUT = (TEXT, FORMAT, ENCODING)
 HINTS = (
     Option("initial_state", str, "START", "uniform (1/√n), zero, or a tensor's name (LSTM: h,c)."),
     choice("direction", "forward backward", "Of a bidirectional layer."),
     Option("vocabulary", Path, "FILE", "Your model's tokens, or its tokenizer.json.", ("--vocab",)),
-    Option("first_id", int, "N", "The row of its first token.", least=0),
+    Option("first_id", int, "N", "The row of its first token.", min=0),
     Option("rnn", str, "NAME", "Its recurrent module, if it has several."),
     Option("embedding", str, "NAME", "Its word vectors, likewise."),
     choice("nonlinearity", "tanh relu", "Of its plain RNN."),
@@ -65,10 +68,10 @@ READING_HINTS = (
 """Those that also say how the network reads text."""
 
 
-def gathering(**groups: Iterable[Option]) -> Callable[[_Command], _Command]:
+def option_groups(**groups: Iterable[Option]) -> Callable[[_Command], _Command]:
     """Offer each group's options in place of the command's parameter of that name.
 
-    The parameter then receives a `Given`.
+    The parameter then receives a `Options`.
     """
     offered = {group: list(_parameters(options)) for group, options in groups.items()}
 
@@ -101,6 +104,9 @@ def _parameters(options: Iterable[Option]) -> Iterator[inspect.Parameter]:
         meanings.setdefault(option.name, []).append(option)
     for name, (option, *others) in meanings.items():
         text = " ".join(one.help for one in (option, *others))
-        described = flag(option.metavar, text, option.flag, *option.aliases, min=option.least)
+        limits = {"min": option.min, "max": option.max}
+        described = flag(option.metavar, text, option.flag, *option.aliases, **limits)
         kind = Annotated[option.kind | None, described]  # type: ignore[name-defined]
-        yield inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        yield inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=kind
+        )

@@ -6,12 +6,16 @@ import sys
 import time
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, redirect_stdout
-from typing import Annotated, Any, TextIO
+from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
+from rnnscope.outputs import Folder
 from rnnscope_core.results import Progress, Table, as_text, printable, strict_json
+
+if TYPE_CHECKING:
+    from rnnscope.report.page import CommandResult
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
@@ -42,11 +46,6 @@ def prepared_streams() -> Iterator[None]:
         yield
 
 
-def prints_as_notes() -> AbstractContextManager[Any]:
-    """Keep what a user's model prints out of the result."""
-    return redirect_stdout(sys.stderr)
-
-
 def show(block: str | Table) -> None:
     """Print a paragraph or a table of the result."""
     _write(sys.stdout, (printable(block) if isinstance(block, str) else as_text(block)) + "\n")
@@ -55,6 +54,23 @@ def show(block: str | Table) -> None:
 def note(text: str) -> None:
     """Print a remark or an error that is not part of the result."""
     _write(sys.stderr, printable(text) + "\n")
+
+
+def show_notes(*remarks: str, prefix: str = "note: ") -> None:
+    """Print each remark on a line of standard error."""
+    for remark in remarks:
+        note(prefix + remark)
+
+
+def show_report(
+    result: "CommandResult", folder: Folder | None, command: str, as_json: bool, ending: str = "png"
+) -> None:
+    """Print a result, and save its report if there is a folder."""
+    show(result.to_json() if as_json else str(result))
+    if folder:
+        with redirect_stdout(sys.stderr), folder.writing() as draft:
+            result.save(draft, command, ending)
+        note(f"Wrote {folder.path / 'report.html'}, with its figures, text and JSON.")
 
 
 def show_json(document: Any) -> None:
@@ -72,11 +88,15 @@ def show_result(document: Any, blocks: Iterable[str | Table], *, as_json: bool) 
 
 @contextmanager
 def progress_display() -> Iterator[Progress]:
-    """Give a progress callback: a live bar on a terminal, and occasional lines in a log."""
-    if not sys.stderr.isatty():
-        yield _log_lines()
-        return
+    """Give a progress callback: a live bar on a terminal, and occasional lines in a log.
 
+    Meanwhile what a user's model prints goes to standard error, and stays out of the result.
+    """
+    with redirect_stdout(sys.stderr):
+        yield from _live_bar() if sys.stderr.isatty() else [_log_lines()]
+
+
+def _live_bar() -> Iterator[Progress]:
     from rich import progress as bars
     from rich.console import Console
 

@@ -1,6 +1,6 @@
 """The probe's losses as figures: each test beside its controls, and against the dimension p."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from rnnscope.text import READINGS
 
 from . import geometry
 from .figures import new_figure
+from .page import Picture
 
 _SMALLEST = 1e-4  # The solver stops here, so smaller losses are drawn at this one.
 _CONTROLS = {
@@ -38,19 +39,21 @@ CAPTIONS = {
 """By the figure's name."""
 
 
-def draw_part(part: str, found: Mapping[str, Any]) -> Iterator[tuple[str, Figure]]:
-    """Draw one part of what `rnnscope axioms` found, giving each figure with its name."""
+def pictures(part: str, found: Mapping[str, Any]) -> list[Picture]:
+    """Draw one part of what `rnnscope axioms` found."""
+    figures = {}
     if part == "axioms":
-        yield "losses", draw_losses(found)
+        figures["losses"] = draw_losses(found)
     elif part == "projection":
         for reading, report in found.items():
-            yield f"projection-{reading.replace('_', '-')}", draw_projection(report)
+            figures[f"projection-{reading.replace('_', '-')}"] = draw_projection(report)
     elif part == "geometry":
-        yield "norms", geometry.draw_norms(found["words"])
-        yield "cosines", geometry.draw_cosines(found["words"])
-        yield "distances", geometry.draw_distances(found["words"])
-        yield "similarity", geometry.draw_similarity(found["actions"])
-        yield "initial-state", geometry.draw_initial_state(found["initial_state"])
+        figures["norms"] = geometry.draw_norms(found["words"])
+        figures["cosines"] = geometry.draw_cosines(found["words"])
+        figures["distances"] = geometry.draw_distances(found["words"])
+        figures["similarity"] = geometry.draw_similarity(found["actions"])
+        figures["initial-state"] = geometry.draw_initial_state(found["initial_state"])
+    return [Picture(figure, CAPTIONS[name], name) for name, figure in figures.items()]
 
 
 def draw_losses(reports: Mapping[str, AxiomReport], tests: Sequence[str] = ()) -> Figure:

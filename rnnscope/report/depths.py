@@ -12,8 +12,8 @@ from .figures import new_figure
 
 __all__ = ["depth_figure"]
 
-MOST_TEXTS = 12
-_MOST_TOKENS = 120
+MAX_TEXTS = 12
+_MAX_TOKENS = 120
 _LONGEST_TOKEN = 30
 _COLUMNS = 96
 _FONT, _POINTS = "DejaVu Sans Mono", 10
@@ -31,7 +31,7 @@ def depth_figure(
 
     A bar over each word shows its depth when read forwards, and one under it when read backwards.
     """
-    texts = texts[:MOST_TEXTS]
+    texts = texts[:MAX_TEXTS]
     colours = colormaps["YlGnBu"](np.linspace(0.18, 0.9, max_depth))
     figure = new_figure(_COLUMNS * _COLUMN_INCHES, 1)
     figure.set_layout_engine("none")
@@ -58,10 +58,10 @@ def depth_figure(
 
 def _draw_text(axes: Axes, line: float, tokens: Sequence[str], colours: np.ndarray) -> float:
     """Draw one text from that line on, and return the next free line."""
-    words = [_drawable(token, _LONGEST_TOKEN) for token in tokens[:_MOST_TOKENS]]
-    bars = list(colours[:_MOST_TOKENS])
-    if len(tokens) > _MOST_TOKENS:
-        words.append(f"(+{len(tokens) - _MOST_TOKENS} more)")
+    words = [_drawable(token, _LONGEST_TOKEN) for token in tokens[:_MAX_TOKENS]]
+    bars = list(colours[:_MAX_TOKENS])
+    if len(tokens) > _MAX_TOKENS:
+        words.append(f"(+{len(tokens) - _MAX_TOKENS} more)")
         bars.append([])
     column = 1
     for word, pair in zip(words, bars, strict=True):

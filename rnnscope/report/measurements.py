@@ -1,9 +1,10 @@
-"""The figure and the page of measured context and separation ranks."""
+"""The report and the figures of measured context and separation ranks."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,18 +12,25 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
 from rnnscope.errors import UserError
-from rnnscope.files import write_atomically
-from rnnscope_core.results import printable, strict_json
+from rnnscope.text import SEPARATION_RANK
+from rnnscope_core.results import Table, plain, printable
 from seprank import ContextUse, Measurement
 
-from .context.figure import draw_context
-from .context.text import Comparison, Curve
+from .context import Comparison, Curve, draw_context, nats
 from .figures import new_figure
-from .measurement_text import Ranks, Report
-from .page import Block, Command, Picture, Section, as_notes, write_page
+from .page import Block, CommandResult, Picture, Section
 
 __all__ = ["context_figure", "measurement_figure", "write_measurements"]
 
+_CAUTION = (
+    "The effective rank is no measure of context used: it grows with the sample, and with sharper "
+    "logits whether or not they are right."
+)
+_READINGS = {
+    "sample": ("saturated", "the rank fills the sample, so the model's own may be far higher"),
+    "noise": ("noise", "the singular values fade into the noise, which may hide more of them"),
+    "model": ("clear gap", "the model shows no more than this rank on these texts"),
+}
 _ROW = (12, 3.8)
 _CURVES = "Left: the information that each model carries across a gap."
 _ONE_MODEL = (
@@ -39,6 +47,168 @@ _CAPTION = (
 )
 
 
+class Ranks(NamedTuple):
+    """One model's measurement at each cut. ``about`` says what was measured, and on what."""
+
+    found: Sequence[Measurement]
+    about: Mapping[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.about.get("subject") or self.about.get("model") or "the model"
+
+    def to_dict(self) -> dict[str, Any]:
+        first = self.found[0]
+        sample = {"kind": first.kind, "size": len(first.scores), "length": first.length}
+        return {**self.about, **sample, "cuts": [each.to_dict() for each in self.found]}
+
+
+@dataclass(frozen=True)
+class MeasuredModels(CommandResult):
+    """Each model's ranks, and the context that they use. ``context_notes`` say why any has none."""
+
+    format = "rnnscope.measure"
+    title = "The measured context and separation rank"
+
+    _ranks: Sequence[Ranks]
+    _heading: str = ""
+    context: Comparison | None = None
+    context_notes: Sequence[str] = ()
+
+    @property
+    def notes(self) -> list[str]:  # type: ignore[override]
+        """Whatever casts doubt on the curves, the data or a cut."""
+        notes = list(self.context_notes)
+        if self.context:
+            notes += self.context.notes
+            notes += _named([(curve.name, curve.found.notes) for curve in self.context.models])
+        doubts = []
+        for found, about in self._ranks:
+            on_cuts = (f"cut {each.cut}: {note}" for each in found for note in each.notes)
+            doubts.append((about.get("model", ""), [*about.get("notes", ()), *on_cuts]))
+        return notes + _named(doubts)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what ``report.json`` holds. The first model's fields stand at the top."""
+        first, *others = plain(list(self._ranks))
+        return super().to_dict() | {"other_models": others} | first
+
+    def _page(self) -> Iterator[Block]:
+        yield " ".join(self._answer())
+        if self._heading:
+            yield self._heading
+        if self.context:
+            yield Section("Context used", [*self.context.tables(), self._context_pictures])
+        first, *others = self._ranks
+        tables = _compared(self._ranks) if others else _in_full(first)
+        blocks: list[Block] = [*_opening(first.found[0]), *tables, _CAUTION, self._rank_pictures]
+        yield Section("Separation rank", blocks)
+
+    def _answer(self) -> Iterator[str]:
+        """Give the first model's information across the widest gap, and its highest rank."""
+        if self.context:
+            name, _, found = self.context.curves[0]
+            yield (
+                f"Across a gap of {max(found)} {self.context.unit}, {name} carries "
+                f"{nats(found[max(found)])} nats."
+            )
+        first, *others = self._ranks
+        best = max(first.found, key=lambda each: each.rank)
+        yield f"At cut {best.cut}, the separation rank of {first.name} is at least {best.rank}."
+        if others:
+            yield f"The tables compare all {len(self._ranks)} models."
+
+    def _context_pictures(self) -> Iterator[Picture]:
+        if self.context:
+            draw_context(figure := new_figure(*_ROW), self.context)
+            yield Picture(figure, _SEVERAL_MODELS if self.context.models[1:] else _ONE_MODEL)
+
+    def _rank_pictures(self) -> Iterator[Picture]:
+        for found, about in self._ranks:
+            title = about["model"] if len(self._ranks) > 1 else ""
+            yield Picture(measurement_figure(found, title=title), _CAPTION)
+
+    def figure(self, title: str) -> Figure:
+        """Draw the context used, and below it the ranks of each model that it does not compare."""
+        compared = [curve.name for curve in self.context.models] if self.context else []
+        ranks = [
+            each for each in self._ranks if len(compared) < 2 or each.about["model"] not in compared
+        ]
+        count = len(ranks) + bool(compared)
+        figure = new_figure(_ROW[0], _ROW[1] * count)
+        rows = list(figure.subfigures(count, squeeze=False).flat)
+        if self.context:
+            draw_context(rows.pop(0), self.context)
+        for row, (found, about) in zip(rows, ranks, strict=True):
+            _draw_ranks(row, found)
+            if len(self._ranks) > 1:
+                _entitle(row, about["model"])
+        _entitle(figure, title)
+        return figure
+
+
+def _named(notes: Sequence[tuple[str, Sequence[str]]]) -> list[str]:
+    """Give a note once if it holds for every model, and else under its model's name."""
+    named = (
+        note if all(note in others for _, others in notes) else f"{name}: {note}"
+        for name, own in notes
+        for note in own
+    )
+    return list(dict.fromkeys(named))
+
+
+def _compared(models: Sequence[Ranks]) -> Iterator[str | Table]:
+    yield "Effective rank, with the rank in brackets:"
+    rows = [
+        [one.name, *(f"{each.effective_rank:.2f} ({each.rank})" for each in one.found)]
+        for one in models
+    ]
+    yield Table.of_numbers(["model", *(f"cut {each.cut}" for each in models[0].found)], rows)
+
+
+def _in_full(model: Ranks) -> Iterator[str | Table]:
+    found = model.found
+    headers = ["cut", "rank", "room", "ended by", "noise floor", "effective rank", "95% interval"]
+    rows = [
+        [
+            each.cut,
+            each.rank,
+            each.limit,
+            _READINGS[each.limited_by][0],
+            f"{each.noise_floor:.1e}",
+            f"{each.effective_rank:.2f}",
+            "{:.2f} to {:.2f}".format(*each.interval) if each.interval else "none",
+            " ".join(f"{value:.2g}" for value in each.singular_values[:5]),
+        ]
+        for each in found
+    ]
+    yield Table([*headers, "largest singular values"], rows, right=headers[:3] + headers[4:])
+    reasons = dict.fromkeys(_READINGS[each.limited_by] for each in found)
+    endings = (f"“{name.capitalize()}” means that {meaning}." for name, meaning in reasons)
+    yield " ".join(["Room is the highest rank that this sample could show.", *endings])
+    yield "Effective rank on smaller parts of the sample, with the rank in brackets:"
+    headers = ["cut", *(f"{part.prefixes} × {part.suffixes}" for part in found[0].growth)]
+    rows = [
+        [each.cut, *(f"{part.effective_rank:.2f} ({part.rank:.4g})" for part in each.growth)]
+        for each in found
+    ]
+    yield Table(headers, rows, right=headers)
+
+
+def _opening(found: Measurement) -> Iterator[str]:
+    """Say what the separation rank is, and how it was measured."""
+    matrix = "scaled probabilities" if found.kind == "probability" else "centred logits"
+    height, width = found.scores.shape
+    yield SEPARATION_RANK
+    yield (
+        f"To measure it, the model scores each of {height} prefixes with each of {width} suffixes, "
+        f"{found.length} tokens in all. The cut is the prefix's length. The rank of this matrix of "
+        f"{matrix} is a lower bound on the separation rank. It counts the singular values above "
+        "the noise floor, which is what rounding could cause. The effective rank counts them by "
+        "their size, so that faint ones add little."
+    )
+
+
 def write_measurements(
     folder: str | os.PathLike[str],
     measurements: Measurement | Sequence[Measurement],
@@ -52,49 +222,8 @@ def write_measurements(
     ``about`` adds fields to the JSON, and the page shows its ``"notes"``. ``command`` is shown as
     the way to repeat the run.
     """
-    write_report(folder, Report([Ranks(_listed(measurements), about or {})]), title, command)
-
-
-def write_report(folder: str | os.PathLike[str], report: Report, title: str, command: str) -> None:
-    """Write ``report.html`` and ``report.json``."""
-    folder = Path(folder).expanduser()
-    write_atomically(folder / "report.json", strict_json(report.document()) + "\n")
-    page: list[Block] = [title] if title else []
-    if report.context:
-        figure = new_figure(*_ROW)
-        draw_context(figure, report.context)
-        picture = Picture(figure, _SEVERAL_MODELS if report.context.models[1:] else _ONE_MODEL)
-        page.append(Section("Context used", [*report.context.tables(), picture]))
-    ranks: list[Block] = [*report.rank_tables()]
-    for found, about in report.ranks:
-        name = about["model"] if len(report.ranks) > 1 else ""
-        ranks.append(Picture(measurement_figure(found, title=name), _CAPTION))
-    page.append(Section("Separation rank", ranks))
-    page += [Section("Notes", notes)] if (notes := as_notes(report.remarks())) else []
-    page += [Section("To repeat this run", [Command(command)])] if command else []
-    heading = (
-        "Context used, and the measured rank" if report.context else "The measured separation rank"
-    )
-    write_page(folder / "report.html", heading, page)
-
-
-def report_figure(report: Report, title: str) -> Figure:
-    """Draw the context used, and below it the ranks of each model that it does not compare."""
-    compared = [curve.name for curve in report.context.models] if report.context else []
-    ranks = [
-        each for each in report.ranks if len(compared) < 2 or each.about["model"] not in compared
-    ]
-    count = len(ranks) + bool(compared)
-    figure = new_figure(_ROW[0], _ROW[1] * count)
-    rows = list(figure.subfigures(count, squeeze=False).flat)
-    if report.context:
-        draw_context(rows.pop(0), report.context)
-    for row, (found, about) in zip(rows, ranks, strict=True):
-        _draw_ranks(row, found)
-        if len(report.ranks) > 1:
-            _entitle(row, about["model"])
-    _entitle(figure, title)
-    return figure
+    report = MeasuredModels([Ranks(_listed(measurements), about or {})], title)
+    report.save(Path(folder).expanduser(), command, text=False)
 
 
 def context_figure(results: Mapping[str, ContextUse], *, title: str = "") -> Figure:

@@ -1,25 +1,28 @@
-"""One self-contained HTML page from plain blocks. Every string is shown as text.
+"""A command's result as a page, and the one writer of reports. Every string is shown as text.
 
 A page holds its own figures, runs no script and loads nothing. On a phone, wide tables and figures
-scroll sideways. ``verify``, ``axioms`` and ``measure`` all write such pages.
+scroll sideways.
 """
 
 import base64
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from importlib.resources import files
+from pathlib import Path
+from typing import ClassVar
 
 import jinja2
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 from rnnscope.files import write_atomically
-from rnnscope_core.results import Table, printable
+from rnnscope.text import flat
+from rnnscope_core.results import Result, Table, as_html, printable
 
-from .figures import rendered
+from .figures import rendered, save_figure
 
 _PIXELS_PER_INCH = 96
 _FEWEST_PIXELS_PER_INCH = 60  # Below this a figure's labels cannot be read, so it scrolls instead.
@@ -28,10 +31,11 @@ _FITS_A_PHONE = 7  # Inches. A figure this narrow loses more by scrolling than b
 
 @dataclass(frozen=True)
 class Picture:
-    """A figure, with a caption that also stands in for it."""
+    """A figure, with a caption that also stands in for it. One with a name gets a file too."""
 
     figure: Figure
     caption: str
+    name: str = ""
 
     @property
     def address(self) -> str:
@@ -88,8 +92,57 @@ class Section:
     marks: Sequence[str] = ()
 
 
-Block = str | Markup | Table | Picture | Formula | Command | Terms | list[Item] | Section
-"""A string is a paragraph. ``Markup`` is HTML whose maker has escaped it."""
+Deferred = Callable[[], Iterable["Block"]]
+Block = str | Table | Picture | Formula | Command | Terms | list[Item] | Section | Deferred
+"""A string is a paragraph. A function gives what only a saved report has, such as figures."""
+
+
+class CommandResult(Result):
+    """A result that can be saved. A subclass gives ``_page``, and the terminal shows its text."""
+
+    title: ClassVar[str]
+    notes: Sequence[str]
+
+    def _page(self) -> Iterator[Block]:
+        """Give the answer, and then its evidence and the meaning of its terms."""
+        raise NotImplementedError
+
+    def _blocks(self) -> Iterator[str | Table]:
+        return _without_figures(self._page())
+
+    def save(
+        self, folder: Path, command: str, figure_format: str = "png", *, text: bool = True
+    ) -> None:
+        """Write ``report.html``, ``report.json``, ``report.txt`` and each named figure."""
+
+        def drawn(blocks: Iterable[Block]) -> Iterator[Block]:
+            for block in blocks:
+                if isinstance(block, Picture) and block.name:
+                    save_figure(block.figure, folder / f"{block.name}.{figure_format}")
+                if isinstance(block, Section):
+                    block = replace(block, blocks=list(drawn(block.blocks)))
+                yield from drawn(block()) if callable(block) else [block]
+
+        write_atomically(folder / "report.json", self.to_json() + "\n")
+        if text:
+            write_atomically(folder / "report.txt", f"{self}\n")
+        page = list(drawn(self._page()))
+        if notes := [f"Note: {note.removesuffix('.')}." for note in self.notes]:
+            page.append(Section("Notes", notes))
+        if command:
+            page.append(Section("To repeat this run", [Command(command)]))
+        write_page(folder / "report.html", self.title, page)
+
+
+def _without_figures(blocks: Iterable[Block]) -> Iterator[str | Table]:
+    for block in blocks:
+        if isinstance(block, str | Table):
+            yield block
+        elif isinstance(block, Terms):
+            yield from (flat(f"{term}: {meaning}") for term, meaning in block.meanings.items())
+        elif isinstance(block, Section):
+            yield f"## {block.title}"
+            yield from _without_figures(block.blocks)
 
 
 def write_page(path: str | os.PathLike[str], title: str, blocks: Iterable[Block]) -> None:
@@ -98,14 +151,10 @@ def write_page(path: str | os.PathLike[str], title: str, blocks: Iterable[Block]
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"kind": lambda block: type(block).__name__, "scripts": with_scripts}
+    environment.filters["table"] = lambda table: Markup(as_html(table))
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     page = template.render(title=title, blocks=blocks, version=version("rnnscope"))
     write_atomically(path, printable(page))
-
-
-def as_notes(remarks: Iterable[str]) -> list[str]:
-    """Turn the remarks that a terminal shows after "note:" into sentences."""
-    return [f"Note: {remark.removesuffix('.')}." for remark in remarks]
 
 
 def with_scripts(text: str) -> Markup:

@@ -3,21 +3,23 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 
-from rnnscope.corpora import Labelled, PlainText, read_texts
+from rnnscope import models
+from rnnscope.corpora import Labelled, PlainText, Split, read_texts
 from rnnscope.errors import UserError
-from rnnscope_core.results import Progress
+from rnnscope.report.tables import csv_line
+from rnnscope_core.results import Progress, strict_json
 
-from .answer import Answer
 from .options import Option
 
 if TYPE_CHECKING:
     from rnnscope.models import Checkpoint
 
+Row = TypeVar("Row")
 _HELD_OUT = {"validation": 0.1, "test": 0.1}
 _LONGEST_PATH = 1024
 _FILE_NAME = re.compile(r"(?!https?:)\S+\.(txt|csv|tsv|jsonl?|conllu?|mrg|xml)", re.IGNORECASE)
@@ -27,7 +29,44 @@ _PERHAPS_A_FILE = re.compile(
 
 
 @dataclass(frozen=True)
-class Job:
+class Streamed(Generic[Row]):
+    """Rows that are computed afresh whenever they are read, and are not kept."""
+
+    make: Callable[[], Iterable[Row]]
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.make())
+
+
+class Answer(NamedTuple):
+    """A prediction: lines for people, the document for ``--json``, and any rows for a CSV file.
+
+    The lines, the table and the document's ``predictions`` may each be :class:`Streamed`.
+    """
+
+    lines: Iterable[str]
+    document: Mapping[str, Any]
+    table: Iterable[Mapping[str, object]] | None = None
+
+    def json_lines(self) -> Iterator[str]:
+        """Give the document a prediction at a time. Each piece lacks its last line end."""
+        head = {key: value for key, value in self.document.items() if key != "predictions"}
+        held, comma = strict_json(head | {"predictions": []}).removesuffix("]\n}"), ""
+        for row in self.document["predictions"]:
+            yield held + comma
+            held, comma = "    " + strict_json(row).replace("\n", "\n    "), ","
+        yield f"{held}\n  ]\n}}"
+
+    def csv_lines(self) -> Iterator[str]:
+        """Give the table's header, then its rows, which all have the same keys."""
+        for number, row in enumerate(self.table or ()):
+            if number == 0:
+                yield csv_line(row)
+            yield csv_line(row.values())
+
+
+@dataclass(frozen=True)
+class TrainingJob:
     """What to train. ``reading`` and ``options`` hold only what the user set."""
 
     source: str
@@ -50,6 +89,16 @@ class Job:
         return {name: value for name, value in self.reading.items() if name not in _HELD_OUT}
 
     @property
+    def lowercase(self) -> bool:
+        return not self.options.get("keep_case")
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The options but for ``keep_case``, for a trainer that calls its hidden size ``width``."""
+        kept = ((name, value) for name, value in self.options.items() if name != "keep_case")
+        return {"width" if name == "hidden_size" else name: value for name, value in kept}
+
+    @property
     def running(self) -> dict[str, Any]:
         """The ``device``, ``seed``, ``folder`` and ``progress``, as the trainers take them."""
         return {name: getattr(self, name) for name in ("device", "seed", "folder", "progress")}
@@ -67,18 +116,15 @@ class Data:
     division: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def split(cls, corpus: Labelled | PlainText, job: Job) -> Self:
+    def split(cls, corpus: Labelled | PlainText, job: TrainingJob) -> Self:
         """Divide a corpus as the job asks. The content is then its ``Split``."""
         division: dict[str, Any] = {"seed": job.seed, **job.shares}
         parts = corpus.split(**division)
         return cls(parts, corpus.name, corpus.description, corpus.checksum, corpus.notes, division)
 
 
-class Trained(NamedTuple):
-    """The model to save, and its results for the summary."""
-
-    checkpoint: "Checkpoint"
-    results: dict[str, Any]
+Trained = tuple["Checkpoint", dict[str, Any]]
+"""The model to save, and its results for the summary."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +137,7 @@ class Query:
     options: Mapping[str, Any]
     device: str
     as_json: bool
-    note: Callable[[str], None]
+    note: Callable[..., None]
 
     @property
     def path(self) -> Path | None:
@@ -104,25 +150,27 @@ class Query:
 
     def model(self) -> Any:
         """Return the checkpoint's model, on the device asked for."""
-        from rnnscope.models import choose_device
-
-        return self.checkpoint.model.to(choose_device(self.device))
+        return self.checkpoint.model.to(models.choose_device(self.device))
 
     def texts(self) -> tuple[str, ...]:
         """Return the texts of the file, or else the source as one text."""
         layout = {name: self.options.get(name) for name in ("text", "format", "encoding")}
         if self.path is not None:
             corpus = read_texts(self.source, **layout)
-            for remark in corpus.notes:
-                self.note(f"note: {remark}")
+            self.note(*corpus.notes)
             return corpus.texts
         if _FILE_NAME.fullmatch(self.source) or any(layout.values()):
             raise UserError(f"{self.source}: no such file")
         if not self.source.strip():
             raise UserError("the text is empty")
         if len(self.source) < _LONGEST_PATH and _PERHAPS_A_FILE.fullmatch(self.source):
-            self.note(f"note: there is no file {self.source}, so that was read as a text")
+            self.note(f"there is no file {self.source}, so that was read as a text")
         return (self.source,)
+
+    def note_long(self, lengths: Sequence[int], limit: int | None) -> None:
+        """Say how many of the texts have more tokens than the model reads."""
+        if limit and (long := sum(length > limit for length in lengths)):
+            self.note(f"{long} of {len(lengths)} texts were read only as far as token {limit}")
 
 
 class Family(ABC):
@@ -163,11 +211,11 @@ class Family(ABC):
         return self.options
 
     @abstractmethod
-    def load(self, job: Job) -> Data:
+    def load(self, job: TrainingJob) -> Data:
         """Read and divide the data."""
 
     @abstractmethod
-    def train(self, job: Job, data: Data) -> Trained:
+    def train(self, job: TrainingJob, data: Data) -> Trained:
         """Train, resuming from ``job.folder``, and score the model on the held-out data."""
 
     @abstractmethod
@@ -180,3 +228,27 @@ class Family(ABC):
     @abstractmethod
     def predict(self, query: Query) -> Answer:
         """Apply a trained model."""
+
+
+def count_rows(split: Split[Any]) -> dict[str, Any]:
+    """Return the summary's ``rows`` and ``test_texts_seen``."""
+    seen = {*split.train.texts, *split.validation.texts}
+    return {
+        "rows": {part: len(getattr(split, part)) for part in ("train", "validation", "test")},
+        "test_texts_seen": sum(text in seen for text in split.test.texts),
+    }
+
+
+def overlap_warning(summary: Mapping[str, Any]) -> list[str]:
+    """Return a line if some test texts were seen in training, and otherwise none."""
+    if not (seen := summary["test_texts_seen"]):
+        return []
+    return [
+        f"{seen:,} of the {summary['rows']['test']:,} test texts are also among the training or "
+        "validation texts, which can flatter that result."
+    ]
+
+
+def one_line(value: object) -> str:
+    """Return a value with single spaces, so that it fills one column of one line."""
+    return " ".join(str(value).split())

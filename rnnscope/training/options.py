@@ -11,7 +11,9 @@ class Option(NamedTuple):
     metavar: str
     help: str
     aliases: tuple[str, ...] = ()
-    least: int | None = None
+    min: int | None = None
+    max: int | None = None
+    default: Any = None
 
     @property
     def flag(self) -> str:

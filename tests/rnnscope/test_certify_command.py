@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 from rnnscope import models
-from rnnscope.analyses.certify import pose
+from rnnscope.analyses.certify import build_problem
 from rnnscope.loading import load_model
 
 SCRIPT = """
@@ -91,7 +91,7 @@ def save(model):
 @pytest.mark.parametrize("architecture", ["gru", "bilstm", "transport"])
 def test_a_classifiers_graph_computes_its_logits(cli, architecture):
     model, ids = save(architecture), torch.tensor([[0, 1, 1], [1, 0, 1]])
-    module = pose(load_model("net"), 3, word=["sat", "the"], output="1").module
+    module = build_problem(load_model("net"), 3, word=["sat", "the"], output="1").module
     padded = model(torch.tensor([[3, 1, 1, 0], [1, 3, 1, 0]]), torch.tensor([3, 3]))
     torch.testing.assert_close(torch.export.export(module, (ids,)).module()(ids), padded[:, 1])
     found = cli("certify", "net", "--length", 2, "--dim", 2, "--weights", "given", "--json").json
@@ -113,7 +113,7 @@ def test_a_large_vocabulary_is_trimmed_without_changing_the_logit(kind, output):
         model = getattr(models, kind)(500, width=2, embedding_size=3).eval()
         nn.init.normal_(model.words.bias)
     models.Checkpoint(model).save("net")
-    module = pose(load_model("net"), 2, word=["7", "300"], output=str(output)).module
+    module = build_problem(load_model("net"), 2, word=["7", "300"], output=str(output)).module
     assert sum(weight.numel() for weight in module.parameters()) < 500
     logits, _ = model(torch.tensor([[0, 300, 7]]))
     torch.testing.assert_close(module(torch.tensor([[1, 0]])), logits[:, -1, output])
@@ -143,7 +143,7 @@ def test_all_of_a_state_dicts_weights_are_generic(cli):
 def test_a_state_dict_is_trimmed_without_changing_its_output():
     parts = {"words": nn.Embedding(30, 2), "rnn": nn.GRU(2, 1), "out": nn.Linear(1, 5)}
     save_file(nn.ModuleDict(parts).state_dict(), "net.safetensors")
-    module = pose(load_model("net.safetensors"), 2, word=["9", "4"], output="3").module
+    module = build_problem(load_model("net.safetensors"), 2, word=["9", "4"], output="3").module
     states, _ = parts["rnn"](parts["words"](torch.tensor([4, 9])))
     torch.testing.assert_close(module(torch.tensor([[1, 0]]))[0], parts["out"](states)[-1, 3])
 

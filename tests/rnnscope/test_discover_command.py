@@ -64,6 +64,8 @@ def test_a_trained_tracker_is_compared_with_its_own_task(cli, tmp_path):
     assert stored["word_names"] == ["keep", "set0", "set1"]
     page, figures = written(tmp_path)
     assert figures == {"states", "agreement"}
+    assert page.count(stored["verdict"][:60]) == 1
+    assert page.index(stored["verdict"][:60]) < page.index("We give the model")
     assert "hidden states after" in page
     assert "100% of the points lie nearest their own" in page
 

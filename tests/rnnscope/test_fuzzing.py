@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import seprank
 from rnnscope import models
-from rnnscope.cli.sizes import read_numbers
+from rnnscope.analyses.bounds import read_numbers
 from rnnscope.corpora import load_annotated, read_texts
 from rnnscope.errors import UserError
 from rnnscope.loading.vocabulary import read_vocabulary

@@ -248,18 +248,18 @@ def test_our_gru_is_probed_on_the_texts_that_its_training_held_out(tmp_path, cor
     torch.testing.assert_close(
         loaded.find_cell().readout(last_state(loaded, "cat sat")), model.logits([[1, 2]])[0]
     )
-    chosen = choose_sentences(loaded, corpus, most=1000, seed=0)
+    chosen = choose_sentences(loaded, corpus, count=1000, seed=0)
     texts = [" ".join(TOKENS[word] for word in ids) for ids in chosen.ids]
     assert chosen.held_out and sorted(texts) == sorted(data.split(**shares).test.texts)
 
     (tmp_path / "other.txt").write_text("the cat sat\nthe bird flew\n" + "dog " * 600)
-    other = choose_sentences(loaded, str(tmp_path / "other.txt"), most=1000, seed=0)
+    other = choose_sentences(loaded, str(tmp_path / "other.txt"), count=1000, seed=0)
     assert not other.held_out and sorted(map(len, other.ids)) == [1, 3, 512]
     assert other.coverage == 516 / 518 and any("cut" in note for note in other.notes)
 
     (tmp_path / "french.txt").write_text("le chat\nun chien\n")
     with pytest.raises(UserError, match=r"holds 0\.0%"):
-        choose_sentences(loaded, str(tmp_path / "french.txt"), most=1000, seed=0)
+        choose_sentences(loaded, str(tmp_path / "french.txt"), count=1000, seed=0)
     with pytest.raises(UserError, match="--rnn is for a foreign state dict"):
         load_model(folder / "checkpoint.json", Hints(rnn="gru"))
 

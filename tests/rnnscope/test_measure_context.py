@@ -7,8 +7,7 @@ import pytest
 
 import seprank
 from rnnscope import models
-from rnnscope.analyses.context.baselines import trigram
-from rnnscope.analyses.context.sample import shared_sentences
+from rnnscope.analyses.context import shared_sentences, trigram
 from rnnscope.errors import UserError
 from rnnscope.loading import load_model
 from rnnscope.report.measurements import context_figure

@@ -11,7 +11,7 @@ import seprank
 from liegroup import LiegroupError
 from liegroup.discovery.queries import Queries
 from rnnscope import models
-from rnnscope.analyses.certify import pose
+from rnnscope.analyses.certify import build_problem
 from rnnscope.analyses.discover import _last_states
 from rnnscope.errors import UserError
 from rnnscope.loading import Hints, load_model
@@ -125,7 +125,7 @@ class Plain(TimeFirst):
 
 
 def test_a_module_that_reads_length_first_is_certified():
-    question = pose(load_model(f"{__file__}:Plain"), 2, dim=2)
+    question = build_problem(load_model(f"{__file__}:Plain"), 2, dim=2)
     assert question.certify(length=2).rank == 2
 
 

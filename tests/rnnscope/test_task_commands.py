@@ -3,7 +3,7 @@
 import pytest
 
 from rnnscope import models
-from rnnscope.training.families import FAMILIES
+from rnnscope.training.dispatch import FAMILIES
 
 QUICK = ("--width", 8, "--epochs", 6, "--batch-size", 4, "--learning-rate", 0.03)
 ROW = "{}\t{}\t_\t{}" + "\t_" * 6 + "\n"

@@ -18,7 +18,8 @@ from rnnscope import models
 from rnnscope.corpora import read_labelled
 from rnnscope.models.training import trainer
 from rnnscope.report.depths import depth_figure
-from rnnscope.training.families import FAMILIES, classifiers
+from rnnscope.training import classifiers
+from rnnscope.training.dispatch import FAMILIES
 
 SMALL = ("--embedding-size", 8, "--hidden-size", 8, "--epochs", 3, "--device", "cpu")
 NO_DROPOUT = ("--dropout", 0, "--word-dropout", 0, "--embedding-dropout", 0)
@@ -158,7 +159,7 @@ def test_the_same_command_resumes_a_killed_run(fit, tmp_path, monkeypatch, model
 
 def test_a_folder_takes_one_run_at_a_time_and_a_killed_one_frees_it(fit, tmp_path):
     holding = (
-        "from pathlib import Path; from rnnscope.training.lock import reserved\n"
+        "from pathlib import Path; from rnnscope.training.dispatch import reserved\n"
         "with reserved(Path('model')): input('held\\n')"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

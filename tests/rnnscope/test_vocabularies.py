@@ -41,7 +41,7 @@ def read(tmp_path):
         save_network(tmp_path / "model.pt", read_vocabulary(path).rows)
         (tmp_path / "text.txt").write_text("\n".join(lines), encoding="utf-8")
         model = load_model(tmp_path / "model.pt", Hints(vocabulary=path, **hints))
-        chosen = choose_sentences(model, str(tmp_path / "text.txt"), most=99, seed=0)
+        chosen = choose_sentences(model, str(tmp_path / "text.txt"), count=99, seed=0)
         return sorted(chosen.ids), " ".join(chosen.notes)
 
     return ids_of

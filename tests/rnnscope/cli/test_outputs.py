@@ -105,7 +105,7 @@ def test_a_report_replaces_our_earlier_one_whole(cli, work):
     assert (work / "r" / "losses.png").exists()
     assert cli(*WRITERS[7][0].split()).status == 0
     left = {path.name for path in (work / "r").iterdir()}
-    assert left == {"report.html", "report.json", "notes.txt"}
+    assert left == {"report.html", "report.json", "report.txt", "notes.txt"}
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 from rnnscope import models
-from rnnscope.report.discovery.cloud import separate
-from rnnscope.report.discovery.layout import choose_words, place_states, shortest_paths
+from rnnscope.report.discovery import separate
+from rnnscope.report.machines import choose_words, place_states, shortest_paths
 
 
 @pytest.mark.parametrize("name", ["S3", "Q8", "C40", "D20", "A5"])

@@ -144,8 +144,13 @@ def test_the_axioms_page_shows_tokens_as_text(hostile):
     assert "<script>ale" in page.text and r"$\frac" in page.text and "[picture]" in page.text
 
 
-def test_the_axioms_page_explains_its_terms_before_the_answer(hostile):
-    opening = Page(hostile[2]).text.partition("The answer")[0]
+def test_the_axioms_page_gives_its_answer_once_and_then_explains_its_terms(hostile):
+    answer, _, rest = Page(hostile[2]).text.partition("What the terms mean")
+    document = json.loads(hostile[2].with_name("report.json").read_text("utf-8"))
+    for report in document["axioms"].values():
+        first = report["verdict"].partition(". ")[0]
+        assert first in answer and first not in rest
+    opening = rest.partition("The tests")[0]
     assert all(text in opening for text in (terms.GROUP, *terms.AXIOM_TERMS.values()))
 
 

@@ -3,15 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
+from rnnscope import models
 from rnnscope.errors import UserError
 
-from .. import options as shared
-from ..answer import Answer
-from ..family import Data, Family, Job, Option, Query, Trained
+from . import options as shared
+from .family import (
+    Answer,
+    Data,
+    Family,
+    Query,
+    Trained,
+    TrainingJob,
+)
+from .options import Option
 
 _TESTED_LENGTHS = (1, 2, 4)  # In multiples of the training length.
 _TEST_SEQUENCES = 512
-_MOST_NAMES_LISTED = 12
+_MAX_NAMES_LISTED = 12
 
 
 class Trackers(Family):
@@ -28,19 +36,13 @@ class Trackers(Family):
     )
     predicting = shared.LAYOUT
 
-    def load(self, job: Job) -> Data:
-        from rnnscope import models
-
+    def load(self, job: TrainingJob) -> Data:
         task = models.tracking_task(job.source)
         description = f"{task.name}, a state-tracking task"
         return Data(task, task.name, description, task.name, division={"seed": job.seed})
 
-    def train(self, job: Job, data: Data) -> Trained:
-        from rnnscope import models
-
-        options: dict[str, Any] = {"cell": "gru", "length": 40, **job.options}
-        if "hidden_size" in options:
-            options["width"] = options.pop("hidden_size")
+    def train(self, job: TrainingJob, data: Data) -> Trained:
+        options: dict[str, Any] = {"cell": "gru", "length": 40, **job.keywords}
         model = models.train_tracker(
             data.content, seed=job.seed, device=job.device, progress=job.progress, **options
         )
@@ -53,7 +55,7 @@ class Trackers(Family):
             "metric": "relative error" if model.task.numeric else "accuracy",
             "test": [{"length": length, "score": float(scores[length - 1])} for length in lengths],
         }
-        return Trained(model.checkpoint(), results)
+        return model.checkpoint(), results
 
     def report(self, summary: Mapping[str, Any]) -> list[str]:
         scores = ", ".join(f"{one['score']:.1%} at {one['length']:,}" for one in summary["test"])
@@ -88,19 +90,19 @@ class Trackers(Family):
         return Answer(lines, {"task": task.name, "predictions": rows}, rows)
 
 
-def _ids(task: Any, words: list[str]) -> list[int]:
+def _ids(task: "models.TrackingTask", words: list[str]) -> list[int]:
     numbers = {name: number for number, name in enumerate(task.word_names)}
     for word in words:
         if word not in numbers:
-            listed = " ".join(task.word_names[:_MOST_NAMES_LISTED])
+            listed = " ".join(task.word_names[:_MAX_NAMES_LISTED])
             raise UserError(
                 f"{task.name} has no word {word!r:.40}; give some of these, with spaces between: "
-                f"{listed}{' ...' if task.words > _MOST_NAMES_LISTED else ''}"
+                f"{listed}{' ...' if task.words > _MAX_NAMES_LISTED else ''}"
             )
     return [numbers[word] for word in words]
 
 
-def _shown(task: Any, outputs: Any) -> str | list[float]:
+def _shown(task: "models.TrackingTask", outputs: Any) -> str | list[float]:
     return outputs.tolist() if task.numeric else task.output_names[int(outputs.argmax())]
 
 

@@ -1,4 +1,4 @@
-"""The task models that read annotated files, each scored by its task's metric."""
+"""The task models, for annotated files and for documents, each scored by its task's metric."""
 
 import dataclasses
 import re
@@ -6,20 +6,30 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rnnscope.corpora import load_annotated
+from rnnscope import models
+from rnnscope.corpora import documents, load_annotated, load_labelled
 from rnnscope.corpora.annotated import FORMATS
 from rnnscope.corpora.annotated.base import Format
 from rnnscope.corpora.annotated.loading import chosen_columns, format_for, untrained_tags
 from rnnscope.errors import UserError
 from rnnscope.models import architectures_with
 
-from .. import options as shared
-from ..answer import Answer
-from ..family import Data, Family, Job, Option, Query, Trained
-from ..overlap import count_rows, overlap_warning
+from . import options as shared
+from .family import (
+    Answer,
+    Data,
+    Family,
+    Query,
+    Trained,
+    TrainingJob,
+    count_rows,
+    one_line,
+    overlap_warning,
+)
+from .options import Option
 
 _ENCODERS = " or ".join(architectures_with("task_encoder"))
-COMMON = (
+_COMMON = (
     Option("encoder", str, "NAME", f"A task model's encoder: {_ENCODERS}."),
     Option("character_size", int, "N", "Features drawn from a word's spelling; 0 for none."),
     shared.WORD_DROPOUT,
@@ -48,15 +58,15 @@ class Tasks(Family):
         *("Parser", "SenseClassifier", "CoreferenceResolver"),
     )
     reading: tuple[Option, ...] = (shared.ENCODING, *shared.COLUMNS, *shared.HELD_OUT)
-    options = (*COMMON, shared.KEEP_CASE, *(option for own in _OWN.values() for option in own))
+    options = (*_COMMON, shared.KEEP_CASE, *(option for own in _OWN.values() for option in own))
     predicting: tuple[Option, ...] = (shared.ENCODING, shared.WORD_COLUMN)
     unit = "examples"
     score = "validation score"
 
     def accepts(self, model: str) -> tuple[Option, ...]:
-        return (*COMMON, shared.KEEP_CASE, *_OWN.get(model, ()))
+        return (*_COMMON, shared.KEEP_CASE, *_OWN.get(model, ()))
 
-    def load(self, job: Job) -> Data:
+    def load(self, job: TrainingJob) -> Data:
         corpus: Any = load_annotated(job.source, job.model, progress=job.progress, **job.layout)
         data = Data.split(corpus, job)
         split = data.content
@@ -71,9 +81,7 @@ class Tasks(Family):
         """Return one part of the split as the model's examples."""
         return part.examples
 
-    def train(self, job: Job, data: Data) -> Trained:
-        from rnnscope import models
-
+    def train(self, job: TrainingJob, data: Data) -> Trained:
         split = data.content
         tokenizer, parts = self.tokenizer(split.train), (split.train, split.validation, split.test)
         train, validation, test = (self.examples(part, tokenizer) for part in parts)
@@ -98,7 +106,7 @@ class Tasks(Family):
             results["test"] = model.evaluate(test)
             results["further"] = model.evaluate_further(test)
             results["baseline"] = {"name": model.baseline_name, "test": simple}
-        return Trained(models.Checkpoint(model, tokenizer=tokenizer), count_rows(split) | results)
+        return models.Checkpoint(model, tokenizer=tokenizer), count_rows(split) | results
 
     def report(self, summary: Mapping[str, Any]) -> list[str]:
         if summary["test"] is None:
@@ -118,23 +126,16 @@ class Tasks(Family):
         form = format_for(model.task)
         inputs = _inputs(query, form)
         examples = list(zip(inputs, model.predict(inputs), strict=True))
-        for remark in model.remarks(inputs):
-            query.note(f"note: {remark}")
+        query.note(*model.remarks(inputs))
         rows = [{"words": model.words(given), "answer": answer} for given, answer in examples]
         lines = form.write(examples).removesuffix("\n").split("\n")
         return Answer(lines, {"task": model.task, "predictions": rows})
 
 
-def _build(job: Job, examples: Sequence[Any]) -> tuple[Any, dict[str, Any]]:
+def _build(job: TrainingJob, examples: Sequence[Any]) -> tuple[Any, dict[str, Any]]:
     """Return the untrained model, and the options that are left for training it."""
-    from rnnscope import models
-
-    options = dict(job.options)
+    options = job.keywords | ({} if job.lowercase else {"lowercase": False})
     training = {one.name: options.pop(one.name) for one in shared.TRAINING if one.name in options}
-    if "hidden_size" in options:
-        options["width"] = options.pop("hidden_size")
-    if options.pop("keep_case", False):
-        options["lowercase"] = False
     try:
         return models.TASKS[job.model].build(examples, seed=job.seed, **options), training
     except models.CheckpointError as error:
@@ -143,22 +144,51 @@ def _build(job: Job, examples: Sequence[Any]) -> tuple[Any, dict[str, Any]]:
 
 def _inputs(query: Query, form: Format) -> list[Any]:
     """Read a file in the task's format, or else plain text with a sentence a line."""
-    from rnnscope.models import Tokenizer
-
     columns, path = chosen_columns(form, query.options), query.path
     if columns and path is None:
         raise UserError(f"--word-column applies to a file; {query.source}: no such file")
     if path is not None and (columns or form.recognises(path) or form.is_unlabelled(path)):
         corpus = form.read_inputs(path, query.options.get("encoding"), **columns)
-        for remark in corpus.notes:
-            query.note(f"note: {remark}")
+        query.note(*corpus.notes)
         return [given for given, _ in corpus.examples]
-    texts, split = query.texts(), Tokenizer(lowercase=False)
+    texts, split = query.texts(), models.Tokenizer(lowercase=False)
     if query.path is not None:
-        query.note(f"note: the file is not {form.title}, so each line was read as plain text")
-    if Tokenizer.for_texts(texts).kind == "unspaced":
-        query.note(
-            "note: the text has few spaces; put one between words, as the model learned them"
-        )
+        query.note(f"the file is not {form.title}, so each line was read as plain text")
+    if models.Tokenizer.for_texts(texts).kind == "unspaced":
+        query.note("the text has few spaces; put one between words, as the model learned them")
     sentences = ([word for token in split(text) for word in _CLITIC.split(token)] for text in texts)
     return [form.from_words(words) for words in sentences if words]
+
+
+class Sentiment(Tasks):
+    title = "Documents"
+    models = ("sentiment",)
+    stored = ("SentimentClassifier",)
+    reading = shared.LABELLED
+    options = (*_COMMON, shared.MAX_LENGTH)
+    predicting = shared.LAYOUT
+    unit = "texts"
+    score = "validation accuracy"
+
+    def accepts(self, model: str) -> tuple[Option, ...]:
+        return self.options
+
+    def load(self, job: TrainingJob) -> Data:
+        return Data.split(load_labelled(job.source, progress=job.progress, **job.layout), job)
+
+    def tokenizer(self, training: Any) -> Any:
+        return models.Tokenizer.for_texts(training.texts)
+
+    def examples(self, part: Any, tokenizer: Any) -> Sequence[Any]:
+        return documents(part, tokenizer)
+
+    def predict(self, query: Query) -> Answer:
+        model, texts = query.model(), query.texts()
+        words = list(map(query.checkpoint.tokenizer or models.Tokenizer(), texts))
+        limit, lines, rows = model.config["max_length"], [], []
+        query.note_long(list(map(len, words)), limit)
+        for text, tokens, label in zip(texts, words, model.predict(words), strict=True):
+            lines.append(f"{one_line(label)}\t{one_line(text)}")
+            cut = {"cut_short": len(tokens) > limit} if limit else {}
+            rows.append({"text": text, "label": label, **cut})
+        return Answer(lines, {"task": model.task, "predictions": rows})

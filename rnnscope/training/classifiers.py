@@ -2,20 +2,31 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rnnscope import models
 from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
 from rnnscope.models import architectures_with, stored_classes
 from rnnscope.outputs import Output
 
-from .. import options as shared
-from ..answer import Answer, Streamed
-from ..family import Data, Family, Job, Option, Query, Trained
-from ..overlap import count_rows, overlap_warning
+from . import options as shared
+from .family import (
+    Answer,
+    Data,
+    Family,
+    Query,
+    Streamed,
+    Trained,
+    TrainingJob,
+    count_rows,
+    one_line,
+    overlap_warning,
+)
+from .options import Option
 
 _TEXTS_AT_ONCE = 4096
 _PROBABILITIES_AT_ONCE = 2**20
@@ -60,12 +71,10 @@ class Classifiers(Family):
     def stored(self) -> tuple[str, ...]:
         return stored_classes("classifier")
 
-    def load(self, job: Job) -> Data:
+    def load(self, job: TrainingJob) -> Data:
         return Data.split(load_labelled(job.source, progress=job.progress, **job.layout), job)
 
-    def train(self, job: Job, data: Data) -> Trained:
-        from rnnscope import models
-
+    def train(self, job: TrainingJob, data: Data) -> Trained:
         split, options = data.content, dict(job.options)
         options["lowercase"] = not options.pop("keep_case", False)
         classifier = models.TextClassifier(
@@ -82,16 +91,17 @@ class Classifiers(Family):
         test, limit = split.test, classifier.max_length
         texts = (*split.train.texts, *split.validation.texts, *test.texts)
         ((commonest, _),) = Counter(split.train.labels).most_common(1)
+        long = sum(len(classifier.tokenizer_(text)) > limit for text in texts) if limit else 0
         results = {
             "max_length": limit,
-            "cut_short": _count_long(classifier, texts),
+            "cut_short": long,
             "labels": classifier.classes_.tolist(),
             "epochs": [dataclasses.asdict(epoch) for epoch in classifier.history_.epochs],
             "best_epoch": classifier.history_.best_epoch,
             "test_accuracy": classifier.score(test.texts, test.labels) if test else None,
             "majority_accuracy": test.labels.count(commonest) / len(test) if test else None,
         }
-        return Trained(classifier.to_checkpoint(), count_rows(split) | results)
+        return classifier.to_checkpoint(), count_rows(split) | results
 
     def report(self, summary: Mapping[str, Any]) -> list[str]:
         lines = []
@@ -110,8 +120,6 @@ class Classifiers(Family):
         return lines + overlap_warning(summary)
 
     def predict(self, query: Query) -> Answer:
-        from rnnscope import models
-
         if (figure := query.options.get("figure")) is not None:
             from rnnscope.report.figures import figure_format
 
@@ -137,7 +145,11 @@ class Classifiers(Family):
 
 
 def _rows(
-    classifier: Any, texts: tuple[str, ...], *, shares: bool = False, depths: bool = False
+    classifier: "models.TextClassifier",
+    texts: tuple[str, ...],
+    *,
+    shares: bool = False,
+    depths: bool = False,
 ) -> Iterator[dict[str, Any]]:
     """Give each text's likeliest label, and if asked, every class's share and the depths."""
     labels = classifier.classes_.tolist()
@@ -164,39 +176,25 @@ def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in row.items() if name != "probabilities"} | shares
 
 
-def _count_long(classifier: Any, texts: tuple[str, ...]) -> int:
-    limit = classifier.max_length
-    return sum(len(classifier.tokenizer_(text)) > limit for text in texts) if limit else 0
-
-
-def _note_unread(classifier: Any, texts: tuple[str, ...], query: Query) -> None:
+def _note_unread(classifier: "models.TextClassifier", texts: tuple[str, ...], query: Query) -> None:
     unknown, lengths = 0, []
     for tokens in map(classifier.tokenizer_, texts):
         unknown += not any(token in classifier.vocabulary_ for token in tokens)
         lengths.append(len(tokens))
     if unknown:
-        query.note(f"note: {unknown} of {len(texts)} texts hold no word that the model knows")
-    note_long(lengths, classifier.max_length, query)
+        query.note(f"{unknown} of {len(texts)} texts hold no word that the model knows")
+    query.note_long(lengths, classifier.max_length)
 
 
-def note_long(lengths: Sequence[int], limit: int | None, query: Query) -> None:
-    """Say how many of the texts have more tokens than the model reads."""
-    if limit and (long := sum(length > limit for length in lengths)):
-        query.note(f"note: {long} of {len(lengths)} texts were read only as far as token {limit}")
-
-
-def _draw(classifier: Any, texts: tuple[str, ...], file: Output, query: Query) -> None:
-    from rnnscope.report.depths import MOST_TEXTS, depth_figure
+def _draw(
+    classifier: "models.TextClassifier", texts: tuple[str, ...], file: Output, query: Query
+) -> None:
+    from rnnscope.report.depths import MAX_TEXTS, depth_figure
     from rnnscope.report.figures import save_figure
 
-    drawn = list(_rows(classifier, texts[:MOST_TEXTS]))
+    drawn = list(_rows(classifier, texts[:MAX_TEXTS]))
     spent = classifier.depths([row["text"] for row in drawn])
     captions = [f"label {row['label']} ({row['probability']:.0%})" for row in drawn]
     with file.writing() as path:
         save_figure(depth_figure(spent, classifier.model_.config["depth"], captions), path)
-    query.note(f"Drew {len(drawn)} of {len(texts)} texts in {path}.")
-
-
-def one_line(value: object) -> str:
-    """Return a value with single spaces, so that it fills one column of one line."""
-    return " ".join(str(value).split())
+    query.note(f"Drew {len(drawn)} of {len(texts)} texts in {path}.", prefix="")

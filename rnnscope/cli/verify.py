@@ -5,8 +5,8 @@ from typing import Annotated
 
 from rnnscope.outputs import Folder
 
-from ..options import OverwriteFlag, flag
-from ..output import JsonFlag, note, progress_display, show_result
+from .options import OverwriteFlag, flag
+from .output import JsonFlag, note, progress_display, show_result
 
 _ONLY = flag("seprank|liegroup|ID", "One paper or claim; may be repeated.")
 _DATA = flag("NAME|PATH", "Labelled texts to train the GRU on; built-in by default.")
@@ -15,7 +15,7 @@ _OUT = flag("DIR", "Write report.html, claims.md and claims.json here.")
 _FILES = ("report.html", "claims.md", "claims.json")
 
 
-def command(
+def verify(
     only: Annotated[list[str] | None, _ONLY] = None,
     data: Annotated[str | None, _DATA] = None,
     studies: Annotated[Path | None, _STUDIES] = None,

@@ -14,17 +14,29 @@ from rnnscope.errors import UserError
 from rnnscope.training.options import COLUMNS
 from rnnscope_core.results import Table
 
-from ..options import LAYOUT, Given, gathering
-from ..output import JsonFlag, note, progress_display, show, show_json, show_result
+from .options import (
+    LAYOUT,
+    Options,
+    argument,
+    option_groups,
+)
+from .output import (
+    JsonFlag,
+    progress_display,
+    show,
+    show_json,
+    show_notes,
+    show_result,
+)
 
-app = typer.Typer(
+data = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
     help="List, fetch and inspect data.\n\nExample: rnnscope data inspect reviews.csv",
 )
 
 
-@app.command("list")
+@data.command("list")
 def list_sets(as_json: JsonFlag = False) -> None:
     """List the named sets, and say which are on this machine.
 
@@ -44,9 +56,9 @@ def list_sets(as_json: JsonFlag = False) -> None:
     show_result(sets, [table], as_json=as_json)
 
 
-@app.command()
+@data.command()
 def fetch(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A name from `rnnscope data list`.")],
+    name: Annotated[str, argument("NAME", "A name from `rnnscope data list`.")],
     as_json: JsonFlag = False,
 ) -> None:
     """Download a named set, unless it is here already.
@@ -61,8 +73,7 @@ def fetch(
     with progress_display() as progress:
         folder = locate(name, progress=progress)
     altered = altered_files(name, folder)
-    for path in altered:
-        note(f"note: {path} differs from the published file")
+    show_notes(*(f"{path} differs from the published file" for path in altered))
     if as_json:
         show_json({"name": name, "path": folder, "downloaded": downloaded, "altered": altered})
     else:
@@ -70,17 +81,15 @@ def fetch(
         show(f"Credit: {SETS[name].credit}")
 
 
-@app.command("inspect")
-@gathering(layout=(*LAYOUT, *COLUMNS))
+@data.command("inspect")
+@option_groups(layout=(*LAYOUT, *COLUMNS))
 def inspect_data(
     *,
-    data: Annotated[
+    paths: Annotated[
         list[str],
-        typer.Argument(
-            metavar="PATH...", help="A file, folder or set's name. Several are compared as splits."
-        ),
+        argument("PATH...", "A file, folder or set's name. Several are compared as splits."),
     ],
-    layout: Given,
+    layout: Options,
     as_json: JsonFlag = False,
 ) -> None:
     """Show how labelled texts or annotated files are read.
@@ -99,7 +108,7 @@ def inspect_data(
     Example: rnnscope data inspect train.csv test.csv --text review --label stars
     """
     with progress_display() as progress:
-        document, blocks = inspect_files(data, layout, progress)
+        document, blocks = inspect_files(paths, layout, progress)
     show_result(document, blocks, as_json=as_json)
 
 

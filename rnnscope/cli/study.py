@@ -7,8 +7,8 @@ import typer
 
 from rnnscope.studies import NAMES
 
-from ..options import Given, Option, OverwriteFlag, flag, gathering
-from ..output import JsonFlag, note, progress_display, show_result
+from .options import Option, Options, OverwriteFlag, flag, option_groups
+from .output import JsonFlag, note, progress_display, show_result
 
 _ONLY = Option("only", list[str], "TAG", "Just these jobs; --dry-run lists the tags. Repeatable.")
 _OWN = (
@@ -27,17 +27,17 @@ _HOW = (
 )
 
 
-@gathering(tags=[_ONLY], own=_OWN, how=_HOW)
-def command(
+@option_groups(tags=[_ONLY], own=_OWN, how=_HOW)
+def study(
     *,
     name: Annotated[str, typer.Argument(metavar="NAME", help=f"One of {', '.join(NAMES)}.")],
     out: Annotated[Path | None, flag("DIR", "Results go in DIR/NAME, and resume from it.")] = None,
     scale: Annotated[str, flag("NAME", "quick, paper or, for the two grids, converged.")] = "quick",
-    tags: Given,
-    own: Given,
+    tags: Options,
+    own: Options,
     seed: Annotated[int, flag("N", "Seeds the splits and the trainings.")] = 0,
     jobs: Annotated[int | None, flag("N", "Run N jobs at once, locally.", min=1, max=256)] = None,
-    how: Given,
+    how: Options,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -53,7 +53,7 @@ def command(
     """
     from rnnscope.studies.running import run_study
 
-    given: Given = {"scale": scale, "seed": seed, "processes": jobs, **tags, **how}
+    given: Options = {"scale": scale, "seed": seed, "processes": jobs, **tags, **how}
     given["overwrite"] = overwrite
     with progress_display() as progress:
         report = run_study(name, out, own, progress=progress, note=note, **given)

@@ -1,1 +1,0 @@
-"""How much context some language models use, on one sample of a text."""

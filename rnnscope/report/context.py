@@ -1,0 +1,190 @@
+"""The information that several models carry across gaps, as tables, JSON and a figure."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.ticker import MaxNLocator
+
+from rnnscope.text import UNTRAINED_CONTROL
+from rnnscope_core.results import Table, printable
+from seprank import ContextUse
+from seprank.measuring.context import Information
+
+_BASELINES = {
+    "n-gram": "The trigram is a baseline that sees only the last two tokens.",
+    "untrained": UNTRAINED_CONTROL,
+}
+_STYLES = {
+    "n-gram": {"color": "black", "linestyle": "--"},
+    "untrained": {"color": "0.55", "linestyle": ":"},
+}
+_LONGEST_NAME, _LONGEST_TICK = 32, 20
+_COLOURS = 10
+
+
+class Curve(NamedTuple):
+    """What one model carries across each gap. ``role`` is model, n-gram or untrained."""
+
+    name: str
+    role: str
+    found: ContextUse
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Curves on one sample, with the models before the baselines. Gaps are counted in ``unit``."""
+
+    curves: Sequence[Curve]
+    unit: str = "tokens"
+    notes: Sequence[str] = ()
+
+    @property
+    def models(self) -> list[Curve]:
+        return [curve for curve in self.curves if curve.role == "model"]
+
+    @property
+    def differences(self) -> list[tuple[str, dict[int, Information]]]:
+        """Each later model less the first."""
+        first, *others = self.models
+        return [(other.name, other.found.minus(first.found)) for other in others]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the value of the report's key ``context``."""
+        return {
+            "unit": self.unit,
+            "curves": [
+                {"name": name, "role": role, **found.to_dict()} for name, role, found in self.curves
+            ],
+            "differences": [
+                {
+                    "name": name,
+                    "less": self.curves[0].name,
+                    "gaps": [{"gap": gap, **each.to_dict()} for gap, each in by_gap.items()],
+                }
+                for name, by_gap in self.differences
+            ],
+            "notes": list(self.notes),
+        }
+
+    def tables(self) -> Iterator[str | Table]:
+        """Yield the tables, and the paragraphs that explain them."""
+        name, _, first = self.curves[0]
+        yield (
+            "Context used is how much a sentence's opening helps a model to predict what comes "
+            f"later. Each sentence is split into a prefix of {first.prefix} {self.unit}, a gap, "
+            f"and a suffix of {first.suffix}. The table gives the information that the model "
+            "carries from the prefix to the suffix, in nats (1 nat is 1.44 bits), ± its 95% "
+            "interval."
+        )
+        if baselines := [_BASELINES[role] for _, role, _ in self.curves if role in _BASELINES]:
+            yield " ".join(baselines)
+        gaps = [f"gap {gap}" for gap in first]
+        rows = [
+            [curve.name, *map(nats, curve.found.values()), f"{curve.found.perplexity:,.1f}"]
+            for curve in self.curves
+        ]
+        yield Table(["model", *gaps, "perplexity"], rows, right=[*gaps, "perplexity"])
+        yield (
+            "At 0 the prefix makes no difference, and below 0 it does more harm than good. "
+            f"The sample has {first.blocks * first.size:,} sentences, compared in blocks of "
+            f"{first.size}, so no model can score above a ceiling of {first.ceiling:.2f} nats. "
+            f"Perplexity says how hard the model finds the {self.unit} after the prefix, and lower "
+            "is better."
+        )
+        if differences := self.differences:
+            yield (
+                f"The next table gives each model's information minus that of {name}, on the same "
+                "sentences. A * marks a clear difference, whose interval excludes 0."
+            )
+            rows = [
+                [other, *(nats(each, "+") + _star(each) for each in by_gap.values())]
+                for other, by_gap in differences
+            ]
+            yield Table(["model", *gaps], rows, right=gaps)
+
+
+def nats(found: Information, sign: str = "") -> str:
+    """Write an estimate ± half its interval."""
+    return f"{found.information:{sign}z.3f} ±{found.interval[1] - found.information:.3f}"
+
+
+def _star(found: Information) -> str:
+    return "" if found.interval[0] <= 0 <= found.interval[1] else " *"
+
+
+def draw_context(figure: Figure | SubFigure, comparison: Comparison) -> None:
+    """Draw the curves. One model's go beside its spectra, and several beside their differences."""
+    models = comparison.models
+    curves, *others = figure.subplots(1, 2 if len(models) == 1 else 3)
+    colours = _colours(len(models))
+    for number, (name, role, found) in enumerate(comparison.curves):
+        style = _STYLES.get(role) or {"color": colours[number]}
+        _draw_curve(curves, found, label=_short(name), **style)
+    # An untrained model can lie far below 0, and would flatten the rest.
+    ends = [0, *(end for each in models for one in each.found.values() for end in one.interval)]
+    span, (low, high) = max(ends) - min(ends), curves.get_ylim()
+    curves.set_ylim(max(low, min(ends) - span / 2) if span else low, high)
+    curves.set(title="Context used, with its 95% interval", ylabel="information (nats)")
+    lines = curves.get_lines()
+    legend = curves.legend(lines, [line.get_label() for line in lines], fontsize="small")
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+    against_gap = [curves]
+    if len(models) == 1:
+        _draw_spectra(others[0], comparison)
+    else:
+        for colour, (_, by_gap) in zip(colours[1:], comparison.differences, strict=True):
+            _draw_curve(others[0], by_gap, color=colour)
+        others[0].set(title="Less the first model, paired", ylabel="difference (nats)")
+        against_gap.append(others[0])
+        _draw_in_order(others[1], comparison)
+    for axes in against_gap:
+        axes.axhline(0, color="0.85", zorder=0)
+        axes.set(xlabel=f"gap ({comparison.unit})", xticks=list(models[0].found))
+
+
+def _draw_curve(axes: Axes, by_gap: Mapping[int, Any], **style: Any) -> None:
+    gaps, (low, high) = list(by_gap), np.transpose([each.interval for each in by_gap.values()])
+    axes.plot(gaps, [each.information for each in by_gap.values()], marker=".", **style)
+    axes.vlines(gaps, low, high, color=style["color"], alpha=0.5)
+    axes.fill_between(gaps, low, high, color=style["color"], alpha=0.1, linewidth=0)
+
+
+def _draw_spectra(axes: Axes, comparison: Comparison) -> None:
+    found = comparison.models[0].found
+    for (gap, each), colour in zip(found.items(), _shades(len(found)), strict=True):
+        places = np.arange(len(each.singular_values)) + 1
+        axes.plot(places, each.singular_values, ".-", color=colour, label=f"gap {gap}")
+    axes.set(title="Scaled spectrum at each gap", xlabel="index", ylabel="singular value")
+    axes.set(yscale="log", ylim=(1e-4, 1.5))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(fontsize="small")
+
+
+def _draw_in_order(axes: Axes, comparison: Comparison) -> None:
+    models = comparison.models
+    for gap, colour in zip(models[0].found, _shades(len(models[0].found)), strict=True):
+        values = [curve.found[gap].information for curve in models]
+        axes.plot(values, "o-", color=colour, markersize=4, label=f"gap {gap}")
+    names = [_short(curve.name, _LONGEST_TICK) for curve in models]
+    axes.set_xticks(range(len(models)), names, rotation=30, ha="right", parse_math=False)
+    axes.set(title="The models in the order given", ylabel="information (nats)")
+    axes.legend(fontsize="small")
+
+
+def _colours(count: int) -> list[Any]:
+    return [f"C{number}" for number in range(count)] if count <= _COLOURS else _shades(count)
+
+
+def _shades(count: int) -> list[Any]:
+    return list(colormaps["viridis"](np.linspace(0, 0.85, count)))
+
+
+def _short(name: str, limit: int = _LONGEST_NAME) -> str:
+    return printable(name if len(name) <= limit else "…" + name[1 - limit :])

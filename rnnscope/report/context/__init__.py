@@ -1,1 +1,0 @@
-"""The information carried across gaps, as tables, a document and a figure."""

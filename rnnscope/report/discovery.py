@@ -1,0 +1,223 @@
+"""The figures of `rnnscope discover`.
+
+A machine is drawn beside the model's states, and matrices by their spectrum, error and brackets.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+from scipy.spatial.distance import pdist
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from liegroup import AutomatonReport, RepresentationReport
+
+from .figures import new_figure
+from .machines import MAX_IN_LEGEND, colours, draw_diagram, legend, short
+from .page import Picture
+
+_MAX_COMPONENTS = 128
+_DIRECTIONS = 8
+_PLANES = 600
+_SMALLEST = 1e-16
+_MAX_WRITTEN = 8
+_BRACKETS = (
+    "The generators E are a basis of the Lie algebra. Each row writes the bracket [A, B] = AB − BA "
+    "of two of them in that basis. Zero means that the pair commutes. The numbers depend on the "
+    "basis, and the algebra's name does not."
+)
+
+
+class Cloud(NamedTuple):
+    """The model's vector after each of some sequences, with the state or class that each has.
+
+    The vectors are ``hidden`` states, or else outputs. ``lengths`` is the least and the greatest.
+    """
+
+    vectors: np.ndarray
+    groups: np.ndarray
+    hidden: bool
+    lengths: tuple[int, int]
+
+
+def draw_machine(
+    report: AutomatonReport, cloud: Cloud, words: Sequence[str], classes: Callable[[int], str]
+) -> Picture:
+    """Draw the diagram, if there is a machine, beside the cloud."""
+    machine = report.machine
+    if machine is None:
+        figure = new_figure(7, 4.6)
+        shown = np.unique(cloud.groups)
+        cloud = cloud._replace(groups=np.searchsorted(shown, cloud.groups))
+        names = [classes(one) for one in shown]
+        return Picture(figure, draw_cloud(figure.subplots(), cloud, names, "class"), "states")
+    names = [f"{state}: {classes(one)}" for state, one in enumerate(machine.outputs)]
+    regular = report.kind == "group" and report.order == len(names) == len(machine.recurring()[0])
+    if len(names) <= MAX_IN_LEGEND:
+        figure = new_figure(10, 4.8)
+        left, right = figure.subplots(1, 2, width_ratios=[1, 1.1])
+    else:
+        figure = new_figure(8.5, 13)
+        left, right = figure.subplots(2, 1, height_ratios=[8, 5])
+    title = "Cayley graph" if regular else "State diagram"
+    left.set_title(f"{title} of {short(report.name, 40)}" if regular and report.name else title)
+    caption = draw_diagram(left, np.asarray(machine.transitions), machine.start, words)
+    by = "element" if regular else "state"
+    return Picture(figure, f"{caption} {draw_cloud(right, cloud, names, by)}", "states")
+
+
+def draw_agreement(report: AutomatonReport) -> Picture:
+    """Draw how often the machine gives the model's class, against the length."""
+    figure, axes = _by_length(report.agreement, report.learning_length, "the machine")
+    guess = sorted(report.baseline.items())
+    axes.plot(*zip(*guess, strict=True), ":", color="0.3", label="always the commonest class")
+    axes.legend()
+    axes.set(ylabel="agreement with the model", ylim=(-0.03, 1.03))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    caption = "How often the machine gives the model's class, on fresh sequences."
+    return Picture(figure, caption, "agreement")
+
+
+def _by_length(values: Mapping[int, float], learnt: int | None, label: str) -> tuple[Figure, Axes]:
+    """Plot a score against the length, and shade the lengths that were used to learn."""
+    figure = new_figure(7, 3.2)
+    axes, lengths = figure.subplots(), sorted(values)
+    axes.plot(lengths, [values[length] for length in lengths], "o-", label=label)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_xlabel("words in a fresh sequence")
+    axes.grid(alpha=0.3)
+    if learnt:
+        left = min(axes.get_xlim()[0], learnt / 1.2)
+        axes.axvspan(left, learnt, color="0.9", zorder=0, label="lengths used to learn")
+        axes.set_xlim(left=left)
+    axes.legend()
+    return figure, axes
+
+
+def draw_cloud(axes: Axes, cloud: Cloud, names: Sequence[str], by: str) -> str:
+    """Draw the points, coloured ``by`` "element", "state" or "class", and return the caption.
+
+    Classes are read from these very vectors, so their plane is not chosen to part them.
+    """
+    what = "hidden states" if cloud.hidden else "outputs"
+    axes.set_title(f"{what.capitalize()}, coloured by {by}")
+    finite = np.isfinite(cloud.vectors).all(axis=1)
+    if finite.sum() < len(finite) / 2:
+        axes.set_axis_off()
+        return f"Most {what} are not finite, so none is drawn."
+    groups, points = cloud.groups[finite], _components(cloud.vectors[finite])
+    if by == "class" or not 1 < len(set(groups[::2])) < len(groups[::2]):
+        axes.set(xlabel="first principal component", ylabel="second principal component")
+        squares = np.square(points).sum(axis=0)
+        how = "They are all the same."
+        if squares.any():
+            how = f"The plane holds {squares[:2].sum() / squares.sum():.0%} of their variance."
+    else:
+        points, right = separate(points[:, :_MAX_COMPONENTS], groups)
+        groups = groups[1::2]
+        axes.set(xlabel="a plane that parts the colours, fitted on a second sample")
+        axes.set(xticks=[], yticks=[])
+        how = (
+            "The plane was fitted on a second such sample, to part the colours. In the whole "
+            f"space, {right:.0%} of the points lie nearest their own colour's centre; the "
+            f"commonest colour has {np.bincount(groups).max() / len(groups):.0%}."
+        )
+    shades = colours(len(names))
+    axes.scatter(points[:, 0], points[:, 1], c=shades[groups], s=12, alpha=0.7, linewidths=0)
+    if len(names) <= MAX_IN_LEGEND:
+        handles = [Line2D([], [], color=shade, marker="o", ls="") for shade in shades]
+        title = "class" if by == "class" else "state: class"
+        legend(axes, handles, names, title=title, loc="center left", bbox_to_anchor=(1, 0.5))
+    lack = "" if cloud.hidden else "The model gives no hidden state to show. "
+    return (
+        f"{lack}The points are the model's {what} after {len(groups):,} random sequences of "
+        f"{cloud.lengths[0]} to {cloud.lengths[1]} words, coloured by {by}. {how}"
+    )
+
+
+def separate(points: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, float]:
+    """Fit Fisher's discriminants on the even rows. Return the odd rows in a plane of them.
+
+    The second result is the share of odd rows that lie nearest their own group's centre.
+    """
+    count, random = len(set(groups[::2])), np.random.default_rng(0)
+    # Without this noise, a direction in which no group spreads would be dropped, and it parts best.
+    noise = random.normal(0, np.sqrt(1e-3 * points.var(axis=0).mean()) or 1, points[::2].shape)
+    fitted = LinearDiscriminantAnalysis(priors=np.full(count, 1 / count))
+    fitted.fit(points[::2] + noise, groups[::2])
+    right = fitted.score(points[1::2], groups[1::2])
+    held_out, centres = (
+        fitted.transform(x)[:, :_DIRECTIONS] for x in (points[1::2], fitted.means_)
+    )
+    if (size := held_out.shape[1]) < 2:
+        return np.column_stack([held_out, points[1::2, :2]])[:, [0, -1]], right
+    # The first two discriminants may stack groups, so other planes of the first few are tried.
+    tried = np.linalg.qr(random.normal(size=(_PLANES * (size > 2), size, 2)))[0]
+    planes = [np.eye(size, 2), *tried]
+    plane = min(planes, key=lambda one: np.mean(1 / (1 + pdist(centres[:64] @ one) ** 4)))
+    return held_out @ plane, right
+
+
+def _components(vectors: np.ndarray) -> np.ndarray:
+    """Return each vector's principal components, of which there are two at least."""
+    with np.errstate(invalid="ignore"):  # Equal vectors have no variance to share out.
+        return PCA(svd_solver="full").fit_transform(np.pad(vectors, ((0, 0), (0, 1))))
+
+
+def draw_spectrum(report: RepresentationReport) -> Picture:
+    """Draw the singular values, and mark the gap that gives the dimension."""
+    figure, kept = new_figure(7, 3.4), report.dimension or 0
+    axes, values = figure.subplots(), np.maximum(report.singular_values, _SMALLEST)
+    values = values[: max(24, 2 * kept)]
+    places = np.arange(1, len(values) + 1)
+    axes.semilogy(places[:kept], values[:kept], "o", color="C0")
+    axes.semilogy(places[kept:], values[kept:], "o", color="0.5", mfc="none")
+    title = f"No clear gap: the widest is a factor of {report.gap:.3g}"
+    if kept:
+        title = f"Dimension {kept}, with a gap of a factor of {report.gap:.3g}"
+    if 0 < kept < len(values):
+        axes.axhspan(values[kept], values[kept - 1], color="C0", alpha=0.12, lw=0)
+    axes.set(title=title, xlabel="rank", ylabel="singular value over the largest")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    caption = "The singular values of the model's outputs, arranged as prefixes by suffixes."
+    return Picture(figure, f"{caption} Those above a gap count.", "spectrum")
+
+
+def draw_error(error: Mapping[int, float], learnt: int | None) -> Picture:
+    """Draw how far the matrices' outputs lie from the model's, against the length."""
+    drawn = {length: max(one, _SMALLEST) for length, one in error.items()}
+    figure, axes = _by_length(drawn, learnt, "the matrices")
+    axes.set(yscale="log", ylabel="relative error against the model")
+    axes.set_ylim(top=max(1.5, axes.get_ylim()[1]))
+    axes.set_ylim(bottom=min(0.008, axes.get_ylim()[0]))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
+    caption = "How far the matrices' outputs lie from the model's, on fresh sequences."
+    return Picture(figure, caption, "error")
+
+
+def draw_brackets(constants: np.ndarray) -> Picture:
+    """Draw the bracket of each pair of generators as a row of coefficients."""
+    size = len(constants)
+    pairs = list(combinations(range(size), 2))
+    rows, written = np.array([constants[pair] for pair in pairs]), size <= _MAX_WRITTEN
+    figure = new_figure(7, min(1.3 + 0.36 * len(pairs), 9))
+    axes, limit = figure.subplots(), max(np.abs(rows).max(), 0.1)
+    image = axes.imshow(rows, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
+    axes.set_xlabel("coefficient of each generator")
+    if not written:
+        axes.set_ylabel("pair of generators")
+        figure.colorbar(image)
+        return Picture(figure, _BRACKETS, "brackets")
+    axes.set_xticks(range(size), [f"$E_{one + 1}$" for one in range(size)])
+    axes.set_yticks(range(len(pairs)), [f"$[E_{i + 1}, E_{j + 1}]$" for i, j in pairs])
+    for (row, column), value in np.ndenumerate(rows):
+        ink = "white" if abs(value) > 0.6 * limit else "black"
+        axes.text(column, row, f"{value:z.2f}", color=ink, ha="center", va="center")
+    return Picture(figure, _BRACKETS, "brackets")

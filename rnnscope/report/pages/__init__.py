@@ -1,1 +1,0 @@
-"""The HTML pages that verify, discover, axioms and measure write."""
