@@ -6,7 +6,7 @@ from typing import Annotated
 from rnnscope.outputs import Folder
 
 from .options import OverwriteFlag, flag
-from .output import JsonFlag, note, progress_display, show_result
+from .output import JsonFlag, note, progress_display, show_notes, show_result
 
 _ONLY = flag("seprank|liegroup|ID", "One paper or claim; may be repeated.")
 _DATA = flag("NAME|PATH", "Labelled texts to train the GRU on; built-in by default.")
@@ -48,8 +48,7 @@ def verify(
     names = [name for group in only or () for name in group.split(",")]
     with progress_display() as progress:
         ledger = verify(names, Context(data, studies, seed, progress))
-    for remark in ledger.notes:
-        note(f"note: {remark}")
+    show_notes(*ledger.notes)
     show_result(ledger.to_dict(), ledger.lines(verbose=verbose), as_json=as_json)
     if folder:
         with folder.writing() as draft:

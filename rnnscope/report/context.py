@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from rnnscope.text import UNTRAINED_CONTROL
 from rnnscope_core.results import Table, printable
 from seprank import ContextUse
-from seprank.measuring.context import Information
+from seprank.measuring.context import Information, context_blocks, plus_minus
 
 _BASELINES = {
     "n-gram": "The trigram is a baseline that sees only the last two tokens.",
@@ -74,43 +74,20 @@ class Comparison:
     def tables(self) -> Iterator[str | Table]:
         """Yield the tables, and the paragraphs that explain them."""
         name, _, first = self.curves[0]
-        yield (
-            "Context used is how much a sentence's opening helps a model to predict what comes "
-            f"later. Each sentence is split into a prefix of {first.prefix} {self.unit}, a gap, "
-            f"and a suffix of {first.suffix}. The table gives the information that the model "
-            "carries from the prefix to the suffix, in nats (1 nat is 1.44 bits), ± its 95% "
-            "interval."
-        )
+        yield "Context used is how much a sentence's opening helps a model to predict what follows."
+        yield from context_blocks([(curve.name, curve.found) for curve in self.curves], self.unit)
         if baselines := [_BASELINES[role] for _, role, _ in self.curves if role in _BASELINES]:
             yield " ".join(baselines)
-        gaps = [f"gap {gap}" for gap in first]
-        rows = [
-            [curve.name, *map(nats, curve.found.values()), f"{curve.found.perplexity:,.1f}"]
-            for curve in self.curves
-        ]
-        yield Table(["model", *gaps, "perplexity"], rows, right=[*gaps, "perplexity"])
-        yield (
-            "At 0 the prefix makes no difference, and below 0 it does more harm than good. "
-            f"The sample has {first.blocks * first.size:,} sentences, compared in blocks of "
-            f"{first.size}, so no model can score above a ceiling of {first.ceiling:.2f} nats. "
-            f"Perplexity says how hard the model finds the {self.unit} after the prefix, and lower "
-            "is better."
-        )
         if differences := self.differences:
             yield (
                 f"The next table gives each model's information minus that of {name}, on the same "
                 "sentences. A * marks a clear difference, whose interval excludes 0."
             )
             rows = [
-                [other, *(nats(each, "+") + _star(each) for each in by_gap.values())]
+                [other, *(plus_minus(each, "+") + _star(each) for each in by_gap.values())]
                 for other, by_gap in differences
             ]
-            yield Table(["model", *gaps], rows, right=gaps)
-
-
-def nats(found: Information, sign: str = "") -> str:
-    """Write an estimate ± half its interval."""
-    return f"{found.information:{sign}z.3f} ±{found.interval[1] - found.information:.3f}"
+            yield Table.of_numbers(["model", *(f"gap {gap}" for gap in first)], rows)
 
 
 def _star(found: Information) -> str:

@@ -15,8 +15,10 @@ from rnnscope.errors import UserError
 from rnnscope.text import SEPARATION_RANK
 from rnnscope_core.results import Table, plain, printable
 from seprank import ContextUse, Measurement
+from seprank.measuring.context import plus_minus
+from seprank.measuring.measurement import rank_blocks
 
-from .context import Comparison, Curve, draw_context, nats
+from .context import Comparison, Curve, draw_context
 from .figures import new_figure
 from .page import Block, CommandResult, Picture, Section
 
@@ -26,11 +28,6 @@ _CAUTION = (
     "The effective rank is no measure of context used: it grows with the sample, and with sharper "
     "logits whether or not they are right."
 )
-_READINGS = {
-    "sample": ("saturated", "the rank fills the sample, so the model's own may be far higher"),
-    "noise": ("noise", "the singular values fade into the noise, which may hide more of them"),
-    "model": ("clear gap", "the model shows no more than this rank on these texts"),
-}
 _ROW = (12, 3.8)
 _CURVES = "Left: the information that each model carries across a gap."
 _ONE_MODEL = (
@@ -110,7 +107,7 @@ class MeasuredModels(CommandResult):
             name, _, found = self.context.curves[0]
             yield (
                 f"Across a gap of {max(found)} {self.context.unit}, {name} carries "
-                f"{nats(found[max(found)])} nats."
+                f"{plus_minus(found[max(found)])} nats."
             )
         first, *others = self._ranks
         best = max(first.found, key=lambda each: each.rank)
@@ -168,24 +165,7 @@ def _compared(models: Sequence[Ranks]) -> Iterator[str | Table]:
 
 def _in_full(model: Ranks) -> Iterator[str | Table]:
     found = model.found
-    headers = ["cut", "rank", "room", "ended by", "noise floor", "effective rank", "95% interval"]
-    rows = [
-        [
-            each.cut,
-            each.rank,
-            each.limit,
-            _READINGS[each.limited_by][0],
-            f"{each.noise_floor:.1e}",
-            f"{each.effective_rank:.2f}",
-            "{:.2f} to {:.2f}".format(*each.interval) if each.interval else "none",
-            " ".join(f"{value:.2g}" for value in each.singular_values[:5]),
-        ]
-        for each in found
-    ]
-    yield Table([*headers, "largest singular values"], rows, right=headers[:3] + headers[4:])
-    reasons = dict.fromkeys(_READINGS[each.limited_by] for each in found)
-    endings = (f"“{name.capitalize()}” means that {meaning}." for name, meaning in reasons)
-    yield " ".join(["Room is the highest rank that this sample could show.", *endings])
+    yield from rank_blocks(found)
     yield "Effective rank on smaller parts of the sample, with the rank in brackets:"
     headers = ["cut", *(f"{part.prefixes} × {part.suffixes}" for part in found[0].growth)]
     rows = [
