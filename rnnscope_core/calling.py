@@ -20,6 +20,7 @@ _FIRST_STATES = ("init_hidden", "initHidden", "init_state", "initial_state", "be
 _OUTPUT_KEYS = ("logits", "log_probs", "output", "outputs", "out")
 _NO_STATE = ("len", "mask", "target", "label")
 _CACHES = ("cache", "past_key_values", "cache_params", "state")
+_HUB_OPTIONS = ("use_cache", "logits_to_keep")
 _LIBRARIES = {"torch", "numpy", "transformers", "rnnscope_core", "rnnscope", "contextlib"}
 
 
@@ -56,16 +57,23 @@ class Caller:
             self.states = [name for name in _CACHES if name in self.optional][:1]
         elif not self.needs_state:
             self.states = [one for one in self.optional if not any(n in one for n in _NO_STATE)][:1]
+        self.keeps_last = self.from_hub and "logits_to_keep" in self.optional
         self._loss_first = not self.states
         if initial_state is not None and not self.states:
             raise UnusableModelError("initial_state is given, but the model takes no state")
 
     def __call__(
-        self, layout: Layout, ids: Tensor, state: Any = None, past: int | None = None
+        self,
+        layout: Layout,
+        ids: Tensor,
+        state: Any = None,
+        past: int | None = None,
+        last: bool = False,
     ) -> tuple[Tensor, Any]:
         """Return the outputs as the model shapes them, and its state if it gives one.
 
         ``past`` counts the ids that the state has read. It is None if no state is wanted back.
+        With ``last``, a model that `keeps_last` gives its last position alone.
         """
         if layout.alone and len(ids) > 1:
             rows = [self(layout, row)[0].squeeze() for row in ids.split(1)]
@@ -79,6 +87,8 @@ class Caller:
             named[self.states[0]] = state
         if self.from_hub:
             named |= self._hub_options(ids, past)
+        if last and self.keeps_last:
+            named["logits_to_keep"] = 1
         given = (ids.transpose(0, 1) if layout.time_first else ids).clone(
             memory_format=torch.contiguous_format  # A copy, as the model may write in it.
         )
@@ -179,7 +189,7 @@ def _arguments(target: Any) -> tuple[list[str], list[str]]:
         return [], []
     rest = [each for each in rest if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     needed = [each.name for each in rest if each.default is each.empty]
-    return needed, [one.name for one in rest if one.default is None or one.name == "use_cache"]
+    return needed, [one.name for one in rest if one.default is None or one.name in _HUB_OPTIONS]
 
 
 def _describes_padding(name: str) -> bool:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ from .calling import Caller, framed, table_sizes, users_code
 from .copies import untrained_copy
 from .errors import ModelFailedError, UnusableModelError
 from .precision import distance, tolerance, without_tf32
+from .sharing import last_outputs
 from .sites import Change, Site, Visit, find_sites, run_edited, watch
 from .states import State, batch_axes
 from .trials import Trial, arranged, examine, refuse_infinite, refuse_misnamed
@@ -25,6 +27,7 @@ WRAPPED = "wrapped_model"  # The path of the user's module inside `one_output`.
 _LAYOUTS = ("batch_first", "time_first")
 _OUTPUTS = ("logits", "log_probabilities", "probabilities")
 _TRIAL_LENGTH = 5
+_TOKENS_A_CALL, _NUMBERS_A_CALL, _LARGE = 2**14, 2**23, 10**7
 # Mamba heeds its cache only on one id at a time, and RWKV reads one id rightly only for one row.
 _STEPS = ("any", "one id", "one row")
 
@@ -104,6 +107,7 @@ class _Known:
     changed: Callable[[], list[str]] | None = None  # Set while the module is borrowed.
     axes: dict[str, int] | None = None  # Empty if the model's own state is not to be used.
     steps: str = _STEPS[0]
+    shared_to: int = 0  # The length up to which shared steps were compared with a plain pass.
     sites: dict[str, Site] | None = None
 
 
@@ -198,6 +202,30 @@ class SequenceModel:
                 return self(whole)[:, -ids.shape[1] :], State(whole, {"state": 0}, whole.shape[1])
             outputs, state = self._resume(ids if state else self._framed(ids), state)
         return outputs[:, -ids.shape[1] :], state
+
+    def last(self, ids: Any) -> Tensor:
+        """Return the outputs after each whole sequence, as (batch, k), in batches that fit memory.
+
+        Sequences that begin alike share those steps, where the model `resumes` and that pays.
+        """
+        ids = self._tensor(ids)
+        with self.running():
+            if self._edits or self.after:
+                parts = ids.split(self.batch_size(ids.shape[1]))
+                return torch.cat([self(part)[:, -1] for part in parts])
+            return last_outputs(self, self._framed(ids))
+
+    def batch_size(self, length: int, *, last: bool = False) -> int:
+        """Return how many sequences of this length to read at once."""
+        outputs = self.examine().outputs.shape[-1]
+        outputs *= 1 if (last and self._caller.keeps_last) or not self.every_position else length
+        tokens = _TOKENS_A_CALL // (4 if self.weight_count > _LARGE else 1)
+        return max(min(tokens // length, _NUMBERS_A_CALL // outputs), 1)
+
+    @cached_property
+    def weight_count(self) -> int:
+        """How many numbers its weights hold."""
+        return sum(weight.numel() for weight in self.module.parameters())
 
     def chunks(self, ids: Any, size: int = 256) -> Iterator[Tensor]:
         """Yield the outputs for a long input, ``size`` positions at a time.
@@ -386,15 +414,18 @@ class SequenceModel:
         start = len(self.before)
         return outputs[:, start : start + ids.shape[1]] if self.every_position else outputs
 
-    def _call(self, ids: Tensor, state: State | None, keep: bool) -> tuple[Tensor, State]:
+    def _call(
+        self, ids: Tensor, state: State | None, keep: bool, last: bool = False
+    ) -> tuple[Tensor, State]:
         """Every result comes from here: one call of the model, on ids that have their frame."""
         past, layout = state.length if state else 0, self.examine().layout
         if self.longest is not None and (length := past + ids.shape[1]) > self.longest:
             raise ModelFailedError(f"this model reads {self.longest} tokens at most; got {length}")
         value = state and state.with_parts({}).value  # A copy, as a model may write in its cache.
         with users_code(ids):
-            outputs, value = self._caller(layout, ids, value, past if keep else None)
-        outputs = arranged(outputs.detach(), layout, *ids.shape[:2])
+            outputs, value = self._caller(layout, ids, value, past if keep else None, last)
+        given = 1 if last and self._caller.keeps_last else ids.shape[1]
+        outputs = arranged(outputs.detach(), layout, len(ids), given)
         refuse_infinite(outputs, layout)
         outputs = outputs[..., self._columns] if self._columns else outputs
         if outputs.shape[-1] != self.output_size:
@@ -404,7 +435,7 @@ class SequenceModel:
             )
         return outputs, State(value, self._known.axes or {}, past + ids.shape[1])
 
-    def _resume(self, ids: Tensor, state: State | None) -> tuple[Tensor, State]:
+    def _resume(self, ids: Tensor, state: State | None, last: bool = False) -> tuple[Tensor, State]:
         if self.steps_by_row and ids.shape[1] == 1 < len(ids):
             rows = torch.arange(len(ids)).split(1)
             calls = [self._call(ids[row], state and state.select(row), True) for row in rows]
@@ -412,7 +443,7 @@ class SequenceModel:
             joined = {name: torch.cat([each[name] for each in parts]) for name in parts[0]}
             return torch.cat([outputs for outputs, _ in calls]), calls[0][1].with_parts(joined)
         if state is None or self._known.steps != "one id":
-            return self._call(ids, state, True)
+            return self._call(ids, state, True, last)
         outputs = []
         for column in ids.split(1, dim=1):
             found, state = self._call(column, state, True)

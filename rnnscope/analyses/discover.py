@@ -145,8 +145,8 @@ class Discovery(CommandResult):
         classes = Classes(queries, sys.maxsize)
         lengths = [one for one in _CLOUD_LENGTHS if one <= classes.longest(_CLOUD_LENGTHS[-1])]
         for length in np.repeat(lengths, _POINTS_A_LENGTH // _POINTS_A_CALL):
-            sequences = random.integers(len(queries.ids), size=(_POINTS_A_CALL, length))
-            states.append(_last_states(self._opened, torch.from_numpy(queries.ids[sequences])))
+            sequences = random.integers(queries.count, size=(_POINTS_A_CALL, length))
+            states.append(_last_states(self._opened, torch.from_numpy(np.array(queries.words)[sequences])))
             outputs.append(queries.last(sequences))
             rows = list(map(tuple, sequences.tolist()))
             reached.append(classes.last(rows) if machine is None else machine.run(rows)[:, -1])

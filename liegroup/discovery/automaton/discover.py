@@ -223,7 +223,7 @@ def discover_automaton(
         return found
 
     classes = Classes(Queries(model, words), max_queries)
-    ids = tuple(classes.queries.ids.tolist())
+    ids = classes.queries.words
     try:
         true_classes = None if truth is None else Classes(Queries(truth, ids), max_queries)
     except LiegroupError as error:
@@ -264,7 +264,7 @@ def discover_automaton(
 
 
 def _report(found: Found, scores: Agreement, classes: Classes, max_order: int) -> AutomatonReport:
-    machine, ids, classes.reserved = found.machine, classes.queries.ids, 0
+    machine, ids, classes.reserved = found.machine, np.array(classes.queries.words), 0
     maps, skipped = machine.acting()
     monoid, notes, disagreement = describe(maps, max_order=max_order), list(found.notes), None
     if wrong := min(filter(None, [found.wrong, scores.wrong]), key=len, default=None):

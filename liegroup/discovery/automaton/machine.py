@@ -147,7 +147,7 @@ class Classes:
     """The class that a model gives each sequence. ``notes`` holds what the user should know."""
 
     def __init__(self, queries: Queries, max_queries: int) -> None:
-        self.queries, self.words, self.max_queries = queries, len(queries.ids), max_queries
+        self.queries, self.words, self.max_queries = queries, queries.count, max_queries
         self.notes: list[str] = []
         self.reserved = 0
         self._most_read = math.inf

@@ -186,7 +186,7 @@ def discover_representation(
         raise LiegroupError(
             f"length is {length}, and the model takes at most {longest} words ({queries.refusal})"
         )
-    layout, count = Matricization(queries, length, max_dimension, random), len(queries.ids)
+    layout, count = Matricization(queries, length, max_dimension, random), queries.count
     if (cost := layout.cost * (count + 1)) > max_queries:
         raise LiegroupError(
             f"{count:,} words need {cost:,} sequences, and max_queries is {max_queries:,}; "
@@ -198,7 +198,7 @@ def discover_representation(
     values = spectrum.values[: 2 * max_dimension + 4] / (spectrum.values[0] or 1)
     report = RepresentationReport(
         verdict="",
-        words=tuple(queries.ids.tolist()),
+        words=queries.words,
         singular_values=np.r_[[1.0] * spectrum.affine, values],
         gap=spectrum.gap,
         settings={"seed": seed, "length": length, "max_dimension": max_dimension},
@@ -233,7 +233,7 @@ def discover_representation(
     copies = fit.copies(random)
     try:
         _check_fit(spectrum, error[length])
-        algebra = generated_algebra(word_logarithms(copies, queries.ids, random))
+        algebra = generated_algebra(word_logarithms(copies, queries.words, random))
     except NoAlgebraError as reason:
         return replace(report, verdict=f"No Lie algebra. {opening} {reason}")
     notes = report.notes

@@ -30,7 +30,7 @@ class Matricization:
     def __init__(
         self, queries: Queries, length: int, max_dimension: int, random: np.random.Generator
     ) -> None:
-        self._queries, words, half = queries, len(queries.ids), length // 2
+        self._queries, words, half = queries, queries.count, length // 2
         count = math.ceil(max(_PREFIXES, 8 * max_dimension) / half)
         self.prefixes = [
             np.unique(random.integers(words, size=(count, size)), axis=0)
@@ -216,7 +216,7 @@ def held_out_error(
     for size in sorted(lengths):
         try:
             size = queries.longest(size)
-            sequences = random.integers(len(queries.ids), size=(_HELD_OUT, size))
+            sequences = random.integers(queries.count, size=(_HELD_OUT, size))
             wanted = queries.last(sequences)
         except UnusableModelError:  # It overflows, which past the fitted length spoils no fit.
             if size <= length:
