@@ -13,7 +13,7 @@ from rnnscope_core.results import strict_json
 
 from .errors import UserError
 
-_MOST_BYTES = 2**28
+_MAX_BYTES = 2**28
 
 
 def cache_folder() -> Path:
@@ -23,10 +23,10 @@ def cache_folder() -> Path:
 
 def read_bounded(path: Path) -> bytes:
     """Return the bytes of a study's or a vocabulary's file, which may have at most 256 MiB."""
-    if path.stat().st_size <= _MOST_BYTES:
+    if path.stat().st_size <= _MAX_BYTES:
         with path.open("rb") as stream:  # A pipe has no size to ask for.
-            content = stream.read() if path.is_file() else stream.read(_MOST_BYTES + 1)
-        if len(content) <= _MOST_BYTES:
+            content = stream.read() if path.is_file() else stream.read(_MAX_BYTES + 1)
+        if len(content) <= _MAX_BYTES:
             return content
     raise UserError(f"{path} is over the limit of 256 MiB for such a file; is it the right one?")
 

@@ -24,7 +24,7 @@ class Output:
     ``inputs`` may be any of the command's arguments. Those that name no file are passed over.
     """
 
-    kind = "output"
+    kind, known = "output", False
 
     def __init__(self, path: Path, inputs: Iterable[Any], overwrite: bool) -> None:
         self.path, self.overwrite = path, overwrite
@@ -59,7 +59,8 @@ class Output:
             inside = writer != self.kind and path.resolve().is_relative_to(given.resolve())
             if inside or (path.exists() and path.samefile(given)):
                 raise UserError(f"{path} would overwrite the input {given}; give another name")
-        if writer != self.kind and not self.overwrite:
+        adopted = self.known and not _record_of(path).exists()
+        if writer != self.kind and not (self.overwrite or adopted):
             raise UserError(
                 f"{path} exists, and is no earlier {self.kind} of rnnscope's as it was written; "
                 "give another name, or pass --overwrite"
@@ -74,12 +75,22 @@ class Output:
 
 
 class Folder(Output):
-    """A folder that a command will write in. ``names`` has a pattern for each file it may write."""
+    """A folder that a command will write in. ``names`` has a pattern for each file it may write.
+
+    In a folder that is ``known`` to be ours, so is a file of which there is no record.
+    """
 
     def __init__(
-        self, path: Path, inputs: Iterable[Any], overwrite: bool, names: Sequence[str], kind: str
+        self,
+        path: Path,
+        inputs: Iterable[Any],
+        overwrite: bool,
+        names: Sequence[str],
+        kind: str,
+        *,
+        known: bool = False,
     ) -> None:
-        self.names, self.kind = names, kind
+        self.names, self.kind, self.known = names, kind, known
         super().__init__(path, inputs, overwrite)
 
     def check(self) -> None:
@@ -90,6 +101,14 @@ class Folder(Output):
                 self._allow(path)
         require_writable(self.path)
 
+    def keep_only(self, written: Sequence[Path]) -> None:
+        """Record these files, and remove our earlier ones of this kind, which are now stale."""
+        self.record(written)
+        for path in self.path.iterdir():
+            is_input = any(path.exists() and path.samefile(given) for given in self._inputs)
+            if path not in written and self._writer_of(path) == self.kind and not is_input:
+                path.unlink()
+
     @contextmanager
     def writing(self) -> Iterator[Path]:
         """Give an empty folder. Its files then replace our earlier ones of this kind, whole."""
@@ -99,13 +118,9 @@ class Folder(Output):
             written = [self.path / one.name for one in draft.iterdir()]
             for path in written:
                 self._allow(path)
-            for path in self.path.iterdir():
-                if path not in written and self._writer_of(path) == self.kind:
-                    self._allow(path)
-                    path.unlink()
             for path in written:
                 (draft / path.name).replace(path)
-            self.record(written)
+            self.keep_only(written)
         except OSError as error:  # Name the user's file, not the draft.
             name = str(error.filename or self.path).replace(str(draft), str(self.path))
             raise OSError(error.errno, error.strerror, name) from None

@@ -52,7 +52,7 @@ def tolerance(epsilon: float) -> float:
     return min(max(300 * epsilon, 1e-6), 0.03)
 
 
-class Narrowing(TorchFunctionMode):
+class PrecisionWatcher(TorchFunctionMode):
     """Watches for operations whose result is in coarser floats than their input and the weights.
 
     ``epsilon`` is the coarsest spacing seen. With ``dither``, each such result is moved to a

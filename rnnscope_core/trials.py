@@ -18,7 +18,7 @@ from .borrowing import device_of
 from .calling import Caller, Layout, framed, table_sizes, users_code
 from .copies import plain_copy
 from .errors import ModelFailedError, UnusableModelError
-from .precision import FLOAT32_EPSILON, Narrowing, distance, epsilon_of, tolerance
+from .precision import FLOAT32_EPSILON, PrecisionWatcher, distance, epsilon_of, tolerance
 
 _ROWS, _LENGTH, _ENOUGH = 26, 4, 4
 _BATCH = 17  # Read as positions by mistake, this many sequences show even a long lag.
@@ -197,7 +197,7 @@ def _try(
     length = rows.shape[1]
     count = _BATCH + (length in (_BATCH, _BATCH + 2))  # No batch may pass for the length.
     batches = rows[:count], rows[:count], rows[-count - 2 :].flip(0), rows[:count]
-    with Narrowing(epsilon_of(caller.module.parameters())) as seen:
+    with PrecisionWatcher(epsilon_of(caller.module.parameters())) as seen:
         found = [call(batch) for batch in batches]
     epsilon = max(seen.epsilon, epsilon_of(found))
     noise = max(distance(found[at], found[0]) for at in (1, 3))

@@ -146,7 +146,9 @@ class Discovery(CommandResult):
         lengths = [one for one in _CLOUD_LENGTHS if one <= classes.longest(_CLOUD_LENGTHS[-1])]
         for length in np.repeat(lengths, _POINTS_A_LENGTH // _POINTS_A_CALL):
             sequences = random.integers(queries.count, size=(_POINTS_A_CALL, length))
-            states.append(_last_states(self._opened, torch.from_numpy(np.array(queries.words)[sequences])))
+            states.append(
+                _last_states(self._opened, torch.from_numpy(np.array(queries.words)[sequences]))
+            )
             outputs.append(queries.last(sequences))
             rows = list(map(tuple, sequences.tolist()))
             reached.append(classes.last(rows) if machine is None else machine.run(rows)[:, -1])

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
-from rnnscope.corpora.formats.decoding import MOST_BYTES
+from rnnscope.corpora.formats.decoding import MAX_BYTES
 from rnnscope.outputs import Output
 from rnnscope.training.dispatch import FAMILIES, apply_model, family_of, train_model
 from rnnscope.training.family import Family, TrainingJob
@@ -135,6 +135,8 @@ def predict(
     inputs = model, source
     file = Output(out, inputs, overwrite) if out else None
     if "figure" in given:
+        if out and out.resolve() == given["figure"].resolve():
+            raise UserError(f"--out and --figure need two files; both name {out}")
         given["figure"] = Output(given["figure"], inputs, overwrite)
     with _named(source) as source:
         answer = apply_model(
@@ -153,5 +155,5 @@ def _named(source: str) -> Iterator[str]:
         return
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "standard input")
-        copy.write_bytes(sys.stdin.buffer.read(MOST_BYTES + 1))
+        copy.write_bytes(sys.stdin.buffer.read(MAX_BYTES + 1))
         yield os.fspath(copy)

@@ -11,7 +11,7 @@ from .annotated.base import Annotated, Format
 from .corpus import Labelled
 
 # One text each to train, validate and test on.
-_LEAST_TO_SPLIT = 3
+_MIN_TO_SPLIT = 3
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def inspect(corpora: Sequence[Labelled]) -> Inspection:
         repeated_rows=len(texts) - len(labels_of_text),
         conflicting_texts=sum(count > 1 for count in labels_of_text.values()),
         small_classes=sorted(
-            label for label, count in texts_of_label.items() if count < _LEAST_TO_SPLIT
+            label for label, count in texts_of_label.items() if count < _MIN_TO_SPLIT
         ),
         **_splits_and_notes(corpora, texts),
     )

@@ -28,7 +28,7 @@ _SKIPPED = ["argparse.Namespace", "pathlib.PosixPath", "numpy.dtype", "numpy.nda
 _SKIPPED += [f"numpy.{a}core.multiarray.{b}" for a in ("", "_") for b in ("scalar", "_reconstruct")]
 _KINDS = {1: "RNN", 3: "GRU", 4: "LSTM"}
 _TOP_LEVEL = "."
-_MOST_LISTED = 12
+_MAX_LISTED = 12
 _DEEPEST_NESTING = 8
 
 
@@ -99,8 +99,8 @@ def list_tensors(weights: Weights, names: Iterable[str] | None = None) -> str:
     """List tensors with their shapes, for a message."""
     names = weights if names is None else names
     shown = [f"{name} {tuple(weights[name].shape)}" for name in names]
-    more = len(shown) - _MOST_LISTED
-    return ", ".join(shown[:_MOST_LISTED]) + (f", and {more} more" if more > 0 else "")
+    more = len(shown) - _MAX_LISTED
+    return ", ".join(shown[:_MAX_LISTED]) + (f", and {more} more" if more > 0 else "")
 
 
 @dataclass(frozen=True)

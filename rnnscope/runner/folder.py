@@ -30,6 +30,7 @@ from typing import Any
 
 from rnnscope.errors import UserError
 from rnnscope.files import as_stored, read_bounded, write_atomically
+from rnnscope.outputs import shown
 from rnnscope_core.results import Progress, silent, strict_json
 
 from .jobs import Attempt, Job, Plan, result_file
@@ -134,7 +135,9 @@ class StudyFolder:
         """Write the latest plan and its results as one file, and return its path."""
         if (latest := self._latest()) is None:
             raise UserError(f"{self.path} holds no study")
-        write_export(self._export, self.study, *latest)
+        options, jobs = latest
+        shared = options | {"data": shown(options["data"])} if options.get("data") else options
+        write_export(self._export, self.study, shared, jobs)
         return self._export
 
     @cached_property

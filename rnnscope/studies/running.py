@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +23,8 @@ from rnnscope_core.results import Progress, Table, strict_json
 
 from . import registry
 from .registry import Study, Summary
+
+_FILES = ("plan.json", "summary.json", "results.csv", "*.png")
 
 
 @dataclass(frozen=True)
@@ -62,19 +64,21 @@ def run_study(
         raise UserError("--out DIR is needed, to keep the results in")
     folder = None if out is None else StudyFolder(out, name, resume)
 
-    if folder and not dry_run:
-        _protect(folder, options.values(), overwrite)
-    if folder and summary:
+    if folder is None or dry_run:
+        plan = registry.make_plan(name, scale, seed=seed, **options)
+        return _estimate(plan, folder, only, processes or 1)
+    # A folder that holds our jobs or their export is ours, on whatever machine it was made.
+    ours = (folder.path / "cells").is_dir() or (folder.path / f"{name}.json").is_file()
+    outputs = Folder(folder.path, options.values(), overwrite, _FILES, "study", known=ours)
+    if summary:
         if only or seed or scale != "quick" or options:
             note("note: --summary follows the latest run's options, not those given here")
         if (stored := folder.load()) is None:
             raise UserError(f"{out} holds no results of {name}; run it without --summary first")
         folder.export()
-        return _report(folder, Outcome(0, {}, stored))
+        return _report(folder, Outcome(0, {}, stored), outputs)
 
     plan = registry.make_plan(name, scale, seed=seed, **options)
-    if dry_run or folder is None:
-        return _estimate(plan, folder, only, processes or 1)
     require_writable(folder.path / "cells")
     with _pool(processes, scheduler, device, note) as pool:
         try:
@@ -82,14 +86,7 @@ def run_study(
         except KeyboardInterrupt:
             note(f"The finished jobs are in {folder.path}; the same command resumes.")
             raise
-    return _report(folder, outcome)
-
-
-def _protect(folder: StudyFolder, inputs: Iterable[Any], overwrite: bool) -> None:
-    """A folder that holds our jobs or their export is ours, on whatever machine it was made."""
-    ours = (folder.path / "cells").is_dir() or (folder.path / f"{folder.study}.json").is_file()
-    names = ("plan.json", "summary.json", "results.csv", "*.png")
-    Folder(folder.path, inputs, overwrite or ours, names, "study")
+    return _report(folder, outcome, outputs)
 
 
 def _pool(
@@ -132,7 +129,7 @@ def _places(stored: Stored) -> list[dict[str, Any]]:
     return [{"device": d, "precision": p, "jobs": count} for (d, p), count in counts.items()]
 
 
-def _report(folder: StudyFolder, outcome: Outcome) -> Report:
+def _report(folder: StudyFolder, outcome: Outcome, outputs: Folder) -> Report:
     failed = defaultdict(list)
     for job, error in outcome.failures.items():
         failed[error].append(job)
@@ -157,7 +154,8 @@ def _report(folder: StudyFolder, outcome: Outcome) -> Report:
     if (summary := registry.summary_of(folder.study, outcome.stored)) is None:
         return Report(head, [ran], errors)
     study = registry.find(folder.study)
-    names = ", ".join(path.name for path in write_outputs(study, summary, folder.path))
+    outputs.record(written := write_outputs(study, summary, folder.path))
+    names = ", ".join(path.name for path in written)
     wrote = f"Wrote {names} and the export {folder.study}.json in {folder.path}."
     spaced = [part for block in study.describe(summary) for part in (block, "")]
     return Report({**head, **summary.to_dict(), **head}, [*spaced, ran, wrote], errors)

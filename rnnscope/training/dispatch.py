@@ -60,7 +60,7 @@ def train_model(job: TrainingJob, *, overwrite: bool, note: Callable[..., None])
         data = family.load(job)
         note(*data.notes)
         summary = _train_into(family, job, data, overwrite=overwrite)
-        exports.record(job.folder / name for name in family.exports)
+        exports.keep_only([job.folder / name for name in family.exports])
         return summary
 
 

@@ -13,7 +13,7 @@ from rnnscope_core.borrowing import unwrapped
 from rnnscope_core.calling import table_sizes
 from rnnscope_core.errors import UnusableModelError
 from rnnscope_core.model import SequenceModel, open_model
-from rnnscope_core.precision import FLOAT32_EPSILON, Narrowing, epsilon_of
+from rnnscope_core.precision import FLOAT32_EPSILON, PrecisionWatcher, epsilon_of
 from rnnscope_core.results import Progress, silent
 from rnnscope_core.states import State
 
@@ -80,7 +80,7 @@ class Scorer:
         if self.opened.examine().epsilon <= self.score_epsilon:
             return 0.0
         scores = self(ids)
-        with Narrowing(self.score_epsilon, dither=True):
+        with PrecisionWatcher(self.score_epsilon, dither=True):
             return float(np.sqrt(np.mean((self(ids) - scores) ** 2)))
 
     def _pairs(

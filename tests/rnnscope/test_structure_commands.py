@@ -9,8 +9,8 @@ QUICK = ("--width", 8, "--epochs", 5, "--batch-size", 4, "--learning-rate", 0.03
 
 
 def test_the_readers_have_the_models_limits():
-    assert treebank.MOST_WORDS == constituency.MAX_WORDS
-    assert conll2012.MOST_WORDS == coreference.MAX_WORDS
+    assert treebank.MAX_WORDS == constituency.MAX_WORDS
+    assert conll2012.MAX_WORDS == coreference.MAX_WORDS
 
 
 def test_parsing(cli, tmp_path):

@@ -11,7 +11,7 @@ from ..formats.options import Reading, excerpt
 from .base import Example, Format, head
 
 # The resolver's limit, checked here so that the refusal comes at once and with its line.
-MOST_WORDS = 50_000
+MAX_WORDS = 50_000
 
 _PATTERNS = ("*.conll", "*_conll")
 _BEGIN, _END = "#begin document", "#end document"
@@ -75,8 +75,8 @@ def _read_word(line: str, number: int, document: _Document, reading: Reading) ->
         )
     document.sentences[-1].append(columns[3])
     document.length += 1
-    if document.length > MOST_WORDS:
-        raise reading.error(f"a document may have {MOST_WORDS:,} words; cut it into parts", number)
+    if document.length > MAX_WORDS:
+        raise reading.error(f"a document may have {MAX_WORDS:,} words; cut it into parts", number)
     # Empty columns at the end are either LitBank's way to mark nothing, or a spreadsheet's padding.
     marks = next(filter(None, reversed(columns[4:])), "")
     if marks in _NO_MARKS or not (columns[-1] or _LIKE_MARKS.match(marks)):

@@ -10,9 +10,9 @@ from typing import Any
 from ..formats.options import Reading, excerpt
 from .base import Annotated, Example, Format, archive_at, head
 
-MOST_NESTING = 1000
+MAX_NESTING = 1000
 # The parser's limit, checked here so that the refusal comes at once and with its line.
-MOST_WORDS = 400
+MAX_WORDS = 400
 
 _ENDINGS = (".mrg", ".ptb", ".trees")
 _PATTERNS = (
@@ -75,9 +75,9 @@ def _parse(text: str, reading: Reading) -> Iterator[tuple[str, Any, Any]]:
                 _close(closed, tree, reading, is_outer=not stack)
                 if stack:
                     continue
-                if len(tree.words) > MOST_WORDS:
+                if len(tree.words) > MAX_WORDS:
                     raise reading.error(
-                        f"a tree may have {MOST_WORDS} words; this has {len(tree.words):,}",
+                        f"a tree may have {MAX_WORDS} words; this has {len(tree.words):,}",
                         closed.line,
                     )
                 if tree.words:
@@ -92,8 +92,8 @@ def _parse(text: str, reading: Reading) -> Iterator[tuple[str, Any, Any]]:
 
 
 def _open(stack: list[_Open], tree: _Tree, line: int, reading: Reading) -> None:
-    if len(stack) == MOST_NESTING:
-        raise reading.error(f"brackets are nested past the limit of {MOST_NESTING:,}", line)
+    if len(stack) == MAX_NESTING:
+        raise reading.error(f"brackets are nested past the limit of {MAX_NESTING:,}", line)
     if stack:
         parent = stack[-1]
         if parent.holds_word:

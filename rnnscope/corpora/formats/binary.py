@@ -13,7 +13,7 @@ from typing import Any
 from rnnscope.errors import UserError
 
 from .columns import HEADER_WITHIN, SAMPLE_ROWS, choose_columns, named_cells, named_columns
-from .decoding import MOST_BYTES, check_size
+from .decoding import MAX_BYTES, check_size
 from .delimited import Row
 from .json_lines import as_cell, read_cells
 from .options import Reading, Record, excerpt, folded
@@ -73,7 +73,7 @@ def _check_archive(content: bytes, reading: Reading) -> None:
                 continue
             # Every cell up to the last takes memory, filled or not.
             width = sum((letter - 64) * 26**place for place, letter in enumerate(last[1][::-1]))
-            if width * int(last[2]) * _BYTES_A_CELL > MOST_BYTES:
+            if width * int(last[2]) * _BYTES_A_CELL > MAX_BYTES:
                 raise reading.error(
                     f"a sheet reaches to cell {(last[1] + last[2]).decode()}, which is over the "
                     "limit of 1 GiB in memory; copy the table to a new workbook"

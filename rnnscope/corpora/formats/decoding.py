@@ -13,7 +13,7 @@ from typing import Any
 
 from rnnscope.errors import UserError
 
-MOST_BYTES = 2**30
+MAX_BYTES = 2**30
 PACKED_ENDINGS = (".gz", ".bz2", ".xz")
 
 _PACKINGS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
@@ -48,12 +48,12 @@ _NAME_IT = (
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    """Read and decode a file of at most ``MOST_BYTES``."""
+    """Read and decode a file of at most ``MAX_BYTES``."""
     return decode(read_bytes(path), str(path), encoding)
 
 
 def read_bytes(path: Path) -> bytes:
-    """Return at most ``MOST_BYTES`` of content, unpacked if it is gzip, bzip2 or xz."""
+    """Return at most ``MAX_BYTES`` of content, unpacked if it is gzip, bzip2 or xz."""
     check_size(path, path.stat().st_size)
     with path.open("rb") as stream:
         content = _within_limit(stream, path)  # A pipe has no size to ask for.
@@ -68,8 +68,8 @@ def read_bytes(path: Path) -> bytes:
 
 
 def check_size(name: Path | str, size: int) -> None:
-    """Refuse data that takes more than ``MOST_BYTES`` once it is unpacked."""
-    if size > MOST_BYTES:
+    """Refuse data that takes more than ``MAX_BYTES`` once it is unpacked."""
+    if size > MAX_BYTES:
         raise UserError(f"{name} is over the limit of 1 GiB for unpacked data; take a part")
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from .columns import choose_columns, named_cells
 from .options import PART_NAMES, Reading, Record, excerpt, folded, is_number, listed
 
-_MOST_KEYS = 500
+_MAX_KEYS = 500
 _SEVERAL = ()  # Stands for a list or an object, so that its values need not be kept.
 _BETWEEN = re.compile(r"[\s,\x1e]*")
 
@@ -113,8 +113,8 @@ def _table_rows(table: dict[str, Any], reading: Reading) -> list[dict[str, Any]]
 
 
 def _check_keys(count: int, reading: Reading) -> None:
-    if count > _MOST_KEYS:
-        raise reading.error(f"the objects have {count:,} keys; the limit is {_MOST_KEYS}")
+    if count > _MAX_KEYS:
+        raise reading.error(f"the objects have {count:,} keys; the limit is {_MAX_KEYS}")
 
 
 class _Uncounted(str):

@@ -25,10 +25,10 @@ LIBRARIES = (
     *("matplotlib", "mpmath", "networkx", "nltk", "numpy"),
     *("rich", "scipy", "sklearn", "sympy", "torch"),
 )
-MOST_PER_LIBRARY = 2500
+MAX_PER_LIBRARY = 2500
 
 _VERSION = 1
-_MOST_PER_FILE = 150
+_MAX_PER_FILE = 150
 _WORDS = range(5, 41)
 _SKIPPED_FOLDERS = {"tests", "test", "testing", "externals", "_external", "_vendor", "vendor"}
 _NOT_PROSE = re.compile(r">>>|\.\.|[-=~^*+#|$@]|:\w[^:`]*:(?!`)|[\w*, ]+ :( |$)|\w+:$")
@@ -87,13 +87,13 @@ def _collect(progress: Progress) -> dict[str, str]:
     sentences: dict[str, str] = {}
     for done, library in enumerate(LIBRARIES):
         progress("reading docstrings", done, len(LIBRARIES))
-        full = len(sentences) + MOST_PER_LIBRARY
+        full = len(sentences) + MAX_PER_LIBRARY
         for path in _source_files(library):
             source = path.read_bytes()
             if b'"""' not in source:
                 continue
             new = [one for one in dict.fromkeys(sentences_in(source)) if one not in sentences]
-            sentences |= dict.fromkeys(new[: min(_MOST_PER_FILE, full - len(sentences))], library)
+            sentences |= dict.fromkeys(new[: min(_MAX_PER_FILE, full - len(sentences))], library)
             if len(sentences) == full:
                 break
     progress("reading docstrings", len(LIBRARIES), len(LIBRARIES))

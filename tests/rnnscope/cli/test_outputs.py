@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from torch import nn
 
 from rnnscope import models
 
+SHIPPED = Path(__file__).parents[3] / "docs" / "results"
 SMALL = "--problems 2 --states 2 --max-steps 1 --test identity --control none --reading all_states"
 SAMPLE = "--size 4 --length 4 --cut 2 --gaps none"
 # Each command, with the file that it writes.
@@ -154,3 +156,17 @@ def test_the_transformer_trains_on_long_texts_and_refuses_what_it_cannot_read():
     assert max(length for _, length in rows) == 1100
     with pytest.raises(models.ModelError, match="at most 4,096 tokens; a text has 4,097"):
         fitted.predict(["so " * 4097])
+
+
+def test_a_studys_edited_table_is_kept(cli, work):
+    command = "study", "halting", "--out", ".", "--summary", "--resume", SHIPPED / "halting.json"
+    assert cli(*command).status == 0
+    (table := work / "halting" / "results.csv").write_text("mine")
+    assert (cli(*command).status, table.read_text()) == (2, "mine")
+
+
+def test_another_model_in_a_folder_takes_the_earlier_ones_vectors_away(cli, work):
+    for model, left in (("liegr", True), ("gru", False)):
+        options = "--model", model, "--epochs", 1, "--out", "r", "--overwrite"
+        assert cli("train", "reviews.csv", *options).status == 0
+        assert (work / "r" / "vectors.txt").exists() == left

@@ -40,7 +40,7 @@ def test_the_built_in_corpus():
 def test_the_built_in_corpus_is_cached_and_rebuilt_the_same(tmp_path, monkeypatch):
     monkeypatch.setenv("RNNSCOPE_CACHE", str(tmp_path))
     monkeypatch.setattr(docstrings, "LIBRARIES", ("rich",))
-    monkeypatch.setattr(docstrings, "MOST_PER_LIBRARY", 50)
+    monkeypatch.setattr(docstrings, "MAX_PER_LIBRARY", 50)
     stages = []
     first = load_labelled(progress=lambda *report: stages.append(report))
     assert stages

@@ -135,7 +135,7 @@ def test_compressed_files(read, monkeypatch, ending, packing):
     assert read(packed, f"a.csv.{ending}", read_texts).texts == ("some words",) * 200
     with pytest.raises(UserError, match="damaged"):
         read(packed[:-9])
-    monkeypatch.setattr(decoding, "MOST_BYTES", 1000)
+    monkeypatch.setattr(decoding, "MAX_BYTES", 1000)
     assert len(packed) < 1000
     with pytest.raises(UserError, match="over the limit"):
         read(packed)
@@ -197,7 +197,7 @@ def test_a_repeated_value_counts_each_time_towards_the_limit(workbook, parquet, 
         workbook(Reviews=[SHEET[0], *((text, 1) for text in texts)]),
         parquet({"text": texts, "label": [1] * 40}),
     ]
-    monkeypatch.setattr(decoding, "MOST_BYTES", 100_000)
+    monkeypatch.setattr(decoding, "MAX_BYTES", 100_000)
     for path in paths:
         assert path.stat().st_size < 100_000
         with pytest.raises(UserError, match="over the limit"):
@@ -388,7 +388,7 @@ def test_unused_parquet_columns_are_not_converted(parquet, monkeypatch, names):
     times = pyarrow.array([2**62 + 1] * 4, "timestamp[ns]")
     unused = {"when": times, "vector": [[0.5] * 10_000] * 4}
     path = parquet(dict(zip(names, COLUMNS.values(), strict=True)) | unused)
-    monkeypatch.setattr(decoding, "MOST_BYTES", 100_000)
+    monkeypatch.setattr(decoding, "MAX_BYTES", 100_000)
     assert rows_of(read_labelled(path)) == (TEXTS, LABELS)
 
 

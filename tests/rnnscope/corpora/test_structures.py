@@ -134,7 +134,7 @@ def test_a_bad_archive_is_refused(tmp_path, monkeypatch):
     path.write_bytes(path.read_bytes().replace(b"NN", b"VB"))
     with pytest.raises(UserError, match="cannot be unpacked"):
         treebank.FORMAT.read(path, None)
-    monkeypatch.setattr(decoding, "MOST_BYTES", 5)
+    monkeypatch.setattr(decoding, "MAX_BYTES", 5)
     with pytest.raises(UserError, match="over the limit of 1 GiB"):
         treebank.FORMAT.read(path, None)
     path.write_bytes(path.read_bytes()[:-30])
