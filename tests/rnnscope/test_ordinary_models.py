@@ -125,8 +125,8 @@ class Plain(TimeFirst):
 
 
 def test_a_module_that_reads_length_first_is_certified():
-    question = build_problem(load_model(f"{__file__}:Plain"), 2, dim=2)
-    assert question.certify(length=2).rank == 2
+    problem = build_problem(load_model(f"{__file__}:Plain"), 2, dim=2)
+    assert seprank.certify_module(problem.module, length=2, **problem.options).rank == 2
 
 
 @pytest.mark.parametrize(
