@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from rnnscope.corpora.formats.decoding import MAX_BYTES
+from rnnscope.errors import UserError
 from rnnscope.outputs import Output
 from rnnscope.training.dispatch import FAMILIES, apply_model, family_of, train_model
 from rnnscope.training.family import Family, TrainingJob
