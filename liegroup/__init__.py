@@ -9,6 +9,7 @@ from rnnscope_core.errors import LiegroupError
 from .actions import Action, as_action
 from .axioms import CONTROLS, TESTS, AxiomReport, AxiomResult, Control, check_axioms
 from .discovery.automaton import AutomatonReport, discover_automaton
+from .discovery.operation import OperationReport, discover_operation
 from .discovery.representation import RepresentationReport, discover_representation
 from .geometry import action_similarity, initial_state_effect, word_geometry
 from .projection import ProjectionReport, compare_projections, search_projection
@@ -24,6 +25,7 @@ __all__ = [
     "AxiomResult",
     "Control",
     "LiegroupError",
+    "OperationReport",
     "ProjectionReport",
     "RepresentationReport",
     "Solution",
@@ -34,6 +36,7 @@ __all__ = [
     "check_axioms",
     "compare_projections",
     "discover_automaton",
+    "discover_operation",
     "discover_representation",
     "find_structure",
     "initial_state_effect",

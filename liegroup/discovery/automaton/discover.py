@@ -11,6 +11,7 @@ from rnnscope_core.errors import LiegroupError
 from rnnscope_core.results import Block, Progress, Result, Table, percent
 
 from ...inputs import check_int, check_seed
+from .. import export
 from ..finite import Monoid, describe, relation
 from ..queries import Model, Queries, opening_the_model
 from .machine import SHORTEST, Classes, Machine, Stopped, Words, prefixes
@@ -103,6 +104,23 @@ class AutomatonReport(Result):
     disagreement: Disagreement | None = None
     relation: str | None = None
     notes: tuple[str, ...] = ()
+
+    def to_dot(self, names: Any = None) -> str:
+        """Write the machine as DOT for AALpy. The edges carry ``names``, or the words' ids."""
+        return export.to_dot(self._found(), self.words if names is None else names)
+
+    def to_gap(self) -> str:
+        """Write GAP code that binds ``words`` to the words' maps, and ``G`` to their span."""
+        return export.to_gap(self._found().acting()[0])
+
+    def to_sympy(self) -> list[Any]:
+        """Return each word's map as a sympy ``Permutation``."""
+        return export.to_sympy(self._found().acting()[0])
+
+    def _found(self) -> Machine:
+        if self.machine is None:
+            raise LiegroupError(f"there is no machine to export. {self.verdict}")
+        return self.machine
 
     def _blocks(self) -> list[Block]:
         blocks: list[Block] = [self.verdict]

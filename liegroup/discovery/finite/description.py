@@ -102,7 +102,7 @@ def _describe_group(permutations: np.ndarray) -> Monoid:
     order, name, solvable, invariants = study_group(permutations)
     abelian = commute(permutations, permutations)
     group = Monoid("group", order, name, abelian, solvable, order == 1, invariants)
-    sentence = f"The words generate {_in_words(group)}."
+    sentence = f"The words generate {in_words(group)}."
     if order != 1 and solvable is not None:
         nature = "abelian" if abelian else "solvable but not abelian"
         sentence += f" It is {nature if solvable else 'not solvable'}."
@@ -132,13 +132,14 @@ def _describe_monoid(maps: np.ndarray, max_order: int) -> Monoid:
         "which is not a group."
     )
     if groups:
-        sentence += f" Its largest subgroup is {_in_words(largest)}."
+        sentence += f" Its largest subgroup is {in_words(largest)}."
     return Monoid(
         "monoid", order, None, abelian, solvable, not groups, invariants, largest, sentence
     )
 
 
-def _in_words(group: Monoid) -> str:
+def in_words(group: Monoid) -> str:
+    """Call a group by its name and order, as in "the group C2, of order 2"."""
     if group.order is None:
         return "a group too large to count"
     if group.order == 1:
