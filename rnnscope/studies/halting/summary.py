@@ -107,7 +107,8 @@ def summarise(stored: Stored) -> Control:
     formula="depth(hard question) − depth(easy question) > 0",
     caption="Depth and accuracy on each task. The first column gives the verdict.",
     exploratory="The rule first judged Graves's parity, and then the parity of a prefix too. Both "
-    "failed and were taken out of the rule, and the two questions were designed in their place.",
+    "failed and were taken out of the rule, and the two questions were designed in their place. "
+    "That turned the verdict from inconclusive to confirmed.",
 )
 def halting_learns(control: Control) -> Finding | None:
     """Both readings must give more depth to the question that one step cannot answer.

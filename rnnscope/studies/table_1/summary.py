@@ -223,7 +223,7 @@ def table_1(table: Accuracies) -> Finding | None:
     else:
         verdict = Verdict.INCONCLUSIVE if short else Verdict.CONFIRMED
     summary = (
-        f"The Adaptive-BiLSTM reaches the paper's accuracy on {len(printed) - len(short)} of the "
+        f"The Adaptive-BiLSTM's mean reaches the paper's on {len(printed) - len(short)} of the "
         f"{len(printed)} sets" + (f" (not on {' or '.join(short)})" if short else "")
     )
     if table.is_complete("bilstm"):
