@@ -12,6 +12,7 @@ from .discovery.automaton import AutomatonReport, discover_automaton
 from .discovery.operation import OperationReport, discover_operation
 from .discovery.representation import RepresentationReport, discover_representation
 from .geometry import action_similarity, initial_state_effect, word_geometry
+from .localization import Localization, localize
 from .projection import ProjectionReport, compare_projections, search_projection
 from .solver import Solution, Status, solve
 from .structure import StructureReport, find_structure
@@ -25,6 +26,7 @@ __all__ = [
     "AxiomResult",
     "Control",
     "LiegroupError",
+    "Localization",
     "OperationReport",
     "ProjectionReport",
     "RepresentationReport",
@@ -40,6 +42,7 @@ __all__ = [
     "discover_representation",
     "find_structure",
     "initial_state_effect",
+    "localize",
     "search_projection",
     "so",
     "solve",

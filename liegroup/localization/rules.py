@@ -1,0 +1,368 @@
+"""What a report says that the model keeps: a machine's state, an element of a pair, or a vector.
+
+Each rule draws sequences, gives their states, and says what the outputs should be after a swap.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from rnnscope_core.errors import LiegroupError
+from rnnscope_core.model import SequenceModel
+
+from ..discovery.automaton.machine import Classes, Machine
+from ..discovery.queries import Queries
+from .irreps import MAX_ORDER, Group
+
+BLOCKS, LATER, TRIALS = 8, 4, 256
+_CUT, _MAX_CUT, _TOLERANCE = 8, 512, 0.25
+
+
+class Draw(NamedTuple):
+    """Sequences, how many words of each come before the site is read, and the state by then."""
+
+    sequences: np.ndarray
+    cuts: np.ndarray
+    states: np.ndarray
+
+
+class Trials(NamedTuple):
+    """Swaps of a draw's states for ``targets``. The output at ``stops`` should go old to new."""
+
+    draw: Draw
+    targets: np.ndarray
+    stops: np.ndarray
+    old: np.ndarray
+    new: np.ndarray
+
+
+class Rule:
+    """A rule with ``size`` states. Its coefficients are the states' means, less their own mean."""
+
+    subject, kinds = "the machine's state", ("now", "later")
+    group: Group | None = None
+    size: int
+    states: np.ndarray
+    length: int
+    classify: Callable[[np.ndarray], np.ndarray]
+
+    def __init__(self, queries: Queries, rng: np.random.Generator) -> None:
+        self.queries, self.rng, self.notes = queries, rng, list[str]()
+
+    def draw(self, count: int, length: int | None = None) -> Draw:
+        """Draw sequences that end in each state in turn, and have room for later words."""
+        raise NotImplementedError
+
+    def expected(self, draw: Draw, states: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """Return the answers at ``stops``, if ``states`` held at the draw's cuts."""
+        raise NotImplementedError
+
+    def agree(self, first: np.ndarray, second: np.ndarray, slack: float = 1) -> np.ndarray:
+        """Say which answers are the same."""
+        return np.asarray(first == second)
+
+    def design(self) -> tuple[Draw, np.ndarray, Any]:
+        """Return a draw, each row's block, and the matrix from values to blocks' coefficients."""
+        from scipy import sparse
+
+        each = int(np.clip(2**12 // (self.size * self.length), 4, 32))
+        draw = self.draw(BLOCKS * each * self.size)
+        blocks = (rows := np.arange(len(draw.cuts))) // (each * self.size)
+        entries = np.full(len(rows), 1 / each), (blocks * self.size + draw.states, rows)
+        return draw, blocks, sparse.csc_array(entries)
+
+    def mean(self, coefficients: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """Return the mean values in these states, less the mean over all states."""
+        return coefficients[states]
+
+    def nearest(self, coefficients: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Return the mean that is nearest to each row of centred values."""
+        scores = 2 * values @ coefficients.T - np.square(coefficients).sum(axis=1)
+        return coefficients[scores.argmax(axis=1)]
+
+    def trials(self, kind: str) -> Trials | None:
+        """Draw swaps that should change the answer, or give None if too few do."""
+        draw = self.draw(max(16 * TRIALS, 2 * self.size))
+        stops, targets = self._stops(draw, kind), self.rng.permutation(draw.states)
+        old, new = (self.expected(draw, states, stops) for states in (draw.states, targets))
+        rows = self.rng.permutation(np.flatnonzero(~self.agree(old, new, 2)))[:TRIALS]
+        if len(rows) < TRIALS // 8:
+            return None
+        kept = Draw(*(one[rows] for one in draw))
+        return Trials(kept, targets[rows], stops[rows], old[rows], new[rows])
+
+    def run(
+        self,
+        model: SequenceModel,
+        draw: Draw,
+        stops: np.ndarray,
+        sites: Sequence[str] = (),
+        visit: Any = None,
+        every: int = 0,
+    ) -> np.ndarray:
+        """Return the outputs after ``stops`` words. ``visit(site, rows, values)`` may edit values.
+
+        It is called at each row's cut, or else half way through every ``every`` words.
+        """
+        queries, found = self.queries, np.empty((len(stops), self.queries.outputs))
+        sizes = np.array([len(phrase) for phrase in queries.phrases])
+
+        def change(site: str, rows: Any, marks: Any, values: Any, position: int) -> Any:
+            at = np.flatnonzero(marks[:, position] | (not model.sites[site].every_position))
+            if len(at) and (new := visit(site, rows[at], _array(values[at]))) is not None:
+                values[at] = torch.from_numpy(new).to(values)
+            return values
+
+        for stop in np.unique(stops):
+            some = np.flatnonzero(stops == stop)
+            for inside, ids in queries.batches(draw.sequences[some, :stop]):
+                step = min(model.batch_size(ids.shape[1]), 1024)
+                for part in np.split(np.arange(len(ids)), range(step, len(ids), step)):
+                    rows, marks = some[inside[part]], np.zeros(ids[part].shape, bool)
+                    ends = len(queries.prefix) + sizes[draw.sequences[rows, :stop]].cumsum(1) - 1
+                    ends = np.c_[ends, np.full(len(rows), -1)]  # A cut past the words is the end.
+                    at = np.arange(every // 2, stop, every) if every else draw.cuts[rows, None]
+                    marks[part[:, None] - part[0], ends[part[:, None] - part[0], at - 1]] = True
+                    changes = {site: partial(change, site, rows, marks) for site in sites}
+                    found[rows] = _array(model.edited(changes)(torch.from_numpy(ids[part]))[:, -1])
+        return found
+
+    def _stops(self, draw: Draw, kind: str) -> np.ndarray:
+        return draw.cuts + self.rng.integers(1, LATER + 1, len(draw.cuts)) * (kind == "later")
+
+    def _fit_length(self, wanted: int) -> None:
+        self.length = self.queries.longest(min(wanted, _MAX_CUT) + LATER) - LATER
+        if self.length < 1:
+            raise LiegroupError(f"the model must take {LATER + 1} words ({self.queries.refusal})")
+
+    def _use_states(self, states: np.ndarray, maps: np.ndarray | None, name: str | None) -> None:
+        """Keep the states that the draws end in, and the group if ``maps`` permutes just those."""
+        self.states, self.size = states, len(states)
+        if not 2 <= self.size <= MAX_ORDER:
+            raise LiegroupError(f"localize takes 2 to {MAX_ORDER:,} states; got {self.size:,}")
+        if maps is None:
+            return
+        try:
+            self.group = Group(maps, name)
+        except OverflowError:
+            self.notes.append(f"There are no irreps, as the group's order is over {MAX_ORDER:,}.")
+        if self.group and (word := self.group.generator) is not None:
+            self.notes.append(
+                f"Frequency k means that word number {word} turns by k/{(name or '')[1:]} of a "
+                "circle. Counting from another word would give other numbers."
+            )
+
+
+class MachineRule(Rule):
+    """The state of a Moore machine."""
+
+    def __init__(self, queries: Queries, rng: np.random.Generator, report: Any) -> None:
+        super().__init__(queries, rng)
+        self.machine: Machine = report.machine
+        failing = [length for length, share in report.agreement.items() if share < 0.9]
+        holds = min(failing, default=_MAX_CUT) - 1
+        self._fit_length(max(min(_CUT, holds - LATER), _CUT // 2, self.machine.depth + 1))
+        maps, skipped = self.machine.acting()
+        odds = self._odds(self.length)[skipped or 1 :]
+        states, permutes = np.flatnonzero(odds.any(axis=0)), report.kind == "group"
+        if permutes and not (len(states) == maps.shape[1] and _is_transitive(maps)):
+            permutes = False
+            self.notes.append(
+                f"There are no irreps: within {self.length} words, the states are not one orbit."
+            )
+        self._use_states(states, maps if permutes else None, report.name)
+        classes, merged = Classes(queries, 2**62), getattr(report, "merged", ())
+
+        def classify(outputs: np.ndarray) -> np.ndarray:
+            found = classes._classify(outputs, _MAX_CUT)
+            for same in merged:
+                found[np.isin(found, same)] = same[0]
+            return found
+
+        self.classify = classify
+
+    def _odds(self, length: int) -> np.ndarray:
+        """Return the chance of each state after 0 to ``length`` random words."""
+        moves = self.machine.transitions
+        odds = [1.0 * (np.arange(len(moves)) == self.machine.start)]
+        for _ in range(length):
+            shares = odds[-1].repeat(moves.shape[1]) / moves.shape[1]
+            odds.append(np.bincount(moves.ravel(), shares, len(moves)))
+        return np.array(odds)
+
+    def draw(self, count: int, length: int | None = None) -> Draw:
+        """Walk back from each state, which draws evenly from the sequences that end in it."""
+        moves, rng = self.machine.transitions, self.rng
+        odds = self._odds(length or self.length)
+        possible = odds[1:, self.states].T > 0
+        if length:
+            states = rng.choice(np.flatnonzero(possible[:, -1]), count)
+            cuts = np.full(count, length)
+        else:  # Any of the last few lengths, or else the longest one that reaches the state.
+            states = np.arange(count) % self.size
+            scores = np.minimum(np.arange(self.length), max(self.length - LATER, 0)) + 1.0
+            cuts = ((scores + rng.random((count, self.length))) * possible[states]).argmax(1) + 1
+        sequences = rng.integers(moves.shape[1], size=(count, len(odds) - 1 + LATER))
+        edges, here = np.argsort(moves.ravel(), kind="stable"), self.states[states]
+        sources, words, ends = *np.divmod(edges, moves.shape[1]), moves.ravel()[edges]
+        for at in range(len(odds) - 1, 0, -1):
+            totals = np.cumsum(odds[at - 1, sources] / odds[at, ends].clip(1e-320)) / moves.shape[1]
+            rows = np.flatnonzero(cuts >= at)
+            before = np.cumsum(odds[at] > 0)[here[rows]] - 1  # Each state's edges sum to 1.
+            chosen = np.searchsorted(totals, before + rng.uniform(1e-6, 1 - 1e-6, len(rows)))
+            here[rows], sequences[rows, at - 1] = sources[chosen], words[chosen]
+        return Draw(sequences, cuts, states)
+
+    def expected(self, draw: Draw, states: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """Run the machine on."""
+        here = self.states[states]
+        for step in range(LATER):
+            words = draw.sequences[np.arange(len(here)), draw.cuts + step]
+            here = np.where(draw.cuts + step < stops, self.machine.transitions[here, words], here)
+        return self.machine.outputs[here]
+
+
+class PairRule(Rule):
+    """The element a (``which`` is 0), b (1) or their product (2), in a model of pairs."""
+
+    length = 1
+
+    def __init__(self, queries: Queries, rng: np.random.Generator, report: Any, which: int) -> None:
+        super().__init__(queries, rng)
+        every, grouped = np.arange(queries.count), report.group is not None
+        self.which, self.table = which, report.group if grouped else report.table
+        self.subject = ("the element a", "the element b", "the product")[which]
+        self.kinds = ("now",) if which == 2 else ("later",)  # type: ignore[assignment]
+        self.left: np.ndarray = report.left if grouped else every
+        self.right: np.ndarray = report.right if grouped else every
+        a, b = np.meshgrid(self.left, self.right, indexing="ij")
+        self.values = (a, b, self.table[a, b])[which].ravel()
+        maps = self.table.T if grouped else None
+        self._use_states(np.unique(self.values), maps, report.name or report.isotopic_to)
+        ids = np.array([one[0] if len(one) == 1 else np.inf for one in queries.phrases])
+        by_id = queries.classes is None and ids.max() < (
+            queries.outputs if queries.outputs > 1 else np.inf
+        )
+        self.answers = ids if by_id else every
+        self.classify = lambda found: found.argmax(1) if found.shape[1] > 1 else found[:, 0]
+
+    def draw(self, count: int, length: int | None = None) -> Draw:
+        """Draw pairs evenly from those with each value."""
+        states, order = np.arange(count) % self.size, np.argsort(self.values, kind="stable")
+        bounds = np.r_[0, np.bincount(self.values)[self.states].cumsum()]
+        pairs = np.divmod(
+            order[self.rng.integers(bounds[states], bounds[states + 1])], len(self.left)
+        )
+        return Draw(np.column_stack(pairs), np.full(count, self.which + 1), states)
+
+    def expected(self, draw: Draw, states: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """Multiply, with one of the three elements replaced."""
+        a, b = self.left[draw.sequences[:, 0]], self.right[draw.sequences[:, 1]]
+        new = self.states[states]
+        return self.answers[(self.table[new, b], self.table[a, new], new)[self.which]]
+
+    def _stops(self, draw: Draw, kind: str) -> np.ndarray:
+        return np.full(len(draw.cuts), 2)
+
+
+class LinearRule(Rule):
+    """A vector on which the words act by matrices. The mean values are linear in it."""
+
+    subject = "the linear state"
+
+    def __init__(self, queries: Queries, rng: np.random.Generator, report: Any) -> None:
+        super().__init__(queries, rng)
+        self.report, self.classify = report, lambda outputs: outputs
+        if queries.outputs != len(report.readout):
+            raise LiegroupError(
+                f"the report has {len(report.readout)} outputs, and the model {queries.outputs}"
+            )
+        self._fit_length(max(report.settings["length"] - LATER, 2))
+        self.fitted = self.draw(BLOCKS * max(256, 16 * report.dimension))
+        self.centre = self.fitted.states.mean(axis=0)
+        centred = (self.fitted.states - self.centre) / len(self.fitted.cuts) ** 0.5
+        _, spreads, axes = np.linalg.svd(centred, full_matrices=False)
+        kept = spreads > 1e-4 * spreads[0]  # An affine constant does not vary.
+        self.size = int(kept.sum())
+        self.whiten = axes[kept].T / (spreads[kept] * self.size**0.5)
+        self.tolerance = _TOLERANCE * float(np.linalg.norm(centred @ report.readout.T))
+
+    def draw(self, count: int, length: int | None = None) -> Draw:
+        """Draw random words."""
+        longest, zeros = length or self.length, np.zeros(count, np.int64)
+        cuts = self.rng.integers(length or max(longest - LATER + 1, 1), longest + 1, count)
+        sequences = self.rng.integers(self.queries.count, size=(count, longest + LATER))
+        start = Draw(sequences, zeros, np.tile(self.report.start, (count, 1)))
+        return Draw(sequences, cuts, self._moved(start, start.states, cuts))
+
+    def _moved(self, draw: Draw, states: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        states = states.copy()
+        for at, words in enumerate(draw.sequences.T):
+            rows = (draw.cuts <= at) & (at < stops)
+            states[rows] = np.einsum("nij,nj->ni", self.report.matrices[words[rows]], states[rows])
+        return states
+
+    def expected(self, draw: Draw, states: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """Multiply on, and read out."""
+        return self._moved(draw, states, stops) @ self.report.readout.T
+
+    def agree(self, first: np.ndarray, second: np.ndarray, slack: float = 1) -> np.ndarray:
+        """Say which outputs differ by less than a quarter of the outputs' spread."""
+        return np.asarray(np.linalg.norm(first - second, axis=1) < slack * self.tolerance)
+
+    def design(self) -> tuple[Draw, np.ndarray, Any]:
+        """Fit each block by least squares, on coordinates of equal spread."""
+        from scipy import sparse
+
+        places = np.split(self.mean(np.eye(self.size), self.fitted.states), BLOCKS)
+        fits = [np.linalg.pinv(one - one.mean(axis=0)) for one in places]
+        blocks = np.arange(BLOCKS).repeat(len(places[0]))
+        return self.fitted, blocks, sparse.csc_array(sparse.block_diag(fits))
+
+    def mean(self, coefficients: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """Return the linear fit."""
+        return (states - self.centre) @ self.whiten @ coefficients
+
+    def nearest(self, coefficients: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Project on to the subspace of the means."""
+        return values @ np.linalg.pinv(coefficients) @ coefficients
+
+
+def rules_of(model: SequenceModel, report: Any, rng: np.random.Generator) -> list[Rule]:
+    """Return a report's rule. A model of pairs has three: for the product, for a and for b."""
+    paired = hasattr(report, "table")
+    if not (hasattr(report, "words") or (paired and hasattr(report, "elements"))):
+        raise LiegroupError(
+            "report must come from discover_automaton, discover_operation or "
+            f"discover_representation; got a {type(report).__name__}"
+        )
+    machine, matrices = getattr(report, "machine", None), getattr(report, "matrices", None)
+    if report.kind == "none" if paired else machine is None and matrices is None:
+        advice = " Pass one of its approximations." * bool(getattr(report, "approximations", ()))
+        raise LiegroupError(f"the report has no state to look for. {report.verdict}{advice}")
+    queries = Queries(
+        model,
+        report.elements if paired else report.words,
+        prefix=getattr(report, "prefix", ()),
+        suffix=getattr(report, "suffix", ()),
+        classes=getattr(report, "classes", None),
+        trial_length=2 if paired else 3,
+    )
+    if paired:
+        return [PairRule(queries, rng, report, which) for which in (2, 0, 1)]
+    return [(LinearRule if machine is None else MachineRule)(queries, rng, report)]
+
+
+def _is_transitive(maps: np.ndarray) -> bool:
+    orbit = np.zeros(1, np.int64)
+    while len(wider := np.union1d(orbit, maps[:, orbit])) > len(orbit):
+        orbit = wider
+    return len(orbit) == maps.shape[1]
+
+
+def _array(values: torch.Tensor) -> np.ndarray:
+    values = torch.view_as_real(values).flatten(-2) if values.is_complex() else values
+    return values.cpu().double().numpy()
