@@ -11,14 +11,23 @@ from rnnscope_core.results import Block, Progress, Result, Table, listed, percen
 
 from ...inputs import check_int, check_seed
 from ..queries import Model, Queries, opening_the_model
-from .algebra import Algebra, NoAlgebraError, generated_algebra, has_inverses, word_logarithms
+from .algebra import (
+    Algebra,
+    NoAlgebraError,
+    generated_algebra,
+    has_inverses,
+    logarithm,
+    word_logarithms,
+)
 from .fit import (
     CLEAR_GAP,
     FAINT_GAP,
+    Fit,
     HankelSpectrum,
     Matricization,
     fit_words,
     held_out_error,
+    read_floor,
     read_spectrum,
 )
 
@@ -27,6 +36,10 @@ MAX_LENGTH = 256
 MAX_OUTPUTS = 256
 MAX_ERROR = 0.25
 NAMING_GAP = 20.0
+SHIFTING_GAP = 100.0
+CLEAR_TURN = 10.0
+FINE_NOISE = 0.25
+COARSE_NOISE = 1.5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,7 +53,7 @@ class RepresentationReport(Result):
     verdict, notes
         The answer and its caveats, in words.
     words
-        The ids, in the order of ``matrices``.
+        The ids, or the phrases of ids, in the order of ``matrices``.
     singular_values
         The matricization's, over the largest. An affine constant counts as one more, of size 1.
     gap
@@ -67,7 +80,7 @@ class RepresentationReport(Result):
     format = "liegroup.representation"
 
     verdict: str
-    words: tuple[int, ...]
+    words: tuple[Any, ...]
     singular_values: np.ndarray
     gap: float
     settings: Mapping[str, Any]
@@ -103,8 +116,10 @@ class RepresentationReport(Result):
 @opening_the_model
 def discover_representation(
     model: Model,
-    words: int | Iterable[int],
+    words: int | Iterable[Any],
     *,
+    prefix: str | Iterable[int] = (),
+    suffix: str | Iterable[int] = (),
     seed: int = 0,
     length: int = 16,
     max_dimension: int = 32,
@@ -131,14 +146,18 @@ def discover_representation(
     model
         A module or function from ids (batch, length) to numbers (batch, length, k) or (batch, k).
     words
-        How many words there are, or a list of the ids to use.
+        How many words there are, or a list of the ids to use. A word may be a list of several ids.
+    prefix, suffix
+        Ids that the model reads before and after the words. With a tokenizer, these and the words
+        may be strings.
     length
         The longest sequence that the matrices are fitted on. Keep it within the lengths on which
         the model is accurate. The error is measured to four times this.
     max_dimension
         The largest matrices to fit.
     max_queries
-        The most sequences to fit on. A job that needs more is refused before it starts.
+        The most sequences to fit on. A job that needs more is refused before it starts. Scoring
+        the fit, and the second look for a faint coordinate, come on top.
     progress
         Called with a stage's name, how much is done, and the total.
 
@@ -155,6 +174,13 @@ def discover_representation(
     - The matrices miss fresh outputs by over 25% at ``length``, or the noise hides an invariant.
     - The gap is under 20, or a second gap of 2.5 or more follows it. Either could hide a faint part
       of the state.
+    - The singular values after the gap are flat, as independent noise leaves them, and one stands
+      above the rest. That is looked for at ``length``, and again at four times it.
+    - The algebra changes once the words may also shift the state.
+    - No word turns or stretches the state by 10 times the noise, and the gap is under 100. Small
+      turns about a far centre look like shifts.
+    - The algebra changes if the noise is taken as 4 times smaller. That is asked of words that
+      hardly turn or stretch, and of an abelian algebra under independent noise.
 
     **The method** has four steps.
 
@@ -174,13 +200,15 @@ def discover_representation(
 
     **Limits.** ``length`` is at most 256, and ``max_dimension`` at most 64. The algebra has at most
     28 dimensions, and the model at most 256 outputs. Each word costs up to about 4,000 sequences,
-    or 7 times that if the model gives only its last position. NaN or infinite outputs within
-    ``length`` are an error.
+    or 7 times that if there is a ``suffix`` or the model gives only its last position. NaN or
+    infinite outputs within ``length`` are an error. A part of the state that is far fainter than
+    the noise is still missed, and the name is then too simple.
     """
     seed, length = check_seed(seed), _within("length", length, 4, MAX_LENGTH)
     max_dimension = _within("max_dimension", max_dimension, 1, MAX_DIMENSION)
     max_queries = check_int("max_queries", max_queries)
-    queries, random = Queries(model, words), np.random.default_rng(seed)
+    queries = Queries(model, words, prefix=prefix, suffix=suffix)
+    random = np.random.default_rng(seed)
     _within("the number of outputs", queries.outputs, 1, MAX_OUTPUTS)
     if (longest := queries.longest(length)) < length:
         raise LiegroupError(
@@ -212,7 +240,7 @@ def discover_representation(
             if progress:
                 progress("matrices", word + 1, count)
 
-    fit = fit_words(layout, table, spectrum, moved())
+    fit, affine = fit_words(layout, table, spectrum, moved())
     error, size = held_out_error(fit, queries, spectrum, length, random), len(fit.start)
     report = replace(
         report,
@@ -234,13 +262,23 @@ def discover_representation(
     try:
         _check_fit(spectrum, error[length])
         algebra = generated_algebra(word_logarithms(copies, queries.words, random))
+        flat, faint = read_floor(table, spectrum)
+        if flat and not faint and max(error) > length:
+            longer = Matricization(queries, max(error), max_dimension, random)
+            faint = _is_faint_later(longer, spectrum)
+        if faint:
+            raise NoAlgebraError(
+                "A further part of the state stands above the noise, and is too faint to fit. "
+                "The algebra could be another with it."
+            )
+        _check_zeros(algebra, affine, spectrum, random, flat=flat)
     except NoAlgebraError as reason:
         return replace(report, verdict=f"No Lie algebra. {opening} {reason}")
     notes = report.notes
-    if algebra.abelian and algebra.algebra_dimension:
+    if algebra.algebra_dimension and not algebra.semisimple:
         notes += (
-            "The outputs show only what rises above their noise. A solvable algebra whose other "
-            "part is fainter than that also reads as abelian.",
+            "The outputs show only what rises above their noise. A bracket that is far fainter "
+            "than that reads as zero, as a small patch of a sphere looks like a plane.",
         )
     if not has_inverses(copies):
         notes += ("Some word has no inverse among the words, so they may form only a semigroup.",)
@@ -265,6 +303,55 @@ def _check_fit(spectrum: HankelSpectrum, error: float) -> None:
         raise NoAlgebraError(
             f"A second gap, of {spectrum.later_gap:.2g}, hints at a part of the state that is too "
             "faint to fit. The algebra could be another with it."
+        )
+
+
+def _is_faint_later(longer: Matricization, spectrum: HankelSpectrum) -> bool:
+    """Look for a faint coordinate on longer sequences, which move it further."""
+    try:
+        with np.errstate(over="raise"):
+            return read_floor(longer.table(), spectrum)[1]
+    except (LiegroupError, FloatingPointError):  # It overflows there, and so shows nothing.
+        return False
+
+
+def _check_zeros(
+    algebra: Algebra,
+    affine: Fit,
+    spectrum: HankelSpectrum,
+    random: np.random.Generator,
+    *,
+    flat: bool,
+) -> None:
+    """Ask for evidence that what was read as zero is not merely small."""
+
+    def changes(share: float) -> bool:
+        try:
+            other = generated_algebra(logarithm(affine.copies(random, share)))
+        except NoAlgebraError:
+            return True
+        return other.invariants != algebra.invariants or (
+            other.algebra_dimension != algebra.algebra_dimension
+        )
+
+    # Related errors do not average out, and alone can make a shift as large as the residuals.
+    if not spectrum.affine and changes(1) and (flat or changes(COARSE_NOISE)):
+        raise NoAlgebraError(
+            "The noise hides whether the words also shift the state, and the algebra depends on it."
+        )
+    # A shift has no size of its own, so only turns and stretches say how large a bracket would be.
+    turn = np.abs(np.linalg.eigvals(affine.matrices) - 1).max()
+    shifting = turn < CLEAR_TURN * affine.residuals.max()
+    if shifting and spectrum.gap < SHIFTING_GAP:
+        raise NoAlgebraError(
+            "No word turns or stretches the state by much more than the noise. Such words need a "
+            f"gap of {SHIFTING_GAP:.0f}, because small turns about a far centre look like shifts."
+        )
+    # Independent errors average out in the fit, so a value well under the residuals can be real.
+    if (shifting or (flat and algebra.abelian)) and changes(FINE_NOISE):
+        raise NoAlgebraError(
+            "A motion or a bracket is smaller than the noise of one output, and too large to be "
+            "called zero. The algebra depends on it."
         )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,9 @@ _MAX_STOPS = 16
 CLEAR_GAP = 10.0
 FAINT_GAP = 2.5
 _FAINT = 0.05
+_FLOOR = 0, 8, 24
+_FLAT = 1.5
+_SPIKE = 1.15
 _COPIES = 12
 _HELD_OUT = 128
 
@@ -160,6 +163,29 @@ def _decompose(
     )
 
 
+def read_floor(table: np.ndarray, spectrum: HankelSpectrum) -> tuple[bool, bool]:
+    """Say whether what the rank leaves of a table is flat, and whether something stands above it.
+
+    Errors that are independent between sequences give a flat run of singular values, against which
+    a very faint coordinate shows. A network's errors are related, and give a steady slope.
+    """
+    rank = len(spectrum.directions)
+    if min(table.shape[:2]) < 1.5 * (rank + _FLOOR[-1]):
+        return False, False
+    rows = ((table - table.mean(axis=0)) / spectrum.scale).reshape(len(table), -1)
+    _, values, left = np.linalg.svd(np.linalg.qr(rows.T, "r"), full_matrices=False)
+    if values[rank] <= max(spectrum.precision, 1e-14) * np.linalg.norm(table / spectrum.scale):
+        return False, False
+    # Unmix the outputs so that their noise is equal and unrelated. A quiet one then shows more.
+    noise = (rows - left[:rank].T @ (left[:rank] @ rows)).reshape(-1, table.shape[2])
+    variances, axes = np.linalg.eigh(noise.T @ noise)
+    unmixed = rows.reshape(noise.shape) @ axes / np.sqrt(variances.clip(1e-8 * variances[-1]))
+    values = np.linalg.svd(unmixed.reshape(rows.shape).T, compute_uv=False)
+    first, middle, last = values[rank:][list(_FLOOR)]
+    flat = bool(middle < _FLAT * last)
+    return flat, flat and bool(first / middle > _SPIKE * middle / last)
+
+
 @dataclass(frozen=True)
 class Fit:
     """The output after words u, v is ``readout @ matrices[v] @ matrices[u] @ start``.
@@ -172,14 +198,14 @@ class Fit:
     readout: np.ndarray
     residuals: np.ndarray
 
-    def copies(self, random: np.random.Generator) -> np.ndarray:
-        """Return the matrices, then copies of them with noise as large as the residuals.
+    def copies(self, random: np.random.Generator, share: float = 1.0) -> np.ndarray:
+        """Return the matrices, then copies of them with noise of ``share`` times the residuals.
 
         A network's errors are not independent, so they are not assumed to average out.
         """
         noise = random.normal(size=(_COPIES + 1, *self.matrices.shape)) / np.sqrt(len(self.start))
         noise[0] = 0
-        return self.matrices + noise * self.residuals[..., None]
+        return self.matrices + share * noise * self.residuals[..., None]
 
     def predict(self, sequences: np.ndarray) -> np.ndarray:
         """Return the output after each sequence of (batch, length)."""
@@ -188,11 +214,25 @@ class Fit:
 
 def fit_words(
     layout: Matricization, table: np.ndarray, spectrum: HankelSpectrum, moved: Iterable[np.ndarray]
+) -> tuple[Fit, Fit]:
+    """Solve X(prefix w) = X(prefix) Aᵀ for each word's table in ``moved``.
+
+    The second fit has the constant coordinate, whether or not the spectrum showed one.
+    """
+    both = spectrum, replace(spectrum, affine=True)
+    states = [[one.states(after) for one in both] for after in moved]
+    fit, affine = (
+        _fit(layout, table, one, [pair[place] for pair in states]) for place, one in enumerate(both)
+    )
+    return fit, affine
+
+
+def _fit(
+    layout: Matricization, table: np.ndarray, spectrum: HankelSpectrum, moved: list[np.ndarray]
 ) -> Fit:
-    """Solve X(prefix w) = X(prefix) Aᵀ for each word's table in ``moved``."""
     states = spectrum.states(table)
     inverse, found, residuals = np.linalg.pinv(states), [], []
-    for after in map(spectrum.states, moved):
+    for after in moved:
         found.append((inverse @ after).T)
         residuals.append(np.sqrt(np.square(after - states @ found[-1].T).mean(axis=0)))
     matrices, size = np.stack(found), states.shape[1]

@@ -124,12 +124,10 @@ def test_two_words_are_enough_in_float32(name):
 @given(st.sampled_from(list(ALGEBRAS)), seeds, st.floats(-5, -1))
 @example("se(1,1)", 343, -1.85)
 @example("aff(1)", 0, -1.0)
-def test_noise_takes_a_name_away_or_leaves_an_abelian_quotient_with_a_note(name, seed, exponent):
+def test_noise_may_take_a_name_away_but_never_changes_it(name, seed, exponent):
     found = discover_planted(name, seed, noise=10**exponent)
-    if found.name not in (name, None):
-        assert found.name == "abelian" and exponent > -3, found.verdict
-        assert any("also reads as abelian" in note for note in found.notes)
-        assert discover_planted(name, seed).solvable
+    assert found.name in (name, None), found.verdict
+    assert found.algebra_dimension in (len(ALGEBRAS[name]), None), found.verdict
     if exponent < -4:
         assert found.algebra_dimension == len(ALGEBRAS[name]), found.verdict
 
@@ -208,6 +206,61 @@ def test_a_faint_part_of_the_state_is_not_passed_over():
     readout = np.array([[1, 0, 0.03, 0, 0]])
     found = discover_matrices(matrices, (0, 1, 0.3, 0.5, 0.8), readout=readout, noise=0.005)
     assert found.name is None and "second gap" in found.verdict
+
+
+def with_noise(model, noise):
+    """Add noise after the read-out, where it covers the outputs' faint directions."""
+
+    def noisy(ids):
+        outputs = model(ids)
+        size = outputs.shape[-1]
+        still = [np.eye(size)] * (int(ids.max()) + 1)
+        return outputs + linear_model(still, np.zeros(size), noise=noise)(ids)
+
+    return noisy
+
+
+def stepping(name, step, start, readout, noise):
+    steps = step * np.array(ALGEBRAS[name][:3])
+    matrices = expm(np.concatenate([steps, -steps]))
+    return with_noise(linear_model(matrices, start, np.array(readout)), noise), len(matrices)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("name", "step", "start", "readout", "noise"),
+    [
+        ("heisenberg", 0.3, (0, 0, 1), [[0.1, 1, 0]], 0.01),
+        ("so(3)", 0.003, (0.3, 0.5, 0.8), np.eye(3), 1e-4),
+        ("so(3)", 0.003, (0, 0, 1), np.eye(3), 1e-4),
+        ("se(2)", 0.01, (1, 0, 1), np.eye(3), 1e-3),
+        ("se(2)", 0.1, (3, 1, 0.1), [[1, 0, 0]], 0.01),
+        ("aff(1)", 0.1, (1, 0.1), [[1, 1], [1, 1.05]], 0.01),
+    ],
+)
+def test_a_small_bracket_is_not_called_zero(name, step, start, readout, noise, seed):
+    found = discover_representation(*stepping(name, step, start, readout, noise), seed=seed)
+    right = name, len(ALGEBRAS[name])
+    assert (found.name, found.algebra_dimension) in (right, (None, None)), found.verdict
+
+
+@pytest.mark.parametrize(("noise", "name"), [(0, "abelian"), (1e-3, "abelian"), (0.1, None)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_shifts_need_a_wider_gap(noise, name, dtype):
+    steps = np.array(with_translations([], 2))
+    matrices = expm(np.concatenate([steps, -steps]))
+    found = discover_matrices(matrices, noise=noise * 0.8, dtype=dtype, readout=np.eye(3)[:2])
+    assert found.name == name, found.verdict
+    assert name or "look like shifts" in found.verdict
+
+
+def test_phrases_between_a_prefix_and_a_suffix():
+    matrices = turns([0.2, 0, 0], [0, 0.2, 0], [0, 0, 2], [1, 1, 0])
+    model = linear_model(matrices, (0.3, 0.5, 0.8))
+    found = discover_representation(model, [[0, 0], [1]], prefix=[2], suffix=[3], length=8)
+    assert (found.name, found.words) == ("so(3)", ((0, 0), (1,)))
+    output = found.readout @ found.matrices[1] @ found.matrices[0] @ found.start
+    np.testing.assert_allclose(output, model(torch.tensor([[2, 0, 0, 1, 3]]))[0, -1])
 
 
 def test_a_trained_gru_is_named_and_left_as_it_was():
