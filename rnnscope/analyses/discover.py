@@ -11,7 +11,8 @@ import torch
 from torch import Tensor, nn
 
 import liegroup
-from liegroup.discovery.automaton.machine import Classes, Machine
+from liegroup.discovery.automaton.classes import Classes
+from liegroup.discovery.automaton.machine import Machine
 from liegroup.discovery.queries import Queries
 from rnnscope import models
 from rnnscope.errors import UserError

@@ -1,21 +1,27 @@
 """From a model's classes to its machine, and from the machine to a named group."""
 
-from collections.abc import Iterable
+import math
+import numbers
+import time
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from rnnscope_core.errors import LiegroupError
-from rnnscope_core.results import Block, Progress, Result, Table, percent
+from rnnscope_core.results import Block, Progress, Result, Table, listed, percent
 
 from ...inputs import check_int, check_seed
 from .. import export
 from ..finite import Monoid, describe, relation
 from ..queries import Model, Queries, opening_the_model
-from .machine import SHORTEST, Classes, Machine, Stopped, Words, prefixes
-from .search import MAX_ERROR, Agreement, Found, Search, score, scored_length
+from . import trials
+from .approximations import Approximation, approximations, merging_quotients
+from .classes import SHORT, Classes, Sample, Stopped
+from .machine import NOT_A_NUMBER, Machine, Words
+from .search import USUAL_QUERIES, Search, in_states
+from .trials import MAX_ERROR, Agreement
 
 _RELATIONS = {
     "same": "The model has the task's whole algebra.",
@@ -24,15 +30,14 @@ _RELATIONS = {
     "other": "The model's algebra is neither the task's nor a quotient of it.",
     "unknown": "The monoids are too large to compare with each other within max_order.",
 }
-_MAX_SHOWN = 40
-_TRIED, _CHECKED, _MIN_KEPT = 4000, 40, 0.8
+_MAX_SHOWN, _MAX_QUOTIENTS = 40, 8
 
 
 @dataclass(frozen=True)
 class Disagreement:
-    """A sequence of ids, with the model's class after it and the machine's."""
+    """A sequence of the report's words, with the model's class after it and the machine's."""
 
-    sequence: tuple[int, ...]
+    sequence: tuple[Any, ...]
     model: int
     machine: int
 
@@ -41,7 +46,7 @@ class Disagreement:
 
     def __str__(self) -> str:
         ids = " ".join(map(str, self.sequence[:_MAX_SHOWN])) + " ..." * (len(self) > _MAX_SHOWN)
-        given = f"class {self.model}" if self.model >= 0 else "NaN"
+        given = f"class {self.model}" if self.model != NOT_A_NUMBER else "NaN"
         return f"After the ids {ids}, the model gives {given} and the machine class {self.machine}."
 
 
@@ -56,27 +61,43 @@ class AutomatonReport(Result):
     verdict
         The result in plain words, or the reason that there is none.
     words
-        The ids used. The machine's word number i is ``words[i]``.
+        The ids used, or a tuple of ids for each phrase. The machine's word number i is ``words[i]``.
     queries
         How many sequences the model was given.
     machine, states
         The least Moore machine, and how many states it has.
     order, name, abelian, solvable, aperiodic, largest_subgroup, invariants
         The monoid that the words generate; see :class:`liegroup.discovery.finite.Monoid`.
+    exact
+        Whether the machine gives every class that the model was seen to give, and a second search
+        from new sequences found the same machine.
     learning_length
-        The length of the longest sequences that the machine was fitted to.
+        The length at which the machine had to pass: 8, or more for a deep machine.
     agreement
         By length, the share of fresh random sequences that end in the machine's class.
     baseline
         By length, the share of those that end in the commonest class.
     sequences
         By length, how many were drawn.
+    class_agreement
+        For each class, the agreement on sequences that the machine puts in it. A length stands for
+        those above its half.
+    given_agreement
+        The agreement on the ``sequences`` that were passed in, which were also learned from.
     holds_to
-        The length up to which the agreement stays at 90% or more.
+        The length up to which the agreement stays at 90% or more, and no class falls clearly below.
     disagreement
         The shortest sequence found on which the machine and the model differ.
+    approximations
+        Simpler machines that nearly hold, and quotients that hold for longer. Where the kind is
+        "none", the closest machine comes first. See :class:`Approximation`.
     relation
-        With ``truth``: "same", "quotient", "other", or "unknown" past ``max_order``.
+        With ``truth``: "same", "opposite", "quotient", "other", or "unknown" past ``max_order``.
+    accuracy
+        With ``truth``: by length, the share of sequences on which the model gives its class.
+    task_quotients
+        With ``truth``: the quotients of its machine. The ``agreement`` of each is the model's
+        accuracy on that quotient.
     notes
         Whatever else bears on the result.
     """
@@ -85,7 +106,7 @@ class AutomatonReport(Result):
 
     kind: Literal["group", "monoid", "none"]
     verdict: str
-    words: tuple[int, ...]
+    words: tuple[Any, ...]
     queries: int
     machine: Machine | None = None
     states: int | None = None
@@ -104,6 +125,12 @@ class AutomatonReport(Result):
     disagreement: Disagreement | None = None
     relation: str | None = None
     notes: tuple[str, ...] = ()
+    exact: bool = False
+    class_agreement: dict[int, dict[int, float]] = field(default_factory=dict)
+    given_agreement: float | None = None
+    approximations: tuple[Approximation, ...] = ()
+    accuracy: dict[int, float] = field(default_factory=dict)
+    task_quotients: tuple[Approximation, ...] = ()
 
     def to_dot(self, names: Any = None) -> str:
         """Write the machine as DOT for AALpy. The edges carry ``names``, or the words' ids."""
@@ -127,29 +154,68 @@ class AutomatonReport(Result):
         if self.relation:
             blocks.append(_RELATIONS[self.relation])
         if self.agreement:
-            rows = [
-                [f"{n:,}", percent(share), percent(self.baseline[n]), f"{self.sequences[n]:,}"]
-                for n, share in self.agreement.items()
-            ]
-            blocks.append(
-                Table.of_numbers(["length", "agreement", "commonest class", "sequences"], rows, ())
-            )
+            worst = {
+                n: min(by_length.get(n, math.inf) for by_length in self.class_agreement.values())
+                for n in self.agreement
+            }
+            columns = {"agreement": self.agreement, "worst class": worst}
+            table = _by_length(columns | {"commonest class": self.baseline}, self.holds_to)
+            rows = [[*row, f"{self.sequences[n]:,}"] for n, row in table.items()]
+            headers = ["length", *columns, "commonest class", "sequences"]
+            blocks.append(Table.of_numbers(headers, rows, ()))
         if self.disagreement:
             blocks.append(str(self.disagreement))
+        if self.approximations:
+            blocks += _compared("Other machines, and their agreement", self.approximations, {})
+        if self.accuracy:
+            title = "The model's accuracy on the task" + ", and on its quotients" * bool(
+                self.task_quotients
+            )
+            blocks += _compared(title, self.task_quotients, {"task": self.accuracy})
         return [*blocks, *self.notes]
+
+
+def _by_length(columns: dict[str, dict[int, float]], holds_to: int | None) -> dict[int, list[str]]:
+    """Write rows for doubling lengths, and for the first length past ``holds_to``."""
+    lengths = list(next(iter(columns.values())))
+    shown = {*trials.doubling(1, lengths[-1]), *[n for n in lengths if n > (holds_to or 0)][:1]}
+    return {
+        n: [f"{n:,}", *(percent(one[n]) if one[n] <= 1 else "" for one in columns.values())]
+        for n in lengths
+        if n in shown
+    }
+
+
+def _compared(
+    title: str, others: Sequence[Approximation], first: dict[str, dict[int, float]]
+) -> list[Block]:
+    columns = first | {chr(ord("A") + at): one.agreement for at, one in enumerate(others)}
+    text = f"{title}, by length."
+    for letter, one in zip(list(columns)[len(first) :], others, strict=True):
+        sets = ["{" + ", ".join(map(str, same)) + "}" for same in one.merged]
+        short = listed(sets) if sum(map(len, one.merged)) <= 12 else "in sets"
+        merged = f", which merges the classes {short}" * bool(sets)
+        text += f" {letter} is {one.algebra}, on {in_states(one.machine)}{merged}."
+    rows = list(_by_length(columns, None).values())
+    return [text, Table.of_numbers(["length", *columns], rows, ())]
 
 
 @opening_the_model
 def discover_automaton(
     model: Model,
-    words: int | Iterable[int],
+    words: Any,
     *,
+    prefix: Any = (),
+    suffix: Any = (),
+    classes: Any = None,
+    sequences: Iterable[Sequence[int]] | None = None,
     seed: int = 0,
     truth: Model | None = None,
     max_states: int = 1000,
     max_order: int = 100_000,
-    max_queries: int = 5_000_000,
-    max_length: int = 256,
+    max_queries: int = USUAL_QUERIES,
+    max_seconds: float | None = None,
+    max_length: int | None = None,
     progress: Progress | None = None,
 ) -> AutomatonReport:
     """Find the least machine that gives a model's classes, and the group or monoid of its words.
@@ -170,14 +236,28 @@ def discover_automaton(
         Any model of ids (see :doc:`/how-to/your-model`). The class is the largest of its outputs. A
         single output is read as a class, a probability or a logit.
     words
-        How many words there are, or the ids to use.
+        How many words there are, or the ids to use, or a list of ids for each word. With a
+        tokenizer, words may be strings, and so may the next three arguments.
+    prefix, suffix
+        Ids that the model reads before and after every sequence.
+    classes
+        The outputs that count as answers. Class i is then the i-th of these.
+    sequences
+        Your own sequences of word numbers, to learn from and to score on. They show what random
+        sequences seldom reach.
     seed
         Fixes every random sequence.
     truth
-        The task itself, called like the model. Its algebra is compared with the model's.
-    max_states, max_queries, max_length
-        Limits on the machine's states, on the sequences given to the model, and on the length
-        of a sequence to learn from. Past one, the kind is "none" and the verdict names the limit.
+        The task itself. It is given the words' ids, or their numbers if the words are phrases, with
+        no prefix or suffix. Its algebra and its classes are compared with the model's.
+    max_states, max_queries, max_seconds
+        Limits on the machine's states, on the sequences given to the model, and on the time. When
+        one is reached, the report has the best machine so far. There is no limit on time by
+        default, unless the model takes over 1 ms a word. Then it is 80 seconds.
+    max_length
+        The longest input that the model is meant for, in words. No longer one is asked. By default
+        machines are tested on 256 words, or 16 for a slow model, and a deep one on up to three
+        times as many.
     max_order
         A monoid with more elements is not listed, and its order is None. Groups have no limit.
     progress
@@ -187,14 +267,13 @@ def discover_automaton(
     -----
     **Models.** A torch module may also put the length first, flatten its outputs, or need
     ``lengths`` or a state from ``init_hidden``. A single output is a class if it is a whole number,
-    a probability if it lies in [0, 1], and otherwise a logit. The model must take 8 words. An error
-    on longer input ends the scoring there, with a note. NaN within 8 words is an error, and later
-    it counts as a disagreement.
+    a probability if it lies in [0, 1], and otherwise a logit. An error on long input ends the
+    scoring there, with a note. NaN within 8 words is an error, and later it is a disagreement.
 
-    **The result.** Scoring goes to 16 times the learning length, and to 256 at least. ``holds_to``
-    is 0 if the machine fails by 8 words. A shorter ``disagreement`` than the one found may exist.
-    ``relation`` compares algebras, not classes. There can be fewer states than elements: S3 needs
-    three to track one point. Every state must lie within half of ``max_length`` from the start.
+    **The result.** The verdict says that "the words generate" an algebra only if it is ``exact``.
+    That rests on samples, so it is no proof, and a shorter ``disagreement`` may exist. ``relation``
+    compares algebras, not classes. There can be fewer states than elements: S3 needs three to track
+    one point. Every state must lie within half of ``max_length`` from the start.
     ``help("liegroup.discovery.finite")`` lists the groups' names, their invariants, and the limits
     on both.
 
@@ -205,109 +284,132 @@ def discover_automaton(
 
     **The method** has four steps.
 
-    1. Exact learning. Disagreements are sought among uniform, lopsided and periodic sequences and
-       long runs, so as to reach rare states.
-    2. Confirmation. A machine must make no error on sequences twice as long as the way to its
-       farthest state. Learning then goes on from any disagreement on longer ones. If that ends in
-       an exact machine, it is the answer. But if the two differ on under 0.1% of the classes of
-       random sequences, the first is kept, and a note gives the second's size. If no exact machine
-       is found, the model drifts, and the answer is the machine for short sequences.
-    3. Learning through errors. If no machine is confirmed, prefixes are one state when most of the
-       classes after them agree. Up to nine prefixes of each state vote on each edge. This machine
-       must get 90% of the classes right, with at most a quarter of the errors of always giving the
-       commonest class.
+    1. Exact learning. Disagreements are sought among all earlier answers; among uniform, lopsided
+       and periodic sequences and long runs; among all short sequences; and among sequences drawn to
+       end in each class.
+    2. Confirmation. A second search, with its own table and sequences, must find the same machine.
+       Beyond a machine that nearly fits, steps 1 and 2 get about a million words. A ``max_queries``
+       above the default gives them more in proportion.
+    3. Learning through errors. Prefixes are one state when their own classes agree, or most of the
+       classes after them do. Up to nine prefixes of each state vote on each edge. Such a machine,
+       or one that step 1 met, must get 90% of the classes of varied sequences right, with at most a
+       quarter of the errors of always giving the commonest class. Or it must make no error within
+       four times the way to its farthest state. The smallest is taken, unless a larger one is
+       clearly better.
     4. Stricter rules for an inexact monoid. Cutting off a counter or a fading memory always gives
-       some monoid. So one from step 2 must stay exact for four times the way to its farthest state,
-       and one from step 3 must not make its errors in runs. In both, the model must keep going
-       round the machine's cycles. That is also asked where one class alone agrees on 90% of the
-       sequences.
+       some monoid. So it is tested on longer sequences, its errors must be rare or not come in
+       runs, and the model must keep going round its cycles.
     """
     seed, max_order = check_seed(seed), check_int("max_order", max_order)
     max_states = check_int("max_states", max_states)
     max_queries = check_int("max_queries", max_queries)
-    max_length = check_int("max_length", max_length, min=SHORTEST)
+    max_length = None if max_length is None else check_int("max_length", max_length, min=2)
+    if max_seconds is not None and not (isinstance(max_seconds, numbers.Real) and max_seconds > 0):
+        raise LiegroupError(f"max_seconds must be a positive number; got {max_seconds!r:.60}")
     if truth is not None and not callable(truth):
         raise LiegroupError(f"truth must be a function like the model; got {truth!r:.60}")
-    learning, scoring = np.random.default_rng(seed).spawn(2)
+    learning, scoring, for_truth = np.random.default_rng(seed).spawn(3)
+    began, trial_length = time.perf_counter(), min(3, max_length or 3)
 
     def tick(states: int) -> None:
         if progress:
-            progress("states", states, max_states)
+            progress("states", min(states, max_states), max_states)
 
-    def search(classes: Classes) -> Found:
-        classes.reserved = min(max_queries // 4, 2**14)
-        found = Search(classes, learning, max_states, max_length, tick).run()
-        classes.reserved = 1
-        return found
+    prompt = {"prefix": prefix, "suffix": suffix, "classes": classes}
+    queries = Queries(model, words, **prompt, trial_length=trial_length)
+    own = _read_sequences(sequences, queries.count, max_length)
+    task, true = None, None
+    if truth is not None:
+        ids = range(queries.count) if isinstance(queries.words[0], tuple) else queries.words
+        try:
+            asked = Queries(truth, ids, trial_length=trial_length)
+            task = Search(Classes(asked, USUAL_QUERIES, max_seconds), for_truth, max_states, tick)
+            with task.classes.within(1 / 4):
+                true = task.run()
+        except LiegroupError as error:
+            raise LiegroupError(f"in truth, which is called like a model: {error}") from error
+    answers = Classes(queries, max_queries, max_seconds, max_length, began)
+    answers.length = answers.longest(max([answers.length, *map(len, own)]))
+    search = Search(answers, learning, max_states, tick, own)
+    report, sample = _report(search, search.run(), scoring, max_order)
+    if task:
+        report = _with_truth(report, sample, task, true, max_order)
+    tick(max_states)
+    return replace(report, queries=queries.asked, notes=(*report.notes, *answers.notes))
 
-    classes = Classes(Queries(model, words), max_queries)
-    ids = classes.queries.words
+
+def _read_sequences(sequences: Any, words: int, max_length: int | None) -> list[Words]:
+    if sequences is None:
+        return []
     try:
-        true_classes = None if truth is None else Classes(Queries(truth, ids), max_queries)
-    except LiegroupError as error:
-        raise LiegroupError(f"in truth, which is called like a model: {error}") from error
-    try:
-        found = search(classes)
-        scores = score(
-            found.machine, classes, classes.longest(scored_length(found.length)), scoring
+        rows = [np.asarray(one) for one in sequences]
+    except (TypeError, ValueError):
+        rows = []
+    if not rows or not all(
+        row.ndim == 1 and len(row) and row.dtype.kind in "iu" and 0 <= row.min() <= row.max() < words
+        for row in rows
+    ):
+        raise LiegroupError(
+            f"sequences must be lists of word numbers from 0 to {words - 1}, none of them empty"
         )
-        report = _report(found, scores, classes, max_order)
-        weak = report.disagreement or _one_class_agrees(scores)
-        doubtful = weak and report.kind == "monoid" and report.aperiodic is False
-        length = classes.longest(4 * found.length) // 2
-        if doubtful and not keeps_cycles(found.machine, classes, length, scoring):
-            raise Stopped(
-                f"the closest, of {report.states:,} states, has cycles that were not seen to last "
-                "in the model"
-            )
+    if max_length and (longest := max(map(len, rows))) > max_length:
+        raise LiegroupError(f"one of sequences has {longest:,} words, past max_length={max_length}")
+    return [tuple(row.tolist()) for row in rows]
+
+
+def _report(
+    search: Search, machine: Machine | None, rng: np.random.Generator, max_order: int
+) -> tuple[AutomatonReport, Sample | None]:
+    classes, words = search.classes, search.classes.queries.words
+    try:
+        if search.exact and search.scores:
+            sample, by_class = search.scores
+        else:
+            sample = trials.uniform(machine or min(search.met.values(), key=len), classes, rng)
+            with classes.within(0.8):
+                by_class = trials.by_class(machine, classes, sample, rng) if machine else {}
     except Stopped as stop:
         verdict = f"No small machine was found for this model: {stop}."
-        return AutomatonReport(
-            "none", verdict, ids, classes.queries.asked, notes=tuple(classes.notes)
-        )
-    finally:
-        tick(max_states)
-    report = replace(report, queries=classes.queries.asked)
-    if true_classes is None:
-        return report
-    try:
-        true = search(true_classes)
-    except Stopped as stop:
-        note = f"The truth has no small machine to compare with: {stop}."
-        return replace(report, notes=(*report.notes, note))
-    maps = found.machine.acting()[0], true.machine.acting()[0]
-    notes = ("The truth's own machine is only approximate.",) * bool(true.wrong)
-    compared = relation(*maps, max_order=max_order)
-    return replace(report, relation=compared, notes=report.notes + notes)
-
-
-def _report(found: Found, scores: Agreement, classes: Classes, max_order: int) -> AutomatonReport:
-    machine, ids, classes.reserved = found.machine, np.array(classes.queries.words), 0
+        unscored = Approximation.of(max(search.met.values(), key=len), (), Agreement({}, {}, 0))
+        return AutomatonReport("none", verdict, words, 0, approximations=(unscored,)), None
+    known = classes.known_wrong(machine) if machine else None
+    scores = Agreement.of(machine, sample) if machine else None
+    # A machine of one state that errs explains nothing, and one that holds nowhere is no finding.
+    if machine is None or not (scores and (scores.held or search.own)) or (known and len(machine) == 1):
+        return _no_machine(search, sample), sample
+    others = approximations(machine, search.met.values(), classes, sample)
+    known = classes.known_wrong(machine)
+    exact = search.exact and not known
     maps, skipped = machine.acting()
-    monoid, notes, disagreement = describe(maps, max_order=max_order), list(found.notes), None
-    if wrong := min(filter(None, [found.wrong, scores.wrong]), key=len, default=None):
-        given, expected = classes.last([wrong])[0], machine.outputs[machine.run(wrong)[-1]]
-        disagreement = Disagreement(tuple(ids[list(wrong)].tolist()), int(given), int(expected))
+    monoid, notes, disagreement = describe(maps, max_order=max_order), [], None
+    if known:
+        sequence = tuple(words[word] for word in known[0])
+        disagreement = Disagreement(sequence, known[1], machine.class_after(known[0]))
+    if not exact and search.reason:
+        notes.append(f"No exact machine was found: {search.reason}.")
     if skipped:
         notes.append(
             f"The group acts on {maps.shape[1]:,} of the {len(machine):,} states. The others occur "
             "only at the start of a sequence, and counting them would give a monoid."
         )
-    if len(machine) > 1 and _one_class_agrees(scores):
+    asked = sample.asked
+    baseline = {n: trials.commonest(sample.given[asked[:, n - 1], n - 1]) for n in scores.shares}
+    if len(machine) > 1 and min(baseline.values()) >= 1 - MAX_ERROR:
         notes.append(
-            f"The commonest class alone agrees on {percent(min(scores.baseline.values()))} or more "
-            "at every length, so agreement on random sequences says little."
+            f"The commonest class alone agrees on {percent(min(baseline.values()))} or more at "
+            "every length, so agreement on random sequences says little."
         )
-    held = list(takewhile(lambda n: scores.agreement[n] >= 1 - MAX_ERROR, _judged(scores, found)))
-    algebra = _algebra(monoid, len(machine), skipped)
-    if (reach := max(held, default=0)) <= 2 * SHORTEST and disagreement:
-        algebra = f"On short sequences only, {algebra[0].lower()}{algebra[1:]}"
-    verdict = f"{algebra} {_reach(scores, held, disagreement)}"
-    return AutomatonReport(
+    holds_to, reach = _reach(scores, by_class, disagreement, exact)
+    verdict = f"{_algebra(monoid, machine, exact, known is not None, scores)} {reach}"
+    given = None
+    if own := search.own_sample:
+        given = 1 - float(own.missed(machine)[own.asked].mean())
+        verdict += f" It agrees on {_share(given)} of {own.asked.sum():,} given sequences."
+    report = AutomatonReport(
         kind=monoid.kind,
-        verdict=verdict,
-        words=tuple(ids.tolist()),
-        queries=classes.queries.asked,
+        verdict=verdict + _further(others, holds_to),
+        words=words,
+        queries=0,
         machine=machine,
         states=len(machine),
         order=monoid.order,
@@ -317,93 +419,124 @@ def _report(found: Found, scores: Agreement, classes: Classes, max_order: int) -
         aperiodic=monoid.aperiodic,
         largest_subgroup=monoid.largest_subgroup,
         invariants=monoid.invariants,
-        learning_length=found.length,
-        agreement=scores.agreement,
-        baseline=scores.baseline,
-        sequences=scores.sequences,
-        holds_to=reach,
+        learning_length=search.length_for(machine),
+        agreement=scores.shares,
+        baseline=baseline,
+        sequences=scores.counts,
+        holds_to=holds_to,
         disagreement=disagreement,
-        notes=(*notes, *classes.notes),
+        notes=tuple(notes),
+        exact=exact,
+        class_agreement={
+            label: {length: share for length, (share, _) in by_length.items()}
+            for label, by_length in by_class.items()
+        },
+        given_agreement=given,
+        approximations=others,
+    )
+    return report, sample
+
+
+def _no_machine(search: Search, sample: Sample) -> AutomatonReport:
+    others = approximations(None, search.met.values(), search.classes, sample)
+    closest = others[0].machine
+    length = max(n for n in others[0].agreement if n <= max(SHORT, min(others[0].agreement)))
+    given = sample.given[sample.asked[:, length - 1], length - 1]
+    judged = search.judged.get(closest.key)
+    reason = search.reason or "random sequences disagree with the best one"
+    verdict = (
+        f"No small machine was found for this model: {reason}. The closest, of "
+        f"{in_states(closest)}, agrees on {_share(others[0].agreement[length])} of {len(given):,} "
+        f"random sequences of length {length}, and the commonest class alone on "
+        f"{_share(trials.commonest(given))}."
+    )
+    verdict += f" {judged.fault}." if judged and judged.fault else ""
+    words = search.classes.queries.words
+    return AutomatonReport("none", verdict + _further(others, 0), words, 0, approximations=others)
+
+
+def _with_truth(
+    report: AutomatonReport, sample: Sample | None, task: Search, true: Machine | None, most: int
+) -> AutomatonReport:
+    notes, changes = [], dict[str, Any]()
+    if true is None:
+        notes.append(f"The truth has no small machine to compare with: {task.reason}.")
+    elif not task.exact:
+        notes.append("The truth's own machine is only approximate.")
+    if true and report.machine:
+        changes["relation"] = relation(report.machine.acting()[0], true.acting()[0], max_order=most)
+    try:
+        if sample:
+            right = task.classes.ask(sample.sequences, sample.asked)
+            both = Sample(sample.sequences, np.where(right.asked, sample.given, right.given))
+            count = len(report.words)
+            changes["accuracy"] = Agreement.between(both, right.given, count, ()).shares
+            changes["task_quotients"] = tuple(
+                Approximation.of(one, merged, Agreement.between(both, right.given, count, merged))
+                for one, merged in list(merging_quotients(true) if true else ())[:_MAX_QUOTIENTS]
+            )
+    except Stopped as stop:
+        notes.append(f"The accuracy on the task was not scored: {stop}.")
+    return replace(report, **changes, notes=(*report.notes, *notes))
+
+
+def _algebra(monoid: Monoid, machine: Machine, exact: bool, errs: bool, scores: Agreement) -> str:
+    if len(machine) == 1:
+        return "The model gave one class on every sequence tried, so its machine is trivial."
+    text, skipped = monoid.sentence.removeprefix("The words generate "), machine.acting()[1]
+    if exact:
+        text = f"the words generate {text}"
+    elif not scores.held:
+        text = f"on the given sequences, the model follows {text}"
+    else:
+        short = scores.holds_to <= 2 * SHORT and scores.holds_to < max(scores.shares)
+        where = "short sequences only" if short else "random sequences" if errs else "those tried"
+        text = f"on {where.replace('those', 'the sequences')}, the model follows {text}"
+    if skipped:
+        text = f"after the first {'word' if skipped == 1 else f'{skipped} words'}, {text}"
+    return text[0].upper() + text[1:]
+
+
+def _reach(
+    scores: Agreement, by_class: trials.ByClass, wrong: Disagreement | None, exact: bool
+) -> tuple[int, str]:
+    """Return the length up to which the machine holds, and say so."""
+    shares, held = scores.shares, scores.held
+    if wrong is None:
+        text = f"The machine agrees on every sequence tried, up to length {max(shares):,}"
+        return max(shares), text + ("." if exact else ", but no second search confirmed it.")
+    text = f"It is not exact: the shortest disagreement found has length {len(wrong):,}."
+    if held:
+        least = min(shares[length] for length in held)
+        each = "length" if len(held) > held[-1] - held[0] else "length scored"
+        text += (
+            f" The machine agrees on {'at least ' * (least < 1)}{_share(least)} of the random "
+            f"sequences drawn, at each {each} from {held[0]:,} to {held[-1]:,}."
+        )
+    if later := [length for length in shares if length > scores.holds_to]:
+        text += f" At length {later[0]:,} it agrees on {_share(shares[later[0]])}."
+    if not (failure := trials.failing_class(by_class, scores.holds_to, scores.words)):
+        return scores.holds_to, text
+    length, label = failure
+    text += (
+        f" But near length {length:,}, the model agrees on only "
+        f"{_share(by_class[label][length][0])} of those that the machine puts in class {label}."
+    )
+    return max(trials.doubling(1, length)[:-1], default=0), text
+
+
+def _further(others: Sequence[Approximation], holds_to: int) -> str:
+    """Name the quotient that holds for longest, if it outlasts the answer."""
+    lasting = [one for one in others if one.merged and one.holds_to > holds_to]
+    if not lasting:
+        return ""
+    best = max(lasting, key=lambda one: (one.holds_to, one.states))
+    return (
+        f" With some classes merged, the model follows {best.algebra} on random sequences up to "
+        f"length {best.holds_to:,}."
     )
 
 
-def _one_class_agrees(scores: Agreement) -> bool:
-    return min(scores.baseline.values()) >= 1 - MAX_ERROR
-
-
-def _judged(scores: Agreement, found: Found) -> list[int]:
-    """Leave out the lengths with so few sequences that one error would look like a failure."""
-    words = found.machine.transitions.shape[1]
-    return [n for n in scores.agreement if n >= SHORTEST or words**n >= 100]
-
-
-def _algebra(monoid: Monoid, states: int, skipped: int) -> str:
-    if states == 1:
-        return "The model always gives one class, so its machine is trivial: it tracks nothing."
-    if skipped:
-        first = "word" if skipped == 1 else f"{skipped} words"
-        return f"After the first {first}, t{monoid.sentence[1:]}"
-    return monoid.sentence
-
-
-def _reach(scores: Agreement, held: list[int], disagreement: Disagreement | None) -> str:
-    """Say up to which length the machine holds."""
-    agreement = scores.agreement
-    if disagreement is None:
-        return f"The machine agrees on every sequence tried, up to length {max(agreement):,}."
-    if held:
-        least = percent(min(agreement[length] for length in held))
-        text = (
-            f"The machine holds up to length {held[-1]:,}, "
-            f"where it agrees on {least if least == '100%' else 'at least ' + least} of random "
-            "sequences."
-        )
-    else:
-        text = "The machine holds only on the shortest sequences."
-    if failing := [length for length in agreement if length > max(held, default=SHORTEST - 1)]:
-        text += f" At length {failing[0]:,} it agrees on {percent(agreement[failing[0]])}."
-    return f"{text} The shortest disagreement found has length {len(disagreement):,}."
-
-
-def keeps_cycles(machine: Machine, classes: Classes, length: int, rng: np.random.Generator) -> bool:
-    """Tell whether the model still goes round the machine's cycles after ``length`` words.
-
-    A fading memory that is cut off can close into a cycle by chance. That would put a subgroup in
-    the monoid which the model does not have.
-    """
-    access = prefixes(machine.transitions)
-    sequences: list[Words] = []
-    for number in range(_TRIED):
-        phrase = tuple(rng.integers(classes.words, size=1 + number % 12).tolist())
-        step = np.arange(len(machine))
-        for word in phrase:
-            step = machine.transitions[step, word]
-        settled = step
-        for _ in range(len(machine).bit_length()):
-            settled = settled[settled]
-        if len(moving := settled[step[settled] != settled]):
-            state = int(rng.choice(moving))
-            head = access[state][0] + phrase * (length // len(phrase))
-            here = int(machine.run(head + phrase)[-len(phrase) - 1]) if head else state
-            ending = _telling_apart(machine, here, int(step[here]))
-            sequences += [one for one in (head + ending, head + phrase + ending) if one]
-        if len(sequences) >= 2 * _CHECKED:
-            break
-    if not sequences or classes.longest(most := max(map(len, sequences))) < most:
-        return False
-    expected = [machine.outputs[machine.run(one)[-1]] for one in sequences]
-    return bool((classes.last(sequences) == expected).mean() >= _MIN_KEPT)
-
-
-def _telling_apart(machine: Machine, first: int, second: int) -> Words:
-    """Return a shortest suffix after which two states of a least machine give different classes."""
-    suffixes: dict[tuple[int, int], Words] = {(first, second): ()}
-    queue = [(first, second)]
-    for pair in queue:
-        if machine.outputs[pair[0]] != machine.outputs[pair[1]]:
-            break
-        for word, after in enumerate(map(tuple, machine.transitions[list(pair)].T.tolist())):
-            if after not in suffixes:
-                suffixes[after] = (*suffixes[pair], word)
-                queue.append(after)
-    return suffixes[pair]
+def _share(share: float) -> str:
+    """Write a share, and never round it up to all."""
+    return percent(min(share, 0.999) if share < 1 else share)

@@ -8,14 +8,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .machine import Classes, Machine, Stopped, Words, least_machine, prefixes
+from .classes import UNASKED, Classes, Stopped
+from .machine import Machine, Merged, Words, least_machine, merge, prefixes
 
 _ROWS_AT_ONCE = 1024
 _FIRST_VOTES, _MAX_VOTES = 3, 9
+_NEAR_THE_END = 16
+_START = 2**31 - 1  # Stands for the empty prefix's class, which is like no other.
 
 
-class TooDeep(Stopped):
-    """New states keep appearing on ever longer prefixes."""
+def too_deep(depth: int) -> Stopped:
+    """Return the stop for a machine whose farthest state leaves no room to test it."""
+    return Stopped(
+        f"new states still appear after {depth} word{'s' * (depth != 1)}, as in a model that "
+        "counts, and testing them needs a larger max_length"
+    )
 
 
 def too_many(max_states: int) -> Stopped:
@@ -26,30 +33,26 @@ def too_many(max_states: int) -> Stopped:
 class ObservationTable:
     """States, each with a prefix that reaches it, and the suffixes that tell them apart.
 
-    Two rows are alike when at most the share ``tolerance`` of their entries differ.
+    Two rows are alike when at most the share ``tolerance`` of their entries differ. An entry
+    past the limit on length is like any other. With no suffixes, a row is the prefix's own class,
+    or the first of the classes that are ``merged`` with it.
     """
 
     def __init__(
         self,
         classes: Classes,
-        suffixes: np.ndarray,
-        *,
+        suffixes: Sequence[np.ndarray],
         max_states: int,
-        max_length: int,
         tolerance: float = 0.0,
+        merged: Merged = (),
     ) -> None:
-        self.classes, self.suffixes, self.tolerance = classes, [suffixes], tolerance
-        self.max_states, self.max_length = max_states, max_length
+        self.classes, self.suffixes, self.tolerance = classes, list(suffixes), tolerance
+        self.max_states, self.merged = max_states, merged
         self.access: list[Words] = [()]
-        self._state_rows = self._rows([()])
+        self._state_rows = np.empty((1, 0), np.int32)
         # Each batch: some states' prefixes followed by each word, their classes and their rows.
         self._batches: list[tuple[list[Words], np.ndarray, np.ndarray]] = []
         self._transitions = np.empty((0, classes.words), np.int64)
-
-    @property
-    def longest(self) -> int:
-        """The length of the longest sequence in the table."""
-        return max(map(len, self.access)) + 1 + max(block.shape[1] for block in self.suffixes)
 
     def close(self) -> Machine:
         """Add states until every word leads to a known one, and return the least machine."""
@@ -60,9 +63,10 @@ class ObservationTable:
             if number == len(self._batches):
                 states = self.access[done : done + max(1, _ROWS_AT_ONCE // words)]
                 edges = [(*prefix, word) for prefix in states for word in range(words)]
-                self._batches.append((edges, self.classes.last(edges), self._rows(edges)))
+                given = self.classes.last(edges)
+                self._batches.append((edges, given, np.empty((len(edges), 0), np.int32)))
             edges, given, rows = self._batches[number]
-            self._batches[number] = edges, given, (rows := self._rows(edges, rows))
+            self._batches[number] = edges, given, (rows := self._rows(edges, rows, given))
             targets += self._place(edges, rows)
             number += 1
         self._transitions = np.reshape(targets, (-1, words))
@@ -72,46 +76,61 @@ class ObservationTable:
     def vote(self) -> Machine:
         """Return the closed table's machine, with its edges settled by several prefixes each."""
         self._transitions = self._vote(states=True)
+        if not self.suffixes:
+            return least_machine(self._transitions, self._state_rows[self._transitions, 0])
         return least_machine(self._transitions, self._vote(states=False))
 
     def refine(self, wrong: Words) -> None:
         """Add a suffix that splits a state, found in a sequence that the machine gets wrong.
 
-        This is the binary search of Rivest and Schapire (1993).
+        This is the search of Rivest and Schapire (1993). It looks near the end first, because a
+        short suffix costs less.
         """
         states = [0]
         for word in wrong:
             states.append(self._transitions[states[-1], word])
         given, low, high = self.classes.last([wrong])[0], 0, len(wrong) - 1
+        cuts = list(range(max(1, high - _NEAR_THE_END), high))
         while high - low > 1:
-            middle = (low + high) // 2
-            if self.classes.last([self.access[states[middle]] + wrong[middle:]])[0] == given:
-                low = middle
-            else:
-                high = middle
+            cuts = cuts[-self.classes.afford(len(cuts), len(wrong), 1 / 16) or -1 :]
+            seen = self.classes.last([self.access[states[cut]] + wrong[cut:] for cut in cuts])
+            low = max([low, *np.array(cuts)[seen == given].tolist()])
+            high = min([high, *(cut for cut in cuts if cut > low)])
+            cuts = [(low + high) // 2]
         suffix = wrong[high:]
-        if len(suffix) >= 8:  # Repeating it finds a long chain of states in few rounds.
-            suffix = (suffix * 2)[: max(len(suffix), self.max_length // 2)]
+        if len(suffix) >= 8 and self.classes.causal:  # Repeating it finds a long chain sooner.
+            suffix = (suffix * 2)[: max(len(suffix), self.classes.length // 2)]
         self.suffixes.append(np.array([suffix]))
 
-    def _rows(self, heads: Sequence[Words], known: np.ndarray | None = None) -> np.ndarray:
+    def _rows(
+        self, heads: Sequence[Words], known: np.ndarray | None = None, own: np.ndarray | None = None
+    ) -> np.ndarray:
         """Return the prefixes' rows, asking only for the columns that ``known`` lacks."""
+        if not self.suffixes:
+            if heads == [()]:
+                return np.full((1, 1), _START, np.int32)
+            own = self.classes.last(heads) if own is None else own
+            return merge(own, self.merged)[:, None]
         parts, width = [] if known is None else [known], 0
         for block in self.suffixes:
-            width += block.size
+            # Where each position costs a query, few are read.
+            every = self.classes.causal or (self.tolerance and block.shape[1] <= 3)
+            kept = block.shape[1] if every else 1
+            width += len(block) * kept
             if known is None or width > known.shape[1]:
-                parts.append(self.classes.after(heads, block, block.shape[1]))
+                parts.append(self.classes.after(heads, block, kept))
         return np.hstack(parts)
 
     def _place(self, edges: Sequence[Words], rows: np.ndarray) -> list[int]:
         """Return each edge's state, with a new state for a row that is like no known one."""
         known = {row.tobytes(): state for state, row in enumerate(self._state_rows)}
         targets, new = [], []
+        loose = self.tolerance or (rows == UNASKED).any() or (self._state_rows == UNASKED).any()
         for edge, row in zip(edges, rows, strict=True):
             state = known.get(key := row.tobytes())
-            if state is None and self.tolerance:
-                distances = (self._state_rows != row).sum(1)
-                if distances.min() <= self.tolerance * len(row):
+            if state is None and loose:
+                distances = self._distances(row)
+                if distances.min() <= self.tolerance:
                     state = int(distances.argmin())
                 else:
                     self._state_rows = np.vstack([self._state_rows, row])
@@ -123,14 +142,15 @@ class ObservationTable:
         self._state_rows = np.vstack([self._state_rows, *new])
         return targets
 
+    def _distances(self, row: np.ndarray) -> np.ndarray:
+        both = (self._state_rows != UNASKED) & (row != UNASKED)
+        return ((self._state_rows != row) & both).sum(1) / np.maximum(1, both.sum(1))
+
     def _add_state(self, prefix: Words) -> int:
-        if len(self.access) >= self.max_states:
+        if len(self.access) >= self.max_states + (not self.suffixes):
             raise too_many(self.max_states)
-        if 2 * len(prefix) > self.max_length:
-            raise TooDeep(
-                f"new states still appear after {len(prefix) - 1} words, as in a model that "
-                f"counts (the limit is half of max_length={self.max_length:,})"
-            )
+        if len(prefix) > self.classes.deepest or len(prefix) >= self.classes.limit:
+            raise too_deep(len(prefix) - 1)
         self.access.append(prefix)
         return len(self.access) - 1
 
@@ -147,6 +167,7 @@ class ObservationTable:
                 for (state, word), cast in votes.items()
                 if len(set(cast)) != 1
                 for prefix in voters[state][first:stop]
+                if len(prefix) < self.classes.limit
             ]
             for start in range(0, len(ballots), _ROWS_AT_ONCE):
                 edges, heads = zip(*ballots[start : start + _ROWS_AT_ONCE], strict=True)
@@ -158,4 +179,5 @@ class ObservationTable:
         return result
 
     def _nearest(self, heads: Sequence[Words]) -> list[int]:
-        return [int((self._state_rows != row).sum(1).argmin()) for row in self._rows(heads)]
+        rows, places = np.unique(self._rows(heads), axis=0, return_inverse=True)
+        return np.array([self._distances(row).argmin() for row in rows])[places.ravel()].tolist()
