@@ -1,17 +1,21 @@
 """Run discover_automaton on planted machines, and on trained and untrained networks.
 
     python benchmarks/discover_automaton.py [planted] [untrained] [large] [trained [FOLDER ...]]
+    python benchmarks/discover_automaton.py aalpy FOLDER
 
 "large" trains GRUs on A5 and S5, which takes minutes. Folders of stored trackers may follow the
-word "trained".
+word "trained". "aalpy" compares with AALpy on the published acceptors that FOLDER/load.py rebuilds.
 
 docs/reference/performance.md has the method and the results.
 """
 
+import random
+import runpy
 import sys
 import time
 import tracemalloc
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -59,8 +63,66 @@ def run(label: str, model: Model, words: int, *, memory: bool = False) -> None:
     print(line, flush=True)
 
 
+def against_aalpy(name: str, model: torch.nn.Module, words: int) -> None:
+    """Give both the same test lengths. AALpy has its default 500 tests, and stops after 20 s."""
+    from aalpy import SUL, RandomWordEqOracle, run_KV
+
+    class Network(SUL):
+        """Each query is one call, which gives every prefix's class if the network does."""
+
+        def query(self, word: tuple[int, ...]) -> list[bool]:
+            self.num_queries += 1
+            if time.process_time() - began > 20:
+                raise TimeoutError
+            if not word:  # As for discover_automaton, the empty sequence is not the network's.
+                return [empty]
+            scores = model(torch.tensor([word]))[0]
+            return [bool(one) for one in scores.argmax(-1).reshape(-1)]
+
+        def pre(self) -> None: ...
+        def post(self) -> None: ...
+        def step(self, letter: int) -> None: ...
+
+    class Oracle(RandomWordEqOracle):
+        """Random words as in AALpy, but asked whole, which is far faster than word by word."""
+
+        def find_cex(self, hypothesis: Any) -> tuple[int, ...] | None:
+            for _ in range(self.num_walks):
+                word = tuple(random.choices(self.alphabet, k=random.randint(1, 256)))
+                given = system.query(word)
+                expected = hypothesis.execute_sequence(hypothesis.initial_state, word)
+                for stop, seen in enumerate(given, len(word) - len(given) + 1):
+                    if seen != expected[stop - 1]:
+                        return word[:stop]
+            return None
+
+    began = time.process_time()
+    report = liegroup.discover_automaton(model, words)
+    ours, began = time.process_time() - began, time.process_time()
+    empty = report.machine is not None and report.machine.outputs[0] == 1
+    random.seed(0)
+    system, alphabet = Network(), list(range(words))
+    try:
+        with torch.no_grad():
+            options = {"cache_and_non_det_check": False, "print_level": 0}
+            found = f"{run_KV(alphabet, system, Oracle(alphabet, system), 'dfa', **options).size}"
+    except TimeoutError:
+        found = "no"
+    theirs = time.process_time() - began
+    print(
+        f"{name:14}{report.states or 0:3} states{report.queries:8,} queries{ours:5.1f} s;  AALpy "
+        f"{found:>3} states{system.num_queries:8,} queries{theirs:5.1f} s;  {theirs / ours:.2f}×",
+        flush=True,
+    )
+
+
 def main(*parts: str) -> None:
     torch.set_num_threads(1)
+    if "aalpy" in parts:
+        load = runpy.run_path(f"{parts[parts.index('aalpy') + 1]}/load.py")["load"]
+        tomita = [f"tomita_{one}" for one in ("2_GRU", "3_GRU", "6_GRU", "7_LSTM")]
+        for name in (*tomita, "taysir_1_2", "taysir_1_7"):
+            against_aalpy(name, *load(name))
     if "planted" in parts:
         for states in (60, 600):
             run(f"{states} states, one bit", random_group(states), 4, memory=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from .machine import NOT_A_NUMBER, Machine, Merged, least_machine, merge
 from .table import ObservationTable
 from .trials import Agreement
 
-_MAX_LISTED, _MAX_ORDER = 6, 5000
+MAX_QUOTIENTS, _MAX_LISTED, _MAX_ORDER = 8, 6, 5000
+_MAX_SCORED = 32
 _MAX_CLASSES, _MAX_PAIRS, _NEAR_ONE = 256, 2**14, 0.85
 
 
@@ -77,7 +79,9 @@ def approximations(
     answer: Machine | None, met: Iterable[Machine], classes: Classes, sample: Sample
 ) -> tuple[Approximation, ...]:
     """Choose among the machines met. Without an answer, the closest comes first."""
-    scores = [(one, Agreement.of(one, sample)) for one in sorted(met, key=len)]
+    machines = sorted(met, key=len)
+    machines = machines[:_MAX_SCORED] + machines[_MAX_SCORED:][-1:]
+    scores = [(one, Agreement.of(one, sample)) for one in machines]
     kept: list[tuple[Machine, Merged, Agreement]] = []
     if answer is None:
         closest = scores[0]
@@ -95,7 +99,8 @@ def approximations(
             if machine.key != (answer or kept[0][0]).key:
                 kept.append((machine, (), score))
     hidden = answer is not None and len(np.unique(answer.outputs)) < len(answer)
-    for machine, merged in merging_quotients(answer) if answer else ():
+    tried = merging_quotients(answer) if answer and (hidden or whole.holds_to < longest) else ()
+    for machine, merged in islice(tried, MAX_QUOTIENTS):
         score = Agreement.of(machine, sample, merged)
         if hidden or score.holds_to > whole.holds_to:
             kept.append((machine, merged, score))

@@ -20,6 +20,7 @@ SHORT = 8
 _USUAL_LENGTH, _SLOW_LENGTH = 256, 16
 _SLOW_WORD, _SLOW_SECONDS = 1e-3, 80
 _OVERHEAD = 3  # A query takes about as long as this many further words would.
+_LEAST_A_CALL = 256  # A small call takes as long as this many words in a large one.
 _NUMBERS_AT_ONCE = 2**22
 
 
@@ -68,7 +69,8 @@ class Classes:
     """The class that a model gives each sequence. Every answer is kept, to hold machines against.
 
     Machines are tested up to ``length`` words. A deep one needs more, and may ask for up to
-    ``limit``. ``notes`` holds what the user should know.
+    ``limit``. ``read`` counts the words given to the model, and ``notes`` holds what the user
+    should know.
     """
 
     def __init__(
@@ -82,7 +84,7 @@ class Classes:
         self.queries, self.words, self.notes = queries, queries.count, list[str]()
         self.max_queries, began = max_queries, began or time.perf_counter()
         self.limit = max_length or 3 * _USUAL_LENGTH
-        self._seconds, self._work = 0.0, 0
+        self._seconds, self._work, self.read = 0.0, 0, 0
         self._kept = defaultdict[int, list[Sample]](list)
         self._cache: dict[bytes, int] = {}
         self._threshold: float | None = None
@@ -184,7 +186,7 @@ class Classes:
         The words do not count against an outer limit.
         """
         (asked, deadline, read), now = self._ends, time.perf_counter()
-        before = self.queries.asked, self.queries.read
+        before = self.queries.asked, self.read
         self._ends = (
             before[0] + share * (asked - before[0]),
             now + share * (deadline - now),
@@ -193,7 +195,7 @@ class Classes:
         try:
             yield
         finally:
-            self._ends = asked, deadline, read + self.queries.read - before[1]
+            self._ends = asked, deadline, read + self.read - before[1]
 
     def shortage(self) -> str:
         """Name the limit that is nearer, of those on queries and on time."""
@@ -227,7 +229,7 @@ class Classes:
         queries, (count, length) = self.queries, sequences.shape
         if queries.asked + count > self._ends[0]:
             raise Spent(f"it needs more than max_queries={self.max_queries:,} sequences")
-        if queries.read + sequences.size > self._ends[2]:
+        if self.read + sequences.size > self._ends[2]:
             raise Spent("refining the machine kept adding states, and left disagreements")
         step = max(1, _NUMBERS_AT_ONCE // (queries.outputs * length))
         given = np.full(sequences.shape, UNASKED, np.int32)
@@ -240,6 +242,7 @@ class Classes:
             outputs = queries.every(part) if self.causal else queries.last(part)[:, None]
             self._seconds += time.perf_counter() - began
             self._work += size * (length + _OVERHEAD)
+            self.read += max(part.size, _LEAST_A_CALL)
             given[done : done + size, -outputs.shape[1] :] = self._classify(outputs, length)
             self._keep(part, given[done : done + size])
             done += size

@@ -5,6 +5,7 @@ import numbers
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -17,7 +18,7 @@ from .. import export
 from ..finite import Monoid, describe, relation
 from ..queries import Model, Queries, opening_the_model
 from . import trials
-from .approximations import Approximation, approximations, merging_quotients
+from .approximations import MAX_QUOTIENTS, Approximation, approximations, merging_quotients
 from .classes import SHORT, Classes, Sample, Stopped
 from .machine import NOT_A_NUMBER, Machine, Words
 from .search import USUAL_QUERIES, Search, in_states
@@ -30,7 +31,7 @@ _RELATIONS = {
     "other": "The model's algebra is neither the task's nor a quotient of it.",
     "unknown": "The monoids are too large to compare with each other within max_order.",
 }
-_MAX_SHOWN, _MAX_QUOTIENTS = 40, 8
+_MAX_SHOWN = 40
 
 
 @dataclass(frozen=True)
@@ -165,7 +166,7 @@ class AutomatonReport(Result):
             blocks.append(Table.of_numbers(headers, rows, ()))
         if self.disagreement:
             blocks.append(str(self.disagreement))
-        if self.approximations:
+        if self.approximations and self.approximations[0].agreement:
             blocks += _compared("Other machines, and their agreement", self.approximations, {})
         if self.accuracy:
             title = "The model's accuracy on the task" + ", and on its quotients" * bool(
@@ -176,12 +177,13 @@ class AutomatonReport(Result):
 
 
 def _by_length(columns: dict[str, dict[int, float]], holds_to: int | None) -> dict[int, list[str]]:
-    """Write rows for doubling lengths, and for the first length past ``holds_to``."""
-    lengths = list(next(iter(columns.values())))
-    shown = {*trials.doubling(1, lengths[-1]), *[n for n in lengths if n > (holds_to or 0)][:1]}
+    """Write rows for doubling lengths, and for the first that fails past ``holds_to``."""
+    first = next(iter(columns.values()))
+    failing = [n for n, share in first.items() if n > (holds_to or 0) and share < 1 - MAX_ERROR]
+    shown = {*trials.doubling(1, max(first)), *failing[:1]}
     return {
         n: [f"{n:,}", *(percent(one[n]) if one[n] <= 1 else "" for one in columns.values())]
-        for n in lengths
+        for n in first
         if n in shown
     }
 
@@ -346,7 +348,10 @@ def _read_sequences(sequences: Any, words: int, max_length: int | None) -> list[
     except (TypeError, ValueError):
         rows = []
     if not rows or not all(
-        row.ndim == 1 and len(row) and row.dtype.kind in "iu" and 0 <= row.min() <= row.max() < words
+        row.ndim == 1
+        and len(row)
+        and row.dtype.kind in "iu"
+        and 0 <= row.min() <= row.max() < words
         for row in rows
     ):
         raise LiegroupError(
@@ -370,12 +375,17 @@ def _report(
                 by_class = trials.by_class(machine, classes, sample, rng) if machine else {}
     except Stopped as stop:
         verdict = f"No small machine was found for this model: {stop}."
-        unscored = Approximation.of(max(search.met.values(), key=len), (), Agreement({}, {}, 0))
+        latest = machine or list(search.met.values())[-1]
+        unscored = Approximation.of(latest, (), Agreement({}, {}, 0))
         return AutomatonReport("none", verdict, words, 0, approximations=(unscored,)), None
     known = classes.known_wrong(machine) if machine else None
     scores = Agreement.of(machine, sample) if machine else None
     # A machine of one state that errs explains nothing, and one that holds nowhere is no finding.
-    if machine is None or not (scores and (scores.held or search.own)) or (known and len(machine) == 1):
+    if (
+        machine is None
+        or not (scores and (scores.held or search.own))
+        or (known and len(machine) == 1)
+    ):
         return _no_machine(search, sample), sample
     others = approximations(machine, search.met.values(), classes, sample)
     known = classes.known_wrong(machine)
@@ -396,7 +406,7 @@ def _report(
     baseline = {n: trials.commonest(sample.given[asked[:, n - 1], n - 1]) for n in scores.shares}
     if len(machine) > 1 and min(baseline.values()) >= 1 - MAX_ERROR:
         notes.append(
-            f"The commonest class alone agrees on {percent(min(baseline.values()))} or more at "
+            f"The commonest class alone agrees on {_share(min(baseline.values()))} or more at "
             "every length, so agreement on random sequences says little."
         )
     holds_to, reach = _reach(scores, by_class, disagreement, exact)
@@ -440,13 +450,14 @@ def _report(
 def _no_machine(search: Search, sample: Sample) -> AutomatonReport:
     others = approximations(None, search.met.values(), search.classes, sample)
     closest = others[0].machine
-    length = max(n for n in others[0].agreement if n <= max(SHORT, min(others[0].agreement)))
+    shares = others[0].agreement
+    length = min((n for n in shares if n > max(others[0].holds_to, SHORT - 1)), default=max(shares))
     given = sample.given[sample.asked[:, length - 1], length - 1]
     judged = search.judged.get(closest.key)
     reason = search.reason or "random sequences disagree with the best one"
     verdict = (
         f"No small machine was found for this model: {reason}. The closest, of "
-        f"{in_states(closest)}, agrees on {_share(others[0].agreement[length])} of {len(given):,} "
+        f"{in_states(closest)}, agrees on {_share(shares[length])} of {len(given):,} "
         f"random sequences of length {length}, and the commonest class alone on "
         f"{_share(trials.commonest(given))}."
     )
@@ -473,7 +484,7 @@ def _with_truth(
             changes["accuracy"] = Agreement.between(both, right.given, count, ()).shares
             changes["task_quotients"] = tuple(
                 Approximation.of(one, merged, Agreement.between(both, right.given, count, merged))
-                for one, merged in list(merging_quotients(true) if true else ())[:_MAX_QUOTIENTS]
+                for one, merged in islice(merging_quotients(true) if true else (), MAX_QUOTIENTS)
             )
     except Stopped as stop:
         notes.append(f"The accuracy on the task was not scored: {stop}.")

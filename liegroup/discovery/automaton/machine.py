@@ -150,10 +150,11 @@ def least_machine(transitions: np.ndarray, classes: np.ndarray) -> Machine:
 
 def merge(classes: np.ndarray, merged: Merged) -> np.ndarray:
     """Replace each class by the first of those that are merged with it."""
-    result = classes.copy()
-    for same in merged:
-        result[np.isin(classes, same)] = same[0]
-    return result
+    if not merged:
+        return classes
+    labels, firsts = np.array(sorted((one, same[0]) for same in merged for one in same)).T
+    places = np.searchsorted(labels, classes).clip(max=len(labels) - 1)
+    return np.where(labels[places] == classes, firsts[places], classes)
 
 
 def _numbered(rows: np.ndarray) -> np.ndarray:

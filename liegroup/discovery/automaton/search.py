@@ -78,8 +78,12 @@ class Search:
                 most = max(_MAX_EDGES * effort // USUAL_QUERIES // words, len(best) * 5 // 4)
                 table.max_states = min(self.max_states, most)
             allowed = _FIRST_WORDS if first else effort // (6 if errs else 2)
+            if errs and not first and table.refined > 3:
+                allowed = min(allowed, effort * words // 80)
+            if best and not errs:  # Enough to fill the table of a large machine that looks right.
+                allowed += 64 * best.transitions.size
             try:
-                with classes.within(0.7 if first else 0.5, math.inf if best and not errs else allowed):
+                with classes.within(0.7 if first else 0.5, allowed):
                     return self._exactly(table)
             except Stopped as stop:
                 self.reason, paused = str(stop), isinstance(stop, Spent)
@@ -126,7 +130,7 @@ class Search:
 
     def _exactly(self, table: ObservationTable) -> Machine:
         """Refine the table until no disagreement is left, and a second search agrees."""
-        classes, before, read = self.classes, 0, self.classes.queries.read
+        classes, before, read = self.classes, 0, self.classes.read
         while True:
             machine = self._meet(table.close())
             if len(table.access) == before:
@@ -138,7 +142,7 @@ class Search:
                 if not machine.is_group and len(machine) > 1:
                     if 2 * machine.depth + 2 > classes.limit:
                         raise too_deep(machine.depth)
-                if self._confirmed(machine, 2 * (classes.queries.read - read) + 2**20):
+                if self._confirmed(machine, 2 * (classes.read - read) + 2**20):
                     return self._unless_it_changes_rule(machine)
             if not (known := classes.known_wrong(machine)):
                 raise Stopped(f"a second search did not confirm a machine of {in_states(machine)}")
@@ -222,16 +226,20 @@ class Search:
     def _judge_all(self) -> None:
         """Judge the smallest machines, the groups, and those with no early disagreement."""
         machines = sorted(self.met.values(), key=len)
-        promising = [one for one in machines if one.is_group or self._lasts(one)]
+        lasting = [one for one in machines[: 2 * _MAX_JUDGED] + machines[-1:] if self._lasts(one)]
+        promising = [one for one in machines if one.is_group or one in lasting]
         for machine in promising[:_MAX_JUDGED] + machines[:_MAX_JUDGED]:
-            self._judge(machine)
+            best = self._best()
+            settled = best and len(best) < len(machine) and (best.is_group or self._lasts(best))
+            if machine.is_group or not settled:
+                self._judge(machine)
 
     def _lasts(self, machine: Machine) -> bool:
         """Whether it holds for longer than a counter or a fading memory that was cut off would."""
         known = self.classes.known_wrong(machine)
         if known is None:
             return len(machine) == 1 or 2 * machine.depth + 2 <= self.classes.limit
-        return len(machine) > 1 and len(known[0]) > 4 * (machine.depth + 1)
+        return len(machine) > 1 and len(known[0]) > 3 * machine.depth + 2
 
     def _judge(self, machine: Machine) -> None:
         if machine.key in self.judged:
@@ -245,7 +253,8 @@ class Search:
             fault = self._fault(machine, sample)
             if not (fault or machine.is_group) and classes.known_wrong(machine):
                 cycles = describe(machine.transitions.T, max_order=2000).aperiodic is False
-                if cycles and not trials.keeps_cycles(machine, classes, length // 2, self.rng):
+                turns = min(length // 2, self.length_for(machine) * (2 - self._lasts(machine)))
+                if cycles and not trials.keeps_cycles(machine, classes, turns, self.rng):
                     fault = "Its cycles were not seen to last in the model"
         self.judged[machine.key] = Judged(machine, sample, fault)
 
@@ -282,13 +291,18 @@ class Search:
             machine = one.machine
             if one.fault or (len(machine) == 1 and self.classes.known_wrong(machine)):
                 continue
-            gain = 0.75 if machine.is_group or (best and len(best) == len(machine)) else 0.25
-            if best is None or (
-                one.error(machine) < gain * one.error(best)
-                and (machine.is_group or (one.error(best) > _RARE and not best.is_group))
-            ):
+            if best is None or self._improves(one, best):
                 best = machine
         return best
+
+    def _improves(self, larger: Judged, smaller: Machine) -> bool:
+        machine, (error, baseline) = larger.machine, _errors(smaller, larger.sample)
+        if machine.is_group or len(machine) == len(smaller):
+            return larger.error(machine) < 0.75 * error
+        # A monoid can always copy a few more slips, so the smaller must plainly miss something.
+        if smaller.is_group or self._lasts(smaller):
+            return False
+        return larger.error(machine) < error / 4 and error > min(_MAX_OF_BASELINE * baseline, 0.04)
 
 
 def _errors(machine: Machine, sample: Sample) -> tuple[float, float]:

@@ -47,7 +47,7 @@ class ObservationTable:
         merged: Merged = (),
     ) -> None:
         self.classes, self.suffixes, self.tolerance = classes, list(suffixes), tolerance
-        self.max_states, self.merged = max_states, merged
+        self.max_states, self.merged, self.refined = max_states, merged, 0
         self.access: list[Words] = [()]
         self._state_rows = np.empty((1, 0), np.int32)
         # Each batch: some states' prefixes followed by each word, their classes and their rows.
@@ -101,6 +101,7 @@ class ObservationTable:
         if len(suffix) >= 8 and self.classes.causal:  # Repeating it finds a long chain sooner.
             suffix = (suffix * 2)[: max(len(suffix), self.classes.length // 2)]
         self.suffixes.append(np.array([suffix]))
+        self.refined += 1
 
     def _rows(
         self, heads: Sequence[Words], known: np.ndarray | None = None, own: np.ndarray | None = None

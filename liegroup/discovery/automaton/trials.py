@@ -48,7 +48,7 @@ def varied(
     the machine. An eighth start as one of the user's ``own`` does.
     """
     (states, words), each = machine.transitions.shape, 1 if classes.causal else 2
-    count = max(64, _WORDS_A_TRIAL // length)
+    count = max(64 if classes.causal else 256, _WORDS_A_TRIAL // length)
     if length <= 32:  # Short trials are cheap enough to take most edges of a large machine.
         count = max(count, min(2 * states * words, 4 * count))
     count = classes.afford(each * count, length, share) // each
@@ -231,13 +231,14 @@ def _ending_in(
 
 def failing_class(scores: ByClass, holds_to: int, words: int) -> tuple[int, int] | None:
     """Return the first length, and its class, whose agreement is too low to be by chance."""
+    margin = (0.5 + math.sqrt(2 * math.log(len(scores)))) * math.sqrt(MAX_ERROR * (1 - MAX_ERROR))
     failures = [
         (length, share, label)
         for label, by_length in scores.items()
         for length, (share, count) in by_length.items()
         if length <= holds_to
         and (length >= SHORT or words**length >= 100)
-        and 1 - share - MAX_ERROR > 3.5 * math.sqrt(MAX_ERROR * (1 - MAX_ERROR) / count)
+        and 1 - share - MAX_ERROR > margin / math.sqrt(count)
         and count >= 8
     ]
     return min(failures)[::2] if failures else None

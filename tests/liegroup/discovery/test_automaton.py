@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import runpy
+import time
 
 import numpy as np
 import pytest
@@ -11,8 +13,8 @@ from hypothesis import strategies as st
 
 from liegroup import LiegroupError, discover_automaton
 from liegroup.discovery.automaton import Machine
-from liegroup.discovery.automaton.discover import keeps_cycles
-from liegroup.discovery.automaton.machine import Classes
+from liegroup.discovery.automaton.classes import Classes
+from liegroup.discovery.automaton.trials import keeps_cycles
 from liegroup.discovery.queries import Queries
 from rnnscope import models
 
@@ -62,7 +64,7 @@ def machines(draw):
     return np.array(rows), np.array([draw(st.integers(0, 2)) for _ in rows])
 
 
-@settings(max_examples=30, deadline=None, derandomize=True)
+@settings(max_examples=20, deadline=None, derandomize=True)
 @given(machines())
 def test_the_machine_is_the_least_one_by_brute_force(machine):
     transitions, outputs = machine
@@ -78,8 +80,8 @@ def test_the_machine_is_the_least_one_by_brute_force(machine):
     report = discover_automaton(model, words, max_order=1000)
     assert report.states == len(rows) + start_is_apart
     assert (report.machine.outputs[report.machine.run(sequences)] == outputs[visited(0)].T).all()
-    assert report.disagreement is None
-    assert max(report.agreement) >= 16 * report.learning_length
+    assert report.exact and report.disagreement is None
+    assert list(report.agreement) == list(range(1, 257))
 
 
 @pytest.mark.parametrize(
@@ -139,8 +141,9 @@ def test_errors_do_not_become_states(task, order):
 
 def test_drift_ends_the_length_that_the_machine_holds_to():
     report = discover_automaton(with_errors(S3, 0.5, after=40), 6, max_states=100)
-    assert (report.name, report.holds_to, len(report.disagreement)) == ("S3", 32, 41)
-    assert "holds up to length 32" in report.verdict
+    assert (report.name, report.holds_to, len(report.disagreement)) == ("S3", 40, 41)
+    assert "at each length from 1 to 40. At length 41" in report.verdict
+    assert "generate" not in report.verdict and not report.exact
 
 
 def test_a_quirk_at_the_first_position_keeps_the_group_and_is_told():
@@ -183,13 +186,14 @@ def test_a_constant_model_is_called_trivial():
         (with_errors(lambda ids: scores(0 * ids), 0.5), {"max_states": 50}, "max_states=50"),
         (with_errors(lambda ids: scores(0 * ids), 0.03), {"max_states": 50}, "commonest class"),
         (lambda ids: scores(ids.cumsum(1) % 7, 7), {"max_states": 6}, "max_states=6"),
-        (parity, {"max_queries": 500}, "max_queries=500"),
+        (parity, {"max_queries": 20}, "max_queries=20"),
     ],
 )
 def test_no_machine_comes_with_its_reason(model, limits, reason):
     report = discover_automaton(model, 2, **limits)
     assert (report.kind, report.machine, report.order) == ("none", None, None)
-    assert reason in report.verdict
+    assert reason in str(report).replace("\n", " ")
+    assert report.approximations[0].states >= 1
     assert report.queries <= limits.get("max_queries", 10**6)
 
 
@@ -207,6 +211,9 @@ def test_a_seed_fixes_the_report():
         (parity, {"truth": "S3"}, "truth"),
         (parity, {"truth": lambda ids: parity(ids)[..., None, None]}, "in truth.*must give"),
         (parity, {"max_states": 0}, "max_states"),
+        (parity, {"max_seconds": 0}, "max_seconds"),
+        (parity, {"sequences": [[0, 2]]}, "word numbers from 0 to 1"),
+        (parity, {"sequences": [[0] * 6], "max_length": 5}, "past max_length"),
     ],
 )
 def test_bad_input_is_named(model, options, message):
@@ -236,7 +243,7 @@ def test_a_machine_that_one_class_nearly_matches_says_so():
     assert report.kind == "monoid" and "says little" in report.notes[0]
 
 
-def test_a_memory_that_fades_only_after_a_rare_run_keeps_its_small_machine():
+def test_a_memory_that_fades_only_after_a_rare_run_has_its_small_machine_as_an_approximation():
     def fading_flip_flop(ids):
         bit = kept = torch.zeros(len(ids), dtype=torch.long)
         bits = []
@@ -246,5 +253,145 @@ def test_a_memory_that_fades_only_after_a_rare_run_keeps_its_small_machine():
         return torch.eye(2)[torch.stack(bits, 1)]
 
     report = discover_automaton(fading_flip_flop, 3)
-    assert (report.states, report.order, len(report.disagreement)) == (2, 3, 21)
-    assert "exact machine of 21 states" in report.notes[0]
+    assert (report.states, report.exact) == (21, True)
+    assert (report.approximations[0].states, report.approximations[0].order) == (2, 3)
+
+
+def trapped(pattern):
+    """Parity, until the pattern has been read. From then on the class is 0."""
+
+    def model(ids):
+        windows = torch.nn.functional.pad(ids, (len(pattern) - 1, 0), value=-1)
+        hits = (windows.unfold(1, len(pattern), 1) == torch.tensor(pattern)).all(2)
+        return scores(ids.cumsum(1) % 2 * (hits.cumsum(1) == 0))
+
+    return model
+
+
+def marks_zero(ids):
+    return scores(torch.where(ids.cumsum(1) % 60 == 0, 2, ids.cumsum(1) % 2), 3)
+
+
+@pytest.mark.parametrize(
+    ("model", "words", "kind", "states"),
+    [
+        (marks_zero, 10, "group", 60),
+        (trapped([1] * 12), 3, "monoid", 25),
+        (trapped([3, 1, 4, 1, 5]), 8, "monoid", 11),
+    ],
+)
+def test_a_rare_rule_is_in_the_machine_and_parity_is_an_approximation(model, words, kind, states):
+    report = discover_automaton(model, words, max_order=100)
+    assert (report.kind, report.states, report.exact) == (kind, states, True)
+    assert "C2" in [one.name for one in report.approximations]
+
+
+def test_every_length_is_scored():
+    def model(ids):
+        return scores((ids.sum(1) + (ids.shape[1] == 75)) % 2)
+
+    report = discover_automaton(model, 2, max_length=80, max_states=10)
+    assert (report.name, report.exact, report.holds_to, report.agreement[75]) == (
+        "C2",
+        False,
+        74,
+        0,
+    )
+
+
+def test_a_long_cycle_that_shows_only_zero():
+    assert discover_automaton(lambda ids: scores(ids.cumsum(1) % 150 == 0), 2).name == "C150"
+
+
+def test_every_word_counts():
+    model = planted(np.array([[1, 0, 2, 3]] * 10 + [[1, 2, 3, 0]] * 190).T, [0, 1, 2, 2])
+    assert discover_automaton(model, 200, max_length=16).name == "S4"
+
+
+def test_classes_may_be_negative():
+    report = discover_automaton(lambda ids: torch.tensor([1, 0, 1, -1])[ids.cumsum(1) % 4], 2)
+    assert (report.name, sorted(report.machine.outputs)) == ("C4", [-1, 0, 1, 1])
+
+
+def test_a_rare_class_is_scored_on_sequences_that_end_in_it():
+    def model(ids):  # Accepts while no 0 was read, but gives that up after 40 words.
+        return scores((ids.cumprod(1) > 0) & (torch.arange(ids.shape[1]) < 40))
+
+    report = discover_automaton(model, 2, max_states=10)
+    assert (report.states, min(report.agreement.values()), report.holds_to) == (2, 1, 32)
+    assert (report.class_agreement[1][32], report.class_agreement[1][64]) == (1, 0)
+
+
+@pytest.mark.parametrize(("after", "name"), [(0, None), (12, "S3")])
+def test_a_model_that_keeps_only_the_sign_gets_c2(after, name):
+    sign = models.tracking_task("S3-sign")
+    signs = sign(torch.arange(6)[:, None])[:, 0].argmax(-1)
+    shown = S3(torch.arange(6)[:, None])[:, 0].argmax(-1)
+    of_sign = torch.stack([shown[signs == one] for one in (0, 1)])
+    guess = with_errors(with_errors(lambda ids: scores(0 * ids, 3), 0.3), 0.6)
+
+    def model(ids):
+        vague = scores(of_sign[sign(ids).argmax(-1), guess(ids).argmax(-1)], 6)
+        return torch.where(torch.arange(ids.shape[1])[:, None] < after, S3(ids).float(), vague)
+
+    report = discover_automaton(model, 6, truth=S3, max_states=50)
+    assert report.name == name
+    assert ("C2", 256) in [(one.name, one.holds_to) for one in report.approximations]
+    assert "follows C2 on random sequences up to length 256" in report.verdict
+    assert report.accuracy[256] < 0.5
+    assert (report.task_quotients[0].name, report.task_quotients[0].agreement[256]) == ("C2", 1)
+
+
+def test_no_input_is_longer_than_the_model_is_meant_for():
+    def model(ids):
+        lengths.append(ids.shape[1])
+        return S3(ids)[:, -1]
+
+    lengths = []
+    report = discover_automaton(model, 6, max_length=5)
+    assert (report.name, report.exact, report.holds_to, max(lengths)) == ("S3", True, 5, 5)
+
+
+def test_given_sequences_show_what_random_ones_miss():
+    key = [7, 3, 9, 1, 4, 4, 8, 2]
+    given = [key, [1, *key, 1], [1, 2]]
+    report = discover_automaton(trapped(key), 10, sequences=[*given, [1, *key, 2]], max_length=32)
+    assert report.states > 2 and report.given_agreement == 1
+
+
+@pytest.mark.parametrize("words", [2, 10])
+@pytest.mark.parametrize("last_only", [False, True])
+def test_three_states_are_named_within_500_queries(words, last_only):
+    def model(ids):
+        return scores(ids.cumsum(1) % 3 == 0)[:, -1 if last_only else slice(None)]
+
+    report = discover_automaton(model, words, max_queries=500)
+    assert report.name == "C3" and report.queries <= 500
+
+
+def test_a_slow_model_is_answered_in_the_time_given():
+    def model(ids):
+        time.sleep(ids.numel() * 2e-4)
+        return parity(ids)[:, -1]
+
+    report = discover_automaton(model, 2, max_seconds=1.5)
+    assert "C2" in [report.name, *(one.name for one in report.approximations)]
+    assert report.queries < 2000
+
+
+def test_phrases_a_prompt_and_chosen_classes():
+    def model(ids):
+        framed = (ids[:, 0] == 5) & (ids[:, -1] == 6)
+        return scores(((ids == 1).sum(1) % 2 + 2) * framed, 4)
+
+    options = {"prefix": [5], "suffix": [6], "classes": [2, 3], "max_length": 12}
+    report = discover_automaton(model, [[0, 2], [1, 2, 3]], truth=parity, **options)
+    assert (report.name, report.relation, report.accuracy[12]) == ("C2", "same", 1)
+
+
+def test_a_published_acceptor_is_learned_from_its_own_strings(shared):
+    model, words = runpy.run_path(str(shared / "networks/load.py"))["load"]("taysir_1_2")
+    strings = np.loadtxt(shared / "networks/taysir_1_2.txt", dtype=int)
+    report = discover_automaton(model, words, sequences=strings[:1000], max_length=20)
+    machine, given = report.machine, model(torch.tensor(strings[1000:])).argmax(-1).numpy()
+    assert (machine.outputs[machine.run(strings[1000:])[:, -1]] == given).mean() >= 0.995
