@@ -64,7 +64,7 @@ def run(label: str, model: Model, words: int, *, memory: bool = False) -> None:
 
 
 def against_aalpy(name: str, model: torch.nn.Module, words: int) -> None:
-    """Give both the same test lengths. AALpy has its default 500 tests, and stops after 20 s."""
+    """Give both the same test lengths. AALpy has its default 500 tests, and stops after 10 s."""
     from aalpy import SUL, RandomWordEqOracle, run_KV
 
     class Network(SUL):
@@ -72,7 +72,7 @@ def against_aalpy(name: str, model: torch.nn.Module, words: int) -> None:
 
         def query(self, word: tuple[int, ...]) -> list[bool]:
             self.num_queries += 1
-            if time.process_time() - began > 20:
+            if time.process_time() - began > 10:
                 raise TimeoutError
             if not word:  # As for discover_automaton, the empty sequence is not the network's.
                 return [empty]

@@ -282,10 +282,9 @@ class Classes:
                     "the model's one output was first a whole number, and so was read as a class, "
                     "but later it is none; give open_model the argument outputs"
                 )
-        elif (tied := np.isinf(largest)).any():
-            if ((outputs[tied] == largest[tied][:, None]).sum(axis=1) > 1).any():
-                raise LiegroupError(
-                    f"the model's largest scores are infinite within {length:,} words, so it has "
-                    "no class; give a lower max_length"
-                )
+        elif ((outputs[(tied := np.isinf(largest))] == largest[tied][:, None]).sum(1) > 1).any():
+            raise LiegroupError(
+                f"the model's largest scores are infinite within {length:,} words, so it has no "
+                "class; give a lower max_length"
+            )
         return np.where(broken, NOT_A_NUMBER, best).astype(np.int32)

@@ -86,7 +86,7 @@ class AutomatonReport(Result):
     given_agreement
         The agreement on the ``sequences`` that were passed in, which were also learned from.
     holds_to
-        The length up to which the agreement stays at 90% or more, and no class falls clearly below.
+        The length up to which the agreement stays at 90% or more, with no class clearly below.
     disagreement
         The shortest sequence found on which the machine and the model differ.
     approximations

@@ -28,7 +28,7 @@ _TOLERANT_TABLES = ((8, 2, 0.35), (24, 3, 0.22), (160, 1, 0.15), (96, 10, 0.1))
 
 @dataclass(frozen=True)
 class Judged:
-    """How a machine fared on varied sequences. ``fault`` says why it is no finding, if it is not."""
+    """How a machine fared on varied sequences. ``fault`` says why it is no finding."""
 
     machine: Machine
     sample: Sample
@@ -139,9 +139,8 @@ class Search:
                 raise Stopped("the model gave one sequence different classes in different calls")
             if not classes.known_wrong(machine) and not self._sought(machine):
                 # Any counter or fading memory can be cut off at the limit, and give a monoid.
-                if not machine.is_group and len(machine) > 1:
-                    if 2 * machine.depth + 2 > classes.limit:
-                        raise too_deep(machine.depth)
+                if not (machine.is_group or self._lasts(machine)):
+                    raise too_deep(machine.depth)
                 if self._confirmed(machine, 2 * (classes.read - read) + 2**20):
                     return self._unless_it_changes_rule(machine)
             if not (known := classes.known_wrong(machine)):
@@ -279,8 +278,9 @@ class Search:
         if 4 * machine.depth > sample.given.shape[1]:
             return "It may only memorise sequences of this length"
         missed, pairs = sample.missed(machine), sample.asked[:, 1:] & sample.asked[:, :-1]
-        lasting = (missed[:, 1:] & missed[:, :-1]).sum() / max(1, (missed[:, :-1] & pairs).sum())
-        if lasting > error + _LASTING_SLACK and error > _RARE:
+        slips = max(1, (missed[:, :-1] & pairs).sum())
+        lasting = (missed[:, 1:] & missed[:, :-1]).sum() / slips
+        if lasting > error + _LASTING_SLACK + slips**-0.5 and error > _RARE:
             return "Its errors come in runs, so the model remembers something that it does not"
         return None
 
