@@ -13,7 +13,8 @@ import torch
 from rnnscope_core.errors import LiegroupError
 from rnnscope_core.model import SequenceModel
 
-from ..discovery.automaton.machine import Classes, Machine
+from ..discovery.automaton.classes import Classes
+from ..discovery.automaton.machine import Machine
 from ..discovery.queries import Queries
 from .irreps import MAX_ORDER, Group
 
