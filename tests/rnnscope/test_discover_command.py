@@ -58,7 +58,8 @@ def written(tmp_path):
 def test_a_trained_tracker_is_compared_with_its_own_task(cli, tmp_path):
     models.train_tracker("flip-flop", width=8).checkpoint().save("net")
     outcome = cli("discover", "net", "--out", "out", "--max-states", 4)
-    assert outcome.out.startswith("The words generate an aperiodic monoid of order 3")
+    assert outcome.out.startswith("On random sequences, the model follows an aperiodic monoid of")
+    assert outcome.out.split("monoid of ")[1].startswith("order 3,")
     stored = json.loads((tmp_path / "out" / "report.json").read_text())
     assert (stored["task"], stored["report"]["relation"]) == ("flip-flop", "same")
     assert stored["word_names"] == ["keep", "set0", "set1"]

@@ -62,7 +62,7 @@ class AutomatonReport(Result):
     verdict
         The result in plain words, or the reason that there is none.
     words
-        The ids used, or a tuple of ids for each phrase. The machine's word number i is ``words[i]``.
+        The ids used, or a tuple of them for each phrase. Word number i is ``words[i]``.
     queries
         How many sequences the model was given.
     machine, states

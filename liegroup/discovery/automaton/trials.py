@@ -146,7 +146,9 @@ def uniform(machine: Machine, classes: Classes, rng: np.random.Generator) -> Sam
     lengths = np.arange(1, longest + 1)
     if classes.causal:
         counts = np.select([lengths <= 16, lengths <= 64, lengths <= 256], [1024, 512, 256], 64)
-        counts = np.minimum(counts, [classes.afford(1024, length, 1 / 4) for length in lengths])
+        counts = np.minimum(
+            counts, [classes.afford(1024, length, 1 / 4) for length in lengths.tolist()]
+        )
     else:  # Two sequences show a length that always fails. Any that fails is then read on more.
         counts = np.zeros(longest, int)
         main = sorted({*range(1, min(SHORT, longest) + 1), *doubling(SHORT, longest)})
@@ -162,8 +164,7 @@ def uniform(machine: Machine, classes: Classes, rng: np.random.Generator) -> Sam
     sample = Sample(sequences, given)
     try:
         for stop in doubling(SHORT, longest) if not classes.causal else [longest]:
-            wanted = (rows < counts) & (lengths <= stop)
-            given[:] = classes.ask(sequences, wanted).given
+            given[:] = classes.ask(sequences, (rows < counts) & (lengths <= stop)).given
         for length in lengths[sample.missed(machine).any(axis=0) & (counts < _ENOUGH)].tolist():
             if classes.causal or classes.afford(_ENOUGH, length) < _ENOUGH:
                 break
