@@ -109,9 +109,10 @@ def against_aalpy(name: str, model: torch.nn.Module, words: int) -> None:
     except TimeoutError:
         found = "no"
     theirs = time.process_time() - began
+    ratio = f";  {theirs / ours:.2f}×" * (found != "no")
     print(
         f"{name:14}{report.states or 0:3} states{report.queries:8,} queries{ours:5.1f} s;  AALpy "
-        f"{found:>3} states{system.num_queries:8,} queries{theirs:5.1f} s;  {theirs / ours:.2f}×",
+        f"{found:>3} states{system.num_queries:8,} queries{theirs:5.1f} s{ratio}",
         flush=True,
     )
 

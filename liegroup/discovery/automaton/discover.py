@@ -31,7 +31,7 @@ _RELATIONS = {
     "other": "The model's algebra is neither the task's nor a quotient of it.",
     "unknown": "The monoids are too large to compare with each other within max_order.",
 }
-_MAX_SHOWN = 40
+_MAX_SHOWN, _FEW_QUERIES = 40, 200
 
 
 @dataclass(frozen=True)
@@ -411,6 +411,8 @@ def _report(
         )
     holds_to, reach = _reach(scores, by_class, disagreement, exact)
     verdict = f"{_algebra(monoid, machine, exact, known is not None, scores)} {reach}"
+    if (tried := classes.queries.asked) < _FEW_QUERIES:
+        verdict += f" This rests on only {tried} queries."
     given = None
     if own := search.own_sample:
         given = 1 - float(own.missed(machine)[own.asked].mean())
