@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from rnnscope_core.errors import LiegroupError
+from rnnscope_core.errors import LiegroupError, UnusableModelError
 from rnnscope_core.model import SequenceModel, open_model
 from rnnscope_core.results import Block, Progress, Result, Table, about, listed, silent
 
@@ -18,7 +18,7 @@ from .rules import BLOCKS, LATER, Draw, Rule, Trials, rules_of
 
 WHOLE = "whole state"
 MAX_NUMBERS = 2**23
-_MAX_SITES, _MAX_ABLATED, _POINTS, _LONG_ROWS, _LONG = 32, 16, 240, 64, (8, 32, 256)
+_MAX_SITES, _MAX_ABLATED, _KEPT, _LONG_ROWS, _LONG = 32, 16, 1024, 64, (8, 32, 256)
 _STUDENT = 2.365  # The 97.5% point, for the 7 degrees of freedom that 8 blocks give.
 _FAINT, _SMALL, _MARGIN = 0.01, 0.05, 0.1
 _ROLES = {
@@ -103,10 +103,13 @@ class SiteReport(_Figures):
         The site's mean, and orthonormal columns that span 99% of the variance of the states' means.
     swap_now, swap_later
         How often the present answer, and one 1 to 4 words later, is that of the state swapped in.
+    swap_next
+        ``swap_later`` on the trials that read just one more word.
     control_now, swap_control
-        The same two after a random shift of the same length. With no later answer, they are equal.
-    moved
-        How often a swap changes an answer, or moves the outputs by over 5% of their spread.
+        The first two after a random shift of the same length. With no later answer, they are equal.
+    changed_later, moved
+        How often a swap changes a later answer at all; and how often it changes any answer or moves
+        the outputs by over 5% of their spread.
     irreps, ablated_on
         Largest share first, and whether their accuracies are for the answer "now" or "later".
     points, point_states, centres
@@ -121,8 +124,10 @@ class SiteReport(_Figures):
     explained: float
     swap_now: float
     swap_later: float
+    swap_next: float
     control_now: float
     swap_control: float
+    changed_later: float
     moved: float
     mean: np.ndarray
     basis: np.ndarray
@@ -177,7 +182,7 @@ class Localization(_Figures):
     chance: float
     states: np.ndarray | None
     length: int
-    conjugacy_classes: list[tuple[int, int]]
+    conjugacy_classes: list[list[int]]
     matrices: dict[str, np.ndarray]
     drift: tuple[Drift, ...]
     notes: tuple[str, ...]
@@ -263,7 +268,7 @@ def _choose(model: SequenceModel, asked: Any, size: int) -> tuple[dict[str, list
 
     def fits(names: list[str]) -> bool:
         shapes = (model.sites[part].shape for name in names for part in known[name])
-        return max(size, _POINTS // BLOCKS) * sum(map(math.prod, shapes)) <= MAX_NUMBERS
+        return max(size, _KEPT // BLOCKS) * sum(map(math.prod, shapes)) <= MAX_NUMBERS
 
     names: list[str] = []
     if asked is None:
@@ -290,8 +295,9 @@ class _Probe:
     def __init__(self, rule: Rule, model: SequenceModel, parts: list[str], design: Any) -> None:
         self.rule, self.model, (draw, blocks, matrix) = rule, model, design
         widths = {part: math.prod(model.sites[part].shape) for part in parts}
-        self.sample = {part: np.zeros((min(_POINTS, len(blocks)), n)) for part, n in widths.items()}
-        self.shown = np.linspace(0, len(blocks) - 1, min(_POINTS, len(blocks))).astype(int)
+        shown = np.sort(rule.rng.permutation(len(blocks))[:_KEPT])
+        self.sample = {part: np.zeros((len(shown), n)) for part, n in widths.items()}
+        self.sample_states = draw.states[shown]
         fits = {part: np.zeros((matrix.shape[0], n)) for part, n in widths.items()}
         self.sums = {part: np.zeros((BLOCKS, n)) for part, n in widths.items()}
         self.squares = {part: np.zeros(BLOCKS) for part in parts}
@@ -304,10 +310,10 @@ class _Probe:
             fits[part][used] += columns[used] @ values
             self.sums[part] += weights @ values
             self.squares[part] += weights @ np.square(values).sum(axis=1)
-            _, here, there = np.intersect1d(rows, self.shown, return_indices=True)
+            _, here, there = np.intersect1d(rows, shown, return_indices=True)
             self.sample[part][there] = values[here]
 
-        stops = rule._stops(draw, "now")
+        stops = rule.stops(draw, "now")
         own = [part for part in parts if not model.sites[part].path]  # These need a run by steps.
         for some in filter(None, (own, [part for part in parts if part not in own])):
             rule.run(model, draw, stops, some, keep)
@@ -317,6 +323,7 @@ class _Probe:
         self.means = {part: one.mean(axis=0) for part, one in self.blocks.items()}
         self.centre = {part: one.mean(axis=0) for part, one in self.sums.items()}
         self._plain: dict[int, np.ndarray] = {}
+        self._weighted: dict[str, np.ndarray] = {}
 
     def shares(self, parts: list[str]) -> tuple[Figure, list[dict[str, Figure]]]:
         """Return the variance explained, in all and by each irrep.
@@ -328,19 +335,12 @@ class _Probe:
         variance = np.r_[squares.mean(), (squares.sum() - squares) / (BLOCKS - 1)] - _crossed(sums)
         variance[variance <= 1e-12 * squares.mean()] = math.inf  # A constant explains nothing.
         whole, group = _crossed(blocks) / self.rule.size, self.rule.group
-        each = (
-            [_crossed(one.onto @ blocks) / self.rule.size for one in group.components]
-            if group
-            else []
-        )
-        explained = _jackknife(whole / variance)
-        return explained, [
-            {
-                "explained": _jackknife(one / variance),
-                "share": _jackknife(one / whole) if explained[1][0] > 0 else _UNKNOWN,
-            }
-            for one in each
-        ]
+        explained, irreps = _jackknife(whole / variance), []
+        for one in group.components if group else ():
+            part = _crossed(one.onto @ blocks) / self.rule.size
+            share = _jackknife(part / whole) if explained[1][0] > 0 else _UNKNOWN
+            irreps.append({"explained": _jackknife(part / variance), "share": share})
+        return explained, irreps
 
     def plain(self, trials: Trials) -> np.ndarray:
         """Return the outputs with no edit."""
@@ -365,8 +365,9 @@ class _Probe:
 
     def swaps(self, parts: list[str], trials: dict[str, Trials], rows: int) -> dict[str, Figure]:
         """Swap the state, now and later, beside a random shift."""
-        rule, means, moved = self.rule, _joined(self.means, parts), [_UNKNOWN]
-        found = dict.fromkeys(("swap_now", "control_now", "swap_later", "swap_control"), _UNKNOWN)
+        rule, means, moved = self.rule, _joined(self.means, parts), []
+        names = "swap_now", "control_now", "swap_later", "swap_control", "changed_later"
+        found = dict.fromkeys((*names, "swap_next"), _UNKNOWN)
         for kind, one in trials.items():
             shift = (rule.mean(means, one.targets) - rule.mean(means, one.draw.states))[:rows]
             noise = rule.rng.normal(size=shift.shape)
@@ -374,29 +375,37 @@ class _Probe:
             swapped, control = self.shifted(parts, one, shift, noise)
             found[f"swap_{kind}"] = self.hits(swapped, one.new[:rows])
             found["swap_control"] = self.hits(control, one.new[:rows])
+            plain = self.plain(one)[:rows]
+            changed = ~rule.agree(rule.classify(swapped), rule.classify(plain))
             if kind == "now":
                 found["control_now"] = found["swap_control"]
-            before, after = np.nan_to_num([self.plain(one)[:rows], swapped], neginf=0)
+            else:
+                found["changed_later"] = _wilson(changed)
+                if (soon := np.flatnonzero((one.stops - one.draw.cuts)[:rows] <= 1)).size:
+                    found["swap_next"] = self.hits(swapped[soon], one.new[soon])
+            before, after = np.nan_to_num([plain, swapped], neginf=0)
             far = np.square(after - before).sum(axis=1) > _SMALL**2 * before.var(axis=0).sum()
-            moved.append(
-                _wilson(
-                    far | ~rule.agree(rule.classify(swapped), rule.classify(self.plain(one)[:rows]))
-                )
-            )
-        return found | {"moved": max(moved[1:] or moved)}
+            moved.append(_wilson(far | changed))
+        return found | {"moved": max(moved, default=_UNKNOWN)}
 
-    def ablate(self, parts: list[str], trials: Trials, onto: Any, rows: int) -> dict[str, Figure]:
-        """Take one irrep's part out of the site, and then all the others."""
+    def ablate(self, parts: list[str], trials: Any, onto: Any, rows: int) -> dict[str, Figure]:
+        """Take one irrep's part out of the site, and then all the others, if there are trials."""
+        if trials is None:
+            return {"ablated": _UNKNOWN, "alone": _UNKNOWN}
         means, states = _joined(self.means, parts), trials.draw.states[:rows]
-        part = onto[:, states].T @ (onto @ means)
-        found = self.shifted(parts, trials, -part, part - means[states])
-        return dict(
-            zip(
-                ("ablated", "alone"),
-                (self.hits(one, trials.old[:rows]) for one in found),
-                strict=True,
-            )
-        )
+        part, wanted = onto[:, states].T @ (onto @ means), trials.old[:rows]
+        ablated, alone = self.shifted(parts, trials, -part, part - means[states])
+        return {"ablated": self.hits(ablated, wanted), "alone": self.hits(alone, wanted)}
+
+    def restore(self, part: str, _: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Move values to the nearest mean. A direction in which they scatter counts for less."""
+        means, centre = self.means[part], self.centre[part]
+        if part not in self._weighted:
+            scatter = self.sample[part] - centre - self.rule.mean(means, self.sample_states)
+            _, spreads, axes = np.linalg.svd(scatter, full_matrices=False)
+            floor = 0.01 * np.square(self.sample[part] - centre).sum() / len(centre) or 1
+            self._weighted[part] = means - means @ axes.T * spreads**2 / (spreads**2 + floor) @ axes
+        return centre + self.rule.nearest(means, self._weighted[part], values - centre)
 
     def drift(self, parts: list[str], draw: Draw) -> dict[str, Figure]:
         """Read long sequences as they are, and again with moves to the nearest mean."""
@@ -407,12 +416,9 @@ class _Probe:
             mean = self.centre[part] + rule.mean(self.means[part], draw.states[rows])
             squares[rows] += np.square(values - mean).sum(axis=1) / (spread or math.nan)
 
-        def restore(part: str, _: np.ndarray, values: np.ndarray) -> Any:
-            return self.centre[part] + rule.nearest(self.means[part], values - self.centre[part])
-
         wanted = rule.expected(draw, draw.states, draw.cuts)
         plain = rule.run(self.model, draw, draw.cuts, parts, keep)
-        restored = rule.run(self.model, draw, draw.cuts, parts, restore, LATER)
+        restored = rule.run(self.model, draw, draw.cuts, parts, self.restore, LATER)
         distance, half = np.sqrt(squares).mean(), 2 * np.sqrt(squares).std() / len(squares) ** 0.5
         return {
             "distance": (float(distance), (float(distance - half), float(distance + half))),
@@ -434,20 +440,19 @@ def _localize(
     if not trials:
         raise LiegroupError("nearly all states give the same answers, so a swap would show nothing")
     first, probe = next(iter(trials.values())), _Probe(rule, model, parts, design)
-    if untrained and not set(parts) <= set(untrained.sites):
-        untrained, notes = (
-            None,
-            [*notes, "The untrained copy lacks a site, so there is no control."],
-        )
-    probes = [probe, *([_Probe(rule, untrained, parts, design)] if untrained else [])]
-    chance = float(
-        np.mean([rule.agree(np.roll(first.old, by, 0), first.old) for by in range(1, 32)])
-    )
+    probes, notes = [probe], [*rule.notes, *notes]
+    if untrained:
+        try:
+            probes.append(_Probe(rule, untrained, parts, design))
+        except (UnusableModelError, KeyError) as error:  # It may overflow, or lack a site.
+            notes.append(f"There is no untrained control, as the copy failed: {error!r:.100}.")
+    others = (np.roll(first.old, by, axis=0) for by in range(1, 32))
+    chance = float(np.mean([rule.agree(one, first.old) for one in others]))
     sites = {}
     for name, some in chosen.items():
         last_only = "now" in rule.kinds and not model.sites[some[0]].every_position
         own = {kind: one for kind, one in trials.items() if kind == "now" or not last_only}
-        sites[name] = _site(name, some, probes, own, chance, design[0].states)
+        sites[name] = _site(name, some, probes, own, chance)
         progress(f"sites, for {rule.subject}", len(sites), len(chosen))
 
     def rank(site: SiteReport) -> tuple[float, ...]:
@@ -456,32 +461,26 @@ def _localize(
 
     best, drift, group = max(sites.values(), key=rank), [], rule.group
     if best.role == "carries" and len(rule.kinds) == 2:
-        for length in sorted({rule.queries.longest(length) for length in _LONG}):
+        for length in sorted({rule.queries.longest(max(one, rule.length)) for one in _LONG}):
             draw = rule.draw(_LONG_ROWS, length)
             few = Draw(*(one[: _LONG_ROWS // 2] for one in draw))
-            found = [
-                one.drift(chosen[best.name], rows)
-                for one, rows in zip(probes, (draw, few), strict=False)
-            ]
+            pairs = zip(probes, (draw, few), strict=False)
+            found = [one.drift(chosen[best.name], rows) for one, rows in pairs]
             drift.append(Drift(length, **_fields(found)))
     accuracy = _fields([{"accuracy": one.hits(one.plain(first), first.old)} for one in probes])
     if rule.queries.suffix and len(rule.kinds) == 2:
-        notes = [*notes, "Sites were read at a word's last id. The suffix's own were not tried."]
+        notes.append("Sites were read at a word's last id. The suffix's own were not tried.")
     return Localization(
         about(model.subject, _verdict(rule.subject, best, sites, accuracy["accuracy"])),
         sites,
         best.name,
         chance=chance,
         states=getattr(rule, "states", None),
-        length=int(rule._stops(design[0], "now").max()),
-        conjugacy_classes=list(
-            zip(group.orders[group.first].tolist(), group.sizes.tolist(), strict=True)
-        )
-        if group
-        else [],
+        length=int(rule.stops(design[0], "now").max()),
+        conjugacy_classes=np.c_[group.orders[group.first], group.sizes].tolist() if group else [],
         matrices={one.label: one.matrices for one in best.irreps},
         drift=tuple(drift),
-        notes=(*rule.notes, *notes),
+        notes=tuple(notes),
         **accuracy,
     )
 
@@ -492,7 +491,6 @@ def _site(
     probes: list[_Probe],
     trials: dict[str, Trials],
     chance: float,
-    states: np.ndarray,
 ) -> SiteReport:
     probe, rule, group = probes[0], probes[0].rule, probes[0].rule.group
     sized = list(zip(probes, (256, 64), strict=False))  # A control needs fewer trials.
@@ -501,10 +499,9 @@ def _site(
         {"explained": share[0]} | one.swaps(parts, trials, rows)
         for (one, rows), share in zip(sized, shares, strict=True)
     ]
-    unedited = (
-        probe.hits(probe.plain(trials["later"]), trials["later"].new)[0] if "later" in trials else 0
-    )
-    role, means = _role(found[0], chance, unedited), _joined(probe.means, parts)
+    later, means = trials.get("later"), _joined(probe.means, parts)
+    unedited = probe.hits(probe.plain(later), later.new)[0] if later else 0
+    role = _role(found[0], max(chance, unedited))
     acts_later = role == "carries" or probe.model.sites[parts[0]].kind == "state"
     kinds = sorted(trials, reverse=not acts_later) if group and role != "not found" else []
     left, spreads, axes = np.linalg.svd(means, full_matrices=False)
@@ -514,14 +511,10 @@ def _site(
     strong = spreads > 1e-4 * spreads[0]
     for place, at in enumerate(order if group else ()):
         assert group is not None
-        one, tested = group.components[at], kinds and place < _MAX_ABLATED
+        one = group.components[at]
+        tested = trials[kinds[0]] if kinds and place < _MAX_ABLATED else None
         figures = [
-            share[1][at]
-            | (
-                each.ablate(parts, trials[kinds[0]], one.onto, rows // 2)
-                if tested
-                else dict.fromkeys(("ablated", "alone"), _UNKNOWN)
-            )
+            share[1][at] | each.ablate(parts, tested, one.onto, rows // 2)
             for (each, rows), share in zip(sized, shares, strict=True)
         ]
         places = left[:, strong].T @ group.coordinates(one, means)
@@ -541,7 +534,7 @@ def _site(
             leading = one.onto.T @ (one.onto @ means) + 1e-3 * means
     plane, mean = np.zeros((means.shape[1], 2)), _joined(probe.centre, parts)
     plane[:, : min(2, len(axes))] = np.linalg.svd(leading, full_matrices=False)[2][:2].T
-    finite = states.ndim == 1
+    finite = (states := probe.sample_states[::4]).ndim == 1
     return SiteReport(
         name,
         role,
@@ -549,28 +542,25 @@ def _site(
         basis=axes[kept & (role != "not found")].T,
         irreps=tuple(irreps),
         ablated_on=kinds[0] if kinds else None,
-        points=(_joined(probe.sample, parts) - mean) @ plane,
-        point_states=rule.states[states[probe.shown]] if finite else states[probe.shown],
+        points=(_joined(probe.sample, parts)[::4] - mean) @ plane,
+        point_states=rule.states[states] if finite else states,
         centres=means @ plane if finite else np.empty((0, 2)),
         **_fields(found),
     )
 
 
-def _role(found: dict[str, Figure], chance: float, unedited: float) -> Role:
+def _role(found: dict[str, Figure], chance: float) -> Role:
     """Judge by the ends of the intervals. A comparison with NaN, for a test not made, is false."""
-
-    def follows(swap: str, control: str) -> bool:
-        return found[swap][1][0] > max(0.5, chance + _MARGIN, found[control][1][1])
-
-    low, high = found["explained"][1]
-    if follows("swap_later", "swap_control") and found["swap_later"][1][0] > unedited + _MARGIN:
+    low, high = ({name: one[1][end] for name, one in found.items()} for end in (0, 1))
+    now, later = low["swap_now"] > high["control_now"], low["swap_later"] > high["swap_control"]
+    enough = max(0.5, chance + _MARGIN)
+    if later and (low["swap_later"] > enough or low["swap_next"] > enough):
         return "carries"
-    if follows("swap_now", "control_now"):
-        partly = found["swap_later"][1][1] > max(unedited, min(chance, 0.2)) + _MARGIN
-        return "cannot tell" if partly else "displays"
-    if low <= _FAINT and high < _SMALL:
+    if now and low["swap_now"] > enough and not high["changed_later"] > _MARGIN:
+        return "displays"
+    if low["explained"] <= _FAINT and high["explained"] < _SMALL and not (now or later):
         return "not found"
-    return "not used" if low > _FAINT and found["moved"][1][1] < _SMALL else "cannot tell"
+    return "not used" if low["explained"] > _SMALL > high["moved"] else "cannot tell"
 
 
 def _verdict(subject: str, best: SiteReport, sites: dict[str, SiteReport], accuracy: float) -> str:
@@ -590,8 +580,10 @@ def _verdict(subject: str, best: SiteReport, sites: dict[str, SiteReport], accur
                 f" That held in {getattr(best, swap):.0%} of the trials, against {control:.0%} for "
                 "a random shift."
             )
+        if best.intervals["swap_next"][0] > best.intervals["swap_later"][1]:
+            text += f" It held in {best.swap_next:.0%} for the very next word, and then fades."
         if best.role == "displays" and best._cell("swap_later"):
-            text += f" Later answers follow in only {best.swap_later:.0%}."
+            text += f" A later answer changed in only {best.changed_later:.0%}."
         text += f" The variance explained there is {best.explained:.0%}."
         if best.irreps and (top := best.irreps[0]).share > 0:
             text += f" The largest irrep ({top.label}) has {min(top.share, 1):.0%} of that."
@@ -599,10 +591,17 @@ def _verdict(subject: str, best: SiteReport, sites: dict[str, SiteReport], accur
             text += " An untrained copy does as well, so this is no sign of learning."
     for role, clause in (("displays", "only displayed"), ("not used", "readable but not used")):
         if others := [name for name, one in sites.items() if one.role == role and one is not best]:
-            text += f" It is {clause} at {listed(others[:6] + ['others'] * (len(others) > 6))}."
+            text += f" It is {clause} at {_some(others)}."
+    unclear = [name for name, one in sites.items() if one.role == "cannot tell"]
+    if unclear and best.role in ("displays", "not used"):
+        text += f" The tests cannot tell what happens at {_some(unclear)}."
     if accuracy < 0.9:
         text += f" The model gives the report's answer in only {accuracy:.0%} of the trials."
     return text
+
+
+def _some(names: list[str]) -> str:
+    return listed(names[:6] + ["others"] * (len(names) > 6))
 
 
 def _fields(found: Sequence[dict[str, Figure]]) -> dict[str, Any]:

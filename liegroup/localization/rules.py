@@ -14,7 +14,7 @@ from rnnscope_core.errors import LiegroupError
 from rnnscope_core.model import SequenceModel
 
 from ..discovery.automaton.classes import Classes
-from ..discovery.automaton.machine import Machine
+from ..discovery.automaton.machine import Machine, merge
 from ..discovery.queries import Queries
 from .irreps import MAX_ORDER, Group
 
@@ -43,7 +43,8 @@ class Trials(NamedTuple):
 class Rule:
     """A rule with ``size`` states. Its coefficients are the states' means, less their own mean."""
 
-    subject, kinds = "the machine's state", ("now", "later")
+    subject = "the machine's state"
+    kinds: tuple[str, ...] = ("now", "later")
     group: Group | None = None
     size: int
     states: np.ndarray
@@ -79,15 +80,14 @@ class Rule:
         """Return the mean values in these states, less the mean over all states."""
         return coefficients[states]
 
-    def nearest(self, coefficients: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Return the mean that is nearest to each row of centred values."""
-        scores = 2 * values @ coefficients.T - np.square(coefficients).sum(axis=1)
-        return coefficients[scores.argmax(axis=1)]
+    def nearest(self, means: np.ndarray, weighted: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Return the nearest mean to each centred row. ``weighted`` is the means times a metric."""
+        return means[(2 * values @ weighted.T - (means * weighted).sum(axis=1)).argmax(axis=1)]
 
     def trials(self, kind: str) -> Trials | None:
         """Draw swaps that should change the answer, or give None if too few do."""
         draw = self.draw(max(16 * TRIALS, 2 * self.size))
-        stops, targets = self._stops(draw, kind), self.rng.permutation(draw.states)
+        stops, targets = self.stops(draw, kind), self.rng.permutation(draw.states)
         old, new = (self.expected(draw, states, stops) for states in (draw.states, targets))
         rows = self.rng.permutation(np.flatnonzero(~self.agree(old, new, 2)))[:TRIALS]
         if len(rows) < TRIALS // 8:
@@ -131,7 +131,8 @@ class Rule:
                     found[rows] = _array(model.edited(changes)(torch.from_numpy(ids[part]))[:, -1])
         return found
 
-    def _stops(self, draw: Draw, kind: str) -> np.ndarray:
+    def stops(self, draw: Draw, kind: str) -> np.ndarray:
+        """Return after how many words the answer is read, "now" or "later"."""
         return draw.cuts + self.rng.integers(1, LATER + 1, len(draw.cuts)) * (kind == "later")
 
     def _fit_length(self, wanted: int) -> None:
@@ -176,14 +177,7 @@ class MachineRule(Rule):
             )
         self._use_states(states, maps if permutes else None, report.name)
         classes, merged = Classes(queries, 2**62), getattr(report, "merged", ())
-
-        def classify(outputs: np.ndarray) -> np.ndarray:
-            found = classes._classify(outputs, _MAX_CUT)
-            for same in merged:
-                found[np.isin(found, same)] = same[0]
-            return found
-
-        self.classify = classify
+        self.classify = lambda outputs: merge(classes._classify(outputs, _MAX_CUT), merged)
 
     def _odds(self, length: int) -> np.ndarray:
         """Return the chance of each state after 0 to ``length`` random words."""
@@ -236,7 +230,7 @@ class PairRule(Rule):
         every, grouped = np.arange(queries.count), report.group is not None
         self.which, self.table = which, report.group if grouped else report.table
         self.subject = ("the element a", "the element b", "the product")[which]
-        self.kinds = ("now",) if which == 2 else ("later",)  # type: ignore[assignment]
+        self.kinds = ("now",) if which == 2 else ("later",)
         self.left: np.ndarray = report.left if grouped else every
         self.right: np.ndarray = report.right if grouped else every
         a, b = np.meshgrid(self.left, self.right, indexing="ij")
@@ -265,7 +259,8 @@ class PairRule(Rule):
         new = self.states[states]
         return self.answers[(self.table[new, b], self.table[a, new], new)[self.which]]
 
-    def _stops(self, draw: Draw, kind: str) -> np.ndarray:
+    def stops(self, draw: Draw, kind: str) -> np.ndarray:
+        """Read the answer after both elements."""
         return np.full(len(draw.cuts), 2)
 
 
@@ -327,9 +322,9 @@ class LinearRule(Rule):
         """Return the linear fit."""
         return (states - self.centre) @ self.whiten @ coefficients
 
-    def nearest(self, coefficients: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def nearest(self, means: np.ndarray, weighted: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Project on to the subspace of the means."""
-        return values @ np.linalg.pinv(coefficients) @ coefficients
+        return values @ weighted.T @ np.linalg.pinv(means @ weighted.T) @ means
 
 
 def rules_of(model: SequenceModel, report: Any, rng: np.random.Generator) -> list[Rule]:

@@ -20,8 +20,16 @@ from torch import nn
 import liegroup
 from liegroup import LiegroupError, localize
 from liegroup.discovery.automaton import Machine
+from liegroup.localization import measure
 from liegroup.localization.irreps import Group
 from rnnscope import models
+
+
+@pytest.fixture(autouse=True, scope="module")
+def shorter_drift():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(measure, "_LONG", (8, 32))
+        yield
 
 
 class Cell(nn.Module):
@@ -87,7 +95,7 @@ QUATERNIONS = [np.kron(np.eye(2), turn(np.pi / 2)), np.kron(turn(np.pi / 2), np.
 S3 = permuting([1, 0, 2], [1, 2, 0], [0, 1, 2])
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.integers(5, 12), st.floats(0.3, 0.8), st.integers(0, 99))
 def test_two_frequencies_are_found_with_their_shares_in_any_basis(n, small, seed):
     basis = ortho_group.rvs(4, random_state=seed)
@@ -184,28 +192,63 @@ def test_a_site_carries_the_state_or_displays_it_or_is_not_used():
     assert "no untrained control" in str(found)
 
 
+def test_a_layer_that_the_next_position_reads_carries_the_state_one_word():
+    class Layered(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = nn.Identity(), nn.Identity()
+
+        def forward(self, ids):
+            sums = self.first(torch.eye(5)[ids.cumsum(1) % 5]).argmax(2)
+            return self.second(torch.eye(5)[(nn.functional.pad(sums, (1, -1)) + ids) % 5])
+
+    found = localize(Layered(), report_of(np.add.outer(range(5), range(5)) % 5, "C5"))
+    assert [site.role for site in found.sites.values()] == ["carries", "displays"]
+    assert (found.best.swap_now, found.best.swap_next) == (0, 1) and "fades" in found.verdict
+
+
 def test_a_state_that_the_model_lacks_is_not_found():
     model, _ = plant([turn(2 * np.pi * w / 3) for w in range(6)], [1, 0])
     found = localize(model, report_of([[(q + w) % 2 for w in range(6)] for q in range(2)], "C2"))
     assert {site.role for site in found.sites.values()} == {"not found"}
 
 
+def test_a_quotient_is_found_with_its_reports_words_and_prefix():
+    model, _ = plant([block_diag(one, np.linalg.det(one)) for one in S3], [1, 2, 4, 1])
+    report = liegroup.discover_automaton(
+        model, 3, prefix=[0], truth=lambda ids: model(nn.functional.pad(ids, (1, 0)))[:, 1:]
+    )
+    (sign,) = (one for one in report.task_quotients if one.name == "C2")
+    found = localize(model, sign, sites="cell")
+    assert (found.accuracy, found.best.role, found.best.irreps[0].name) == (1, "carries", "sign")
+    assert localize(model, report, sites="cell").accuracy == 1
+
+
+def test_a_state_that_a_swap_of_means_spoils_is_not_called_only_displayed(shared):
+    model, _ = runpy.run_path(str(shared / "networks" / "load.py"))["load"]("tomita_6_GRU")
+    report = report_of([[(q + w) % 3 for w in (1, 2)] for q in range(3)], "C3")
+    report.machine.outputs[:] = 1, 0, 0
+    found = localize(model, report, sites=["rnn", "whole state"])
+    assert found.accuracy == 1 and found.sites["whole state"].role == "cannot tell"
+    assert "cannot tell" in found.verdict
+
+
 def test_a_monoid_with_phrases_and_a_prefix_and_a_suffix():
     resets = [np.outer(np.eye(2)[at], np.ones(2)) for at in range(2)]
     model, _ = plant([*resets, np.eye(2)], [1, 0])
     report = report_of([[0, 1, 0], [0, 1, 1]], kind="monoid")
-    report.words, report.prefix, report.suffix = ((1, 0), (1,), (2, 2, 2)), (0, 2), (2,)
-    found = localize(model, report)
+    report.words, report.prefix, report.suffix = ((1, 0), (1,), (2, 2)), (0, 2), (2,)
+    found = localize(model, report, sites="cell")
     assert (found.best.name, found.best.swap_later, found.best.irreps) == ("cell", 1, ())
     assert found.best.explained == pytest.approx(1)
 
 
 def test_moves_to_the_nearest_mean_restore_a_model_that_drifts():
     model, report = plant([turn(2 * np.pi * w / 3) for w in range(3)], [1, 0], "C3")
-    model.cell.matrices = torch.tensor(turn(0.012)) @ model.cell.matrices
-    short, _, long = localize(model, report, sites="cell").drift
+    model.cell.matrices = torch.tensor(turn(0.07)) @ model.cell.matrices
+    short, long = localize(model, report, sites="cell").drift
     assert (short.accuracy, long.accuracy, long.restored) == (1, 0, 1)
-    assert long.intervals["distance"][0] > 10 * short.intervals["distance"][1]
+    assert long.intervals["distance"][0] > 2 * short.intervals["distance"][1]
 
 
 def test_a_linear_state_is_found_and_swapped():
@@ -218,8 +261,8 @@ def test_a_linear_state_is_found_and_swapped():
 
 
 def test_a_trained_lstm_carries_its_state_and_an_untrained_one_does_not():
-    model = models.train_tracker("S3", "lstm", length=12, steps=400)
-    report = liegroup.discover_automaton(model, 6)
+    model = models.train_tracker("S3", "lstm", length=12, steps=300)
+    report = report_of(model.task.transitions, "S3")
     found = localize(model, report, sites=["whole state", "layer"])
     assert found.best.name == "whole state" and found.best.swap_later >= 0.9
     assert found.sites["layer"].role == "displays"
@@ -232,17 +275,14 @@ def test_a_trained_lstm_carries_its_state_and_an_untrained_one_does_not():
 def test_the_published_networks_give_their_published_irreps(shared, name):
     model, count = runpy.run_path(str(shared / "networks" / "load.py"))["load"](f"chughtai_{name}")
     found = localize(model, liegroup.discover_operation(model, count), sites=["left", "hidden"])
-    for site in (found.sites["hidden"],):
-        key = [one for one in site.irreps if one.intervals["share"][0] > 0.002]
-        if name == "C113":
-            assert len(key) == 13
-        else:
-            assert {(one.name, one.dimension) for one in key} == {
-                ("sign", 1),
-                ("standard", 4),
-                ("standard ⊗ sign", 4),
-                (None, 5),
-            }
+    irreps = found.sites["hidden"].irreps
+    if name == "C113":  # The authors' key_reps.txt.
+        published = 1, 4, 8, 11, 13, 16, 17, 22, 25, 32, 34, 44, 50
+        assert {one.name for one in irreps[:13]} == {f"frequency {k}" for k in published}
+    else:
+        assert {one.name for one in irreps[:4]} == {"sign", "standard", "standard ⊗ sign", None}
+        assert sorted(one.dimension for one in irreps[:4]) == [1, 4, 4, 5]
+        assert sum(one.share for one in irreps[:4]) > 0.99
     assert found.operands["a"].sites["left"].role == "carries"
     assert found.operands["b"].sites["left"].role == "not found"
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,8 @@ class Approximation:
         that set agrees with it. This is empty where it tells all classes apart.
     agreement, holds_to
         As in the report, and on the same sequences. Classes are not scored one by one.
+    words, prefix, suffix, classes
+        The report's.
     """
 
     machine: Machine
@@ -43,6 +46,10 @@ class Approximation:
     merged: Merged
     agreement: dict[int, float]
     holds_to: int
+    words: tuple[Any, ...] = ()
+    prefix: tuple[int, ...] = ()
+    suffix: tuple[int, ...] = ()
+    classes: tuple[int, ...] | None = None
 
     @classmethod
     def of(cls, machine: Machine, merged: Merged, scores: Agreement) -> "Approximation":

@@ -63,6 +63,8 @@ class AutomatonReport(Result):
         The result in plain words, or the reason that there is none.
     words
         The ids used, or a tuple of them for each phrase. Word number i is ``words[i]``.
+    prefix, suffix, classes
+        The ids put round every sequence, and the outputs that were asked for.
     queries
         How many sequences the model was given.
     machine, states
@@ -132,6 +134,9 @@ class AutomatonReport(Result):
     approximations: tuple[Approximation, ...] = ()
     accuracy: dict[int, float] = field(default_factory=dict)
     task_quotients: tuple[Approximation, ...] = ()
+    prefix: tuple[int, ...] = ()
+    suffix: tuple[int, ...] = ()
+    classes: tuple[int, ...] | None = None
 
     def to_dot(self, names: Any = None) -> str:
         """Write the machine as DOT for AALpy. The edges carry ``names``, or the words' ids."""
@@ -337,7 +342,12 @@ def discover_automaton(
     if task:
         report = _with_truth(report, sample, task, true, max_order)
     tick(max_states)
-    return replace(report, queries=queries.asked, notes=(*report.notes, *answers.notes))
+    used: dict[str, Any] = {"words": queries.words, "prefix": queries.prefix}
+    used |= {"suffix": queries.suffix, "classes": queries.classes and tuple(queries.classes)}
+    for name in ("approximations", "task_quotients"):  # Each can go to localize by itself.
+        others: Any = {name: tuple(replace(one, **used) for one in getattr(report, name))}
+        report = replace(report, **others)
+    return replace(report, queries=queries.asked, notes=(*report.notes, *answers.notes), **used)
 
 
 def _read_sequences(sequences: Any, words: int, max_length: int | None) -> list[Words]:

@@ -54,6 +54,8 @@ class RepresentationReport(Result):
         The answer and its caveats, in words.
     words
         The ids, or the phrases of ids, in the order of ``matrices``.
+    prefix, suffix
+        The ids put round every sequence.
     singular_values
         The matricization's, over the largest. An affine constant counts as one more, of size 1.
     gap
@@ -101,6 +103,8 @@ class RepresentationReport(Result):
     semisimple: bool | None = None
     invariants: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    prefix: tuple[int, ...] = ()
+    suffix: tuple[int, ...] = ()
 
     def _blocks(self) -> list[Block]:
         values = [f"{one:.2g}" for one in self.singular_values[: (self.dimension or 5) + 3]]
@@ -227,6 +231,8 @@ def discover_representation(
     report = RepresentationReport(
         verdict="",
         words=queries.words,
+        prefix=queries.prefix,
+        suffix=queries.suffix,
         singular_values=np.r_[[1.0] * spectrum.affine, values],
         gap=spectrum.gap,
         settings={"seed": seed, "length": length, "max_dimension": max_dimension},
