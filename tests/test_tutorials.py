@@ -37,6 +37,11 @@ def test_which_group(tutorial):
     assert untrained.kind != "group" or untrained.order == 1
     assert forgetful.kind == "monoid"
 
+    site = tutorial["found"].best
+    assert (site.role, site.basis.shape) == ("carries", (32, 3))
+    assert site.swap_later > 0.9 and site.swap_control < 0.2 and site.untrained["explained"] < 0.1
+    assert [(one.name, one.dimension) for one in site.irreps] == [("standard", 3)]
+
     # Each colour gathers in the picture: most points have a neighbour of their own colour.
     points, states = tutorial["points"].numpy(), tutorial["states"]
     known, fresh = slice(None, 500), slice(500, 1000)

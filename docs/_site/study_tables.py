@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from rnnscope.runner.folder import find_stored
-from rnnscope.studies import NAMES, registry
+from rnnscope.studies import NAMES, kept_groups, registry
 from rnnscope_core.results import Block, Table
 
 DOCS = Path(__file__).parents[1]
@@ -24,6 +24,8 @@ REQUEST = re.compile(r'^(\*\*Table:\*\* \[.*\]\((\S+\.json)) "(.*)"\)$', flags=r
 @cache
 def described(export: Path) -> list[Block]:
     """Return the paragraphs and tables that ``rnnscope study`` prints for an export."""
+    if export.name == kept_groups.STORED.name:  # A benchmark's results, and not a study's.
+        return list(kept_groups.tables(kept_groups.load(export)))
     name = export.stem
     summary = registry.summary_of(name, find_stored(export.parent, name))
     return list(registry.find(name).describe(summary))

@@ -92,6 +92,25 @@ plt.show()
 # have several clusters, because the network remembers more than the task needs. Colours may also
 # overlap, because the picture shows only two of 32 dimensions.
 #
+# Does it use what we see?
+# ------------------------
+# A picture shows only that the cup can be read from the state. ``localize`` tests that the network
+# relies on it. It finds the mean hidden vector for each cup. Then it makes a *swap*: midway through
+# a sequence, it adds the difference between two cups' means, as if the ball had been moved.
+
+found = liegroup.localize(model, report, sites="gru:state")
+print(found)
+
+# %%
+# Later answers follow the moved ball (``swap_later``), so this site *carries* the machine's state.
+# They do not follow a random shift of the same length (``swap_control``). In an untrained copy, the
+# cup explains almost none of the state's variance.
+#
+# The four means span three of the 32 dimensions. There the words act on the means as matrices,
+# which turn and reflect a tetrahedron. That is the *standard* irreducible representation, or
+# *irrep*, of S4. Four cups allow no other, but a task with more states leaves the network a choice.
+# :doc:`/findings/where-groups-are-kept` shows what networks choose.
+#
 # Check that it can say no
 # ------------------------
 # An untrained network should have no such group.

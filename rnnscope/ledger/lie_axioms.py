@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rnnscope.claims import Context, Drawing, Finding, Topic, Verdict
 from rnnscope.claims.rules import every, level
+from rnnscope.studies.kept_groups import on_the_group
 from rnnscope.text import READINGS
 from rnnscope_core.results import Table, listed, percent
 
@@ -202,7 +203,8 @@ _declare_test(
     "were the search for a group in the outputs and the allowance for three comparisons.",
 )
 def _lie_group(context: Context) -> Finding:
-    return with_outputs(judge_group(context.shared(reports)), discovered(context))
+    found = with_outputs(judge_group(context.shared(reports)), discovered(context))
+    return replace(found, details=f"{found.details} {on_the_group()}")
 
 
 def judge_group(found: Reports) -> Finding:

@@ -18,6 +18,7 @@ from rnnscope.text import READINGS
 from rnnscope_core.results import Block, Table
 
 from ..gru_grid.summary import NOTHING_LEARNED, THRESHOLD, TOLERANCE, correlation, rank_correlation
+from ..kept_groups import on_the_subspace
 from ..registry import Summary, study_claim
 from .plan import NAME, SATISFIED, TESTS
 
@@ -250,6 +251,7 @@ def _span(low: int, high: int) -> str:
     formula="argmin_{p} loss(P_{p}) is the same for the tests that hold",
     figure="projection-all-states",
     caption="Each test's loss against the dimension p, with one word for all states.",
+    control=lambda _: on_the_subspace(),
     exploratory="The first rule accepted either reading, and either kind of P. It was narrowed to "
     "one word for all states after the results were seen, which left the verdict as it was.",
 )
