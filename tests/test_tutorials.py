@@ -1,6 +1,7 @@
 """Each tutorial runs, draws one picture, and finds what its text says that it finds."""
 
 import runpy
+from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
 
@@ -69,3 +70,12 @@ def test_prove_a_rank(tutorial):
         "gate": [2, 3, 4],
         "bag of words": [2, 2, 2],
     }
+
+
+@pytest.mark.skipif(not find_spec("transformers"), reason="needs the extra hf")
+def test_ask_in_words(tutorial):
+    report, longer = tutorial["report"], tutorial["longer"]
+    assert (report.name, report.holds_to) == ("C2", 5)
+    assert [longer.accuracy[length] for length in range(1, 6)] == [1] * 5
+    assert np.mean([longer.accuracy[length] for length in range(7, 13)]) < 0.65
+    assert not longer.exact

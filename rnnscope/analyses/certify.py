@@ -111,7 +111,10 @@ def _words(
                 f"of {size:,} words only {count} are used. The lower bound holds for the whole "
                 "vocabulary too, but the upper bound does not. Choose with --dim M or --word TOKEN"
             )
-    return choose_words(model, opened, model.task, count, named)
+    words = choose_words(model, opened, model.task, count, named)
+    if phrases := [one for one in words.ids if not isinstance(one, int)]:
+        raise UserError(f"--word must be one of the model's tokens; got {phrases[0]!r:.60}")
+    return words
 
 
 def _output(

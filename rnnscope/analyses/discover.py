@@ -3,7 +3,9 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,23 +15,47 @@ from torch import Tensor, nn
 import liegroup
 from liegroup.discovery.automaton.classes import Classes
 from liegroup.discovery.automaton.machine import Machine
-from liegroup.discovery.queries import Queries
+from liegroup.discovery.queries import Queries, read_classes
 from rnnscope import models
 from rnnscope.errors import UserError
+from rnnscope.files import write_atomically
 from rnnscope.loading import LoadedModel, load_model
 from rnnscope.loading.sources import is_script
 from rnnscope.outputs import shown
 from rnnscope.report.machines import short, shortest_paths
 from rnnscope.report.page import Block, CommandResult, Section, Terms
-from rnnscope.text import ALGEBRA_TERMS, MACHINE, MATRICES, used_in
+from rnnscope.text import ALGEBRA_TERMS, GROUP, MACHINE, MATRICES, used_in
 from rnnscope_core.model import SequenceModel, open_model
 from rnnscope_core.results import Progress, Table
 
-from .words import ALL_UP_TO, Words, choose_words, look_up, names_of, some, token_ids
+from .words import (
+    ALL_UP_TO,
+    Words,
+    choose_words,
+    ids_of,
+    look_up,
+    names_of,
+    read_sequences,
+    some,
+    token_ids,
+)
+
+Report = liegroup.AutomatonReport | liegroup.RepresentationReport | liegroup.OperationReport
 
 _CLOUD_LENGTHS = range(5, 17)
 _POINTS_A_LENGTH = 150
-_POINTS_A_CALL = 50
+_LARGE = 10**7  # A model with more weights gives fewer points.
+_MAX_ERROR = 0.1
+_MEASURES = {
+    "classes": "longest length with 90% agreement",
+    "numbers": "longest length with under 10% error",
+    "pairs": "share of the table that fits",
+}
+_SEARCHES: dict[str, Callable[..., Any]] = {
+    "classes": liegroup.discover_automaton,
+    "numbers": liegroup.discover_representation,
+    "pairs": liegroup.discover_operation,
+}
 _MAX_ROWS = 128
 _MAX_COLUMNS = 8
 _MAX_STEPS = 12
@@ -54,11 +80,12 @@ class Discovery(CommandResult):
     task: str | None
     outputs: str
     output_names: list[str]
-    report: "liegroup.AutomatonReport | liegroup.RepresentationReport"
+    report: Report
     notes: list[str]
     seed: int
-    _opened: SequenceModel
+    _queries: Queries
     _words: Words
+    _prompt: list[str]
 
     @property
     def verdict(self) -> str:
@@ -71,14 +98,14 @@ class Discovery(CommandResult):
     def _page(self) -> Iterator[Block]:
         yield from self.report._blocks()
         if wrong := getattr(self.report, "disagreement", None):
-            names = dict(zip(self._words.ids, self.word_names, strict=True))
+            names = dict(zip(self._queries.words, self.word_names, strict=True))
             yield (
                 f"The disagreement by name: after {some([names[one] for one in wrong.sequence])}, "
                 f"the model gives {self.class_name(wrong.model)!r} and the machine "
                 f"{self.class_name(wrong.machine)!r}"
             )
         yield self._figures
-        method = MACHINE if self.outputs == "classes" else MATRICES
+        method = {"classes": MACHINE, "numbers": MATRICES, "pairs": GROUP}[self.outputs]
         terms = Terms(used_in(str(self.report), ALGEBRA_TERMS))
         yield Section("What the terms mean", [method, terms])
         asked = [
@@ -86,15 +113,28 @@ class Discovery(CommandResult):
             f"Words ({self._words.description}): {some(self.word_names)}",
             f"Outputs (read as {self.outputs}): {some(self.output_names)}",
         ]
-        yield Section("What was asked", asked)
+        yield Section("What was asked", [*asked, *self._prompt])
+
+    def save(
+        self, folder: Path, command: str, figure_format: str = "png", *, text: bool = True
+    ) -> None:
+        """Write the report, and beside it the machine as DOT and its generators for GAP."""
+        super().save(folder, command, figure_format, text=text)
+        if not isinstance(self.report, liegroup.RepresentationReport):
+            with suppress(liegroup.LiegroupError):  # There may be nothing to export.
+                write_atomically(folder / "machine.dot", self.report.to_dot(self.word_names))
+                write_atomically(folder / "generators.g", self.report.to_gap())
 
     def _figures(self) -> Iterator[Block]:
         from rnnscope.report import discovery
 
         report = self.report
+        if isinstance(report, liegroup.OperationReport):
+            yield discovery.draw_operation(report)
+            return
         if isinstance(report, liegroup.AutomatonReport):
-            with self._opened.running():
-                cloud = discovery.Cloud(*self._sample_states(report.machine))
+            with self._queries.model.running():
+                cloud = discovery.Cloud(*self._sample_states(report))
             yield discovery.draw_machine(report, cloud, self.word_names, self.class_name)
             if report.agreement:
                 yield discovery.draw_agreement(report)
@@ -137,26 +177,72 @@ class Discovery(CommandResult):
         return self.output_names[number] if len(self.output_names) > 1 else str(number)
 
     def _sample_states(
-        self, machine: Machine | None
+        self, report: liegroup.AutomatonReport
     ) -> tuple[np.ndarray, np.ndarray, bool, tuple[int, int]]:
         """Sample the model's hidden states, with the machine's state or else the model's class."""
-        queries = Queries(self._opened, self._words.ids)
-        random = np.random.default_rng([self.seed, 1])
+        queries, machine = self._queries, report.machine
+        longest = queries.longest(min(_CLOUD_LENGTHS[-1], max(report.agreement, default=8)))
+        lengths = range(min(_CLOUD_LENGTHS[0], longest), longest + 1)
+        random, classes = np.random.default_rng([self.seed, 1]), Classes(queries, sys.maxsize)
+        count = _POINTS_A_LENGTH // (10 if queries.model.weight_count > _LARGE else 1)
         states, outputs, reached = [], [], []
-        classes = Classes(queries, sys.maxsize)
-        lengths = [one for one in _CLOUD_LENGTHS if one <= classes.longest(_CLOUD_LENGTHS[-1])]
-        for length in np.repeat(lengths, _POINTS_A_LENGTH // _POINTS_A_CALL):
-            sequences = random.integers(queries.count, size=(_POINTS_A_CALL, length))
-            states.append(
-                _last_states(self._opened, torch.from_numpy(np.array(queries.words)[sequences]))
-            )
-            outputs.append(queries.last(sequences))
-            rows = list(map(tuple, sequences.tolist()))
-            reached.append(classes.last(rows) if machine is None else machine.run(rows)[:, -1])
+        for length in lengths:
+            sequences = random.integers(queries.count, size=(count, length))
+            for rows, ids in queries.batches(sequences):
+                states.append(_last_states(queries.model, torch.from_numpy(ids)))
+                outputs.append(queries.last(sequences[rows]))
+                read = list(map(tuple, sequences[rows].tolist()))
+                reached.append(classes.last(read) if machine is None else machine.run(read)[:, -1])
         hidden = [one.cpu().double().numpy() for one in states if one is not None]
-        whole = len(hidden) == len(states) and len({one.shape for one in hidden}) == 1
+        whole = len(hidden) == len(states) and len({one.shape[1] for one in hidden}) == 1
         vectors = np.concatenate(hidden if whole else outputs)
         return vectors, np.concatenate(reached), whole, (lengths[0], lengths[-1])
+
+
+@dataclass(frozen=True)
+class Training(CommandResult):
+    """What each of several checkpoints has learned, in the order given."""
+
+    format = "rnnscope.discover.checkpoints"
+    title = "What had each checkpoint learned?"
+
+    models: list[Discovery]
+    notes: list[str]
+
+    def _page(self) -> Iterator[Block]:
+        yield f"{self.models[-1].model}: {self.models[-1].verdict}"
+        yield Table(
+            ["checkpoint", "what it has learned"],
+            [
+                [one.model, ", ".join(_learned(one.report)) or "nothing found"]
+                for one in self.models
+            ],
+        )
+        yield self._figures
+        for one in self.models:
+            yield Section(one.model, list(one.report._blocks()))
+
+    def _figures(self) -> Iterator[Block]:
+        from rnnscope.report.discovery import draw_training
+
+        learned = {one.model: _learned(one.report) for one in self.models}
+        yield draw_training(learned, _MEASURES[self.models[0].outputs])
+
+
+def _learned(report: Report) -> dict[str, float]:
+    """Name each algebra that was found, with how well it holds."""
+    if isinstance(report, liegroup.OperationReport):
+        right = 1 - (report.differing or 0) / report.table.size
+        return {} if report.kind == "none" else {report.name or report.kind: right}
+    if isinstance(report, liegroup.RepresentationReport):
+        held = [length for length, error in report.error.items() if error < _MAX_ERROR]
+        return {report.name: max(held, default=0)} if report.name else {}
+    found: dict[str, float] = {}
+    for one in (report, *report.approximations):
+        if one.states is not None and one.states > 1:
+            name = one.name or f"a {one.kind} on {one.states:,} states"
+            found[name] = max(found.get(name, 0), one.holds_to or 0)
+    return found
 
 
 def _last_states(model: SequenceModel, ids: Tensor) -> Tensor | None:
@@ -169,34 +255,57 @@ def _last_states(model: SequenceModel, ids: Tensor) -> Tensor | None:
     return model.read(ids, earlier[-1])[:, -1] if earlier else None
 
 
-def discover(
+def discover(models: Sequence[LoadedModel], **options: Any) -> Discovery | Training:
+    """Ask one model, or several checkpoints. All get the words that are chosen for the last."""
+    last = _discover(models[-1], None, **options)
+    found = [*(_discover(model, last._words, **options) for model in models[:-1]), last]
+    notes = dict.fromkeys(note for one in found for note in one.notes)
+    return Training(found, list(notes)) if models[1:] else last
+
+
+def _discover(
     model: LoadedModel,
+    chosen: Words | None,
     *,
     outputs: str | None = None,
     words: int | None = None,
     word: Sequence[str] = (),
-    output: Sequence[str] = (),
+    answer: Sequence[str] = (),
+    prefix: str = "",
+    suffix: str = "",
+    data: Path | None = None,
     task: str | None = None,
     seed: int = 0,
     progress: Progress,
     note: Callable[..., None],
-    **limits: int,
+    **limits: Any,
 ) -> Discovery:
-    """Find the automaton of a model's classes, or the representation of its numbers.
+    """Find the automaton of a model's classes, its table of pairs, or the matrices of its numbers.
 
     Each argument is the command's flag of that name.
     """
     opened = model.open()
     truth, known = _truth(task, model, opened.vocabulary_size)
-    chosen = choose_words(model, opened, known, words, word)
-    notes, opened.notes = [*opened.notes, *chosen.notes], []
     outputs = outputs or ("numbers" if known and known.numeric else "classes")
-    columns, names = _choose_outputs(model, opened, known, chosen, output, notes)
+    texts, tokens = {"prefix": prefix, "suffix": suffix}, token_ids(model, known)
+    prompt: dict[str, Any] = {
+        side: ids_of(f"--{side}", text, opened, tokens, opened.vocabulary_size)
+        for side, text in texts.items()
+        if text
+    }
+    if outputs == "pairs" and not (word or words):
+        words = opened.vocabulary_size
+    chosen = chosen or choose_words(model, opened, known, words, word, prompt.values())
+    notes, opened.notes = [*opened.notes, *chosen.notes], []
+    trial = {"trial_length": 2} if outputs == "pairs" else {}
+    count = Queries(opened, chosen.ids, **prompt, **trial).outputs
+    columns, names = _choose_outputs(model, opened, known, chosen, answer, count, outputs, notes)
+    queries = Queries(opened, chosen.ids, **prompt, **trial, classes=columns)
 
-    search: Callable[..., Any] = liegroup.discover_representation
-    options: dict[str, Any] = {"seed": seed, "progress": progress, **limits}
-    if outputs == "classes":
-        search = liegroup.discover_automaton
+    search = _SEARCHES[outputs]
+    options: dict[str, Any] = {"seed": seed, "progress": progress, **prompt, **limits}
+    if data is not None:
+        options["sequences"] = read_sequences(data, chosen.names)
     if truth and outputs == "classes" and not (known and known.numeric):
         options["truth"] = truth
         if known and len(chosen.ids) < known.words:
@@ -205,13 +314,19 @@ def discover(
             )
     elif task is not None:
         notes.append("the answer is compared with the true task only where both are classes")
-    for name in set(limits) - set(inspect.signature(search).parameters):
-        raise UserError(f"--{name.replace('_', '-')} is no option for outputs read as {outputs}")
+    for name in set(options) - set(inspect.signature(search).parameters):
+        flag = "data" if name == "sequences" else name.replace("_", "-")
+        raise UserError(f"--{flag} is no option for outputs read as {outputs}")
     note(*notes)
-    asked = opened.selecting(columns or ())
-    report = search(asked, chosen.ids, **options)
+    if outputs == "pairs":
+        report = search(opened, chosen.ids, classes=columns, **options)
+    else:
+        report = search(queries.model, chosen.ids, **options)
     named = shown(task) if task else known.name if known else None
-    return Discovery(model.source, named, outputs, names, report, notes, seed, asked, chosen)
+    said = [f"{side.capitalize()}: {text!r}" for side, text in texts.items() if text]
+    return Discovery(
+        model.source, named, outputs, names, report, notes, seed, queries, chosen, said
+    )
 
 
 def _truth(
@@ -232,19 +347,24 @@ def _choose_outputs(
     task: models.TrackingTask | None,
     words: Words,
     named: Sequence[str],
+    count: int,
+    outputs: str,
     notes: list[str],
 ) -> tuple[list[int] | None, list[str]]:
-    """Return the outputs to read, or None for all, with their names."""
-    count = Queries(opened, words.ids).outputs
+    """Return those of the ``count`` outputs to read, or None for all, with their names."""
     labels = model.labels or (task.output_names if task and task.outputs == count else ())
     tokens = {label: number for number, label in enumerate(labels)}
-    if opened.role == "language model":
+    if predicts := opened.role == "language model":
         tokens = dict(token_ids(model, None))
-    columns = look_up("--output", named, tokens, count) if named else None
-    if columns is None and opened.role == "language model" and count > ALL_UP_TO:
+    if named and predicts and opened.tokenizer is not None:
+        return read_classes(opened, [tokens.get(one, one) for one in named]), list(named)
+    columns = look_up("--answer", named, tokens, count) if named else None
+    if columns is None and predicts and count > ALL_UP_TO and outputs != "pairs":
+        if not all(isinstance(one, int) for one in words.ids):
+            raise UserError("give the tokens that count as answers, each with --answer TEXT")
         columns = words.ids
         notes.append(
             "the outputs are the logits of the same words coming next; choose others with "
-            "--output TOKEN"
+            "--answer TEXT"
         )
     return columns, names_of(columns or range(count), tokens)

@@ -1,11 +1,14 @@
 """The words that a command gives a model, and the outputs that it reads back."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 
 from liegroup.discovery.queries import MAX_WORDS
+from rnnscope.corpora.formats.decoding import read_text
 from rnnscope.errors import UserError
 from rnnscope.loading import LoadedModel
 from rnnscope.models import TrackingTask
@@ -17,9 +20,9 @@ _MAX_NAMED = 12
 
 
 class Words(NamedTuple):
-    """Ids with their names. ``description`` says how they were chosen."""
+    """Ids or phrases with their names. ``description`` says how they were chosen."""
 
-    ids: list[int]
+    ids: list[Any]
     names: list[str]
     description: str
     notes: list[str]
@@ -36,16 +39,25 @@ def choose_words(
     task: TrackingTask | None,
     count: int | None,
     named: Sequence[str],
+    prompt: Iterable[Any] = (),
 ) -> Words:
-    """Take the words that are named, or ``count`` words, or all unless they are very many."""
+    """Take the words that are named, or ``count`` words, or all unless they are very many.
+
+    Special tokens, and the ids of a ``prompt``, are words only if they are named.
+    """
     tokens, notes = token_ids(model, task), []
     sizes = [one for one in (opened.vocabulary_size, task and task.words) if one]
     size = min(sizes, default=max(tokens.values(), default=-1) + 1) or None
     if named and count:
         raise UserError("give --words for a count or --word for each word, not both")
+    special = set(opened.tokenizer.all_special_ids if opened.tokenizer else ())
+    special |= {one for side in prompt if isinstance(side, list) for one in side}
     if named:
-        ids, description = look_up("--word", named, tokens, size), "as named"
-    elif size is None:
+        names = list(dict.fromkeys(named))
+        phrases = [ids_of("--word", name, opened, tokens, size) for name in names]
+        ids = [one[0] if isinstance(one, list) and len(one) == 1 else one for one in phrases]
+        return Words(ids, names, "as named", notes)
+    if size is None:
         if count is None:
             raise UserError(
                 f"cannot tell how many words {model.source} reads; give --words N, or --task NAME"
@@ -54,16 +66,43 @@ def choose_words(
     elif count is not None and count > size:
         raise UserError(f"--words must be at most {size:,}, which is all of them; got {count:,}")
     elif count == size or (count is None and (task or size <= ALL_UP_TO)):
-        ids, description = list(range(size)), "all"
+        ids, description = [one for one in range(size) if one not in special], "all"
     else:
         ids, description = _ranked(model, opened, size)
-        ids = ids[: count or BY_DEFAULT]
+        ids = [one for one in ids if one not in special][: count or BY_DEFAULT]
         if count is None:
             notes.append(
                 f"of {size:,} words only {len(ids)} are used, {description}, so the answer is "
                 "about these alone; choose others with --words N or --word TOKEN"
             )
     return Words(ids, names_of(ids, tokens), description, notes)
+
+
+def ids_of(
+    flag: str, text: str, opened: SequenceModel, tokens: Mapping[str, int], size: int | None
+) -> list[int] | str:
+    """Return the ids of a token or of several. A text for a tokenizer is left to that."""
+    if opened.tokenizer is not None and text not in tokens:
+        return text
+    names = [text] if text in tokens else text.split()
+    return [look_up(flag, [name], tokens, size)[0] for name in names]
+
+
+def read_sequences(path: Path, names: Sequence[str]) -> list[list[int]]:
+    """Read a sequence of word numbers from each line. Spaces or commas may part the words."""
+    numbers = {name.strip(): number for number, name in enumerate(names)}
+    longest_first = sorted(filter(None, numbers), key=len, reverse=True)
+    ending = "" if max(map(len, numbers)) == 1 else r"(?![^\s,])"
+    word = re.compile(f"({'|'.join(map(re.escape, longest_first))}){ending}|[^\\s,]+")
+    sequences = []
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        found = list(word.finditer(line))
+        if stray := next((one[0] for one in found if not one[1]), None):
+            raise UserError(
+                f"{path}, line {number}: {stray!r:.40} is none of the words {some(names)}"
+            )
+        sequences += [[numbers[one[1]] for one in found]] if found else []
+    return sequences
 
 
 def names_of(ids: Sequence[int], tokens: Mapping[str, int]) -> list[str]:

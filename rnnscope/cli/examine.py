@@ -67,25 +67,31 @@ _CELL_MODEL = argument(
     "MODEL", "A folder from `rnnscope train`, a .safetensors or .pt file, or FILE.py:FUNCTION."
 )
 _QUESTION = (
-    choice("outputs", "classes numbers", "How to read them: as the task says, or else classes."),
+    choice("outputs", "classes numbers pairs", "How to read them: as the task says, else classes."),
     Option("task", str, "TASK", "The true task, such as S3, or FILE.py:FUNCTION."),
     Option("words", int, "N", "Use N words. By default all, or 8 of over 128.", min=1),
-    Option("word", list[str], "TOKEN", "Use this word, or this id. Can be repeated."),
-    Option("output", list[str], "NAME", "Read this output alone. Can be repeated."),
+    Option("word", list[str], "TEXT", "Use this word, phrase or id. Can be repeated."),
+    Option("prefix", str, "TEXT", "Put this before every sequence."),
+    Option("suffix", str, "TEXT", "Put this after every sequence, such as a question."),
+    Option("answer", list[str], "TEXT", "Read this output alone. Can be repeated.", ("--output",)),
+    Option("data", Path, "FILE", "Classes: your own sequences of the words, one a line."),
 )
 _LIMITS = (
     Option("max_queries", int, "N", "The most sequences to give the model.", min=1),
+    Option("max_seconds", float, "X", "Classes: give the best machine found in this time."),
     Option("max_states", int, "N", "Classes: the largest machine.", min=1),
     Option("max_order", int, "N", "Classes: the largest monoid to list.", min=1),
-    Option("max_length", int, "N", "Classes: the longest sequence to learn from.", min=1),
+    Option(
+        "max_length", int, "N", "Classes: the longest input that the model is meant for.", min=1
+    ),
     Option("max_dimension", int, "N", "Numbers: the largest matrices.", min=1),
     Option("length", int, "N", "Numbers: the longest sequence to fit on.", min=1),
 )
-_DISCOVERY_FIGURES = ("states", "agreement", "spectrum", "error", "brackets")
+_DISCOVERY_FIGURES = ("states", "agreement", "spectrum", "error", "brackets", "table", "training")
 _ANY_MODEL = argument(
-    "MODEL",
+    "MODEL...",
     "A checkpoint, a state dict, a Hugging Face model, or FILE.py:FUNCTION, "
-    "a function of yours that builds the model.",
+    "a function of yours that builds the model. Give a run's checkpoints in order.",
 )
 Precision = StrEnum("Precision", "float32 float64")
 _BLOCK_SIZE = 32
@@ -180,7 +186,7 @@ def _parts(added: Options) -> list[str]:
 def discover(
     typed: typer.Context,
     *,
-    model: Annotated[str, _ANY_MODEL],
+    models: Annotated[list[str], _ANY_MODEL],
     question: Options,
     out: ReportFlag = None,
     figure_format: FigureFormatFlag = FigureFormat["png"],
@@ -201,21 +207,23 @@ def discover(
     compared with its own task. Finding nothing is a result, so the exit status is 0.
 
     In the JSON, "report" is the library's report, and "word_names" and "output_names" name its
-    words and classes.
+    words and classes. With several checkpoints, "models" lists such a document for each.
 
     Example: rnnscope discover s3-gru --out findings
 
     Example: rnnscope discover mine.py:build --task S3
+
+    Example: rnnscope discover grokked.py:build --outputs pairs
     """
     figures = (f"{name}.{figure_format.value}" for name in _DISCOVERY_FIGURES)
-    inputs = model, question.get("task"), *hints.values()
-    folder = report_folder(out, inputs, overwrite, *figures)
+    inputs = *models, question.get("task"), question.get("data"), *hints.values()
+    folder = report_folder(out, inputs, overwrite, "machine.dot", "generators.g", *figures)
 
     from rnnscope.analyses.discover import discover as search
-    from rnnscope.loading import Hints, load_model
+    from rnnscope.loading import Hints, load_models
 
     with progress_display() as progress:
-        loaded = load_model(model, Hints(**hints))
+        loaded = load_models(models, Hints(**hints))
         found = search(loaded, seed=seed, progress=progress, note=show_notes, **question, **limits)
     show_report(found, folder, typed.obj, as_json, figure_format.value)
 

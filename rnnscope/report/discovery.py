@@ -16,7 +16,7 @@ from scipy.spatial.distance import pdist
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from liegroup import AutomatonReport, RepresentationReport
+from liegroup import AutomatonReport, OperationReport, RepresentationReport
 
 from .figures import new_figure
 from .machines import MAX_IN_LEGEND, colours, draw_diagram, legend, short
@@ -221,3 +221,38 @@ def draw_brackets(constants: np.ndarray) -> Picture:
         ink = "white" if abs(value) > 0.6 * limit else "black"
         axes.text(column, row, f"{value:z.2f}", color=ink, ha="center", va="center")
     return Picture(figure, _BRACKETS, "brackets")
+
+
+def draw_operation(report: OperationReport) -> Picture:
+    """Draw the model's table, beside the entries in which the nearest group differs."""
+    figure, nearest = new_figure(9, 4.2), report.nearest
+    panels = figure.subplots(1, 1 + (nearest is not None), squeeze=False)[0]
+    panels[0].imshow(np.ma.masked_less(report.table, 0), interpolation="nearest")
+    panels[0].set_title("The model's answer to (a, b)")
+    caption = "Each colour is one answer."
+    if nearest is not None:
+        panels[1].imshow(report.table != nearest, "Greys", vmin=0, vmax=1, interpolation="nearest")
+        panels[1].set_title(f"Entries that differ from the group's: {report.differing:,}")
+        caption += " On the right, a black entry differs from the nearest group's."
+    for axes in panels:
+        axes.set(xlabel="b", ylabel="a")
+    return Picture(figure, caption, "table")
+
+
+def draw_training(learned: Mapping[str, Mapping[str, float]], measure: str) -> Picture:
+    """Draw a row for each algebra and a column for each checkpoint, with how well it holds."""
+    names = list(dict.fromkeys(name for found in learned.values() for name in found))
+    names = names or ["nothing found"]
+    values = np.array([[found.get(name, np.nan) for found in learned.values()] for name in names])
+    figure = new_figure(min(3.5 + 0.7 * len(learned), 14), 2 + 0.4 * len(names))
+    axes, shades = figure.subplots(), np.log2(1 + values)
+    top = np.nanmax(shades, initial=1)
+    axes.imshow(shades, "Blues", vmin=-0.3 * top, vmax=top, aspect="auto")
+    for row, column in np.argwhere(~np.isnan(values)):
+        colour = "white" if shades[row, column] > 0.55 * top else "black"
+        axes.text(column, row, f"{values[row, column]:.4g}", ha="center", va="center", color=colour)
+    axes.set_yticks(range(len(names)), [short(name, 30) for name in names])
+    axes.set_xticks(range(len(learned)), list(map(short, learned)), rotation=30, ha="right")
+    axes.set_title(measure.capitalize())
+    caption = f"What each checkpoint had learned. A cell gives the {measure}."
+    return Picture(figure, f"{caption} An empty cell means that it was not found.", "training")
