@@ -44,7 +44,9 @@ sphinx_gallery_conf = {
     "examples_dirs": "tutorials",
     "gallery_dirs": "generated/tutorials",
     "filename_pattern": r"\.py$",
-    "within_subsection_order": ExplicitOrder(["which_group.py", "ask_in_words.py", "how_far_back.py", "*"]),
+    "within_subsection_order": ExplicitOrder(
+        ["which_group.py", "ask_in_words.py", "how_far_back.py", "*"]
+    ),
     "download_all_examples": False,
     "write_computation_times": False,
     "remove_config_comments": True,

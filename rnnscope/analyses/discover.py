@@ -4,7 +4,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +86,7 @@ class Discovery(CommandResult):
     _queries: Queries
     _words: Words
     _prompt: list[str]
+    localization: liegroup.Localization | None = None
 
     @property
     def verdict(self) -> str:
@@ -105,6 +106,9 @@ class Discovery(CommandResult):
                 f"{self.class_name(wrong.machine)!r}"
             )
         yield self._figures
+        if self.localization:
+            verdict, *evidence = self.localization._blocks()
+            yield Section("Where the model keeps it", [verdict, self._places, *evidence])
         method = {"classes": MACHINE, "numbers": MATRICES, "pairs": GROUP}[self.outputs]
         terms = Terms(used_in(str(self.report), ALGEBRA_TERMS))
         yield Section("What the terms mean", [method, terms])
@@ -147,6 +151,14 @@ class Discovery(CommandResult):
             yield discovery.draw_brackets(report.structure_constants)
         if not report.dimension:
             yield _NEXT["numbers"]
+
+    def _places(self) -> Iterator[Block]:
+        from rnnscope.report.localization import draw_irreps, draw_swap
+
+        if self.localization:
+            machine = getattr(_sought(self.report), "machine", None)
+            yield draw_irreps(self.localization)
+            yield draw_swap(self.localization, machine and machine.transitions, self.word_names)
 
     def _table(self, machine: Machine) -> Section:
         """List each state with its class, a shortest way there, and where some words send it."""
@@ -220,13 +232,18 @@ class Training(CommandResult):
         )
         yield self._figures
         for one in self.models:
-            yield Section(one.model, list(one.report._blocks()))
+            where = [one.localization.verdict] if one.localization else []
+            yield Section(one.model, [*one.report._blocks(), *where])
 
     def _figures(self) -> Iterator[Block]:
         from rnnscope.report.discovery import draw_training
+        from rnnscope.report.localization import draw_shares
 
         learned = {one.model: _learned(one.report) for one in self.models}
         yield draw_training(learned, _MEASURES[self.models[0].outputs])
+        if places := {one.model: one.localization for one in self.models if one.localization}:
+            yield draw_shares(places)
+            yield from self.models[-1]._places()
 
 
 def _learned(report: Report) -> dict[str, float]:
@@ -255,12 +272,32 @@ def _last_states(model: SequenceModel, ids: Tensor) -> Tensor | None:
     return model.read(ids, earlier[-1])[:, -1] if earlier else None
 
 
-def discover(models: Sequence[LoadedModel], **options: Any) -> Discovery | Training:
-    """Ask one model, or several checkpoints. All get the words that are chosen for the last."""
+def _sought(report: Report) -> Any:
+    """Return what to look for inside a model: the answer, or else the closest machine."""
+    closest = getattr(report, "approximations", ())
+    return closest[0] if closest and getattr(report, "kind", None) == "none" else report
+
+
+def discover(
+    models: Sequence[LoadedModel], *, localize: bool = False, **options: Any
+) -> Discovery | Training:
+    """Ask one model, or several checkpoints.
+
+    All get the words that are chosen for the last, and are searched for what the last has learned.
+    """
     last = _discover(models[-1], None, **options)
     found = [*(_discover(model, last._words, **options) for model in models[:-1]), last]
+    for at, (model, one) in enumerate(zip(models, found, strict=True)) if localize else ():
+        try:
+            given = {name: options[name] for name in ("seed", "progress")}
+            asked = one._queries.model if one.outputs == "numbers" else model.open()
+            where = liegroup.localize(asked, _sought(last.report), **given)
+            found[at] = replace(one, localization=where)
+        except liegroup.LiegroupError as error:  # The discovery itself still stands.
+            one.notes.append(f"nothing was localized in {one.model}: {error}")
+            options["note"](one.notes[-1])
     notes = dict.fromkeys(note for one in found for note in one.notes)
-    return Training(found, list(notes)) if models[1:] else last
+    return Training(found, list(notes)) if models[1:] else found[0]
 
 
 def _discover(
@@ -318,10 +355,10 @@ def _discover(
         flag = "data" if name == "sequences" else name.replace("_", "-")
         raise UserError(f"--{flag} is no option for outputs read as {outputs}")
     note(*notes)
-    if outputs == "pairs":
-        report = search(opened, chosen.ids, classes=columns, **options)
-    else:
+    if outputs == "numbers":
         report = search(queries.model, chosen.ids, **options)
+    else:
+        report = search(opened, chosen.ids, classes=columns, **options)
     named = shown(task) if task else known.name if known else None
     said = [f"{side.capitalize()}: {text!r}" for side, text in texts.items() if text]
     return Discovery(

@@ -74,6 +74,7 @@ _QUESTION = (
     Option("prefix", str, "TEXT", "Put this before every sequence."),
     Option("suffix", str, "TEXT", "Put this after every sequence, such as a question."),
     Option("answer", list[str], "TEXT", "Read this output alone. Can be repeated.", ("--output",)),
+    Option("localize", bool, "", "Also find where the model keeps it, and test that by swaps."),
     Option("data", Path, "FILE", "Classes: your own sequences of the words, one a line."),
 )
 _LIMITS = (
@@ -87,7 +88,10 @@ _LIMITS = (
     Option("max_dimension", int, "N", "Numbers: the largest matrices.", min=1),
     Option("length", int, "N", "Numbers: the longest sequence to fit on.", min=1),
 )
-_DISCOVERY_FIGURES = ("states", "agreement", "spectrum", "error", "brackets", "table", "training")
+_DISCOVERY_FIGURES = (
+    *("states", "agreement", "spectrum", "error", "brackets", "table", "training"),
+    *("irreps", "swap", "shares"),
+)
 _ANY_MODEL = argument(
     "MODEL...",
     "A checkpoint, a state dict, a Hugging Face model, or FILE.py:FUNCTION, "
