@@ -119,6 +119,8 @@ class Queries:
             return False
         sequences = np.random.default_rng(0).integers(self.count, size=(8, self.longest(6)))
         whole = self._gather(sequences, every=True)
+        if not np.isfinite(whole).all():
+            return False
         slack = max(100 * self.precision, 1e-9) * np.abs(whole).max()
         stops = [stop for stop in (1, 2, 4) if stop < sequences.shape[1]]
         gaps = (self.last(sequences[:, :stop]) - whole[:, stop - 1] for stop in stops)

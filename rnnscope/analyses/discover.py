@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 import liegroup
+from liegroup.discovery.automaton.approximations import Approximation
 from liegroup.discovery.automaton.classes import Classes
 from liegroup.discovery.automaton.machine import Machine
 from liegroup.discovery.queries import Queries, read_classes
@@ -255,7 +256,8 @@ def _learned(report: Report) -> dict[str, float]:
         held = [length for length, error in report.error.items() if error < _MAX_ERROR]
         return {report.name: max(held, default=0)} if report.name else {}
     found: dict[str, float] = {}
-    for one in (report, *report.approximations):
+    machines: list[liegroup.AutomatonReport | Approximation] = [report, *report.approximations]
+    for one in machines:
         if one.states is not None and one.states > 1:
             name = one.name or f"a {one.kind} on {one.states:,} states"
             found[name] = max(found.get(name, 0), one.holds_to or 0)

@@ -45,7 +45,7 @@ def choose_words(
 
     Special tokens, and the ids of a ``prompt``, are words only if they are named.
     """
-    tokens, notes = token_ids(model, task), []
+    tokens, notes = token_ids(model, task), list[str]()
     sizes = [one for one in (opened.vocabulary_size, task and task.words) if one]
     size = min(sizes, default=max(tokens.values(), default=-1) + 1) or None
     if named and count:
@@ -55,8 +55,8 @@ def choose_words(
     if named:
         names = list(dict.fromkeys(named))
         phrases = [ids_of("--word", name, opened, tokens, size) for name in names]
-        ids = [one[0] if isinstance(one, list) and len(one) == 1 else one for one in phrases]
-        return Words(ids, names, "as named", notes)
+        words = [one[0] if isinstance(one, list) and len(one) == 1 else one for one in phrases]
+        return Words(words, names, "as named", notes)
     if size is None:
         if count is None:
             raise UserError(

@@ -118,7 +118,8 @@ def _draw_plane(
 ) -> None:
     best = found.best
     states, groups = np.unique(best.point_states, return_inverse=True)
-    axes.scatter(*best.points.T[:2], s=12, c=colours(len(states))[groups], alpha=0.6, linewidths=0)
+    x, y = best.points.T[:2]
+    axes.scatter(x, y, s=12, c=colours(len(states))[groups], alpha=0.6, linewidths=0)
     leading = best.irreps[0].label if best.irreps else None
     axes.set(
         title=f"The plane of {leading}" if leading else "The leading plane", xticks=[], yticks=[]

@@ -166,7 +166,7 @@ def test_a_classifier_keeps_its_labels(cli):
         (("mine.py:s3", "--words", 7), "at most 6"),
         (("mine.py:s3", "--word", "(9)"), "such as 'e'"),
         (("mine.py:s3", "--word", "e", "--words", 2), "not both"),
-        (("mine.py:s3", "--output", "z"), "--output must be one of"),
+        (("mine.py:s3", "--output", "z"), "--answer must be one of"),
         (("mine.py:s3", "--task", "S4"), "has 24 words; the model has 6"),
         (("mine.py:s3", "--task", "chess"), "a task has a name such as"),
         (("mine.py:s3", "--max-dimension", 3), "no option for outputs read as classes"),

@@ -68,3 +68,37 @@ def test_a_hugging_face_model_is_asked_in_words(cli, tmp_path, save_tiny_gpt):
     found = cli("discover", tmp_path, *words, *answers, "--json").json
     assert (found["word_names"], found["output_names"]) == (["a flip", "stay"], ["heads", "tails"])
     assert found["report"]["words"] == [[0, 2], [5]]
+
+
+class Counter(torch.nn.Module):
+    """Shows the count of the words 1, modulo 3, as a corner of a triangle."""
+
+    def __init__(self):
+        super().__init__()
+        turn = torch.arange(3) * 2 * torch.pi / 3
+        self.register_buffer("corners", torch.stack([turn.cos(), turn.sin()], 1))
+        self.embedding, self.place = torch.nn.Embedding(2, 2), torch.nn.Identity()
+
+    def forward(self, ids):
+        return self.place(self.corners[ids.cumsum(1) % 3]) @ self.corners.T
+
+
+def counter():
+    return Counter()
+
+
+def test_the_group_is_localized(cli, tmp_path):
+    found = cli("discover", f"{__file__}:counter", "--localize", "--out", tmp_path, "--json").json
+    site = found["localization"]["sites"]["place"]
+    assert (site["role"], site["irreps"][0]["name"]) == ("displays", "frequency 1")
+    assert (tmp_path / "irreps.png").exists()
+    assert (tmp_path / "swap.png").exists()
+    models = [f"{__file__}:counter", f"{__file__}:Counter"]
+    cli("discover", *models, "--localize", "--out", tmp_path)
+    assert (tmp_path / "shares.png").exists()
+
+
+def test_a_function_has_no_sites_but_keeps_its_answer(cli):
+    found = cli("discover", f"{__file__}:parity", "--words", 2, "--localize", "--json").json
+    assert (found["report"]["name"], found["localization"]) == ("C2", None)
+    assert "nothing was localized" in found["notes"][-1]
