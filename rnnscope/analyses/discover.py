@@ -224,13 +224,12 @@ class Training(CommandResult):
 
     def _page(self) -> Iterator[Block]:
         yield f"{self.models[-1].model}: {self.models[-1].verdict}"
-        yield Table(
-            ["checkpoint", "what it has learned"],
-            [
-                [one.model, ", ".join(_learned(one.report)) or "nothing found"]
-                for one in self.models
-            ],
-        )
+        rows = [
+            [one.model, name, f"{value:.4g}"]
+            for one in self.models
+            for name, value in (_learned(one.report) or {"nothing found": 0}).items()
+        ]
+        yield Table(["checkpoint", "follows", _MEASURES[self.models[0].outputs]], rows)
         yield self._figures
         for one in self.models:
             where = [one.localization.verdict] if one.localization else []
