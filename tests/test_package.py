@@ -64,4 +64,4 @@ main(["verify", "--only", "halting-rule,adaptive-gain", "--out", "report"])
     )
     assert run.returncode == 0, run.stderr.decode()
     page = (tmp_path / "report" / "claims.md").read_text(encoding="utf-8")
-    assert "misprint" in page and "(experiment, stored)" in page
+    assert "misprint" in page and "(experiment, stored, exploratory)" in page

@@ -77,5 +77,5 @@ def test_ask_in_words(tutorial):
     report, longer = tutorial["report"], tutorial["longer"]
     assert (report.name, report.holds_to) == ("C2", 5)
     assert [longer.accuracy[length] for length in range(1, 6)] == [1] * 5
-    assert np.mean([longer.accuracy[length] for length in range(7, 13)]) < 0.65
+    assert np.mean([share for length, share in longer.accuracy.items() if length > 6]) < 0.65
     assert not longer.exact

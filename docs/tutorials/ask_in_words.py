@@ -32,7 +32,7 @@ splitter.train_from_iterator([OPENING, QUESTION, *MOVES, *ANSWERS], trainer)
 tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=splitter, unk_token="[UNK]")
 
 torch.manual_seed(0)
-sizes = {"n_embd": 32, "n_layer": 1, "n_head": 4, "n_positions": 128}
+sizes = {"n_embd": 64, "n_layer": 1, "n_head": 8, "n_positions": 128, "initializer_range": 0.15}
 plain = dict.fromkeys(["attn_pdrop", "embd_pdrop", "resid_pdrop"], 0)
 special = {"bos_token_id": None, "eos_token_id": None}
 network = transformers.GPT2LMHeadModel(
@@ -47,12 +47,17 @@ def stories(length):  # Every story of so many moves, with its answer.
 
 
 batches = [torch.tensor(tokenizer(list(stories(n))).input_ids) for n in range(1, 6)]
-optimizer = torch.optim.Adam(network.parameters(), lr=0.003)
-for _ in range(300):
+optimizer = torch.optim.Adam(network.parameters(), lr=0.001)
+for _ in range(2000):
+    loss = sum(
+        torch.nn.functional.cross_entropy(network(ids[:, :-1]).logits[:, -1], ids[:, -1])
+        for ids in batches
+    )
+    if loss < 0.02:  # It is now right on every story.
+        break
     optimizer.zero_grad()
-    for ids in batches:
-        logits = network(ids[:, :-1]).logits[:, -1]
-        torch.nn.functional.cross_entropy(logits, ids[:, -1]).backward()
+    loss.backward()
+    torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
     optimizer.step()
 
 # %%

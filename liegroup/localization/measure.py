@@ -471,7 +471,7 @@ def _localize(
     if rule.queries.suffix and len(rule.kinds) == 2:
         notes.append("Sites were read at a word's last id. The suffix's own were not tried.")
     return Localization(
-        about(model.subject, _verdict(rule.subject, best, sites, accuracy["accuracy"])),
+        about(model.subject, _verdict(rule, best, sites, accuracy["accuracy"])),
         sites,
         best.name,
         chance=chance,
@@ -502,6 +502,8 @@ def _site(
     later, means = trials.get("later"), _joined(probe.means, parts)
     unedited = probe.hits(probe.plain(later), later.new)[0] if later else 0
     role = _role(found[0], max(chance, unedited))
+    if later and not rule.shows_soon and role in ("displays", "not used"):
+        role = "cannot tell"
     acts_later = role == "carries" or probe.model.sites[parts[0]].kind == "state"
     kinds = sorted(trials, reverse=not acts_later) if group and role != "not found" else []
     left, spreads, axes = np.linalg.svd(means, full_matrices=False)
@@ -563,7 +565,8 @@ def _role(found: dict[str, Figure], chance: float) -> Role:
     return "not used" if low["explained"] > _SMALL > high["moved"] else "cannot tell"
 
 
-def _verdict(subject: str, best: SiteReport, sites: dict[str, SiteReport], accuracy: float) -> str:
+def _verdict(rule: Rule, best: SiteReport, sites: dict[str, SiteReport], accuracy: float) -> str:
+    subject, reach = rule.subject, LATER * (len(rule.kinds) == 2)
     if best.role == "not found":
         text = f"The search did not find {subject}: it explains under 5% at every site tried."
     elif best.role == "cannot tell":
@@ -592,6 +595,9 @@ def _verdict(subject: str, best: SiteReport, sites: dict[str, SiteReport], accur
     for role, clause in (("displays", "only displayed"), ("not used", "readable but not used")):
         if others := [name for name, one in sites.items() if one.role == role and one is not best]:
             text += f" It is {clause} at {_some(others)}."
+    negative = (one for one in sites.values() if one.role in ("displays", "not used"))
+    if reach and any(one._cell("swap_later") for one in negative):
+        text += f" Answers were followed for {reach} words after a swap."
     unclear = [name for name, one in sites.items() if one.role == "cannot tell"]
     if unclear and best.role in ("displays", "not used"):
         text += f" The tests cannot tell what happens at {_some(unclear)}."

@@ -46,6 +46,7 @@ class Rule:
     subject = "the machine's state"
     kinds: tuple[str, ...] = ("now", "later")
     group: Group | None = None
+    shows_soon = True  # Whether every change to later answers can show within LATER words.
     size: int
     states: np.ndarray
     length: int
@@ -164,6 +165,12 @@ class MachineRule(Rule):
     def __init__(self, queries: Queries, rng: np.random.Generator, report: Any) -> None:
         super().__init__(queries, rng)
         self.machine: Machine = report.machine
+        self.shows_soon = _futures(self.machine, LATER) == _futures(self.machine, LATER + 1)
+        if not self.shows_soon:
+            self.notes.append(
+                f"Some states first differ over {LATER} words later, which is past the swap's "
+                "reach. So no site is said only to display the state, or not to be used."
+            )
         failing = [length for length, share in report.agreement.items() if share < 0.9]
         holds = min(failing, default=_MAX_CUT) - 1
         self._fit_length(max(min(_CUT, holds - LATER), _CUT // 2, self.machine.depth + 1))
@@ -235,8 +242,12 @@ class PairRule(Rule):
         self.right: np.ndarray = report.right if grouped else every
         a, b = np.meshgrid(self.left, self.right, indexing="ij")
         self.values = (a, b, self.table[a, b])[which].ravel()
-        maps = self.table.T if grouped else None
-        self._use_states(np.unique(self.values), maps, report.name or report.isotopic_to)
+        maps = self.table.T[(self.left, self.right, every)[which]] if grouped else None
+        name = report.name or report.isotopic_to
+        relabelled = (self.left != every).any() or (self.right != every).any()
+        if relabelled and name and name[0] in "CD" and name != "C2":
+            name = None  # A frequency would depend on the labels, which are not unique.
+        self._use_states(np.unique(self.values), maps, name)
         ids = np.array([one[0] if len(one) == 1 else np.inf for one in queries.phrases])
         by_id = queries.classes is None and ids.max() < (
             queries.outputs if queries.outputs > 1 else np.inf
@@ -350,6 +361,15 @@ def rules_of(model: SequenceModel, report: Any, rng: np.random.Generator) -> lis
     if paired:
         return [PairRule(queries, rng, report, which) for which in (2, 0, 1)]
     return [(LinearRule if machine is None else MachineRule)(queries, rng, report)]
+
+
+def _futures(machine: Machine, words: int) -> int:
+    """Count the states that differ in some answer from 1 to ``words`` words later."""
+    kinds = np.zeros(len(machine), np.int64)
+    for _ in range(words):
+        rows = np.c_[machine.outputs[machine.transitions], kinds[machine.transitions]]
+        kinds = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+    return int(kinds.max()) + 1
 
 
 def _is_transitive(maps: np.ndarray) -> bool:

@@ -302,3 +302,46 @@ def test_what_cannot_be_localized_is_refused():
     ]:
         with pytest.raises(LiegroupError, match=message):
             localize(*arguments, **options)
+
+
+class Lagged(nn.Module):
+    """Its answer is the word times its answer ``lag`` words ago, which only ``y`` remembers."""
+
+    def __init__(self, lag):
+        super().__init__()
+        self.lag, self.y = lag, nn.Identity()
+
+    def forward(self, ids):
+        signs = [torch.ones(len(ids), 1)] * self.lag
+        for words in ids.T:
+            signs.append(self.y(signs[-self.lag] * (1 - 2 * words)[:, None]))
+        return torch.stack(signs[self.lag :], 1) * torch.tensor([1, -1])
+
+
+def test_a_memory_that_acts_past_the_swaps_reach_is_not_called_a_display():
+    found = localize(Lagged(5), liegroup.discover_automaton(Lagged(5), 2))
+    assert found.sites["y"].role == "cannot tell"
+
+
+class Weighted(nn.Module):
+    """Answers x a + y b modulo 7, from points on a circle."""
+
+    def __init__(self, *weights):
+        super().__init__()
+        turns = torch.arange(7) * 2 * torch.pi / 7
+        self.weights, self.circle = weights, torch.stack([turns.cos(), turns.sin()], 1)
+        self.embed = nn.Embedding.from_pretrained(self.circle)
+
+    def forward(self, ids):
+        read = (self.embed(ids) @ self.circle.T).argmax(-1)
+        return torch.eye(7)[(self.weights[0] * read[:, 0] + self.weights[1] * read[:, -1]) % 7]
+
+
+@pytest.mark.parametrize(("x", "y", "name"), [(1, 1, "frequency 1"), (3, 3, None), (1, 2, None)])
+def test_a_relabelled_table_has_each_words_matrix_but_no_frequency(x, y, name):
+    found = localize(Weighted(x, y), liegroup.discover_operation(Weighted(x, y), 7))
+    for operand in found.operands.values():
+        irrep = operand.sites["embed"].irreps[0]
+        assert irrep.name == name
+        step = irrep.matrices[1] @ np.linalg.inv(irrep.matrices[0])
+        assert np.trace(step) == pytest.approx(2 * np.cos(2 * np.pi / 7))

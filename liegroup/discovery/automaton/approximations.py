@@ -12,7 +12,7 @@ from ..finite import describe, quotients
 from .classes import SHORT, Classes, Sample, Stopped
 from .machine import NOT_A_NUMBER, Machine, Merged, least_machine, merge
 from .table import ObservationTable
-from .trials import Agreement
+from .trials import MAX_ERROR, Agreement
 
 MAX_QUOTIENTS, _MAX_LISTED, _MAX_ORDER = 8, 6, 5000
 _MAX_SCORED = 32
@@ -56,7 +56,9 @@ class Approximation:
         """Name a machine's algebra, and add its scores."""
         monoid = describe(machine.acting()[0], max_order=_MAX_ORDER)
         algebra = monoid.kind, monoid.name, monoid.order
-        return cls(machine, len(machine), *algebra, merged, scores.shares, scores.holds_to)
+        failed = (n - 1 for n, share in scores.shares.items() if share < 1 - MAX_ERROR)
+        holds_to = min(scores.holds_to, next(failed, scores.holds_to))
+        return cls(machine, len(machine), *algebra, merged, scores.measured, holds_to)
 
     @property
     def algebra(self) -> str:

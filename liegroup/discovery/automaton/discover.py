@@ -28,7 +28,7 @@ _RELATIONS = {
     "same": "The model has the task's whole algebra.",
     "quotient": "The model has a quotient of the task's algebra: it merges some of its elements.",
     "opposite": "The model's algebra is the task's, with the opposite order of multiplication.",
-    "other": "The model's algebra is neither the task's nor a quotient of it.",
+    "other": "Word for word, the model's algebra is neither the task's nor a quotient of it.",
     "unknown": "The monoids are too large to compare with each other within max_order.",
 }
 _MAX_SHOWN, _FEW_QUERIES = 40, 200
@@ -413,7 +413,7 @@ def _report(
             "only at the start of a sequence, and counting them would give a monoid."
         )
     asked = sample.asked
-    baseline = {n: trials.commonest(sample.given[asked[:, n - 1], n - 1]) for n in scores.shares}
+    baseline = {n: trials.commonest(sample.given[asked[:, n - 1], n - 1]) for n in scores.measured}
     if len(machine) > 1 and min(baseline.values()) >= 1 - MAX_ERROR:
         notes.append(
             f"The commonest class alone agrees on {_share(min(baseline.values()))} or more at "
@@ -442,7 +442,7 @@ def _report(
         largest_subgroup=monoid.largest_subgroup,
         invariants=monoid.invariants,
         learning_length=search.length_for(machine),
-        agreement=scores.shares,
+        agreement=scores.measured,
         baseline=baseline,
         sequences=scores.counts,
         holds_to=holds_to,
@@ -493,7 +493,7 @@ def _with_truth(
             right = task.classes.ask(sample.sequences, sample.asked)
             both = Sample(sample.sequences, np.where(right.asked, sample.given, right.given))
             count = len(report.words)
-            changes["accuracy"] = Agreement.between(both, right.given, count, ()).shares
+            changes["accuracy"] = Agreement.between(both, right.given, count, ()).measured
             changes["task_quotients"] = tuple(
                 Approximation.of(one, merged, Agreement.between(both, right.given, count, merged))
                 for one, merged in islice(merging_quotients(true) if true else (), MAX_QUOTIENTS)

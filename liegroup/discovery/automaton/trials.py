@@ -15,7 +15,7 @@ MAX_ERROR = 0.1
 _WORDS_A_TRIAL = 2**13
 _WORDS_LISTED, _MAX_LISTED_LENGTH, _TAIL = 2**18 + 2**16, 11, 3
 _WORDS_BY_CLASS = 2**16
-_ENOUGH = 32
+_ENOUGH, _SCREENED = 32, 2
 _TRIED, _CHECKED, _MIN_KEPT = 4000, 40, 0.8
 
 
@@ -115,6 +115,16 @@ class Agreement:
         return cls.between(sample, other, machine.transitions.shape[1], merged)
 
     @property
+    def measured(self) -> dict[int, float]:
+        """The shares, without lengths that were only screened, on too few sequences for a share."""
+        main = doubling(SHORT, max(self.shares, default=1))
+        return {
+            n: share
+            for n, share in self.shares.items()
+            if self.counts[n] > _SCREENED or n <= SHORT or n in main
+        }
+
+    @property
     def held(self) -> list[int]:
         """The first unbroken run of lengths with enough agreement.
 
@@ -153,7 +163,7 @@ def uniform(machine: Machine, classes: Classes, rng: np.random.Generator) -> Sam
         counts = np.zeros(longest, int)
         main = sorted({*range(1, min(SHORT, longest) + 1), *doubling(SHORT, longest)})
         if classes.afford(4 * longest, longest, 1 / 4) == 4 * longest:
-            counts[:] = 2
+            counts[:] = _SCREENED
         for length in main:
             wanted = 512 if length <= 32 else 128 if length <= 64 else 2 * _ENOUGH
             counts[length - 1] = classes.afford(wanted, length, 0.6 / len(main))

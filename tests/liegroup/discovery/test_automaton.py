@@ -395,3 +395,23 @@ def test_a_published_acceptor_is_learned_from_its_own_strings(shared):
     report = discover_automaton(model, words, sequences=strings[:1000], max_length=20)
     machine, given = report.machine, model(torch.tensor(strings[1000:])).argmax(-1).numpy()
     assert (machine.outputs[machine.run(strings[1000:])[:, -1]] == given).mean() >= 0.995
+
+
+def test_an_approximation_does_not_hold_past_a_short_length_that_fails():
+    def model(ids):
+        return torch.eye(3)[(ids.cumsum(1) + (torch.arange(ids.shape[1]) == 4)) % 3]
+
+    simpler = discover_automaton(model, 2).approximations[0]
+    assert (simpler.states, simpler.agreement[5], simpler.holds_to) == (3, 0, 4)
+
+
+def test_no_share_is_given_from_two_sequences():
+    def model(ids):  # Parity up to five words, and then always 0.
+        return torch.eye(2)[ids.sum(1) % 2 * (ids.shape[1] <= 5)]
+
+    report = discover_automaton(model, 2, max_length=24, truth=lambda ids: ids.cumsum(1) % 2)
+    for shares in (report.accuracy, *(one.agreement for one in report.approximations)):
+        late = [share for length, share in shares.items() if length > 5]
+        assert late
+        assert all(0.3 < share < 0.7 or share == 1 for share in late)
+    assert 1 not in [share for length, share in report.accuracy.items() if length > 5]
