@@ -390,10 +390,10 @@ def _report(
         return AutomatonReport("none", verdict, words, 0, approximations=(unscored,)), None
     known = classes.known_wrong(machine) if machine else None
     scores = Agreement.of(machine, sample) if machine else None
-    # A machine of one state that errs explains nothing, and one that holds nowhere is no finding.
+    # A machine of one state that errs explains nothing, and so does one that fails by 3 words.
     if (
         machine is None
-        or not (scores and (scores.held or search.own))
+        or not (scores and (scores.holds_to >= min(3, max(scores.shares)) or search.own))
         or (known and len(machine) == 1)
     ):
         return _no_machine(search, sample), sample
