@@ -390,7 +390,7 @@ def _report(
         return AutomatonReport("none", verdict, words, 0, approximations=(unscored,)), None
     known = classes.known_wrong(machine) if machine else None
     scores = Agreement.of(machine, sample) if machine else None
-    # A machine of one state that errs explains nothing, and so does one that fails by 3 words.
+    # A machine of one state that errs explains nothing. Nor does one that fails by 3 words.
     if (
         machine is None
         or not (scores and (scores.holds_to >= min(3, max(scores.shares)) or search.own))
