@@ -1,6 +1,7 @@
 """What the recurrent layers share: torch's calling convention, and stacks of linear cells."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby
 from typing import Any
 
@@ -13,6 +14,7 @@ from ._limits import checked_depth
 from .errors import ModelError, check_int
 
 _RANGES = ((0, 1), (-1, 1))
+_TRACERS = torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY
 
 
 class PackedBatch:
@@ -32,7 +34,7 @@ class PackedBatch:
                 f"input must have 2 or 3 axes, the last of size {input_size}; "
                 f"got shape {tuple(data.shape)}"
             )
-        self.unbatched = not self._packed and data.dim() == 2
+        self.unbatched, self._shape = not self._packed and data.dim() == 2, data.shape[:-1]
         self.batch_sizes: list[int]
         if self._packed:
             self.tokens, self.batch_sizes = data, self._packed.batch_sizes.tolist()
@@ -84,10 +86,29 @@ class PackedBatch:
             raise ModelError(f"hx must be a tensor of shape {shape}, a row {row}; got {found}")
         return self.sort_state(hx)
 
+    def checked_resets(self, resets: Tensor | PackedSequence) -> Tensor:
+        """Return a mask with an entry for each word, in the order of ``tokens``."""
+        form = "a PackedSequence packed like the input" if self._packed else "a tensor"
+        if not isinstance(resets, PackedSequence if self._packed else Tensor):
+            raise ModelError(f"resets must be {form}; got a {type(resets).__name__}")
+        marks = resets.data if isinstance(resets, PackedSequence) else resets
+        wanted = torch.bool, tuple(self._shape), self.tokens.device
+        if (found := (marks.dtype, tuple(marks.shape), marks.device)) != wanted:
+            rule = "resets must be {} of shape {} on {}, an entry a word; got {} of shape {} on {}"
+            raise ModelError(rule.format(*wanted, *found))
+        if self._packed and _packing(resets) != _packing(self._packed):
+            raise ModelError(f"resets must be {form}; got other lengths, or another order")
+        return (marks.T if self._batch_first and marks.dim() == 2 else marks).flatten()
+
     def restore_state(self, state: Tensor) -> Tensor:
         if self._packed and self._packed.unsorted_indices is not None:
             return state.index_select(1, self._packed.unsorted_indices)
         return state[:, 0] if self.unbatched else state
+
+
+def _packing(packed: Any) -> tuple[list[int], list[int]]:
+    sizes, order = packed.batch_sizes.tolist(), packed.sorted_indices
+    return sizes, list(range(sizes[0])) if order is None else order.tolist()
 
 
 class RecurrentLayer(nn.Module):
@@ -120,8 +141,11 @@ class LinearStack(RecurrentLayer):
     """Layers of the form h ← A(x) h + b(x), each reading the outputs of the one below.
 
     A layer maps (time, batch, features) inputs and a (batch, state_size) state to its outputs and
-    its last state. ``span`` is the length of the range in which A's eigenvalues lie.
+    its last state. It also gets a (time, batch) mask of resets or None, and ``parallel``.
+    ``span`` is the length of the range in which A's eigenvalues lie.
     """
+
+    parallel: bool | None = None
 
     _settings: tuple[str, ...] = ("num_layers", "eigenvalues", "batch_first")
 
@@ -146,29 +170,74 @@ class LinearStack(RecurrentLayer):
         self.layers, self.state_size = nn.ModuleList(map(layer, sizes)), state_size
 
     def forward(
-        self, input: Tensor | PackedSequence, hx: Tensor | None = None
+        self,
+        input: Tensor | PackedSequence,
+        hx: Tensor | None = None,
+        *,
+        resets: Tensor | PackedSequence | None = None,
     ) -> tuple[Any, Tensor]:
-        """Return ``output, state`` as nn.GRU does. The state is (num_layers, batch, state_size)."""
+        """Return ``output, state`` as nn.GRU does. The state is (num_layers, batch, state_size).
+
+        ``resets`` is a boolean mask, laid out like the input without its last axis. Where it is
+        true a new document begins, so that word is read from the zero state.
+        """
         layout = PackedBatch(input, self.input_size, self.batch_first)
         # Between the ends of two sentences, a packed batch is an ordinary one.
         runs = [(len(list(steps)), batch) for batch, steps in groupby(layout.batch_sizes)]
-        blocks = layout.tokens.split([steps * batch for steps, batch in runs])
-        blocks = [block.unflatten(0, run) for block, run in zip(blocks, runs, strict=True)]
-        last = []
-        for layer, state in zip(self.layers, self._first_state(layout, hx), strict=True):
+
+        def cut(tokens: Tensor) -> list[Tensor]:
+            parts = tokens.split([time * batch for time, batch in runs]) if runs[1:] else [tokens]
+            return [part.unflatten(0, run) for part, run in zip(parts, runs, strict=True)]
+
+        blocks, last = cut(layout.tokens), []
+        marks = [None] * len(runs) if resets is None else cut(layout.checked_resets(resets))
+        first = self._first_state(layout, hx)
+        parallel = self.parallel if runs_eagerly() and first.is_floating_point() else False
+        for layer, state in zip(self.layers, first, strict=True):
             for place, (_, batch) in enumerate(runs):
-                blocks[place], moved = layer(blocks[place], state[:batch])
-                state = torch.cat([moved, state[batch:]])
+                start = state[:batch] if place else state
+                blocks[place], moved = layer(blocks[place], start, marks[place], parallel)
+                state = torch.cat([moved, state[batch:]]) if place else moved
             last.append(state)
         outputs = torch.cat([block.flatten(0, 1) for block in blocks])
         return layout.restore(outputs), layout.restore_state(torch.stack(last))
 
     def _first_state(self, layout: PackedBatch, hx: Tensor | None) -> Tensor:
-        if hx is not None:
-            return layout.checked_state(hx, self.num_layers, self.state_size, "a layer")
-        # Under autocast the state keeps the weights' precision, as rounding errors add up.
         weight = next(self.parameters())
-        return weight.new_zeros(self.num_layers, layout.batch_sizes[0], self.state_size)
+        if hx is None:
+            return widen(weight.new_zeros(self.num_layers, layout.batch_sizes[0], self.state_size))
+        hx = layout.checked_state(hx, self.num_layers, self.state_size, "a layer")
+        return widen_state(weight, hx)
+
+
+def runs_eagerly() -> bool:
+    """Tell whether operators just run: not traced, compiled, or under torch.func or tangents."""
+    return not (
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or torch.autograd.forward_ad._current_level >= 0
+        or any(map(torch._C._get_dispatch_mode, _TRACERS))
+    )
+
+
+def widen(values: Tensor) -> Tensor:
+    """Take half precision to float32. A recurrence needs it, as its rounding errors add up."""
+    return values.float() if values.dtype in (torch.float16, torch.bfloat16) else values
+
+
+def widen_state(weight: Tensor, hx: Tensor) -> Tensor:
+    """Return the caller's state in the precision of a recurrence with these weights."""
+    dtype = torch.promote_types(weight.dtype, torch.float32)
+    if hx.dtype != dtype or hx.device != weight.device:
+        check_like(weight, hx, "hx")
+    return hx.to(dtype)
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    """Keep matrix products in their operands' dtype for a block."""
+    active = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, enabled=False) if active else nullcontext()
 
 
 def check_like(weight: Tensor, given: Tensor, name: str) -> None:

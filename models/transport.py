@@ -12,7 +12,7 @@ from liegroup import so
 
 from .checkpoints import storable
 from .errors import ModelError, check_int, one_of
-from .layers import PackedBatch, RecurrentLayer, check_like
+from .layers import PackedBatch, RecurrentLayer, check_like, widen, widen_state, without_autocast
 
 # At order 8, a thousand steps that forget nothing give 10¹⁷, whose square float32 only just holds.
 MAX_ORDER = 8
@@ -62,8 +62,9 @@ class TransportRNN(RecurrentLayer):
     every order to the first, and passing zeros as ``hx`` does just that.
 
     The state is neither damped nor normalised, since either would change the equation. It stays
-    finite in float32 over 1,000 steps at every order. The recurrence keeps the weights' dtype even
-    under autocast, because in half precision a product of rotations soon leaves the group.
+    finite in float32 over 1,000 steps at every order. With half-precision weights or under
+    autocast, the state is still kept and returned in float32, because a rounded product of
+    rotations soon leaves the group. The output has the weights' dtype.
 
     In the axiom tests, closure can fail if the words are too small to span so(N), or if W is
     nearly singular. Above order 1 the tests score all the rows together. The linear connection
@@ -106,7 +107,7 @@ class TransportRNN(RecurrentLayer):
         """The state before any word: the learned start if there is one, and else zero."""
         start = getattr(self, "start", None)
         if start is None:
-            return self._weights()["weight_ih_l0"].new_zeros(1, self.hidden_size)
+            return getattr(self, self._names[0]).new_zeros(1, self.hidden_size)
         return functional.pad(start, (0, 0, self.order - len(start), 0))
 
     @property
@@ -161,12 +162,12 @@ class TransportRNN(RecurrentLayer):
         if (self.order, self.connection) != (1, "gru"):
             return TransportCell(self)
         cell = nn.GRUCell(self.input_size, self.hidden_size, device="meta")
-        for name, weight in self._weights().items():
-            setattr(cell, name.removesuffix("_l0"), weight)
+        for name in self._names:
+            setattr(cell, name.removesuffix("_l0"), getattr(self, name))
         return cell
 
     def _weights(self) -> Weights:
-        return {name: getattr(self, name) for name in self._names}
+        return {name: widen(getattr(self, name)) for name in self._names}
 
     def _step(self, weights: Weights, prepared: Tensor, state: Tensor) -> Tensor:
         moved = self._connection.move(weights, prepared, state)
@@ -179,12 +180,16 @@ class TransportRNN(RecurrentLayer):
 
         The tokens are the ``words``, or those of them that ``places`` picks.
         """
-        weights = self._weights()
-        check_like(weights["weight_ih_l0"], words, "input")
-        state = self._first_state(layout, hx)
+        weights, start = self._weights(), self.initial_state
+        check_like(start, words, "input")
+        if hx is None:
+            state = widen(start).expand(layout.batch_sizes[0], -1, -1)
+        else:
+            hx = layout.checked_state(hx, self.order, self.hidden_size, "an order")
+            state = widen_state(start, hx).transpose(0, 1)
         every, finished = [], []
         # In half precision a product of rotations soon leaves the group, and sums overflow.
-        with torch.autocast(words.device.type, enabled=False):
+        with without_autocast(words.device):
             tokens = self._connection.prepare(weights, words.to(state.dtype))
             if places is not None:
                 tokens = tokens.index_select(0, places)
@@ -194,15 +199,8 @@ class TransportRNN(RecurrentLayer):
                     finished.append(ended)
                 state = self._step(weights, prepared, state)
                 every.append(state)
-        return torch.cat(every), torch.cat([state, *finished[::-1]]).transpose(0, 1).contiguous()
-
-    def _first_state(self, layout: PackedBatch, hx: Tensor | None) -> Tensor:
-        start = self.initial_state
-        if hx is None:
-            return start.expand(layout.batch_sizes[0], -1, -1)
-        state = layout.checked_state(hx, self.order, self.hidden_size, "an order")
-        check_like(start, state, "hx")
-        return state.to(start.dtype).transpose(0, 1)
+        last = torch.cat([state, *finished[::-1]]).transpose(0, 1).contiguous()
+        return torch.cat(every).to(start.dtype), last
 
 
 class TransportCell(nn.Module):
@@ -215,8 +213,10 @@ class TransportCell(nn.Module):
 
     def forward(self, words: Tensor, states: Tensor) -> Tensor:
         rnn, weights = self.rnn, self.rnn._weights()
-        rows = states.unflatten(-1, (rnn.order, rnn.hidden_size))
-        return rnn._step(weights, rnn._connection.prepare(weights, words), rows).flatten(1)
+        rows = widen(states).unflatten(-1, (rnn.order, rnn.hidden_size))
+        with without_autocast(words.device):
+            prepared = rnn._connection.prepare(weights, widen(words))
+            return rnn._step(weights, prepared, rows).flatten(1)
 
 
 def _outputs(layout: PackedBatch, every: Tensor, last: Tensor) -> tuple[Any, Tensor]:
@@ -269,9 +269,8 @@ class LinearConnection:
         """Return each word's rotation. One that is not finite gives NaN, as in any other layer."""
         coordinates = functional.linear(words, weights["weight_ih_l0"])
         broken = ~coordinates.isfinite().all(-1, keepdim=True)
-        precision = torch.promote_types(words.dtype, torch.float32)
-        rotations = so.exp(so.to_skew(coordinates.masked_fill(broken, 0).to(precision)))
-        return rotations.masked_fill(broken[..., None], torch.nan).to(words.dtype)
+        rotations = so.exp(so.to_skew(coordinates.masked_fill(broken, 0)))
+        return rotations.masked_fill(broken[..., None], torch.nan)
 
     @staticmethod
     def move(weights: Weights, prepared: Tensor, states: Tensor) -> Tensor:

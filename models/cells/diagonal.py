@@ -10,7 +10,7 @@ from torch.nn.functional import softplus
 
 from ..checkpoints import storable
 from ..errors import check_int
-from ..layers import LinearStack
+from ..layers import LinearStack, runs_eagerly, widen
 
 
 @storable
@@ -24,8 +24,8 @@ class MinGRU(LinearStack):
     With z = σ(W_z x), a step is h ← (1 − z) h + z W_h x, and the output is h.
     ``eigenvalues=(-1, 1)`` puts 1 − 2z in the place of 1 − z (Grazzi et al. 2025).
 
-    The state has ``hidden_size`` numbers. Like :class:`DeltaNet`, this is the bare layer, and it
-    reads one word at a time.
+    The state has ``hidden_size`` numbers. Like :class:`DeltaNet`, this is the bare layer. The
+    notes there cover resets, precision and the parallel scan.
     """
 
     def __init__(
@@ -59,7 +59,7 @@ class SelectiveSSM(LinearStack):
     ``eigenvalues=(-1, 1)`` puts 2 exp(ΔA) − 1 in the place of exp(ΔA) (Grazzi et al. 2025).
 
     The steps Δ start between 0.001 and 1, where Mamba's stop at 0.1. Like :class:`DeltaNet`, this
-    is the bare layer, and it reads one word at a time.
+    is the bare layer. The notes there cover resets, precision and the parallel scan.
 
     Parameters
     ----------
@@ -96,10 +96,13 @@ class _MinGRULayer(nn.Module):
         self.gate = nn.Linear(size, width, **place)
         self.candidate = nn.Linear(size, width, **place)
 
-    def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        gate = self.gate(inputs).to(state.dtype).sigmoid()
-        states = _scan(1 - self.span * gate, gate * self.candidate(inputs), state)
-        return states, states[-1]
+    def forward(
+        self, inputs: Tensor, state: Tensor, resets: Tensor | None, parallel: bool | None
+    ) -> tuple[Tensor, Tensor]:
+        gate = widen(self.gate(inputs)).sigmoid()
+        factors = torch.rsub(gate, 1, alpha=self.span)
+        states = _scan(factors, gate * self.candidate(inputs), state, resets, parallel)
+        return states.to(self.gate.bias.dtype), states[-1]
 
 
 class _SSMLayer(nn.Module):
@@ -118,21 +121,100 @@ class _SSMLayer(nn.Module):
         with torch.no_grad():
             self.step.bias.uniform_(math.log(0.001), 0).exp_().expm1_().log_()
 
-    def forward(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        signal, step = self.signal(inputs), softplus(self.step(inputs).to(state.dtype))
-        kept = (step[:, :, None] * -self.log_rate.exp()).exp()
+    def forward(
+        self, inputs: Tensor, state: Tensor, resets: Tensor | None, parallel: bool | None
+    ) -> tuple[Tensor, Tensor]:
+        signal, step = widen(self.signal(inputs)), softplus(widen(self.step(inputs)))
+        kept = (step[:, :, None] * -widen(self.log_rate).exp()).exp()
         states = _scan(
             kept if self.span == 1 else 2 * kept - 1,
             self.write(inputs)[..., None] * (step * signal)[:, :, None],
             state.unflatten(1, self.log_rate.shape),
+            resets,
+            parallel,
         )
         outputs = (self.read(inputs)[..., None] * states).sum(2) + self.skip * signal
-        return outputs, states[-1].flatten(1)
+        return outputs.to(self.skip.dtype), states[-1].flatten(1)
 
 
-def _scan(factors: Tensor, terms: Tensor, state: Tensor) -> Tensor:
-    """Return h after each step of h ← factor h + term. On a CPU this beats a parallel scan."""
+def _scan(
+    factors: Tensor, terms: Tensor, state: Tensor, resets: Tensor | None, parallel: bool | None
+) -> Tensor:
+    """Return h after each step of h ← factor h + term. A reset first sets h to zero."""
+    if resets is not None:
+        resets = resets.view(resets.shape + (1,) * (terms.dim() - 2))
+    if parallel is None:  # The scan saves calls. Wide steps keep a CPU busy as they are.
+        time = len(terms)
+        parallel = time >= 48 and state.numel() <= 4096 if terms.is_cpu else time >= 16
+    return (_TreeScan.apply if parallel else _loop)(factors, terms, state, resets)
+
+
+def _loop(factors: Tensor, terms: Tensor, state: Tensor, resets: Tensor | None) -> Tensor:
     states = []
-    for factor, term in zip(factors.unbind(), terms.unbind(), strict=True):
+    for time, (factor, term) in enumerate(zip(factors.unbind(), terms.unbind(), strict=True)):
+        if resets is not None:
+            state = state.masked_fill(resets[time], 0)
         states.append(state := factor * state + term)
     return torch.stack(states)
+
+
+class _TreeScan(torch.autograd.Function):
+    """The same states, written over the terms. Their gradient is the same scan, run backwards."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, factors: Tensor, terms: Tensor, state: Tensor, resets: Tensor | None
+    ) -> Tensor:
+        _add_product(terms[0], factors[0], state, _at(resets, 0))
+        _sweep(terms, factors[1:], _at(resets, slice(1, None)), backwards=False)
+        ctx.mark_dirty(terms)
+        ctx.save_for_backward(factors, terms, state, resets)
+        return terms
+
+    @staticmethod
+    def backward(ctx: Any, given: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        factors, states, state, resets = ctx.saved_tensors
+        if torch.is_grad_enabled() or not runs_eagerly():
+            # Step t gets its gradient through step t + 1: the order is 0 (unused), T − 1, …, 1.
+            after = -torch.arange(len(states), device=states.device)
+            zero = torch.zeros_like(state)
+            grads = _loop(factors[after], given.flip(0), zero, _at(resets, after)).flip(0)
+        else:
+            grads = given.clone(memory_format=torch.contiguous_format)
+            _sweep(grads, factors[1:], _at(resets, slice(1, None)), backwards=True)
+        slopes, first = grads * torch.cat([state[None], states[:-1]]), grads[0] * factors[0]
+        if resets is not None:
+            slopes, first = slopes.masked_fill(resets, 0), first.masked_fill(resets[0], 0)
+        return slopes, grads, first, None
+
+
+def _sweep(values: Tensor, links: Tensor, cuts: Tensor | None, *, backwards: bool) -> None:
+    """Add links[t] × values[t] to values[t + 1] for each t in turn, or the transpose of that.
+
+    Two steps in a row make one step. So the odd places are a scan of half the length, and each even
+    place is one step further (Blelloch). Nothing is divided, so a link may be zero or negative.
+    """
+    if len(values) == 1:
+        return
+    into, out_of, onward = slice(0, None, 2), slice(1, None, 2), slice(2, None, 2)
+
+    def cross(steps: slice) -> None:
+        source, target = values[:-1][steps], values[1:][steps]
+        source, target = (target, source) if backwards else (source, target)
+        _add_product(target, links[steps], source, _at(cuts, steps))
+
+    cross(out_of if backwards else into)
+    both = None if cuts is None else cuts[1:-1:2] | cuts[onward]
+    _sweep(values[1::2], links[1:-1:2] * links[onward], both, backwards=backwards)
+    cross(into if backwards else out_of)
+
+
+def _add_product(total: Tensor, factor: Tensor, values: Tensor, cuts: Tensor | None) -> None:
+    if cuts is None:
+        total.addcmul_(factor, values)
+    else:  # A factor of 0 would let NaN through.
+        total.add_((factor * values).masked_fill_(cuts, 0))
+
+
+def _at(mask: Tensor | None, index: Any) -> Tensor | None:
+    return None if mask is None else mask[index]

@@ -219,4 +219,5 @@ class TransportClassifier(LastStateClassifier):
     def head(self, states: Tensor) -> Tensor:
         """Return the logits of h, or of flat states that begin with it."""
         size = self.rnn.hidden_size
-        return super().head(functional.rms_norm(states[..., :size], (size,)))
+        unit = functional.rms_norm(states[..., :size], (size,))
+        return super().head(unit.to(self.dense.weight.dtype))

@@ -10,6 +10,7 @@ from torch.nn import functional
 from .._limits import checked_depth
 from ..checkpoints import storable
 from ..errors import check_int
+from ..layers import widen, without_autocast
 from ..training import device_of, evaluating
 from .networks import LanguageModel, LayerState
 
@@ -74,7 +75,7 @@ class TSLM(LanguageModel):
 
     def word_vectors(self, ids: Tensor) -> Tensor:
         """Return the circuit's inputs for some ids, with one more axis of size ``width``."""
-        return self.word_input(self.dropout(self.words.embedding(ids))).softmax(dim=-1)
+        return widen(self.word_input(self.dropout(self.words.embedding(ids)))).softmax(dim=-1)
 
     def rac_weights(self, next_word: int, *, words: Sequence[int] | None = None) -> dict[str, Any]:
         """Return the plain circuit as NumPy arrays, for ``seprank.RAC(**weights)``.
@@ -105,8 +106,8 @@ class TSLM(LanguageModel):
         """Return every W_l, and the U_l above the first layer. Each row is a distribution."""
         diagonal = torch.diag(self.recurrent.new_ones(self.config["width"]))
         return (
-            (_GAIN * self.recurrent + _RECURRENT_DIAGONAL * diagonal).softmax(dim=-1),
-            (_GAIN * self.upward + _UPWARD_DIAGONAL * diagonal).softmax(dim=-1),
+            (_GAIN * widen(self.recurrent) + _RECURRENT_DIAGONAL * diagonal).softmax(dim=-1),
+            (_GAIN * widen(self.upward) + _UPWARD_DIAGONAL * diagonal).softmax(dim=-1),
         )
 
     def _encode(self, ids: Tensor, state: LayerState) -> tuple[Tensor, Tensor]:
@@ -114,19 +115,21 @@ class TSLM(LanguageModel):
         if state is None:
             state = recurrent.new_ones(len(recurrent), len(ids), self.config["width"])
         below, last = self.word_vectors(ids), []
-        for layer, current in enumerate(state):
-            states, matrix = [], recurrent[layer].T
-            for factor in (below @ upward[layer - 1].T if layer else below).unbind(1):
-                product = (current @ matrix) * factor
-                current = product / product.sum(dim=-1, keepdim=True)
-                states.append(current)
-            below = torch.stack(states, dim=1)
-            last.append(current)
+        with without_autocast(ids.device):
+            for layer, current in enumerate(map(widen, state)):
+                states, matrix = [], recurrent[layer].T
+                for factor in (below @ upward[layer - 1].T if layer else below).unbind(1):
+                    product = (current @ matrix) * factor
+                    current = product / product.sum(dim=-1, keepdim=True)
+                    states.append(current)
+                below = torch.stack(states, dim=1)
+                last.append(current)
         return below, torch.stack(last)
 
     def _logits(self, features: Tensor) -> Tensor:
         unit = functional.normalize(features, dim=-1) * features.shape[-1] ** 0.5
-        return self.words.logits(self.dropout(unit - unit.mean(dim=-1, keepdim=True)))
+        centred = unit - unit.mean(dim=-1, keepdim=True)
+        return self.words.logits(self.dropout(centred.to(self.recurrent.dtype)))
 
 
 @storable
@@ -164,18 +167,21 @@ class StochasticTSLM(LanguageModel):
     def _encode(self, ids: Tensor, state: LayerState) -> tuple[Tensor, Tensor]:
         """The state is the distribution of the hidden state that emits the next word."""
         current = self.transition.new_ones(len(ids), 1) if state is None else state[0]
-        matrix, states = self.transition.softmax(dim=0).T, []
-        for factor in self._emission_of(ids).unbind(1):
-            joint = current * factor
-            current = (joint / joint.sum(dim=-1, keepdim=True)) @ matrix
-            states.append(current)
+        matrix, states = widen(self.transition).softmax(dim=0).T, []
+        with without_autocast(ids.device):
+            for factor in self._emission_of(ids).unbind(1):
+                joint = current * factor
+                current = (joint / joint.sum(dim=-1, keepdim=True)) @ matrix
+                states.append(current)
         return torch.stack(states, dim=1), current[None]
 
     def _emission_of(self, ids: Tensor) -> Tensor:
-        return functional.embedding(ids, self.emission.softmax(dim=1).T.contiguous())
+        return functional.embedding(ids, widen(self.emission).softmax(dim=1).T.contiguous())
 
     def _logits(self, features: Tensor) -> Tensor:
-        return (features @ self.emission.softmax(dim=1)).log()
+        with without_autocast(features.device):  # A rare word's probability underflows float16.
+            logits = (features @ widen(self.emission).softmax(dim=1)).log()
+        return logits.to(self.emission.dtype)
 
     def _mean_loss(self, features: Tensor, targets: Tensor) -> Tensor:
         return -(features * self._emission_of(targets)).sum(dim=-1).log().mean()
