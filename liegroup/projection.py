@@ -213,7 +213,7 @@ def search_projection(
     sentences and the vocabulary in two. On one half P is fitted to one test, and a second P to the
     bracket; on the other they are frozen and every test is solved anew, beside a random P.
 
-    Parameters not listed here are those of `check_axioms`.
+    :doc:`/mathematics/axioms` gives the method. Other parameters are those of `check_axioms`.
 
     Parameters
     ----------
@@ -227,15 +227,6 @@ def search_projection(
         is, so the report gives its effective rank.
     repeats
         Independent splits, draws and starts of P. The paper takes 10.
-
-    Notes
-    -----
-    P and the words are improved in turn. Only the words that the inverse, closure and bracket draw
-    are split, so a word can still occur in the sentences of both halves. Intervals are over
-    repeats. No floor holds under a P, so nothing here is "unreachable".
-
-    The effective rank of P is the exponential of the entropy of its squared singular values. The
-    report sets ``collapsed`` when that is under p/2.
     """
     read_choice("fit_on", fit_on, TESTS)
     probe = Probe.of(cell, embeddings, sentences, ProbeOptions(**options))

@@ -48,7 +48,8 @@ class Uniqueness:
     problems
         How many solved problems were examined.
     null_dimension, spread
-        Medians over those problems; see `find_structure`. The spread is in real words' median norm.
+        Medians over those problems, of the directions that change nothing and of the distance to
+        the farthest other solution. That is in units of real words' median norm.
     """
 
     unique: bool | None
@@ -183,25 +184,8 @@ def find_structure(
     >>> report.name, report.uniqueness["inverse"].unique
     ('group', True)
 
-    A monoid needs identity, closure and associativity, and a group a two-sided inverse as well.
-    "co-occurring closure" needs identity, and closure for pairs within a sentence and for whole
-    sentences. A property counts only if the whole interval of its loss is under the threshold.
-    Uniqueness is reported but not required: it concerns how elements are written as words, and
-    several words may act alike.
-
+    :doc:`/mathematics/axioms` says what each name needs, and how uniqueness is examined.
     The parameters are those of `check_axioms`, and the same seed draws the same problems.
-
-    Notes
-    -----
-    **Associativity.** Maps always compose associatively, but the product w2·w1 is a word found by a
-    search. The test fits w3·(w2·w1) and (w3·w2)·w1. It scores the distance between the states that
-    they give, over the norm of the state after all three words. Without closure there is no
-    product, so this loss is shown but not judged.
-
-    **Uniqueness** of the identity, the inverse and the product is examined on up to eight solved
-    problems. ``null_dimension`` counts the directions in which a step of one real word's length
-    moves the states by under a tenth of the threshold. ``spread`` is the distance to the farthest
-    other solution that six restarts find. Neither can prove that there is no second solution.
     """
     probe = Probe.of(cell, embeddings, sentences, ProbeOptions(**options))
     twins = probe.twins(untrained, options.get("initial_state"))

@@ -221,7 +221,8 @@ def train_liegr(
         PPMI(i, j) ≈ g_i g_j (Σ tr(A_iᵀ B_j) / Σ N − unrelated)
 
     by least squares. The sums run over the factors, A and B are the model's ``rotations`` and
-    ``actions``, and each word's gain g is dropped after training.
+    ``actions``, and each word's gain g is dropped after training. :doc:`/how-to/models` gives the
+    reasons for this loss.
 
     Parameters
     ----------
@@ -245,28 +246,6 @@ def train_liegr(
     -------
     Checkpoint
         Its ``details["explained"]`` is the share of the table's sum of squares that is fitted.
-
-    Notes
-    -----
-    §5.3 of Cantrell (2018) proposes the scheme but gives no loss. It asks for invariants of the
-    words' relative action, and the trace is the simplest.
-
-    PPMI is positive pointwise mutual information. It is made symmetric, and takes the neighbours'
-    frequencies to the power 0.75. It suits because it is zero for most pairs, and because its SVD
-    is a like-for-like baseline. By default it covers at most 20,000 words, each seen 5 times,
-    within a window of 5. The positive gains are needed because all rotations have one norm, and
-    the rows of PPMI do not.
-
-    The loss compares a word's A with its neighbour's B. With B on both sides, a tower would only
-    be other coordinates on the same product, and could fit nothing new.
-
-    Without a tower, one rotation applied to every word would keep the loss but change the Lie
-    vectors. Training starts all words near the identity.
-
-    ``unrelated``, the learning rate and the number of steps were chosen by how many of a word's
-    ten nearest neighbours agree with GloVe's. That used the 6,000 commonest words of part of the
-    text of ``benchmarks/liegr_quality.py``, and none of its tests. With one seed, the share was 5%
-    at ``unrelated=0``, 13% at 0.5 and 15% at 0.8. A learning rate of 0.2 made the fit collapse.
     """
     sizes, unrelated = check_group(sizes, tower), fraction("unrelated", unrelated)
     choose_device(device)

@@ -154,7 +154,7 @@ def tracking_task(
     task
         ``parity``, ``sum-n``, ``arithmetic-n`` or ``flip-flop``; a group ``Cn``, ``Dn``, ``Sn``,
         ``An`` or ``Q8``; or ``rotations``, ``planar-path`` or ``torus``. A name may end with the
-        other two choices, as ``S5-generators-sign`` does.
+        other two choices, as ``S5-generators-sign`` does. :doc:`/how-to/discover` defines each.
     words
         A group's words are ``"all"`` its elements, or its ``"generators"``. The default is all
         for a name, and the generators for a list of permutations.
@@ -162,19 +162,6 @@ def tracking_task(
         What the targets show. The default is the whole ``"state"``. A group can show where its
         first ``"point"`` goes, one ``"bit"`` (whether that is in the lower half), or the
         permutation's ``"sign"``. A numeric task can show its first ``"coordinate"``.
-
-    Notes
-    -----
-    - ``parity`` and ``sum-n`` add the words 0 to n − 1, modulo 2 or n.
-    - ``arithmetic-n`` applies the words ``+a`` and ``*a`` to 0 from left to right, modulo n. Its
-      monoid is that of the maps x ↦ ax + b. It has no precedence or brackets, so it differs from
-      the expressions of Delétang et al. (2023).
-    - A group's target is the product so far, in which the earlier word acts first. ``Dn`` has 2n
-      elements. A group may have 5,040 elements, 1,000 words and 256 points.
-    - ``flip-flop`` has the words ``keep``, ``set0`` and ``set1``, and shows the last bit set.
-    - ``rotations`` turns a point on the sphere by ±0.4 about three axes.
-    - ``planar-path`` takes steps of ±0.2 and turns of ±0.4, and shows the position and heading.
-    - ``torus`` turns two angles by ±0.4 and ±0.3, and shows their cosines and sines.
     """
     if words is not None:
         one_of("words", words, ("all", "generators"))

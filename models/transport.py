@@ -34,41 +34,23 @@ class TransportRNN(RecurrentLayer):
     u_j ← R_w u_j + u_{j+1}, all at once from the old values, and the last row to R_w of itself.
     The output is h = u_0, which above order 1 can grow like tⁿ⁻¹.
 
+    It is called like nn.GRU, on batched, unbatched or packed input. It has one layer and one
+    direction. :doc:`/how-to/models` says how it starts, and how it fares in the axiom tests.
+
     Parameters
     ----------
     order
         n, from 1 to 8. Each order adds one row of state, and only its start to the weights.
     connection
         ``"gru"`` makes R_w a GRU's step; order 1 is then nn.GRU, and they load each other's state
-        dicts. ``"linear"`` makes it the rotation exp(Σ (W w)_μ Γ_μ) in SO(hidden_size).
+        dicts. ``"linear"`` makes it the rotation exp(Σ (W w)_μ Γ_μ) in SO(hidden_size),
+        where the Γ are the generators of its algebra.
 
     Attributes
     ----------
     initial_state : Tensor
         The (order, hidden_size) start that serves when no ``hx`` is given. It is learned, except
         that under a GRU's connection h starts at zero.
-
-    Notes
-    -----
-    It is called like nn.GRU, on batched, unbatched or packed input. It has one layer and one
-    direction. Dⁿh = 0 holds exactly, whether or not R_w is linear. All rows share one R_w, because
-    Dⁿ is one operator applied n times.
-
-    The Γ are the generators of so(N), where N is ``hidden_size``, at most 256. Under the linear
-    connection, order 1 keeps the state's norm. It has no bias, so the word 0 is the identity and
-    −w undoes w.
-
-    The start is drawn at random because a rotation leaves zero rows at zero. That would reduce
-    every order to the first, and passing zeros as ``hx`` does just that.
-
-    The state is neither damped nor normalised, since either would change the equation. It stays
-    finite in float32 over 1,000 steps at every order. With half-precision weights or under
-    autocast, the state is still kept and returned in float32, because a rounded product of
-    rotations soon leaves the group. The output has the weights' dtype.
-
-    In the axiom tests, closure can fail if the words are too small to span so(N), or if W is
-    nearly singular. Above order 1 the tests score all the rows together. The linear connection
-    then has no identity word, because every step adds one row to another.
     """
 
     _settings = ("order", "connection", "batch_first")

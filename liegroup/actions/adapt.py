@@ -45,6 +45,8 @@ def as_action(
     >>> action(torch.zeros(7, 5), torch.zeros(7, 12)).shape
     torch.Size([7, 12])
 
+    :doc:`/how-to/axioms` says which cells work, and which are refused.
+
     Parameters
     ----------
     module
@@ -63,34 +65,6 @@ def as_action(
         Its state is the cell's tensors end to end: h of each layer from the bottom up, then for an
         LSTM c of each layer. A complex number is its real part, then its imaginary part. A module
         is copied, in evaluation mode and in at least float32, so the caller's is left as it was.
-
-    Notes
-    -----
-    **Cells.** Torch's units may have biases or none, and an LSTM may have a ``proj_size``. A layer
-    may be called as ``layer(sequence, state) -> (output, state)``. It is refused if its state after
-    a sentence differs from that after the same words, read one at a time. A cell may return an
-    output beside h. A cell that is seen to be random, to mix its rows or to have no gradient in x
-    is refused.
-
-    **Bidirectional layers.** Higher layers that read both directions are left out, with a note.
-
-    **States.** Give ``initial_state`` without a batch axis, or for a batch of one. A module that
-    starts by itself when its state is None needs no such hint. A dict's tensors are laid out in the
-    order of its keys.
-
-    **What a module computes is what counts**: its own ``forward``, hooks, pruning and
-    parametrisations. A module built on one of torch's units is compared with that unit on 144
-    random pairs of a word and a state, with entries from about 0.01 to 1,000. If the two agree to
-    rounding, it is probed as that unit. Any other cell is called as it is. That is slower and has
-    no floor, so a test can fail but is never "unreachable". Compiled code runs uncompiled.
-
-    **Words** are the rows of a matrix, or what an embedding module returns for each id. So
-    ``max_norm`` and a subclass's scaling count. A module whose vectors change with a word's place
-    is refused.
-
-    **Devices.** The work is done on the module's device. A module on an Apple GPU is probed on the
-    CPU, since some steps need float64. Autocast, TF32 and cuDNN are off while a test runs, and each
-    flag is put back afterwards.
     """
     if direction not in (None, "forward", "backward"):
         raise LiegroupError(f"direction must be forward or backward; got {direction!r}")

@@ -216,6 +216,7 @@ def check_axioms(
 
     Each test searches for a word x with R_x h = t and scores ‖R_x h − t‖ / ‖t‖, which is Eq. 3.1 of
     Cantrell (2018), "The emergent algebraic structure of RNNs and embeddings in NLP".
+    :doc:`/mathematics/axioms` gives the tests, their controls and how problems are drawn.
 
     Parameters
     ----------
@@ -259,37 +260,6 @@ def check_axioms(
         The text of each id, to name the nearest real words.
     progress
         Called as ``progress(stage, done, total)``.
-
-    Notes
-    -----
-    **Words.** The inverse draws its word evenly from the words that occur. Closure and the bracket
-    draw the same pairs of different words in that way. Sentence closure takes two places of one
-    sentence, in order. A sentence supplies the words of one problem at most. The loss of
-    "two_sided_inverse" is the mean of its two sides.
-
-    **States.** A state is the one after a random prefix of a sentence. Under all_states, a prefix
-    that a problem is fitted on is barred from its score. The exception is the empty prefix, since
-    the initial state belongs to every sentence. With sentences of T words, it is about one scored
-    state in T + 1.
-
-    **Targets** of zero norm have no loss, so they are left out and counted. A bracket that is only
-    rounding error counts as zero.
-
-    **Intervals** are the wider, on each side, of Student's and the bias-corrected bootstrap's.
-
-    **Controls.** A twin that you pass as ``untrained`` is a single draw, so the margin speaks of
-    that one alone. A plain function has no twin unless you pass one. "true_group" runs on eight of
-    the problems. "saturation" needs one GRU layer and an x with W_z x > 0, which exists for generic
-    weights when m ≥ n. Its result is ``report.saturation``. The search does not look for the
-    shortest x, so "limited" shows whether a short one would do.
-
-    **Verdicts** say that a control "does as well" where it passes or has the lower loss. They say
-    "is not clearly worse" where the model's lead is uncertain. The overall verdict stays open where
-    a true group fails with the same settings, and warns where doing nothing passes too.
-
-    **The report.** A test's ``examples`` are five problems, each with the three real words nearest
-    in angle to its x. The JSON has ``"format": "liegroup.axioms"`` and ``"version": 1``, with null
-    for NaN. Torch's random state is left as it was.
     """
     tests = read_tests(tests, ALL_TESTS)
     controls = read_choices("controls", controls, CONTROLS)

@@ -146,6 +146,8 @@ class AxiomResult(Result):
         How many problems ended in each `Status`.
     word_norm, norm_ratio
         The median ‖x‖, and that over the median norm of a real word.
+    examples
+        Five problems, each with the three real words nearest in angle to its x.
     losses
         One for each problem posed; NaN for one left out.
     """

@@ -56,7 +56,7 @@ class OperationReport(Result):
         ``group[left[a], right[b]]``. They are equal for a group, and change nothing unless its
         answers are relabelled. All are None if no group was found.
     invariants
-        Those of the group or monoid; see :class:`liegroup.discovery.finite.Monoid`.
+        Those of the group or monoid; see :doc:`/reference/groups`.
     notes
         Whatever else bears on the result.
     """
@@ -135,6 +135,8 @@ def discover_operation(
     >>> report.kind, report.name, report.exact
     ('group', 'C7', True)
 
+    :doc:`/how-to/discover` says how near a table with errors must come to be given a group.
+
     Parameters
     ----------
     model
@@ -151,14 +153,6 @@ def discover_operation(
         Fixes the search for the nearest group. An exact table needs no search.
     progress
         Called with a stage's name, the work done and the most that there can be.
-
-    Notes
-    -----
-    A table with errors gets a group only if at most 35% of its entries differ from the group's, and
-    a random table would come as near with a chance under one in a million. So very small tables
-    must be exact. The count of differing entries is always true of the group returned. But the
-    search could miss a nearer group: the tables of C8 and C4 x C2 can differ in only a quarter of
-    their entries. If it finds two groups about equally near, it names neither.
     """
     rng, progress = np.random.default_rng(check_seed(seed)), progress or silent
     queries = Queries(

@@ -78,8 +78,10 @@ class WordGeometry(Result):
     Attributes
     ----------
     cosines, distances
-        The six families: ``random_pairs``, ``word_to_average``, ``cooccurring_pairs``,
-        ``word_to_sentence``, ``adjacent_tangents`` and ``tangent_to_sentence``.
+        By family of pairs. ``random_pairs`` are two different words of the text, and
+        ``cooccurring_pairs`` each word of a sentence with another drawn from it. The others are
+        ``word_to_average``, ``word_to_sentence``, ``adjacent_tangents`` (successive ones) and
+        ``tangent_to_sentence``, where a sentence stands for its average word or tangent.
     norms
         Of the three averages: ``word``, ``sentence`` and ``tangent``.
     cone
@@ -135,15 +137,6 @@ def word_geometry(
 
     Notes
     -----
-    Cosines and distances are taken within six families of pairs:
-
-    - ``random_pairs``: two different words of the text.
-    - ``word_to_average``: each word and the average word.
-    - ``cooccurring_pairs``: each word of a sentence and another drawn from it.
-    - ``word_to_sentence``: each word and its sentence's average.
-    - ``adjacent_tangents``: successive tangents.
-    - ``tangent_to_sentence``: each tangent and its sentence's average tangent.
-
     A family's ``excess`` is its real mean less its shuffled mean, with a 95% interval over
     sentences. ``cone`` is the cosine of two different words of a sentence, which is free of both
     effects in the example. Its interval also covers the excess that common phrases would give to

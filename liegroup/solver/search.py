@@ -294,6 +294,7 @@ def solve(
     (tensor([[5., 5.]]), 'solved')
 
     The loss is Eq. 3.1 of Cantrell (2018): the mean over states of ‖R_x h − t‖ / ‖t‖.
+    :doc:`/how-to/axioms` describes the search, and :doc:`/mathematics/axioms` its proved floor.
 
     Parameters
     ----------
@@ -334,29 +335,11 @@ def solve(
         Adam's.
     memory
         Bytes of working memory, as estimated from the sizes; problems are taken in chunks to fit.
+        The estimate cannot see what your own function allocates.
     seed
         For the restarts.
     progress
         Called as ``progress(stage, done, total)`` after each chunk.
-
-    Notes
-    -----
-    **The floor.** Whatever the word, a cell's new state lies in a box. A target's distance from
-    that box, over its norm, is a lower bound on the loss. Each unit lies between these ends:
-
-    - GRU: min(h, −1) and max(h, 1).
-    - LSTM: for c, min(c, 0) − 1 and max(c, 0) + 1. For h, the tanh of those, carried through any
-      ``proj_size`` matrix.
-    - RNN: −1 and 1 with tanh, or 0 and ∞ with ReLU.
-
-    Any other cell, and any search under a ``projection``, has a floor of zero.
-
-    **The method.** "auto" takes Levenberg–Marquardt for one layer up to about (m, n) = (300, 250),
-    and for other cells with small states. It takes L-BFGS for the rest, and for every search with a
-    ``limit``. Both are local. Over many states a problem can end slightly above the best minimum,
-    and ``restarts`` (at most 1,000) then helps.
-
-    **Memory.** The estimate cannot see what your own function allocates.
     """
     how = Options(**options)
     min_norm = check_positive("min_norm", min_norm, or_zero=True)

@@ -91,6 +91,8 @@ class Parser(TaskModel):
     difference of the encoder's states at its two ends (Stern, Andreas and Klein 2017). Each span's
     score is trained as a decision of its own, so training needs no chart.
 
+    A tree is ``(tags, brackets)``. A bracket is ``(start, stop, label)``, and parents come first.
+
     Parameters
     ----------
     tags
@@ -99,17 +101,6 @@ class Parser(TaskModel):
         Each is a chain of labels over one span, outermost first, such as ``["S", "VP"]``.
     span_size
         The number of hidden units that score a span, and that label it.
-
-    Notes
-    -----
-    An answer is ``(tags, brackets)``. A bracket is ``(start, stop, label)``, and parents come
-    first.
-
-    Labelled F1 follows evalb with ``COLLINS.prm``, over sentences of every length. Punctuation is
-    deleted, PRT equals ADVP, and a repeated bracket counts each time. Parts of speech are not
-    brackets. The true tags decide what is punctuation, so no sentence is skipped for a tagging
-    error. Given those tags, evalb's counts were the same on every sentence: 3,913 trees of the
-    baseline, and 490 of a parser.
     """
 
     task = "constituency"

@@ -111,13 +111,6 @@ class CoreferenceResolver(TaskModel):
     words, first words or last words match. Training raises the summed probability of all right
     antecedents. The encoder reads runs of whole sentences of up to 50 words, so longer links rest
     on the pair's score. A mention that the model finds lies within one sentence.
-
-    CoNLL F1 is the mean of MUC, B³ and entity-based CEAF (Pradhan et al. 2014), with counts summed
-    over documents. The tests hold that paper's worked example. On LitBank's 100 documents, each
-    metric agreed with the scorer scorch to rounding error.
-
-    Entities of one mention are predicted and scored, as LitBank marks them. OntoNotes marks none.
-    So there, with found mentions, every such entity that the model keeps counts as an error.
     """
 
     task = "coreference"

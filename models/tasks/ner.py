@@ -33,9 +33,6 @@ class EntityTagger(TaskModel):
     ``stop`` is the position after the last word. The CRF runs over BIOES tags, with impossible
     transitions ruled out. There may be up to 100 types.
 
-    F1 is over all entities together. On CoNLL-2003's test file, with a tenth of its tags redrawn
-    at random, the reader and the metric gave the precision, recall and F1 of seqeval 1.2.2.
-
     Built with ``language_model``, it also reads the top states of that bidirectional language
     model, which stays frozen and is saved with it, as in TagLM (Peters et al. 2017).
     """

@@ -33,7 +33,8 @@ class SenseClassifier(TaskModel):
     """One softmax for each item, over a shared encoder (Kågebäck and Salomonsson 2016).
 
     An input is an ``Occurrence``, and its answer lists every sense that is right. A prediction
-    lists one sense, or none for an item that training never met.
+    lists one sense, or none for an item that training never met. Where several senses are right,
+    training raises their summed probability. An input may be the tuple ``(words, target, item)``.
 
     Parameters
     ----------
@@ -41,19 +42,6 @@ class SenseClassifier(TaskModel):
         The senses of each item, and the item of each form in lower case.
     window
         How many words are read on each side of the target (25).
-
-    Notes
-    -----
-    An input may be the tuple ``(words, target, item)``. One model serves every item. Where several
-    senses are right, training raises their summed probability.
-
-    Accuracy is Senseval's fine-grained score: a guess is right if it is any of the answers. No
-    sense counts as wrong.
-
-    The set ``senseval2_lexsample`` is only Senseval-2's test part, so a split leaves about 47
-    examples an item to train on. That is too few. One run, with ``--width 48 --window 8
-    --learning-rate 0.01`` and seed 0, scored 52.2% against the baseline's 49.9%. On its 433
-    instances, a score's standard error is 2.4 points.
     """
 
     task = "word-sense"

@@ -73,25 +73,7 @@ class Certificate(ProvedRank):
     """What ``certify`` proved: ``lower`` ≤ rank ≤ ``upper``.
 
     The rank is the generic one of the architecture or, if weights were given, that network's own.
-
-    Notes
-    -----
-    The file is JSON of about 500 bytes, plus the upper bound's digits and any given weights. It has
-    these fields:
-
-    - ``format`` and ``version``: ``"rnnscope-certificate"`` and 1.
-    - ``width``, ``depth``, ``length``, ``dim``, ``cut`` and ``inputs``: the architecture.
-    - ``lower``, ``upper`` and ``exact``: the result. ``upper`` is a decimal string.
-    - ``prime``, ``seed``, ``rows`` and ``stems``: what fixes the block. A stem is a suffix without
-      its last word. Weights and words are drawn from SHAKE-256, so they do not depend on the
-      machine or on NumPy.
-    - ``weights``: null, or the given weights. Floats are numbers, and exact entries are strings
-      such as ``"-2/3"``.
-    - ``entries_sha256`` and ``sha256``: digests of the block's entries and of the other fields.
-
-    `recheck` rebuilds the block, takes its rank, recomputes the upper bound and compares every
-    field. The checksum is no signature, but a file with a forged one passes only if what it says is
-    true.
+    :doc:`/reference/certificates` describes the file.
     """
 
     upper: int
@@ -297,7 +279,8 @@ def certify(
 
     A block of the matricization is evaluated modulo a prime, never the whole tensor. Its rank there
     cannot exceed the rank over the rationals, so it is a proof, and bad luck can only weaken it.
-    Where it meets ``upper_bound``, the rank is known exactly.
+    Where it meets ``upper_bound``, the rank is known exactly. :doc:`/reference/certificates`
+    describes the search, and :doc:`/reference/limits` its limits.
 
     Parameters
     ----------
@@ -317,20 +300,6 @@ def certify(
     device
         Where to eliminate: ``"cpu"`` (the default), ``"cuda"``, ``"cuda:N"``, ``"auto"`` for a GPU
         if there is one, or a ``torch.device``. The certificate is the same on each.
-
-    Notes
-    -----
-    A block that falls short of the upper bound is redrawn 1.5 times larger. The search ends when
-    two such blocks in a row bring no gain, or at the memory limit. With given weights, blocks first
-    grow to at least 1,024 rows and columns, or to the whole matricization. In a larger
-    matricization that is mostly zeros, they can miss the rest.
-
-    :doc:`/reference/limits` lists the limits. An entry of the block takes 4 bytes, and each further
-    thread about 30 MB beyond the estimate. With a GPU the block is still evaluated on the CPU, and
-    must fit both memories. Evaluation grows as the rank's square, times the length and the depth.
-
-    A large block is shared among as many threads as BLAS is set to use, for example by
-    ``OMP_NUM_THREADS``. BLAS itself is held to one thread until the block is done.
     """
     size = _size(weights, width, depth, length, dim, cut)
     seed = check_int("seed", seed, min=0, max=MAX_SEED)

@@ -53,30 +53,7 @@ class ModuleCertificate(ProvedRank):
     ``upper`` is None where no upper bound was proved. ``stopped`` tells why the search ended:
     "upper", "budget", "limit" or "stalled". It is a note, and no part of the proof. So is
     ``subject``, which names what was certified, or is None.
-
-    Notes
-    -----
-    The file is JSON, with format ``rnnscope-module-certificate``, version 2. It holds the problem,
-    ``subject``, ``held``, the bounds, the block (``side``, ``seed``, ``draw``, and ``prime`` or
-    ``bits``), the ``circuit`` and a checksum. Given weights and held numbers are constants in the
-    circuit. Drawn weights and inputs follow from the seed by SHAKE-256. Version 1 lacks ``subject``
-    and ``held``. Such a file still rechecks, and is saved again as version 1.
-
-    Each node of the circuit is ``[operation, detail, operand, …]``. Operands are the places of
-    earlier nodes, and the last node is the output. The detail is 0 unless this list says otherwise:
-
-    - ``const`` is its detail, a fraction written as text.
-    - ``weight``, with detail s, is a drawn residue, or a drawn number between −2⁻ˢ and 2⁻ˢ.
-    - ``input`` is a coordinate of a continuous input. Its detail is position × dim + coordinate.
-    - ``pick`` is the operand that a word selects. Its detail is that word's position.
-    - ``choose`` is the second operand if the first is positive, or else the third.
-    - ``add``, ``mul``, ``inv`` and ``max`` are the sum, product, reciprocal and maximum.
-    - ``exp``, ``log``, ``sqrt``, ``tanh``, ``erf``, ``sin``, ``cos`` and ``atan`` are those
-      functions.
-    - ``expm`` is an entry of the exponential of a square matrix. The operands are the matrix, and
-      the detail is the entry's place, both counted by rows.
-
-    `recheck` proves both bounds again from the circuit.
+    :doc:`/reference/certificates` describes the file.
     """
 
     stopped: str
@@ -217,6 +194,8 @@ def certify_module(
     The module's graph is evaluated on a block of prefixes and suffixes: modulo a prime if it is
     rational, and in ball arithmetic otherwise. The result concerns the module in evaluation mode,
     on a batch of one, in exact arithmetic. Each float counts as the fraction that it is.
+    :doc:`/how-to/prove-a-rank` says which modules work and what is held fixed, and
+    :doc:`/reference/certificates` describes the search.
 
     Parameters
     ----------
@@ -246,50 +225,6 @@ def certify_module(
         disagrees with its exported graph.
     TooLargeError
         If the module or the budget is past a limit.
-
-    Notes
-    -----
-    **Operators.** A module may be built from the following. Any other operator is refused by name.
-
-    - Arithmetic, powers, matrix products, ``einsum``, attention and ``Conv1d``.
-    - exp, log, roots, sin, cos, atan, erf, tanh, sigmoid, softmax, GELU, SiLU, ELU, softplus and
-      ReLU.
-    - Sums, means, variances, products, maxima, norms, ``logsumexp`` and ``logcumsumexp``.
-    - Layer, batch, group, instance and RMS norm. Average, max and adaptive pooling.
-    - ``matrix_exp``, ``householder_product``, and ``linalg.solve`` on one system.
-    - ``Embedding``, ``EmbeddingBag``, and a packed batch whose sequences have the full length.
-    - Comparisons, masks, reshaping, indexing, and writing in place at fixed places.
-
-    **Weights** are the parameters that training can change; :doc:`/how-to/prove-a-rank` says what
-    is held fixed. Whatever shares a weight's memory stays tied to it. Pruning and parametrisations
-    are part of the graph. A cast between floats rounds nothing.
-
-    **Scope.** A bound for almost all weights needs an output that is analytic in the weights. A
-    kink breaks this: ReLU, a maximum, or softplus, which torch makes linear above 20. So may a
-    root, logarithm or divisor that is not proved positive, unless the whole module is rational. The
-    scope is then ``"local"``.
-
-    **Method.** ``torch.export`` traces the module itself. Its graph is unrolled into a circuit
-    of operations on single numbers. Integer arithmetic on ids is worked out case by case, overflow
-    included. The circuit is evaluated on a block of prefixes and suffixes. A number that depends on
-    one side alone is computed once for each row, or once for each column. The block grows, with a
-    new draw each time, until two draws in a row fail to raise the rank.
-
-    A circuit of +, −, × and ÷ is evaluated modulo a prime, and a row or column that divides by zero
-    is left out. Any other is evaluated in balls, which are intervals sure to hold the true value
-    (Johansson 2017, "Arb: efficient arbitrary-precision midpoint-radius interval arithmetic").
-    Elimination accepts only pivots that exclude zero. A comparison that the balls cannot decide
-    keeps both outcomes. The precision starts at 128 bits, and doubles while that raises the rank.
-
-    **The upper bound** on a vocabulary is the number of prefixes or of suffixes, whichever is less.
-    The circuit often gives a better one. If the output is a polynomial in the numbers that one side
-    hands across the cut, each monomial is one separable term. So an output that is affine in a
-    state of d numbers has rank at most d + 1. The count does not see cancellation, so it may be too
-    high.
-
-    **Limits** are in :doc:`/reference/limits`. A module or budget past one is refused before any
-    block is evaluated. With no budget, the search stops at the limit and reports what it has. The
-    largest block takes a minute or two, and a search may try several.
     """
     problem = Problem.checked(length, dim, cut, inputs, weights)
     seed = check_int("seed", seed, min=0, max=MAX_SEED)

@@ -31,7 +31,7 @@ Step = tuple[int, str, tuple[int, ...]]
 
 
 class Node(NamedTuple):
-    """One operation, as the docstring of `ModuleCertificate` describes it."""
+    """One operation, as docs/reference/certificates.md describes it."""
 
     op: str
     detail: Any

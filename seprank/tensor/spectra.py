@@ -140,18 +140,7 @@ def spectrum(
         can move a singular value.
     digits
         Compute every singular value of the entries as stored to this many significant digits, with
-        mpmath.
-
-    Notes
-    -----
-    Without ``digits`` the SVD always runs in float64. The default tolerance allows an error of 2ε
-    in every entry, where ε belongs to the tensor's own dtype. So a float32 or bfloat16 outer
-    product has rank 1. For the float cores of a tensor train, the tolerance follows the largest
-    terms at any bond. So the rounding left by terms that cancel is not counted as rank. Exact cores
-    give exact ranks.
-
-    ``digits`` removes the SVD's error, but cannot undo the rounding of float entries, so their
-    share of the tolerance stays. Add ``tolerance=0`` for the rank of the floats exactly as stored.
+        mpmath. :doc:`/how-to/tensors` says what that does to the tolerance.
     """
     if tolerance is not None and not (isinstance(tolerance, numbers.Real) and tolerance >= 0):
         raise SeprankError(f"tolerance must be a number of at least 0; got {tolerance!r}")

@@ -70,7 +70,7 @@ class AutomatonReport(Result):
     machine, states
         The least Moore machine, and how many states it has.
     order, name, abelian, solvable, aperiodic, largest_subgroup, invariants
-        The monoid that the words generate; see :class:`liegroup.discovery.finite.Monoid`.
+        The monoid that the words generate; see :doc:`/reference/groups`.
     exact
         Whether the machine gives every class that the model was seen to give, and a second search
         from new sequences found the same machine.
@@ -232,10 +232,9 @@ def discover_automaton(
     >>> report.kind, report.states, report.name
     ('group', 3, 'C3')
 
-    The method is Angluin's L* (1987), with a vote where the model makes errors. AALpy has L* too,
-    but it steps a system one word of one sequence at a time, where a network needs batches. Its
-    exact learners also take every error for a new state, and its stochastic ones expect a
-    repeated query to vary, which a network's does not.
+    The method is Angluin's L* (1987), with a vote where the model makes errors. The result rests
+    on samples, so it is no proof. :doc:`/how-to/discover` says how to read it, and
+    :doc:`/mathematics/groups` gives the method.
 
     Parameters
     ----------
@@ -269,43 +268,6 @@ def discover_automaton(
         A monoid with more elements is not listed, and its order is None. Groups have no limit.
     progress
         Called with a stage's name, the work done and the most that there can be.
-
-    Notes
-    -----
-    **Models.** A torch module may also put the length first, flatten its outputs, or need
-    ``lengths`` or a state from ``init_hidden``. A single output is a class if it is a whole number,
-    a probability if it lies in [0, 1], and otherwise a logit. An error on long input ends the
-    scoring there, with a note. NaN within 8 words is an error, and later it is a disagreement.
-
-    **The result.** The verdict says that "the words generate" an algebra only if it is ``exact``.
-    That rests on samples, so it is no proof, and a shorter ``disagreement`` may exist. ``relation``
-    compares algebras, not classes. There can be fewer states than elements: S3 needs three to track
-    one point. Every state must lie within half of ``max_length`` from the start.
-    ``help("liegroup.discovery.finite")`` lists the groups' names, their invariants, and the limits
-    on both.
-
-    **The start has no class**, because a model is never given an empty sequence. It merges with a
-    state of the same future if there is one, and otherwise its output is −1. Some models treat
-    their first positions apart. If the words permute all the later states, the result is that
-    group, and the verdict begins "After the first".
-
-    **The method** has four steps.
-
-    1. Exact learning. Disagreements are sought among all earlier answers; among uniform, lopsided
-       and periodic sequences and long runs; among all short sequences; and among sequences drawn to
-       end in each class.
-    2. Confirmation. A second search, with its own table and sequences, must find the same machine.
-       Beyond a machine that nearly fits, steps 1 and 2 get about a million words. A ``max_queries``
-       above the default gives them more in proportion.
-    3. Learning through errors. Prefixes are one state when their own classes agree, or most of the
-       classes after them do. Up to nine prefixes of each state vote on each edge. Such a machine,
-       or one that step 1 met, must get 90% of the classes of varied sequences right, with at most a
-       quarter of the errors of always giving the commonest class. Or it must make no error within
-       four times the way to its farthest state. The smallest is taken, unless a larger one is
-       clearly better.
-    4. Stricter rules for an inexact monoid. Cutting off a counter or a fading memory always gives
-       some monoid. So it is tested on longer sequences, its errors must be rare or not come in
-       runs, and the model must keep going round its cycles.
     """
     seed, max_order = check_seed(seed), check_int("max_order", max_order)
     max_states = check_int("max_states", max_states)

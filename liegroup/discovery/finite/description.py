@@ -62,7 +62,7 @@ class Monoid:
     aperiodic
         Whether every subgroup is trivial.
     invariants
-        Numbers that every isomorphic copy shares; this package's docstring lists them.
+        Numbers that every isomorphic copy shares; docs/reference/groups.md lists them.
     largest_subgroup
         For a monoid, a subgroup of the greatest order. Its identity may be any idempotent.
     sentence

@@ -145,6 +145,8 @@ def discover_representation(
     >>> found.dimension, found.name
     (3, 'so(3)')
 
+    :doc:`/how-to/discover` lists the names, and :doc:`/mathematics/groups` gives the method.
+
     Parameters
     ----------
     model
@@ -164,49 +166,6 @@ def discover_representation(
         the fit, and the second look for a faint coordinate, come on top.
     progress
         Called with a stage's name, how much is done, and the total.
-
-    Notes
-    -----
-    **Names.** They are abelian, aff(1), heisenberg, so(3), so(2,1), se(2), se(1,1), so(4), so(3,1),
-    so(2,2), se(3) and se(2,1). Any other algebra gets its invariants and no name.
-
-    **Matrices without an algebra.** The verdict says which of these is the cause:
-
-    - A word erases part of the state, or the state only decays or only grows. That is a semigroup.
-    - The words and 40 of their products all have a finite order, as in a finite group.
-    - A word turns by 90 degrees or more, so its logarithm is in doubt, or changes a length 20-fold.
-    - The matrices miss fresh outputs by over 25% at ``length``, or the noise hides an invariant.
-    - The gap is under 20, or a second gap of 2.5 or more follows it. Either could hide a faint part
-      of the state.
-    - The singular values after the gap are flat, as independent noise leaves them, and one stands
-      above the rest. That is looked for at ``length``, and again at four times it.
-    - The algebra changes once the words may also shift the state.
-    - No word turns or stretches the state by 10 times the noise, and the gap is under 100. Small
-      turns about a far centre look like shifts.
-    - The algebra changes if the noise is taken as 4 times smaller. That is asked of words that
-      hardly turn or stretch, and of an abelian algebra under independent noise.
-
-    **The method** has four steps.
-
-    1. Fill the matrix H[prefix, (suffix, output)] on random sequences of up to ``length`` words.
-       Centre its columns, and give every output the same spread.
-    2. Take its rank at the last place where the singular values fall 10-fold, above the rounding
-       error. Add one if the mean row lies outside the span of the centred rows. That coordinate is
-       the constant 1, for an offset or a translation.
-    3. Fit each word's matrix by least squares, on the top singular vectors.
-    4. Close the matrices' logarithms under brackets. The derived series, the centre, the traces of
-       ad and the signs of the Killing form must all match a name.
-
-    Every rank in step 4 is judged against the measured noise. Twelve copies of the matrices get
-    random errors as large as the fit's residuals, and go through the same arithmetic. A value
-    within the copies' spread is zero. A value of 3 times that spread is not. Anything between the
-    two means no answer.
-
-    **Limits.** ``length`` is at most 256, and ``max_dimension`` at most 64. The algebra has at most
-    28 dimensions, and the model at most 256 outputs. Each word costs up to about 4,000 sequences,
-    or 7 times that if there is a ``suffix`` or the model gives only its last position. NaN or
-    infinite outputs within ``length`` are an error. A part of the state that is far fainter than
-    the noise is still missed, and the name is then too simple.
     """
     seed, length = check_seed(seed), _within("length", length, 4, MAX_LENGTH)
     max_dimension = _within("max_dimension", max_dimension, 1, MAX_DIMENSION)
