@@ -146,18 +146,18 @@ def try_out(action: Action, words: Tensor, states: Tensor) -> None:
         )
 
 
-def check_int(name: str, value: Any, min: int = 1) -> int:
-    """Return a whole number of at least ``min``."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < min:
-        raise LiegroupError(f"{name} must be a whole number of at least {min}; got {value!r}")
+def check_int(name: str, value: Any, min: int = 1, max: float = math.inf) -> int:
+    """Return a whole number from ``min`` to ``max``."""
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not whole or not min <= value <= max:
+        limits = f"at least {min}" if max == math.inf else f"from {min} to {max:,}"
+        raise LiegroupError(f"{name} must be a whole number, {limits}; got {value!r}")
     return int(value)
 
 
 def check_seed(value: Any) -> int:
     """Return a seed that both NumPy and torch take."""
-    if check_int("seed", value, 0) >= 2**62:
-        raise LiegroupError(f"seed must be below 2**62; got {value!r}")
-    return int(value)
+    return check_int("seed", value, 0, 2**62 - 1)
 
 
 def check_positive(name: str, value: Any, *, or_zero: bool = False) -> float:

@@ -2,12 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy.optimize import minimize
 from torch import Tensor
 from torch.linalg import vector_norm
 
@@ -230,78 +232,39 @@ def search_projection(
     """
     read_choice("fit_on", fit_on, TESTS)
     probe = Probe.of(cell, embeddings, sentences, ProbeOptions(**options))
-    (report,) = _search(probe, dimensions, tests, fit_on, [bool(orthonormal)], repeats, progress)
-    return report
+    tests, repeats = read_tests(tests, TESTS), check_int("repeats", repeats)
+    sizes, orthonormal = _read_dimensions(dimensions, len(probe.initial_state)), bool(orthonormal)
+    scores: dict[tuple[int, str], list[_Score]] = defaultdict(list)
+    runs = (_repeat(probe, one, sizes, tests, fit_on, orthonormal) for one in range(repeats))
+    for done, (key, score) in enumerate(chain.from_iterable(runs), 1):
+        scores[key].append(score)
+        if progress:
+            progress("projection", done, repeats * len(sizes) * len(tests))
+    threshold = float(probe.options.threshold)
+    unprojected = {one: mean([each.unprojected for each in scores[sizes[0], one]]) for one in tests}
+    results = {p: {test: _summarise(scores[p, test], threshold) for test in tests} for p in sizes}
+    return ProjectionReport(
+        cell=probe.action.description,
+        reading=probe.reading,
+        threshold=threshold,
+        fit_on=fit_on,
+        orthonormal=orthonormal,
+        repeats=repeats,
+        verdict=_verdict_on_projection(results, unprojected, threshold),
+        collapsed=_has_collapsed(results),
+        results=results,
+        unprojected=unprojected,
+        settings=probe.record(),
+        notes=probe.notes,
+    )
 
 
-@keywords_of(ProbeOptions)
-@probing()
-def compare_projections(
-    cell: Cell,
-    embeddings: Any = None,
-    sentences: Iterable[Iterable[int]] | None = None,
-    *,
-    dimensions: Iterable[int] | None = None,
-    repeats: int = 3,
-    tests: Iterable[str] = TESTS,
-    progress: Progress | None = None,
-    **options: Any,
-) -> dict[str, ProjectionReport]:
-    """Return `search_projection`'s reports for an "orthonormal" and a "free" P.
-
-    What the two searches have in common, which is the losses with no P and with a random one, is
-    computed once.
-    """
-    probe = Probe.of(cell, embeddings, sentences, ProbeOptions(**options))
-    found = _search(probe, dimensions, tests, "composite_inverse", [True, False], repeats, progress)
-    return dict(zip(("orthonormal", "free"), found, strict=True))
-
-
-def _search(
-    probe: Probe,
-    dimensions: Iterable[int] | None,
-    tests: Iterable[str],
-    fit_on: str,
-    kinds: Sequence[bool],
-    repeats: int,
-    progress: Progress | None,
-) -> Iterator[ProjectionReport]:
-    """Give a report for each of ``kinds``, which say whether P is orthonormal."""
-    tests = read_tests(tests, TESTS)
-    repeats, threshold = check_int("repeats", repeats), probe.options.threshold
-    sizes = _read_dimensions(dimensions, len(probe.initial_state))
-
-    scores: dict[tuple[bool, int, str], list[_Score]] = defaultdict(list)
-    done, total = 0, repeats * len(sizes) * len(tests) * len(kinds)
-    for repeat in range(repeats):
-        for key, score in _repeat(probe, repeat, sizes, tests, fit_on, kinds):
-            scores[key].append(score)
-            done += 1
-            if progress:
-                progress("projection", done, total)
-    unprojected = {
-        test: mean([score.unprojected for score in scores[kinds[0], sizes[0], test]])
-        for test in tests
+def compare_projections(*inputs: Any, **options: Any) -> dict[str, ProjectionReport]:
+    """Run `search_projection` on these arguments, for an "orthonormal" and for a "free" P."""
+    return {
+        kind: search_projection(*inputs, orthonormal=kind == "orthonormal", **options)
+        for kind in ("orthonormal", "free")
     }
-    for orthonormal in kinds:
-        results = {
-            size: {test: _summarise(scores[orthonormal, size, test], threshold) for test in tests}
-            for size in sizes
-        }
-        yield ProjectionReport(
-            cell=probe.action.description,
-            reading=probe.reading,
-            threshold=float(threshold),
-            fit_on=fit_on,
-            orthonormal=orthonormal,
-            repeats=repeats,
-            verdict=_verdict_on_projection(results, unprojected, threshold),
-            collapsed=_has_collapsed(results),
-            results=results,
-            unprojected=unprojected,
-            settings=probe.record(),
-            notes=probe.notes,
-        )
 
 
 def _repeat(
@@ -310,12 +273,12 @@ def _repeat(
     sizes: Sequence[int],
     tests: Sequence[str],
     fit_on: str,
-    kinds: Sequence[bool],
-) -> Iterator[tuple[tuple[bool, int, str], _Score]]:
+    orthonormal: bool,
+) -> Iterator[tuple[tuple[int, str], _Score]]:
     fitting, scoring = (replace(probe, corpus=half) for half in probe.corpus.halves(repeat))
     teacher = {test: "bracket" if test == "bracket" else fit_on for test in tests}
-    lessons = {test: _solved(fitting, test) for test in dict.fromkeys(teacher.values())}
-    exams = {test: _solved(scoring, test) for test in tests}
+    lessons = {test: fitting.solved(test) for test in dict.fromkeys(teacher.values())}
+    exams = {test: scoring.solved(test) for test in tests}
 
     def projected_loss(trial: PosedTest, words: Tensor, projection: Tensor) -> float:
         starts = torch.cat([trial.starts, words[:, None]], 1)
@@ -327,24 +290,19 @@ def _repeat(
         generator = fitting.corpus.generator(f"projection {size}")
         start = _random_projection(generator, probe.initial_state, size)
         fitted = {
-            (orthonormal, test): _fit_projection(
-                *lesson, start, probe.options, orthonormal=orthonormal
-            )
-            for orthonormal in kinds
+            test: _fit_projection(*lesson, start, probe.options, orthonormal)
             for test, lesson in lessons.items()
         }
         for test, (trial, words) in exams.items():
-            random = projected_loss(trial, words, start)
-            for orthonormal in kinds:
-                projection = fitted[orthonormal, teacher[test]]
-                score = _Score(
-                    fitted=projected_loss(trial, words, projection),
-                    random=random,
-                    idle=_idle_loss(trial, projection),
-                    rank=effective_rank(projection),
-                    unprojected=mean(trial.score(words)),
-                )
-                yield (orthonormal, size, test), score
+            projection = fitted[teacher[test]]
+            score = _Score(
+                fitted=projected_loss(trial, words, projection),
+                random=projected_loss(trial, words, start),
+                idle=_idle_loss(trial, projection),
+                rank=effective_rank(projection),
+                unprojected=mean(trial.score(words)),
+            )
+            yield (size, test), score
 
 
 def _idle_loss(trial: PosedTest, projection: Tensor) -> float:
@@ -352,11 +310,6 @@ def _idle_loss(trial: PosedTest, projection: Tensor) -> float:
     problems = trial.held_out.projected(projection)
     losses = problems.total(problems.misses(problems.context[0]).norm(dim=-1))
     return mean(as_array(losses[problems.posed]))
-
-
-def _solved(probe: Probe, test: str) -> tuple[PosedTest, Tensor]:
-    trial = probe.trial(test)
-    return trial, probe.solve(trial)
 
 
 def _summarise(scores: Sequence[_Score], threshold: float) -> ProjectedResult:
@@ -396,7 +349,7 @@ def _random_projection(generator: np.random.Generator, like: Tensor, dimension: 
 
 
 def _fit_projection(
-    trial: PosedTest, words: Tensor, start: Tensor, options: Options, *, orthonormal: bool
+    trial: PosedTest, words: Tensor, start: Tensor, options: Options, orthonormal: bool
 ) -> Tensor:
     """Improve P with the words fixed, then the words with P fixed, and so on in turn.
 
@@ -433,11 +386,10 @@ def _descend(
     misses: Tensor, targets: Tensor, start: Tensor, orthonormal: bool
 ) -> tuple[Tensor, float]:
     """Minimise the mean of |miss P| / |target P|; return P and that mean."""
-    from scipy.optimize import minimize
-
-    shape: Callable[[Tensor], Tensor]
-    shape = (lambda raw: torch.linalg.qr(raw).Q) if orthonormal else (lambda raw: raw / raw.norm())
     tiny = torch.finfo(start.dtype).tiny
+
+    def shape(raw: Tensor) -> Tensor:
+        return torch.linalg.qr(raw).Q if orthonormal else raw / raw.norm()
 
     def log_loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         raw = start.new_tensor(flat).reshape(start.shape).requires_grad_()

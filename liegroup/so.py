@@ -13,7 +13,6 @@ as do `bracket` and `adjoint`, since a rotation in half precision is no longer o
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import mpmath
@@ -24,6 +23,7 @@ from torch.func import debug_unwrap
 
 from rnnscope_core.errors import LiegroupError
 
+from .inputs import check_int
 from .precision import full_precision
 
 __all__ = [
@@ -54,7 +54,7 @@ def dimension(size: int) -> int:
     >>> dimension(8)
     28
     """
-    _check_int("size", size)
+    check_int("size", size)
     return size * (size - 1) // 2
 
 
@@ -170,10 +170,10 @@ def haar(
     >>> haar(3, 10, generator=torch.Generator().manual_seed(0)).shape
     torch.Size([10, 3, 3])
     """
-    _check_int("size", size)
+    check_int("size", size)
     batch = shape if isinstance(shape, Sequence) else (shape,)
     for count in batch:
-        _check_int("each entry of shape", count, min=0)
+        check_int("each entry of shape", count, min=0)
     if (dtype or torch.get_default_dtype()) not in _FLOATS:
         raise LiegroupError(f"dtype must be torch.float32 or torch.float64, got {dtype!r}")
     normal = torch.randn(*batch, size, size, generator=generator, dtype=dtype, device=device)
@@ -320,7 +320,7 @@ def bch(x: Tensor, y: Tensor, *, order: int) -> Tensor:
     Σ [Z_k₁, [… [Z_k₂ₚ, X + Y]]], over k₁ + … + k₂ₚ = n, with Bernoulli's numbers B.
     """
     _check_square(x=x, y=y)
-    _check_int("order", order, max=_MAX_ORDER)
+    check_int("order", order, max=_MAX_ORDER)
     terms = {1: x + y}
     # nested[depth, n] sums the brackets of X + Y with `depth` terms whose degrees add up to n.
     nested = {(0, 0): x + y}
@@ -331,28 +331,17 @@ def bch(x: Tensor, y: Tensor, *, order: int) -> Tensor:
             first, *others = (bracket(terms[k], nested[depth - 1, n - k]) for k in inner)
             nested[depth, n] = sum(others, first)
             if depth % 2 == 0:
-                following = following + _coefficient(depth) * nested[depth, n]
+                top, bottom = map(int, mpmath.bernfrac(depth))
+                following = following + top / (bottom * math.factorial(depth)) * nested[depth, n]
         terms[n + 1] = following / (n + 1)
     first, *others = terms.values()
     return sum(others, first)
-
-
-@cache
-def _coefficient(depth: int) -> float:
-    numerator, denominator = mpmath.bernfrac(depth)
-    return int(numerator) / (int(denominator) * math.factorial(depth))
 
 
 def _check_floats(name: str, values: Tensor) -> None:
     if not isinstance(values, Tensor) or values.dtype not in _FLOATS:
         found = values.dtype if isinstance(values, Tensor) else type(values).__name__
         raise LiegroupError(f"{name} must be a float32 or float64 torch tensor, got {found}")
-
-
-def _check_int(name: str, value: int, min: int = 1, max: float = math.inf) -> None:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not min <= value <= max:
-        limits = f"at least {min}" if max == math.inf else f"from {min} to {max}"
-        raise LiegroupError(f"{name} must be a whole number, {limits}, got {value!r}")
 
 
 def _check_square(**matrices: Tensor) -> None:

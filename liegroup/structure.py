@@ -194,8 +194,7 @@ def find_structure(
     for done, name in enumerate(_PROPERTIES):
         progress("structure", done, len(_PROPERTIES))
         if name in _UNIQUE:
-            trial = probe.trial(name)
-            words = probe.solve(trial)
+            trial, words = probe.solved(name)
             losses, unique[_UNIQUE[name]] = trial.score(words), uniqueness(probe, trial, words)
         else:
             losses = _losses(probe, name)

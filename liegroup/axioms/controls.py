@@ -16,7 +16,7 @@ from ..actions import Action
 from ..actions.calls import CalledAction
 from ..actions.recurrent import GRU, RecurrentAction
 from ..solver import search
-from ..solver.objective import gate_map
+from ..solver.objective import word_map
 from ..solver.starts import shortest_positive
 from .probe import PosedTest, Probe, as_array
 from .results import Control
@@ -49,7 +49,7 @@ class Controls:
                 twins = len(self._twins) if name == "untrained" else 1
                 controls[name] = Control.rival(scores, losses, threshold, twins)
             else:
-                controls[name] = Control.context(scores, threshold)
+                controls[name] = Control.of(scores, threshold)
         return controls
 
     def _untrained(self, trial: PosedTest, words: Tensor) -> np.ndarray | None:
@@ -92,7 +92,7 @@ class Controls:
         action = self._probe.action
         if not isinstance(action, RecurrentAction) or trial.test == "two_sided_inverse":
             return None
-        free = gate_map(action, free=True)
+        free = word_map(action, action.input_size, free=True)
         options = replace(self._probe.options, limit=None, restarts=0)
         gates = search(replace(trial.fit, map=free), options, action.gates(words)[:, None]).words
         return as_array(replace(trial.held_out, map=free).score(gates))

@@ -215,6 +215,11 @@ class Probe:
             starts = torch.cat([starts, one_sided[:, None]], 1)
         return search(trial.fit, self.options, starts).words
 
+    def solved(self, test: str) -> tuple[PosedTest, Tensor]:
+        """Pose a test, and return it with its best words."""
+        trial = self.trial(test)
+        return trial, self.solve(trial)
+
     def losses(self, test: str, operands: Sequence[Sentence] | None = None) -> np.ndarray:
         """Pose a test, solve it, and return each problem's loss."""
         trial = self.trial(test, operands)

@@ -6,6 +6,7 @@ Every clause of a verdict follows from a number in the report.
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -38,13 +39,13 @@ class MeanLoss:
     satisfied: bool
 
     @classmethod
-    def of(cls, losses: np.ndarray, threshold: float) -> "MeanLoss":
+    def of(cls, losses: np.ndarray, threshold: float) -> Self:
         """Summarise one loss for each problem; NaN marks a problem left out."""
         return cls(mean(losses), mean_interval(losses), mean(losses) < threshold)
 
 
 @dataclass(frozen=True)
-class Control:
+class Control(MeanLoss):
     """A control's loss on the same problems as the model's.
 
     The last three fields are None for a control that gives context and is no rival.
@@ -62,18 +63,9 @@ class Control:
         whenever both satisfy it.
     """
 
-    loss: float
-    interval: Interval
-    satisfied: bool
     margin: float | None = None
     margin_interval: Interval | None = None
     as_well: bool | None = None
-
-    @classmethod
-    def context(cls, losses: np.ndarray, threshold: float) -> "Control":
-        """Summarise a control that is not compared with the model."""
-        estimate = MeanLoss.of(losses, threshold)
-        return cls(estimate.loss, estimate.interval, estimate.satisfied)
 
     @classmethod
     def rival(

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-import numpy as np
-
 from rnnscope_core.errors import LiegroupError
 
-from .finite.maps import ranks, read_maps
+from .finite.maps import permute, read_maps
 
 if TYPE_CHECKING:
     from sympy.combinatorics import Permutation
@@ -66,7 +64,7 @@ def to_gap(maps: Any) -> str:
     GAP counts from 1. ``G`` is a monoid of transformations if some word merges states.
     """
     maps = read_maps("maps", maps)
-    element, span = ("PermList", "Group") if _permute(maps) else ("Transformation", "Monoid")
+    element, span = ("PermList", "Group") if permute(maps) else ("Transformation", "Monoid")
     rows = ",\n".join(map(str, (maps.astype(int) + 1).tolist()))
     return f"words := List([\n{rows}\n], {element});;\nG := {span}(words);;\n"
 
@@ -79,10 +77,6 @@ def to_sympy(maps: Any) -> "list[Permutation]":
     """
     from sympy.combinatorics import Permutation
 
-    if not _permute(maps := read_maps("maps", maps)):
+    if not permute(maps := read_maps("maps", maps)):
         raise LiegroupError("sympy has no monoids, and a word here merges states; use to_gap()")
     return [Permutation(row) for row in maps.tolist()]
-
-
-def _permute(maps: np.ndarray) -> bool:
-    return bool((ranks(maps) == maps.shape[1]).all())

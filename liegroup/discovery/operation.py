@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -16,9 +16,6 @@ from .finite import describe
 from .finite.description import in_words
 from .finite.nearest import Fit, associative_triples, exact_fit, near_fits, repeats
 from .queries import Model, Queries, opening_the_model
-
-if TYPE_CHECKING:
-    from sympy.combinatorics import Permutation
 
 MAX_ELEMENTS = 1024
 _MAX_WRONG = 0.35
@@ -104,7 +101,7 @@ class OperationReport(Result):
         """Write ``group``, or the monoid, for GAP. Each element b is the map from a to ab."""
         return export.to_gap(self._product().T)
 
-    def to_sympy(self) -> "list[Permutation]":
+    def to_sympy(self) -> list[Any]:
         """Return each element b of ``group`` as the permutation that takes a to ab."""
         return export.to_sympy(self._product().T)
 
@@ -155,9 +152,7 @@ def discover_operation(
         Called with a stage's name, the work done and the most that there can be.
     """
     rng, progress = np.random.default_rng(check_seed(seed)), progress or silent
-    queries = Queries(
-        model, elements, prefix=prefix, suffix=suffix, classes=classes, trial_length=2
-    )
+    queries = Queries(model, elements, prefix, suffix, classes, trial_length=2)
     if not 2 <= queries.count <= MAX_ELEMENTS:
         raise LiegroupError(
             f"the whole table is read, so there must be 2 to {MAX_ELEMENTS:,} elements; "
@@ -165,14 +160,15 @@ def discover_operation(
         )
     table, notes = _read_table(queries, progress)
     report = _study(table, rng, progress)
-    return replace(
-        report,
-        elements=queries.words,
-        prefix=queries.prefix,
-        suffix=queries.suffix,
-        classes=None if queries.classes is None else tuple(queries.classes),
-        notes=(*report.notes, *notes),
-    )
+    return replace(report, elements=queries.words, **queries.prompt, notes=(*report.notes, *notes))
+
+
+def answer_ids(queries: Queries) -> tuple[np.ndarray, bool]:
+    """Return the answer that stands for each element, and whether that is its own id."""
+    ids = np.array([phrase[0] if len(phrase) == 1 else math.inf for phrase in queries.phrases])
+    outputs = queries.outputs if queries.outputs > 1 else math.inf
+    by_id = queries.classes is None and ids.max() < outputs
+    return ids if by_id else np.arange(queries.count), by_id
 
 
 def _read_table(queries: Queries, progress: Progress) -> tuple[np.ndarray, list[str]]:
@@ -192,11 +188,8 @@ def _read_table(queries: Queries, progress: Progress) -> tuple[np.ndarray, list[
             raise LiegroupError("a model of pairs must score each element, or give a whole number")
         answers[start : start + step] = outputs[:, 0] if queries.outputs == 1 else outputs.argmax(1)
         progress("pairs", start + len(outputs), n * n)
-    ids = np.array([phrase[0] if len(phrase) == 1 else math.inf for phrase in queries.phrases])
-    if queries.classes is not None:
-        ids = np.arange(n)
-    elif ids.max() >= (queries.outputs if queries.outputs > 1 else math.inf):
-        ids = np.arange(n)
+    ids, by_id = answer_ids(queries)
+    if queries.classes is None and not by_id:
         notes.append("Some elements' ids are not outputs, so output i was read as element i.")
     order = np.argsort(ids)
     table = order[np.searchsorted(ids[order], answers).clip(max=n - 1)]
@@ -213,6 +206,8 @@ def _study(table: np.ndarray, rng: np.random.Generator, progress: Progress) -> O
     n, triples, missing = len(table), associative_triples(table), repeats(table)
     report = OperationReport("none", "", table, triples / n**3)
     if (table == table[0]).all() or (table[:, 0] == table.T).all():
+        if triples == n**3 and (table != table[0, 0]).any():
+            return replace(_semigroup(report), notes=("The answer ignores one of the pair.",))
         verdict = "No operation was found: the model's answer ignores one of the pair, or both."
         return replace(report, verdict=verdict)
     if not missing and (fit := exact_fit(table)):

@@ -34,10 +34,15 @@ def opening_the_model(discover: _Discover) -> _Discover:
     def run(model: Model, *arguments: Any, **options: Any) -> Any:
         with (opened := open_model(model)).running():
             report = discover(opened, *arguments, **options)
-        notes = (*report.notes, *(f"{note[0].upper()}{note[1:]}." for note in opened.notes))
+        notes = (*report.notes, *assumed(opened))
         return replace(report, verdict=about(opened.subject, report.verdict), notes=notes)
 
     return cast(_Discover, run)
+
+
+def assumed(model: SequenceModel) -> list[str]:
+    """Return what was assumed of a model, as sentences."""
+    return [f"{note[0].upper()}{note[1:]}." for note in model.notes]
 
 
 class Queries:
@@ -46,15 +51,14 @@ class Queries:
     A word is an id or a phrase of several. Each sequence is read between ``prefix`` and ``suffix``,
     and only the outputs ``classes`` are kept. With a tokenizer, all of these may be strings.
 
-    ``asked`` counts the sequences given to the model, and ``read`` their words. ``refusal`` is the
-    error that the model gave on the shortest input that it was seen not to take.
+    ``asked`` counts the sequences given to the model. ``refusal`` is the error that the model gave
+    on the shortest input that it was seen not to take.
     """
 
     def __init__(
         self,
         model: Model,
         words: Any,
-        *,
         prefix: Any = (),
         suffix: Any = (),
         classes: Any = None,
@@ -62,7 +66,7 @@ class Queries:
     ) -> None:
         self.model = opened = open_model(model)
         self.phrases, self.prefix, self.suffix = read_prompt(opened, words, prefix, suffix)
-        self.count, self.asked, self.read = len(self.phrases), 0, 0
+        self.count, self.asked = len(self.phrases), 0
         self._sizes = np.array([len(phrase) for phrase in self.phrases])
         single = self._sizes.max() == 1
         self.words: Any = tuple(phrase[0] if single else phrase for phrase in self.phrases)
@@ -74,8 +78,14 @@ class Queries:
         self.classes = read_classes(opened, classes)
         self.model = opened if self.classes is None else opened.selecting(self.classes)
         self.outputs = self.model.output_size * (1 + outputs.is_complex())
-        self.precision = epsilon_of([_real(outputs)])
+        self.precision = epsilon_of([outputs.real])
         self._taken, self._refused, self.refusal = 0, math.inf, ""
+
+    @property
+    def prompt(self) -> dict[str, Any]:
+        """The ``prefix``, ``suffix`` and ``classes``, as a report keeps them."""
+        classes = self.classes and tuple(self.classes)
+        return {"prefix": self.prefix, "suffix": self.suffix, "classes": classes}
 
     def batches(self, sequences: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the rows that have equally many ids, and those ids with the prefix and suffix."""
@@ -129,27 +139,25 @@ class Queries:
     def _gather(self, sequences: np.ndarray, *, every: bool) -> np.ndarray:
         count, length = sequences.shape
         found = np.empty((count, length, self.outputs) if every else (count, self.outputs))
-        self.asked, self.read = self.asked + count, self.read + sequences.size
+        self.asked += count
         for rows, ids in self.batches(sequences):
             if not every:
-                found[rows] = _numbers(self.model.last(torch.from_numpy(ids)))
+                found[rows] = as_numbers(self.model.last(torch.from_numpy(ids)))
                 continue
             ends = len(self.prefix) + self._sizes[sequences[rows]].cumsum(axis=1) - 1
             step = self.model.batch_size(ids.shape[1])
             for part in np.split(np.arange(len(rows)), range(step, len(rows), step)):
-                outputs = _numbers(self.model(torch.from_numpy(ids[part])))
+                outputs = as_numbers(self.model(torch.from_numpy(ids[part])))
                 found[rows[part]] = np.take_along_axis(outputs, ends[part, :, None], axis=1)
         if self._sizes.min() == self._sizes.max():  # Or longer phrases may yet be refused.
             self._taken = max(self._taken, length)
         return found
 
 
-def _numbers(outputs: Tensor) -> np.ndarray:
-    return _real(outputs).cpu().double().numpy()
-
-
-def _real(outputs: Tensor) -> Tensor:
-    return torch.view_as_real(outputs).flatten(-2) if outputs.is_complex() else outputs
+def as_numbers(values: Tensor) -> np.ndarray:
+    """Return values in float64. A complex number becomes its two parts."""
+    values = torch.view_as_real(values).flatten(-2) if values.is_complex() else values
+    return values.cpu().double().numpy()
 
 
 def read_prompt(

@@ -9,6 +9,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
+from scipy.linalg import qr
 
 MAX_ORDER = 2048
 _TYPES = {1: ("real", 1), 0: ("complex", 2), -1: ("quaternionic", 4)}
@@ -35,8 +37,6 @@ class Group:
     """
 
     def __init__(self, maps: np.ndarray, name: str | None) -> None:
-        from scipy import sparse
-
         self.table, self.words, self.states = table, _, _ = _listed(maps)
         self.inverse, every = table.argmin(axis=1), np.arange(len(table))
         conjugates = table[table[self.inverse], every[:, None]].min(axis=0)
@@ -65,8 +65,6 @@ class Group:
         self.components = [one for one in found[1:] if np.square(one.onto).sum() > 0.5]
 
     def _component(self, space: np.ndarray, onto: np.ndarray, splitter: np.ndarray) -> Component:
-        from scipy.linalg import qr
-
         row = space @ space[0]  # A multiple of the character.
         kind, norm = _TYPES[int(np.sign(row[self.table.diagonal()].sum().round(3)))]
         size = round((space.shape[1] * norm) ** 0.5)

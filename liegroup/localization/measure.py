@@ -11,7 +11,7 @@ from rnnscope_core.errors import LiegroupError, UnusableModelError
 from rnnscope_core.model import SequenceModel, open_model
 from rnnscope_core.results import Block, Progress, Result, Table, about, listed, silent
 
-from ..discovery.queries import Model
+from ..discovery.queries import Model, assumed
 from ..inputs import check_seed
 from ..statistics import Interval
 from .rules import BLOCKS, LATER, Draw, Rule, Trials, rules_of
@@ -249,7 +249,7 @@ def localize(
         twin = rules[0].queries.model.untrained(seed)
         if twin is None:
             notes.append("The model has no weights, so there is no untrained control.")
-        notes += [f"{note[0].upper()}{note[1:]}." for note in opened.notes]
+        notes += assumed(opened)
         with (twin or opened).running():
             found = [_localize(rule, twin, chosen, notes, progress or silent) for rule in rules]
     found[0].operands = dict(zip("ab", found[1:], strict=False))
@@ -486,11 +486,7 @@ def _localize(
 
 
 def _site(
-    name: str,
-    parts: list[str],
-    probes: list[_Probe],
-    trials: dict[str, Trials],
-    chance: float,
+    name: str, parts: list[str], probes: list[_Probe], trials: dict[str, Trials], chance: float
 ) -> SiteReport:
     probe, rule, group = probes[0], probes[0].rule, probes[0].rule.group
     sized = list(zip(probes, (256, 64), strict=False))  # A control needs fewer trials.

@@ -9,16 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from rnnscope_core.errors import LiegroupError
 from rnnscope_core.model import SequenceModel
 
 from ..discovery.automaton.classes import Classes
 from ..discovery.automaton.machine import Machine, merge
-from ..discovery.queries import Queries
+from ..discovery.finite.maps import orbits
+from ..discovery.operation import answer_ids
+from ..discovery.queries import Queries, as_numbers
 from .irreps import MAX_ORDER, Group
 
 BLOCKS, LATER, TRIALS = 8, 4, 256
+_PROMPT = "prefix", "suffix", "classes"
 _CUT, _MAX_CUT, _TOLERANCE = 8, 512, 0.25
 
 
@@ -69,8 +73,6 @@ class Rule:
 
     def design(self) -> tuple[Draw, np.ndarray, Any]:
         """Return a draw, each row's block, and the matrix from values to blocks' coefficients."""
-        from scipy import sparse
-
         each = int(np.clip(2**12 // (self.size * self.length), 4, 32))
         draw = self.draw(BLOCKS * each * self.size)
         blocks = (rows := np.arange(len(draw.cuts))) // (each * self.size)
@@ -114,7 +116,7 @@ class Rule:
 
         def change(site: str, rows: Any, marks: Any, values: Any, position: int) -> Any:
             at = np.flatnonzero(marks[:, position] | (not model.sites[site].every_position))
-            if len(at) and (new := visit(site, rows[at], _array(values[at]))) is not None:
+            if len(at) and (new := visit(site, rows[at], as_numbers(values[at]))) is not None:
                 values[at] = torch.from_numpy(new).to(values)
             return values
 
@@ -129,7 +131,9 @@ class Rule:
                     at = np.arange(every // 2, stop, every) if every else draw.cuts[rows, None]
                     marks[part[:, None] - part[0], ends[part[:, None] - part[0], at - 1]] = True
                     changes = {site: partial(change, site, rows, marks) for site in sites}
-                    found[rows] = _array(model.edited(changes)(torch.from_numpy(ids[part]))[:, -1])
+                    found[rows] = as_numbers(
+                        model.edited(changes)(torch.from_numpy(ids[part]))[:, -1]
+                    )
         return found
 
     def stops(self, draw: Draw, kind: str) -> np.ndarray:
@@ -177,7 +181,7 @@ class MachineRule(Rule):
         maps, skipped = self.machine.acting()
         odds = self._odds(self.length)[skipped or 1 :]
         states, permutes = np.flatnonzero(odds.any(axis=0)), report.kind == "group"
-        if permutes and not (len(states) == maps.shape[1] and _is_transitive(maps)):
+        if permutes and (len(states) != maps.shape[1] or orbits(maps).any()):
             permutes = False
             self.notes.append(
                 f"There are no irreps: within {self.length} words, the states are not one orbit."
@@ -248,11 +252,7 @@ class PairRule(Rule):
         if relabelled and name and name[0] in "CD" and name != "C2":
             name = None  # A frequency would depend on the labels, which are not unique.
         self._use_states(np.unique(self.values), maps, name)
-        ids = np.array([one[0] if len(one) == 1 else np.inf for one in queries.phrases])
-        by_id = queries.classes is None and ids.max() < (
-            queries.outputs if queries.outputs > 1 else np.inf
-        )
-        self.answers = ids if by_id else every
+        self.answers = answer_ids(queries)[0]
         self.classify = lambda found: found.argmax(1) if found.shape[1] > 1 else found[:, 0]
 
     def draw(self, count: int, length: int | None = None) -> Draw:
@@ -322,8 +322,6 @@ class LinearRule(Rule):
 
     def design(self) -> tuple[Draw, np.ndarray, Any]:
         """Fit each block by least squares, on coordinates of equal spread."""
-        from scipy import sparse
-
         places = np.split(self.mean(np.eye(self.size), self.fitted.states), BLOCKS)
         fits = [np.linalg.pinv(one - one.mean(axis=0)) for one in places]
         blocks = np.arange(BLOCKS).repeat(len(places[0]))
@@ -350,14 +348,9 @@ def rules_of(model: SequenceModel, report: Any, rng: np.random.Generator) -> lis
     if report.kind == "none" if paired else machine is None and matrices is None:
         advice = " Pass one of its approximations." * bool(getattr(report, "approximations", ()))
         raise LiegroupError(f"the report has no state to look for. {report.verdict}{advice}")
-    queries = Queries(
-        model,
-        report.elements if paired else report.words,
-        prefix=getattr(report, "prefix", ()),
-        suffix=getattr(report, "suffix", ()),
-        classes=getattr(report, "classes", None),
-        trial_length=2 if paired else 3,
-    )
+    prompt = {name: getattr(report, name) for name in _PROMPT if hasattr(report, name)}
+    words = report.elements if paired else report.words
+    queries = Queries(model, words, **prompt, trial_length=2 if paired else 3)
     if paired:
         return [PairRule(queries, rng, report, which) for which in (2, 0, 1)]
     return [(LinearRule if machine is None else MachineRule)(queries, rng, report)]
@@ -370,15 +363,3 @@ def _futures(machine: Machine, words: int) -> int:
         rows = np.c_[machine.outputs[machine.transitions], kinds[machine.transitions]]
         kinds = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
     return int(kinds.max()) + 1
-
-
-def _is_transitive(maps: np.ndarray) -> bool:
-    orbit = np.zeros(1, np.int64)
-    while len(wider := np.union1d(orbit, maps[:, orbit])) > len(orbit):
-        orbit = wider
-    return len(orbit) == maps.shape[1]
-
-
-def _array(values: torch.Tensor) -> np.ndarray:
-    values = torch.view_as_real(values).flatten(-2) if values.is_complex() else values
-    return values.cpu().double().numpy()

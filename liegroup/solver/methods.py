@@ -46,8 +46,8 @@ class Options:
         check_seed(self.seed)
         if self.tolerance is not None:
             check_positive("tolerance", self.tolerance, or_zero=True)
-        if self.restarts is not None and check_int("restarts", self.restarts, 0) > _MAX_RESTARTS:
-            raise LiegroupError(f"restarts must be at most {_MAX_RESTARTS:,}; got {self.restarts}")
+        if self.restarts is not None:
+            check_int("restarts", self.restarts, 0, _MAX_RESTARTS)
         if self.max_steps is not None:
             check_int("max_steps", self.max_steps, 0)
         if self.limit is not None:

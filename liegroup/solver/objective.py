@@ -15,7 +15,6 @@ from torch.linalg import vector_norm
 
 from ..actions import Action
 from ..actions.recurrent import GRU, RecurrentAction
-from .starts import Unknowns, gru_starts, lstm_starts, plain_starts
 
 Context = tuple[Tensor, ...]
 Pullback = Callable[[Tensor], Tensor]
@@ -33,10 +32,6 @@ class WordMap:
     def prepare(self, context: Context) -> Context:
         """Add to the context whatever can be computed without the word."""
         return context
-
-    def starts(self, context: Context, targets: Tensor) -> list[Tensor]:
-        """Return words from which a search for the targets is likely to go well."""
-        return []
 
     def random_scale(self) -> float | None:
         """Return the deviation of a random word that moves the state, if it is known."""
@@ -77,9 +72,12 @@ class GatedMap(WordMap):
     """A torch recurrent module. With ``free``, the unknowns are its gate inputs, not a word."""
 
     def __init__(self, action: RecurrentAction, *, free: bool = False) -> None:
-        self.action, self.free, self._unknowns = action, free, Unknowns(action, free)
-        self.gates = self._unknowns.gates
-        super().__init__(self._step, self._unknowns.size)
+        self.action, self.free = action, free
+        super().__init__(self._step, len(action.weight) if free else action.input_size)
+
+    def gates(self, words: Tensor) -> Tensor:
+        """Return the first layer's gate inputs."""
+        return words if self.free else self.action.gates(words)
 
     @property
     def whitener(self) -> Tensor | None:  # type: ignore[override]
@@ -98,10 +96,6 @@ class GatedMap(WordMap):
 
 class UnitwiseMap(GatedMap):
     """A single layer, whose Jacobian is a few slopes for each unit times the input weights."""
-
-    def starts(self, context: Context, targets: Tensor) -> list[Tensor]:
-        starts = lstm_starts if self.action.unit.has_memory else plain_starts
-        return starts(self._unknowns, context, targets)
 
     def slopes(self, words: Tensor, context: Context) -> Tensor:
         """Return each output's derivative in its own unit's gate inputs.
@@ -132,14 +126,11 @@ class UnitwiseMap(GatedMap):
 
 
 class GRUMap(UnitwiseMap):
-    """A single GRU layer, with its derivatives and warm starts written out."""
+    """A single GRU layer, with its derivatives written out."""
 
     def prepare(self, context: Context) -> Context:
         (recurrence,) = self.action.recurrences(context[0])
         return (context[0], *(part.contiguous() for part in recurrence.chunk(3, -1)))
-
-    def starts(self, context: Context, targets: Tensor) -> list[Tensor]:
-        return gru_starts(self._unknowns, context, targets)
 
     def outputs(self, words: Tensor, context: Context) -> Tensor:
         return _gru_step(self.gates(words), context).outputs
@@ -158,15 +149,10 @@ class GRUMap(UnitwiseMap):
         return step.outputs, pull
 
 
-def word_map(action: Action, input_size: int) -> WordMap:
-    """Return the quickest map that the action allows."""
-    if isinstance(action, RecurrentAction):
-        return gate_map(action, free=False)
-    return WordMap(action, input_size)
-
-
-def gate_map(action: RecurrentAction, *, free: bool) -> GatedMap:
-    """Return the map of a torch recurrent module, from words or from free gate inputs."""
+def word_map(action: Action, input_size: int, *, free: bool = False) -> WordMap:
+    """Return the quickest map that the action allows. Only torch's own modules can be ``free``."""
+    if not isinstance(action, RecurrentAction):
+        return WordMap(action, input_size)
     if not action.unitwise:
         return GatedMap(action, free=free)
     return (GRUMap if action.unit is GRU else UnitwiseMap)(action, free=free)
@@ -190,7 +176,7 @@ class _GRUStep(NamedTuple):
     recurrence: Tensor
 
 
-def _gru_step(gates: Tensor, context: tuple[Tensor, ...]) -> _GRUStep:
+def _gru_step(gates: Tensor, context: Context) -> _GRUStep:
     """Apply gate inputs shaped (problems, 3n) to all of each problem's states.
 
     With gate inputs a = W x + b and the context (h, u_r, u_z, u_c), where u = U h + b′,

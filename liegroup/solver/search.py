@@ -15,17 +15,9 @@ from ..actions import Cell, as_action
 from ..actions.calls import CalledAction, flatten, is_flat, parts_of, read_state
 from ..inputs import check_int, check_positive, check_sizes, keywords_of, read_tensor, try_out
 from ..precision import probing
-from .methods import (
-    HISTORY,
-    Options,
-    adam,
-    lbfgs,
-    levenberg_marquardt,
-    uses_gate_blocks,
-    within,
-)
+from .methods import HISTORY, Options, adam, lbfgs, levenberg_marquardt, uses_gate_blocks, within
 from .objective import Context, GatedMap, Objective, UnitwiseMap, WordMap
-from .starts import shortest_positive
+from .starts import shortest_positive, warm_starts
 
 _METHODS = {"lm": levenberg_marquardt, "lbfgs": lbfgs, "adam": adam}
 _DRAWS = 192
@@ -139,7 +131,7 @@ def _best_of_starts(
     objective: Objective, starts: Tensor, noise: Tensor, method: str, options: Options
 ) -> Tensor:
     zero = starts.new_zeros(len(objective), objective.map.size)
-    warm = objective.map.starts(objective.context, objective.targets)
+    warm = warm_starts(objective)
     candidates = within(torch.stack([zero, *starts.unbind(1), *warm]), options.limit)
     losses = torch.stack([objective.loss(one) for one in candidates])
     rows = torch.arange(len(objective), device=zero.device)

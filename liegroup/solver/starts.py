@@ -7,82 +7,77 @@ update gate is tried as well.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.optimize import nnls
 from torch import Tensor
 
-from ..actions.recurrent import RecurrentAction
+from .objective import Context, GatedMap, GRUMap, Objective, UnitwiseMap
 
 _SHARPEST = 0.9995
 _ROUNDS = 12
 
 
-@dataclass(frozen=True)
-class Unknowns:
-    """What a search varies: a word, or with ``free`` the layer's gate inputs themselves."""
-
-    action: RecurrentAction
-    free: bool
-
-    @property
-    def size(self) -> int:
-        """The number of unknowns."""
-        return len(self.action.weight) if self.free else self.action.input_size
-
-    def gates(self, words: Tensor) -> Tensor:
-        """Return the first layer's gate inputs."""
-        return words if self.free else self.action.gates(words)
-
-    def projector(self, emphasis: tuple[float, ...]) -> Callable[..., Tensor]:
-        """Return the ridge regression from gate inputs to a word, with a weight for each gate."""
-        if self.free:
-            return lambda *gates: torch.cat(gates, -1).nan_to_num(0, 0, 0)
-        weight = self.action.weight
-        scale = weight.new_tensor(emphasis).repeat_interleave(self.action.hidden_size)[:, None]
-        weighted = weight * scale.square()
-        gram = weight.T @ weighted
-        gram.diagonal().add_(1e-4 * gram.diagonal().mean() + 1e-30)
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(gram).L)
-        resting = self.gates(weight.new_zeros(self.size))
-
-        def project(*gates: Tensor) -> Tensor:
-            return ((torch.cat(gates, -1) - resting) @ weighted @ inverse).nan_to_num(0, 0, 0)
-
-        return project
+def warm_starts(objective: Objective) -> list[Tensor]:
+    """Return words from which the search is likely to go well, if the cell is a single layer."""
+    layer = objective.map
+    if not isinstance(layer, UnitwiseMap):
+        return []
+    if isinstance(layer, GRUMap):
+        return _gru_starts(layer, objective.context, objective.targets)
+    if layer.action.unit.has_memory:
+        return _lstm_starts(layer, objective.context, objective.targets)
+    wanted = layer.action.unit.preactivation(objective.targets)  # h′ = tanh(a + u) or relu(a + u)
+    return [_projector(layer, (1.0,))((wanted - objective.context[1]).mean(1))]
 
 
-def gru_starts(unknowns: Unknowns, context: tuple[Tensor, ...], targets: Tensor) -> list[Tensor]:
+def _projector(layer: GatedMap, emphasis: tuple[float, ...]) -> Callable[..., Tensor]:
+    """Return the ridge regression from gate inputs to a word, with a weight for each gate."""
+    if layer.free:
+        return lambda *gates: torch.cat(gates, -1).nan_to_num(0, 0, 0)
+    weight = layer.action.weight
+    scale = weight.new_tensor(emphasis).repeat_interleave(layer.action.hidden_size)[:, None]
+    weighted = weight * scale.square()
+    gram = weight.T @ weighted
+    gram.diagonal().add_(1e-4 * gram.diagonal().mean() + 1e-30)
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(gram).L)
+    resting = layer.gates(weight.new_zeros(layer.size))
+
+    def project(*gates: Tensor) -> Tensor:
+        return ((torch.cat(gates, -1) - resting) @ weighted @ inverse).nan_to_num(0, 0, 0)
+
+    return project
+
+
+def _gru_starts(layer: GatedMap, context: Context, targets: Tensor) -> list[Tensor]:
     """Return starts for h′ = (1 − z) c + z h, with update gate z and candidate c."""
     if targets.shape[1] == 1:
-        starts = [_gru_start_for_one(unknowns, context, targets[:, 0])]
+        starts = [_gru_start_for_one(layer, context, targets[:, 0])]
     else:
-        starts = _gru_starts_for_many(unknowns, context, targets)
+        starts = _gru_starts_for_many(layer, context, targets)
     # Where the targets are the states themselves, only the update gates matter: shut them.
     still = (targets - context[0]).norm(dim=(1, 2)) < 0.01 * targets.norm(dim=(1, 2))
     # With one state and m ≥ n, a far shorter word does it.
-    if still.any() and (targets.shape[1] > 1 or unknowns.size < unknowns.action.hidden_size):
-        starts.append(torch.where(still[:, None], _shut(unknowns, context[2]), 0))
+    if still.any() and (targets.shape[1] > 1 or layer.size < layer.action.hidden_size):
+        starts.append(torch.where(still[:, None], _shut(layer, context[2]), 0))
     return starts
 
 
-def _shut(unknowns: Unknowns, update_h: Tensor) -> Tensor:
+def _shut(layer: GatedMap, update_h: Tensor) -> Tensor:
     """Return words that put every z above 0.999, or as near to it as least squares comes."""
     wanted = 7 - update_h.amin(1)
-    words = unknowns.projector((0.001, 1.0, 0.001))(0 * wanted, wanted, 0 * wanted)
-    if (unknowns.gates(words).chunk(3, -1)[1] - wanted).min() > -2:
+    words = _projector(layer, (0.001, 1.0, 0.001))(0 * wanted, wanted, 0 * wanted)
+    if (layer.gates(words).chunk(3, -1)[1] - wanted).min() > -2:
         return words
-    direction = shortest_positive(unknowns.action.weight.chunk(3)[1].cpu().double().numpy())
+    direction = shortest_positive(layer.action.weight.chunk(3)[1].cpu().double().numpy())
     if direction is None:
         return words
-    lacking = wanted - unknowns.gates(0 * words).chunk(3, -1)[1]
+    lacking = wanted - layer.gates(0 * words).chunk(3, -1)[1]
     return lacking.amax(1, keepdim=True).clamp(min=0) * words.new_tensor(direction)
 
 
-def _gru_starts_for_many(
-    unknowns: Unknowns, context: tuple[Tensor, ...], targets: Tensor
-) -> list[Tensor]:
+def _gru_starts_for_many(layer: GatedMap, context: Context, targets: Tensor) -> list[Tensor]:
     """Regress each unit's target on its state: the slope is z, and the intercept (1 − z) c."""
     states, reset_h, update_h, candidate_h = context
     state, target, slope = states.mean(1), targets.mean(1), _slope(states, targets)
@@ -90,7 +85,7 @@ def _gru_starts_for_many(
     quality = 1 - unexplained.norm(dim=(1, 2)) / targets.norm(dim=(1, 2))
     reset_x = -reset_h.mean(1)
     recurrence = ((reset_x[:, None] + reset_h).sigmoid_() * candidate_h).mean(1)
-    project, starts = unknowns.projector((0.5, 0.5, 1.0)), []
+    project, starts = _projector(layer, (0.5, 0.5, 1.0)), []
     for least in (0.85, 0.95):
         edge = quality[:, None].clamp(least, _SHARPEST)
         update = slope.clamp(1 - edge, edge)
@@ -100,7 +95,7 @@ def _gru_starts_for_many(
     return starts
 
 
-def _gru_start_for_one(unknowns: Unknowns, context: tuple[Tensor, ...], target: Tensor) -> Tensor:
+def _gru_start_for_one(layer: GatedMap, context: Context, target: Tensor) -> Tensor:
     """Project back and forth between the gates that give the target and those that a word gives.
 
     Any r will do, and any z small enough, so each round keeps those of the last word where it can.
@@ -111,10 +106,10 @@ def _gru_start_for_one(unknowns: Unknowns, context: tuple[Tensor, ...], target: 
     side = torch.where(target > state, 1, -1)
     edge = ((1 + side * target) / 2).clamp(min=0.9)
     most = ((edge - side * target) / (edge - side * state)).clamp(1 - _SHARPEST, 0.9).logit()
-    project = unknowns.projector((0.03, 0.3, 1.0))
-    words = earlier = state.new_zeros(len(state), unknowns.size)
+    project = _projector(layer, (0.03, 0.3, 1.0))
+    words = earlier = state.new_zeros(len(state), layer.size)
     for _ in range(_ROUNDS):
-        reset_x, update_x, _ = unknowns.gates(torch.lerp(earlier, words, 1.7)).chunk(3, -1)
+        reset_x, update_x, _ = layer.gates(torch.lerp(earlier, words, 1.7)).chunk(3, -1)
         opening = torch.minimum(update_x + update_h, most)
         candidate = torch.addcmul(target, target - state, opening.exp())  # (t − z h) / (1 − z)
         candidate.clamp_(-_SHARPEST, _SHARPEST)
@@ -124,7 +119,7 @@ def _gru_start_for_one(unknowns: Unknowns, context: tuple[Tensor, ...], target: 
     return words
 
 
-def lstm_starts(unknowns: Unknowns, context: tuple[Tensor, ...], targets: Tensor) -> list[Tensor]:
+def _lstm_starts(layer: GatedMap, context: Context, targets: Tensor) -> list[Tensor]:
     """Return starts for c′ = f c + i g and h′ = o tanh c′."""
     states, recurrence = context
     memory, (hidden, wanted) = states.chunk(2, -1)[1], targets.chunk(2, -1)
@@ -134,7 +129,7 @@ def lstm_starts(unknowns: Unknowns, context: tuple[Tensor, ...], targets: Tensor
         slope = _slope(memory, wanted)
     squashed = wanted.tanh()
     ratio = ((hidden * squashed).mean(1) + 1e-6) / (squashed.square().mean(1) + 2e-6)
-    project, starts = unknowns.projector((0.3, 1.0, 1.0, 0.5)), []
+    project, starts = _projector(layer, (0.3, 1.0, 1.0, 0.5)), []
     for edge in (0.85, 0.98):
         forget, output = slope.clamp(1 - edge, edge), ratio.clamp(1 - edge, edge)
         added = wanted.mean(1) - forget * memory.mean(1)
@@ -143,12 +138,6 @@ def lstm_starts(unknowns: Unknowns, context: tuple[Tensor, ...], targets: Tensor
         gates = torch.cat([input.logit(), forget.logit(), cell.atanh(), output.logit()], -1)
         starts.append(project(gates - recurrence.mean(1)))
     return starts
-
-
-def plain_starts(unknowns: Unknowns, context: tuple[Tensor, ...], targets: Tensor) -> list[Tensor]:
-    """Return a start for h′ = tanh(a + u) or relu(a + u)."""
-    wanted = unknowns.action.unit.preactivation(targets)
-    return [unknowns.projector((1.0,))((wanted - context[1]).mean(1))]
 
 
 def shortest_positive(matrix: np.ndarray) -> np.ndarray | None:
@@ -161,8 +150,6 @@ def shortest_positive(matrix: np.ndarray) -> np.ndarray | None:
     >>> shortest_positive(np.array([[1.0], [-1.0]])) is None
     True
     """
-    from scipy.optimize import nnls
-
     stacked = np.vstack([matrix.T, np.ones(len(matrix))])
     goal = np.zeros(len(stacked))
     goal[-1] = 1

@@ -323,6 +323,23 @@ def test_a_memory_that_acts_past_the_swaps_reach_is_not_called_a_display():
     assert found.sites["y"].role == "cannot tell"
 
 
+class Delayed(nn.Module):
+    """Its answer is the word of five steps ago, which it reads off that word's embedding."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed = nn.Embedding.from_pretrained(torch.eye(2))
+
+    def forward(self, ids):
+        return nn.functional.pad(self.embed(ids), (0, 0, 5, 0))[:, :-5]
+
+
+def test_an_embedding_that_acts_past_the_swaps_reach_is_not_called_unused():
+    site = localize(Delayed(), liegroup.discover_automaton(Delayed(), 2, max_length=24)).best
+    assert (site.name, site.moved, site.role) == ("embed", 0, "cannot tell")
+    assert site.explained > 0.9
+
+
 class Weighted(nn.Module):
     """Answers x a + y b modulo 7, from points on a circle."""
 

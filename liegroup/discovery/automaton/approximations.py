@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..finite import describe, quotients
+from ..queries import Queries
 from .classes import SHORT, Classes, Sample, Stopped
 from .machine import NOT_A_NUMBER, Machine, Merged, least_machine, merge
 from .table import ObservationTable
-from .trials import MAX_ERROR, Agreement
+from .trials import Agreement
 
 MAX_QUOTIENTS, _MAX_LISTED, _MAX_ORDER = 8, 6, 5000
 _MAX_SCORED = 32
@@ -52,13 +53,14 @@ class Approximation:
     classes: tuple[int, ...] | None = None
 
     @classmethod
-    def of(cls, machine: Machine, merged: Merged, scores: Agreement) -> "Approximation":
-        """Name a machine's algebra, and add its scores."""
+    def of(
+        cls, machine: Machine, merged: Merged, scores: Agreement, queries: Queries
+    ) -> "Approximation":
+        """Name a machine's algebra, and add its scores and how the model was asked."""
         monoid = describe(machine.acting()[0], max_order=_MAX_ORDER)
         algebra = monoid.kind, monoid.name, monoid.order
-        failed = (n - 1 for n, share in scores.shares.items() if share < 1 - MAX_ERROR)
-        holds_to = min(scores.holds_to, next(failed, scores.holds_to))
-        return cls(machine, len(machine), *algebra, merged, scores.measured, holds_to)
+        scored = merged, scores.measured, scores.holds_to
+        return cls(machine, len(machine), *algebra, *scored, queries.words, **queries.prompt)
 
     @property
     def algebra(self) -> str:
@@ -100,7 +102,7 @@ def approximations(
     whole = Agreement.of(answer or kept[0][0], sample)
     least, longest = np.inf, max(whole.shares)
     for machine, score in scores:
-        fits = score.holds_to >= min(SHORT, longest) and _error(score) < least / 2
+        fits = score.lasts_to >= min(SHORT, longest) and _error(score) < least / 2
         if len(machine) == 1:
             least = max(_error(score), 1e-9)
         elif fits:
@@ -108,21 +110,21 @@ def approximations(
             if machine.key != (answer or kept[0][0]).key:
                 kept.append((machine, (), score))
     hidden = answer is not None and len(np.unique(answer.outputs)) < len(answer)
-    tried = merging_quotients(answer) if answer and (hidden or whole.holds_to < longest) else ()
+    tried = merging_quotients(answer) if answer and (hidden or whole.lasts_to < longest) else ()
     for machine, merged in islice(tried, MAX_QUOTIENTS):
         score = Agreement.of(machine, sample, merged)
-        if hidden or score.holds_to > whole.holds_to:
+        if hidden or score.lasts_to > whole.lasts_to:
             kept.append((machine, merged, score))
-    if max([whole.holds_to, *(score.holds_to for *_, score in kept)]) < longest:
+    if max([whole.lasts_to, *(score.lasts_to for *_, score in kept)]) < longest:
         with suppress(Stopped):
             if merged := _steady_sets(sample):
                 table = ObservationTable(classes, [], _MAX_CLASSES, merged=merged)
                 table.close()
                 score = Agreement.of(machine := table.vote(), sample, merged)
                 new = all(machine.key != one.key for one, *_ in kept)
-                if new and len(machine) > 1 and score.holds_to > max(whole.holds_to, SHORT - 1):
+                if new and len(machine) > 1 and score.lasts_to > max(whole.lasts_to, SHORT - 1):
                     kept.insert(answer is None, (machine, merged, score))
-    return tuple(Approximation.of(*one) for one in kept[:_MAX_LISTED])
+    return tuple(Approximation.of(*one, classes.queries) for one in kept[:_MAX_LISTED])
 
 
 def _error(scores: Agreement) -> float:

@@ -5,6 +5,7 @@ import numbers
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from typing import Any, ClassVar, Literal
 
@@ -284,8 +285,7 @@ def discover_automaton(
         if progress:
             progress("states", min(states, max_states), max_states)
 
-    prompt = {"prefix": prefix, "suffix": suffix, "classes": classes}
-    queries = Queries(model, words, **prompt, trial_length=trial_length)
+    queries = Queries(model, words, prefix, suffix, classes, trial_length)
     own = _read_sequences(sequences, queries.count, max_length)
     task, true = None, None
     if truth is not None:
@@ -302,14 +302,10 @@ def discover_automaton(
     search = Search(answers, learning, max_states, tick, own)
     report, sample = _report(search, search.run(), scoring, max_order)
     if task:
-        report = _with_truth(report, sample, task, true, max_order)
+        report = _with_truth(report, queries, sample, task, true, max_order)
     tick(max_states)
-    used: dict[str, Any] = {"words": queries.words, "prefix": queries.prefix}
-    used |= {"suffix": queries.suffix, "classes": queries.classes and tuple(queries.classes)}
-    for name in ("approximations", "task_quotients"):  # Each can go to localize by itself.
-        others: Any = {name: tuple(replace(one, **used) for one in getattr(report, name))}
-        report = replace(report, **others)
-    return replace(report, queries=queries.asked, notes=(*report.notes, *answers.notes), **used)
+    notes = (*report.notes, *answers.notes)
+    return replace(report, queries=queries.asked, notes=notes, **queries.prompt)
 
 
 def _read_sequences(sequences: Any, words: int, max_length: int | None) -> list[Words]:
@@ -348,14 +344,14 @@ def _report(
     except Stopped as stop:
         verdict = f"No small machine was found for this model: {stop}."
         latest = machine or list(search.met.values())[-1]
-        unscored = Approximation.of(latest, (), Agreement({}, {}, 0))
+        unscored = Approximation.of(latest, (), Agreement({}, {}, 0), classes.queries)
         return AutomatonReport("none", verdict, words, 0, approximations=(unscored,)), None
     known = classes.known_wrong(machine) if machine else None
     scores = Agreement.of(machine, sample) if machine else None
     # A machine of one state that errs explains nothing. Nor does one that fails by 3 words.
     if (
         machine is None
-        or not (scores and (scores.holds_to >= min(3, max(scores.shares)) or search.own))
+        or not (scores and (scores.lasts_to >= min(3, max(scores.shares)) or search.own))
         or (known and len(machine) == 1)
     ):
         return _no_machine(search, sample), sample
@@ -390,19 +386,12 @@ def _report(
         given = 1 - float(own.missed(machine)[own.asked].mean())
         verdict += f" It agrees on {_share(given)} of {own.asked.sum():,} given sequences."
     report = AutomatonReport(
-        kind=monoid.kind,
+        **{name: value for name, value in vars(monoid).items() if name != "sentence"},
         verdict=verdict + _further(others, holds_to),
         words=words,
         queries=0,
         machine=machine,
         states=len(machine),
-        order=monoid.order,
-        name=monoid.name,
-        abelian=monoid.abelian,
-        solvable=monoid.solvable,
-        aperiodic=monoid.aperiodic,
-        largest_subgroup=monoid.largest_subgroup,
-        invariants=monoid.invariants,
         learning_length=search.length_for(machine),
         agreement=scores.measured,
         baseline=baseline,
@@ -441,7 +430,12 @@ def _no_machine(search: Search, sample: Sample) -> AutomatonReport:
 
 
 def _with_truth(
-    report: AutomatonReport, sample: Sample | None, task: Search, true: Machine | None, most: int
+    report: AutomatonReport,
+    queries: Queries,
+    sample: Sample | None,
+    task: Search,
+    true: Machine | None,
+    most: int,
 ) -> AutomatonReport:
     notes, changes = [], dict[str, Any]()
     if true is None:
@@ -454,10 +448,10 @@ def _with_truth(
         if sample:
             right = task.classes.ask(sample.sequences, sample.asked)
             both = Sample(sample.sequences, np.where(right.asked, sample.given, right.given))
-            count = len(report.words)
-            changes["accuracy"] = Agreement.between(both, right.given, count, ()).measured
+            score = partial(Agreement.between, both, right.given, queries.count)
+            changes["accuracy"] = score(()).measured
             changes["task_quotients"] = tuple(
-                Approximation.of(one, merged, Agreement.between(both, right.given, count, merged))
+                Approximation.of(one, merged, score(merged), queries)
                 for one, merged in islice(merging_quotients(true) if true else (), MAX_QUOTIENTS)
             )
     except Stopped as stop:
@@ -474,9 +468,9 @@ def _algebra(monoid: Monoid, machine: Machine, exact: bool, errs: bool, scores: 
     elif not scores.held:
         text = f"on the given sequences, the model follows {text}"
     else:
-        short = scores.holds_to <= 2 * SHORT and scores.holds_to < max(scores.shares)
-        where = "short sequences only" if short else "random sequences" if errs else "those tried"
-        text = f"on {where.replace('those', 'the sequences')}, the model follows {text}"
+        short = scores.lasts_to <= 2 * SHORT and scores.lasts_to < max(scores.shares)
+        where = "random sequences" if errs else "the sequences tried"
+        text = f"on {'short sequences only' if short else where}, the model follows {text}"
     if skipped:
         text = f"after the first {'word' if skipped == 1 else f'{skipped} words'}, {text}"
     return text[0].upper() + text[1:]
@@ -498,16 +492,17 @@ def _reach(
             f" The machine agrees on {'at least ' * (least < 1)}{_share(least)} of the random "
             f"sequences drawn, at each {each} from {held[0]:,} to {held[-1]:,}."
         )
-    if later := [length for length in shares if length > scores.holds_to]:
-        text += f" At length {later[0]:,} it agrees on {_share(shares[later[0]])}."
-    if not (failure := trials.failing_class(by_class, scores.holds_to, scores.words)):
+    ends = sorted({scores.holds_to, scores.lasts_to})
+    for length in filter(None, (next((n for n in shares if n > end), 0) for end in ends)):
+        text += f" At length {length:,} it agrees on {_share(shares[length])}."
+    if not (failure := trials.failing_class(by_class, scores.lasts_to, scores.words)):
         return scores.holds_to, text
     length, label = failure
     text += (
         f" But near length {length:,}, the model agrees on only "
         f"{_share(by_class[label][length][0])} of those that the machine puts in class {label}."
     )
-    return max(trials.doubling(1, length)[:-1], default=0), text
+    return min(scores.holds_to, max(trials.doubling(1, length)[:-1], default=0)), text
 
 
 def _further(others: Sequence[Approximation], holds_to: int) -> str:

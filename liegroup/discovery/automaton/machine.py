@@ -9,6 +9,8 @@ import numpy as np
 from rnnscope_core.errors import LiegroupError
 from rnnscope_core.results import Block, Result, Table
 
+from ..finite.maps import identity, permute
+
 Words = tuple[int, ...]
 Merged = tuple[tuple[int, ...], ...]
 """Sets of classes. Each set counts as one class, which has the number of its first."""
@@ -107,8 +109,7 @@ class Machine(Result):
 
 def _is_moving_group(maps: np.ndarray) -> bool:
     """Tell whether maps shaped (words, states) generate a group other than the trivial one."""
-    still = np.arange(maps.shape[1])
-    return bool((np.sort(maps, axis=1) == still).all() and (maps != still).any())
+    return permute(maps) and bool((maps != identity(maps)).any())
 
 
 def prefixes(transitions: np.ndarray, max_each: int = 1) -> dict[int, list[Words]]:

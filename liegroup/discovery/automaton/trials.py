@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -141,9 +142,14 @@ class Agreement:
         return held
 
     @property
-    def holds_to(self) -> int:
-        """The last of those lengths, or 0."""
+    def lasts_to(self) -> int:
+        """The last of those lengths, or 0. Machines are chosen by this."""
         return max(self.held, default=0)
+
+    @property
+    def holds_to(self) -> int:
+        """The last length before any that fails, or 0. This is what a report gives."""
+        return max(takewhile(lambda n: self.shares[n] >= 1 - MAX_ERROR, self.shares), default=0)
 
     def _recovers(self, length: int) -> bool:
         later = (n for n in self.shares if n > length and (n >= SHORT or self.words**n >= 100))

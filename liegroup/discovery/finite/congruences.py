@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...inputs import check_int
-from .maps import distinct, orbits, ranks, read_maps
+from .maps import distinct, orbits, permute, read_maps
 
 _MAX_WORK = 2**21
 _WORK_A_TRY = 100
@@ -40,7 +40,7 @@ class _Search:
         self.maps, self.work, self.rng = maps, 0, np.random.default_rng(0)
         self.needed = [0]  # A few words usually force every merge that the others would.
         # Transitive permutations carry any pair of blocks to one that holds the first block.
-        self.transitive = (ranks(maps) == maps.shape[1]).all() and not orbits(maps).any()
+        self.transitive = permute(maps) and not orbits(maps).any()
 
     def run(self) -> list[np.ndarray]:
         finest = np.arange(self.maps.shape[1])

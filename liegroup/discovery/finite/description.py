@@ -1,10 +1,11 @@
 """The group or monoid that the words generate, and how it stands to the task's own."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from .maps import (
     identity,
     inverse,
     keys,
+    permute,
     ranks,
     read_maps,
     side_by_side,
@@ -27,7 +29,6 @@ from .maps import (
 )
 from .naming import (
     MAX_LISTED,
-    Factor,
     ListedGroup,
     cyclic,
     factorise,
@@ -93,20 +94,52 @@ def describe(maps: Any, *, max_order: int = 100_000) -> Monoid:
     far larger.
     """
     maps, max_order = distinct(read_maps("maps", maps)), check_int("max_order", max_order)
-    if (ranks(maps) == maps.shape[1]).all():
-        return _describe_group(maps)
-    return _describe_monoid(maps, max_order)
+    return _describe_group(maps) if permute(maps) else _describe_monoid(maps, max_order)
 
 
 def _describe_group(permutations: np.ndarray) -> Monoid:
-    order, name, solvable, invariants = study_group(permutations)
+    moved, found = (permutations != identity(permutations)).any(axis=0), dict[str, Any]()
+    if moved.any():
+        permutations = (np.cumsum(moved) - 1).astype(permutations.dtype)[permutations[:, moved]]
+    with suppress(TooLarge):
+        found.update(_facts(permutations))
+    order, name, series = found.pop("order", None), found.pop("name", None), "derived_series"
+    solvable = found[series][-1] == 1 if series in found else None
     abelian = commute(permutations, permutations)
-    group = Monoid("group", order, name, abelian, solvable, order == 1, invariants)
+    group = Monoid("group", order, name, abelian, solvable, order == 1, found)
     sentence = f"The words generate {in_words(group)}."
     if order != 1 and solvable is not None:
         nature = "abelian" if abelian else "solvable but not abelian"
         sentence += f" It is {nature if solvable else 'not solvable'}."
     return replace(group, sentence=sentence)
+
+
+def _facts(permutations: np.ndarray) -> Iterator[tuple[str, Any]]:
+    """Yield a group's order, invariants and name. The cheapest come first, before any limit."""
+    if factor := giant(permutations):
+        even = math.factorial(permutations.shape[1]) // 2
+        yield from factor._asdict().items()
+        yield "derived_series", [even] if factor.order == even else [2 * even, even]
+        yield "abelianisation", [] if factor.order == even else [2]
+        return
+    group = StabiliserChain(permutations)
+    yield "order", group.order
+    series, derived = [group.order], group.derived()
+    following = derived
+    while following.order < series[-1]:
+        series.append(following.order)
+        following = following.derived()
+    yield "derived_series", series
+    yield "abelianisation", (sizes := group.abelian_invariants(derived))
+    table = ListedGroup(group.order, group.multiplication()) if group.order <= MAX_LISTED else None
+    if table:
+        yield "centre", int(table.centre.sum())
+        yield "conjugacy_classes", len(table.leaders)
+        yield "element_orders", dict(sorted(Counter(table.orders.tolist()).items()))
+    if derived.order == 1:
+        yield "name", write_product([cyclic(size) for size in sizes])
+    elif factors := factorise(table) if table else factorise_by_actions(group):
+        yield "name", write_product(factors)
 
 
 def _describe_monoid(maps: np.ndarray, max_order: int) -> Monoid:
@@ -150,67 +183,11 @@ def in_words(group: Monoid) -> str:
     return f"an unnamed group of order {size}"
 
 
-class GroupInfo(NamedTuple):
-    """What is known of a group. A field is None where a limit was reached."""
+def list_monoid(maps: np.ndarray, max_order: int) -> tuple[np.ndarray, bool, np.ndarray]:
+    """List the products of the maps, and stop past ``max_order`` or the limits on work.
 
-    order: int | None
-    name: str | None
-    solvable: bool | None
-    invariants: dict[str, Any]
-
-
-def study_group(permutations: np.ndarray) -> GroupInfo:
-    """Study the group that distinct permutations generate."""
-    moved = (permutations != identity(permutations)).any(axis=0)
-    if moved.any():
-        permutations = (np.cumsum(moved) - 1).astype(permutations.dtype)[permutations[:, moved]]
-    if factor := giant(permutations):
-        return _giant_info(factor, permutations.shape[1])
-    facts = GroupInfo(None, None, None, {})
-    with suppress(TooLarge):
-        group = last = StabiliserChain(permutations)
-        facts, series = facts._replace(order=group.order), [group.order]
-        derived = following = group.derived()
-        while following.order < last.order:
-            series.append(following.order)
-            last, following = following, following.derived()
-        facts, invariants = facts._replace(solvable=last.order == 1), facts.invariants
-        invariants["derived_series"] = series
-        invariants["abelianisation"] = sizes = group.abelian_invariants(derived)
-        table = (
-            ListedGroup(group.order, group.multiplication()) if group.order <= MAX_LISTED else None
-        )
-        if table:
-            orders, counts = np.unique(table.orders, return_counts=True)
-            invariants["centre"] = int(table.centre.sum())
-            invariants["conjugacy_classes"] = len(table.leaders)
-            invariants["element_orders"] = dict(zip(orders.tolist(), counts.tolist(), strict=True))
-        if derived.order == 1:
-            factors: list[Factor] | None = [cyclic(size) for size in sizes]
-        else:
-            factors = factorise(table) if table else factorise_by_actions(group)
-        if factors is not None:
-            facts = facts._replace(name=write_product(factors))
-    return facts
-
-
-def _giant_info(factor: Factor, states: int) -> GroupInfo:
-    even = math.factorial(states) // 2
-    series, sizes = ([even], []) if factor.order == even else ([2 * even, even], [2])
-    invariants = {"derived_series": series, "abelianisation": sizes}
-    return GroupInfo(factor.order, factor.name, False, invariants)
-
-
-class Listing(NamedTuple):
-    """Elements of a monoid, whether they are all of it, and words enough to generate it."""
-
-    elements: np.ndarray
-    complete: bool
-    generators: np.ndarray
-
-
-def list_monoid(maps: np.ndarray, max_order: int) -> Listing:
-    """List the products of the maps, and stop past ``max_order`` or the limits on work."""
+    Also return whether the list is complete, and words enough to generate the monoid.
+    """
     states = maps.shape[1]
     most = min(max_order, MAX_ENTRIES // states)
     products, step = min(_MAX_PRODUCTS, _MAX_WORK // states), max(1, _BATCH // states)
@@ -237,8 +214,8 @@ def list_monoid(maps: np.ndarray, max_order: int) -> Listing:
                 found += new
                 if len(found) > most or products < 0:
                     needed = np.concatenate([maps[list(done)], maps[word + 1 :]])
-                    return Listing(rows(0, most + 1), False, needed)
-    return Listing(rows(0, len(found)), True, maps[list(done) or [0]])
+                    return rows(0, most + 1), False, needed
+    return rows(0, len(found)), True, maps[list(done) or [0]]
 
 
 def maximal_subgroups(elements: np.ndarray) -> tuple[int, list[np.ndarray]]:
@@ -289,7 +266,7 @@ def relation(found_maps: Any, true_maps: Any, *, max_order: int = 100_000) -> Re
 
 def _opposite(found: np.ndarray, true: np.ndarray, max_order: int) -> bool:
     """Tell whether it is proved that a sequence in one matches its reverse in the other."""
-    if (ranks(true) == true.shape[1]).all():
+    if permute(true):
         undone = inverse(true)  # Inverting a product reverses it.
         return bool(_determines(undone, found, max_order) and _determines(found, undone, max_order))
     states = found.shape[1] + true.shape[1]
@@ -315,13 +292,9 @@ def _determines(source: np.ndarray, target: np.ndarray, max_order: int) -> bool 
     both = distinct(side_by_side([source, target]))
     if _simulates(both[:, :states], both[:, states:] - states):
         return True
-    if (ranks(source) == states).all():
-        if (ranks(target) < target.shape[1]).any():
-            return False
-        try:
-            return StabiliserChain(both).order == StabiliserChain(source).order
-        except TooLarge:
-            pass
+    if permute(source):
+        with suppress(TooLarge):
+            return permute(target) and StabiliserChain(both).order == StabiliserChain(source).order
     elements, complete, _ = list_monoid(both, max_order)
     if len(distinct(elements[:, :states])) < len(elements):
         return False

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import flint
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -59,6 +60,11 @@ def ranks(maps: np.ndarray) -> np.ndarray:
     """Count the states in each map's image."""
     ordered = np.sort(maps, axis=1)
     return 1 + (ordered[:, 1:] != ordered[:, :-1]).sum(axis=1)
+
+
+def permute(maps: np.ndarray) -> bool:
+    """Tell whether every map is a permutation."""
+    return bool((ranks(maps) == maps.shape[1]).all())
 
 
 def then(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -120,12 +126,7 @@ def side_by_side(actions: Sequence[np.ndarray]) -> np.ndarray:
 
 def prime_powers(number: int) -> dict[int, int]:
     """Map each prime factor to its largest power that divides the number."""
-    found, prime = dict[int, int](), 2
-    while number > 1:
-        while number % prime == 0:
-            found[prime], number = found.get(prime, 1) * prime, number // prime
-        prime += 1
-    return found
+    return {int(prime): int(prime) ** count for prime, count in flint.fmpz(number).factor()}
 
 
 class _Level:

@@ -167,12 +167,12 @@ def discover_representation(
     progress
         Called with a stage's name, how much is done, and the total.
     """
-    seed, length = check_seed(seed), _within("length", length, 4, MAX_LENGTH)
-    max_dimension = _within("max_dimension", max_dimension, 1, MAX_DIMENSION)
+    seed, length = check_seed(seed), check_int("length", length, 4, MAX_LENGTH)
+    max_dimension = check_int("max_dimension", max_dimension, 1, MAX_DIMENSION)
     max_queries = check_int("max_queries", max_queries)
     queries = Queries(model, words, prefix=prefix, suffix=suffix)
     random = np.random.default_rng(seed)
-    _within("the number of outputs", queries.outputs, 1, MAX_OUTPUTS)
+    check_int("the number of outputs", queries.outputs, 1, MAX_OUTPUTS)
     if (longest := queries.longest(length)) < length:
         raise LiegroupError(
             f"length is {length}, and the model takes at most {longest} words ({queries.refusal})"
@@ -248,12 +248,6 @@ def discover_representation(
     if not has_inverses(copies):
         notes += ("Some word has no inverse among the words, so they may form only a semigroup.",)
     return replace(report, **vars(algebra), verdict=f"{_describe(algebra)} {opening}", notes=notes)
-
-
-def _within(name: str, value: int, min: int, max: int) -> int:
-    if check_int(name, value, min) > max:
-        raise LiegroupError(f"{name} must be at most {max}; got {value}")
-    return int(value)
 
 
 def _check_fit(spectrum: HankelSpectrum, error: float) -> None:

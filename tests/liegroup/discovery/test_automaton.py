@@ -415,3 +415,25 @@ def test_no_share_is_given_from_two_sequences():
         assert late
         assert all(0.3 < share < 0.7 or share == 1 for share in late)
     assert 1 not in [share for length, share in report.accuracy.items() if length > 5]
+
+
+def test_a_machine_does_not_hold_past_a_short_length_that_fails():
+    def model(ids):  # Parity, but for the two sequences of four words that begin 1 1 1.
+        slips = (ids[:, :3].sum(1, keepdim=True) == 3) & (torch.arange(ids.shape[1]) == 3)
+        return scores((ids.cumsum(1) + slips) % 2)
+
+    report = discover_automaton(model, 2, max_states=2, max_length=16)
+    assert (report.name, report.holds_to) == ("C2", 3)
+    assert "from 5 to 16. At length 4 it agrees on 8" in report.verdict
+
+
+@pytest.mark.parametrize(("right", "kind"), [(2, "none"), (3, "group")])
+def test_a_machine_that_fails_by_three_words_is_no_finding(right, kind):
+    def model(ids):  # Parity, but past the first words it errs where the last three are 0 1 1.
+        a, b, c = (ids.roll(by, 1) for by in (2, 1, 0))
+        slips = (1 - a) * b * c * (torch.arange(ids.shape[1]) >= right)
+        return scores((ids.cumsum(1) + slips) % 2)
+
+    report = discover_automaton(model, 2, max_states=2, max_length=16)
+    closest = report if report.machine else report.approximations[0]
+    assert (report.kind, closest.name, closest.holds_to) == (kind, "C2", right)
