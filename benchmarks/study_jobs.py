@@ -15,7 +15,7 @@ from rnnscope.corpora import load_labelled
 from rnnscope.runner.folder import StudyFolder
 from rnnscope.runner.jobs import Data, Plan
 from rnnscope.runner.pools import in_processes
-from rnnscope.runner.running import chosen, run
+from rnnscope.studies.running import chosen, run
 from rnnscope.studies.table_1.plan import plan
 
 TARGET = 1.7

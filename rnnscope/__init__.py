@@ -8,7 +8,8 @@ import-linter enforces both, and allows no cycle. From the top:
 - ``studies``: a folder for each study, and the results that ship (``docs/results`` links there).
 - ``training`` and ``analyses``: the work of ``train`` and ``predict``, and of the other commands.
 - ``runner`` and ``loading``: jobs with their store and pools; opening any model for any command.
-- ``claims`` and ``report``: what a claim and a verdict are; figures, tables and pages.
+- ``claims``: what a claim is, and the rules that turn evidence into a verdict.
+- ``report``: figures, tables and pages.
 - ``corpora``: readers of users' files, and the named sets.
 
 The folder ``models/`` is installed here as ``rnnscope.models``, so its own imports are relative.

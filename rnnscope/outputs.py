@@ -7,9 +7,10 @@ edited since counts as the user's.
 
 import hashlib
 import os
+import shlex
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -143,6 +144,12 @@ def shown(source: Any) -> str:
     ('mine.py:build', 'runs/lm.pt')
     """
     return Path(source).name if os.path.isabs(source) else str(source)
+
+
+def command_line(command: str, options: Mapping[str, object]) -> str:
+    """Write a command for a report, with a flag for each option that is not None."""
+    given = {name.replace("_", "-"): str(one) for name, one in options.items() if one is not None}
+    return command + "".join(f" --{name} {shlex.quote(shown(one))}" for name, one in given.items())
 
 
 def _named_path(argument: Any) -> Path | None:

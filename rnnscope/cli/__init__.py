@@ -25,7 +25,8 @@ _MODULES = {
     **dict.fromkeys(["bounds", "design", "certify"], "rank"),
     **dict.fromkeys(["measure", "discover", "axioms"], "examine"),
     **dict.fromkeys(["train", "predict"], "train"),
-    **{name: name for name in ("verify", "study", "data")},
+    **dict.fromkeys(["verify", "study"], "papers"),
+    "data": "data",
 }
 _WRONG_PATH = FileExistsError | FileNotFoundError | IsADirectoryError | NotADirectoryError
 _UNUSABLE_PATH = {errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG, errno.EPERM, errno.EROFS}

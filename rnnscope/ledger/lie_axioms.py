@@ -6,8 +6,10 @@ from dataclasses import asdict, replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from rnnscope.claims import Context, Drawing, Finding, Topic, Verdict
-from rnnscope.claims.rules import every, level
+from rnnscope import models
+from rnnscope.claims import Context, Finding, Topic, Verdict, every, level
+from rnnscope.lazy import liegroup, stats, torch
+from rnnscope.report.page import Picture
 from rnnscope.studies.kept_groups import on_the_group
 from rnnscope.text import READINGS
 from rnnscope_core.results import Table, listed, percent
@@ -15,14 +17,12 @@ from rnnscope_core.results import Table, listed, percent
 from .lie_gru import gru_claim, trained, untrained
 
 if TYPE_CHECKING:
-    from torch import nn
-
     from liegroup import AxiomReport, AxiomResult, Control
-    from rnnscope.models import GRUClassifier
 
 CLAIMS = Topic(gru_claim)
 
 Reports = Mapping[str, "AxiomReport"]
+_Words = int | list[int]
 
 # A per_state problem is cheap, and the bracket's losses there have a long tail.
 _PROBLEMS = {"all_states": 48, "per_state": 192}
@@ -53,22 +53,20 @@ _SENTENCES = 200
 
 def reports(context: Context) -> Reports:
     """Run the seven tests with their controls, under each reading."""
-    from liegroup import check_axioms
-
     inputs = context.shared(trained).inputs
     return {
-        reading: check_axioms(
+        reading: liegroup.check_axioms(
             *inputs, reading=reading, problems=count, seed=context.seed, progress=context.progress
         )
         for reading, count in _PROBLEMS.items()
     }
 
 
-def _losses(*tests: str) -> Callable[[Context, Finding], Drawing]:
-    def draw(context: Context, _: Finding) -> Drawing:
-        from rnnscope.report.axioms import CAPTIONS, draw_losses
+def _losses(*tests: str) -> Callable[[Context, Finding], Picture]:
+    def draw(context: Context, _: Finding) -> Picture:
+        from rnnscope.report.axioms import draw_losses
 
-        return draw_losses(context.shared(reports), tests), CAPTIONS["losses"]
+        return draw_losses(context.shared(reports), tests)
 
     return draw
 
@@ -209,14 +207,12 @@ def _lie_group(context: Context) -> Finding:
 
 def judge_group(found: Reports) -> Finding:
     """The three axioms must hold with one word for all states, and through training."""
-    from liegroup.axioms.results import barely_moves
-
     results = {name: [report[test] for test in _GROUP_AXIOMS] for name, report in found.items()}
     readings = {name: Finding(learned(results[name]), found[name].verdict) for name in found}
     verdict, axioms = readings["all_states"].verdict, results["all_states"]
     if failed := [f"the {one.name} test" for one in axioms if _passed(one, len(axioms)) is False]:
         summary = f"The words do not form a group: they fail {listed(failed)}."
-    elif barely_moves(axioms):
+    elif liegroup.axioms.results.barely_moves(axioms):
         summary = "The words barely move the state, so doing nothing passes the axioms too."
     else:
         summary = {
@@ -240,9 +236,7 @@ def learned(results: Sequence["AxiomResult"]) -> Verdict:
     Any one test could decide, so the intervals allow for their number. Words that barely move the
     state pass every test and beat any twin, so they earn nothing.
     """
-    from liegroup.axioms.results import barely_moves
-
-    if barely_moves(results):
+    if liegroup.axioms.results.barely_moves(results):
         return Verdict.NOT_REPRODUCED
     twins = [one.controls["untrained"] for one in results if "untrained" in one.controls]
     if any(_behind(twin, len(results)) for twin in twins):
@@ -256,9 +250,7 @@ def learned(results: Sequence["AxiomResult"]) -> Verdict:
 
 def _passed(result: "AxiomResult", comparisons: int) -> bool | None:
     """A test's outcome, or None if it is open at the level for so many comparisons."""
-    from liegroup.statistics import mean_interval
-
-    low, high = mean_interval(result.losses, level(comparisons))
+    low, high = liegroup.statistics.mean_interval(result.losses, level(comparisons))
     return None if low < _THRESHOLD <= high else _PASSED.get(result.outcome)
 
 
@@ -268,8 +260,6 @@ def _behind(twin: "Control", comparisons: int) -> bool:
     Only the margin's 95% interval is kept. It is stretched as Student's would be over the few
     twins, which errs on the wide side.
     """
-    from scipy import stats
-
     if comparisons == 1 or twin.as_well or twin.margin is None or twin.margin_interval is None:
         return twin.as_well is False
     usual, wider = (stats.t.interval(level(count), _TWINS - 1)[1] for count in (1, comparisons))
@@ -278,8 +268,6 @@ def _behind(twin: "Control", comparisons: int) -> bool:
 
 def discovered(context: Context) -> dict[str, Any]:
     """Read an algebra from the outputs of the GRU, of its untrained twin and of the controls."""
-    from rnnscope import models
-
     gru, twin = context.shared(trained), context.shared(untrained)
     words = [word for word, _ in Counter(chain(*gru.sentences)).most_common(_WORDS)]
     outputs: dict[str, Any] = {"words": words, "controls": {}}
@@ -316,10 +304,8 @@ def with_outputs(axioms: Finding, outputs: Mapping[str, Any]) -> Finding:
     )
 
 
-def _from_classes(model: "nn.Module", words: Any, context: Context) -> dict[str, Any]:
-    from liegroup import discover_automaton
-
-    report = discover_automaton(
+def _from_classes(model: "torch.nn.Module", words: _Words, context: Context) -> dict[str, Any]:
+    report = liegroup.discover_automaton(
         model, words, seed=context.seed, max_states=_MAX_STATES, progress=context.progress
     )
     if report.kind == "none":
@@ -334,10 +320,8 @@ def _from_classes(model: "nn.Module", words: Any, context: Context) -> dict[str,
     return {"found": found, "group": group, "verdict": report.verdict}
 
 
-def _from_numbers(model: "nn.Module", words: Any, context: Context) -> dict[str, Any]:
-    from liegroup import discover_representation
-
-    report = discover_representation(model, words, seed=context.seed)
+def _from_numbers(model: "torch.nn.Module", words: _Words, context: Context) -> dict[str, Any]:
+    report = liegroup.discover_representation(model, words, seed=context.seed)
     if report.dimension is None:
         found = "no small linear representation"
     elif not report.algebra_dimension:
@@ -361,13 +345,9 @@ def _transport(context: Context) -> Finding:
     return judge_transport(own, twin, context.shared(reports)["all_states"]["inverse"])
 
 
-def residual(model: "GRUClassifier", sentences: Sequence[Sequence[int]]) -> float:
+def residual(model: "models.GRUClassifier", sentences: Sequence[Sequence[int]]) -> float:
     """Return the largest |(h[t+1] − h[t]) + (1 − R) h[t]| along the states of the model's GRU."""
-    import torch
-
-    from liegroup import as_action
-
-    action, start, largest = as_action(model.gru), model.initial_state[None], 0.0
+    action, start, largest = liegroup.as_action(model.gru), model.initial_state[None], 0.0
     with torch.no_grad():
         for ids in sentences:
             words = model.embedding.weight[list(ids)]

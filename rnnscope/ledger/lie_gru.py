@@ -3,8 +3,6 @@
 The GRU is trained afresh on the built-in corpus or on ``--data``. Each judge's docstring gives its
 rule. In the seven tests, the untrained twin has fresh cell weights and reads the trained word
 vectors. Elsewhere its word vectors are fresh too.
-
-The checks import torch when they run, so that listing the claims costs nothing.
 """
 
 import copy
@@ -13,11 +11,25 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from rnnscope.claims import Basis, Claim, Context, Drawing, Finding, Topic, Verdict
-from rnnscope.claims.rules import RETRAINING_NOISE, agreed, every, level, within
+from rnnscope import models
+from rnnscope.claims import (
+    RETRAINING_NOISE,
+    Basis,
+    Claim,
+    Context,
+    Finding,
+    Topic,
+    Verdict,
+    agreed,
+    every,
+    level,
+    within,
+)
 from rnnscope.corpora import Labelled, Split, load_labelled
 from rnnscope.corpora.named.docstrings import BUILT_IN
 from rnnscope.errors import UserError
+from rnnscope.lazy import liegroup
+from rnnscope.report.page import Picture
 from rnnscope.studies.gru_grid.plan import ScoredGRU, train_gru
 from rnnscope_core.results import Table
 
@@ -70,8 +82,6 @@ def trained(context: Context, initial_state: str = "uniform") -> ScoredGRU:
 
 def untrained(context: Context) -> ScoredGRU:
     """Return a network of the same shape and on the same texts, with every weight drawn afresh."""
-    from rnnscope import models
-
     gru = context.shared(trained)
     with models.seeded(context.seed + 1):
         return replace(gru, model=models.GRUClassifier(**gru.model.config))
@@ -108,37 +118,29 @@ def _scores(context: Context) -> dict[str, Any]:
 
 
 def _fading(context: Context) -> "InitialStateEffect":
-    from liegroup import initial_state_effect
-
     gru = context.shared(trained)
-    return initial_state_effect(*gru.inputs, readout=gru.model.head, seed=context.seed)
+    return liegroup.initial_state_effect(*gru.inputs, readout=gru.model.head, seed=context.seed)
 
 
 def _words(context: Context) -> list["WordGeometry"]:
-    from liegroup import word_geometry
-
     both = map(context.shared, (trained, untrained))
-    return [word_geometry(*gru.inputs[1:], seed=context.seed) for gru in both]
+    return [liegroup.word_geometry(*gru.inputs[1:], seed=context.seed) for gru in both]
 
 
 def _actions(context: Context) -> list["ActionSimilarity"]:
-    from liegroup import action_similarity
-
     both = map(context.shared, (trained, untrained))
-    return [action_similarity(*gru.inputs, seed=context.seed) for gru in both]
+    return [liegroup.action_similarity(*gru.inputs, seed=context.seed) for gru in both]
 
 
-def _figure(name: str) -> Callable[[Context, Finding], Drawing]:
-    def draw(context: Context, _: Finding) -> Drawing:
-        from rnnscope.report import axioms, geometry
+def _figure(name: str) -> Callable[[Context, Finding], Picture]:
+    def draw(context: Context, _: Finding) -> Picture:
+        from rnnscope.report import axioms
 
         if name == "initial-state":
-            figure = geometry.draw_initial_state(context.shared(_fading))
-        elif name == "cosines":
-            figure = geometry.draw_cosines(context.shared(_words)[0])
-        else:
-            figure = geometry.draw_similarity(context.shared(_actions)[0])
-        return figure, axioms.CAPTIONS[name]
+            return axioms.draw_initial_state(context.shared(_fading))
+        if name == "cosines":
+            return axioms.draw_cosines(context.shared(_words)[0])
+        return axioms.draw_similarity(context.shared(_actions)[0])
 
     return draw
 
@@ -180,17 +182,16 @@ def judge_starts(right: Sequence[bool], **others: Mapping[str, Sequence[bool]]) 
     The paper does not say whether it retrained from other starts or swapped them in, so these
     readings must agree. Within a reading, any one start could decide.
     """
-    from liegroup.statistics import mean, mean_interval
-
     readings, rows = {}, []
     for reading, starts in others.items():
         confidence, verdicts, figures = level(len(starts)), [], {}
         for start, other in starts.items():
             changes = [after - before for before, after in zip(right, other, strict=True)]
-            low, high = interval = mean_interval(changes, confidence)
+            change = sum(changes) / len(changes)
+            low, high = interval = liegroup.statistics.mean_interval(changes, confidence)
             verdicts.append(within(interval, -RETRAINING_NOISE, RETRAINING_NOISE))
-            figures[start] = {"change": mean(changes), "interval": interval}
-            points = f"{100 * mean(changes):+z.1f}±{50 * (high - low):.1f}"
+            figures[start] = {"change": change, "interval": interval}
+            points = f"{100 * change:+z.1f}±{50 * (high - low):.1f}"
             rows.append((reading, start, points, f"{confidence:.1%}"))
         verdict = every(verdicts)
         readings[reading] = Finding(verdict, f"{_MATTERS[verdict]}.", figures=figures)
@@ -270,15 +271,13 @@ def judge_distance(found: "ActionSimilarity", twin: "ActionSimilarity") -> Findi
         return Verdict.NOT_REPRODUCED
 
     pairs, both = found.random, (found.random, twin.random)
-    rows = [
-        ("rank correlation with distance", *(f"{one.by_distance:.2f}" for one in both)),
-        ("rank correlation with angle", *(f"{one.by_cosine:.2f}" for one in both)),
-        ("R² of a straight line in distance", *(f"{one.linear_fit():.2f}" for one in both)),
-        (
-            "the same, on the initial state",
-            *(f"{one.linear_fit(initial=True):.2f}" for one in both),
-        ),
-    ]
+    measures = {
+        "rank correlation with distance": [one.by_distance for one in both],
+        "rank correlation with angle": [one.by_cosine for one in both],
+        "R² of a straight line in distance": [one.linear_fit() for one in both],
+        "the same, on the initial state": [one.linear_fit(initial=True) for one in both],
+    }
+    rows = [(name, f"{own:.2f}", f"{other:.2f}") for name, (own, other) in measures.items()]
     return Finding(
         verdict(found),
         f"How differently two words act has rank correlation {pairs.by_distance:.2f} with their "

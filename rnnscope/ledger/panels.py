@@ -4,14 +4,14 @@ A check takes the formula or witness that it judges as a keyword, so a test can 
 false one and see the verdict change.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 
-from rnnscope.claims import Claim, Context, Drawing, Finding
-from rnnscope.report.figures import new_figure
+from rnnscope.claims import Claim, Context, Finding
+from rnnscope.report.figures import subplots
+from rnnscope.report.page import Picture
 
 Draw = Callable[[Axes, Finding], str]
 """Draws a finding on the axes, and returns the caption."""
@@ -22,27 +22,11 @@ PRINTED_COLOUR, TRUE_COLOUR = "C3", "C0"
 def rank_claim(*, judge: Callable[[Context], Finding], draw: Draw, **declared: Any) -> Claim:
     """Make a claim whose figure is one panel, which gets a legend if it has labels."""
 
-    def figure(_: Context, finding: Finding) -> Drawing:
-        axes = (canvas := new_figure(5, 3.3)).subplots()
+    def figure(_: Context, finding: Finding) -> Picture:
+        canvas, axes = subplots(5, 3.3)
         caption = draw(axes, finding)
         if axes.get_legend_handles_labels()[0]:
             axes.legend(fontsize="small")
-        return canvas, caption
+        return Picture(canvas, caption)
 
     return Claim(paper="seprank", check=judge, figure=figure, **declared)
-
-
-def diagonal(axes: Axes, values: np.ndarray) -> None:
-    """Draw the line on which the two axes agree."""
-    ends = [values.min(), values.max()]
-    axes.plot(ends, ends, color="0.7", linewidth=1, zorder=0)
-
-
-def paired_bars(axes: Axes, heights: Mapping[str, Sequence[int]], ticks: Sequence[str]) -> None:
-    """Draw two labelled series side by side."""
-    places = np.arange(len(ticks))
-    for label, shift, colour in zip(
-        heights, (-0.2, 0.2), (PRINTED_COLOUR, TRUE_COLOUR), strict=True
-    ):
-        axes.bar(places + shift, heights[label], 0.4, color=colour, label=label)
-    axes.set_xticks(places, ticks)

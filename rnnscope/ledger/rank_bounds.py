@@ -11,13 +11,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 import seprank
-from rnnscope.claims import Basis, Context, Finding, Topic, Verdict
-from rnnscope.claims.rules import after_repair
+from rnnscope.claims import Basis, Context, Finding, Topic, Verdict, after_repair
 from rnnscope_core.results import Table
 from seprank.bounds import Inputs
 from seprank.table_2 import LENGTH, PRINTED, WIDTHS
 
-from .panels import PRINTED_COLOUR, TRUE_COLOUR, Draw, diagonal, rank_claim
+from .panels import PRINTED_COLOUR, TRUE_COLOUR, Draw, rank_claim
 
 CLAIMS = Topic(rank_claim)
 
@@ -115,13 +114,19 @@ def _against_upper_bound(reading: str = "") -> Draw:
         axes.loglog(upper[~over], claimed[~over], ".", color=TRUE_COLOUR, label="possible")
         if over.any():
             axes.loglog(upper[over], claimed[over], "x", color=PRINTED_COLOUR, label="impossible")
-        diagonal(axes, upper)
+        _diagonal(axes, upper)
         if upper.max() < 10:
             axes.set(xscale="linear", yscale="linear")
         axes.set(xlabel="proved upper bound", ylabel="claimed lower bound")
         return "The architectures tried. No rank can lie above the line."
 
     return draw
+
+
+def _diagonal(axes: Axes, values: np.ndarray) -> None:
+    """Draw the line on which the two axes agree."""
+    ends = [values.min(), values.max()]
+    axes.plot(ends, ends, color="0.7", linewidth=1, zorder=0)
 
 
 def _letters(size: dict[str, Any]) -> str:
@@ -193,7 +198,7 @@ def _exponents(axes: Axes, finding: Finding) -> str:
     counted = finding.figures["counted"]
     axes.loglog(counted, finding.figures["printed"], "x", color=PRINTED_COLOUR, label="as printed")
     axes.loglog(counted, finding.figures["repaired"], ".", color=TRUE_COLOUR, label="repaired")
-    diagonal(axes, np.array(counted))
+    _diagonal(axes, np.array(counted))
     axes.set(xlabel="multisets, counted one by one", ylabel="F")
     return "Each k and L up to 6."
 

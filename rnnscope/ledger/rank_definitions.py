@@ -8,8 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 import seprank
-from rnnscope.claims import Basis, Context, Finding, Topic, Verdict
-from rnnscope.claims.rules import after_repair
+from rnnscope.claims import Basis, Context, Finding, Topic, Verdict, after_repair
 from rnnscope_core.results import Table
 
 from .panels import PRINTED_COLOUR, TRUE_COLOUR, rank_claim
@@ -69,9 +68,8 @@ def _fooling_set(axes: Axes, finding: Finding) -> str:
     counts = np.array(finding.figures["counts"])
     axes.imshow(counts, cmap="Blues", vmax=3 * counts.max())
     for (row, column), count in np.ndenumerate(counts):
-        axes.text(
-            column, row, f"{count}/{counts.sum()}" if count else "0", ha="center", va="center"
-        )
+        share = f"{count}/{counts.sum()}" if count else "0"
+        axes.text(column, row, share, ha="center", va="center")
     rows, columns = np.reshape(finding.figures["fooling_set"], (-1, 2)).T
     axes.scatter(columns, rows, s=900, facecolors="none", edgecolors=PRINTED_COLOUR)
     axes.set(xlabel="right word", ylabel="left word", xticks=[], yticks=[])
@@ -90,12 +88,8 @@ def probabilistic_rank(context: Context, *, counts: Sequence[Sequence[int]] = _S
     bounds = seprank.mixture_bounds(np.array(counts), (0,), seed=context.seed)
     rows = ", ".join("".join(map(str, row)) for row in counts)
     witness = f"Its matrix has the rows {rows}, divided by {np.sum(counts)}."
-    figures = {
-        "counts": counts,
-        "rank": bounds.rank,
-        "lower": bounds.lower,
-        "fooling_set": bounds.fooling_set,
-    }
+    figures = {"counts": counts}
+    figures |= {name: getattr(bounds, name) for name in ("rank", "lower", "fooling_set")}
     if bounds.lower > bounds.rank:
         return Finding(
             Verdict.REFUTED,

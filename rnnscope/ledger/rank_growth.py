@@ -3,23 +3,24 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 import seprank
-from rnnscope.claims import Basis, Context, Finding, Topic, Verdict
-from rnnscope.claims.rules import after_repair
+from rnnscope import models
+from rnnscope.claims import Basis, Context, Finding, Topic, Verdict, after_repair
+from rnnscope.lazy import sympy, torch
 from rnnscope_core.results import Table
 from seprank.bounds import Size
 
-from .panels import TRUE_COLOUR, paired_bars, rank_claim
+from .panels import PRINTED_COLOUR, TRUE_COLOUR, rank_claim
 
 CLAIMS = Topic(rank_claim)
 
-Formula = Callable[..., Any]
+Formula = Callable[..., "sympy.Expr"]
 """Gives a sympy expression from the keywords width, depth and length."""
 Rule = Callable[[np.ndarray], np.ndarray]
 """Turns halting probabilities (cases, steps) into the weights of Eq. 9."""
@@ -104,15 +105,14 @@ def growth_in_depth(context: Context, *, formula: Formula | None = None) -> Find
             f"At fixed R and n its degree is {degree} "
             f"(expanded at {len(sizes)} sizes), and m^k caps it.",
         )
-    elif all(_gain_per_step(bound, depth) > 1 for bound in bounds):
+    elif all(sympy.limit(one.subs(depth, depth + 1) / one, depth, sympy.oo) > 1 for one in bounds):
         limit = Finding(Verdict.CONFIRMED, "Each layer multiplies the bound by a factor above 1.")
     else:
         limit = Finding(Verdict.INCONCLUSIVE, "The bound is neither polynomial nor exponential.")
     usual = depth_beats_width(formula)
-    return Finding(
-        limit.verdict,
-        limit.summary,
-        f"{limit.details} {usual.evidence}".strip(),
+    return replace(
+        limit,
+        details=f"{limit.details} {usual.evidence}".strip(),
         readings={"unbounded_depth": limit, "uncapped_usual_sizes": usual},
         figures={"expanded_degrees": degrees},
         table=usual.table,
@@ -151,18 +151,10 @@ def depth_beats_width(formula: Formula) -> Finding:
     )
 
 
-def _degree(expression: Any, symbol: Any) -> int | None:
+def _degree(expression: "sympy.Expr", symbol: "sympy.Symbol") -> int | None:
     """The degree after multiplying out, or None for what is not a polynomial."""
-    import sympy
-
     expanded = sympy.expand_func(expression)
     return int(sympy.Poly(expanded, symbol).degree()) if expanded.is_polynomial(symbol) else None
-
-
-def _gain_per_step(expression: Any, symbol: Any) -> Any:
-    import sympy
-
-    return sympy.limit(expression.subs(symbol, symbol + 1) / expression, symbol, sympy.oo)
 
 
 def _proved(
@@ -170,8 +162,6 @@ def _proved(
 ) -> dict[str, int]:
     """Bound the generic rank of word vectors, the cell's layers and a linear read-out."""
     from torch import Tensor, nn
-
-    from rnnscope import models
 
     class Network(nn.Module):
         def __init__(self) -> None:
@@ -189,10 +179,18 @@ def _proved(
     return size | {"lower": proof.lower, "upper": proof.upper, "cap": dim ** (length // 2)}
 
 
+def _paired_bars(axes: Axes, heights: dict[str, list[int]], ticks: list[str]) -> None:
+    """Draw two labelled series side by side."""
+    places, colours = np.arange(len(ticks)), (PRINTED_COLOUR, TRUE_COLOUR)
+    for label, shift, colour in zip(heights, (-0.2, 0.2), colours, strict=True):
+        axes.bar(places + shift, heights[label], 0.4, color=colour, label=label)
+    axes.set_xticks(places, ticks)
+
+
 def _proved_ranks(axes: Axes, finding: Finding) -> str:
     first = {name: ranks[: len(_NETWORKS)] for name, ranks in reversed([*finding.figures.items()])}
     heights = {name: [one["lower"] for one in ranks] for name, ranks in first.items()}
-    paired_bars(axes, heights, [f"R = {width}, L = {depth}" for width, depth in _NETWORKS])
+    _paired_bars(axes, heights, [f"R = {width}, L = {depth}" for width, depth in _NETWORKS])
     dim, length = _INPUTS[0]
     cap = dim ** (length // 2)
     axes.axhline(cap, color="0.4", linestyle=":", label="the most possible")
@@ -255,16 +253,12 @@ def printed_rule(probabilities: np.ndarray) -> np.ndarray:
 
 def graves_rule(probabilities: np.ndarray) -> np.ndarray:
     """The rule that the adaptive models use."""
-    import torch
-
-    from rnnscope import models
-
     return models.halting_weights(torch.from_numpy(probabilities), epsilon=_EPSILON).numpy()
 
 
 def _halting_depths(axes: Axes, finding: Finding) -> str:
     runs = {"as printed": finding.figures["printed"], "Graves's rule": finding.figures["repaired"]}
-    paired_bars(axes, runs, [str(step + 1) for step in range(_STEPS)])
+    _paired_bars(axes, runs, [str(step + 1) for step in range(_STEPS)])
     axes.set(xlabel="steps taken", ylabel="runs")
     return "Where each rule stops, on the same random probabilities."
 

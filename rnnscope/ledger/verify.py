@@ -5,7 +5,6 @@ formula, verdict, evidence, figure and command, and then come the studies' table
 """
 
 import difflib
-import shlex
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,25 +17,17 @@ from rnnscope.claims import Basis, Claim, Context, Finding, Verdict
 from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
 from rnnscope.files import write_atomically
-from rnnscope.outputs import shown
+from rnnscope.outputs import command_line, shown
 from rnnscope.report import page
 from rnnscope.report.page import Command, Formula, Item, Picture, Section, Terms
 from rnnscope.report.tables import markdown, markdown_text
 from rnnscope.studies import registry
+from rnnscope.studies.intervals import group_by
 from rnnscope.text import flat, for_terminal
 from rnnscope_core.results import Block, Table, as_text, printable, strict_json
 
-from . import lie_axioms, lie_gru, rank_bounds, rank_definitions, rank_growth
-from .papers import (
-    EXPLORATORY,
-    LEGEND,
-    PAPERS,
-    READING_NAMES,
-    SEVERAL_COMPARISONS,
-    STORED,
-    UNTRAINED,
-    Paper,
-)
+from . import lie_axioms, lie_gru, papers, rank_bounds, rank_definitions, rank_growth
+from .papers import EXPLORATORY, LEGEND, PAPERS, STORED, UNTRAINED
 
 _TITLE = "The two papers' claims"
 _TOPICS = (rank_definitions, rank_bounds, rank_growth, lie_axioms, lie_gru)
@@ -89,6 +80,12 @@ class Ledger:
     context: Context
     notes: Sequence[str] = ()
 
+    @property
+    def by_paper(self) -> list[tuple[papers.Paper, list[Row]]]:
+        """Each paper of which a claim was checked, with its rows."""
+        grouped = group_by(self.rows, lambda row: row.claim.paper)
+        return [(PAPERS[name], rows) for name, rows in grouped.items()]
+
     def key(self) -> Table:
         """Return each verdict, basis and mark that occurs, with its count and meaning."""
         counts = Counter(word for row in self.rows for word in (row.finding.verdict, *row.marks))
@@ -97,7 +94,7 @@ class Ledger:
 
     def lines(self, *, verbose: bool) -> Iterator[str]:
         """Yield what the papers ask, a line a claim with its evidence if asked, and the key."""
-        for paper in (PAPERS[name] for name in dict.fromkeys(row.claim.paper for row in self.rows)):
+        for paper, _ in self.by_paper:
             yield for_terminal(paper.thesis, paper.terms if verbose else {}) + "\n"
         if verbose and _trains(self.rows):
             yield as_text(lie_gru.described(self.context)) + "\n"
@@ -112,7 +109,7 @@ class Ledger:
             yield line
             if verbose:
                 yield textwrap.indent("\n\n".join(map(as_text, row.evidence)), "    ") + "\n"
-        yield f"\n{as_text(self.key())}\n{as_text(SEVERAL_COMPARISONS)}"
+        yield f"\n{as_text(self.key())}\n{as_text(papers.SEVERAL_COMPARISONS)}"
         if not verbose:
             yield "\n--verbose adds the terms and the evidence, and --out DIR a page with figures."
 
@@ -165,35 +162,33 @@ def write_ledger(folder: Path, ledger: Ledger) -> None:
 
 
 def _page(ledger: Ledger) -> Iterator[page.Block]:
-    papers, context = _by_paper(ledger.rows), ledger.context
-    for paper, rows in papers:
+    context = ledger.context
+    for paper, rows in ledger.by_paper:
         found = Section("What we found", _findings(rows))
         yield Section(paper.title, [paper.citation, paper.thesis, Terms(paper.terms), found])
-    index = [Section(paper.title, [list(map(_line, rows))]) for paper, rows in papers]
-    yield Section("What the verdicts mean", [ledger.key(), SEVERAL_COMPARISONS])
+    index = [Section(paper.title, [list(map(_line, rows))]) for paper, rows in ledger.by_paper]
+    yield Section("What the verdicts mean", [ledger.key(), papers.SEVERAL_COMPARISONS])
     yield Section("Summary", [Command(_command(context, ledger.rows)), *index])
-    drawings: list[object] = []
-    for paper, rows in papers:
-        claims = [_evidence(row, context, drawings) for row in rows]
+    pictures = {row.claim.id: row.claim.figure(context, row.finding) for row in ledger.rows}
+    for paper, rows in ledger.by_paper:
+        claims = [_evidence(row, context, pictures[row.claim.id]) for row in rows]
         network = [lie_gru.described(context)] if _trains(rows) else []
         yield Section(f"{paper.title}: the evidence", [*network, *claims])
+    used = [picture.figure for picture in pictures.values() if picture]
     for study in dict.fromkeys(row.claim.study for row in ledger.rows if row.claim.study):
         if (summary := context.shared(registry.results, study)[1]) is not None:
             drawn = context.shared(registry.figures, study).items()
-            rest = [
-                Picture(one, f"Drawn as {name}.png.") for name, one in drawn if one not in drawings
-            ]
+            rest = [Picture(one, f"Drawn as {name}.png.") for name, one in drawn if one not in used]
             rerun = Command(f"{registry.command(context, study)} --out studies")
-            described = registry.find(study).describe(summary)
-            yield Section(f"The study {study}", [rerun, *described, *rest])
+            yield Section(f"The study {study}", [rerun, *summary._blocks(), *rest])
 
 
 def _markdown(ledger: Ledger) -> Iterator[str]:
     yield f"# {_TITLE}"
     yield "This page is generated, as `claims.md` in the folder given to `--out`, by:"
     yield f"    {_command(ledger.context, ledger.rows)}"
-    yield from (markdown(ledger.key()), SEVERAL_COMPARISONS)
-    for paper, rows in _by_paper(ledger.rows):
+    yield from (markdown(ledger.key()), papers.SEVERAL_COMPARISONS)
+    for paper, rows in ledger.by_paper:
         yield from (f"## {paper.title}", paper.citation, markdown_text(paper.thesis))
         terms = (map(markdown_text, map(flat, pair)) for pair in paper.terms.items())
         yield "\n".join(f"- **{term}**: {meaning}" for term, meaning in terms)
@@ -221,30 +216,20 @@ def _trains(rows: Sequence[Row]) -> bool:
     return any(row.claim.paper == "liegroup" and not row.claim.study for row in rows)
 
 
-def _by_paper(rows: Sequence[Row]) -> list[tuple[Paper, list[Row]]]:
-    grouped = ((PAPERS[name], [row for row in rows if row.claim.paper == name]) for name in PAPERS)
-    return [(paper, own) for paper, own in grouped if own]
-
-
 def _line(row: Row) -> Item:
     text = f"Claimed: {row.claim.statement}. Found: {row.finding.summary}"
     return Item(row.claim.id, row.finding.verdict, text, row.claim.id, row.marks)
 
 
-def _evidence(row: Row, context: Context, drawings: list[object]) -> Section:
-    claim, finding = row.claim, row.finding
-    blocks: list[page.Block] = [f"{claim.statement}.", Formula(claim.formula), *row.evidence]
-    if readings := [_reading(*named) for named in finding.readings.items()]:
-        blocks.append(readings)
-    if drawing := claim.figure(context, finding):
-        drawings.append(drawing[0])
-        blocks.append(Picture(*drawing))
-    blocks.append(Command(_command(context, [row])))
-    return Section(claim.id, blocks, claim.id, finding.verdict, row.marks)
+def _evidence(row: Row, context: Context, picture: Picture | None) -> Section:
+    claim, readings = row.claim, [_reading(*named) for named in row.finding.readings.items()]
+    blocks: list[page.Block | None] = [f"{claim.statement}.", Formula(claim.formula), *row.evidence]
+    blocks += [readings, picture, Command(_command(context, [row]))]
+    return Section(claim.id, filter(None, blocks), claim.id, row.finding.verdict, row.marks)
 
 
 def _reading(key: str, finding: Finding) -> Item:
-    name = READING_NAMES.get(key, key.replace("_", " "))
+    name = papers.READING_NAMES.get(key, key.replace("_", " "))
     return Item(name, finding.verdict, finding.evidence, marks=[UNTRAINED] * finding.untrained_too)
 
 
@@ -260,9 +245,4 @@ def _command(context: Context, rows: Sequence[Row]) -> str:
         "studies": context.studies if any(claim.study for claim in claims) else None,
         "seed": context.seed or None,
     }
-    flags = (
-        f"--{name} {shlex.quote(shown(str(one)))}"
-        for name, one in options.items()
-        if one is not None
-    )
-    return " ".join(["rnnscope verify", *flags])
+    return command_line("rnnscope verify", options)

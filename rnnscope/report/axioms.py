@@ -1,18 +1,22 @@
-"""The probe's losses as figures: each test beside its controls, and against the dimension p."""
+"""The figures of `rnnscope axioms`: the tests' losses, and the words' geometry.
 
-from collections.abc import Mapping, Sequence
+Their numbers are those of Cantrell (2018).
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from liegroup import AxiomReport, ProjectionReport
+from liegroup.geometry import ActionSimilarity, InitialStateEffect, WordGeometry
+from liegroup.geometry.words import AVERAGES, FAMILIES, Distribution
 from rnnscope.text import READINGS
 
-from . import geometry
-from .figures import new_figure
+from .figures import new_figure, subplots
 from .page import Picture
 
 _SMALLEST = 1e-4  # The solver stops here, so smaller losses are drawn at this one.
@@ -22,45 +26,31 @@ _CONTROLS = {
     "do_nothing": ("doing nothing", "x", "C3"),
     "true_group": ("a true group", "+", "C7"),
 }
-_PROJECTION = "Each test's loss against the dimension p, for a fitted projection and a random one"
-CAPTIONS = {
-    "losses": "Each test's mean loss with its 95% interval, and under it the controls' losses. "
-    "A test holds to the left of the dotted line.",
-    "projection-all-states": f"{_PROJECTION}, with one word for all states.",
-    "projection-per-state": f"{_PROJECTION}, with a word for each state.",
-    "norms": "The lengths of average word vectors.",
-    "cosines": "Cosines between word vectors, in real sentences and in shuffled ones. "
-    "A tangent is the step from one word to the next.",
-    "distances": "Distances between word vectors, in real sentences and in shuffled ones.",
-    "similarity": "How differently two words act, against their cosine and their distance. "
-    "The table's correlation by angle is that by cosine, with the other sign.",
-    "initial-state": "How quickly the state forgets where it started.",
+_PANELS = {
+    "(a) between vectors": ("random_pairs", "cooccurring_pairs", "adjacent_tangents"),
+    "(b) against an average": ("word_to_average", "word_to_sentence", "tangent_to_sentence"),
 }
-"""By the figure's name."""
+_BINS = 50
+_Span = tuple[float, float] | None
 
 
-def pictures(part: str, found: Mapping[str, Any]) -> list[Picture]:
+def pictures(part: str, found: Mapping[str, Any]) -> Iterator[Picture]:
     """Draw one part of what `rnnscope axioms` found."""
-    figures = {}
     if part == "axioms":
-        figures["losses"] = draw_losses(found)
+        yield draw_losses(found)
     elif part == "projection":
-        for reading, report in found.items():
-            figures[f"projection-{reading.replace('_', '-')}"] = draw_projection(report)
+        yield from map(draw_projection, found.values())
     elif part == "geometry":
-        figures["norms"] = geometry.draw_norms(found["words"])
-        figures["cosines"] = geometry.draw_cosines(found["words"])
-        figures["distances"] = geometry.draw_distances(found["words"])
-        figures["similarity"] = geometry.draw_similarity(found["actions"])
-        figures["initial-state"] = geometry.draw_initial_state(found["initial_state"])
-    return [Picture(figure, CAPTIONS[name], name) for name, figure in figures.items()]
+        yield from (draw(found["words"]) for draw in (draw_norms, draw_cosines, draw_distances))
+        yield draw_similarity(found["actions"])
+        yield draw_initial_state(found["initial_state"])
 
 
-def draw_losses(reports: Mapping[str, AxiomReport], tests: Sequence[str] = ()) -> Figure:
+def draw_losses(reports: Mapping[str, AxiomReport], tests: Sequence[str] = ()) -> Picture:
     """The loss of those tests, or of all, with its interval, in a panel for each reading."""
     tests = tests or list(next(iter(reports.values())))
-    figure = new_figure(2 + 3.5 * len(reports), 1.6 + 0.4 * len(tests))
-    panels = figure.subplots(1, len(reports), sharex=True, sharey=True, squeeze=False)[0]
+    size = 2 + 3.5 * len(reports), 1.6 + 0.4 * len(tests)
+    figure, (panels,) = subplots(*size, 1, len(reports), sharex=True, sharey=True, squeeze=False)
     for axes, (reading, report) in zip(panels, reports.items(), strict=True):
         rows, results = np.arange(len(tests)), [report[test] for test in tests]
         losses = _shown([result.loss for result in results])
@@ -72,16 +62,15 @@ def draw_losses(reports: Mapping[str, AxiomReport], tests: Sequence[str] = ()) -
                 values = _shown([one.loss if one else np.nan for one in found])
                 axes.plot(values, rows + 0.25, marker, color=colour, fillstyle="none", label=label)
         axes.axvline(report.threshold, color="black", linestyle=":", label="threshold")
-        axes.set(
-            xscale="log", xlabel="loss", title=READINGS[reading], ylim=(len(tests) - 0.4, -0.5)
-        )
+        axes.set(xscale="log", xlabel="loss", title=READINGS[reading], ylim=(rows[-1] + 0.6, -0.5))
         axes.set_yticks(rows, [test.replace("_", " ") for test in tests])
-        axes.xaxis.set_major_formatter(FuncFormatter(_per_cent))
+        axes.xaxis.set_major_formatter(_per_cent)
     _legend_below(figure, panels[0])
-    return figure
+    caption = "Each test's mean loss with its 95% interval, and under it the controls' losses."
+    return Picture(figure, f"{caption} A test holds to the left of the dotted line.", "losses")
 
 
-def draw_projection(report: ProjectionReport) -> Figure:
+def draw_projection(report: ProjectionReport) -> Picture:
     """Each test's loss against p, for the fitted P and a random one, as in Figures 5 to 12."""
     tests = list(report.unprojected)
     columns = min(4, len(tests))
@@ -98,12 +87,14 @@ def draw_projection(report: ProjectionReport) -> Figure:
         axes.axhline(report.threshold, color="black", linestyle=":", label="threshold")
         axes.set(yscale="log", xlabel="p", title=test.replace("_", " "))
         axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
-        axes.yaxis.set_major_formatter(FuncFormatter(_per_cent))
+        axes.yaxis.set_major_formatter(_per_cent)
     for axes in panels[len(tests) :]:
         axes.remove()
     figure.supylabel(f"loss with {READINGS[report.reading]}")
     _legend_below(figure, panels[0])
-    return figure
+    caption = "Each test's loss against the dimension p, for a fitted projection and a random one"
+    name = f"projection-{report.reading.replace('_', '-')}"
+    return Picture(figure, f"{caption}, with {READINGS[report.reading]}.", name)
 
 
 def _shown(losses: list) -> np.ndarray:
@@ -117,3 +108,94 @@ def _per_cent(value: float, position: object) -> str:
 
 def _legend_below(figure: Figure, axes: Axes) -> None:
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+
+
+def draw_norms(geometry: WordGeometry) -> Picture:
+    """Figure 13: the norms of the average vectors."""
+    figure, axes = subplots(6, 3.8)
+    _histograms(axes, {AVERAGES[name]: one for name, one in geometry.norms.items()})
+    axes.set(xlabel="Euclidean norm", title="Norms of the average vectors")
+    return Picture(figure, "The lengths of average word vectors.", "norms")
+
+
+def draw_cosines(geometry: WordGeometry) -> Picture:
+    """Figure 14: the six families of cosines."""
+    caption = "Cosines between word vectors, in real sentences and in shuffled ones."
+    caption += " A tangent is the step from one word to the next."
+    return Picture(_two_panels(geometry.cosines, "cosine", (-1, 1)), caption, "cosines")
+
+
+def draw_distances(geometry: WordGeometry) -> Picture:
+    """Figure 15: the six families of distances."""
+    caption = "Distances between word vectors, in real sentences and in shuffled ones."
+    return Picture(_two_panels(geometry.distances, "Euclidean distance"), caption, "distances")
+
+
+def draw_similarity(similarity: ActionSimilarity) -> Picture:
+    """Figure 16: Eq. 3.3 against cosine and distance, with a column for each kind of pair."""
+    samples = {
+        "random pairs of words": similarity.random,
+        "pairs within a sentence": similarity.cooccurring,
+        "pairs within a shuffled sentence": similarity.shuffled,
+    }
+    figure, grid = subplots(10, 6, 2, 3, sharey=True, sharex="row")
+    for column, (title, sample) in zip(grid.T, samples.items(), strict=True):
+        rows = [
+            ("cosine", sample.cosine, -sample.by_cosine),
+            ("distance", sample.distance, sample.by_distance),
+        ]
+        for axes, (name, values, correlation) in zip(column, rows, strict=True):
+            for label, chosen in [("later states", ~sample.initial), ("initial", sample.initial)]:
+                points = values[chosen], sample.difference[chosen]
+                axes.scatter(*points, s=5, alpha=0.5, linewidths=0, label=label)
+            axes.set_xlabel(f"{name} (rank correlation {correlation:.2f})")
+            axes.xaxis.set_major_locator(MaxNLocator(5))
+        column[0].set_title(title)
+    figure.supylabel(r"$|R_{w_1}h - R_{w_2}h|\ /\ |h|$")
+    grid[1, 0].legend(title="h", markerscale=3, loc="upper left")
+    caption = "How differently two words act, against their cosine and their distance."
+    caption += " The table's correlation by angle is that by cosine, with the other sign."
+    return Picture(figure, caption, "similarity")
+
+
+def draw_initial_state(effect: InitialStateEffect) -> Picture:
+    """The gap between the states from two starts, word by word."""
+    figure, axes = subplots(6, 3.8)
+    for name, start in effect.starts.items():
+        changed = "" if start.changed is None else f" ({start.changed:.1%} of predictions change)"
+        words = range(1, len(start.gap_by_word) + 1)
+        axes.plot(words, start.gap_by_word, marker=".", label=name + changed)
+    axes.set(xlabel="words read", ylabel="|h′ − h| / |h|", title="Reading from another start")
+    axes.set_ylim(bottom=0)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(fontsize="small")
+    return Picture(figure, "How quickly the state forgets where it started.", "initial-state")
+
+
+def _two_panels(families: Mapping[str, Distribution], quantity: str, span: _Span = None) -> Figure:
+    figure = new_figure(10, 4)
+    for axes, (title, names) in zip(figure.subplots(1, 2), _PANELS.items(), strict=True):
+        _histograms(axes, {FAMILIES[name]: families[name] for name in names}, span)
+        axes.set(xlabel=quantity, title=title)
+    return figure
+
+
+def _histograms(axes: Axes, distributions: Mapping[str, Distribution], span: _Span = None) -> None:
+    parts = [part for one in distributions.values() for part in (one.values, one.shuffled)]
+    largest = max(part.max(initial=0) for part in parts if part is not None)
+    low, high = span or (0, largest or 1)
+    edges = np.linspace(low, high, _BINS + 1)
+    for number, (label, one) in enumerate(distributions.items()):
+        colour = f"C{number}"
+        if len(one.values) == 1:
+            axes.axvline(one.mean, color=colour, label=label)
+        elif len(one.values):
+            axes.stairs(*np.histogram(one.values, edges, density=True), color=colour, label=label)
+        if one.shuffled is not None and len(one.shuffled) > 1:
+            heights = np.histogram(one.shuffled, edges, density=True)[0]
+            axes.stairs(heights, edges, color=colour, fill=True, alpha=0.2)
+    axes.fill([], [], color="grey", alpha=0.3, label="shaded: shuffled sentences")
+    axes.set_ylabel("density")
+    axes.set_ylim(0, 1.4 * axes.get_ylim()[1])  # room for the legend
+    axes.legend(fontsize="small", loc="upper right")

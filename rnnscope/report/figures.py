@@ -4,6 +4,7 @@ import io
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -25,6 +26,12 @@ class _ShownFigure(Figure):
 def new_figure(width: float, height: float) -> Figure:
     """Return an empty figure of that size in inches. Draw users' text with ``parse_math=False``."""
     return _ShownFigure(figsize=(width, height), layout="constrained")
+
+
+def subplots(width: float, height: float, *shape: int, **options: Any) -> tuple[Figure, Any]:
+    """Return a new figure with its axes, as pyplot's function of this name does."""
+    figure = new_figure(width, height)
+    return figure, figure.subplots(*shape, **options)
 
 
 def figure_format(path: str | os.PathLike[str]) -> str:

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from rnnscope.report.figures import new_figure
+from rnnscope.report.figures import subplots
 from rnnscope_core.results import Table
 
+from .intervals import group_by
 from .registry import SHIPPED
 
 STORED = SHIPPED / "where-groups-are-kept.json"
@@ -43,10 +44,7 @@ def _cells(networks: Iterable[Network], group: str | None = None) -> list[Networ
 
 
 def _by_recipe(networks: Iterable[Network]) -> dict[tuple[str, str], list[Network]]:
-    found: dict[tuple[str, str], list[Network]] = {}
-    for one in networks:
-        found.setdefault((_group(one), _NAMES[one["model"]]), []).append(one)
-    return found
+    return group_by(networks, lambda one: (_group(one), _NAMES[one["model"]]))
 
 
 def _values(sites: Iterable[dict[str, Any]], name: str, at: int = _VALUE) -> list[float]:
@@ -151,8 +149,7 @@ def _untrained(sites: Sequence[dict[str, Any]]) -> list[str]:
 def draw(networks: Sequence[Network]) -> Figure:
     """Draw a row for each group: each cell's irreps, and its later swap beside the controls."""
     groups = list(dict.fromkeys(map(_group, _cells(networks))))
-    figure = new_figure(10, 3.3 * len(groups))
-    panels = figure.subplots(len(groups), 2, squeeze=False, sharey=True)
+    figure, panels = subplots(10, 3.3 * len(groups), len(groups), 2, squeeze=False, sharey=True)
     for (left, right), group in zip(panels, groups, strict=True):
         own = _cells(networks, group)
         places = np.arange(len(own)) + 1.5 * np.cumsum([not one["seed"] for one in own])
@@ -172,12 +169,9 @@ def draw(networks: Sequence[Network]) -> Figure:
             marks[at] += f"\n{_NAMES[one['model']]}" * (one["seed"] == 1)
         left.set_xticks([*places, places[-1] + 2.5], [*marks, "random\nmeans"])
         right.set_xticks(places, marks)
-        left.set(
-            title=f"{group}: the irreps in the state", ylabel="share of the explained variance"
-        )
+        left.set(title=f"{group}: the irreps in the state", yticks=[0, 0.25, 0.5, 0.75, 1])
+        left.set(ylabel="share of the explained variance", ylim=(-0.03, 1.3))
         right.set(title=f"{group}: do later answers follow a swap?", ylabel="share of the trials")
-        left.set_ylim(-0.03, 1.3)
-        left.set_yticks([0, 0.25, 0.5, 0.75, 1])
         for axes in (left, right):
             axes.legend(loc="upper center", ncols=2, fontsize="small", frameon=False)
     failed = not all(one["learned"] for one in _cells(networks))

@@ -10,10 +10,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from rnnscope.claims import Basis, Claim, Context, Drawing, Finding, Verdict
-from rnnscope.claims.rules import level
+from rnnscope.claims import Basis, Claim, Context, Finding, Verdict, level
 from rnnscope.errors import UserError
-from rnnscope.outputs import shown
+from rnnscope.outputs import command_line, shown
+from rnnscope.report.page import Picture
 from rnnscope.runner.folder import Stored, find_stored
 from rnnscope.runner.jobs import Plan
 from rnnscope_core.results import Block, Result
@@ -77,7 +77,7 @@ def make_plan(name: str, scale: str = "quick", *, seed: int = 0, **options: Any)
     return study.plan(scale, seed=seed, **options)
 
 
-def summary_of(name: str, stored: Stored | None) -> Any:
+def summary_of(name: str, stored: Stored | None) -> Summary | None:
     """Return the study's summary of its results, or None if there are none."""
     if stored is None or not stored.finished:
         return None
@@ -139,9 +139,9 @@ def study_claim(
             f"then `rnnscope verify --studies {folder}`.",
         )
 
-    def draw(context: Context, _: Finding) -> Drawing | None:
+    def draw(context: Context, _: Finding) -> Picture | None:
         drawn = context.shared(figures, study)
-        return (drawn[figure], caption) if figure in drawn else None
+        return Picture(drawn[figure], caption) if figure in drawn else None
 
     return Claim(basis=Basis.EXPERIMENT, check=check, figure=draw, study=study, **declared)
 
@@ -161,10 +161,4 @@ def figures(context: Context, study: str) -> dict[str, Figure]:
 def command(context: Context, study: str, scale: str = "quick") -> str:
     """Return the command that runs the study as it was stored, less its folder."""
     stored, _ = context.shared(results, study)
-    options = stored.options if stored else {"scale": scale}
-    flags = " ".join(
-        f"--{name.replace('_', '-')} {shlex.quote(shown(str(value)))}"
-        for name, value in options.items()
-        if value is not None
-    )
-    return f"rnnscope study {study} {flags}"
+    return command_line(f"rnnscope study {study}", stored.options if stored else {"scale": scale})

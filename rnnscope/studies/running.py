@@ -1,13 +1,12 @@
 """What ``rnnscope study`` does: run a study, estimate its time, or summarise it again."""
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rnnscope import models
 from rnnscope.errors import UserError
@@ -15,20 +14,122 @@ from rnnscope.files import as_stored, require_writable, write_atomically
 from rnnscope.outputs import Folder
 from rnnscope.report.figures import save_figure
 from rnnscope.report.tables import csv_text
-from rnnscope.runner.folder import VERSION, Stored, StudyFolder
-from rnnscope.runner.jobs import Plan, Pool, in_this_process
+from rnnscope.runner.folder import VERSION, Record, Stored, StudyFolder
+from rnnscope.runner.jobs import Job, Plan, Pool, in_this_process
 from rnnscope.runner.pools import in_processes, on_cluster
-from rnnscope.runner.running import Outcome, chosen, run, tags
-from rnnscope_core.results import Progress, Table, strict_json
+from rnnscope_core.results import Progress, Table, silent, strict_json
 
 from . import registry
+from .intervals import group_by
 from .registry import Study, Summary
 
 _FILES = ("plan.json", "summary.json", "results.csv", "*.png")
 
 
-@dataclass(frozen=True)
-class Report:
+class Outcome(NamedTuple):
+    """How many jobs this run finished, the error of each that failed, and all results so far."""
+
+    finished: int
+    failures: Mapping[str, str]
+    stored: Stored
+
+
+def tags(plan: Plan) -> list[list[str]]:
+    """Return the plan's tags by kind. A tag's kind is its position in ``Job.tags``."""
+    kinds = zip(*(job.tags for job in plan.jobs), strict=True)
+    return [list(dict.fromkeys(kind)) for kind in kinds]
+
+
+def chosen(plan: Plan, only: Sequence[str] = ()) -> list[Job]:
+    """Return the jobs that ``only`` picks.
+
+    Tags of one kind are alternatives, and tags of different kinds must all hold.
+    """
+    kinds = tags(plan)
+    known = [tag for kind in kinds for tag in kind]
+    for tag in only:
+        if tag not in known:
+            raise UserError(f"--only takes one of {', '.join(known)}; got {tag}")
+    wanted = [set(kind).intersection(only) for kind in kinds]
+    jobs = [
+        job
+        for job in plan.jobs
+        if all(tag in kind for tag, kind in zip(job.tags, wanted, strict=True) if kind)
+    ]
+    if only and not jobs:
+        raise UserError(f"--only: no job is {' and '.join(only)} at once")
+    return jobs
+
+
+def _load_data(jobs: Sequence[Job], progress: Progress) -> Iterable[str]:
+    """Load these jobs' data, and return what the user should know of it."""
+    problems = [problem for job in jobs if (problem := job.data.problem(progress))]
+    if problems and len(problems) == len(jobs):
+        raise problems[0]
+    notes = [f"some jobs cannot run: {problem}" for problem in problems]
+    for data in dict.fromkeys(job.data for job in jobs if not job.data.problem()):
+        notes += getattr(data.value, "notes", ())
+    return dict.fromkeys(notes)
+
+
+def run(
+    plan: Plan,
+    folder: StudyFolder,
+    *,
+    only: Sequence[str] = (),
+    pool: Pool = in_this_process,
+    progress: Progress = silent,
+    note: Callable[[str], None] = lambda remark: None,
+) -> Outcome:
+    """Run and store each missing job. ``note`` is first given any remarks on the data.
+
+    A job that fails or lacks its data does not end the rest, unless it raises :class:`UserError`:
+    that is a mistake in the options, which every other job would meet too. The plan replaces the
+    folder's last one only once a job has worked, so a mistake leaves earlier results in force.
+    """
+    jobs = chosen(plan, only)
+    for remark in _load_data(jobs, progress):
+        note(f"note: {remark}")
+    folder.prepare()
+    stored = folder.finished(plan, progress)
+    missing = [job for job in jobs if job.name not in stored]
+    failures = {job.name: str(problem) for job in missing if (problem := job.data.problem())}
+    waiting = [job for job in missing if job.name not in failures]
+    for extra in dict.fromkeys(extra for job in waiting for extra in job.extras):
+        if problem := extra.problem(progress):
+            raise problem
+
+    finished = 0
+
+    def status(doing: str) -> None:
+        done = len(jobs) - len(missing) + finished + len(failures)
+        progress(f"{plan.study}: {doing}", done, len(jobs))
+
+    try:
+        with closing(pool(waiting, status)) as attempts:
+            for job, attempt in attempts:
+                if attempt.mistake:
+                    raise UserError(attempt.error)
+                if attempt.result is None:
+                    failures[job.name] = attempt.error
+                    continue
+                folder.save(job, attempt)
+                if not finished:
+                    folder.save_plan(plan)
+                finished += 1
+    except BaseException:
+        if finished:
+            folder.export()
+        raise
+    if failures and not (finished or stored):
+        unrun = tuple(Record(job.settings) for job in plan.jobs)
+        return Outcome(0, failures, Stored(plan.options, unrun))
+    folder.save_plan(plan)
+    folder.export()
+    return Outcome(finished, failures, folder.load() or Stored(plan.options, ()))
+
+
+class Report(NamedTuple):
     """What happened, as JSON and in words, with a line for each way in which jobs failed."""
 
     document: Mapping[str, Any]
@@ -95,9 +196,7 @@ def _pool(
     """Without ``processes``, each device gets one job at a time."""
     if scheduler is not None:
         return on_cluster(scheduler, devices)
-    found = (
-        ["cpu"] if devices == "cpu" else list(map(str, models.list_devices(devices)))[:processes]
-    )
+    found = ["cpu"] if devices == "cpu" else [*map(str, models.list_devices(devices))][:processes]
     if found != ["cpu"]:
         note(f"note: networks train on {', '.join(found)}; on CUDA most use mixed precision")
     if processes is None and len(found) == 1:
@@ -123,31 +222,22 @@ def _estimate(plan: Plan, folder: StudyFolder | None, only: Sequence[str], cores
     return Report({"study": plan.study, **counts, "options": plan.options, "tags": kinds}, lines)
 
 
-def _places(stored: Stored) -> list[dict[str, Any]]:
-    """Count the finished jobs by device and precision."""
-    counts = Counter((r.device, r.precision) for r in stored.records if r.result is not None)
-    return [{"device": d, "precision": p, "jobs": count} for (d, p), count in counts.items()]
-
-
 def _report(folder: StudyFolder, outcome: Outcome, outputs: Folder) -> Report:
-    failed = defaultdict(list)
-    for job, error in outcome.failures.items():
-        failed[error].append(job)
     errors = [
         f"{first}{f' and {len(others)} more' if others else ''} failed: {error}"
-        for error, (first, *others) in failed.items()
+        for error, (first, *others) in group_by(outcome.failures, outcome.failures.get).items()
     ]
     jobs = len(outcome.stored.records)
     left = jobs - outcome.stored.finished
     counts = {"jobs": jobs, "ran": outcome.finished, "missing": left}
-    places = _places(outcome.stored)
+    used = Counter((r.device, r.precision) for r in outcome.stored.records if r.result is not None)
+    places = [{"device": d, "precision": p, "jobs": count} for (d, p), count in used.items()]
     head = {"study": folder.study, **counts, "failed": outcome.failures, "devices": places}
     ran = f"Ran {outcome.finished} of the {jobs} jobs; {left} are still missing."
-    if any(place["device"] not in ("cpu", None) for place in places):
+    if any(device not in ("cpu", None) for device, _ in used):
         where = (
-            f"{place['jobs']} on {place['device'] or 'an unrecorded device'}"
-            + (f" in {place['precision']}" if place["precision"] else "")
-            for place in places
+            f"{count} on {device or 'an unrecorded device'}" + f" in {precision}" * bool(precision)
+            for (device, precision), count in used.items()
         )
         ran += f" Of the stored jobs, {', '.join(where)}."
     # A run in which nothing worked leaves an earlier run's files alone.
@@ -171,15 +261,12 @@ def write_outputs(study: Study, summary: Summary, folder: Path) -> list[Path]:
         path.unlink(missing_ok=True)
     rows = [{key: _field(row[key]) for key in row} for row in as_stored(list(summary.rows()))]
     write_atomically(table, csv_text(rows))
-    figures = []
-    for name, figure in study.figures(summary):
-        figures.append(folder / f"{name}.png")
-        save_figure(figure, figures[-1])
-    listed = {"figure_files": [path.name for path in figures]}
-    write_atomically(
-        document, strict_json({"version": VERSION, **summary.to_dict(), **listed}) + "\n"
-    )
-    return [document, table, *figures]
+    figures = {f"{name}.png": figure for name, figure in study.figures(summary)}
+    for name, figure in figures.items():
+        save_figure(figure, folder / name)
+    content = {"version": VERSION, **summary.to_dict(), "figure_files": list(figures)}
+    write_atomically(document, strict_json(content) + "\n")
+    return [document, table, *(folder / name for name in figures)]
 
 
 def _field(value: Any) -> Any:

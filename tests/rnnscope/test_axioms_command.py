@@ -9,7 +9,7 @@ from torch import nn
 
 import liegroup
 from rnnscope import models
-from rnnscope.report import geometry
+from rnnscope.report.axioms import draw_cosines
 
 TOKENS = ["$a$", "\x1b[31m", *(f"word{letter}" for letter in "abcdefghij")]
 QUICK = ("--problems", 3, "--states", 3, "--restarts", 0, "--max-steps", 8)
@@ -117,9 +117,7 @@ def test_the_histograms_show_each_family_and_its_shuffled_twin():
     random = np.random.default_rng(0)
     found = liegroup.word_geometry(random.normal(size=(50, 40)), random.integers(50, size=(40, 6)))
     steps = [
-        patch
-        for patch in geometry.draw_cosines(found).axes[0].patches
-        if hasattr(patch, "get_data")
+        patch for patch in draw_cosines(found).figure.axes[0].patches if hasattr(patch, "get_data")
     ]
     means = []
     for heights, edges, _ in (step.get_data() for step in steps):

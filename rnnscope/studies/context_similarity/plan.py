@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from rnnscope import models
 from rnnscope.corpora import PlainText, load_text
 from rnnscope.errors import UserError
+from rnnscope.lazy import torch
 from rnnscope.runner.jobs import Data, Job, Plan
 
 from ..intervals import group_by
@@ -66,28 +68,22 @@ def plan(
     if perplexity is not None and not 1 < perplexity < math.inf:
         raise UserError(f"--perplexity must be a finite number above 1; got {perplexity}")
     chosen = _SCALES[scale]
-    text = Data(
-        lambda progress: prepare(
-            load_text(data, progress=progress), chosen["vocabulary_size"], seed
-        )
-    )
+    size = chosen["vocabulary_size"]
+    text = Data(lambda progress: prepare(load_text(data, progress=progress), size, seed))
     jobs = []
-    for run in range(chosen["seeds"]):
-        for depth, factor in PRINTED:
-            width = factor * chosen["narrowest"]
-            settings = {
-                "revision": _REVISION,
-                "model": {"depth": depth, "width": width, **chosen["model"]},
-                "training": chosen["training"],
-                "vocabulary_size": chosen["vocabulary_size"],
-                "perplexity": perplexity,
-                "seed": seed,
-                "run": run,
-            }
-            tags = (f"depth-{depth}", f"width-{width}", f"run-{run}")
-            jobs.append(
-                Job("-".join(tags), settings, text, train_and_measure, chosen["seconds"], tags)
-            )
+    for run, (depth, factor) in product(range(chosen["seeds"]), PRINTED):
+        width = factor * chosen["narrowest"]
+        settings = {
+            "revision": _REVISION,
+            "model": {"depth": depth, "width": width, **chosen["model"]},
+            "training": chosen["training"],
+            "vocabulary_size": size,
+            "perplexity": perplexity,
+            "seed": seed,
+            "run": run,
+        }
+        tags = (f"depth-{depth}", f"width-{width}", f"run-{run}")
+        jobs.append(Job("-".join(tags), settings, text, train_and_measure, chosen["seconds"], tags))
     options = {"scale": scale, "seed": seed, "data": data, "perplexity": perplexity}
     return Plan(NAME, options, tuple(jobs))
 
@@ -141,18 +137,8 @@ def prepare(corpus: PlainText, vocabulary_size: int, seed: int) -> Text:
     unknown, boundary = vocabulary["<unk>"], vocabulary[_BOUNDARY]
     example = min(measured, key=lambda ids: (len(ids) > _LONGEST_DRAWN, ids.count(unknown)))
     trigram = models.NGramLM(train, len(vocabulary), boundary=boundary).perplexity(validation)
-    return Text(
-        vocabulary,
-        boundary,
-        train,
-        validation,
-        test,
-        measured,
-        example,
-        trigram,
-        corpus.checksum,
-        corpus.notes,
-    )
+    ids = train, validation, test, measured, example
+    return Text(vocabulary, boundary, *ids, trigram, corpus.checksum, corpus.notes)
 
 
 def _sentences(texts: Iterable[list[str]]) -> Iterator[list[str]]:
@@ -166,7 +152,6 @@ def _sentences(texts: Iterable[list[str]]) -> Iterator[list[str]]:
 
 def train_and_measure(text: Text, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the perplexities, the profiles by block of test sentences, and the example's map."""
-
     seed = settings["seed"] + settings["run"]
     with models.seeded(seed):
         model = models.BidirectionalLM(
@@ -202,8 +187,6 @@ def _by_block(tables: Mapping[str, np.ndarray]) -> dict[str, list[list[float]]]:
 
 def unit_vectors(model: "models.BidirectionalLM", sentences: Sequence[Sequence[int]]) -> np.ndarray:
     """Return the top layer's vectors for sentences of one length, scaled to length 1."""
-    import torch
-
     with torch.no_grad():
         states = model.states(*models.pad(sentences, model.words.bias.device))[-1]
     return torch.nn.functional.normalize(states.cpu().double(), dim=-1).numpy()

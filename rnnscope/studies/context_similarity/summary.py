@@ -3,10 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import product
-from operator import itemgetter
 from statistics import fmean
 from typing import Any
 
@@ -14,9 +13,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rnnscope.claims import Finding, Topic, Verdict
-from rnnscope.claims.rules import every, level, within
-from rnnscope.report.figures import new_figure
+from rnnscope.claims import Finding, Topic, Verdict, every, level, within
+from rnnscope.report.figures import subplots
 from rnnscope.runner.folder import Stored
 from rnnscope_core.results import Block, Table, plain
 
@@ -26,7 +24,7 @@ from .plan import BANDS, DISTANCES, EFFECTS, NAME, PRINTED, TOLERANCE
 
 CLAIMS = Topic(study_claim, study=NAME, paper="seprank")
 
-Run = Mapping[str, Any]
+Run = dict[str, Any]
 Span = int | str
 SPANS: tuple[Span, ...] = (*DISTANCES, *BANDS)
 # "excess" is the trained model's cosine within a sentence less that between sentences.
@@ -50,93 +48,67 @@ _OUTCOMES = {
 _cosine = partial(points, digits=3, scale=1)
 
 
-@dataclass(frozen=True)
 class Model:
-    """One size of model. ``results`` holds its finished runs by number, and is never empty."""
+    """One size of model. ``results`` holds its finished runs by number, and is never empty.
 
-    depth: int
-    width: int
-    printed: float
-    planned: int
-    results: Mapping[int, Run]
+    ``missed`` lists the runs that are off the target, on either side. ``map`` holds the cosines
+    between the example sentence's words, averaged over the runs.
+    """
 
-    @property
-    def title(self) -> str:
-        """The size in the paper's letters."""
-        return f"L = {self.depth}, R = {self.width}"
-
-    @property
-    def missed(self) -> list[int]:
-        """The runs whose validation perplexity is off the target, on either side."""
-        return [
-            run
-            for run, result in self.results.items()
-            if not abs(result["checks"][-1][1] / result["target"] - 1) <= TOLERANCE
-        ]
-
-    @property
-    def training(self) -> list[dict[str, Any]]:
-        """For each run, where it stopped."""
-        return [
+    def __init__(self, rows: list[Run], planned: int) -> None:
+        self.depth, self.width = _size(rows[0])
+        self.title = f"L = {self.depth}, R = {self.width}"
+        self.planned, self.results = planned, {row["run"]: row for row in rows}
+        self.training = [
             {
-                "run": run,
-                "updates": result["checks"][-1][0],
-                "validation_perplexity": result["checks"][-1][1],
-                "test_perplexity": result["test_perplexity"],
-                "matched": run not in self.missed,
+                "run": row["run"],
+                "updates": row["checks"][-1][0],
+                "validation_perplexity": row["checks"][-1][1],
+                "test_perplexity": row["test_perplexity"],
+                "matched": abs(row["checks"][-1][1] / row["target"] - 1) <= TOLERANCE,
             }
-            for run, result in self.results.items()
+            for row in rows
         ]
-
-    @property
-    def map(self) -> Any:
-        """The cosines between the example sentence's words, averaged over the runs."""
-        return np.mean([result["map"] for result in self.results.values()], axis=0)
+        self.missed = [run["run"] for run in self.training if not run["matched"]]
+        self.map = np.mean([row["map"] for row in rows], axis=0)
 
     def similarity(self, measure: str, span: Span) -> Estimate:
         """Return the mean cosine at a distance or in a band, over all finished runs."""
         return _estimate([_by_block(result, measure, span) for result in self.results.values()])
 
 
-@dataclass(frozen=True)
 class Similarities(Summary):
-    """The models that have run, keyed as in ``PRINTED``, and what they have in common."""
+    """The models that have run, keyed as in ``PRINTED``. ``missed`` words those off the target."""
 
-    options: Mapping[str, Any]
-    models: Mapping[tuple[int, int], Model]
-    target: float
-    sentences: int
-    words: list[str]
-
-    @property
-    def missed(self) -> list[str]:
-        """A phrase for each size that missed the target."""
-        return [
+    def __init__(self, stored: Stored) -> None:
+        self.options = stored.options
+        self.target, self.sentences = stored.rows[0]["target"], stored.rows[0]["sentences"]
+        self.words = stored.rows[0]["words"]
+        planned = Counter(_size(record.settings) for record in stored.records)
+        runs, narrowest = group_by(stored.rows, _size), min(width for _, width in planned)
+        self.models = {
+            (depth, width // narrowest): Model(runs[depth, width], planned[depth, width])
+            for depth, width in filter(runs.__contains__, planned)
+        }
+        self.missed = "; ".join(
             f"{model.title} in {len(model.missed)} of {len(model.results)} runs"
             for model in self.models.values()
             if model.missed
-        ]
+        )
 
     def paired_runs(self, name: str) -> list[int]:
         """Return the runs in which both models of an effect met the target."""
         if not all(size in self.models for size in EFFECTS[name]):
             return []
         first, second = (self.models[size] for size in EFFECTS[name])
-        return sorted(
-            first.results.keys() & second.results.keys() - {*first.missed, *second.missed}
-        )
+        return sorted({*first.results} & {*second.results} - {*first.missed, *second.missed})
 
     def effect(self, name: str, measure: str, band: str) -> Estimate | None:
         """Return one of ``EFFECTS``, paired by run and by block, if any run allows that."""
-        gaps = [
-            np.subtract(
-                *(
-                    _by_block(self.models[size].results[run], measure, band)
-                    for size in EFFECTS[name]
-                )
-            )
-            for run in self.paired_runs(name)
-        ]
+        gaps = []
+        for run in self.paired_runs(name):
+            first, second = (self.models[size].results[run] for size in EFFECTS[name])
+            gaps.append(_by_block(first, measure, band) - _by_block(second, measure, band))
         return _estimate(gaps) if gaps else None
 
     def rows(self) -> list[dict[str, Any]]:
@@ -152,8 +124,7 @@ class Similarities(Summary):
                 **model.similarity(measure, span).to_dict(),
             }
             for model in self.models.values()
-            for measure in MEASURES
-            for span in SPANS
+            for measure, span in product(MEASURES, SPANS)
         ]
 
     def to_dict(self) -> dict[str, Any]:
@@ -174,28 +145,26 @@ class Similarities(Summary):
             "similarities": self.rows(),
             "effects": [
                 {"effect": name, "measure": measure, "distance": band, **effect.to_dict()}
-                for name in EFFECTS
-                for measure in MEASURES
-                for band in BANDS
+                for name, measure, band in product(EFFECTS, MEASURES, BANDS)
                 if (effect := self.effect(name, measure, band))
             ],
         }
 
     def _blocks(self) -> Iterator[Block]:
-        models, measures = self.models.values(), MEASURES[:4]
+        measures = MEASURES[:4]
         yield f"Each model was to stop at a validation perplexity of {self.target:.1f}."
         headers = ["model", "runs", "updates", "validation", "test", "missed"]
-        yield Table.of_numbers(headers, [_training(model) for model in models])
+        yield Table.of_numbers(headers, list(map(_training, self.models.values())))
         if self.missed:
             yield (
                 f"Off the target by more than {TOLERANCE:.0%}, and left out of the effects: "
-                f"{'; '.join(self.missed)}. Try another --perplexity."
+                f"{self.missed}. Try another --perplexity."
             )
         headers = [measure.replace("_", " ") for measure in measures]
         yield f"Mean cosine of all word pairs in {self.sentences:,} sentences, ± a 95% interval"
         rows = [
-            [one.title, *(_cosine(one.similarity(m, "all")) for m in measures), one.printed]
-            for one in models
+            [one.title, *(_cosine(one.similarity(m, "all")) for m in measures), PRINTED[size]]
+            for size, one in self.models.items()
         ]
         yield Table(["model", *headers, "paper"], rows)
         near, far = BANDS["near"], BANDS["far"]
@@ -211,26 +180,17 @@ class Similarities(Summary):
         )
 
 
-def summarise(stored: Stored) -> Similarities:
-    """Gather the finished runs by size."""
-    size = itemgetter("depth", "width")
-    planned = Counter(size(record.settings["model"]) for record in stored.records)
-    runs = group_by(stored.rows, lambda row: size(row["model"]))
-    narrowest, models = min(width for _, width in planned), {}
-    for depth, width in filter(runs.__contains__, planned):
-        key, results = (depth, width // narrowest), {row["run"]: row for row in runs[depth, width]}
-        models[key] = Model(depth, width, PRINTED[key], planned[depth, width], results)
-    first = stored.rows[0]
-    return Similarities(stored.options, models, first["target"], first["sentences"], first["words"])
+def _size(settings: Mapping[str, Any]) -> tuple[int, int]:
+    return settings["model"]["depth"], settings["model"]["width"]
 
 
-def _estimate(runs: list[Any]) -> Estimate:
+def _estimate(runs: list[np.ndarray]) -> Estimate:
     """Keep to the seeds' degrees of freedom, lest a few that agree by chance narrow an interval."""
     found = across_seeds(runs)
     return Estimate(found.mean, found.variance, len(runs) - 1)
 
 
-def _by_block(result: Run, measure: str, span: Span) -> Any:
+def _by_block(result: Run, measure: str, span: Span) -> np.ndarray:
     if measure == "excess":
         return _by_block(result, "trained", span) - _by_block(result, "other_sentences", span)
     weights = result["untrained" if measure.startswith("untrained") else "trained"]
@@ -265,7 +225,7 @@ def judge(found: Similarities) -> Finding | None:
     compared = [found.models.get(size) for pair in EFFECTS.values() for size in pair]
     if not all(model and len(model.results) > 1 for model in compared):
         return None
-    missed = f" Off that target and left out: {'; '.join(found.missed)}." if found.missed else ""
+    missed = f" Off that target and left out: {found.missed}." if found.missed else ""
     seeds = min(len(found.paired_runs(name)) for name in EFFECTS)
     widths = [model.width for model in found.models.values()]
     setting = (
@@ -325,8 +285,7 @@ def figures(found: Similarities) -> Iterator[tuple[str, Figure]]:
 
 def _maps(found: Similarities) -> Figure:
     """Draw the example sentence under each model, laid out as in the paper, on one colour scale."""
-    figure = new_figure(11.5, 8)
-    panels = figure.subplots(2, 3, sharex=True, sharey=True)
+    figure, panels = subplots(11.5, 8, 2, 3, sharex=True, sharey=True)
     words = [word[:_LONGEST_LABEL] for word in found.words]
     lowest = min(0, *(model.map.min() for model in found.models.values()))
     images = []
@@ -346,8 +305,7 @@ def _maps(found: Similarities) -> Figure:
 
 def _distances(found: Similarities) -> Figure:
     """Draw a row for depth and one for width, with a panel for each measure."""
-    figure = new_figure(12, 6.5)
-    panels = figure.subplots(2, len(_PANELS), sharex=True, sharey="col")
+    figure, panels = subplots(12, 6.5, 2, len(_PANELS), sharex=True, sharey="col")
     panels[0, 1].sharey(panels[0, 0])
     panels[0, 2].sharey(panels[0, 0])
     colours = {size: f"C{number}" for number, size in enumerate(PRINTED)}

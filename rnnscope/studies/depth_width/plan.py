@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rnnscope import models
-from rnnscope.corpora import Split, documents, load_annotated, load_labelled
+from rnnscope.corpora import Annotated, Split, documents, load_annotated, load_labelled
 from rnnscope.errors import UserError
 from rnnscope.runner.jobs import Data, Job, Plan
 from rnnscope_core.results import Progress
@@ -81,6 +81,14 @@ def first(train: int, validation: int, test: int | None = None) -> Callable[[Exa
     )
 
 
+def _full(*, depth: int, width: int, seconds: float, **training: float) -> Recipe:
+    return Recipe(model={"depth": depth, "width": width}, training=training, seconds=seconds)
+
+
+def _tuned(*, batch_size: int, rates: list[float], **rest: Any) -> Recipe:
+    return Recipe(training={"batch_size": batch_size, "learning_rates": rates}, **rest)
+
+
 _LONGEST = 25
 _QUICK_TAGGER = Recipe(
     model={"embedding_size": 48, "character_size": 48, "dropout": 0.05, "word_dropout": 0.05},
@@ -89,14 +97,14 @@ _QUICK_TAGGER = Recipe(
 )
 
 
-def _as_published(corpus: Any) -> Split[Any]:
+def _as_published(corpus: Annotated) -> Split[Annotated]:
     """Keep the published test part in its order, so that a block of it holds whole documents."""
     rows = [row for row, part in enumerate(corpus.parts) if part == "test"]
     parts = corpus.split(seed=0)
     return replace(parts, test=corpus.select(rows)) if rows else parts
 
 
-def _by_article(corpus: Any) -> Split[Any]:
+def _by_article(corpus: Annotated) -> Split[Annotated]:
     """Keep each test article's trees side by side, since the intervals leave out blocks of them."""
     parts = corpus.split(seed=0)
     rows = sorted(range(len(parts.test)), key=parts.test.texts.__getitem__)
@@ -118,12 +126,8 @@ POS = Setup(
     aim=0.93,
     split=_as_published,
     quick=replace(_QUICK_TAGGER, cut=first(1500, 400)),
-    full=Recipe(
-        model={"depth": 1, "width": 96},
-        training={"epochs": 15, "batch_size": 32, "learning_rate": 8e-3},
-        seconds=65,
-    ),
-    converged=Recipe(training={"batch_size": 32, "learning_rates": [2e-3, 4e-3, 8e-3]}, seconds=60),
+    full=_full(depth=1, width=96, epochs=15, batch_size=32, learning_rate=8e-3, seconds=65),
+    converged=_tuned(batch_size=32, rates=[2e-3, 4e-3, 8e-3], seconds=60),
 )
 NER = Setup(
     task="ner",
@@ -132,16 +136,8 @@ NER = Setup(
     aim=0.80,
     split=_as_published,
     quick=replace(_QUICK_TAGGER, cut=first(1500, 600)),
-    full=Recipe(
-        model={"depth": 1, "width": 96},
-        training={"epochs": 12, "batch_size": 32, "learning_rate": 6e-3},
-        seconds=200,
-    ),
-    converged=Recipe(
-        cut=first(3000, 700),
-        training={"batch_size": 32, "learning_rates": [3e-3, 9e-3]},
-        seconds=40,
-    ),
+    full=_full(depth=1, width=96, epochs=12, batch_size=32, learning_rate=6e-3, seconds=200),
+    converged=_tuned(cut=first(3000, 700), batch_size=32, rates=[3e-3, 9e-3], seconds=40),
 )
 CONSTITUENCY = Setup(
     task="constituency",
@@ -155,16 +151,8 @@ CONSTITUENCY = Setup(
         training={"epochs": 27, "batch_size": 16, "learning_rate": 8e-3},
         seconds=35,
     ),
-    full=Recipe(
-        model={"depth": 2, "width": 96},
-        training={"epochs": 16, "batch_size": 16, "learning_rate": 4e-3},
-        seconds=170,
-    ),
-    converged=Recipe(
-        cut=first(1000, 250),
-        training={"batch_size": 16, "learning_rates": [2e-3, 6e-3]},
-        seconds=45,
-    ),
+    full=_full(depth=2, width=96, epochs=16, batch_size=16, learning_rate=4e-3, seconds=170),
+    converged=_tuned(cut=first(1000, 250), batch_size=16, rates=[2e-3, 6e-3], seconds=45),
 )
 
 
@@ -180,7 +168,7 @@ class _Reviews(Setup):
         return TaskData(Split(*examples), corpus.notes)
 
 
-def _short_reviews(parts: Examples, train: int | None = 1000, test: int | None = 1500) -> Examples:
+def _short_reviews(parts: Examples, train: int | None = None, test: int | None = None) -> Examples:
     """Keep whole reviews, since one that is cut short may lose its verdict."""
     learning, testing = (
         [review for review in part if len(review[0]) <= _MAX_WORDS]
@@ -224,16 +212,9 @@ WORD_SENSE = Setup(
         training={"epochs": 15, "batch_size": 32, "learning_rate": 8e-3},
         seconds=30,
     ),
-    full=Recipe(
-        model={"depth": 1, "width": 96},
-        training={"epochs": 8, "batch_size": 32, "learning_rate": 5e-3},
-        seconds=130,
-    ),
-    converged=Recipe(
-        cut=first(4500, 800),
-        model={"window": 12},
-        training={"batch_size": 64, "learning_rates": [3e-3, 9e-3]},
-        seconds=40,
+    full=_full(depth=1, width=96, epochs=8, batch_size=32, learning_rate=5e-3, seconds=130),
+    converged=_tuned(
+        cut=first(4500, 800), model={"window": 12}, batch_size=64, rates=[3e-3, 9e-3], seconds=40
     ),
 )
 SENTIMENT = _Reviews(
@@ -242,21 +223,13 @@ SENTIMENT = _Reviews(
     data="imdb",
     aim=0.82,
     quick=Recipe(
-        cut=_short_reviews,
+        cut=partial(_short_reviews, train=1000, test=1500),
         model={"embedding_size": 32, "dropout": 0.05, "word_dropout": 0.05},
         training={"epochs": 9, "batch_size": 25, "learning_rate": 8e-3},
         seconds=35,
     ),
-    full=Recipe(
-        model={"depth": 1, "width": 64},
-        training={"epochs": 6, "batch_size": 32, "learning_rate": 5e-3},
-        seconds=150,
-    ),
-    converged=Recipe(
-        cut=partial(_short_reviews, train=None, test=None),
-        training={"batch_size": 32, "learning_rates": [3e-3, 9e-3]},
-        seconds=35,
-    ),
+    full=_full(depth=1, width=64, epochs=6, batch_size=32, learning_rate=5e-3, seconds=150),
+    converged=_tuned(cut=_short_reviews, batch_size=32, rates=[3e-3, 9e-3], seconds=35),
 )
 COREFERENCE = Setup(
     task="coreference",
@@ -270,14 +243,8 @@ COREFERENCE = Setup(
         training={"epochs": 12, "batch_size": 1, "learning_rate": 4e-3},
         seconds=35,
     ),
-    full=Recipe(
-        model={"depth": 1, "width": 96},
-        training={"epochs": 12, "batch_size": 1, "learning_rate": 4e-3},
-        seconds=220,
-    ),
-    converged=Recipe(
-        cut=first(20, 6), training={"batch_size": 1, "learning_rates": [2e-3, 6e-3]}, seconds=45
-    ),
+    full=_full(depth=1, width=96, epochs=12, batch_size=1, learning_rate=4e-3, seconds=220),
+    converged=_tuned(cut=first(20, 6), batch_size=1, rates=[2e-3, 6e-3], seconds=45),
 )
 
 
@@ -345,16 +312,19 @@ DIALS = tuple(
 
 SETUPS = (POS, NER, CONSTITUENCY, WORD_SENSE, SENTIMENT, COREFERENCE)
 WITH_DIALS = (*SETUPS, *DIALS)
+TITLES = {setup.task: setup.title for setup in WITH_DIALS}
 
 
 NAME = "depth-width"
 ENCODERS = ("bilstm", "adaptive-bilstm")
 
 _REVISION = 1
-_DEPTHS = (1, 2, 3)
-_WIDTHS = {"quick": (32, 64, 128), "paper": (100, 125, 150, 175, 200, 225, 250, 300)}
-# The effects compare the ends of each axis, so the converged scale spends its time on those.
-_CORNERS = tuple(product((3, 1), (128, 32)))
+_SIZES_AT = {
+    "quick": list(product((1, 2, 3), (32, 64, 128))),
+    "paper": list(product((1, 2, 3), (100, 125, 150, 175, 200, 225, 250, 300))),
+    # The effects compare the ends of each axis, so this scale spends its time on those.
+    "converged": list(product((3, 1), (128, 32))),
+}
 _SEEDS = {"quick": 2, "paper": 3, "converged": 3}
 # Every job gets the same updates. The rate stays up, since a falling one flattens any curve.
 _EQUAL_TRAINING = {"patience": None, "decay": False}
@@ -386,41 +356,23 @@ def _jobs(setup: Setup, scale: str, seed: int, encoder: str) -> Iterator[Job]:
             "training": {**recipe.training, **(_EQUAL_TRAINING if size else {})},
         }
 
-    full = _cut(whole, setup.full)
-    yield Job(
-        f"{setup.task}-full",
-        settings("full", setup.full, 0),
-        full,
-        train_and_test,
-        seconds=setup.full.seconds,
-        tags=(setup.task, "full", "run0"),
-    )
+    full, tags = _cut(whole, setup.full), (setup.task, "full", "run0")
+    on_all = settings("full", setup.full, 0)
+    yield Job(f"{setup.task}-full", on_all, full, train_and_test, setup.full.seconds, tags)
     recipe = {"quick": setup.quick, "paper": setup.full, "converged": setup.converged}[scale]
     data = full if recipe.cut is setup.full.cut else _cut(whole, recipe)
     timed = (recipe.model["depth"], recipe.model["width"]) if scale == "paper" else (2, 64)
-    if scale == "converged":
-        # One job holds all of a size's seeds, since they share the rate that the first one picks.
-        repeats = {"seeds": _SEEDS[scale], "training": {**_UNTIL_LEVEL, **recipe.training}}
-        trainings = len(recipe.training["learning_rates"]) + _SEEDS[scale] - 1
-        for depth, width in _CORNERS:
-            yield Job(
-                f"{setup.task}-depth{depth}-width{width}",
-                settings("grid", recipe, 0, depth=depth, width=width) | repeats,
-                data,
-                tune_and_repeat,
-                seconds=trainings * recipe.seconds * _work(depth, width) / _work(*timed),
-                tags=(setup.task, "grid", "run0"),
-            )
-        return
-    for run, depth, width in product(range(_SEEDS[scale]), _DEPTHS, _WIDTHS[scale]):
-        yield Job(
-            f"{setup.task}-depth{depth}-width{width}-{run}",
-            settings("grid", recipe, run, depth=depth, width=width),
-            data,
-            train_and_test,
-            seconds=recipe.seconds * _work(depth, width) / _work(*timed),
-            tags=(setup.task, "grid", f"run{run}"),
-        )
+    for run, (depth, width) in product(range(_SEEDS[scale]), _SIZES_AT[scale]):
+        name, tags = f"{setup.task}-depth{depth}-width{width}", (setup.task, "grid", f"run{run}")
+        chosen = settings("grid", recipe, run, depth=depth, width=width)
+        seconds = recipe.seconds * _work(depth, width) / _work(*timed)
+        if scale != "converged":
+            yield Job(f"{name}-{run}", chosen, data, train_and_test, seconds, tags)
+        elif run == 0:
+            # One job holds all of a size's seeds, since they share the rate that the first picks.
+            chosen |= {"seeds": _SEEDS[scale], "training": {**_UNTIL_LEVEL, **recipe.training}}
+            seconds *= len(recipe.training["learning_rates"]) + _SEEDS[scale] - 1
+            yield Job(name, chosen, data, tune_and_repeat, seconds, tags)
 
 
 def _cut(whole: Data, recipe: Recipe) -> Data:
@@ -440,7 +392,7 @@ _DIGITS = 5
 
 class _Trained(NamedTuple):
     model: Any
-    history: Any
+    history: "models.History"
     training: Mapping[str, Any]
 
     @property
@@ -464,12 +416,8 @@ def tune_and_repeat(data: TaskData, settings: Mapping[str, Any]) -> dict[str, An
     tried = [_train(data, settings, common | {"learning_rate": rate}, first) for rate in rates]
     best = max(tried, key=lambda one: max(one.curve))
     runs = [best, *(_train(data, settings, best.training, seed) for seed in others)]
-    return {
-        "rates": [
-            {"rate": one.training["learning_rate"], "validation": one.curve} for one in tried
-        ],
-        "runs": [_test(data, settings, run) for run in runs],
-    }
+    curves = [{"rate": one.training["learning_rate"], "validation": one.curve} for one in tried]
+    return {"rates": curves, "runs": [_test(data, settings, run) for run in runs]}
 
 
 def _train(

@@ -10,28 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rnnscope.claims import Finding, Topic, Verdict
-from rnnscope.claims.rules import every, level, within
+from rnnscope.claims import Finding, Topic, Verdict, every, level, within
 from rnnscope.runner.folder import Stored
-from rnnscope_core.results import Block, Table
+from rnnscope_core.results import Block, Table, plain
 
-from ..intervals import (
-    CONFIDENCE,
-    LATE_GAIN,
-    Estimate,
-    group_by,
-    late_gain,
-    points,
-    shortfall,
-    total,
-)
+from ..intervals import LATE_GAIN, Estimate, group_by, late_gain, points, shortfall, total
 from ..registry import Summary, corrected, study_claim
-from .plan import DIALS, NAME, WITH_DIALS
+from .plan import DIALS, NAME, TITLES, WITH_DIALS
 
 SHORT_RANGE = ("pos", "ner", "constituency")
 LONG_RANGE = ("word-sense", "sentiment", "coreference")
 MADE_UP = tuple(setup.task for setup in DIALS)
-TITLES = {setup.task: setup.title for setup in WITH_DIALS}
 PER_PARAMETERS = 100_000
 CONVERGED, RISING, STUCK = "converged", "still rising", "not above the baseline"
 
@@ -41,36 +30,21 @@ Size = tuple[int, int]
 _Weights = Mapping[Size, float]
 
 
-@dataclass(frozen=True)
 class Run:
-    """One finished job."""
+    """One finished training. ``late_gain`` is what its last third of epochs added in validation."""
 
-    settings: Mapping[str, Any]
-    result: Mapping[str, Any]
+    def __init__(self, settings: Mapping[str, Any], result: Mapping[str, Any]) -> None:
+        self.settings, self.result = settings, result
+        self.score: float = result["model"]["metrics"][result["metric"]]
+        self.baseline: float = result["baseline"]["metrics"][result["metric"]]
+        self.late_gain = late_gain(result["validation"])
+        # A flat curve is not enough, since a network that never began to learn has one too.
+        flat = CONVERGED if self.score > self.baseline else STUCK
+        self.state = RISING if self.late_gain > LATE_GAIN else flat
 
     @property
     def size(self) -> Size:
         return self.settings["model"]["depth"], self.settings["model"]["width"]
-
-    @property
-    def score(self) -> float:
-        return self.result["model"]["metrics"][self.result["metric"]]
-
-    @property
-    def baseline(self) -> float:
-        return self.result["baseline"]["metrics"][self.result["metric"]]
-
-    @property
-    def late_gain(self) -> float:
-        """What the last third of the epochs added to the best validation score."""
-        return late_gain(self.result["validation"])
-
-    @property
-    def state(self) -> str:
-        """A flat curve is not enough, since a network that never began to learn has one too."""
-        if self.late_gain > LATE_GAIN:
-            return RISING
-        return CONVERGED if self.score > self.baseline else STUCK
 
 
 @dataclass(frozen=True)
@@ -105,22 +79,20 @@ class Grid:
         self.seeds = len(runs) // len(self.by_size)
         self.flagged = sum(run.state != CONVERGED for run in runs)
 
-    def effects(self, *, per_parameter: bool = False, level: float = CONFIDENCE) -> Effects:
+    def effects(self, *, per_parameter: bool = False, comparisons: int = 1) -> Effects:
         """Compare the ends of each axis, averaged over the other axis."""
         depth, width = (self._ends(axis, per_parameter) for axis in range(2))
         weights = {size: width[size] - depth[size] for size in self.by_size}
-        difference = self._contrast(weights).at(level)
+        estimates = [self._contrast(one).at(level(comparisons)) for one in (depth, width, weights)]
         best = max(run.score for run in self.runs)
         shifts = [
             weights[run.size] * (best - run.score) / self.seeds
             for run in self.runs
             if run.state != CONVERGED
         ]
-        low, high = difference.interval
+        low, high = estimates[-1].interval
         reach = low + sum(min(one, 0) for one in shifts), high + sum(max(one, 0) for one in shifts)
-        return Effects(
-            self._contrast(depth).at(level), self._contrast(width).at(level), difference, reach
-        )
+        return Effects(estimates[0], estimates[1], estimates[2], reach)
 
     def parameters_added(self, axis: int) -> float:
         """Return the mean number of weights between the ends of depth (0) or of width (1)."""
@@ -151,74 +123,68 @@ def jackknife(value: float, without: ArrayLike) -> Estimate:
     return Estimate(value, (len(values) - 1) * float(values.var()), len(values) - 1)
 
 
-@dataclass(frozen=True)
 class FullRun:
-    """A task's run on all its data. There is one seed, so intervals cover the test set alone."""
+    """A task's run on all its data. There is one seed, so intervals cover the test set alone.
 
-    run: Run
-    aim: float | None
+    ``gain`` is the score minus the baseline's, paired by test example.
+    """
 
-    @property
-    def score(self) -> Estimate:
-        return jackknife(self.run.score, self.run.result["model"]["without"])
-
-    @property
-    def gain(self) -> Estimate:
-        """The score minus the baseline's, paired by test example."""
-        model, baseline = (self.run.result[who]["without"] for who in ("model", "baseline"))
-        return jackknife(self.run.score - self.run.baseline, np.subtract(model, baseline))
-
-    @property
-    def reaches_aim(self) -> bool:
-        """Whether the score reaches the aim, and the gain's interval lies above zero."""
-        return self.gain.interval[0] > 0 and self.run.score >= (self.aim or 0)
+    def __init__(self, run: Run, aim: float | None) -> None:
+        model, baseline = (run.result[who]["without"] for who in ("model", "baseline"))
+        self.run, self.aim, self.score = run, aim, jackknife(run.score, model)
+        self.gain = jackknife(run.score - run.baseline, np.subtract(model, baseline))
+        self.reaches_aim = self.gain.interval[0] > 0 and run.score >= (aim or 0)
 
     def to_dict(self) -> dict[str, Any]:
         result = self.run.result
         return {
             "metric": result["metric"],
-            "score": self.score.to_dict(),
             "metrics": result["model"]["metrics"],
             "baseline": {key: result["baseline"][key] for key in ("name", "metrics")},
             "further": result.get("further", {}),
-            "gain": self.gain.to_dict(),
-            "aim": self.aim,
-            "reaches_aim": self.reaches_aim,
+            **{name: getattr(self, name) for name in ("score", "gain", "aim", "reaches_aim")},
         }
 
 
-@dataclass(frozen=True)
 class Grids(Summary):
-    """The finished runs. ``grids`` holds, for each task, the seeds whose every job has run."""
+    """The finished runs. ``grids`` holds, for each task, the seeds whose every job has run.
 
-    options: Mapping[str, Any]
-    runs: tuple[Run, ...]
-    full: Mapping[str, FullRun]
-    grids: Mapping[str, Grid]
+    A job's result is one run, or lists one for each of its seeds. ``per_parameter`` says whether
+    depth costs weights, as layers do and the adaptive encoder's steps do not.
+    """
 
-    @property
-    def per_parameter(self) -> bool:
-        """Whether depth costs weights, as layers do and the adaptive encoder's steps do not."""
-        return self.runs[0].settings["model"]["encoder"] == "bilstm"
+    def __init__(self, stored: Stored) -> None:
+        self.options, self.runs, unfinished = stored.options, list[Run](), set()
+        for job in stored.records:
+            task, first = job.settings["task"], job.settings["seed"]
+            if job.result is not None:
+                results = enumerate(job.result.get("runs", [job.result]), first)
+                self.runs += [Run({**job.settings, "seed": seed}, one) for seed, one in results]
+            elif job.settings["kind"] == "grid":
+                unfinished |= {(task, first + at) for at in range(job.settings.get("seeds", 1))}
+        self.per_parameter = self.runs[0].settings["model"]["encoder"] == "bilstm"
+        groups = group_by(self.runs, lambda run: (run.settings["task"], run.settings["kind"]))
+        self.full, self.grids = dict[str, FullRun](), dict[str, Grid]()
+        for setup in WITH_DIALS:
+            for run in groups.get((setup.task, "full"), []):
+                self.full[setup.task] = FullRun(run, setup.aim)
+            runs = groups.get((setup.task, "grid"), [])
+            if whole := [x for x in runs if (setup.task, x.settings["seed"]) not in unfinished]:
+                self.grids[setup.task] = Grid(whole)
 
     def to_dict(self) -> dict[str, Any]:
-        grids = {
-            task: {
+        grids = {}
+        for task, grid in self.grids.items():
+            depth, width = (round(grid.parameters_added(axis)) for axis in range(2))
+            each = grid.effects(per_parameter=True) if self.per_parameter else None
+            grids[task] = {
                 "seeds": grid.seeds,
                 "not_converged": grid.flagged,
-                "parameters_added": {
-                    name: round(grid.parameters_added(axis))
-                    for axis, name in enumerate(("depth", "width"))
-                },
-                "effects": grid.effects().to_dict(),
-                "effects_per_100k_parameters": grid.effects(per_parameter=True).to_dict()
-                if self.per_parameter
-                else None,
+                "parameters_added": {"depth": depth, "width": width},
+                "effects": grid.effects(),
+                "effects_per_100k_parameters": each,
             }
-            for task, grid in self.grids.items()
-        }
-        full = {task: one.to_dict() for task, one in self.full.items()}
-        return {"options": self.options, "full": full, "grids": grids}
+        return plain({"options": self.options, "full": self.full, "grids": grids})
 
     def rows(self) -> list[dict[str, Any]]:
         return [
@@ -227,10 +193,7 @@ class Grids(Summary):
                 **dict(zip(("depth", "width"), run.size, strict=True)),
                 **{key: run.result[key] for key in ("parameters", "updates", "best_epoch")},
                 "metric": run.result["metric"],
-                "score": run.score,
-                "baseline": run.baseline,
-                "late_gain": run.late_gain,
-                "state": run.state,
+                **{key: getattr(run, key) for key in ("score", "baseline", "late_gain", "state")},
                 "learning_rate": run.result.get("learning_rate")
                 or run.settings["training"]["learning_rate"],
             }
@@ -283,9 +246,8 @@ class Grids(Summary):
         for task, grid in self.grids.items():
             found = grid.effects(per_parameter=per_parameter)
             reach = " to ".join(f"{100 * end:+z.2f}" for end in found.reach)
-            rows.append(
-                [TITLES[task], grid.seeds, *_gains(found), reach if grid.seeds > 1 else "-"]
-            )
+            reach = reach if grid.seeds > 1 else "-"
+            rows.append([TITLES[task], grid.seeds, *_gains(found), reach])
         return Table(["task", "seeds", "depth", "width", "width − depth", "allowing for *"], rows)
 
 
@@ -298,31 +260,6 @@ def _scores(grid: Grid, depth: int) -> Iterator[str]:
 
 def _gains(found: Effects) -> list[str]:
     return [points(one, "+", 2) for one in (found.depth, found.width, found.difference)]
-
-
-def summarise(stored: Stored) -> Grids:
-    """Gather whatever has run. A job's result is one run, or lists one for each of its seeds."""
-    runs = tuple(
-        Run({**job.settings, "seed": seed}, result)
-        for job in stored.records
-        if job.result is not None
-        for seed, result in enumerate(job.result.get("runs", [job.result]), job.settings["seed"])
-    )
-    unfinished = {
-        (job.settings["task"], job.settings["seed"] + later)
-        for job in stored.records
-        if job.settings["kind"] == "grid" and job.result is None
-        for later in range(job.settings.get("seeds", 1))
-    }
-    groups = group_by(runs, lambda run: (run.settings["task"], run.settings["kind"]))
-    full, grids = {}, {}
-    for setup in WITH_DIALS:
-        for run in groups.get((setup.task, "full"), []):
-            full[setup.task] = FullRun(run, setup.aim)
-        grid = groups.get((setup.task, "grid"), [])
-        if whole := [run for run in grid if (setup.task, run.settings["seed"]) not in unfinished]:
-            grids[setup.task] = Grid(whole)
-    return Grids(stored.options, runs, full, grids)
 
 
 CLAIMS = Topic(
@@ -397,7 +334,7 @@ def _reading(results: Grids, tasks: Sequence[str], favoured: str, per_parameter:
             verdicts.append(Verdict.INCONCLUSIVE)
             rows.append([TITLES[task], *"----", "fewer than two seeds have run in full"])
             continue
-        effects = grid.effects(per_parameter=per_parameter, level=level(len(tasks)))
+        effects = grid.effects(per_parameter=per_parameter, comparisons=len(tasks))
         verdict, outcome = _outcome(effects, favoured)
         verdicts.append(verdict)
         if task in tasks:

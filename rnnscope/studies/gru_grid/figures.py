@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from rnnscope.report.figures import new_figure
+from rnnscope.report.figures import new_figure, subplots
 from rnnscope.text import READINGS
 
 from .plan import NAME, WORDS_IN_WORDS
@@ -27,8 +27,7 @@ def figures(grid: Grid) -> Iterator[tuple[str, Figure]]:
 
 def _draw_accuracy(grid: Grid) -> Figure:
     """Draw the accuracy over (m, n), and beside it frozen against end-to-end embeddings."""
-    figure = new_figure(10, 4.2)
-    left, right = figure.subplots(1, 2, width_ratios=(5, 4))
+    figure, (left, right) = subplots(10, 4.2, 1, 2, width_ratios=(5, 4))
     accuracy = 100 * grid.accuracy
     _label(left, grid.sizes)
     left.set(xlabel="m, the embedding size", ylabel="n, the hidden size", title="test accuracy (%)")

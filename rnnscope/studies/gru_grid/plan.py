@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from rnnscope import models
 from rnnscope.corpora import Labelled, Split, load_labelled, locate
 from rnnscope.errors import UserError
+from rnnscope.lazy import liegroup, stats, torch
 from rnnscope.runner.jobs import Data, Job, Plan
 from rnnscope_core.results import Progress
 
@@ -36,31 +37,21 @@ _REVISION = 1
 class _Scale(NamedTuple):
     sizes: tuple[int, ...]
     readings: dict[str, dict[str, int]]
-    vector_sizes: tuple[int, ...]
-    vector_epochs: int  # Frozen vectors learn more slowly than the grid's networks.
-    vector_runs: int
+    vector_sizes: tuple[int, ...] = (80,)
+    vector_epochs: int = 4  # Frozen vectors learn more slowly than the grid's networks.
+    vector_runs: int = 3
 
 
+def _problems(per_state: int, all_states: int) -> dict[str, dict[str, int]]:
+    return {"per_state": {"problems": per_state}, "all_states": {"problems": all_states}}
+
+
+_PAPER_SIZES = tuple(range(20, 281, 20))
 _SCALES = {
-    "quick": _Scale(
-        (20, 40, 80, 160),
-        {"per_state": {"problems": 24}, "all_states": {"problems": 8}},
-        (80,),
-        4,
-        3,
-    ),
-    "paper": _Scale(
-        tuple(range(20, 281, 20)),
-        {"per_state": {"problems": 96}, "all_states": {"problems": 32}},
-        (100, 220),
-        10,
-        5,
-    ),
+    "quick": _Scale((20, 40, 80, 160), _problems(24, 8)),
+    "paper": _Scale(_PAPER_SIZES, _problems(96, 32), (100, 220), vector_epochs=10, vector_runs=5),
+    "converged": _Scale(_PAPER_SIZES, _problems(12, 4)),
 }
-_SCALES["converged"] = _SCALES["quick"]._replace(
-    sizes=_SCALES["paper"].sizes,
-    readings={"per_state": {"problems": 12}, "all_states": {"problems": 4}},
-)
 _PIECE_EPOCHS, _PIECE_SPLITS = 12, 10
 # In this order, a run that is cut short leaves a whole grid of fewer sizes.
 _COARSE_TO_FINE = (20, 80, 280, 40, 160, 220, 120, 60, 200, 100, 240, 140, 180, 260)
@@ -136,9 +127,8 @@ def _comparison(scale: str, vectors: Data, seed: int, pieces: bool) -> Iterator[
         choices, epochs = WORDS[:1], max(epochs, _PIECE_EPOCHS)
     for run, n, words in product(range(runs), sizes, choices):
         training = recipe(scale, GLOVE_SIZE, n) | {"epochs": epochs}
-        yield from _pair(
-            vectors, run, words=words, n=n, split=seed, seed=seed + run, training=training
-        )
+        seeds = {"split": seed, "seed": seed + run}
+        yield from _pair(vectors, run, words=words, n=n, **seeds, training=training)
 
 
 def _on_pieces(corpus: Data, seed: int) -> Iterator[Job]:
@@ -171,7 +161,7 @@ class ScoredGRU:
     validation: Sequence[Any] = ()
 
     @property
-    def inputs(self) -> tuple[Any, Any, list[list[int]]]:
+    def inputs(self) -> tuple["torch.nn.GRU", "torch.Tensor", list[list[int]]]:
         """The cell, the embeddings and the sentences, as liegroup's functions take them."""
         return self.model.gru, self.model.embedding.weight, self.sentences
 
@@ -188,9 +178,7 @@ class ScoredGRU:
 
     def scores(self) -> dict[str, Any]:
         """Return the test accuracy, and whether it is clearly above guessing."""
-        from scipy.stats import binomtest
-
-        test = binomtest(sum(self.right), len(self.right))
+        test = stats.binomtest(sum(self.right), len(self.right))
         return {
             "accuracy": rounded(test.statistic),
             "learned": bool(test.proportion_ci().low > self.guessing),
@@ -200,12 +188,10 @@ class ScoredGRU:
 
 def train_and_probe(corpus: Labelled, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the accuracy, and each test's mean loss for the GRU and for its untrained twins."""
-    from liegroup import check_axioms
-
     gru = train_for_probes(corpus, settings)
     losses = {}
     for reading, sizes in settings["readings"].items():
-        report = check_axioms(
+        report = liegroup.check_axioms(
             *gru.inputs, reading=reading, controls=["untrained"], seed=settings["seed"], **sizes
         )
         twins = {test: rounded(one.controls["untrained"].loss) for test, one in report.items()}
@@ -221,13 +207,10 @@ def train_and_score(corpus: Labelled, settings: Mapping[str, Any]) -> dict[str, 
 
 def train_for_probes(corpus: Labelled, settings: Mapping[str, Any]) -> ScoredGRU:
     """Train a job's GRU. Test texts of which it reads too little would fail every job alike."""
-    from liegroup import LiegroupError
-    from liegroup.axioms.sampling import Corpus
-
     gru = train_gru(corpus.split(seed=settings["split"]), settings, embedding_size=settings["m"])
     try:
-        Corpus.of(list(map(tuple, gru.sentences)), 0).checked(parts=2)
-    except LiegroupError:
+        liegroup.axioms.sampling.Corpus.of(list(map(tuple, gru.sentences)), 0).checked(parts=2)
+    except liegroup.LiegroupError:
         readable = len({tuple(ids) for ids in gru.sentences if len(ids) > 1})
         raise UserError(
             f"{corpus.name} is too small for the axioms' tests. The GRU drops the words that are "
@@ -260,9 +243,7 @@ def train_gru(
     **options: Any,
 ) -> ScoredGRU:
     """Train for all the epochs, and keep the one that is best on the validation texts."""
-    options = (
-        options | settings["training"] | {"hidden_size": settings["n"], "seed": settings["seed"]}
-    )
+    options |= settings["training"] | {"hidden_size": settings["n"], "seed": settings["seed"]}
     fitted: Any = models.TextClassifier("gru", patience=None, **options).fit(
         split.train.texts,
         split.train.labels,
@@ -270,11 +251,9 @@ def train_gru(
         vectors=vectors,
         progress=progress,
     )
-    sentences = fitted.encode(split.test.texts)
+    sentences, classes = fitted.encode(split.test.texts), fitted.classes_.tolist()
     validation = [epoch.score for epoch in fitted.history_.epochs]
-    return ScoredGRU(
-        fitted.model_, fitted.classes_.tolist(), sentences, split.test.labels, validation
-    )
+    return ScoredGRU(fitted.model_, classes, sentences, split.test.labels, validation)
 
 
 def training_seconds(m: int, n: int, training: Mapping[str, Any]) -> float:
@@ -324,10 +303,8 @@ def is_published(source: str) -> bool:
     >>> is_published("google-bert/bert-base-uncased"), is_published("glove/6B.txt")
     (True, False)
     """
-    is_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)
-    return (
-        bool(is_name) and not Path(source).parent.exists() and not Path(source).suffix[1:].isalpha()
-    )
+    path, is_name = Path(source), bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", source))
+    return is_name and not path.parent.exists() and not path.suffix[1:].isalpha()
 
 
 def with_pieces(corpus: Data, source: str, progress: Progress) -> WithVectors:

@@ -1,6 +1,7 @@
 """The grid's sensitivities, strata and gaps to frozen vectors, and §4.1 and §4.2's claims."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,23 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rnnscope.claims import Finding, Topic, Verdict
-from rnnscope.claims.rules import RETRAINING_NOISE, agreed, every, level, within
+from rnnscope.claims import RETRAINING_NOISE, Finding, Topic, Verdict, agreed, every, level, within
+from rnnscope.lazy import stats
 from rnnscope.runner.folder import Record, Stored
 from rnnscope.text import READINGS
 from rnnscope_core.results import Block, Result, Table, plain
 
-from ..intervals import (
-    CONFIDENCE,
-    LATE_GAIN,
-    Estimate,
-    across_folds,
-    across_seeds,
-    group_by,
-    late_gain,
-    points,
-    shortfall,
-)
+from .. import intervals
+from ..intervals import CONFIDENCE, Estimate, group_by, points, shortfall
 from ..registry import Summary, corrected, study_claim
 from .plan import EMBEDDINGS, NAME, PIECES, WORDS_IN_WORDS
 
@@ -95,9 +87,8 @@ class Sensitivity(Result):
         ]
         low, high = self.ratio_interval
         yield f"Sensitivity, ± a {100 * self.per_doubling['m'].level:.4g}% interval"
-        yield Table.of_numbers(
-            ["size", "points a doubling", "Fisher information", "the paper's"], rows
-        )
+        headers = ["size", "points a doubling", "Fisher information", "the paper's"]
+        yield Table.of_numbers(headers, rows)
         yield (
             f"n's information over m's is {self.ratio:.2f} ({low:.2f} to {high:.2f}); the paper "
             f"has {PRINTED_RATIO}. Noise of {100 * self.noise:.2f} points would by itself give "
@@ -118,14 +109,9 @@ def sensitivity(accuracy: np.ndarray, sizes: Sequence[int]) -> Sensitivity:
     drawn_m, drawn_n = fisher_information(fitted + levels * luck, sizes)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio, drawn_ratios = float(in_n / in_m), drawn_n / drawn_m
-    return Sensitivity(
-        per_doubling=per_doubling(accuracy, sizes),
-        fisher={"m": float(in_m), "n": float(in_n)},
-        noise=noise,
-        fisher_of_noise=float(np.mean(fisher_information(accuracy.mean() + luck, sizes))),
-        ratio=ratio,
-        _drawn_ratios=drawn_ratios,
-    )
+    fisher = {"m": float(in_m), "n": float(in_n)}
+    of_noise = float(np.mean(fisher_information(accuracy.mean() + luck, sizes)))
+    return Sensitivity(per_doubling(accuracy, sizes), fisher, noise, of_noise, ratio, drawn_ratios)
 
 
 def lead_of_n(slopes: Mapping[str, Estimate], times: float = 1.0) -> Estimate:
@@ -164,10 +150,8 @@ def per_doubling(accuracy: np.ndarray, sizes: Sequence[int]) -> dict[str, Estima
     misses = accuracy - accuracy.mean() - in_m * doublings[:, None] - in_n * doublings
     freedom = accuracy.size - 3
     variance = float(np.square(misses).sum() / freedom / spread)
-    return {
-        "m": Estimate(float(in_m), variance, freedom),
-        "n": Estimate(float(in_n), variance, freedom),
-    }
+    slopes = {"m": in_m, "n": in_n}
+    return {size: Estimate(float(slope), variance, freedom) for size, slope in slopes.items()}
 
 
 def _doublings(sizes: Sequence[int]) -> np.ndarray:
@@ -221,11 +205,9 @@ def compare(trained: np.ndarray, untrained: np.ndarray, sizes: Sequence[int]) ->
 
 def rank_correlation(first: ArrayLike, second: ArrayLike) -> float:
     """Return Spearman's correlation, or NaN if either side does not vary."""
-    from scipy.stats import spearmanr
-
     if not (np.size(first) and np.ptp(first) > 0 and np.ptp(second) > 0):
         return math.nan
-    return float(spearmanr(np.ravel(first), np.ravel(second)).statistic)
+    return float(stats.spearmanr(np.ravel(first), np.ravel(second)).statistic)
 
 
 def correlation(value: float) -> str:
@@ -306,13 +288,12 @@ def _compare_vectors(stored: Stored) -> Pretrained | None:
     comparisons = []
     for (n, words), group in sorted(group_by(rows, itemgetter("n", "words")).items()):
         right = {(row["seed"], row["embeddings"]): list(row["right"]) for row in group}
-        seeds = [
-            seed for seed, runs in group_by(group, itemgetter("seed")).items() if len(runs) > 1
-        ]
-        if not seeds:
+        counts = Counter(row["seed"] for row in group)
+        if not (seeds := [seed for seed in counts if counts[seed] > 1]):
             continue
         own, frozen = ([np.array(right[one, kind], int) for one in seeds] for kind in EMBEDDINGS)
-        estimate = partial(across_folds, folds=_LIKE_FOLDS) if words == PIECES else across_seeds
+        as_folds = partial(intervals.across_folds, folds=_LIKE_FOLDS)
+        estimate = as_folds if words == PIECES else intervals.across_seeds
         estimates = estimate(own), estimate(frozen), estimate(list(map(np.subtract, own, frozen)))
         comparisons.append(Comparison(n, words, len(seeds), *estimates, _still_rising(group)))
     complete, learned = len(rows) == len(stored.records), any(row["learned"] for row in rows)
@@ -320,7 +301,8 @@ def _compare_vectors(stored: Stored) -> Pretrained | None:
 
 
 def _still_rising(rows: Iterable[Mapping[str, Any]]) -> int:
-    return sum(late_gain(row["validation"]) > LATE_GAIN for row in rows if row.get("validation"))
+    gains = (intervals.late_gain(row["validation"]) for row in rows if row.get("validation"))
+    return sum(gain > intervals.LATE_GAIN for gain in gains)
 
 
 @dataclass(frozen=True)

@@ -3,4 +3,4 @@
 from ..registry import Study
 from . import plan, summary
 
-STUDY = Study(plan.plan, summary.summarise, summary.figures, summary.CLAIMS)
+STUDY = Study(plan.plan, summary.Control, summary.figures, summary.CLAIMS)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnnscope import models
+from rnnscope.lazy import torch
 from rnnscope.runner.jobs import Data, Job, Plan
 
 Vectors = NDArray[np.int_]
@@ -111,29 +112,23 @@ def plan(scale: str = "quick", *, seed: int = 0) -> Plan:
     """List a job for each arm and seed. The quick scale's jobs are among the paper scale's."""
     kinds = {sparse_vectors: "", marked_vectors: "marked ", flagged_vectors: "flagged "}
     data = {make: _all_vectors(make, kind) for make, kind in kinds.items()}
-    # Each of two questions is asked as often as the one question of another task.
-    questions = {task: 1 + (TASKS[task].vectors is flagged_vectors) for task in TASKS}
-    jobs = [
-        Job(
-            f"{task}-{model}-width{width}-{run}",
-            {
-                "revision": _REVISIONS[model],
-                "task": task,
-                "model": model,
-                "width": width,
-                "max_depth": DEPTHS[model],
-                "training": _TRAINING | {"updates": _TRAINING["updates"] * questions[task]},
-                "run": run,
-                "seed": seed + run,
-            },
-            data[TASKS[task].vectors],
-            train_and_measure,
-            _SECONDS * questions[task],
-            (task, model, f"width{width}"),
-        )
-        for run in range(_SEEDS[scale])
-        for task, model, width in ARMS
-    ]
+    jobs = []
+    for run, (task, model, width) in itertools.product(range(_SEEDS[scale]), ARMS):
+        # Each of two questions is asked as often as the one question of another task.
+        questions = 1 + (TASKS[task].vectors is flagged_vectors)
+        settings = {
+            "revision": _REVISIONS[model],
+            "task": task,
+            "model": model,
+            "width": width,
+            "max_depth": DEPTHS[model],
+            "training": _TRAINING | {"updates": _TRAINING["updates"] * questions},
+            "run": run,
+            "seed": seed + run,
+        }
+        tags, vectors = (task, model, f"width{width}"), data[TASKS[task].vectors]
+        name = f"{'-'.join(tags)}-{run}"
+        jobs.append(Job(name, settings, vectors, train_and_measure, _SECONDS * questions, tags))
     return Plan(NAME, {"scale": scale, "seed": seed}, tuple(jobs))
 
 
@@ -146,7 +141,6 @@ def train_and_measure(vectors: Vectors, settings: Mapping[str, Any]) -> dict[str
 
     Training draws every count equally often, as Graves does. Measuring uses every vector.
     """
-
     training, seed = settings["training"], settings["seed"]
     task = TASKS[settings["task"]]
     counts = task.counts(vectors)
@@ -164,22 +158,14 @@ def train_and_measure(vectors: Vectors, settings: Mapping[str, Any]) -> dict[str
     rows = np.random.default_rng(seed).choice(
         len(vectors), training["updates"] * training["batch_size"], p=chances / chances.sum()
     )
-    options = models.TrainingOptions(
-        epochs=1,
-        batch_size=training["batch_size"],
-        learning_rate=training["learning_rate"],
-        decay=False,
-        device="cpu",
-        seed=seed,
-    )
+    given = {name: training[name] for name in ("batch_size", "learning_rate")}
+    options = models.TrainingOptions(epochs=1, decay=False, device="cpu", seed=seed, **given)
     models.train(reader, rows.tolist(), options, length=lambda row: 1)
     return {"untrained": untrained, "trained": measure()}
 
 
 def _reader(vectors: Vectors, labels: NDArray[np.bool_], settings: Mapping[str, Any]) -> Any:
     """Build an adaptive LSTM that reads a vector as one token. An example is a row's number."""
-    import torch
-
     inputs, targets = torch.tensor(vectors).float(), torch.tensor(labels).float()
 
     class Reader(torch.nn.Module):  # It is defined here so that a plan loads no torch.

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from operator import itemgetter
@@ -12,9 +11,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rnnscope.claims import Context, Finding, Topic, Verdict
-from rnnscope.claims.rules import agreed, every, level, within
-from rnnscope.report.figures import new_figure
+from rnnscope.claims import Context, Finding, Topic, Verdict, agreed, every, level, within
+from rnnscope.report.figures import subplots
 from rnnscope.runner.folder import Stored
 from rnnscope_core.results import Block, Table
 
@@ -50,14 +48,17 @@ def _halves(values: np.ndarray) -> list[np.ndarray]:
     return [half.mean(axis=1) for half in np.array_split(values, 2, axis=1)]
 
 
-@dataclass(frozen=True)
 class Control(Summary):
     """The curves of each finished (task, model, width), after training and before."""
 
-    options: Mapping[str, Any]
-    trained: Mapping[tuple[str, str, int], Curves]
-    untrained: Mapping[tuple[str, str, int], Curves]
-    is_complete: bool
+    def __init__(self, stored: Stored) -> None:
+        runs = group_by(stored.rows, itemgetter("task", "model", "width"))
+        self.options = stored.options
+        self.trained, self.untrained = (
+            {arm: Curves([run[stage] for run in runs[arm]]) for arm in ARMS if arm in runs}
+            for stage in ("trained", "untrained")
+        )
+        self.is_complete = stored.finished == len(stored.records) and len(self.trained) == len(ARMS)
 
     def rows(self) -> list[dict[str, Any]]:
         return [
@@ -88,17 +89,6 @@ class Control(Summary):
             f"In the other tasks it sets counts k above {SIZE // 2} against the rest. Each ± is a "
             "95% interval over seeds."
         )
-
-
-def summarise(stored: Stored) -> Control:
-    """Gather the seeds of each arm."""
-    runs = group_by(stored.rows, itemgetter("task", "model", "width"))
-    trained, untrained = (
-        {arm: Curves([run[stage] for run in runs[arm]]) for arm in ARMS if arm in runs}
-        for stage in ("trained", "untrained")
-    )
-    is_complete = stored.finished == len(stored.records) and len(trained) == len(ARMS)
-    return Control(stored.options, trained, untrained, is_complete)
 
 
 @CLAIMS.declare(
@@ -176,8 +166,7 @@ _STYLES = {"steps": "C0o-", "layers": "C1s-", "one-step": "C3x--"}
 
 def figures(control: Control) -> Iterator[tuple[str, Figure]]:
     """Draw a column for each task: its depth under each reading, and then its accuracy."""
-    figure = new_figure(9.5, 7)
-    panels = figure.subplots(3, len(CONTROLS), sharex="col", sharey="row", width_ratios=(5, 3, 3))
+    figure, panels = subplots(9.5, 7, 3, 3, sharex="col", sharey="row", width_ratios=(5, 3, 3))
     for column, task in zip(panels.T, CONTROLS, strict=True):
         for axes, model in zip(column, READINGS, strict=False):
             lines = {

@@ -7,9 +7,10 @@ takes a size such as m280, or a run such as run0.
 """
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rnnscope.corpora import Labelled
+from rnnscope.lazy import liegroup
 from rnnscope.runner.jobs import Data, Job, Plan
 
 from ..gru_grid.plan import DATA, labelled, recipe, rounded, train_for_probes, training_seconds
@@ -57,13 +58,9 @@ def _job(scale: str, corpus: Data, m: int, n: int, seed: int, run: int) -> Job:
     }
     seconds = training_seconds(m, n, training)
     seconds += _REPEATS[scale] * len(dimensions) * _SECONDS_FOR_ONE_P[scale]
-    return Job(
-        f"m{m}-n{n}-{run}", settings, corpus, train_and_scan, seconds, (f"m{m}", f"run{run}")
-    )
+    tags = f"m{m}", f"run{run}"
+    return Job(f"m{m}-n{n}-{run}", settings, corpus, train_and_scan, seconds, tags)
 
-
-if TYPE_CHECKING:
-    from liegroup import ProjectionReport
 
 # The panels of the paper's Figures 5 and 6: the tests that it finds satisfied, and the others.
 SATISFIED = ("composite_closure", "composite_inverse", "sentence_closure", "inverse")
@@ -73,18 +70,16 @@ TESTS = (*SATISFIED, *VIOLATED)
 
 def train_and_scan(corpus: Labelled, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the accuracy, and for each reading and test the losses at each p."""
-    from liegroup import compare_projections
-
     gru = train_for_probes(corpus, settings)
     curves = {}
-    common: dict[str, Any] = {name: settings[name] for name in ("dimensions", "repeats", "seed")}
+    common = {"tests": TESTS} | {one: settings[one] for one in ("dimensions", "repeats", "seed")}
     for reading, sizes in settings["readings"].items():
-        reports = compare_projections(*gru.inputs, reading=reading, tests=TESTS, **(common | sizes))
+        reports = liegroup.compare_projections(*gru.inputs, reading=reading, **(common | sizes))
         curves[reading] = {test: _curves(reports, test) for test in TESTS}
     return {**gru.scores(), "curves": curves}
 
 
-def _curves(reports: Mapping[str, "ProjectionReport"], test: str) -> dict[str, Any]:
+def _curves(reports: Mapping[str, "liegroup.ProjectionReport"], test: str) -> dict[str, Any]:
     """Keep a fitted P's loss in each repeat, and of everything else the mean over repeats."""
     found = {kind: [row[test] for row in report.values()] for kind, report in reports.items()}
     return {

@@ -1,21 +1,22 @@
 """The curves of loss against p, and §4.3's claim that the tests which hold share a best p."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import NullLocator
+from numpy.typing import ArrayLike
 
-from rnnscope.claims import Finding, Topic, Verdict
-from rnnscope.claims.rules import agreed, every, within
-from rnnscope.report.figures import new_figure
+from rnnscope.claims import Finding, Topic, Verdict, agreed, every, within
+from rnnscope.lazy import liegroup
+from rnnscope.report.figures import subplots
 from rnnscope.runner.folder import Stored
 from rnnscope.text import READINGS
-from rnnscope_core.results import Block, Table
+from rnnscope_core.results import Block, Table, plain
 
 from ..gru_grid.summary import NOTHING_LEARNED, THRESHOLD, TOLERANCE, correlation, rank_correlation
 from ..kept_groups import on_the_subspace
@@ -31,38 +32,35 @@ _LARGE_M = 180  # The paper finds a shared p at m = 280 and 180, and none at 100
 CLAIMS = Topic(study_claim, study=NAME, paper="liegroup")
 
 
-@dataclass(frozen=True)
 class Curve:
     """One test's losses under one kind of P, with a row for each p and a column for each repeat.
 
-    A random P has one column, the mean over its repeats.
+    A random P has one column, the mean over its repeats. ``mean`` is raised to the loss at which
+    the solver stops, so several p may tie as ``best``. In a flat curve they all do.
     """
 
-    dimensions: tuple[int, ...]
-    losses: np.ndarray
-
-    @property
-    def mean(self) -> np.ndarray:
-        """The mean at each p, raised to the loss at which the solver stops."""
-        return self.losses.mean(1).clip(min=TOLERANCE)
-
-    @property
-    def best(self) -> tuple[int, ...]:
-        """The p of the lowest mean; several if they tie at the solver's tolerance."""
+    def __init__(self, dimensions: Sequence[int], losses: ArrayLike) -> None:
+        self.dimensions = tuple(dimensions)
+        self.losses = np.array(losses, dtype=float).reshape(len(dimensions), -1)
+        self.mean = self.losses.mean(1).clip(min=TOLERANCE)
         means = np.nan_to_num(self.mean, nan=np.inf)
-        return tuple(p for p, one in zip(self.dimensions, means, strict=True) if one == min(means))
-
-    @property
-    def is_flat(self) -> bool:
-        """Whether every p is as good as any other."""
-        return self.best == self.dimensions
+        self.best = tuple(p for p, one in zip(dimensions, means, strict=True) if one == min(means))
+        self.is_flat = self.best == self.dimensions
 
 
-@dataclass(frozen=True)
 class Scan:
-    """The six tests' curves for one network, reading and kind of P."""
+    """The six tests' curves for one network, reading and kind of P.
 
-    curves: Mapping[str, Curve]
+    It is ``satisfied`` if each of the four tests is under the threshold at its best p.
+    ``typical_best`` is the median best p of those four that have a single one, or NaN.
+    """
+
+    def __init__(self, curves: Mapping[str, Curve]) -> None:
+        self.curves, self._four = curves, [curves[test] for test in SATISFIED]
+        self.satisfied = all(curve.mean.min() < THRESHOLD for curve in self._four)
+        single = [curve.best[0] for curve in self._four if len(curve.best) == 1]
+        self.typical_best = float(np.median(single)) if single else math.nan
+        self.closure_with_bracket = rank_correlation(curves["closure"].mean, curves["bracket"].mean)
 
     @property
     def shared(self) -> tuple[int, int] | None:
@@ -70,31 +68,13 @@ class Scan:
 
         Flat curves have no best p to share.
         """
-        four = [self.curves[test] for test in SATISFIED]
-        if any(curve.is_flat for curve in four):
+        if any(curve.is_flat for curve in self._four):
             return None
-        if common := set.intersection(*(set(curve.best) for curve in four)):
+        if common := set.intersection(*(set(curve.best) for curve in self._four)):
             return min(common), max(common)
-        choices = product(*(curve.best for curve in four))
+        choices = product(*(curve.best for curve in self._four))
         width, low = min((max(choice) - min(choice), min(choice)) for choice in choices)
         return (low, low + width) if width <= _REGION else None
-
-    @property
-    def typical_best(self) -> float:
-        """The median best p of those of the four tests that have a single one, or NaN."""
-        best = [self.curves[test].best for test in SATISFIED]
-        single = [one[0] for one in best if len(one) == 1]
-        return float(np.median(single)) if single else math.nan
-
-    @property
-    def satisfied(self) -> bool:
-        """Whether each of the four tests is under the threshold at its best p."""
-        return all(self.curves[test].mean.min() < THRESHOLD for test in SATISFIED)
-
-    @property
-    def closure_with_bracket(self) -> float:
-        """The rank correlation over p of those two losses; NaN if either is flat."""
-        return rank_correlation(self.curves["closure"].mean, self.curves["bracket"].mean)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -105,35 +85,29 @@ class Scan:
         }
 
 
-@dataclass(frozen=True)
 class Network:
-    """One trained GRU. ``scans`` is keyed by (reading, kind); the others by (reading, test).
+    """One trained GRU. ``scans`` is keyed by (reading, kind); ``stored`` has its raw curves."""
 
-    ``free_rank`` is the effective rank at each p of the free P that the test used.
-    """
+    def __init__(self, row: Mapping[str, Any]) -> None:
+        self.about = {name: row[name] for name in ("m", "n", "run", "accuracy")}
+        self.m, n, self.run, self.accuracy = self.about.values()
+        self.name = f"({self.m}, {n})" + (f" #{self.run + 1}" if self.run else "")
+        self.learned, self.stored, self.scans = row["learned"], row["curves"], {}
+        for reading, kind in product(READINGS, KINDS):
+            curves = {x: Curve(row["dimensions"], self.stored[reading][x][kind]) for x in TESTS}
+            self.scans[reading, kind] = Scan(curves)
 
-    m: int
-    n: int
-    run: int
-    accuracy: float
-    learned: bool
-    scans: Mapping[tuple[str, str], Scan]
-    unprojected: Mapping[tuple[str, str], float]
-    free_rank: Mapping[tuple[str, str], np.ndarray]
-
-    @property
-    def name(self) -> str:
-        """The size, and which training of it this is."""
-        return f"({self.m}, {self.n})" + (f" #{self.run + 1}" if self.run else "")
+    def unprojected(self, reading: str, test: str) -> float:
+        """Return a test's loss without any P."""
+        return float(np.float64(self.stored[reading][test]["unprojected"]))
 
 
-@dataclass(frozen=True)
 class Projections(Summary):
     """The networks that have been scanned, the largest m first, and how many are planned."""
 
-    options: Mapping[str, Any]
-    networks: tuple[Network, ...]
-    planned: int
+    def __init__(self, stored: Stored) -> None:
+        self.options, self.planned = stored.options, len(stored.records)
+        self.networks = sorted(map(Network, stored.rows), key=lambda one: (-one.m, one.run))
 
     def best_with_accuracy(self, reading: str, kind: str) -> float:
         """Return the rank correlation over networks of the typical best p with the accuracy.
@@ -145,19 +119,12 @@ class Projections(Summary):
         return rank_correlation(*np.array(known).T) if len(known) > 2 else math.nan
 
     def to_dict(self) -> dict[str, Any]:
+        def table(cell: Callable[[tuple[str, str]], object]) -> dict[str, Any]:
+            return {one: {kind: plain(cell((one, kind))) for kind in KINDS} for one in READINGS}
+
         return {
-            "networks": [
-                {name: getattr(one, name) for name in ("m", "n", "run", "accuracy")}
-                | {
-                    reading: {kind: one.scans[reading, kind].to_dict() for kind in KINDS}
-                    for reading in READINGS
-                }
-                for one in self.networks
-            ],
-            "best_p_with_accuracy": {
-                reading: {kind: self.best_with_accuracy(reading, kind) for kind in KINDS}
-                for reading in READINGS
-            },
+            "networks": [one.about | table(one.scans.get) for one in self.networks],
+            "best_p_with_accuracy": table(lambda key: self.best_with_accuracy(*key)),
         }
 
     def rows(self) -> list[dict[str, Any]]:
@@ -181,37 +148,12 @@ class Projections(Summary):
         )
 
 
-def summarise(stored: Stored) -> Projections:
-    """Summarise as much as has run."""
-    networks = sorted(map(_network, stored.rows), key=lambda network: (-network.m, network.run))
-    return Projections(stored.options, tuple(networks), len(stored.records))
-
-
-def _network(row: Mapping[str, Any]) -> Network:
-    dimensions = tuple(row["dimensions"])
-    found = {(one, test): row["curves"][one][test] for one, test in product(READINGS, TESTS)}
-
-    def curve(losses: list[Any]) -> Curve:
-        return Curve(dimensions, np.array(losses, dtype=float).reshape(len(dimensions), -1))
-
-    return Network(
-        **{name: row[name] for name in ("m", "n", "run", "accuracy", "learned")},
-        scans={
-            (reading, kind): Scan({test: curve(found[reading, test][kind]) for test in TESTS})
-            for reading, kind in product(READINGS, KINDS)
-        },
-        unprojected={key: float(np.float64(one["unprojected"])) for key, one in found.items()},
-        free_rank={key: np.array(one["free_rank"], dtype=float) for key, one in found.items()},
-    )
-
-
 def _rows(network: Network) -> Iterator[dict[str, Any]]:
-    common = {name: getattr(network, name) for name in ("m", "n", "run", "accuracy")}
     for (reading, kind), scan in network.scans.items():
         for test, curve in scan.curves.items():
-            ranks = network.free_rank[reading, test].tolist()
+            ranks = network.stored[reading][test]["free_rank"]
             for p, losses, rank in zip(curve.dimensions, curve.losses, ranks, strict=True):
-                yield common | {
+                yield network.about | {
                     "reading": reading,
                     "projection": kind,
                     "test": test,
@@ -220,20 +162,15 @@ def _rows(network: Network) -> Iterator[dict[str, Any]]:
                     "lowest": float(losses.min()) if kind in FITTED else None,
                     "highest": float(losses.max()) if kind in FITTED else None,
                     "effective_rank": rank if kind == "free" else p,
-                    "unprojected_loss": network.unprojected[reading, test],
+                    "unprojected_loss": network.unprojected(reading, test),
                 }
 
 
 def _row(network: Network, reading: str, kind: str) -> list[str]:
     scan = network.scans[reading, kind]
-    return [
-        network.name,
-        kind,
-        ", ".join(_best(scan.curves[test]) for test in SATISFIED),
-        _span(*scan.shared) if scan.shared else "no",
-        "yes" if scan.satisfied else "no",
-        correlation(scan.closure_with_bracket),
-    ]
+    best = ", ".join(_best(scan.curves[test]) for test in SATISFIED)
+    shared, passes = _span(*scan.shared) if scan.shared else "no", "yes" if scan.satisfied else "no"
+    return [network.name, kind, best, shared, passes, correlation(scan.closure_with_bracket)]
 
 
 def _best(curve: Curve) -> str:
@@ -312,12 +249,10 @@ def _shared_dip(scan: Scan) -> Verdict:
 
 def _dip(curve: Curve) -> Verdict:
     """Judge whether the loss is higher at both ends than at its best p, pairing the repeats."""
-    from liegroup.statistics import mean_interval
-
     if {curve.dimensions[0], curve.dimensions[-1]} & set(curve.best):
         return Verdict.NOT_REPRODUCED
     lowest = curve.losses[curve.dimensions.index(curve.best[0])]
-    rises = [mean_interval(curve.losses[end] - lowest) for end in (0, -1)]
+    rises = [liegroup.statistics.mean_interval(curve.losses[end] - lowest) for end in (0, -1)]
     return every(within(rise, 0, math.inf) for rise in rises)
 
 
@@ -332,10 +267,9 @@ def figures(found: Projections) -> Iterator[tuple[str, Figure]]:
 
 def _draw_curves(found: Projections, reading: str) -> Figure:
     """Draw a row for each network and a column for each test. A band spans the repeats."""
-    figure = new_figure(1 + 2 * len(TESTS), 1.2 + 1.8 * len(found.networks))
-    panels = figure.subplots(
-        len(found.networks), len(TESTS), sharex=True, sharey=True, squeeze=False
-    )
+    shape = rows, columns = len(found.networks), len(TESTS)
+    size = 1 + 2 * columns, 1.2 + 1.8 * rows
+    figure, panels = subplots(*size, *shape, sharex=True, sharey=True, squeeze=False)
     for row, network in zip(panels, found.networks, strict=True):
         for axes, test in zip(row, TESTS, strict=True):
             for kind, (colour, style) in _STYLES.items():
@@ -344,14 +278,14 @@ def _draw_curves(found: Projections, reading: str) -> Figure:
                 axes.plot(curve.dimensions, curve.mean, style, c=colour, ms=4, label=f"{kind} P")
                 band = (losses.min(1), losses.max(1))
                 axes.fill_between(curve.dimensions, *band, color=colour, alpha=0.2, linewidth=0)
-            axes.axhline(max(network.unprojected[reading, test], TOLERANCE), c="C2", label="no P")
+            axes.axhline(max(network.unprojected(reading, test), TOLERANCE), c="C2", label="no P")
             axes.axhline(THRESHOLD, color="black", linestyle=":", label="threshold")
         row[0].set_ylabel(f"{network.name}\n{network.accuracy:.1%} accurate")
     for top, bottom, test in zip(panels[0], panels[-1], TESTS, strict=True):
         top.set_title(test.replace("_", " "), fontsize="medium")
         bottom.set_xlabel("p")
     axes.set_yscale("log")
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
+    axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
     axes.yaxis.set_minor_locator(NullLocator())  # So many panels draw minor ticks slowly.
     title = f"loss with {READINGS[reading]}; a band spans the repeats; the axis stops at 0.01%"
     handles = axes.get_legend_handles_labels()

@@ -3,4 +3,4 @@
 from ..registry import Study
 from . import plan, summary
 
-STUDY = Study(plan.plan, summary.summarise, summary.figures)
+STUDY = Study(plan.plan, summary.Trackers, summary.figures)

@@ -10,6 +10,7 @@ from itertools import product
 from typing import Any
 
 from rnnscope import models
+from rnnscope.lazy import liegroup
 from rnnscope.runner.jobs import Data, Job, Plan
 
 NAME = "state-tracking"
@@ -65,11 +66,9 @@ def train_and_discover(task: str, settings: Mapping[str, Any]) -> dict[str, Any]
 
 
 def _measured(model: "models.Tracker", settings: Mapping[str, Any]) -> dict[str, Any]:
-    from liegroup import discover_automaton
-
     seed, test, task = settings["seed"], settings["test"], model.task
     scores = model.scores(max(test["lengths"]), count=test["sequences"], seed=seed)
-    found = discover_automaton(
+    found = liegroup.discover_automaton(
         model, task.words, seed=seed, truth=task, max_states=settings["max_states"]
     )
     return {

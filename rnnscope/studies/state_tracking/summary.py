@@ -1,6 +1,6 @@
 """The stored networks by task and cell, and their accuracy against length."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from operator import attrgetter
 from statistics import median
@@ -9,7 +9,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from rnnscope.report.figures import new_figure
+from rnnscope.report.figures import subplots
 from rnnscope.runner.folder import Stored
 from rnnscope_core.results import Block, Table
 
@@ -56,15 +56,15 @@ class Network:
         return self.name or self.kind + (f" of {self.order:,}" if self.order else "")
 
 
-@dataclass(frozen=True)
 class Trackers(Summary):
     """The networks after training and before. ``chance`` is 1 over a task's classes."""
 
-    options: Mapping[str, Any]
-    training_length: int
-    chance: Mapping[str, float]
-    trained: Sequence[Network]
-    untrained: Sequence[Network]
+    def __init__(self, stored: Stored) -> None:
+        rows = stored.rows
+        self.options, self.training_length = stored.options, rows[0]["training"]["length"]
+        self.chance = {row["task"]: 1 / row["classes"] for row in rows}
+        self.trained = [_network(row, row["steps"], row["trained"]) for row in rows]
+        self.untrained = [_network(row, 0, row["untrained"]) for row in rows]
 
     def counts(self) -> dict[str, dict[str, int]]:
         """Count the networks of each sort, those with the task's algebra and those with a group."""
@@ -111,18 +111,6 @@ class Trackers(Summary):
         yield f"An accurate network reaches {ACCURATE:.0%} at every length tested."
 
 
-def summarise(stored: Stored) -> Trackers:
-    """Gather the jobs that have run."""
-    rows = stored.rows
-    return Trackers(
-        stored.options,
-        rows[0]["training"]["length"],
-        {row["task"]: 1 / row["classes"] for row in rows},
-        [_network(row, row["steps"], row["trained"]) for row in rows],
-        [_network(row, 0, row["untrained"]) for row in rows],
-    )
-
-
 def _network(row: Mapping[str, Any], steps: int, measured: dict[str, Any]) -> Network:
     accuracy = dict(zip(row["test"]["lengths"], measured["accuracy"], strict=True))
     found: dict[str, Any] = measured | {"accuracy": accuracy}
@@ -150,8 +138,8 @@ def figures(results: Trackers) -> Iterator[tuple[str, Figure]]:
     """Draw a row for each task, a column for each kind of cell, and a line for each network."""
     tasks = list(results.chance)
     kinds = list(dict.fromkeys(one.cell.removesuffix(_NEGATIVE) for one in results.trained))
-    figure = new_figure(max(8, 1 + 2 * len(kinds)), 1 + 1.7 * len(tasks))
-    panels = figure.subplots(len(tasks), len(kinds), sharex=True, sharey=True, squeeze=False)
+    size, shape = (max(8, 1 + 2 * len(kinds)), 1 + 1.7 * len(tasks)), (len(tasks), len(kinds))
+    figure, panels = subplots(*size, *shape, sharex=True, sharey=True, squeeze=False)
     for one in results.trained:
         axes = panels[tasks.index(one.task), kinds.index(one.cell.removesuffix(_NEGATIVE))]
         colour = "black" if one.cell == "gru" else _RANGES[one.cell.endswith(_NEGATIVE)][0]

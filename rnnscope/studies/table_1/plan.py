@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -49,7 +49,7 @@ _ADAPTIVE = {"mode": "steps", "depth": 3, "ponder_weight": 0.001}
 _AS_IN_5_1 = {"mode": "layers", "join": "product", "pretraining_epochs": 1, "shortlist": 1000}
 # Chosen from 0.003 and 0.006 on SST-2's validation set.
 _LAYERS_RATE = {"learning_rate": 6e-3}
-_OPTIONS: dict[str, dict[str, Any]] = {
+OPTIONS: dict[str, dict[str, Any]] = {
     "adaptive-bilstm": _NEURAL | _ADAPTIVE,
     "bilstm": _NEURAL,
     "adaptive-layers": _NEURAL | _ADAPTIVE | _AS_IN_5_1 | _LAYERS_RATE,
@@ -97,7 +97,7 @@ class Vectors:
         key = corpus if self._is_file else None
         return (self._read.setdefault(key, Data(partial(self._load, corpus))),)
 
-    def _load(self, corpus: Data, progress: Progress) -> Any:
+    def _load(self, corpus: Data, progress: Progress) -> "models.WordVectors":
         progress(f"reading {self.source}", 0, 1)
         try:
             return models.load_vectors(self.source, corpus.value.texts)
@@ -159,9 +159,9 @@ def with_phrases(progress: Progress) -> Labelled:
 
 def _jobs(
     model: str, name: str, corpus: Data, scale: str, vectors: Vectors, seed: int, large: bool
-) -> list[Job]:
+) -> Iterator[Job]:
     folds, seeds = _RUNS[scale]
-    is_network = "embedding_size" in _OPTIONS[model]
+    is_network = "embedding_size" in OPTIONS[model]
     changes = _TREC_LSTM if name == "trec" and model.endswith("lstm") else {}
     seconds = _MILLION_WORDS[name] * _SECONDS_PER_MILLION_WORDS[model]
     if large:
@@ -171,43 +171,35 @@ def _jobs(
         "revision": _LAYERS_REVISION if model == READINGS["layers"] else _REVISION,
         "set": name,
         "model": model,
-        "options": _OPTIONS[model] | changes,
+        "options": OPTIONS[model] | changes,
         "folds": None if name in _WITH_A_TEST_SET else FOLDS,
         "seed": seed,
         **(vectors.settings if is_network else {}),
     }
-    return [
-        Job(
-            f"{name}-{model}-{run}",
-            settings | {"run": run},
-            corpus,
-            train_and_test,
-            seconds=seconds,
-            tags=(name, model),
-            extras=vectors.read_for(corpus) if is_network else (),
-        )
-        for run in range(seeds if name in _WITH_A_TEST_SET else folds)
-    ]
+    tags, extras = (name, model), vectors.read_for(corpus) if is_network else ()
+    for run in range(seeds if name in _WITH_A_TEST_SET else folds):
+        own = settings | {"run": run}
+        yield Job(f"{name}-{model}-{run}", own, corpus, train_and_test, seconds, tags, extras)
 
 
 _ARCHITECTURES = {"adaptive-layers": "adaptive-bilstm"}
+_FASTTEXT_BATCH = 16
+_Options = Mapping[str, Any]
 
 
 def train_and_test(
-    corpus: Labelled, settings: Mapping[str, Any], vectors: Any = None
+    corpus: Labelled, settings: Mapping[str, Any], vectors: "models.WordVectors | None" = None
 ) -> dict[str, Any]:
     """Return the accuracy, and for each test row whether it was right and whether it was new.
 
     A row is new if its text is not among the training rows. Those two are strings of 0 and 1 in
     an order that is the same for every model, so that models can be compared row by row.
     """
-    linear: dict[str, Any] = {"fasttext": fasttext, "nb-svm": nb_svm}
     train, test = divide(corpus, settings)
     seed = settings["seed"] + settings["run"]
     extras: dict[str, float] = {}
-    if settings["model"] in linear:
-        predict = linear[settings["model"]]
-        predicted = predict(train, test.texts, seed=seed, **settings["options"])
+    if linear := {"fasttext": fasttext, "nb-svm": nb_svm}.get(settings["model"]):
+        predicted = linear(train, test.texts, seed, settings["options"])
     else:
         predicted, extras = _neural(train, test, settings, vectors, seed)
     right = [guess == label for guess, label in zip(predicted, test.labels, strict=True)]
@@ -258,30 +250,22 @@ def _neural(
     return classifier.predict(test.texts).tolist(), extras
 
 
-def nb_svm(
-    train: Labelled,
-    texts: Sequence[str],
-    *,
-    seed: int,
-    smoothing: float = 1.0,
-    penalty: float = 1.0,
-    interpolation: float = 0.25,
-) -> list[str]:
+def nb_svm(train: Labelled, texts: Sequence[str], seed: int, options: _Options) -> list[str]:
     """Predict by NB-SVM (Wang and Manning 2012), one class against the rest, with their defaults.
 
     Each n-gram's presence is scaled by its naive Bayes log-count ratio, a linear SVM is fitted,
-    and its weights w become (1 − β) mean|w| + β w, where β is ``interpolation``.
+    and its weights w become (1 − β) mean|w| + β w, where β is the option ``interpolation``.
     """
     from sklearn.svm import LinearSVC
 
     seen, unseen = _ngrams(train.texts, texts, binary=True)
     labels, classes = np.array(train.labels), train.classes
-    scores = []
+    scores, interpolation = [], options["interpolation"]
     for label in classes[1:] if len(classes) == 2 else classes:
         inside = labels == label
-        p, q = (smoothing + seen[rows].sum(axis=0) for rows in (inside, ~inside))
+        p, q = (options["smoothing"] + seen[rows].sum(axis=0) for rows in (inside, ~inside))
         ratio = np.log(p / p.sum()) - np.log(q / q.sum())
-        svm = LinearSVC(C=penalty, max_iter=20_000, random_state=seed)
+        svm = LinearSVC(C=options["penalty"], max_iter=20_000, random_state=seed)
         weights = svm.fit(sparse.csr_matrix(seen * ratio), inside).coef_[0]
         weights = (1 - interpolation) * np.abs(weights).mean() + interpolation * weights
         scores.append(unseen @ (ratio * weights) + interpolation * svm.intercept_[0])
@@ -290,16 +274,7 @@ def nb_svm(
     return [classes[best] for best in np.argmax(scores, axis=0)]
 
 
-def fasttext(
-    train: Labelled,
-    texts: Sequence[str],
-    *,
-    seed: int,
-    size: int = 10,
-    epochs: int = 5,
-    learning_rate: float = 1.0,
-    batch_size: int = 16,
-) -> list[str]:
+def fasttext(train: Labelled, texts: Sequence[str], seed: int, options: _Options) -> list[str]:
     """Predict as fastText does (Joulin et al. 2017): a softmax over the mean n-gram vector.
 
     The vectors start at random, and plain gradient descent runs with a rate that falls to zero.
@@ -308,18 +283,18 @@ def fasttext(
         sparse.csr_array(counts / np.maximum(counts.sum(axis=1), 1)[:, None])
         for counts in _ngrams(train.texts, texts, binary=False)
     )
-    classes = np.array(train.classes)
+    classes, size, epochs = np.array(train.classes), options["size"], options["epochs"]
     targets = np.array(train.labels)[:, None] == classes
     random = np.random.default_rng(seed)
     vectors = random.uniform(-1 / size, 1 / size, (seen.shape[1], size))
     output = np.zeros((size, len(classes)))
     for epoch in range(epochs):
         order = random.permutation(len(train))
-        for start in range(0, len(order), batch_size):
-            rows = order[start : start + batch_size]
+        for start in range(0, len(order), _FASTTEXT_BATCH):
+            rows = order[start : start + _FASTTEXT_BATCH]
             batch = seen[rows]
             hidden = batch @ vectors
-            rate = learning_rate * (1 - (epoch + start / len(order)) / epochs)
+            rate = options["learning_rate"] * (1 - (epoch + start / len(order)) / epochs)
             step = rate * (targets[rows] - special.softmax(hidden @ output, axis=1))
             pulls = np.repeat(step @ output.T, np.diff(batch.indptr), axis=0)
             np.add.at(vectors, batch.indices, batch.data[:, None] * pulls)

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
 from operator import itemgetter
 from typing import Any
@@ -13,8 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from rnnscope.claims import Finding, Topic, Verdict
-from rnnscope.claims.rules import agreed, level
+from rnnscope.claims import Finding, Topic, Verdict, agreed, level
 from rnnscope.outputs import shown
 from rnnscope.report.figures import new_figure
 from rnnscope.runner.folder import Stored
@@ -68,15 +66,32 @@ _GAIN_COMPARISONS = len(PRINTED_SETS) + 1  # Each set, and their mean.
 _NOT_PRETRAINED = {"fasttext": "random", "nb-svm": "none"}
 
 
-@dataclass(frozen=True)
 class Score:
-    """One model on one set. ``on_new_texts`` leaves out test rows that repeat a training text."""
+    """One model on one set. ``on_new_texts`` leaves out test rows that repeat a training text.
 
-    accuracy: Estimate
-    on_new_texts: float
-    runs: int
-    planned: int
-    mean_depth: float | None
+    ``right`` holds, for each finished run, a 1 for each test row that the model gets right.
+    """
+
+    def __init__(self, rows: Sequence[Mapping[str, Any]], planned: int) -> None:
+        self.runs, self.planned, self._folds = len(rows), planned, rows[0]["folds"]
+        self.right = {row["run"]: _flags(row["right"]) for row in rows}
+        self.accuracy = self._estimate(list(self.right.values()))
+        right, new = (_flags("".join(row[key] for row in rows)) for key in ("right", "new"))
+        self.on_new_texts = float(right[new == 1].mean()) if new.any() else math.nan
+        depths = [row["mean_depth"] for row in rows if "mean_depth" in row]
+        self.mean_depth = sum(depths) / len(depths) if depths else None
+
+    def gain_over(self, other: "Score") -> Estimate | None:
+        """Return the gain in accuracy, paired by row in the runs that both have finished."""
+        gains = [self.right[run] - other.right[run] for run in self.right if run in other.right]
+        return self._estimate(gains) if gains else None
+
+    def _estimate(self, scores: Sequence[np.ndarray]) -> Estimate:
+        return across_folds(scores, self._folds) if self._folds else across_seeds(scores)
+
+
+def _flags(digits: str) -> np.ndarray:
+    return np.array(list(digits), dtype=int)
 
 
 class Gains(dict[str, Estimate]):
@@ -96,16 +111,19 @@ class Gains(dict[str, Estimate]):
         return plain({"gains": dict(self), "mean_gain": self.mean})
 
 
-@dataclass(frozen=True)
 class Accuracies(Summary):
-    """The finished part of a study.
+    """``scores`` is keyed by (model, set), and ``gains`` by the reading of adaptive depth."""
 
-    ``scores`` is keyed by (model, set), and ``gains`` by the reading of adaptive depth.
-    """
-
-    options: Mapping[str, Any]
-    scores: Mapping[tuple[str, str], Score]
-    gains: Mapping[str, Gains]
+    def __init__(self, stored: Stored) -> None:
+        key, self.options = itemgetter("model", "set"), stored.options
+        planned = Counter(key(record.settings) for record in stored.records)
+        runs = group_by(stored.rows, key)
+        self.scores = {x: Score(runs[x], planned[x]) for x in product(MODELS, SETS) if x in runs}
+        self.gains = {reading: Gains() for reading in READINGS}
+        for (reading, model), name in product(READINGS.items(), SETS):
+            adaptive, bilstm = (self.scores.get((one, name)) for one in (model, "bilstm"))
+            if adaptive and bilstm and (gain := adaptive.gain_over(bilstm)):
+                self.gains[reading][name] = gain
 
     def is_complete(self, *models: str) -> bool:
         """Whether these models have all their planned runs on the paper's five sets."""
@@ -142,11 +160,9 @@ class Accuracies(Summary):
     def _blocks(self) -> Iterator[Block]:
         models = COMPARED if "recipe" in self.options else (*MODELS, "sent2vec")
         rows = [[TITLES[model], *(self._entry(model, name) for name in SETS)] for model in models]
-        for reading, gains in self.gains.items():
-            if gains:
-                rows.append(
-                    [f"gain as {reading}", *(points(gains.get(name), "+") for name in SETS)]
-                )
+        for reading in filter(self.gains.get, READINGS):
+            gains = (points(self.gains[reading].get(name), "+") for name in SETS)
+            rows.append([f"gain as {reading}", *gains])
         yield "Accuracy in per cent, ± a 95% interval (the paper's figure in brackets)"
         yield Table(["model", *(TITLES[name] for name in SETS)], rows)
         yield "A gain is an adaptive network's accuracy minus the BiLSTM's, paired by fold or seed."
@@ -166,40 +182,6 @@ class Accuracies(Summary):
         if score and score.runs < score.planned:
             text += f" {score.runs}/{score.planned} runs"
         return f"{text} ({100 * printed:.1f})" if printed else text
-
-
-def summarise(stored: Stored) -> Accuracies:
-    """Pool the runs of each model on each set."""
-    key = itemgetter("model", "set")
-    planned, runs = Counter(key(one.settings) for one in stored.records), group_by(stored.rows, key)
-    scores = {one: _score(runs[one], planned[one]) for one in product(MODELS, SETS) if one in runs}
-    gains = {reading: Gains() for reading in READINGS}
-    for (reading, model), name in product(READINGS.items(), SETS):
-        adaptive, bilstm = (_flags(runs.get((one, name), []), "right") for one in (model, "bilstm"))
-        if differences := [adaptive[run] - bilstm[run] for run in adaptive if run in bilstm]:
-            gains[reading][name] = _estimate(differences, runs[model, name][0]["folds"])
-    return Accuracies(stored.options, scores, gains)
-
-
-def _score(rows: Sequence[Mapping[str, Any]], planned: int) -> Score:
-    right, new = (list(_flags(rows, key).values()) for key in ("right", "new"))
-    on_new = np.concatenate(right)[np.concatenate(new) == 1]
-    depths = [row["mean_depth"] for row in rows if "mean_depth" in row]
-    return Score(
-        _estimate(right, rows[0]["folds"]),
-        on_new_texts=float(on_new.mean()) if on_new.size else math.nan,
-        runs=len(rows),
-        planned=planned,
-        mean_depth=sum(depths) / len(depths) if depths else None,
-    )
-
-
-def _flags(rows: Sequence[Mapping[str, Any]], key: str) -> dict[int, np.ndarray]:
-    return {row["run"]: np.array([int(flag) for flag in row[key]]) for row in rows}
-
-
-def _estimate(scores: Sequence[np.ndarray], folds: int | None) -> Estimate:
-    return across_folds(scores, folds) if folds else across_seeds(scores)
 
 
 @CLAIMS.declare(
@@ -311,8 +293,8 @@ def _setting(table: Accuracies, comparisons: int) -> str:
     )
 
 
-_MEASURED = {"marker": "o", "markersize": 5, "color": "tab:blue"}
-_PAPER = {"marker": "x", "markersize": 7, "color": "tab:red", "linestyle": "none"}
+_MEASURED: dict[str, Any] = {"marker": "o", "ms": 5, "color": "tab:blue"}
+_PAPER: dict[str, Any] = {"marker": "x", "ms": 7, "color": "tab:red", "ls": "none"}
 
 
 def figures(table: Accuracies) -> Iterator[tuple[str, Figure]]:
@@ -339,7 +321,7 @@ def figures(table: Accuracies) -> Iterator[tuple[str, Figure]]:
         _label(axes, f"{TITLES[READINGS[reading]]} − BiLSTM", rows)
     right.supxlabel("gain (points)", fontsize="medium")
 
-    keys = [Line2D([], [], **style) for style in (_MEASURED, _PAPER)]  # type: ignore[arg-type]
+    keys = [Line2D([], [], **style) for style in (_MEASURED, _PAPER)]
     names = ["measured, with 95% interval", "printed in the paper"]
     figure.legend(keys, names, loc="outside upper center", ncols=2, frameon=False)
     yield NAME, figure
@@ -348,9 +330,9 @@ def figures(table: Accuracies) -> Iterator[tuple[str, Figure]]:
 def _mark(axes: Axes, row: int, measured: Estimate | None, printed: float | None) -> None:
     if measured:
         error = 100 * measured.margin if math.isfinite(measured.margin) else None
-        axes.errorbar(100 * measured.mean, row, xerr=error, **_MEASURED)  # type: ignore[arg-type]
+        axes.errorbar(100 * measured.mean, row, xerr=error, **_MEASURED)
     if printed is not None:
-        axes.plot(100 * printed, row, zorder=3, **_PAPER)  # type: ignore[arg-type]
+        axes.plot(100 * printed, row, zorder=3, **_PAPER)
 
 
 def _label(axes: Axes, title: str, rows: list[str]) -> None:

@@ -15,8 +15,7 @@ import liegroup
 from liegroup.axioms.controls import rotations
 from liegroup.statistics import mean_interval
 from rnnscope import models
-from rnnscope.claims import Context, Finding, Verdict
-from rnnscope.claims.rules import level
+from rnnscope.claims import Context, Finding, Verdict, level
 from rnnscope.corpora import Labelled
 from rnnscope.errors import UserError
 from rnnscope.ledger import lie_axioms as axioms
@@ -355,8 +354,8 @@ def test_the_claims_share_one_training_and_name_the_corpus(tmp_path, small, monk
         assert "_state" not in f"{finding.evidence} {finding.table.headers} {finding.table.rows}"
         assert ". " not in finding.summary and len(finding.summary) < 160
         assert finding.verdict.value in strict_json(finding.to_dict())
-        figure, caption = claim.figure(context, finding)
-        assert figure.axes[0].has_data() and caption
+        picture = claim.figure(context, finding)
+        assert picture.figure.axes[0].has_data() and picture.caption
     assert_no_test_is_confirmed_with_its_negation(context.shared(axioms.reports))
     assert found["identity"].verdict == CONFIRMED
     assert found["lie-group"].verdict == NOT_REPRODUCED

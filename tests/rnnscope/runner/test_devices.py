@@ -9,8 +9,8 @@ from rnnscope import models
 from rnnscope.runner import pools
 from rnnscope.runner.folder import StudyFolder
 from rnnscope.runner.jobs import Data, Job, Plan, attempt_pickled, instructions
-from rnnscope.runner.running import run
 from rnnscope.studies import running
+from rnnscope.studies.running import run
 
 DATA = Data(lambda progress: [([0, 1], 0), ([1], 1)], lambda _: "pairs")
 

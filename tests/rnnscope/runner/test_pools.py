@@ -22,7 +22,7 @@ from rnnscope.runner import pools
 from rnnscope.runner.folder import StudyFolder
 from rnnscope.runner.jobs import Data, Job, Plan
 from rnnscope.runner.pools import in_processes
-from rnnscope.runner.running import run
+from rnnscope.studies.running import run
 
 HERE = Path(__file__).parent
 TWO_PROCESSES = partial(in_processes, 2)

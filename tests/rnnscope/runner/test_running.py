@@ -7,7 +7,7 @@ import pytest
 from rnnscope.errors import UserError
 from rnnscope.runner.folder import StudyFolder
 from rnnscope.runner.jobs import Data, Job, Plan
-from rnnscope.runner.running import chosen, run
+from rnnscope.studies.running import chosen, run
 
 
 def squares(work=None, *, power=2, checksum="data"):

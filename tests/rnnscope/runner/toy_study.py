@@ -44,7 +44,7 @@ if __name__ == "__main__":
 
     from rnnscope.runner.folder import StudyFolder
     from rnnscope.runner.pools import in_processes
-    from rnnscope.runner.running import run
+    from rnnscope.studies.running import run
 
     hanging = toy_study.plan(sys.argv[1], {2: "hangs", 3: "hangs"})
     try:

@@ -15,7 +15,7 @@ from rnnscope.report.figures import rendered
 from rnnscope.runner.folder import Record, Stored
 from rnnscope.studies.context_similarity import STUDY
 from rnnscope.studies.context_similarity.plan import plan, prepare, profiles
-from rnnscope.studies.context_similarity.summary import SPANS, judge, summarise
+from rnnscope.studies.context_similarity.summary import SPANS, Similarities, judge
 
 
 def paragraphs(count, length=16):
@@ -51,7 +51,7 @@ def planted(rise, *, between=0.0, noise=0.002, off=lambda size, run: 1.0, runs=3
             "map": [[1, 0.2], [0.2, 1]],
         }
         records.append(Record(job.settings, result if run < runs else None))
-    return summarise(Stored(chosen.options, tuple(records)))
+    return Similarities(Stored(chosen.options, tuple(records)))
 
 
 PAPER = {(1, 128): 0.13, (3, 32): 0.23}

@@ -18,11 +18,11 @@ from rnnscope.studies.depth_width.summary import (
     SHORT_RANGE,
     STUCK,
     FullRun,
+    Grids,
     Run,
     jackknife,
     long_range_depth,
     short_range_width,
-    summarise,
 )
 
 FLAT, CLIMBING = [0.5, 0.7, 0.7, 0.7, 0.704, 0.69], [0.5, 0.6, 0.65, 0.7, 0.7, 0.71]
@@ -105,7 +105,7 @@ def test_a_run_has_converged_if_its_curve_is_flat_above_the_baseline():
 
 
 def test_planted_effects_are_found_again():
-    grid = summarise(planted(0.02, 0.06, noise=0)).grids["pos"]
+    grid = Grids(planted(0.02, 0.06, noise=0)).grids["pos"]
     for per_parameter, expected in ((False, (0.02, 0.06, 0.04)), (True, (0.02, 0.015, -0.005))):
         found = grid.effects(per_parameter=per_parameter)
         assert (found.depth.mean, found.width.mean, found.difference.mean) == pytest.approx(
@@ -124,7 +124,7 @@ def test_the_interval_covers_the_truth_and_allows_for_the_test_set():
             blocks = run.score + random.normal(0, 0.005) + luck * (run.size[1] == 128)
             without = list((blocks.sum() - blocks) / 9)
             records.append(replace(record, result=result(blocks.mean(), without=without)))
-        low, high = summarise(Stored({}, records)).grids["pos"].effects().difference.interval
+        low, high = Grids(Stored({}, records)).grids["pos"].effects().difference.interval
         covered += low < 0.03 < high
     assert 182 <= covered <= 198
 
@@ -139,7 +139,7 @@ def test_the_interval_covers_the_truth_and_allows_for_the_test_set():
     ],
 )
 def test_each_verdict(depth, width, short, long):
-    results = summarise(planted(depth, width, noise=0.001))
+    results = Grids(planted(depth, width, noise=0.001))
     for judge, expected in ((short_range_width, short), (long_range_depth, long)):
         assert verdicts(judge(results)) == expected
         assert judge(results).verdict.value == expected[0]
@@ -150,8 +150,8 @@ def test_each_verdict(depth, width, short, long):
 
 def test_one_of_three_tasks_must_be_clear_at_the_corrected_level():
     def judged(margins):
-        even = summarise(planted(0, 0, tasks=["pos"])).grids["pos"].effects().difference
-        results = summarise(planted(even.mean + margins * even.margin, 0, tasks=["pos"]))
+        even = Grids(planted(0, 0, tasks=["pos"])).grids["pos"].effects().difference
+        results = Grids(planted(even.mean + margins * even.margin, 0, tasks=["pos"]))
         assert results.grids["pos"].effects().difference.interval[1] < 0
         return short_range_width(results).verdict
 
@@ -159,14 +159,14 @@ def test_one_of_three_tasks_must_be_clear_at_the_corrected_level():
 
 
 def test_undertrained_deep_models_do_not_count_for_width():
-    assert verdicts(short_range_width(summarise(planted(-0.05, 0.01))))[0] == "confirmed"
-    doubtful = short_range_width(summarise(planted(-0.05, 0.01, rising=lambda size: size[0] == 3)))
+    assert verdicts(short_range_width(Grids(planted(-0.05, 0.01))))[0] == "confirmed"
+    doubtful = short_range_width(Grids(planted(-0.05, 0.01, rising=lambda size: size[0] == 3)))
     assert verdicts(doubtful)[0] == "inconclusive"
     assert "undertraining could explain it" in doubtful.table.rows[0][-1]
 
 
 def test_the_stretch_is_what_raising_the_flagged_runs_would_do():
-    grid = summarise(planted(0, 0.06, noise=0, rising=lambda size: size == (3, 32))).grids["pos"]
+    grid = Grids(planted(0, 0.06, noise=0, rising=lambda size: size == (3, 32))).grids["pos"]
     # Raised by 0.06, that size adds 0.02 to the effect of depth and takes 0.02 from width's.
     assert grid.effects().reach == pytest.approx((0.02, 0.06))
 
@@ -179,25 +179,23 @@ def test_the_gain_over_the_baseline_is_paired_by_block():
 
 
 def test_doing_less_harm_is_not_helping():
-    finding = long_range_depth(summarise(planted(-0.01, -0.05)))
+    finding = long_range_depth(Grids(planted(-0.01, -0.05)))
     assert verdicts(finding)[0] == "inconclusive"
     assert "depth is ahead, but not shown to help" in finding.table.rows[0]
 
 
 def test_adaptive_steps_have_no_effect_per_parameter():
-    results = summarise(planted(0, 0.05, encoder="adaptive-bilstm"))
+    results = Grids(planted(0, 0.05, encoder="adaptive-bilstm"))
     assert verdicts(short_range_width(results)) == ["confirmed"]
     assert results.to_dict()["grids"]["pos"]["effects_per_100k_parameters"] is None
 
 
 def test_a_partial_study_settles_nothing_that_it_lacks():
-    assert short_range_width(summarise(planted(0, 0.05, tasks=LONG_RANGE))) is None
-    assert (
-        verdicts(short_range_width(summarise(planted(0, 0.05, tasks=["pos"]))))[0] == "inconclusive"
-    )
+    assert short_range_width(Grids(planted(0, 0.05, tasks=LONG_RANGE))) is None
+    assert verdicts(short_range_width(Grids(planted(0, 0.05, tasks=["pos"]))))[0] == "inconclusive"
     stored = planted(0, 0.05, tasks=["pos"])
     records = (*stored.records[:-1], replace(stored.records[-1], result=None))
-    results = summarise(replace(stored, records=records))
+    results = Grids(replace(stored, records=records))
     assert results.grids["pos"].seeds == 1
     assert short_range_width(results) is None
     assert "guessing 30.0" in str(list(STUDY.describe(results)))
@@ -229,7 +227,7 @@ def test_the_converged_scale_picks_a_rate_on_validation_data_and_keeps_it_for_ea
     settings = {**job.settings, "training": training}
     found = job.work(TaskData(Split(texts, texts, reversed_labels)), settings)
     assert [one["rate"] for one in found["rates"]] == [1e-9, 0.03, 1e-8]
-    runs = summarise(Stored({}, (Record(settings, found),))).grids["sentiment"].runs
+    runs = Grids(Stored({}, (Record(settings, found),))).grids["sentiment"].runs
     assert [run.settings["seed"] for run in runs] == [4, 5, 6]
     assert [(run.result["learning_rate"], run.score) for run in runs] == [(0.03, 0)] * 3
     assert len({tuple(run.result["loss"]) for run in runs}) == 3
@@ -247,21 +245,20 @@ def test_runs_that_stop_at_different_epochs_are_drawn_and_the_dial_is_reported()
         ]
         if "grid" in job.tags:
             records.append(Record(job.settings, {"runs": runs}))
-    results = summarise(Stored({"scale": "converged"}, tuple(records)))
+    results = Grids(Stored({"scale": "converged"}, tuple(records)))
     finding = long_range_depth(results)
     assert finding.verdict.value == "inconclusive"
     task, depth, *_ = finding.table.rows[-1]
     assert (task, depth[:5]) == ("Made up, range 18", "+5.00")
     # A size that has not run takes all of its seeds with it.
     records[0] = replace(records[0], result=None)
-    assert set(results.grids) - set(summarise(Stored({}, tuple(records))).grids) == {"pos"}
-    drawn = dict(STUDY.figures(results))["depth-width-curves"]
-    assert [len(axes.lines) for axes in drawn.axes] == [12] * 9
-    assert {len(line.get_xdata()) for line in drawn.axes[0].lines} == {6, 7, 8}
+    assert set(results.grids) - set(Grids(Stored({}, tuple(records))).grids) == {"pos"}
+    drawn = dict(STUDY.figures(results))["depth-width"]
+    assert [len(axes.lines) for axes in drawn.axes] == [2 + 12] * 9
 
 
 def test_nearly_equal_scores_are_drawn_on_a_plain_axis_that_shows_them_as_such():
-    figure = dict(STUDY.figures(summarise(planted(0, 0, noise=1e-5))))["depth-width"]
+    figure = dict(STUDY.figures(Grids(planted(0, 0, noise=1e-5))))["depth-width"]
     figure.draw_without_rendering()
     for axes in figure.axes:
         low, high = axes.get_ylim()

@@ -6,9 +6,9 @@ import pytest
 from rnnscope.claims import Context
 from rnnscope.runner.folder import StudyFolder
 from rnnscope.runner.jobs import attempt_pickled, instructions
-from rnnscope.runner.running import run
 from rnnscope.studies.halting.plan import TASKS, plan
 from rnnscope.studies.halting.summary import CLAIMS, as_control
+from rnnscope.studies.running import run
 
 
 def test_the_tasks():

@@ -12,7 +12,7 @@ from rnnscope.files import as_stored
 from rnnscope.runner.folder import Record, Stored
 from rnnscope.studies.projection import STUDY
 from rnnscope.studies.projection.plan import SATISFIED, TESTS, plan
-from rnnscope.studies.projection.summary import FITTED, READINGS, latent_dimension, summarise
+from rnnscope.studies.projection.summary import FITTED, READINGS, Projections, latent_dimension
 from rnnscope_core.results import strict_json
 
 
@@ -51,7 +51,7 @@ def planted(loss, *, noise=1e-5, kinds=FITTED, reading="all_states", learned=Tru
 
     records = [Record(job.settings, result(job.settings)) for job in planned.jobs[:jobs]]
     records += [Record(job.settings) for job in planned.jobs[len(records) :]]
-    return summarise(Stored(planned.options, tuple(records)))
+    return Projections(Stored(planned.options, tuple(records)))
 
 
 def test_both_scales_have_the_papers_sizes_and_a_retraining():
@@ -137,11 +137,11 @@ def test_a_real_job_gives_every_curve(monkeypatch):
     settings["training"] = {"epochs": 2, "learning_rate": 0.05}
     settings["readings"] = dict.fromkeys(settings["readings"], sizes)
     result = as_stored(job.work(Labelled(texts, ("a", "b") * 150), settings))
-    found = summarise(Stored({}, (Record(settings, result),)))
+    found = Projections(Stored({}, (Record(settings, result),)))
     (network,) = found.networks
     assert network.learned and len(found.rows()) == 2 * 3 * 6 * 2
     # Two unknowns solve one equation, but not four; and a square orthonormal P changes no norm.
     for kind in ("orthonormal", "random"):
         few, every = network.scans["per_state", kind].curves["inverse"].mean
         assert few < 0.01 < every
-        assert every == pytest.approx(network.unprojected["per_state", "inverse"], rel=0.05)
+        assert every == pytest.approx(network.unprojected("per_state", "inverse"), rel=0.05)

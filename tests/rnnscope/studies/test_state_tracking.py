@@ -4,7 +4,7 @@ import pytest
 
 from rnnscope.runner.folder import Record, Stored
 from rnnscope.studies import registry
-from rnnscope.studies.state_tracking.summary import summarise
+from rnnscope.studies.state_tracking.summary import Trackers
 
 STUDY = registry.find("state-tracking")
 
@@ -19,7 +19,7 @@ def parity():
         test = {"lengths": [4, 16, 32], "sequences": 256}
         settings = {**job.settings, "training": training, "test": test, "max_states": 8}
         records.append(Record(settings, job.work(job.data.value, settings)))
-    return summarise(Stored({}, (*records, Record(settings))))
+    return Trackers(Stored({}, (*records, Record(settings))))
 
 
 def test_the_plan_crosses_tasks_cells_and_seeds():

@@ -10,9 +10,18 @@ from rnnscope.corpora import Labelled, load_labelled
 from rnnscope.corpora.named.storage import sources
 from rnnscope.runner.folder import StudyFolder
 from rnnscope.runner.jobs import attempt_pickled, instructions
-from rnnscope.runner.running import run
-from rnnscope.studies.table_1.plan import MODELS, READINGS, SETS, divide, fasttext, nb_svm, plan
-from rnnscope.studies.table_1.summary import CLAIMS, PRINTED, summarise
+from rnnscope.studies.running import run
+from rnnscope.studies.table_1.plan import (
+    MODELS,
+    OPTIONS,
+    READINGS,
+    SETS,
+    divide,
+    fasttext,
+    nb_svm,
+    plan,
+)
+from rnnscope.studies.table_1.summary import CLAIMS, PRINTED, Accuracies
 
 CHECKS = {claim.id: claim.check for claim in CLAIMS}
 
@@ -46,19 +55,19 @@ def printed(model, name):
     return PRINTED[model].get(name, 0.9)
 
 
-@pytest.mark.parametrize("predict", [nb_svm, fasttext])
+@pytest.mark.parametrize(("predict", "name"), [(nb_svm, "nb-svm"), (fasttext, "fasttext")])
 @pytest.mark.parametrize("classes", [2, 3])
-def test_baselines_learn_word_order(predict, classes):
+def test_baselines_learn_word_order(predict, name, classes):
     texts = ["red green blue", "blue green red", "green red blue"][:classes]
     labels = ["x", "y", "z"][:classes]
     train = Labelled(tuple(texts * 100), tuple(labels * 100))
-    assert predict(train, [*texts, ""], seed=0)[:classes] == labels
+    assert predict(train, [*texts, ""], 0, OPTIONS[name])[:classes] == labels
 
 
 def test_nb_svm_reaches_its_published_accuracy(shared, monkeypatch):
     monkeypatch.setenv("RNNSCOPE_DATA", str(shared / "data"))
     train, test = divide(load_labelled("subj"), {"folds": 10, "seed": 0, "run": 0})
-    predicted = nb_svm(train, test.texts, seed=0)
+    predicted = nb_svm(train, test.texts, 0, OPTIONS["nb-svm"])
     right = sum(guess == label for guess, label in zip(predicted, test.labels, strict=True))
     assert right / len(test) == pytest.approx(0.932, abs=0.02)  # Wang and Manning 2012
 
@@ -167,7 +176,7 @@ def test_gains_pair_only_the_runs_that_both_models_have(tmp_path):
     for record in stored.records:
         if record.result and record.settings["set"] == "mr" and record.settings["run"] > 7:
             right[record.settings["model"]] += record.result["right"].count("1")
-    gain = summarise(StudyFolder(tmp_path, "table-1").load()).gains["steps"]["mr"]
+    gain = Accuracies(StudyFolder(tmp_path, "table-1").load()).gains["steps"]["mr"]
     assert gain.mean == pytest.approx((right["adaptive-bilstm"] - right["bilstm"]) / 100)
     assert CHECKS["adaptive-gain"](Context(studies=tmp_path)).verdict == Verdict.NOT_RUN
 
@@ -197,7 +206,7 @@ def test_each_verdict_can_come_out(tmp_path, accuracy, rows, table, gain):
 @pytest.mark.parametrize(("miss", "verdict"), [(0.008, "inconclusive"), (0.012, "not_reproduced")])
 def test_one_set_of_five_must_miss_at_the_corrected_level(tmp_path, miss, verdict):
     context = planted(tmp_path, lambda model, name: printed(model, name) - miss * (name == "mpqa"))
-    score = summarise(StudyFolder(tmp_path, "table-1").load()).scores["adaptive-bilstm", "mpqa"]
+    score = Accuracies(StudyFolder(tmp_path, "table-1").load()).scores["adaptive-bilstm", "mpqa"]
     assert score.accuracy.interval[1] < PRINTED["adaptive-bilstm"]["mpqa"]
     assert CHECKS["table-1"](context).verdict == verdict
 
@@ -208,7 +217,7 @@ def test_a_loss_on_one_set_must_be_clear_at_the_corrected_level(tmp_path, loss, 
         return 0.8 if model == "bilstm" else 0.8 - loss if name == "cr" else 0.85
 
     context = planted(tmp_path, accuracy)
-    assert summarise(StudyFolder(tmp_path, "table-1").load()).gains["steps"]["cr"].interval[1] < 0
+    assert Accuracies(StudyFolder(tmp_path, "table-1").load()).gains["steps"]["cr"].interval[1] < 0
     assert CHECKS["adaptive-gain"](context).verdict == verdict
 
 
