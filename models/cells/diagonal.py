@@ -100,9 +100,9 @@ class _MinGRULayer(nn.Module):
         self, inputs: Tensor, state: Tensor, resets: Tensor | None, parallel: bool | None
     ) -> tuple[Tensor, Tensor]:
         gate = widen(self.gate(inputs)).sigmoid()
-        factors = torch.rsub(gate, 1, alpha=self.span)
-        states = _scan(factors, gate * self.candidate(inputs), state, resets, parallel)
-        return states.to(self.gate.bias.dtype), states[-1]
+        factors = gate.new_ones(()).add(gate, alpha=-self.span)
+        states, last = _scan(factors, gate * self.candidate(inputs), state, resets, parallel)
+        return states.to(self.gate.bias.dtype), last
 
 
 class _SSMLayer(nn.Module):
@@ -126,7 +126,7 @@ class _SSMLayer(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         signal, step = widen(self.signal(inputs)), softplus(widen(self.step(inputs)))
         kept = (step[:, :, None] * -widen(self.log_rate).exp()).exp()
-        states = _scan(
+        states, last = _scan(
             kept if self.span == 1 else 2 * kept - 1,
             self.write(inputs)[..., None] * (step * signal)[:, :, None],
             state.unflatten(1, self.log_rate.shape),
@@ -134,13 +134,13 @@ class _SSMLayer(nn.Module):
             parallel,
         )
         outputs = (self.read(inputs)[..., None] * states).sum(2) + self.skip * signal
-        return outputs.to(self.skip.dtype), states[-1].flatten(1)
+        return outputs.to(self.skip.dtype), last.flatten(1)
 
 
 def _scan(
     factors: Tensor, terms: Tensor, state: Tensor, resets: Tensor | None, parallel: bool | None
-) -> Tensor:
-    """Return h after each step of h ← factor h + term. A reset first sets h to zero."""
+) -> tuple[Tensor, Tensor]:
+    """Return h after each step of h ← factor h + term, and the last. A reset first zeroes h."""
     if resets is not None:
         resets = resets.view(resets.shape + (1,) * (terms.dim() - 2))
     if parallel is None:  # The scan saves calls. Wide steps keep a CPU busy as they are.
@@ -149,13 +149,15 @@ def _scan(
     return (_TreeScan.apply if parallel else _loop)(factors, terms, state, resets)
 
 
-def _loop(factors: Tensor, terms: Tensor, state: Tensor, resets: Tensor | None) -> Tensor:
+def _loop(
+    factors: Tensor, terms: Tensor, state: Tensor, resets: Tensor | None
+) -> tuple[Tensor, Tensor]:
     states = []
     for time, (factor, term) in enumerate(zip(factors.unbind(), terms.unbind(), strict=True)):
         if resets is not None:
             state = state.masked_fill(resets[time], 0)
         states.append(state := factor * state + term)
-    return torch.stack(states)
+    return torch.stack(states), state
 
 
 class _TreeScan(torch.autograd.Function):
@@ -164,23 +166,23 @@ class _TreeScan(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, factors: Tensor, terms: Tensor, state: Tensor, resets: Tensor | None
-    ) -> Tensor:
+    ) -> tuple[Tensor, Tensor]:
         _add_product(terms[0], factors[0], state, _at(resets, 0))
         _sweep(terms, factors[1:], _at(resets, slice(1, None)), backwards=False)
         ctx.mark_dirty(terms)
         ctx.save_for_backward(factors, terms, state, resets)
-        return terms
+        return terms, terms[-1].clone()
 
     @staticmethod
-    def backward(ctx: Any, given: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+    def backward(ctx: Any, given: Tensor, of_last: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         factors, states, state, resets = ctx.saved_tensors
+        grads = torch.cat([given[:-1], given[-1:] + of_last])
         if torch.is_grad_enabled() or not runs_eagerly():
             # Step t gets its gradient through step t + 1: the order is 0 (unused), T − 1, …, 1.
             after = -torch.arange(len(states), device=states.device)
             zero = torch.zeros_like(state)
-            grads = _loop(factors[after], given.flip(0), zero, _at(resets, after)).flip(0)
+            grads = _loop(factors[after], grads.flip(0), zero, _at(resets, after))[0].flip(0)
         else:
-            grads = given.clone(memory_format=torch.contiguous_format)
             _sweep(grads, factors[1:], _at(resets, slice(1, None)), backwards=True)
         slopes, first = grads * torch.cat([state[None], states[:-1]]), grads[0] * factors[0]
         if resets is not None:

@@ -139,6 +139,7 @@ def test_the_gradients_match_finite_differences(name):
 @pytest.mark.parametrize("name", ["mingru-negative", "ssm-negative", "deltanet-2-negative"])
 def test_it_is_exported_and_stored(name, tmp_path):
     stack, words = build(name, 1), draw(2, 2, 3)
+    stack.parallel = True  # The graph must hold the loop all the same.
     exported = torch.export.export(stack, (draw(2, 2, 3, seed=5),))
     torch.testing.assert_close(exported.module()(words), stack(words))
     models.Checkpoint(stack.float()).save(tmp_path)
