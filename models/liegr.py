@@ -256,7 +256,6 @@ def train_liegr(
         clip=None,
         patience=None,
         device=device,
-        mixed_precision=False,
         seed=seed,
     )
     if not isinstance(texts, Cooccurrences):

@@ -36,7 +36,7 @@ class TrainingOptions:
     device
         ``"auto"`` is a CUDA GPU if there is one, else the CPU.
     mixed_precision
-        By default, on for CUDA and off elsewhere.
+        Run the forward pass under autocast. Time it first: it can make a small model slower.
     seed
         Fixes the order of batches and dropout. Use ``seeded`` to fix the first weights too.
     """
@@ -49,7 +49,7 @@ class TrainingOptions:
     clip: float | None = 1.0
     patience: int | None = 3
     device: str = "auto"
-    mixed_precision: bool | None = None
+    mixed_precision: bool = False
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -60,6 +60,7 @@ class TrainingOptions:
             "weight_decay": non_negative("weight_decay", self.weight_decay),
             "clip": None if self.clip is None else positive("clip", self.clip),
             "patience": None if self.patience is None else check_int("patience", self.patience),
+            "mixed_precision": bool(self.mixed_precision),
             "seed": check_int("seed", self.seed, min=0),
         }
         for name, value in checked.items():
@@ -113,9 +114,9 @@ def train(
     file from other data or settings is refused, as is one whose SHA-256 does not match. The file
     does not record the first weights, the contents of a file of embeddings, or your own code.
 
-    On CUDA, training uses bfloat16. It uses float16 with loss scaling before Ampere, and for a
-    model that holds an nn.LSTM, nn.GRU or nn.RNN. A small model can be quicker with
-    ``mixed_precision=False``.
+    Training is in the weights' dtype on every device, unless ``mixed_precision=True`` asks for
+    bfloat16. On CUDA that becomes float16 with loss scaling before Ampere, and for a model that
+    holds an nn.LSTM, nn.GRU or nn.RNN.
     """
     options = options or TrainingOptions()
     _require_examples("training", examples)
@@ -205,7 +206,7 @@ def _start(model: nn.Module, options: TrainingOptions) -> Run:
         weight_decay=options.weight_decay,
         fused=device.type in ("cpu", "cuda") and all(w.is_floating_point() for w in weights),
     )
-    mixed = _mixed(device, options)
+    mixed = options.mixed_precision
     precision = half_precision(device, model) if mixed else weights[0].dtype
     record_training(device_of(model), precision)
     scaled = mixed and precision == torch.float16
@@ -235,7 +236,7 @@ def _train_epoch(
     for number, batch in enumerate(batches, start=1):
         elapsed = (done + (number - 1) / len(batches)) / options.epochs
         rate = options.learning_rate * (1 - elapsed if options.decay else 1)
-        with torch.autocast(device.type, half, enabled=_mixed(device, options)):
+        with torch.autocast(device.type, half, enabled=options.mixed_precision):
             loss, count = _loss(run.model, [examples[index] for index in batch])
         if count:
             total, counted = total + _finite("the loss", loss.item()) * count, counted + count
@@ -270,10 +271,6 @@ def _loss(model: Any, examples: list[Any]) -> tuple[Tensor, int]:
     if not isinstance(result, tuple) or len(result) != 2:
         raise ModelError(f"model.loss must return (mean, count); got a {type(result).__name__}")
     return result[0], int(result[1])
-
-
-def _mixed(device: torch.device, options: TrainingOptions) -> bool:
-    return device.type == "cuda" if options.mixed_precision is None else options.mixed_precision
 
 
 def _finite(name: str, value: float) -> float:

@@ -198,7 +198,7 @@ def _pool(
         return on_cluster(scheduler, devices)
     found = ["cpu"] if devices == "cpu" else [*map(str, models.list_devices(devices))][:processes]
     if found != ["cpu"]:
-        note(f"note: networks train on {', '.join(found)}; on CUDA most use mixed precision")
+        note(f"note: networks train on {', '.join(found)}")
     if processes is None and len(found) == 1:
         return nullcontext(partial(in_this_process, devices=devices))
     return nullcontext(partial(in_processes, processes or len(found), devices=devices))
