@@ -30,6 +30,8 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a GPU")
+    if item.get_closest_marker("triton"):
+        pytest.importorskip("triton", reason="needs Triton, which the extra dev has on Linux")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -14,16 +14,9 @@ from .._limits import checked_depth
 from ..checkpoints import storable
 from ..errors import ModelError, fraction, one_of
 from ..layers import PackedBatch, RecurrentLayer, check_like
-from .recurrence import (
-    Cell,
-    Halting,
-    LoopOptions,
-    LSTMState,
-    Steps,
-    can_fuse,
-    run_layers,
-    run_steps,
-)
+from .fast import choose_runner
+from .halting import precise
+from .recurrence import Halting, LoopOptions, LSTMState, Runner, Steps, run_layers
 
 MODES = ("steps", "layers")
 JOINS = ("concat", "product")
@@ -123,16 +116,17 @@ class _Adaptive(RecurrentLayer):
             ahead, behind = values.unbind()
             return [ahead, behind.index_select(0, mirror)]
 
-        packed = isinstance(input, PackedSequence)
         loop = LoopOptions(
             layout.batch_sizes,
             self.max_depth,
             self.epsilon,
             self.dropout if self.training else 0.0,
             masked=not layout.tokens.is_cpu or torch.compiler.is_compiling(),
-            fused=not packed and len(layout.batch_sizes) > 1 and can_fuse(layout.tokens),
         )
         h, c = self._initial_state(layout, hx)
+        layered = self.mode == "layers" and self.max_depth > 1
+        padded = not isinstance(input, PackedSequence)
+        runner = choose_runner(loop, layout.tokens, h, layered=layered, padded=padded)
         runs: list[Steps] = []
         for block in range(self._blocks):
             tokens = layout.tokens[None]
@@ -141,15 +135,16 @@ class _Adaptive(RecurrentLayer):
                 tokens = functional.dropout(below, loop.dropout)[None]
             if mirror is not None:
                 tokens = torch.cat([tokens, tokens.index_select(1, mirror)])
-            runs.append(self._run(block, loop, tokens, h, c))
+            runs.append(self._run(runner, block, loop, tokens, h, c))
         depth = torch.cat([one for run in runs for one in in_reading_order(run.depth)], -1)
         remainders = [one for run in runs for one in in_reading_order(run.remainder)]
         costs = torch.cat([run.depth + run.remainder for run in runs])
+        weight: Any = self.weight_hh_l0
         return ACTOutput(
-            output=layout.restore(self._join(in_reading_order(runs[-1].output))),
+            output=layout.restore(self._join(in_reading_order(runs[-1].output)).to(weight.dtype)),
             state=(
-                layout.restore_state(torch.cat([run.h for run in runs])),
-                layout.restore_state(torch.cat([run.c for run in runs])),
+                layout.restore_state(torch.cat([run.h for run in runs]).to(weight.dtype)),
+                layout.restore_state(torch.cat([run.c for run in runs]).to(weight.dtype)),
             ),
             depth=layout.restore(depth),
             remainder=layout.restore(torch.cat(remainders, dim=-1)),
@@ -181,30 +176,32 @@ class _Adaptive(RecurrentLayer):
         kinds = ("weight", "bias") if self.bias else ("weight",)
         return [f"{kind}_{side}_l{cell}" for kind in kinds for side in ("ih", "hh")]
 
-    def _run(self, block: int, loop: LoopOptions, tokens: Tensor, h: Tensor, c: Tensor) -> Steps:
+    def _run(
+        self, run: Runner, block: int, loop: LoopOptions, tokens: Tensor, h: Tensor, c: Tensor
+    ) -> Steps:
         first, last = block * self._cells_in_a_block, (block + 1) * self._cells_in_a_block
         cells = [
             [[getattr(self, name + end) for name in self._names(cell)] for end in self._suffixes]
             for cell in range(first, last)
         ]
         if self.max_depth == 1:  # There is nothing to decide, and the weights are nn.LSTM's.
-            return run_steps(loop, tokens, h[first], c[first], Cell.prepare(cells[0]))
+            return run(loop, tokens, h[first], c[first], cells[0], None)
         v, b = (
             torch.stack([getattr(self, name + end)[block] for end in self._suffixes])
             for name in ("halting_weight", "halting_bias")
         )
         halting = Halting(v[:, None], b[:, None, None])
         if self.mode == "layers":
-            return run_layers(loop, tokens, h[first:last], c[first:last], cells, halting)
-        return run_steps(loop, tokens, h[first], c[first], Cell.prepare(cells[0]), halting)
+            return run_layers(run, loop, tokens, h[first:last], c[first:last], cells, halting)
+        return run(loop, tokens, h[first], c[first], cells[0], halting)
 
     def _initial_state(self, layout: PackedBatch, hx: LSTMState | None) -> LSTMState:
-        """Return h and c as (cells, directions, batch, hidden), in packed order."""
+        """Return h and c as (cells, directions, batch, hidden), in packed order and not in half."""
         weight: Any = self.weight_hh_l0
         check_like(weight, layout.tokens, "input")
-        rows = (self.num_layers, len(self._suffixes))
+        rows, dtype = (self.num_layers, len(self._suffixes)), precise(weight.dtype)
         if hx is None:
-            zeros = weight.new_zeros(*rows, layout.batch_sizes[0], self.hidden_size)
+            zeros = weight.new_zeros(*rows, layout.batch_sizes[0], self.hidden_size, dtype=dtype)
             return zeros, zeros
         shape = layout.state_shape(math.prod(rows), self.hidden_size)
         parts = hx if isinstance(hx, Iterable) and not isinstance(hx, Tensor) else [hx]
@@ -212,7 +209,9 @@ class _Adaptive(RecurrentLayer):
         if found != [shape, shape]:
             given = f"one tensor of shape {tuple(hx.shape)}" if isinstance(hx, Tensor) else found
             raise ModelError(f"hx must be a pair (h, c), each of shape {shape}; got {given}")
-        h, c = (layout.sort_state(part.to(weight.dtype)).unflatten(0, rows) for part in hx)
+        if others := [part.device for part in hx if part.device != weight.device]:
+            raise ModelError(f"hx must be on {weight.device}, like the weights; got {others[0]}")
+        h, c = (layout.sort_state(part.to(dtype)).unflatten(0, rows) for part in hx)
         return h, c
 
     def _join(self, directions: list[Tensor]) -> Tensor:
@@ -267,14 +266,23 @@ class AdaptiveLSTM(_Adaptive):
     nearly always the first step, so Graves's rule is used instead. Graves's cell has an input that
     marks a token's first step. The paper's has none, and nor has this one.
 
+    The state and the halting are computed in float32 at the least. The output and the last state
+    are then rounded to the weights' dtype.
+
+    On CUDA, up to a hidden size of 256, the whole loop is one Triton kernel for each pass. Its
+    first use compiles it and compares it with the plain loop. If that fails, a warning says why
+    and the plain loop runs. Wider ``"layers"`` go to cuDNN in float32, even under autocast.
+    ``torch.backends.cudnn.enabled = False`` turns off both. The plain loop also serves float64,
+    tracing, ``torch.func`` and second derivatives.
+
     On the CPU, mode ``"steps"`` skips the rows that have halted. Finding them would make the host
-    wait for a GPU. So on other devices, and under ``torch.compile``, every row takes all
+    wait for a GPU. So on other devices, and under ``torch.compile``, the plain loop takes all
     ``max_depth`` steps and the needless ones get no weight. Outputs and gradients are the same.
 
     ``torch.compile(lstm, fullgraph=True)`` takes either mode when the input is a tensor. It
     unrolls the loop over time, so each new length compiles again. A packed input compiles only
     without ``fullgraph``, because its lengths are data. ``torch.func.jacrev`` and second
-    derivatives work on the CPU. ``torch.vmap`` over inputs does not work in mode ``"steps"``.
+    derivatives work. ``torch.vmap`` over inputs does not work in mode ``"steps"``.
     """
 
     @property

@@ -1,9 +1,10 @@
-"""An adaptive LSTM's loop over time, with depth as steps or as layers.
+"""An adaptive LSTM's loop over time in plain torch, with depth as steps or as layers.
 
-The directions lie along the first axis, so that one bmm serves both.
+The directions lie along the first axis, so that one bmm serves both. The state is float32 at the
+least, whatever the weights are, because its rounding errors add up over time.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .halting import halt, precise
+from .halting import halt
 
 LSTMState = tuple[Tensor, Tensor]
 Weights = list[list[Tensor]]
@@ -27,47 +28,35 @@ class Halting(NamedTuple):
     bias: Tensor
 
     def probability(self, h: Tensor) -> Tensor:
-        logit = (h * self.weight).sum(-1, keepdim=True) + self.bias
-        return logit.to(precise(h.dtype)).sigmoid()
+        return ((h * self.weight).sum(-1, keepdim=True) + self.bias).sigmoid()
 
 
 class Cell(NamedTuple):
-    """One cell's weights, as (directions, inputs, gates).
-
-    The cell gate's weights are doubled. As tanh x = 2σ(2x) − 1, a single sigmoid, in place, then
-    serves all four gates.
-    """
+    """One cell's weights, as (directions, inputs, gates)."""
 
     input: Tensor
     recurrent: Tensor
     bias: Tensor
 
     @classmethod
-    def prepare(cls, weights: Weights) -> Self:
+    def stack(cls, weights: Weights) -> Self:
         weight_ih, weight_hh, *biases = (torch.stack(same) for same in zip(*weights, strict=True))
-        gates, hidden = weight_hh.shape[1:]
-        bias = biases[0] + biases[1] if biases else weight_hh.new_zeros(len(weights), gates)
-        scale = 1 + (torch.arange(gates, device=bias.device) // hidden == 2).to(bias.dtype)
-        return cls(weight_ih.mT * scale, weight_hh.mT * scale, bias[:, None] * scale)
+        bias = biases[0] + biases[1] if biases else weight_hh.new_zeros(weight_hh.shape[:2])
+        return cls(weight_ih.mT, weight_hh.mT, bias[:, None])
 
     def project(self, tokens: Tensor) -> Tensor:
         """Return the input's share of the gates, which all of a token's steps have in common."""
-        return torch.baddbmm(self.bias, tokens, self.input)
+        return torch.baddbmm(self.bias, tokens.to(self.input.dtype), self.input)
 
-    def advance(self, projected: Tensor, h: Tensor, c: Tensor) -> LSTMState:
-        """Take one step, given the input's share of the gates."""
-        gates = torch.baddbmm(projected, h, self.recurrent).to(precise(c.dtype)).sigmoid_()
-        input, forget, cell, output = gates.chunk(4, dim=-1)
-        memory = torch.addcmul(forget * c - input, input, cell, value=2)
-        return (output * memory.tanh()).to(c.dtype), memory.to(c.dtype)
 
-    def advance_some(self, projected: Tensor, h: Tensor, c: Tensor, running: Tensor) -> LSTMState:
-        """Take a step that matters only in the ``running`` rows, and skip the rest if that pays."""
-        rows = running.any(0)[:, 0].nonzero()[:, 0]
-        if len(rows) > _WORTH_GATHERING * h.shape[1]:
-            return self.advance(projected, h, c)
-        new_h, new_c = self.advance(*(part.index_select(1, rows) for part in (projected, h, c)))
-        return h.index_copy(1, rows, new_h), c.index_copy(1, rows, new_c)
+def double_cell_gate(*parts: Tensor) -> list[Tensor]:
+    """Double the cell gate's columns, as :func:`run_steps` expects.
+
+    As tanh x = 2σ(2x) − 1, a single sigmoid, in place, then serves all four gates.
+    """
+    gates, like = parts[0].shape[-1], parts[0]
+    scale = 1 + (torch.arange(gates, device=like.device) // (gates // 4) == 2).to(like.dtype)
+    return [part * scale for part in parts]
 
 
 class Steps(NamedTuple):
@@ -86,7 +75,7 @@ class LoopOptions:
 
     A ``masked`` run takes every step in every row, and gives the needless ones no weight. So it
     never reads a tensor's value, which would make the host wait for a GPU and would split a
-    compiled graph. A ``fused`` run hands whole layers to torch's own LSTM kernel.
+    compiled graph.
     """
 
     batch_sizes: list[int]
@@ -94,28 +83,51 @@ class LoopOptions:
     epsilon: float = 0.0
     dropout: float = 0.0
     masked: bool = False
-    fused: bool = False
 
 
-def run_steps(
+Runner = Callable[[LoopOptions, Tensor, Tensor, Tensor, Weights, Halting | None], Steps]
+"""A way to run one cell along the tokens. :func:`run_plain` is the reference for the others."""
+
+
+def run_plain(
     loop: LoopOptions,
     tokens: Tensor,
     h: Tensor,
     c: Tensor,
-    cell: Cell,
-    halting: Halting | None = None,
+    weights: Weights,
+    halting: Halting | None,
 ) -> Steps:
-    """Run along packed tokens, dropping each sentence once it has ended."""
+    """Run one cell along packed tokens. Without a halting unit it takes one step a token."""
+    cell = Cell(*double_cell_gate(*Cell.stack(weights)))
+    return run_steps(loop, cell.project(tokens), h, c, cell.recurrent, halting)
+
+
+def run_steps(
+    loop: LoopOptions,
+    projected: Tensor,
+    h: Tensor,
+    c: Tensor,
+    recurrent: Tensor,
+    halting: Halting | None,
+    noise: Tensor | None = None,
+) -> Steps:
+    """Run along projected tokens, dropping each sentence once it has ended.
+
+    ``noise`` holds dropout's factors, as (directions, max_depth − 1, tokens, hidden), if they
+    are already drawn.
+    """
     outputs, remainders, depths = [], [], []
     ended_h: list[Tensor] = []
     ended_c: list[Tensor] = []
-    for projected in cell.project(tokens).split(loop.batch_sizes, dim=1):
-        sizes = [projected.shape[1], h.shape[1] - projected.shape[1]]
+    noises = None if noise is None else noise.split(loop.batch_sizes, dim=2)
+    for time, now in enumerate(projected.split(loop.batch_sizes, dim=1)):
+        sizes = [now.shape[1], h.shape[1] - now.shape[1]]
         if sizes[1]:
             (h, last_h), (c, last_c) = h.split(sizes, dim=1), c.split(sizes, dim=1)
             ended_h.insert(0, last_h)
             ended_c.insert(0, last_c)
-        _, remainder, h, c, depth = _ponder(loop, projected, h, c, cell, halting)
+        factors = None if noises is None else noises[time]
+        _, remainder, h, c, depth = _ponder(loop, now, h, c, recurrent, halting, factors)
         outputs.append(h)
         remainders.append(remainder)
         depths.append(depth)
@@ -124,34 +136,60 @@ def run_steps(
 
 
 def _ponder(
-    loop: LoopOptions, projected: Tensor, h: Tensor, c: Tensor, cell: Cell, halting: Halting | None
+    loop: LoopOptions,
+    projected: Tensor,
+    h: Tensor,
+    c: Tensor,
+    recurrent: Tensor,
+    halting: Halting | None,
+    noise: Tensor | None,
 ) -> Steps:
-    mixed_h, mixed_c = h, c = cell.advance(projected, h, c)
-    remainder = h.new_ones((*h.shape[:2], 1), dtype=precise(h.dtype))
+    mixed_h, mixed_c = h, c = _advance(recurrent, projected, h, c)
+    remainder = h.new_ones((*h.shape[:2], 1))
     depth = torch.ones_like(remainder, dtype=torch.int64)
     if halting is None:
         return Steps(h, remainder, h, c, depth)
     running = depth.bool()
-    for _ in range(loop.max_depth - 1):
+    for step in range(loop.max_depth - 1):
         probability = halting.probability(h)
         running = running & (remainder - probability > loop.epsilon)
         if not loop.masked and not running.any():
             break
         remainder, depth = remainder - probability * running, depth + running
-        passed = functional.dropout(h, loop.dropout)
+        passed = functional.dropout(h, loop.dropout) if noise is None else h * noise[:, step]
         if loop.masked:
-            next_h, next_c = cell.advance(projected, passed, c)
+            next_h, next_c = _advance(recurrent, projected, passed, c)
         else:
-            next_h, next_c = cell.advance_some(projected, passed, c, running)
+            next_h, next_c = _advance_some(recurrent, projected, passed, c, running)
         # The weight not yet spent moves from the last step's state to the new one's.
-        unspent = (remainder * running).to(h.dtype)
+        unspent = remainder * running
         mixed_h = torch.addcmul(mixed_h, unspent, next_h - h)
         mixed_c = torch.addcmul(mixed_c, unspent, next_c - c)
         h, c = next_h, next_c
     return Steps(mixed_h, remainder, mixed_h, mixed_c, depth)
 
 
+def _advance(recurrent: Tensor, projected: Tensor, h: Tensor, c: Tensor) -> LSTMState:
+    """Take one step, given the input's share of the gates."""
+    gates = torch.baddbmm(projected, h.to(recurrent.dtype), recurrent).to(c.dtype).sigmoid_()
+    input, forget, cell, output = gates.chunk(4, dim=-1)
+    memory = torch.addcmul(forget * c - input, input, cell, value=2)
+    return output * memory.tanh(), memory
+
+
+def _advance_some(
+    recurrent: Tensor, projected: Tensor, h: Tensor, c: Tensor, running: Tensor
+) -> LSTMState:
+    """Take a step that matters only in the ``running`` rows, and skip the rest if that pays."""
+    rows = running.any(0)[:, 0].nonzero()[:, 0]
+    if len(rows) > _WORTH_GATHERING * h.shape[1]:
+        return _advance(recurrent, projected, h, c)
+    new_h, new_c = _advance(recurrent, *(part.index_select(1, rows) for part in (projected, h, c)))
+    return h.index_copy(1, rows, new_h), c.index_copy(1, rows, new_c)
+
+
 def run_layers(
+    run: Runner,
     loop: LoopOptions,
     tokens: Tensor,
     h: Tensor,
@@ -164,46 +202,15 @@ def run_layers(
     last_h, last_c = [], []
     for weights, first_h, first_c in zip(cells, h, c, strict=True):
         below = functional.dropout(outputs[-1], loop.dropout) if outputs else tokens
-        if loop.fused:
-            output, end_h, end_c = _run_fused(loop, below, first_h, first_c, weights)
-        else:
-            steps = run_steps(loop, below, first_h, first_c, Cell.prepare(weights))
-            output, end_h, end_c = steps.output, steps.h, steps.c
+        output, _, end_h, end_c, _ = run(loop, below, first_h, first_c, weights, None)
         outputs.append(output)
         last_h.append(end_h)
         last_c.append(end_c)
     probabilities = [halting.probability(output) for output in outputs[:-1]]
     mixture, depth, remainder = halt(torch.cat(probabilities, dim=-1), loop.epsilon)
-    shares = mixture.to(h.dtype).split(1, dim=-1)
+    shares = mixture.split(1, dim=-1)
     mixed = outputs[0] * shares[0]
     for output, share in zip(outputs[1:], shares[1:], strict=True):
         mixed = torch.addcmul(mixed, output, share)
     state = torch.cat(last_h), torch.cat(last_c)
     return Steps(mixed, remainder[..., None], *state, depth[..., None])
-
-
-def can_fuse(tokens: Tensor) -> bool:
-    """Tell whether torch's fast CPU kernel serves. It has no rules for torch.func or tangents."""
-    return (
-        tokens.is_cpu
-        and tokens.dtype == torch.float32
-        and tokens.numel() > 0
-        and not torch.compiler.is_compiling()
-        and not torch.is_autocast_enabled("cpu")
-        and not torch._C._are_functorch_transforms_active()
-        and torch.autograd.forward_ad._current_level < 0
-    )
-
-
-def _run_fused(
-    loop: LoopOptions, tokens: Tensor, h: Tensor, c: Tensor, weights: Weights
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Run each direction as a one-way nn.LSTM would. The sentences must be equally long."""
-    by_time = tokens.unflatten(1, (len(loop.batch_sizes), -1))
-    how = {"num_layers": 1, "dropout": 0.0, "bidirectional": False, "batch_first": False}
-    results = [
-        torch.lstm(words, state, own, has_biases=len(own) > 2, train=True, **how)  # type: ignore[call-overload]
-        for words, own, *state in zip(by_time, weights, h.split(1), c.split(1), strict=True)
-    ]
-    outputs, last_h, last_c = zip(*results, strict=True)
-    return torch.stack(outputs).flatten(1, 2), torch.cat(last_h), torch.cat(last_c)

@@ -264,6 +264,20 @@ def test_reduced_precision_stays_close(mode, precision):
 
 
 @modes
+@pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
+def test_a_half_precision_model_keeps_its_state_in_float32(mode, half):
+    """The cell adds 1/16 at each step to a memory of 256, which either half would round away."""
+    model = AdaptiveLSTM(1, 1, mode=mode, max_depth=2, dtype=half)
+    for name, weight in model.state_dict().items():
+        weight.fill_(20 if name == "halting_bias" else 0)
+        if name.startswith("bias_ih"):
+            weight.copy_(torch.tensor([20, 20, 1 / 16, 0]))
+    first = torch.full((model.num_layers, 1), 256, dtype=half)
+    _, (_, memory) = model(torch.zeros(64, 1, dtype=half), (first, first))
+    assert (memory == 260).all()
+
+
+@modes
 def test_no_tensor_is_made_off_the_inputs_device(mode):
     model, words = make(mode=mode), pack_sequence(sentences([2, 4, 3]), enforce_sorted=False)
     expected = model(words)
@@ -317,6 +331,7 @@ def test_a_nan_stays_in_its_own_sentence(mode):
         (lambda: make()(normal(2, 3).float()), "got torch.float32"),
         (lambda: make()(normal(2, 1, 3), normal(2, 1, 4)), "one tensor"),
         (lambda: make()(normal(2, 1, 3), 0), "hx must be a pair"),
+        (lambda: make()(normal(2, 3), [normal(2, 4).to("meta")] * 2), "hx must be on cpu"),
         (lambda: make()(normal(2, 1, 3), (normal(1, 1, 4),) * 2), r"shape \(2, 1, 4\)"),
     ],
 )

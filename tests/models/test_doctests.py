@@ -14,6 +14,7 @@ MODULES = [models.__name__] + [
 DOCTESTS = {
     test.name: test
     for name in MODULES
+    if not name.endswith(".kernels")  # It needs Triton, and has no examples.
     for test in doctest.DocTestFinder().find(importlib.import_module(name))
     if test.examples
 }
