@@ -1,18 +1,19 @@
-"""Run every CUDA test and benchmark in under 8 minutes, and write the results as JSON.
+"""Run every CUDA test and benchmark in under 10 minutes, and write the results as JSON.
 
     python benchmarks/gpu.py [--out build/gpu.json] [--device cpu]
 
 It needs no network, and rnnscope need not be installed. Each part runs in a process of its own,
 with a time limit. One that lacks a package is skipped, and the file names the package.
 ``--device cpu`` is a rehearsal at tiny sizes. The exit status is 1 if a part failed or ran out of
-time, or if none could run.
+time, if none could run, or if a GPU missed a target.
 
 ``make gpu`` runs it. The parts are:
 
     machine      names the GPU and torch's version
     tests        every test marked cuda
-    adaptive     AdaptiveBiLSTM, forward and backward, against the CPU and nn.LSTM on the GPU
-    training     an epoch of three classifiers, in float32 and mixed precision, against the CPU
+    adaptive     AdaptiveBiLSTM, forward and backward, against nn.LSTM, its plain loop and the CPU
+    cells        MinGRU, SelectiveSSM and DeltaNet, forward and backward, against their loops
+    training     an epoch of three classifiers against the CPU, and mixed precision against float32
     probe        check_axioms on two GRUs, against the CPU
     elimination  a rank modulo a prime, against NumPy
     compiled     AdaptiveBiLSTM under torch.compile(fullgraph=True), against itself uncompiled
@@ -38,9 +39,10 @@ ROOT = Path(__file__).resolve().parents[1]
 # Each part's seconds. What one leaves unused goes to the next.
 LIMITS = {
     "machine": 30,
-    "tests": 140,
-    "adaptive": 40,
-    "training": 50,
+    "tests": 190,
+    "adaptive": 50,
+    "cells": 40,
+    "training": 80,
     "probe": 60,
     "elimination": 60,
     "compiled": 80,
@@ -110,6 +112,17 @@ def read_tests(record: Path) -> list[dict[str, str]]:
     return tests
 
 
+def show_targets(parts: dict[str, Any]) -> bool:
+    """Print each figure that has a target, and tell whether all were met."""
+    figures = [one for result in parts.values() for one in result["figures"] if "target" in one]
+    for one in figures:
+        print(
+            f"{one['case']}: {one['ratio']:.2f} times the speed of {one['baseline']}; "
+            f"target {one['target']}: {'met' if one['met'] else 'MISSED'}"
+        )
+    return all(one["met"] for one in figures)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, default=ROOT / "build" / "gpu.json")
@@ -133,9 +146,12 @@ def main() -> None:
             partial = options.out.with_suffix(".partial")
             partial.write_text(json.dumps(document, indent=1))
             partial.replace(options.out)
+    met = show_targets(parts)
+    if options.device == "cpu":
+        print("This was a rehearsal, so its figures mean nothing.")
     print(f"Wrote {options.out}")
     statuses = {result["status"] for part, result in parts.items() if part != "machine"}
-    sys.exit(0 if statuses - {"skipped"} == {"passed"} else 1)
+    sys.exit(0 if statuses - {"skipped"} == {"passed"} and (met or options.device == "cpu") else 1)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The benchmarks still fit the library. Nothing is timed here."""
 
+import json
 import runpy
 from pathlib import Path
 
@@ -47,3 +48,14 @@ def test_the_gpu_command_says_how_a_part_ended(tmp_path, code, seconds, status):
     script, folder = runpy.run_path(str(FOLDER / "gpu.py")), tmp_path / "laid out"
     script["lay_out"](folder)
     assert script["run"](["-c", code], folder, seconds)["status"] == status
+
+
+def test_the_gpu_command_names_a_missed_target(capsys):
+    report = runpy.run_path(str(FOLDER / "gpu_timings.py"))["report"]
+    show = runpy.run_path(str(FOLDER / "gpu.py"))["show_targets"]
+    for seconds, met in ((2.0, True), (2.1, False)):
+        report("no target", 9.0, "nn.LSTM", 1.0)
+        report("steps", seconds, "nn.LSTM", 1.0, 0.5)
+        figures = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+        assert show({"adaptive": {"figures": figures}}) == met
+        assert ("MISSED" in capsys.readouterr().out) != met
