@@ -23,7 +23,8 @@ from .axioms.results import MeanLoss
 from .axioms.sampling import TESTS, read_tests
 from .inputs import check_int, keywords_of, read_choice
 from .precision import probing
-from .solver import Options, search
+from .solver.methods import Options
+from .solver.search import search
 from .statistics import Interval, mean
 
 _ROUNDS = 8

@@ -18,6 +18,7 @@ from typing import Any
 import mpmath
 import numpy as np
 import torch
+from scipy.linalg import schur
 from torch import Tensor
 from torch.func import debug_unwrap
 
@@ -285,8 +286,6 @@ def _nearest_orthogonal(matrices: Tensor) -> Tensor:
 
 def _schur_log(rotation: np.ndarray) -> np.ndarray:
     """Read the planes off the real Schur form, where an exact half turn is two entries of −1."""
-    from scipy.linalg import schur
-
     blocks, axes = schur(rotation, check_finite=False)
     lower = np.zeros_like(blocks)
     first = np.flatnonzero(blocks.diagonal(-1))

@@ -18,8 +18,8 @@ from .axioms.probe import PosedTest, Probe, ProbeOptions, as_array
 from .axioms.results import BARELY_MOVES, SCOPE, MeanLoss
 from .inputs import keywords_of
 from .precision import probing
-from .solver import search
 from .solver.objective import Objective
+from .solver.search import search
 from .statistics import mean
 
 _EXAMINED = 8

@@ -3,16 +3,14 @@
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 import numpy as np
+from scipy.sparse import coo_array, csr_array
 
 from .errors import ModelError, check_int
 from .text import Tokenizer, Vocabulary, warn_of_counts
 from .training import Progress
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 _CHUNK = 1 << 18
 _MAX_WINDOW = 100
@@ -26,11 +24,11 @@ class Cooccurrences:
 
     vocabulary: Vocabulary
     tokenizer: Tokenizer
-    counts: "csr_array"
+    counts: csr_array
     window: int
     tokens: int
 
-    def ppmi(self) -> "csr_array":
+    def ppmi(self) -> csr_array:
         """Return max(0, log p(i, j) / (p(i) q(j))), averaged with its transpose.
 
         q is p to the power 0.75, normalised, which keeps rare neighbours from seeming informative.
@@ -65,8 +63,6 @@ def count_cooccurrences(
     ``texts`` is read once, so it may be an open file. Its tokens wait in a temporary file, at four
     bytes each, and memory grows only with the distinct words and pairs.
     """
-    from scipy.sparse import coo_array, csr_array
-
     if isinstance(texts, str) or not isinstance(texts, Iterable):
         raise ModelError(
             f"texts must be an iterable of strings, or an open file; got {texts!r:.60}"

@@ -5,10 +5,11 @@ import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from liegroup import so
@@ -23,9 +24,6 @@ from .vectors import write_rows
 ANALOGIES = ("addition", "product", "bch")
 _MAX_ENTRIES = 1 << 28
 _BATCH = 1024
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
 STEPS = 20
 
 
@@ -298,7 +296,7 @@ class _Objective(nn.Module):
     starts: Tensor
     values: Tensor
 
-    def __init__(self, model: LieGr, table: "csr_array", unrelated: float) -> None:
+    def __init__(self, model: LieGr, table: csr_array, unrelated: float) -> None:
         super().__init__()
         self.model, self.config, self.unrelated = model, model.config, unrelated
         squares = table.power(2).sum(axis=1, dtype=np.float64)

@@ -68,17 +68,21 @@ class TransportRNN(RecurrentLayer):
     ) -> None:
         super().__init__(input_size, hidden_size, batch_first)
         self.order = check_int("order", order, max=MAX_ORDER)
-        self.connection = one_of("connection", connection, CONNECTIONS)
+        self.connection = one_of("connection", connection, ("gru", "linear"))
         if connection == "linear" and not 2 <= self.hidden_size <= MAX_ROTATION_SIZE:
             raise ModelError(
                 f"a linear connection needs a hidden_size from 2 to {MAX_ROTATION_SIZE}; "
                 f"got {hidden_size}"
             )
-        self._connection = CONNECTIONS[connection]
-        shapes = self._connection.shapes(self.input_size, self.hidden_size)
+        size, gates = self.hidden_size, 3 * self.hidden_size
+        shapes: dict[str, tuple[int, ...]] = {"weight_ih_l0": (so.dimension(size), self.input_size)}
+        if connection == "gru":  # The weights have nn.GRU's names, shapes and order of gates.
+            shapes = {"weight_ih_l0": (gates, self.input_size), "weight_hh_l0": (gates, size)}
+            shapes |= {"bias_ih_l0": (gates,), "bias_hh_l0": (gates,)}
         self._names = tuple(shapes)
-        if learned := self.order - self._connection.starts_at_zero:
-            shapes["start"] = (learned, self.hidden_size)
+        # A GRU's biases move it off the zero state, so h can start there.
+        if learned := self.order - (connection == "gru"):
+            shapes["start"] = (learned, size)
         for name, shape in shapes.items():
             weight = nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
             self.register_parameter(name, weight)
@@ -151,8 +155,19 @@ class TransportRNN(RecurrentLayer):
     def _weights(self) -> Weights:
         return {name: widen(getattr(self, name)) for name in self._names}
 
+    def _prepare(self, weights: Weights, words: Tensor) -> Tensor:
+        """Return what a step needs of each word: its share of the gates, or its rotation."""
+        driven = functional.linear(words, weights["weight_ih_l0"], weights.get("bias_ih_l0"))
+        if self.connection == "gru":
+            return driven
+        broken = ~driven.isfinite().all(-1, keepdim=True)  # These give NaN, as in any other layer.
+        rotations = so.exp(so.to_skew(driven.masked_fill(broken, 0)))
+        return rotations.masked_fill(broken[..., None], torch.nan)
+
     def _step(self, weights: Weights, prepared: Tensor, state: Tensor) -> Tensor:
-        moved = self._connection.move(weights, prepared, state)
+        """Move (batch, order, hidden) states by R_w, and add to each row the one after it."""
+        gated = self.connection == "gru"
+        moved = _gru_step(weights, prepared, state) if gated else state @ prepared.mT
         return moved if self.order == 1 else moved + functional.pad(state[:, 1:], (0, 0, 0, 1))
 
     def _run(
@@ -172,7 +187,7 @@ class TransportRNN(RecurrentLayer):
         every, finished = [], []
         # In half precision a product of rotations soon leaves the group, and sums overflow.
         with without_autocast(words.device):
-            tokens = self._connection.prepare(weights, words.to(state.dtype))
+            tokens = self._prepare(weights, words.to(state.dtype))
             if places is not None:
                 tokens = tokens.index_select(0, places)
             for prepared in tokens.split(layout.batch_sizes):
@@ -197,7 +212,7 @@ class TransportCell(nn.Module):
         rnn, weights = self.rnn, self.rnn._weights()
         rows = widen(states).unflatten(-1, (rnn.order, rnn.hidden_size))
         with without_autocast(words.device):
-            prepared = rnn._connection.prepare(weights, widen(words))
+            prepared = rnn._prepare(weights, widen(words))
             return rnn._step(weights, prepared, rows).flatten(1)
 
 
@@ -205,61 +220,10 @@ def _outputs(layout: PackedBatch, every: Tensor, last: Tensor) -> tuple[Any, Ten
     return layout.restore(every[:, 0].contiguous()), layout.restore_state(last)
 
 
-class GRUConnection:
-    """R_w is a GRU's step. The weights have nn.GRU's names, shapes and order of gates."""
-
-    # A GRU's biases move it off the zero state, so h can start there.
-    starts_at_zero = True
-
-    @staticmethod
-    def shapes(input_size: int, hidden_size: int) -> dict[str, tuple[int, ...]]:
-        gates = 3 * hidden_size
-        return {
-            "weight_ih_l0": (gates, input_size),
-            "weight_hh_l0": (gates, hidden_size),
-            "bias_ih_l0": (gates,),
-            "bias_hh_l0": (gates,),
-        }
-
-    @staticmethod
-    def prepare(weights: Weights, words: Tensor) -> Tensor:
-        """Return what ``move`` needs of each of (tokens, m) words: its share of the gates."""
-        return functional.linear(words, weights["weight_ih_l0"], weights["bias_ih_l0"])
-
-    @staticmethod
-    def move(weights: Weights, prepared: Tensor, states: Tensor) -> Tensor:
-        """Return R_w of (batch, order, hidden) states."""
-        size = states.shape[-1]
-        gates_x, candidate_x = prepared[:, None].split([2 * size, size], -1)
-        own = functional.linear(states, weights["weight_hh_l0"], weights["bias_hh_l0"])
-        gates_h, candidate_h = own.split([2 * size, size], -1)
-        reset, update = (gates_x + gates_h).sigmoid().chunk(2, -1)
-        return torch.lerp(torch.addcmul(candidate_x, reset, candidate_h).tanh(), states, update)
-
-
-class LinearConnection:
-    """R_w = exp(Σ (W w)_μ Γ_μ), over the generators Γ of so(N). It has no bias, so R_0 = 1."""
-
-    starts_at_zero = False
-
-    @staticmethod
-    def shapes(input_size: int, hidden_size: int) -> dict[str, tuple[int, ...]]:
-        return {"weight_ih_l0": (so.dimension(hidden_size), input_size)}
-
-    @staticmethod
-    def prepare(weights: Weights, words: Tensor) -> Tensor:
-        """Return each word's rotation. One that is not finite gives NaN, as in any other layer."""
-        coordinates = functional.linear(words, weights["weight_ih_l0"])
-        broken = ~coordinates.isfinite().all(-1, keepdim=True)
-        rotations = so.exp(so.to_skew(coordinates.masked_fill(broken, 0)))
-        return rotations.masked_fill(broken[..., None], torch.nan)
-
-    @staticmethod
-    def move(weights: Weights, prepared: Tensor, states: Tensor) -> Tensor:
-        return states @ prepared.mT
-
-
-CONNECTIONS: dict[str, type[GRUConnection] | type[LinearConnection]] = {
-    "gru": GRUConnection,
-    "linear": LinearConnection,
-}
+def _gru_step(weights: Weights, driven: Tensor, states: Tensor) -> Tensor:
+    size = states.shape[-1]
+    gates_x, candidate_x = driven[:, None].split([2 * size, size], -1)
+    own = functional.linear(states, weights["weight_hh_l0"], weights["bias_hh_l0"])
+    gates_h, candidate_h = own.split([2 * size, size], -1)
+    reset, update = (gates_x + gates_h).sigmoid().chunk(2, -1)
+    return torch.lerp(torch.addcmul(candidate_x, reset, candidate_h).tanh(), states, update)

@@ -137,13 +137,7 @@ def lower_bound(
     >>> lower_bound(width=3, depth=4, length=4, dim=4, inputs="continuous")
     18
 
-    With r = min(m, R) and p = min(k, s), it is the greatest of these that apply:
-
-    - min(R, m^p), which is the rank at one layer;
-    - from two layers on, ((r, p)), the bound of Levine et al. (2017);
-    - from four layers on, r!/(r − g)! with g = min(p, r);
-    - with ``inputs="continuous"``, ((r, ((s, L − 1)))) from two layers on, and
-      Π_{i≤j} ((r, ((s − i + 1, L − 1 − j)))) for each j ≤ min(L − 1, p).
+    :doc:`/mathematics/separation-rank` gives the formula.
     """
     return lower_terms(Size.checked(width, depth, length, dim, cut), inputs).exact("lower_bound")
 
@@ -164,9 +158,8 @@ def upper_bound(
     >>> upper_bound(width=3, depth=4, length=4, dim=4, inputs="continuous")
     45
 
-    It is min( Π_{t≤k} d_t, Π_{t>k} d_t, Π_l ((R, ((s, L − l)))) ), where
-    d_t = ((min(m, R), ((n − t + 1, L − 1)))). With ``inputs="vocabulary"`` the words are the m
-    one-hot vectors, and each d_t is at most m; with ``"continuous"`` they are any vectors.
+    With ``inputs="vocabulary"`` the words are the m one-hot vectors, and with ``"continuous"`` they
+    are any vectors. :doc:`/mathematics/separation-rank` gives the formula.
     """
     return upper_terms(Size.checked(width, depth, length, dim, cut), inputs).exact("upper_bound")
 

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 from rnnscope_core.results import Progress
@@ -114,15 +114,7 @@ def _least_width(
 
 def _certifies(size: Size, width: int, rank: int, inputs: Inputs) -> bool:
     try:
-        certificate = certify(
-            width=width,
-            depth=size.depth,
-            length=size.length,
-            dim=size.dim,
-            cut=size.cut,
-            inputs=inputs,
-            budget=rank,
-        )
+        certificate = certify(**asdict(replace(size, width=width)), inputs=inputs, budget=rank)
     except TooLargeError:  # Past the limits of a certificate, the design stays "not ruled out".
         return False
     return certificate.lower >= rank

@@ -31,11 +31,7 @@ _IDS_A_CALL = 4096
 
 @probing()
 def as_action(
-    module: Cell,
-    embeddings: Any = None,
-    *,
-    initial_state: Any = None,
-    direction: str | None = None,
+    module: Cell, embeddings: Any = None, *, initial_state: Any = None, direction: str | None = None
 ) -> Action:
     """Return a cell as a function of words and flat states.
 

@@ -15,8 +15,8 @@ from .. import so
 from ..actions import Action
 from ..actions.calls import CalledAction
 from ..actions.recurrent import GRU, RecurrentAction
-from ..solver import search
 from ..solver.objective import word_map
+from ..solver.search import search
 from ..solver.starts import shortest_positive
 from .probe import PosedTest, Probe, as_array
 from .results import Control

@@ -23,8 +23,9 @@ from ..inputs import (
     read_inputs,
     try_out,
 )
-from ..solver import Options, search
+from ..solver.methods import Options
 from ..solver.objective import Objective, WordMap
+from ..solver.search import search
 from .sampling import MAX_LENGTH, Corpus
 
 READINGS = ("all_states", "per_state")

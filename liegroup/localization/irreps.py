@@ -12,6 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import qr
 
+from ..discovery.finite.naming import ListedGroup
+
 MAX_ORDER = 2048
 _TYPES = {1: ("real", 1), 0: ("complex", 2), -1: ("quaternionic", 4)}
 
@@ -28,7 +30,7 @@ class Component:
     label: str = ""
 
 
-class Group:
+class Group(ListedGroup):
     """The group that permutations shaped (words, states) generate. Element 0 is the identity.
 
     ``table[a, b]`` is a and then b, ``words`` holds each word's element, and ``states`` where each
@@ -38,17 +40,10 @@ class Group:
 
     def __init__(self, maps: np.ndarray, name: str | None) -> None:
         self.table, self.words, self.states = table, _, _ = _listed(maps)
-        self.inverse, every = table.argmin(axis=1), np.arange(len(table))
-        conjugates = table[table[self.inverse], every[:, None]].min(axis=0)
-        self.first, self.classes, self.sizes = np.unique(
-            conjugates, return_inverse=True, return_counts=True
-        )
-        self.orders, power = np.ones(len(table), np.int64), every
-        while power.any():
-            self.orders += power > 0
-            power = np.where(power > 0, table[power, every], 0)
+        super().__init__(len(table), lambda first, second: table[first, second])
+        self.inverse = table.argmin(axis=1)
         weights = np.full(len(table), (maps.shape[1] / len(table)) ** 0.5)
-        lift = sparse.csr_array((weights, (self.states, every)))
+        lift = sparse.csr_array((weights, (self.states, self.all)))
         rng, spaces = np.random.default_rng(0), list[np.ndarray]()
         merged = np.minimum(self.classes, self.classes[self.inverse])
         while len(spaces) != len(np.unique(merged)):  # Two eigenvalues could fall together.
@@ -73,7 +68,7 @@ class Group:
             space = space @ np.linalg.eigh(inside + inside.T)[1][:, :size]
         rows = qr(space.T, mode="r", pivoting=True)[1][:size]
         action = np.linalg.inv(space[rows]) @ space[self.table[rows].T]
-        characters = (row[self.first] * len(row) * norm / size).round(6) + 0.0
+        characters = (row[self.leaders] * len(row) * norm / size).round(6) + 0.0
         return Component(kind, characters, action, onto)
 
     def _name(self, found: list[Component], name: str) -> int | None:
@@ -82,7 +77,7 @@ class Group:
             return None
         letter, n = family[1], int(family[2])
         turns = np.flatnonzero((self.orders[self.words] == n) & (letter in "CD"))
-        odd = (found[:2][-1].characters < 0) & (self.orders[self.first] == 2)
+        odd = (found[:2][-1].characters < 0) & (self.orders[self.leaders] == 2)
         for one in found[1:]:
             size = round(one.characters[0])
             if len(turns) and (letter == "C" or size == 2):

@@ -14,7 +14,7 @@ from rnnscope_core.results import Block, Progress, Result, Table, about, listed,
 from ..discovery.queries import Model, assumed
 from ..inputs import check_seed
 from ..statistics import Interval
-from .rules import BLOCKS, LATER, Draw, Rule, Trials, rules_of
+from .rules import BLOCKS, LATER, Design, Draw, Rule, Trials, rules_of
 
 WHOLE = "whole state"
 MAX_NUMBERS = 2**23
@@ -57,21 +57,16 @@ class _Figures(Result):
 class Irrep(_Figures):
     """The part of a site's means that transforms as one real irreducible representation.
 
+    :doc:`/how-to/localize` defines the fields but for these.
+
     Attributes
     ----------
-    name, label
-        "sign", "standard", "standard ⊗ sign" or "frequency k" where that is certain, and else None.
-        The label is never None, and stays the same between models that share a report.
-    dimension, type, characters
-        The size of the real matrices; "real", "complex" or "quaternionic"; and the matrices' trace
-        on each of the result's ``conjugacy_classes``.
-    explained, share
-        Its share of the site's variance, and of the part of that which the state explains.
+    label
+        Its ``name``, or else a number. It stays the same between models that share a report.
+    explained
+        Its share of the site's whole variance.
     ablated, alone
-        The accuracy with this part removed, and with all the others removed. They are NaN past the
-        16 largest irreps, and where the state was not found.
-    matrices, readout
-        With x = (values − mean) @ readout, word w takes the mean of x to ``matrices[w] @ x``.
+        They are NaN past the 16 largest irreps, and where the state was not found.
     """
 
     _omitted: ClassVar[tuple[str, ...]] = ("matrices", "readout")
@@ -93,23 +88,14 @@ class Irrep(_Figures):
 class SiteReport(_Figures):
     """What one site holds. A figure that does not apply is NaN.
 
+    :doc:`/how-to/localize` defines the ``role``, ``explained`` and the figures of a swap.
+
     Attributes
     ----------
-    role
-        "carries", "displays", "not used", "not found" or "cannot tell".
-    explained
-        The share of the site's variance that the state explains, on held-out sequences.
     mean, basis
         The site's mean, and orthonormal columns that span 99% of the variance of the states' means.
-    swap_now, swap_later
-        How often the present answer, and one 1 to 4 words later, is that of the state swapped in.
-    swap_next
-        ``swap_later`` on the trials that read just one more word.
-    control_now, swap_control
-        The first two after a random shift of the same length. With no later answer, they are equal.
-    changed_later, moved
-        How often a swap changes a later answer at all; and how often it changes any answer or moves
-        the outputs by over 5% of their spread.
+    swap_control
+        With no later answer, it equals ``control_now``.
     irreps, ablated_on
         Largest share first, and whether their accuracies are for the answer "now" or "later".
     points, point_states, centres
@@ -140,11 +126,7 @@ class SiteReport(_Figures):
 
 @dataclass(eq=False)
 class Drift(_Figures):
-    """The best site after ``length`` words.
-
-    ``distance`` is from the right state's mean, in units of the means' own spread. ``restored`` is
-    the ``accuracy`` when the site is moved to the *nearest* mean after every 4 words.
-    """
+    """The best site after ``length`` words. :doc:`/how-to/localize` defines the figures."""
 
     length: int
     distance: float
@@ -292,7 +274,7 @@ def _choose(model: SequenceModel, asked: Any, size: int) -> tuple[dict[str, list
 class _Probe:
     """One model's means at each site, and what follows from editing it along them."""
 
-    def __init__(self, rule: Rule, model: SequenceModel, parts: list[str], design: Any) -> None:
+    def __init__(self, rule: Rule, model: SequenceModel, parts: list[str], design: Design) -> None:
         self.rule, self.model, (draw, blocks, matrix) = rule, model, design
         widths = {part: math.prod(model.sites[part].shape) for part in parts}
         shown = np.sort(rule.rng.permutation(len(blocks))[:_KEPT])
@@ -388,7 +370,9 @@ class _Probe:
             moved.append(_wilson(far | changed))
         return found | {"moved": max(moved, default=_UNKNOWN)}
 
-    def ablate(self, parts: list[str], trials: Any, onto: Any, rows: int) -> dict[str, Figure]:
+    def ablate(
+        self, parts: list[str], trials: Trials | None, onto: np.ndarray, rows: int
+    ) -> dict[str, Figure]:
         """Take one irrep's part out of the site, and then all the others, if there are trials."""
         if trials is None:
             return {"ablated": _UNKNOWN, "alone": _UNKNOWN}
@@ -477,7 +461,9 @@ def _localize(
         chance=chance,
         states=getattr(rule, "states", None),
         length=int(rule.stops(design[0], "now").max()),
-        conjugacy_classes=np.c_[group.orders[group.first], group.sizes].tolist() if group else [],
+        conjugacy_classes=np.c_[group.orders, group.class_sizes][group.leaders].tolist()
+        if group
+        else [],
         matrices={one.label: one.matrices for one in best.irreps},
         drift=tuple(drift),
         notes=tuple(notes),

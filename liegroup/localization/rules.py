@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from scipy import sparse
+from torch import Tensor
 
 from rnnscope_core.errors import LiegroupError
 from rnnscope_core.model import SequenceModel
@@ -44,6 +45,10 @@ class Trials(NamedTuple):
     new: np.ndarray
 
 
+Design = tuple[Draw, np.ndarray, sparse.csc_array]
+"""A draw, each row's block, and the matrix from values to the blocks' coefficients."""
+
+
 class Rule:
     """A rule with ``size`` states. Its coefficients are the states' means, less their own mean."""
 
@@ -71,8 +76,8 @@ class Rule:
         """Say which answers are the same."""
         return np.asarray(first == second)
 
-    def design(self) -> tuple[Draw, np.ndarray, Any]:
-        """Return a draw, each row's block, and the matrix from values to blocks' coefficients."""
+    def design(self) -> Design:
+        """Average the rows of each state."""
         each = int(np.clip(2**12 // (self.size * self.length), 4, 32))
         draw = self.draw(BLOCKS * each * self.size)
         blocks = (rows := np.arange(len(draw.cuts))) // (each * self.size)
@@ -104,7 +109,7 @@ class Rule:
         draw: Draw,
         stops: np.ndarray,
         sites: Sequence[str] = (),
-        visit: Any = None,
+        visit: Callable[..., np.ndarray | None] = lambda *_: None,
         every: int = 0,
     ) -> np.ndarray:
         """Return the outputs after ``stops`` words. ``visit(site, rows, values)`` may edit values.
@@ -114,7 +119,9 @@ class Rule:
         queries, found = self.queries, np.empty((len(stops), self.queries.outputs))
         sizes = np.array([len(phrase) for phrase in queries.phrases])
 
-        def change(site: str, rows: Any, marks: Any, values: Any, position: int) -> Any:
+        def change(
+            site: str, rows: np.ndarray, marks: np.ndarray, values: Tensor, position: int
+        ) -> Tensor:
             at = np.flatnonzero(marks[:, position] | (not model.sites[site].every_position))
             if len(at) and (new := visit(site, rows[at], as_numbers(values[at]))) is not None:
                 values[at] = torch.from_numpy(new).to(values)
@@ -320,7 +327,7 @@ class LinearRule(Rule):
         """Say which outputs differ by less than a quarter of the outputs' spread."""
         return np.asarray(np.linalg.norm(first - second, axis=1) < slack * self.tolerance)
 
-    def design(self) -> tuple[Draw, np.ndarray, Any]:
+    def design(self) -> Design:
         """Fit each block by least squares, on coordinates of equal spread."""
         places = np.split(self.mean(np.eye(self.size), self.fitted.states), BLOCKS)
         fits = [np.linalg.pinv(one - one.mean(axis=0)) for one in places]

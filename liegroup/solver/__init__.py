@@ -4,8 +4,3 @@ One GRU layer has its derivatives written out. Other cells use reverse mode, wit
 passes batched by ``torch.func.vmap``, because forward mode fails on nn.LSTM. For torch's own cells,
 U h + b is computed once for each state. Finished problems leave the batch.
 """
-
-from .methods import Options
-from .search import Solution, Status, search, solve
-
-__all__ = ["Options", "Solution", "Status", "search", "solve"]

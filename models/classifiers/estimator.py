@@ -111,8 +111,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     Notes
     -----
-    The LSTMs and the Transformer pool their states over the text. The Transformer is a pre-norm
-    encoder with four heads.
+    The Transformer is a pre-norm encoder with four heads.
 
     Pretrained vectors are centred before they are scaled. They are fine-tuned unless
     ``freeze_embeddings`` is set. A word first met in prediction keeps its pretrained vector, and a
@@ -287,9 +286,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             named = {"architecture": network.architecture}
             estimator = cls(**{**stored.details.get("estimator", named), "device": device})
             # Checkpoints without this key hold 512 even where nobody chose a length.
-            chosen = "length_chosen" in stored.details or "max_length" in stored.details.get(
-                "request", ()
-            )
+            asked = stored.details.get("request", ())
+            chosen = "length_chosen" in stored.details or "max_length" in asked
             if estimator.max_length == LONG and not chosen:
                 estimator.max_length = None
             if isinstance(estimator.class_weight, list):
@@ -358,11 +356,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             return tokenizer, self._split(tokenizer, texts), None
         if not isinstance(self.embeddings, str | os.PathLike):
             raise ModelError(f"embeddings must be a path or a name; got {self.embeddings!r:.60}")
-        size = (
-            None
-            if self.embedding_size is None
-            else check_int("embedding_size", self.embedding_size)
-        )
+        if (size := self.embedding_size) is not None:
+            size = check_int("embedding_size", size)
         deviation = self._deviation(_PRETRAINED_DEVIATION)
         if vectors is None and names_a_file(self.embeddings):
             sentences = self._split(tokenizer, texts)

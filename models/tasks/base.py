@@ -15,15 +15,7 @@ from .._limits import build_within_limit, check_classes
 from ..checkpoints import Checkpoint
 from ..errors import CheckpointError, ModelError
 from ..text import Vocabulary, warn_of_unknown_words
-from ..training import (
-    History,
-    Progress,
-    TrainingOptions,
-    evaluating,
-    seeded,
-    sorted_batches,
-    train,
-)
+from ..training import History, Progress, TrainingOptions, evaluating, seeded, sorted_batches, train
 from .encoder import UNKNOWN, Encoder, folded
 
 Example = tuple[Any, Any]

@@ -152,7 +152,7 @@ def test_the_irreps_of_any_action_add_up_to_its_fixed_points(images):
     if len(orbit) == 1:
         return
     group, truth = Group(maps, None), PermutationGroup([Permutation(one) for one in maps.tolist()])
-    assert sorted(group.sizes) == sorted(map(len, truth.conjugacy_classes()))
+    assert sorted(group.class_sizes[group.leaders]) == sorted(map(len, truth.conjugacy_classes()))
     total = np.ones(len(maps))
     for one in group.components:
         characters = one.characters[group.classes]

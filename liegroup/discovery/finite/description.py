@@ -1,8 +1,7 @@
 """The group or monoid that the words generate, and how it stands to the task's own."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -27,15 +26,7 @@ from .maps import (
     side_by_side,
     then,
 )
-from .naming import (
-    MAX_LISTED,
-    ListedGroup,
-    cyclic,
-    factorise,
-    factorise_by_actions,
-    giant,
-    write_product,
-)
+from .naming import facts
 
 _MIN_UNSOLVABLE = 60
 _MAX_PRODUCTS = 2**24
@@ -102,7 +93,7 @@ def _describe_group(permutations: np.ndarray) -> Monoid:
     if moved.any():
         permutations = (np.cumsum(moved) - 1).astype(permutations.dtype)[permutations[:, moved]]
     with suppress(TooLarge):
-        found.update(_facts(permutations))
+        found.update(facts(permutations))
     order, name, series = found.pop("order", None), found.pop("name", None), "derived_series"
     solvable = found[series][-1] == 1 if series in found else None
     abelian = commute(permutations, permutations)
@@ -112,34 +103,6 @@ def _describe_group(permutations: np.ndarray) -> Monoid:
         nature = "abelian" if abelian else "solvable but not abelian"
         sentence += f" It is {nature if solvable else 'not solvable'}."
     return replace(group, sentence=sentence)
-
-
-def _facts(permutations: np.ndarray) -> Iterator[tuple[str, Any]]:
-    """Yield a group's order, invariants and name. The cheapest come first, before any limit."""
-    if factor := giant(permutations):
-        even = math.factorial(permutations.shape[1]) // 2
-        yield from factor._asdict().items()
-        yield "derived_series", [even] if factor.order == even else [2 * even, even]
-        yield "abelianisation", [] if factor.order == even else [2]
-        return
-    group = StabiliserChain(permutations)
-    yield "order", group.order
-    series, derived = [group.order], group.derived()
-    following = derived
-    while following.order < series[-1]:
-        series.append(following.order)
-        following = following.derived()
-    yield "derived_series", series
-    yield "abelianisation", (sizes := group.abelian_invariants(derived))
-    table = ListedGroup(group.order, group.multiplication()) if group.order <= MAX_LISTED else None
-    if table:
-        yield "centre", int(table.centre.sum())
-        yield "conjugacy_classes", len(table.leaders)
-        yield "element_orders", dict(sorted(Counter(table.orders.tolist()).items()))
-    if derived.order == 1:
-        yield "name", write_product([cyclic(size) for size in sizes])
-    elif factors := factorise(table) if table else factorise_by_actions(group):
-        yield "name", write_product(factors)
 
 
 def _describe_monoid(maps: np.ndarray, max_order: int) -> Monoid:

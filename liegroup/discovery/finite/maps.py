@@ -19,6 +19,7 @@ MAX_ENTRIES = 2**26
 _MAX_WORK = 2**29
 _MAX_LEVELS = 256
 _BATCH = 2**17
+Product = Callable[[Any, Any], np.ndarray]
 
 
 class TooLarge(Exception):
@@ -84,13 +85,13 @@ def conjugate(permutations: np.ndarray, by: np.ndarray) -> np.ndarray:
     return by[permutations[..., inverse(by)]]
 
 
-def power(maps: np.ndarray, exponent: int) -> np.ndarray:
-    """Raise a map, or each of a list, to a power by repeated squaring."""
-    result = np.broadcast_to(identity(maps), maps.shape)
-    for digit in f"{exponent:b}":
-        result = then(result, result)
+def power(elements: Any, exponent: int, times: Product = then) -> np.ndarray:
+    """Raise each element to a positive power, by repeated squaring."""
+    result = np.asarray(elements)
+    for digit in f"{exponent:b}"[1:]:
+        result = times(result, result)
         if digit == "1":
-            result = then(result, maps)
+            result = times(result, elements)
     return result
 
 
@@ -194,7 +195,7 @@ class StabiliserChain:
         for start in range(0, len(permutations), self._step):
             self._absorb(permutations[start : start + self._step], 0)
 
-    def multiplication(self) -> Callable[[Any, Any], np.ndarray]:
+    def multiplication(self) -> Product:
         """Number the elements, and return their product. Only the base's images are followed."""
         images = np.array([self.base], dtype=self._unit.dtype)
         for level in reversed(self._levels):

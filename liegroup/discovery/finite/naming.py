@@ -1,4 +1,4 @@
-"""Proofs that a finite group is one with a name.
+"""A finite group's invariants, and proofs that it is one with a name.
 
 A listed group is split into direct factors that are not products themselves. By the Krull-Schmidt
 theorem these are unique up to isomorphism, so the name is too. A group that is too large to list is
@@ -6,15 +6,15 @@ named from how it moves states and blocks of states.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .maps import StabiliserChain, cycle_lengths, orbits, prime_powers, side_by_side
+from .maps import Product, StabiliserChain, cycle_lengths, orbits, power, prime_powers, side_by_side
 
 MAX_LISTED = 50_000
 """The largest order at which a group's elements are listed."""
@@ -45,17 +45,9 @@ _MAX_ACTIONS = 64
 class ListedGroup:
     """The group on 0..order-1 with this product, which broadcasts. The identity is 0."""
 
-    def __init__(self, order: int, times: Callable[[Any, Any], np.ndarray]) -> None:
+    def __init__(self, order: int, times: Product) -> None:
         self.order, self.times, self.all = order, times, np.arange(order)
-
-    def power(self, elements: Any, exponent: int) -> np.ndarray:
-        """Raise each element to a positive power."""
-        result = np.asarray(elements)
-        for digit in f"{exponent:b}"[1:]:
-            result = self.times(result, result)
-            if digit == "1":
-                result = self.times(result, elements)
-        return result
+        self.power = partial(power, times=times)
 
     def span(self, elements: Any) -> tuple[np.ndarray, list[int]]:
         """Return the subgroup that these generate, as a mask, and a few that suffice."""
@@ -140,6 +132,34 @@ def symmetric(points: int) -> Factor:
 
 def alternating(points: int) -> Factor:
     return Factor(math.factorial(points) // 2, f"A{points}")
+
+
+def facts(permutations: np.ndarray) -> Iterator[tuple[str, Any]]:
+    """Yield a group's order, invariants and name. The cheapest come first, before any limit."""
+    if factor := giant(permutations):
+        even = math.factorial(permutations.shape[1]) // 2
+        yield from factor._asdict().items()
+        yield "derived_series", [even] if factor.order == even else [2 * even, even]
+        yield "abelianisation", [] if factor.order == even else [2]
+        return
+    group = StabiliserChain(permutations)
+    yield "order", group.order
+    series, derived = [group.order], group.derived()
+    following = derived
+    while following.order < series[-1]:
+        series.append(following.order)
+        following = following.derived()
+    yield "derived_series", series
+    yield "abelianisation", (sizes := group.abelian_invariants(derived))
+    table = ListedGroup(group.order, group.multiplication()) if group.order <= MAX_LISTED else None
+    if table:
+        yield "centre", int(table.centre.sum())
+        yield "conjugacy_classes", len(table.leaders)
+        yield "element_orders", dict(sorted(Counter(table.orders.tolist()).items()))
+    if derived.order == 1:
+        yield "name", write_product([cyclic(size) for size in sizes])
+    elif factors := factorise(table) if table else factorise_by_actions(group):
+        yield "name", write_product(factors)
 
 
 def write_product(factors: list[Factor]) -> str:
