@@ -25,7 +25,7 @@ import numpy as np
 
 from rnnscope.cli import main as command
 from rnnscope.corpora import load_annotated, read_labelled, read_texts
-from rnnscope.corpora.annotated.loading import format_for
+from rnnscope.corpora.loading import format_for
 from rnnscope.models import Tokenizer, Vocabulary
 from rnnscope.models.vectors import read_vectors
 

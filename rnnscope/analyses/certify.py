@@ -1,16 +1,19 @@
 """A loaded model's separation rank: which words to give it, and which output to read."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from rnnscope import models
 from rnnscope.errors import UserError
 from rnnscope.loading import LoadedModel
+from rnnscope.loading.networks import Network
 from rnnscope.loading.sources import is_script
-from rnnscope.loading.trimming import trimmed
-from rnnscope_core.model import SequenceModel
+from rnnscope_core.model import SequenceModel, open_model
+from rnnscope_core.precision import distance, tolerance
 from seprank.modules.circuit import MAX_DIM, MAX_LENGTH
 from seprank.modules.export import trial_inputs
 
@@ -73,11 +76,10 @@ def build_problem(
     column, described = _output(model, opened, words, output, count)
     if output is None and count > 1:
         notes.append(f"one output of {count:,} is certified; choose another with --output NAME")
-    module = trimmed(opened, words.ids, column) if words else opened.one_output(column)
-    chosen = (
-        f" ({words.description}): {some(words.names)}" if words else f": any vectors of size {dim}"
-    )
-    about = [f"Model: {model.source}", f"Words{chosen}", f"Output: {described}"]
+    module = _trimmed(opened, words.ids, column) if words else opened.one_output(column)
+    listed = words and f"Words ({words.description}): {some(words.names)}"
+    chosen = listed or f"Words: any vectors of size {dim}"
+    about = [f"Model: {model.source}", chosen, f"Output: {described}"]
     document = {
         "source": model.source,
         "word_ids": words and words.ids,
@@ -130,3 +132,42 @@ def _output(
     if predicts:
         return column, f"the logit of {name} coming next"
     return column, f"{name}, of {count:,}, after the last word" if count > 1 else "the only one"
+
+
+def _trimmed(model: SequenceModel, ids: Sequence[int], output: int) -> nn.Module:
+    """Return one output as a module of the words ``ids``, from as few weights as give the same.
+
+    Somebody else's code may use a table in any way, so such a model is kept whole.
+    """
+    whole, ours = model.one_output(output, ids), type(model.source).__module__
+    if not (isinstance(model.source, Network) or ours.startswith(f"{models.__name__}.")):
+        return whole
+    small: Any = copy.deepcopy(model.source)
+    if isinstance(small, Network):
+        small.words = _table(small.words, ids)
+        for name, weight in list(small.readout.named_parameters()):
+            setattr(small.readout, name, _rows(weight, [output]))
+        output = 0
+    elif model.role == "language model" and hasattr(small, "words"):
+        # One table reads and predicts, so a word in two roles keeps one row.
+        kept = list(dict.fromkeys([*ids, small.boundary, output]))
+        small.words.embedding = _table(small.words.embedding, kept)
+        small.words.bias = _rows(small.words.bias, kept)
+        small.boundary, output = kept.index(small.boundary), kept.index(output)
+    elif isinstance(getattr(small, "embedding", None), nn.Embedding):
+        small.embedding = _table(small.embedding, ids)
+    else:
+        return whole
+    trial = model.examine()
+    with model.running(), (opened := open_model(small)).running():
+        part, rows = opened.one_output(output), trial.rows % len(ids)
+        same = distance(part(rows), whole(rows)) <= tolerance(trial.epsilon)
+    return part if same else whole
+
+
+def _rows(weight: Tensor, rows: Sequence[int]) -> nn.Parameter:
+    return nn.Parameter(weight.detach()[list(rows)])
+
+
+def _table(table: nn.Embedding, rows: Sequence[int]) -> nn.Embedding:
+    return nn.Embedding.from_pretrained(_rows(table.weight, rows), freeze=False)

@@ -1,15 +1,15 @@
 """How a user's labelled or annotated files are read, as a document and for a reader."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from rnnscope.corpora import Labelled, load_annotated, load_labelled
 from rnnscope.corpora.annotated.base import Format
-from rnnscope.corpora.annotated.loading import COLUMN_OPTIONS, chosen_columns, format_of
 from rnnscope.corpora.formats.options import excerpt
 from rnnscope.corpora.inspection import inspect, inspect_annotated
+from rnnscope.corpora.loading import COLUMN_OPTIONS, chosen_columns, format_of
 from rnnscope.errors import UserError
 from rnnscope_core.results import Progress, Table
 
@@ -36,10 +36,7 @@ def inspect_files(
         found = inspect_annotated(corpora, form)
         return found, _annotated(found, form)
     first = zip(corpora[0].texts[:3], corpora[0].labels, strict=False)
-    found = asdict(inspect(corpora)) | {
-        "first_rows": [{"text": text, "label": label} for text, label in first],
-        "checksums": [corpus.checksum for corpus in corpora],
-    }
+    found = inspect(corpora) | {"first_rows": [{"text": x, "label": label} for x, label in first]}
     return found, _labelled(found, corpora[0])
 
 

@@ -6,28 +6,15 @@ import typer
 
 from rnnscope.analyses.data import inspect_files
 from rnnscope.corpora import locate
-from rnnscope.corpora.annotated.loading import format_of
-from rnnscope.corpora.named.catalogue import SETS
+from rnnscope.corpora.loading import format_of
 from rnnscope.corpora.named.docstrings import BUILT_IN
-from rnnscope.corpora.named.storage import altered_files, find, sources
+from rnnscope.corpora.named.public import SETS, altered_files, find, sources
 from rnnscope.errors import UserError
-from rnnscope.training.options import COLUMNS
+from rnnscope.training.options import shared
 from rnnscope_core.results import Table
 
-from .options import (
-    LAYOUT,
-    Options,
-    argument,
-    option_groups,
-)
-from .output import (
-    JsonFlag,
-    progress_display,
-    show,
-    show_json,
-    show_notes,
-    show_result,
-)
+from .options import LAYOUT, Options, argument, option_groups
+from .output import JsonFlag, progress_display, show_notes, show_result
 
 data = typer.Typer(
     no_args_is_help=True,
@@ -74,15 +61,13 @@ def fetch(
         folder = locate(name, progress=progress)
     altered = altered_files(name, folder)
     show_notes(*(f"{path} differs from the published file" for path in altered))
-    if as_json:
-        show_json({"name": name, "path": folder, "downloaded": downloaded, "altered": altered})
-    else:
-        show(f"{name} {'was downloaded to' if downloaded else 'is already in'} {folder}")
-        show(f"Credit: {SETS[name].credit}")
+    document = {"name": name, "path": folder, "downloaded": downloaded, "altered": altered}
+    where = f"{name} {'was downloaded to' if downloaded else 'is already in'} {folder}"
+    show_result(document, [where, f"Credit: {SETS[name].credit}"], as_json=as_json)
 
 
 @data.command("inspect")
-@option_groups(layout=(*LAYOUT, *COLUMNS))
+@option_groups(layout=(*LAYOUT, *shared("word_column tag_column")))
 def inspect_data(
     *,
     paths: Annotated[

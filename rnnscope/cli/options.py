@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rnnscope.training.options import ENCODING, FORMAT, LABEL, TEXT, Option
+from rnnscope.training.options import Option, shared, table
 
 Options = dict[str, Any]
 """Those of a group's options that the user set or that have a default, by name."""
@@ -36,7 +36,8 @@ DeviceFlag = Annotated[str, flag("NAME", "auto, cpu, cuda or cuda:N.")]
 OverwriteFlag = Annotated[
     bool, flag("", "Replace files that rnnscope did not write, but never an input.", "--overwrite")
 ]
-LAYOUT = (TEXT, LABEL, FORMAT, ENCODING)
+LAYOUT = shared("text label format encoding")
+_TOKENIZERS = "whitespace tweet treebank punctuation characters wordpiece"
 HINTS = (
     Option("initial_state", str, "START", "uniform (1/√n), zero, or a tensor's name (LSTM: h,c)."),
     choice("direction", "forward backward", "Of a bidirectional layer."),
@@ -45,26 +46,19 @@ HINTS = (
     Option("rnn", str, "NAME", "Its recurrent module, if it has several."),
     Option("embedding", str, "NAME", "Its word vectors, likewise."),
     choice("nonlinearity", "tanh relu", "Of its plain RNN."),
-    choice(
-        "tokenizer",
-        "whitespace tweet treebank punctuation characters wordpiece",
-        "How it splits text.",
-    ),
+    choice("tokenizer", _TOKENIZERS, "How it splits text."),
     Option("lowercase", bool, "", "Whether it folds case.", (" /--keep-case",)),
     Option("unknown", str, "TOKEN", "What it reads for other tokens; '' drops them."),
 )
 """The fields of the loader's ``Hints``."""
 NETWORK_HINTS = (
-    *(one for one in HINTS if one.name in ("vocabulary", "first_id", "rnn", "embedding")),
+    *table(*HINTS)("vocabulary first_id rnn embedding"),
     Option("readout", str, "NAME", "Its output layer, likewise."),
-    *(one for one in HINTS if one.name == "nonlinearity"),
+    *table(*HINTS)("nonlinearity"),
     Option("initial_state", str, "START", "Its learned start (LSTM: h,c); else zero."),
 )
 """Those that rebuild a whole network from a state dict."""
-READING_HINTS = (
-    *NETWORK_HINTS,
-    *(one for one in HINTS if one.name in ("tokenizer", "lowercase", "unknown")),
-)
+READING_HINTS = (*NETWORK_HINTS, *table(*HINTS)("tokenizer lowercase unknown"))
 """Those that also say how the network reads text."""
 
 

@@ -1,6 +1,5 @@
 """The commands ``train`` and ``predict``, for a model of any family."""
 
-import os
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -15,17 +14,13 @@ from rnnscope.training.dispatch import FAMILIES, apply_model, family_of, train_m
 from rnnscope.training.family import Family, TrainingJob
 from rnnscope_core.results import Table
 
-from .options import (
-    DeviceFlag,
-    Options,
-    OverwriteFlag,
-    argument,
-    flag,
-    option_groups,
-)
+from .options import DeviceFlag, Options, OverwriteFlag, argument, flag, option_groups
 from .output import JsonFlag, progress_display, show, show_notes, show_result
 
 _CHOICES = " ".join(f"{family.title}: {', '.join(family.models)}." for family in FAMILIES)
+_OVERWRITE = flag("", "Replace another model or run in DIR.", "--overwrite")
+_SOURCE = "One text, a file with one a line or a table of them, or - for standard input."
+_SAVE = flag("FILE", "Save it: as .json, a classifier's as .csv, or as shown.")
 
 
 @option_groups(
@@ -39,9 +34,7 @@ def train(
     model: Annotated[str, flag("NAME", _CHOICES)] = "adaptive-bilstm",
     device: DeviceFlag = "auto",
     seed: Annotated[int, flag("N", "Fixes the split, the first weights and the order.")] = 0,
-    overwrite: Annotated[
-        bool, flag("", "Replace another model or run in DIR.", "--overwrite")
-    ] = False,
+    overwrite: Annotated[bool, _OVERWRITE] = False,
     as_json: JsonFlag = False,
     options: Options,
     reading: Options,
@@ -70,17 +63,19 @@ def _described(family: Family, summary: dict[str, Any]) -> Iterator[str | Table]
     size = f"{summary['vocabulary']:,} tokens, {summary['parameters']:,} weights"
     if summary["tokenizer"] == "unspaced":
         yield "The texts put no spaces between words, so each such character is a token."
-    if rows := summary.get("rows"):
-        size = (
-            f"{rows['train']:,} {family.unit} to train, {rows['validation']:,} to validate, "
-            f"{rows['test']:,} to test; {size}"
-        )
-    yield f"{size}\n"
+    parts = "{train:,} {unit} to train, {validation:,} to validate, {test:,} to test; "
+    rows = parts.format(unit=family.unit, **summary["rows"]) if "rows" in summary else ""
+    yield f"{rows}{size}\n"
     if epochs := summary.get("epochs"):
         yield from (_epochs(epochs, family.score), "")
     saved = f"epoch {summary['best_epoch']}" if "best_epoch" in summary else "the model"
     yield f"Saved {saved} in {summary['out']}."
     yield from family.report(summary)
+    if seen := summary.get("test_texts_seen"):
+        yield (
+            f"{seen:,} of the {summary['rows']['test']:,} test texts are also among the training "
+            "or validation texts, which can flatter that result."
+        )
 
 
 def _epochs(epochs: list[dict[str, Any]], score: str) -> Table:
@@ -102,16 +97,8 @@ def _epochs(epochs: list[dict[str, Any]], score: str) -> Table:
 def predict(
     *,
     model: Annotated[Path, argument("MODEL", "A folder from rnnscope train.")],
-    source: Annotated[
-        str,
-        argument(
-            "TEXT_OR_FILE",
-            "One text, a file with one a line or a table of them, or - for standard input.",
-        ),
-    ],
-    out: Annotated[
-        Path | None, flag("FILE", "Save it: as .json, a classifier's as .csv, or as shown.")
-    ] = None,
+    source: Annotated[str, argument("TEXT_OR_FILE", _SOURCE)],
+    out: Annotated[Path | None, _SAVE] = None,
     device: DeviceFlag = "auto",
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
@@ -157,4 +144,4 @@ def _named(source: str) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "standard input")
         copy.write_bytes(sys.stdin.buffer.read(MAX_BYTES + 1))
-        yield os.fspath(copy)
+        yield str(copy)

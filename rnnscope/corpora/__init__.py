@@ -6,11 +6,10 @@ Its methods are ``split``, ``sample`` and ``select``. Bad input raises
 """
 
 from .annotated.base import Annotated
-from .annotated.loading import documents, load_annotated
 from .corpus import Labelled, PlainText, Split
 from .formats import read_labelled, read_texts
-from .loading import load_labelled, load_text
-from .named.storage import locate
+from .loading import documents, load_annotated, load_labelled, load_text
+from .named.public import locate
 
 __all__ = [
     "Annotated",

@@ -3,7 +3,6 @@
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
@@ -14,49 +13,28 @@ from .corpus import Labelled
 _MIN_TO_SPLIT = 3
 
 
-@dataclass(frozen=True)
-class Inspection:
-    """Counts for a corpus.
+def inspect(corpora: Sequence[Labelled]) -> dict[str, Any]:
+    """Count over one corpus with its own split, or over several, each taken as a split.
 
-    ``repeated_rows`` counts the copies of a text beyond its first. ``conflicting_texts`` counts
-    the texts with more than one label, and ``repeats_across_splits`` the distinct texts that each
-    pair of splits shares. ``small_classes`` have fewer than three distinct texts.
+    The help of ``rnnscope data inspect`` says what each key means.
     """
-
-    rows: int
-    labels: dict[str, int]
-    splits: dict[str, int]
-    median_words: float
-    most_words: int
-    empty_texts: int
-    repeated_rows: int
-    conflicting_texts: int
-    repeats_across_splits: dict[str, int]
-    small_classes: list[str]
-    notes: list[str]
-
-
-def inspect(corpora: Sequence[Labelled]) -> Inspection:
-    """Count over one corpus with its own split, or over several, each taken as a split."""
     texts = [text for corpus in corpora for text in corpus.texts]
     labels = [label for corpus in corpora for label in corpus.labels]
     pairs = set(zip(texts, labels, strict=True))
     labels_of_text = Counter(text for text, _ in pairs)
     texts_of_label = Counter(label for _, label in pairs)
     words = [len(text.split()) for text in texts]
-    return Inspection(
-        rows=len(texts),
-        labels=dict(sorted(Counter(labels).items())),
-        median_words=statistics.median(words or [0]),
-        most_words=max(words, default=0),
-        empty_texts=words.count(0),
-        repeated_rows=len(texts) - len(labels_of_text),
-        conflicting_texts=sum(count > 1 for count in labels_of_text.values()),
-        small_classes=sorted(
-            label for label, count in texts_of_label.items() if count < _MIN_TO_SPLIT
-        ),
-        **_splits_and_notes(corpora, texts),
-    )
+    return {
+        "rows": len(texts),
+        "labels": dict(sorted(Counter(labels).items())),
+        "median_words": statistics.median(words or [0]),
+        "most_words": max(words, default=0),
+        "empty_texts": words.count(0),
+        "repeated_rows": len(texts) - len(labels_of_text),
+        "conflicting_texts": sum(count > 1 for count in labels_of_text.values()),
+        "small_classes": sorted(x for x, count in texts_of_label.items() if count < _MIN_TO_SPLIT),
+        **_shared_counts(corpora, texts),
+    }
 
 
 def inspect_annotated(corpora: Sequence[Annotated], form: Format) -> dict[str, Any]:
@@ -69,14 +47,11 @@ def inspect_annotated(corpora: Sequence[Annotated], form: Format) -> dict[str, A
         "rows": len(examples),
         **counts,
         "labels": dict(sorted(counts["labels"].items())),
-        **_splits_and_notes(corpora, [repr(given) for given, _ in examples]),
-        "checksums": [corpus.checksum for corpus in corpora],
+        **_shared_counts(corpora, [repr(given) for given, _ in examples]),
     }
 
 
-def _splits_and_notes(
-    corpora: Sequence[Labelled | Annotated], texts: Sequence[str]
-) -> dict[str, Any]:
+def _shared_counts(corpora: Sequence[Labelled | Annotated], texts: Sequence[str]) -> dict[str, Any]:
     several = len(corpora) > 1
     parts = [one.name for one in corpora for _ in one.texts] if several else corpora[0].parts
     texts_of_part = defaultdict(set)
@@ -91,4 +66,5 @@ def _splits_and_notes(
         "notes": [
             f"{one.name}: {note}" if several else note for one in corpora for note in one.notes
         ],
+        "checksums": [corpus.checksum for corpus in corpora],
     }

@@ -37,9 +37,8 @@ class Network(nn.Module):
         words = self.words(ids.T)
         if state is None:
             layers = self.rnn.num_layers
-            parts = self.first_state.tensor_split(
-                [layers * (self.rnn.proj_size or self.rnn.hidden_size)]
-            )
+            size = self.rnn.proj_size or self.rnn.hidden_size
+            parts = self.first_state.tensor_split([layers * size])
             h, *c = (part.view(layers, 1, -1).repeat(1, len(ids), 1) for part in parts if len(part))
             state = (h, *c) if c else h
         states, state = self.rnn(words, state)
@@ -171,9 +170,7 @@ def choose_start(action: Action, weights: Weights, choice: str | None, notes: li
     if choice in (None, "uniform", "zero"):
         return torch.full((size,), 0.0 if choice == "zero" else size**-0.5, dtype=action.dtype)
     names = str(choice).split(",")
-    if any(name not in weights for name in names) or size != sum(
-        weights[name].numel() for name in names
-    ):
+    if not {*names} <= weights.keys() or size != sum(weights[name].numel() for name in names):
         small = [name for name, tensor in weights.items() if tensor.numel() in (size, size / 2)]
         raise UserError(
             f"--initial-state must be uniform, zero, or tensors of {size} numbers in all (h,c for "

@@ -213,11 +213,8 @@ def _reader(ids: Mapping[str, int], kind: str, lowercase: bool, whole: Collectio
 def _wordpiece(ids: Mapping[str, int], lowercase: bool) -> Tokenize:
     """BERT's rule: cut at punctuation, then take the longest known piece again and again."""
     model: dict[str, Any] = {"type": "WordPiece", "vocab": {"[UNK]": 2**31, **ids}}
-    model |= {
-        "unk_token": "[UNK]",
-        "continuing_subword_prefix": "##",
-        "max_input_chars_per_word": 100,
-    }
+    model |= {"unk_token": "[UNK]", "continuing_subword_prefix": "##"}
+    model["max_input_chars_per_word"] = 100
     cleaning = {"clean_text": True, "handle_chinese_chars": True, "lowercase": lowercase}
     steps = {"model": model, "normalizer": {"type": "BertNormalizer", **cleaning}}
     steps["pre_tokenizer"] = {"type": "BertPreTokenizer"}

@@ -3,7 +3,6 @@
 import pickle
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -103,37 +102,18 @@ def list_tensors(weights: Weights, names: Iterable[str] | None = None) -> str:
     return ", ".join(shown[:_MAX_LISTED]) + (f", and {more} more" if more > 0 else "")
 
 
-@dataclass(frozen=True)
 class Recurrent:
     """The tensors of one recurrent module, under the names that ``nn.RNNBase`` gives them."""
 
-    name: str
-    parts: Weights
-
-    @property
-    def input_size(self) -> int:
-        return self.parts["weight_ih_l0"].shape[1]
-
-    @property
-    def projected_size(self) -> int:
-        return len(self.parts.get("weight_hr_l0", ()))
-
-    @property
-    def hidden_size(self) -> int:
-        return self.parts.get("weight_hr_l0", self.parts["weight_hh_l0"]).shape[1]
-
-    @property
-    def kind(self) -> str | None:
-        gates, rest = divmod(len(self.parts["weight_hh_l0"]), self.hidden_size)
-        return None if rest else _KINDS.get(gates)
-
-    @property
-    def layers(self) -> int:
-        return sum(bool(re.fullmatch(r"weight_ih_l\d+", part)) for part in self.parts)
-
-    @property
-    def bidirectional(self) -> bool:
-        return "weight_ih_l0_reverse" in self.parts
+    def __init__(self, name: str, parts: Weights) -> None:
+        self.name, self.parts = name, parts
+        self.input_size = parts["weight_ih_l0"].shape[1]
+        self.hidden_size = parts.get("weight_hr_l0", parts["weight_hh_l0"]).shape[1]
+        self.projected_size = len(parts.get("weight_hr_l0", ()))
+        gates, rest = divmod(len(parts["weight_hh_l0"]), self.hidden_size)
+        self.kind = None if rest else _KINDS.get(gates)
+        self.layers = sum(bool(re.fullmatch(r"weight_ih_l\d+", part)) for part in parts)
+        self.bidirectional = "weight_ih_l0_reverse" in parts
 
     def __str__(self) -> str:
         kind = ("bidirectional " if self.bidirectional else "") + (self.kind or "unknown cell")

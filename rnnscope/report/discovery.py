@@ -11,14 +11,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.spatial.distance import pdist
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from liegroup import AutomatonReport, OperationReport, RepresentationReport
 
-from .figures import new_figure
+from .figures import subplots, write_cells
 from .machines import MAX_IN_LEGEND, colours, draw_diagram, legend, short
 from .page import Picture
 
@@ -52,19 +52,17 @@ def draw_machine(
     """Draw the diagram, if there is a machine, beside the cloud."""
     machine = report.machine
     if machine is None:
-        figure = new_figure(7, 4.6)
+        figure, axes = subplots(7, 4.6)
         shown = np.unique(cloud.groups)
         cloud = cloud._replace(groups=np.searchsorted(shown, cloud.groups))
         names = [classes(one) for one in shown]
-        return Picture(figure, draw_cloud(figure.subplots(), cloud, names, "class"), "states")
+        return Picture(figure, draw_cloud(axes, cloud, names, "class"), "states")
     names = [f"{state}: {classes(one)}" for state, one in enumerate(machine.outputs)]
     regular = report.kind == "group" and report.order == len(names) == len(machine.recurring()[0])
     if len(names) <= MAX_IN_LEGEND:
-        figure = new_figure(10, 4.8)
-        left, right = figure.subplots(1, 2, width_ratios=[1, 1.1])
+        figure, (left, right) = subplots(10, 4.8, 1, 2, width_ratios=[1, 1.1])
     else:
-        figure = new_figure(8.5, 13)
-        left, right = figure.subplots(2, 1, height_ratios=[8, 5])
+        figure, (left, right) = subplots(8.5, 13, 2, 1, height_ratios=[8, 5])
     title = "Cayley graph" if regular else "State diagram"
     left.set_title(f"{title} of {short(report.name, 40)}" if regular and report.name else title)
     caption = draw_diagram(left, np.asarray(machine.transitions), machine.start, words)
@@ -86,9 +84,8 @@ def draw_agreement(report: AutomatonReport) -> Picture:
 
 def _by_length(values: Mapping[int, float], learnt: int | None, label: str) -> tuple[Figure, Axes]:
     """Plot a score against the length, and shade the lengths that were used to learn."""
-    figure = new_figure(7, 3.2)
-    axes, lengths = figure.subplots(), sorted(values)
-    axes.plot(lengths, [values[length] for length in lengths], "o-", label=label)
+    figure, axes = subplots(7, 3.2)
+    axes.plot(*zip(*sorted(values.items()), strict=True), "o-", label=label)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set_xlabel("words in a fresh sequence")
@@ -173,9 +170,9 @@ def _components(vectors: np.ndarray) -> np.ndarray:
 
 def draw_spectrum(report: RepresentationReport) -> Picture:
     """Draw the singular values, and mark the gap that gives the dimension."""
-    figure, kept = new_figure(7, 3.4), report.dimension or 0
-    axes, values = figure.subplots(), np.maximum(report.singular_values, _SMALLEST)
-    values = values[: max(24, 2 * kept)]
+    figure, axes = subplots(7, 3.4)
+    kept = report.dimension or 0
+    values = np.maximum(report.singular_values, _SMALLEST)[: max(24, 2 * kept)]
     places = np.arange(1, len(values) + 1)
     axes.semilogy(places[:kept], values[:kept], "o", color="C0")
     axes.semilogy(places[kept:], values[kept:], "o", color="0.5", mfc="none")
@@ -195,9 +192,8 @@ def draw_error(error: Mapping[int, float], learnt: int | None) -> Picture:
     drawn = {length: max(one, _SMALLEST) for length, one in error.items()}
     figure, axes = _by_length(drawn, learnt, "the matrices")
     axes.set(yscale="log", ylabel="relative error against the model")
-    axes.set_ylim(top=max(1.5, axes.get_ylim()[1]))
-    axes.set_ylim(bottom=min(0.008, axes.get_ylim()[0]))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
+    axes.set_ylim(min(0.008, axes.get_ylim()[0]), max(1.5, axes.get_ylim()[1]))
+    axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
     caption = "How far the matrices' outputs lie from the model's, on fresh sequences."
     return Picture(figure, caption, "error")
 
@@ -207,8 +203,8 @@ def draw_brackets(constants: np.ndarray) -> Picture:
     size = len(constants)
     pairs = list(combinations(range(size), 2))
     rows, written = np.array([constants[pair] for pair in pairs]), size <= _MAX_WRITTEN
-    figure = new_figure(7, min(1.3 + 0.36 * len(pairs), 9))
-    axes, limit = figure.subplots(), max(np.abs(rows).max(), 0.1)
+    figure, axes = subplots(7, min(1.3 + 0.36 * len(pairs), 9))
+    limit = max(np.abs(rows).max(), 0.1)
     image = axes.imshow(rows, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
     axes.set_xlabel("coefficient of each generator")
     if not written:
@@ -217,16 +213,14 @@ def draw_brackets(constants: np.ndarray) -> Picture:
         return Picture(figure, _BRACKETS, "brackets")
     axes.set_xticks(range(size), [f"$E_{one + 1}$" for one in range(size)])
     axes.set_yticks(range(len(pairs)), [f"$[E_{i + 1}, E_{j + 1}]$" for i, j in pairs])
-    for (row, column), value in np.ndenumerate(rows):
-        ink = "white" if abs(value) > 0.6 * limit else "black"
-        axes.text(column, row, f"{value:z.2f}", color=ink, ha="center", va="center")
+    write_cells(axes, rows, "z.2f", abs(rows) > 0.6 * limit)
     return Picture(figure, _BRACKETS, "brackets")
 
 
 def draw_operation(report: OperationReport) -> Picture:
     """Draw the model's table, beside the entries in which the nearest group differs."""
-    figure, nearest = new_figure(9, 4.2), report.nearest
-    panels = figure.subplots(1, 1 + (nearest is not None), squeeze=False)[0]
+    nearest = report.nearest
+    figure, (panels,) = subplots(9, 4.2, 1, 1 + (nearest is not None), squeeze=False)
     panels[0].imshow(np.ma.masked_less(report.table, 0), interpolation="nearest")
     panels[0].set_title("The model's answer to (a, b)")
     caption = "Each colour is one answer."
@@ -244,13 +238,11 @@ def draw_training(learned: Mapping[str, Mapping[str, float]], measure: str) -> P
     names = list(dict.fromkeys(name for found in learned.values() for name in found))
     names = names or ["nothing found"]
     values = np.array([[found.get(name, np.nan) for found in learned.values()] for name in names])
-    figure = new_figure(min(3.5 + 0.7 * len(learned), 14), 2 + 0.4 * len(names))
-    axes, shades = figure.subplots(), np.log2(1 + values)
+    figure, axes = subplots(min(3.5 + 0.7 * len(learned), 14), 2 + 0.4 * len(names))
+    shades = np.log2(1 + values)
     top = np.nanmax(shades, initial=1)
     axes.imshow(shades, "Blues", vmin=-0.3 * top, vmax=top, aspect="auto")
-    for row, column in np.argwhere(~np.isnan(values)):
-        colour = "white" if shades[row, column] > 0.55 * top else "black"
-        axes.text(column, row, f"{values[row, column]:.4g}", ha="center", va="center", color=colour)
+    write_cells(axes, values, ".4g", shades > 0.55 * top)
     axes.set_yticks(range(len(names)), [short(name, 30) for name in names])
     axes.set_xticks(range(len(learned)), list(map(short, learned)), rotation=30, ha="right")
     axes.set_title(measure.capitalize())

@@ -6,6 +6,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rnnscope.errors import UserError
@@ -32,6 +34,13 @@ def subplots(width: float, height: float, *shape: int, **options: Any) -> tuple[
     """Return a new figure with its axes, as pyplot's function of this name does."""
     figure = new_figure(width, height)
     return figure, figure.subplots(*shape, **options)
+
+
+def write_cells(axes: Axes, values: np.ndarray, form: str, dark: np.ndarray, **style: Any) -> None:
+    """Write each value of an image in its cell, in white where that is dark. NaN stays blank."""
+    for row, column in np.argwhere(~np.isnan(values)):
+        text, ink = format(values[row, column], form), "white" if dark[row, column] else "black"
+        axes.text(column, row, text, color=ink, ha="center", va="center", **style)
 
 
 def figure_format(path: str | os.PathLike[str]) -> str:

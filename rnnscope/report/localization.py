@@ -7,69 +7,46 @@ from matplotlib.axes import Axes
 
 from liegroup.localization import Localization, SiteReport
 
-from .figures import new_figure
+from .figures import subplots, write_cells
 from .machines import colours, short
 from .page import Picture
 
 _MAX_SITES, _MAX_IRREPS, _MAX_ARROWED, _MAX_WORDS = 16, 14, 24, 3
+_SWAPS = {"swap_now": ("present", "control_now"), "swap_later": ("later", "swap_control")}
+_ARROW = {"arrowstyle": "->", "color": "0.2", "connectionstyle": "arc3,rad=0.15"}
 
 
 def draw_irreps(found: Localization) -> Picture:
     """Draw each irrep's share of each site's variance, or the whole state's without a group."""
     sites = _leading_sites(found)
-    values = [{one.label: one.explained for one in site.irreps} for site in sites]
-    labels = [one.label for one in found.best.irreps[:_MAX_IRREPS]]
-    table = np.array(
-        [
-            [
-                site.explained,
-                site.untrained.get("explained", np.nan),
-                *(row.get(one, 0) for one in labels),
-            ]
-            for site, row in zip(sites, values, strict=True)
-        ]
-    )
-    figure = new_figure(3.5 + 0.6 * table.shape[1], 2 + 0.35 * len(sites))
-    axes = figure.subplots()
+    labels, rows = [one.label for one in found.best.irreps[:_MAX_IRREPS]], []
+    for site in sites:
+        shares = dict.fromkeys(labels, 0.0) | {one.label: one.explained for one in site.irreps}
+        untrained = site.untrained.get("explained", np.nan)
+        rows.append([site.explained, untrained, *map(shares.get, labels)])
+    table, columns = np.array(rows), ["the state", "untrained", *labels]
+    figure, axes = subplots(3.5 + 0.6 * len(columns), 2 + 0.35 * len(sites))
     axes.imshow(table, "Blues", vmin=0, vmax=1, aspect="auto")
-    for (row, column), value in np.ndenumerate(table):
-        text, colour = (
-            "" if np.isnan(value) else f"{value:z.2f}",
-            "white" if value > 0.55 else "black",
-        )
-        axes.text(column, row, text, ha="center", va="center", color=colour, size="small")
+    write_cells(axes, table, "z.2f", table > 0.55, size="small")
     axes.axvline(1.5, color="black")
-    axes.set_xticks(
-        range(table.shape[1]), ["the state", "untrained", *labels], rotation=35, ha="right"
-    )
+    axes.set_xticks(range(len(columns)), columns, rotation=35, ha="right")
     axes.set_yticks(range(len(sites)), [short(site.name, 32) for site in sites])
     axes.set_title("Share of each site's variance")
-    caption = (
-        "The share of each site's variance that the state explains, and the same if untrained."
-    )
-    return Picture(
-        figure, caption + " The other columns split it by irrep." * bool(labels), "irreps"
-    )
+    text = "The share of each site's variance that the state explains, and the same if untrained."
+    return Picture(figure, text + " The other columns split it by irrep." * bool(labels), "irreps")
 
 
 def draw_swap(found: Localization, moves: np.ndarray | None, words: Sequence[str]) -> Picture:
     """Draw the best site's plane beside every site's swap. ``moves`` is (states, words)."""
     sites, best = _leading_sites(found), found.best
-    figure = new_figure(11, max(4.4, 1.5 + 0.4 * len(sites)))
-    plane, bars = figure.subplots(1, 2)
+    figure, (plane, bars) = subplots(11, max(4.4, 1.5 + 0.4 * len(sites)), 1, 2)
     _draw_plane(plane, found, moves, words)
-    names = [
-        name
-        for name in ("swap_now", "swap_later")
-        if any(np.isfinite(getattr(one, name)) for one in sites)
-    ]
+    names = [name for name in _SWAPS if any(np.isfinite(getattr(one, name)) for one in sites)]
     for number, name in enumerate(names):
         places = np.arange(len(sites)) + 0.4 * number - 0.2 * (len(names) - 1)
         values = np.array([getattr(site, name) for site in sites])
         ends = np.array([site.intervals[name] for site in sites]).T
-        when, control = (
-            ("present", "control_now") if name == "swap_now" else ("later", "swap_control")
-        )
+        when, control = _SWAPS[name]
         bars.barh(places, values, 0.38, xerr=abs(ends - values), label=f"the {when} answer")
         label = None if number else "after a random shift"
         bars.plot([getattr(site, control) for site in sites], places, "kx", label=label)
@@ -89,14 +66,11 @@ def draw_shares(checkpoints: Mapping[str, Localization]) -> Picture:
     """Draw each irrep's share through training, at the last checkpoint's best site."""
     best = list(checkpoints.values())[-1].best
     sites = [found.sites.get(best.name) for found in checkpoints.values()]
-    figure = new_figure(7.5, 3.8)
-    axes, places = figure.subplots(), np.arange(len(sites))
+    figure, axes = subplots(7.5, 3.8)
+    places = np.arange(len(sites))
     axes.plot(places, [one.explained if one else np.nan for one in sites], "k:", label="the state")
     for label in (irrep.label for irrep in best.irreps[: _MAX_IRREPS // 2]):
-        parts = [
-            next((one for one in site.irreps if one.label == label), None) if site else None
-            for site in sites
-        ]
+        parts = [site and {one.label: one for one in site.irreps}.get(label) for site in sites]
         axes.plot(places, [one.explained if one else np.nan for one in parts], "o-", label=label)
         ends = np.array([one.intervals["explained"] if one else (np.nan,) * 2 for one in parts])
         axes.fill_between(places, *ends.T, alpha=0.2)
@@ -120,27 +94,17 @@ def _draw_plane(
     states, groups = np.unique(best.point_states, return_inverse=True)
     x, y = best.points.T[:2]
     axes.scatter(x, y, s=12, c=colours(len(states))[groups], alpha=0.6, linewidths=0)
-    leading = best.irreps[0].label if best.irreps else None
-    axes.set(
-        title=f"The plane of {leading}" if leading else "The leading plane", xticks=[], yticks=[]
-    )
+    title = f"The plane of {best.irreps[0].label}" if best.irreps else "The leading plane"
+    axes.set(title=title, xticks=[], yticks=[])
     axes.set_aspect("equal", "datalim")
     if moves is None or found.states is None or len(found.states) > _MAX_ARROWED:
         return
     centres = dict(zip(found.states.tolist(), best.centres, strict=True))
-    moving = [
-        word for word in range(moves.shape[1]) if (moves[found.states, word] != found.states).any()
-    ]
+    moving = np.flatnonzero((moves[found.states] != found.states[:, None]).any(axis=0)).tolist()
     for word, style in zip(moving[:_MAX_WORDS], ("-", "--", ":"), strict=False):
         axes.plot([], [], style, color="0.2", label=short(words[word]))
         for state, centre in centres.items():
             if (target := centres.get(int(moves[state, word]))) is not None:
-                arrow = {
-                    "arrowstyle": "->",
-                    "linestyle": style,
-                    "color": "0.2",
-                    "connectionstyle": "arc3,rad=0.15",
-                }
-                axes.annotate("", target, centre, arrowprops=arrow)
+                axes.annotate("", target, centre, arrowprops=_ARROW | {"linestyle": style})
     if moving:
         axes.legend(title="word", fontsize="small")

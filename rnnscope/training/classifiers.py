@@ -5,63 +5,43 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from rnnscope import models
-from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
+from rnnscope.lazy import stats
 from rnnscope.models import architectures_with, stored_classes
 from rnnscope.outputs import Output
 
-from . import options as shared
-from .family import (
-    Answer,
-    Data,
-    Family,
-    Query,
-    Streamed,
-    Trained,
-    TrainingJob,
-    count_rows,
-    one_line,
-    overlap_warning,
-)
-from .options import Option
+from .family import LAYOUT, Answer, Data, Family, Query, Streamed, Trained, TrainingJob, one_line
+from .options import Option, shared
 
 _TEXTS_AT_ONCE = 4096
 _PROBABILITIES_AT_ONCE = 2**20
+_Classifier: TypeAlias = "models.TextClassifier"
+_FIGURE = Option("figure", Path, "FILE", "Draw the depth that an adaptive model gives each word.")
 
 
 class Classifiers(Family):
     title = "Classifiers"
-    reading = shared.LABELLED
     options = (
-        *shared.SIZES,
-        shared.ORDER,
+        *shared("embedding_size hidden_size depth"),
+        Option("order", int, "N", "The order of a transport network."),
         Option("mode", str, "steps|layers", "What adaptive depth counts."),
         Option("join", str, "concat|product", "How its directions meet."),
         Option("ponder_weight", float, "X", "The price of depth in the loss."),
         Option("pretraining_epochs", int, "N", "First train adaptive-bilstm as language models."),
         Option("shortlist", int, "N", "That pretraining predicts only the N commonest words."),
         Option("pooling", str, "max|mean", "How a text's states combine."),
-        shared.EMBEDDINGS,
+        Option("embeddings", str, "SOURCE", "GloVe or word2vec file, or Hugging Face model."),
         Option("embedding_scale", float, "X", "The word vectors' first deviation."),
         Option("freeze_embeddings", bool, "", "Leave the word vectors as they start."),
         Option("embedding_dropout", float, "P", "Dropout on word vectors' entries."),
-        shared.WORD_DROPOUT,
-        shared.DROPOUT,
+        *shared("word_dropout dropout"),
         Option("tokenizer", str, "words|tweet|whitespace|unspaced", "How texts are split."),
-        shared.KEEP_CASE,
-        shared.MIN_COUNT,
-        shared.MAX_LENGTH,
-        *shared.TRAINING,
+        *shared("keep_case min_count max_length epochs batch_size learning_rate patience"),
     )
-    predicting = (
-        Option(
-            "figure", Path, "FILE", "Draw the depth that an adaptive model spends on each word."
-        ),
-        *shared.LAYOUT,
-    )
+    predicting = (_FIGURE, *LAYOUT)
 
     @property
     def models(self) -> tuple[str, ...]:
@@ -70,9 +50,6 @@ class Classifiers(Family):
     @property
     def stored(self) -> tuple[str, ...]:
         return stored_classes("classifier")
-
-    def load(self, job: TrainingJob) -> Data:
-        return Data.split(load_labelled(job.source, progress=job.progress, **job.layout), job)
 
     def train(self, job: TrainingJob, data: Data) -> Trained:
         split, options = data.content, dict(job.options)
@@ -101,7 +78,7 @@ class Classifiers(Family):
             "test_accuracy": classifier.score(test.texts, test.labels) if test else None,
             "majority_accuracy": test.labels.count(commonest) / len(test) if test else None,
         }
-        return classifier.to_checkpoint(), count_rows(split) | results
+        return classifier.to_checkpoint(), results
 
     def report(self, summary: Mapping[str, Any]) -> list[str]:
         lines = []
@@ -109,15 +86,13 @@ class Classifiers(Family):
             limit = summary["max_length"]
             lines.append(f"{cut:,} texts were read only as far as token {limit} (--max-length).")
         if (accuracy := summary["test_accuracy"]) is not None:
-            from scipy.stats import binomtest
-
-            count = summary["rows"]["test"]
-            low, high = binomtest(round(accuracy * count), count).proportion_ci(method="wilson")
+            right = round(accuracy * (count := summary["rows"]["test"]))
+            low, high = stats.binomtest(right, count).proportion_ci(method="wilson")
             lines.append(
                 f"Test accuracy: {accuracy:.1%} (95% interval {low:.1%} to {high:.1%}). "
                 f"The commonest label alone gives {summary['majority_accuracy']:.1%}."
             )
-        return lines + overlap_warning(summary)
+        return lines
 
     def predict(self, query: Query) -> Answer:
         if (figure := query.options.get("figure")) is not None:
@@ -145,11 +120,7 @@ class Classifiers(Family):
 
 
 def _rows(
-    classifier: "models.TextClassifier",
-    texts: tuple[str, ...],
-    *,
-    shares: bool = False,
-    depths: bool = False,
+    classifier: _Classifier, texts: tuple[str, ...], *, shares: bool = False, depths: bool = False
 ) -> Iterator[dict[str, Any]]:
     """Give each text's likeliest label, and if asked, every class's share and the depths."""
     labels = classifier.classes_.tolist()
@@ -176,7 +147,7 @@ def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in row.items() if name != "probabilities"} | shares
 
 
-def _note_unread(classifier: "models.TextClassifier", texts: tuple[str, ...], query: Query) -> None:
+def _note_unread(classifier: _Classifier, texts: tuple[str, ...], query: Query) -> None:
     unknown, lengths = 0, []
     for tokens in map(classifier.tokenizer_, texts):
         unknown += not any(token in classifier.vocabulary_ for token in tokens)
@@ -186,9 +157,7 @@ def _note_unread(classifier: "models.TextClassifier", texts: tuple[str, ...], qu
     query.note_long(lengths, classifier.max_length)
 
 
-def _draw(
-    classifier: "models.TextClassifier", texts: tuple[str, ...], file: Output, query: Query
-) -> None:
+def _draw(classifier: _Classifier, texts: tuple[str, ...], file: Output, query: Query) -> None:
     from rnnscope.report.depths import MAX_TEXTS, depth_figure
     from rnnscope.report.figures import save_figure
 

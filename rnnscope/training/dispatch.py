@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from rnnscope import models
+from rnnscope.corpora import Split
 from rnnscope.errors import UserError
 from rnnscope.files import as_stored, write_atomically
 from rnnscope.outputs import Folder, Output
@@ -24,14 +25,7 @@ from .options import Option
 from .tasks import Sentiment, Tasks
 from .tracking import Trackers
 
-FAMILIES: tuple[Family, ...] = (
-    Classifiers(),
-    LanguageModels(),
-    WordRotations(),
-    Tasks(),
-    Sentiment(),
-    Trackers(),
-)
+FAMILIES = (Classifiers(), LanguageModels(), WordRotations(), Tasks(), Sentiment(), Trackers())
 _UNUSABLE = dict.fromkeys(
     ("state dict", "Hugging Face model"), "rnnscope predict applies a folder from rnnscope train"
 )
@@ -147,8 +141,15 @@ def _train_into(family: Family, job: TrainingJob, data: Data, *, overwrite: bool
         "parameters": sum(weight.numel() for weight in checkpoint.model.parameters()),
         "seed": job.seed,
         "out": folder,
+        **(_count_rows(data.content) if isinstance(data.content, Split) else {}),
         **results,
     }
+
+
+def _count_rows(split: Split[Any]) -> dict[str, Any]:
+    seen, rows = {*split.train.texts, *split.validation.texts}, vars(split).items()
+    repeats = sum(text in seen for text in split.test.texts)
+    return {"rows": {name: len(part) for name, part in rows}, "test_texts_seen": repeats}
 
 
 def _protect_other_model(folder: Path, record: Mapping[str, Any]) -> None:
@@ -159,10 +160,9 @@ def _protect_other_model(folder: Path, record: Mapping[str, Any]) -> None:
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         details = json.loads(path.read_bytes())["details"]
         wanted = as_stored(record)
-        retry = (
-            details.get("diverged") and details["request"]["model"] == wanted["request"]["model"]
-        )
-        if details["data"] == wanted["data"] and (retry or details["request"] == wanted["request"]):
+        before, now = details["request"], wanted["request"]
+        retry = details.get("diverged") and before["model"] == now["model"]
+        if details["data"] == wanted["data"] and (retry or before == now):
             return
     raise UserError(f"{folder} holds another model; choose another --out, or pass --overwrite")
 

@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 
 from rnnscope import models
-from rnnscope.corpora import Labelled, PlainText, Split, read_texts
+from rnnscope.corpora import Annotated, Labelled, PlainText, load_labelled, read_texts
 from rnnscope.errors import UserError
 from rnnscope.report.tables import csv_line
 from rnnscope_core.results import Progress, strict_json
 
-from .options import Option
+from .options import Option, shared
 
 if TYPE_CHECKING:
     from rnnscope.models import Checkpoint
 
 Row = TypeVar("Row")
+LAYOUT = shared("text format encoding")
 _HELD_OUT = {"validation": 0.1, "test": 0.1}
 _LONGEST_PATH = 1024
 _FILE_NAME = re.compile(r"(?!https?:)\S+\.(txt|csv|tsv|jsonl?|conllu?|mrg|xml)", re.IGNORECASE)
@@ -116,7 +117,7 @@ class Data:
     division: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def split(cls, corpus: Labelled | PlainText, job: TrainingJob) -> Self:
+    def split(cls, corpus: Annotated | Labelled | PlainText, job: TrainingJob) -> Self:
         """Divide a corpus as the job asks. The content is then its ``Split``."""
         division: dict[str, Any] = {"seed": job.seed, **job.shares}
         parts = corpus.split(**division)
@@ -143,10 +144,8 @@ class Query:
     def path(self) -> Path | None:
         """The file or folder that the source names, or None if the source is itself a text."""
         # A one-word text may happen to name a folder, so a folder of texts needs its slash.
-        found = os.path.isfile(self.source) or (
-            os.sep in self.source and os.path.exists(self.source)
-        )
-        return Path(self.source) if found else None
+        exists = os.path.exists if os.sep in self.source else os.path.isfile
+        return Path(self.source) if exists(self.source) else None
 
     def model(self) -> Any:
         """Return the checkpoint's model, on the device asked for."""
@@ -154,7 +153,7 @@ class Query:
 
     def texts(self) -> tuple[str, ...]:
         """Return the texts of the file, or else the source as one text."""
-        layout = {name: self.options.get(name) for name in ("text", "format", "encoding")}
+        layout = {option.name: self.options.get(option.name) for option in LAYOUT}
         if self.path is not None:
             corpus = read_texts(self.source, **layout)
             self.note(*corpus.notes)
@@ -189,9 +188,9 @@ class Family(ABC):
     """
 
     title: str
-    reading: tuple[Option, ...] = ()
+    reading = shared("text label format encoding validation test")
     options: tuple[Option, ...] = ()
-    predicting: tuple[Option, ...] = ()
+    predicting = LAYOUT
     exports: tuple[str, ...] = ()
     unit: str = "texts"
     score: str = "validation accuracy"
@@ -210,9 +209,9 @@ class Family(ABC):
         """Return those of ``options`` that one of the models takes."""
         return self.options
 
-    @abstractmethod
     def load(self, job: TrainingJob) -> Data:
-        """Read and divide the data."""
+        """Read and divide the data, which by default are labelled texts."""
+        return Data.split(load_labelled(job.source, progress=job.progress, **job.layout), job)
 
     @abstractmethod
     def train(self, job: TrainingJob, data: Data) -> Trained:
@@ -228,25 +227,6 @@ class Family(ABC):
     @abstractmethod
     def predict(self, query: Query) -> Answer:
         """Apply a trained model."""
-
-
-def count_rows(split: Split[Any]) -> dict[str, Any]:
-    """Return the summary's ``rows`` and ``test_texts_seen``."""
-    seen = {*split.train.texts, *split.validation.texts}
-    return {
-        "rows": {part: len(getattr(split, part)) for part in ("train", "validation", "test")},
-        "test_texts_seen": sum(text in seen for text in split.test.texts),
-    }
-
-
-def overlap_warning(summary: Mapping[str, Any]) -> list[str]:
-    """Return a line if some test texts were seen in training, and otherwise none."""
-    if not (seen := summary["test_texts_seen"]):
-        return []
-    return [
-        f"{seen:,} of the {summary['rows']['test']:,} test texts are also among the training or "
-        "validation texts, which can flatter that result."
-    ]
 
 
 def one_line(value: object) -> str:

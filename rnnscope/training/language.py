@@ -1,6 +1,6 @@
 """What learns from plain text: language models, and LieGr's word vectors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +9,8 @@ from rnnscope.corpora import PlainText, load_text
 from rnnscope.errors import UserError
 from rnnscope.models import language_models, stored_classes
 
-from . import options as shared
-from .family import (
-    Answer,
-    Data,
-    Family,
-    Query,
-    Trained,
-    TrainingJob,
-    count_rows,
-    overlap_warning,
-)
-from .options import Option
+from .family import LAYOUT, Answer, Data, Family, Query, Trained, TrainingJob
+from .options import Option, shared
 
 _SAMPLING = (
     Option("samples", int, "N", "Continuations that a language model draws for each prompt (1)."),
@@ -35,17 +25,12 @@ VECTORS_FILE = "vectors.txt"
 
 class LanguageModels(Family):
     title = "Language models"
-    reading = (*shared.LAYOUT, *shared.HELD_OUT)
-    options = (
-        *shared.SIZES,
-        shared.DROPOUT,
-        shared.KEEP_CASE,
-        *shared.VOCABULARY,
-        shared.EPOCHS,
-        shared.BATCH_SIZE,
-        shared.LEARNING_RATE,
+    reading = shared("text format encoding validation test")
+    options = shared(
+        "embedding_size hidden_size depth dropout keep_case min_count vocabulary_size epochs "
+        "batch_size learning_rate"
     )
-    predicting = (*_SAMPLING, *shared.LAYOUT)
+    predicting = (*_SAMPLING, *LAYOUT)
 
     @property
     def models(self) -> tuple[str, ...]:
@@ -70,19 +55,20 @@ class LanguageModels(Family):
         )
         model: Any = checkpoint.model
         test = [checkpoint.encode(text) for text in split.test.texts]
-        results = {
-            "unigram_perplexity": _unigram_perplexity(checkpoint, split.train.texts, test),
+        seen, size = map(checkpoint.encode, split.train.texts), len(checkpoint.vocabulary or ())
+        unigram = models.NGramLM(list(seen), size, order=1, boundary=model.boundary)
+        return checkpoint, {
+            "unigram_perplexity": unigram.perplexity(test) if test else None,
             "epochs": checkpoint.details["history"],
             "best_epoch": checkpoint.details["best_epoch"],
             "test_perplexity": model.perplexity(test) if test else None,
         }
-        return checkpoint, count_rows(split) | results
 
     def report(self, summary: Mapping[str, Any]) -> list[str]:
         if (perplexity := summary["test_perplexity"]) is None:
             return []
         unigram = f"The unigram model gives {summary['unigram_perplexity']:.1f}."
-        return [f"Test perplexity: {perplexity:.1f}. {unigram}", *overlap_warning(summary)]
+        return [f"Test perplexity: {perplexity:.1f}. {unigram}"]
 
     def predict(self, query: Query) -> Answer:
         checkpoint: Any = query.checkpoint
@@ -110,35 +96,22 @@ def _tokenizer(corpus: PlainText, job: TrainingJob) -> "models.Tokenizer":
     return models.Tokenizer.for_texts(corpus.texts, kind, job.lowercase)
 
 
-def _unigram_perplexity(
-    checkpoint: Any, texts: Sequence[str], test: list[list[int]]
-) -> float | None:
-    if not test:
-        return None
-    seen = [checkpoint.encode(text) for text in texts]
-    size, boundary = len(checkpoint.vocabulary), checkpoint.model.boundary
-    return models.NGramLM(seen, size, order=1, boundary=boundary).perplexity(test)
-
-
 class WordRotations(Family):
     title = "Word vectors"
     exports = (VECTORS_FILE,)
     models = ("liegr",)
     stored = ("LieGr",)
-    reading = shared.LAYOUT
+    reading = LAYOUT
     options = (
         Option("sizes", str, "N,N,...", "liegr's words lie in SO(N) × SO(N) × ... (10)."),
         Option("tower", bool, "", "Let each of those factors act on the one before it."),
         Option("window", int, "N", "Words up to this far apart count as neighbours (5)."),
         Option("unrelated", float, "X", "liegr's invariant for words that never meet (0.8)."),
-        shared.KEEP_CASE,
-        *shared.VOCABULARY,
-        shared.EPOCHS,
-        shared.LEARNING_RATE,
+        *shared("keep_case min_count vocabulary_size epochs learning_rate"),
     )
     predicting = (
         Option("analogy", str, "METHOD", "How liegr answers three words: addition, product, bch."),
-        *shared.LAYOUT,
+        *LAYOUT,
     )
 
     def load(self, job: TrainingJob) -> Data:
@@ -156,13 +129,12 @@ class WordRotations(Family):
         )
         model: Any = checkpoint.model
         results = {name: checkpoint.details[name] for name in ("tokens", "pairs", "explained")}
-        results |= {
+        return checkpoint, results | {
             "epochs": checkpoint.details["history"],
             "group": model.group,
             "vector_size": sum(table.shape[1] for table in model.cayley),
             "vectors": job.folder / VECTORS_FILE,
         }
-        return checkpoint, results
 
     def export(self, checkpoint: Any, folder: Path) -> None:
         checkpoint.model.export(folder / VECTORS_FILE)
@@ -183,9 +155,8 @@ class WordRotations(Family):
         for text in query.texts():
             words = tokenizer(text)
             if len(words) == 3:
-                (found,) = model.analogies(
-                    [words], query.options.get("analogy", "addition"), count=10
-                )
+                method = query.options.get("analogy", "addition")
+                (found,) = model.analogies([words], method, count=10)
             elif len(words) == 1 and "analogy" not in query.options:
                 found = model.nearest(words[0])
             else:

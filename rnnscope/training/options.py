@@ -1,5 +1,6 @@
 """What an option is, and the options that several families share."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 
@@ -20,43 +21,37 @@ class Option(NamedTuple):
         return "--" + self.name.replace("_", "-")
 
 
-TEXT = Option("text", str, "COLUMN", "The column of texts, by name or number from 1.")
-LABEL = Option("label", str, "COLUMN", "The column of labels, likewise.")
-FORMAT = Option(
-    "format",
-    str,
-    "FORMAT",
+def table(*options: Option) -> Callable[[str], tuple[Option, ...]]:
+    """Return a function that picks from these options, given their names with spaces between."""
+    by_name = {option.name: option for option in options}
+    return lambda names: tuple(by_name[name] for name in names.split())
+
+
+_FORMAT = (
     "How the file is laid out, where that cannot be told: csv, semicolon, tsv, pipe, space, jsonl, "
     "lines, label-last, fasttext or trees. A table takes modifiers, as in tsv,unquoted,no-header. "
-    "sheet=NAME chooses among the sheets of a workbook.",
+    "sheet=NAME chooses among the sheets of a workbook."
 )
-ENCODING = Option("encoding", str, "NAME", "The file's encoding, such as cp1251.")
-LAYOUT = (TEXT, FORMAT, ENCODING)
-WORD_COLUMN = Option("word_column", int, "N", "In a file of entities, the column of words, from 1.")
-TAG_COLUMN = Option("tag_column", int, "N", "The column of tags there, or in CoNLL-U (5 is XPOS).")
-COLUMNS = (WORD_COLUMN, TAG_COLUMN)
-VALIDATION = Option("validation", float, "SHARE", "Held out to pick the best epoch (0.1).")
-TEST = Option("test", float, "SHARE", "Held out for the reported result (0.1).")
-HELD_OUT = (VALIDATION, TEST)
-LABELLED = (TEXT, LABEL, FORMAT, ENCODING, *HELD_OUT)
-
-EMBEDDING_SIZE = Option("embedding_size", int, "M", "The size of a word vector.")
-HIDDEN_SIZE = Option("hidden_size", int, "N", "Units in each direction.", aliases=("--width",))
-DEPTH = Option("depth", int, "L", "Layers, or an adaptive model's maximum.")
-ORDER = Option("order", int, "N", "The order of a transport network.")
-SIZES = (EMBEDDING_SIZE, HIDDEN_SIZE, DEPTH)
-EMBEDDINGS = Option("embeddings", str, "SOURCE", "GloVe or word2vec file, or Hugging Face model.")
-WORD_DROPOUT = Option("word_dropout", float, "P", "Dropout on whole words.")
-DROPOUT = Option("dropout", float, "P", "Dropout before the output layer.")
-
-KEEP_CASE = Option("keep_case", bool, "", "Do not fold case.")
-MIN_COUNT = Option("min_count", int, "N", "Rarer words count as unknown.")
-MAX_LENGTH = Option("max_length", int, "N", "Read only a text's first N tokens; by default, all.")
-VOCABULARY_SIZE = Option("vocabulary_size", int, "N", "The most words that the model knows.")
-VOCABULARY = (MIN_COUNT, VOCABULARY_SIZE)
-
-EPOCHS = Option("epochs", int, "N", "The most passes over the data.")
-BATCH_SIZE = Option("batch_size", int, "N", "Examples in a batch.")
-LEARNING_RATE = Option("learning_rate", float, "X", "Adam's first rate.")
-PATIENCE = Option("patience", int, "N", "Epochs without gain before stopping.")
-TRAINING = (EPOCHS, BATCH_SIZE, LEARNING_RATE, PATIENCE)
+shared = table(
+    Option("text", str, "COLUMN", "The column of texts, by name or number from 1."),
+    Option("label", str, "COLUMN", "The column of labels, likewise."),
+    Option("format", str, "FORMAT", _FORMAT),
+    Option("encoding", str, "NAME", "The file's encoding, such as cp1251."),
+    Option("word_column", int, "N", "In a file of entities, the column of words, from 1."),
+    Option("tag_column", int, "N", "The column of tags there, or in CoNLL-U (5 is XPOS)."),
+    Option("validation", float, "SHARE", "Held out to pick the best epoch (0.1)."),
+    Option("test", float, "SHARE", "Held out for the reported result (0.1)."),
+    Option("embedding_size", int, "M", "The size of a word vector."),
+    Option("hidden_size", int, "N", "Units in each direction.", aliases=("--width",)),
+    Option("depth", int, "L", "Layers, or an adaptive model's maximum."),
+    Option("word_dropout", float, "P", "Dropout on whole words."),
+    Option("dropout", float, "P", "Dropout before the output layer."),
+    Option("keep_case", bool, "", "Do not fold case."),
+    Option("min_count", int, "N", "Rarer words count as unknown."),
+    Option("max_length", int, "N", "Read only a text's first N tokens; by default, all."),
+    Option("vocabulary_size", int, "N", "The most words that the model knows."),
+    Option("epochs", int, "N", "The most passes over the data."),
+    Option("batch_size", int, "N", "Examples in a batch."),
+    Option("learning_rate", float, "X", "Adam's first rate."),
+    Option("patience", int, "N", "Epochs without gain before stopping."),
+)

@@ -3,40 +3,29 @@
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from rnnscope import models
-from rnnscope.corpora import documents, load_annotated, load_labelled
+from rnnscope.corpora import Labelled, documents, load_annotated
 from rnnscope.corpora.annotated import FORMATS
 from rnnscope.corpora.annotated.base import Format
-from rnnscope.corpora.annotated.loading import chosen_columns, format_for, untrained_tags
+from rnnscope.corpora.loading import chosen_columns, format_for, untrained_tags
 from rnnscope.errors import UserError
 from rnnscope.models import architectures_with
 
-from . import options as shared
-from .family import (
-    Answer,
-    Data,
-    Family,
-    Query,
-    Trained,
-    TrainingJob,
-    count_rows,
-    one_line,
-    overlap_warning,
-)
-from .options import Option
+from .family import LAYOUT, Answer, Data, Family, Query, Trained, TrainingJob, one_line
+from .options import Option, shared
 
+_Tokenizer: TypeAlias = "models.Tokenizer | None"
 _ENCODERS = " or ".join(architectures_with("task_encoder"))
+_TRAINING = shared("epochs batch_size learning_rate patience")
 _COMMON = (
     Option("encoder", str, "NAME", f"A task model's encoder: {_ENCODERS}."),
     Option("character_size", int, "N", "Features drawn from a word's spelling; 0 for none."),
-    shared.WORD_DROPOUT,
-    *shared.SIZES,
-    shared.DROPOUT,
-    *shared.VOCABULARY,
-    *shared.TRAINING,
+    *shared("word_dropout embedding_size hidden_size depth dropout min_count vocabulary_size"),
+    *_TRAINING,
 )
 _OWN: dict[str, tuple[Option, ...]] = {
     "ner": (Option("language_model", Path, "DIR", "A bilstm-lm whose states ner also reads."),),
@@ -57,27 +46,27 @@ class Tasks(Family):
         *("POSTagger", "EntityTagger"),
         *("Parser", "SenseClassifier", "CoreferenceResolver"),
     )
-    reading: tuple[Option, ...] = (shared.ENCODING, *shared.COLUMNS, *shared.HELD_OUT)
-    options = (*_COMMON, shared.KEEP_CASE, *(option for own in _OWN.values() for option in own))
-    predicting: tuple[Option, ...] = (shared.ENCODING, shared.WORD_COLUMN)
+    reading = shared("encoding word_column tag_column validation test")
+    options = (*_COMMON, *shared("keep_case"), *chain(*_OWN.values()))
+    predicting = shared("encoding word_column")
     unit = "examples"
     score = "validation score"
 
     def accepts(self, model: str) -> tuple[Option, ...]:
-        return (*_COMMON, shared.KEEP_CASE, *_OWN.get(model, ()))
+        return (*_COMMON, *shared("keep_case"), *_OWN.get(model, ()))
 
     def load(self, job: TrainingJob) -> Data:
-        corpus: Any = load_annotated(job.source, job.model, progress=job.progress, **job.layout)
+        corpus = load_annotated(job.source, job.model, progress=job.progress, **job.layout)
         data = Data.split(corpus, job)
         split = data.content
         unseen = untrained_tags(format_for(job.model), split.train.examples, split.test.examples)
         return dataclasses.replace(data, notes=tuple(dict.fromkeys([*data.notes, *unseen])))
 
-    def tokenizer(self, training: Any) -> Any:
+    def tokenizer(self, training: Labelled) -> _Tokenizer:
         """Return what cuts the texts into words, or None if the files have done that."""
         return None
 
-    def examples(self, part: Any, tokenizer: Any) -> Sequence[Any]:
+    def examples(self, part: Any, tokenizer: _Tokenizer) -> Sequence[Any]:
         """Return one part of the split as the model's examples."""
         return part.examples
 
@@ -106,7 +95,7 @@ class Tasks(Family):
             results["test"] = model.evaluate(test)
             results["further"] = model.evaluate_further(test)
             results["baseline"] = {"name": model.baseline_name, "test": simple}
-        return models.Checkpoint(model, tokenizer=tokenizer), count_rows(split) | results
+        return models.Checkpoint(model, tokenizer=tokenizer), results
 
     def report(self, summary: Mapping[str, Any]) -> list[str]:
         if summary["test"] is None:
@@ -118,7 +107,6 @@ class Tasks(Family):
             + (f" ({', '.join(others)})" if others else "")
             + f". The baseline, {baseline['name']}, gives {baseline['test'][metric]:.1%}.",
             *(f"With {how}: {one[metric]:.1%}." for how, one in summary["further"].items()),
-            *overlap_warning(summary),
         ]
 
     def predict(self, query: Query) -> Answer:
@@ -135,7 +123,7 @@ class Tasks(Family):
 def _build(job: TrainingJob, examples: Sequence[Any]) -> tuple[Any, dict[str, Any]]:
     """Return the untrained model, and the options that are left for training it."""
     options = job.keywords | ({} if job.lowercase else {"lowercase": False})
-    training = {one.name: options.pop(one.name) for one in shared.TRAINING if one.name in options}
+    training = {one.name: options.pop(one.name) for one in _TRAINING if one.name in options}
     try:
         return models.TASKS[job.model].build(examples, seed=job.seed, **options), training
     except models.CheckpointError as error:
@@ -148,7 +136,7 @@ def _inputs(query: Query, form: Format) -> list[Any]:
     if columns and path is None:
         raise UserError(f"--word-column applies to a file; {query.source}: no such file")
     if path is not None and (columns or form.recognises(path) or form.is_unlabelled(path)):
-        corpus = form.read_inputs(path, query.options.get("encoding"), **columns)
+        corpus = form.read(path, query.options.get("encoding"), needs_labels=False, **columns)
         query.note(*corpus.notes)
         return [given for given, _ in corpus.examples]
     texts, split = query.texts(), models.Tokenizer(lowercase=False)
@@ -164,9 +152,9 @@ class Sentiment(Tasks):
     title = "Documents"
     models = ("sentiment",)
     stored = ("SentimentClassifier",)
-    reading = shared.LABELLED
-    options = (*_COMMON, shared.MAX_LENGTH)
-    predicting = shared.LAYOUT
+    reading = Family.reading
+    options = (*_COMMON, *shared("max_length"))
+    predicting = LAYOUT
     unit = "texts"
     score = "validation accuracy"
 
@@ -174,12 +162,12 @@ class Sentiment(Tasks):
         return self.options
 
     def load(self, job: TrainingJob) -> Data:
-        return Data.split(load_labelled(job.source, progress=job.progress, **job.layout), job)
+        return Family.load(self, job)
 
-    def tokenizer(self, training: Any) -> Any:
+    def tokenizer(self, training: Labelled) -> _Tokenizer:
         return models.Tokenizer.for_texts(training.texts)
 
-    def examples(self, part: Any, tokenizer: Any) -> Sequence[Any]:
+    def examples(self, part: Any, tokenizer: _Tokenizer) -> Sequence[Any]:
         return documents(part, tokenizer)
 
     def predict(self, query: Query) -> Answer:

@@ -5,17 +5,10 @@ from typing import Any
 
 from rnnscope import models
 from rnnscope.errors import UserError
+from rnnscope.lazy import torch
 
-from . import options as shared
-from .family import (
-    Answer,
-    Data,
-    Family,
-    Query,
-    Trained,
-    TrainingJob,
-)
-from .options import Option
+from .family import Answer, Data, Family, Query, Trained, TrainingJob
+from .options import Option, shared
 
 _TESTED_LENGTHS = (1, 2, 4)  # In multiples of the training length.
 _TEST_SEQUENCES = 512
@@ -26,15 +19,13 @@ class Trackers(Family):
     title = "State tracking, with a task such as parity, S3, A5, flip-flop or rotations as DATA"
     models = ("tracker",)
     stored = ("Tracker",)
+    reading = ()
     options = (
         Option("cell", str, "NAME", "A tracker's cell, such as gru, lstm or deltanet-negative."),
         Option("length", int, "N", "Words in a tracker's longest training sequence (40)."),
         Option("steps", int, "N", "The most steps that a tracker trains for."),
-        shared.HIDDEN_SIZE,
-        shared.DEPTH,
-        shared.LEARNING_RATE,
+        *shared("hidden_size depth learning_rate"),
     )
-    predicting = shared.LAYOUT
 
     def load(self, job: TrainingJob) -> Data:
         task = models.tracking_task(job.source)
@@ -68,8 +59,6 @@ class Trackers(Family):
 
     def predict(self, query: Query) -> Answer:
         """Give the network's answer after each word of a sequence, beside the task's own."""
-        import torch
-
         model, rows = query.model(), []
         task, place = model.task, model.steps.device
         for sequence, text in enumerate(query.texts(), 1):
@@ -77,15 +66,9 @@ class Trackers(Family):
             ids = torch.tensor([_ids(task, words)], dtype=torch.int64)
             with torch.no_grad():
                 found, wanted = model(ids.to(place))[0], task(ids)[0]
-            rows += [
-                {
-                    "sequence": sequence,
-                    "word": word,
-                    "answer": _shown(task, answer),
-                    "truth": _shown(task, truth),
-                }
-                for word, answer, truth in zip(words, found, wanted, strict=True)
-            ]
+            for word, *outputs in zip(words, found, wanted, strict=True):
+                answer, truth = (_shown(task, one) for one in outputs)
+                rows.append({"sequence": sequence, "word": word, "answer": answer, "truth": truth})
         lines = ["\t".join(rows[0]), *("\t".join(map(_text, row.values())) for row in rows)]
         return Answer(lines, {"task": task.name, "predictions": rows}, rows)
 
@@ -102,9 +85,9 @@ def _ids(task: "models.TrackingTask", words: list[str]) -> list[int]:
     return [numbers[word] for word in words]
 
 
-def _shown(task: "models.TrackingTask", outputs: Any) -> str | list[float]:
+def _shown(task: "models.TrackingTask", outputs: "torch.Tensor") -> str | list[float]:
     return outputs.tolist() if task.numeric else task.output_names[int(outputs.argmax())]
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return " ".join(f"{one:.3f}" for one in value) if isinstance(value, list) else str(value)

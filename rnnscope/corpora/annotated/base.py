@@ -21,6 +21,7 @@ from ..formats.options import PART_NAMES, Reading, listed
 
 Example = tuple[Any, Any]
 """A task model's input, and its answer."""
+Parse = Callable[..., Iterable[tuple[str, Any, Any]]]
 
 _PART_NAMES = PART_NAMES | {"testa": "validation", "testb": "test"}
 _HEAD_BYTES = 2**14
@@ -79,7 +80,7 @@ class Format:
     sets: tuple[str, ...]
     recognises: Callable[[Path], bool]
     patterns: tuple[str, ...]
-    parse: Callable[..., Iterable[tuple[str, Any, Any]]]
+    parse: Parse
     count: Callable[[Sequence[Example]], dict[str, Any]]
     write: Callable[[Sequence[Example]], str]
     from_words: Callable[[Sequence[str]], Any] = tuple
@@ -89,35 +90,31 @@ class Format:
     columns: Mapping[str, int] = field(default_factory=dict, hash=False)
     is_unlabelled: Callable[[Path], bool] = lambda path: False
 
-    def read(self, path: Path, encoding: str | None, **options: Any) -> Annotated:
-        """Read a file, folder or zip archive. The options are those of ``columns``."""
-        return self.finish(_read(self, Path(path), encoding, options, needs_labels=True))
+    def read(
+        self, path: Path, encoding: str | None, needs_labels: bool = True, **options: int
+    ) -> Annotated:
+        """Read a file, folder or zip archive. The options are those of ``columns``.
 
-    def read_inputs(self, path: Path, encoding: str | None, **options: Any) -> Annotated:
-        """Read likewise a file to predict for, which need not hold answers."""
-        return self.finish(_read(self, Path(path), encoding, options, needs_labels=False))
-
-
-def _read(
-    form: Format, path: Path, encoding: str | None, options: dict[str, Any], needs_labels: bool
-) -> Annotated:
-    parse, patterns = partial(form.parse, **options), form.patterns
-    if form.archived and (archive := archive_at(path, form.archived)):
-        return _joined(archive, _archived(archive, form.archived, encoding), parse, needs_labels)
-    if not (files := files_in(path, patterns)):
-        raise UserError(f"{path} holds no file named like {' or '.join(patterns)}")
-    check_size(path, sum(file.stat().st_size for file in files))
-    texts = ((file, read_text(file, encoding or form.declared(file))) for file in files)
-    corpus = _joined(path, texts, parse, needs_labels)
-    alike = files_in(path, [f"*{end}" for end in {file.suffix for file in files} if end])
-    if unread := sorted(file.name for file in {*alike} - {*files}):
-        remark = f"{listed(unread)} went unread; a file must be named like {', '.join(patterns)}"
-        return replace(corpus, notes=(*corpus.notes, remark))
-    return corpus
+        A file to predict for needs no labels.
+        """
+        parse, patterns = partial(self.parse, **options), self.patterns
+        if self.archived and (archive := archive_at(path, self.archived)):
+            members = _archived(archive, self.archived, encoding)
+            return self.finish(_joined(archive, members, parse, needs_labels))
+        if not (files := files_in(path, patterns)):
+            raise UserError(f"{path} holds no file named like {' or '.join(patterns)}")
+        check_size(path, sum(file.stat().st_size for file in files))
+        texts = ((file, read_text(file, encoding or self.declared(file))) for file in files)
+        corpus = self.finish(_joined(path, texts, parse, needs_labels))
+        alike = files_in(path, [f"*{end}" for end in {file.suffix for file in files} if end])
+        if unread := sorted(file.name for file in {*alike} - {*files}):
+            note = f"{listed(unread)} went unread; a file must be named like {', '.join(patterns)}"
+            return replace(corpus, notes=(*corpus.notes, note))
+        return corpus
 
 
 def _joined(
-    path: Path, texts: Iterable[tuple[Path, str]], parse: Any, needs_labels: bool
+    path: Path, texts: Iterable[tuple[Path, str]], parse: Parse, needs_labels: bool
 ) -> Annotated:
     """Parse and join the files of a folder or an archive.
 
@@ -139,9 +136,7 @@ def _joined(
     uses = Counter(note for _, note in set(notes))
     remarks = [note if uses[note] == files else f"{name}: {note}" for name, note in notes]
     if is_split and strays:
-        remarks.append(
-            f"the files were pooled, since {strays[0]} is not named as train, dev or test"
-        )
+        remarks += [f"the files were pooled, since {strays[0]} is not named as train, dev or test"]
     return Annotated(
         tuple(key for key, _, _ in rows),
         tuple((given, answer) for _, given, answer in rows),

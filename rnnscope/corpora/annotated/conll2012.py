@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -148,9 +149,7 @@ def _write(examples: Sequence[Example]) -> str:
         before = 0
         for words in sentences:
             for at, word in enumerate(words):
-                column = "|".join(
-                    mark for _, mark in sorted(marks[before + at], key=lambda m: m[0])
-                )
+                column = "|".join(mark for _, mark in sorted(marks[before + at], key=itemgetter(0)))
                 lines.append(f"{name}\t{part}\t{at}\t{word}\t{column or '-'}")
             lines.append("")
             before += len(words)

@@ -86,19 +86,11 @@ def _count(examples: Sequence[Example]) -> dict[str, Any]:
 
 
 def _write(examples: Sequence[Example]) -> str:
-    from conllu import Token, TokenList
-    from conllu.parser import DEFAULT_FIELDS
-
-    blank = dict.fromkeys(DEFAULT_FIELDS)
-    return "".join(
-        TokenList(
-            [
-                Token(blank | {"id": place, "form": word, "upos": tag})
-                for place, (word, tag) in enumerate(zip(*example, strict=True), start=1)
-            ]
-        ).serialize()
-        for example in examples
-    )
+    lines = []
+    for example in examples:
+        words = enumerate(zip(*example, strict=True), start=1)
+        lines += [f"{place}\t{word}\t_\t{tag}" + "\t_" * 6 for place, (word, tag) in words] + [""]
+    return "".join(f"{line}\n" for line in lines)
 
 
 FORMAT = Format(

@@ -5,21 +5,12 @@ import re
 from pathlib import Path
 
 from ..corpus import Labelled, PlainText
+from . import options
 from .binary import PARQUET, WORKBOOK, read_parquet, read_workbook
 from .decoding import PACKED_ENDINGS, check_size, decode, read_bytes
 from .json_lines import read_json
 from .lines import detect, read_bare, read_fasttext, read_label_first, read_label_last, read_trees
-from .options import (
-    PART_NAMES,
-    SEPARATORS,
-    Reading,
-    Record,
-    folded,
-    listed,
-    parts_of,
-    with_labels,
-    without_hidden,
-)
+from .options import PART_NAMES, SEPARATORS, Reading, Record, folded, listed
 from .tables import read_table
 
 _EXCEL_SEPARATOR = re.compile(r'"?sep=([,;|\t])"?[ ,;\t]*(?=\n)', re.IGNORECASE)
@@ -82,16 +73,12 @@ def read_labelled(
     gets a note.
     """
     reading = Reading(os.fspath(path), text, label, format)
-    records = without_hidden(_read(Path(path), encoding, reading), reading)
-    records = _finish(with_labels(records, reading), reading)
-    parts = parts_of(records, reading)
-    return Labelled(
-        tuple(record.text for record in records),
-        tuple(record.label for record in records),
-        name=Path(os.path.abspath(path)).name,
-        notes=tuple(reading.notes),
-        parts=parts,
-    )
+    records = options.without_hidden(_read(Path(path), encoding, reading), reading)
+    records = _finish(options.with_labels(records, reading), reading)
+    parts = options.parts_of(records, reading)
+    _, texts, labels, _ = zip(*records, strict=True)
+    name = Path(os.path.abspath(path)).name
+    return Labelled(texts, labels, name=name, notes=tuple(reading.notes), parts=parts)
 
 
 def read_texts(
@@ -186,14 +173,10 @@ def _read_folders(root: Path, encoding: str | None, reading: Reading) -> list[Re
         classes = [(top.name, one) for top in tops for one in _class_folders(top, reading)]
         if not classes:
             raise reading.error(f"{tops[0].name} needs one subfolder for each class")
-    files = {
-        folder: [
-            path
-            for path in sorted(folder.rglob("*"))
-            if _counts(path, folder) and not path.is_dir()
-        ]
-        for _, folder in classes
-    }
+    files = {}
+    for _, folder in classes:
+        found = sorted(folder.rglob("*"))
+        files[folder] = [path for path in found if _counts(path, folder) and not path.is_dir()]
     check_size(root, sum(path.stat().st_size for paths in files.values() for path in paths))
     records, size = [], 0
     for part, folder in classes:

@@ -118,14 +118,12 @@ def choose_columns(
         shown = _listed(names or (whole or body)[0])
         raise reading.error(f"cannot tell which column holds the {missing}s; give {flags}. {shown}")
     roles = {"texts": text, "labels": label}
-    reading.notes.append(
-        "inferred: "
-        + ", ".join(
-            f"{role} in column {excerpt(names[at]) if names else at + 1}"
-            for role, at in roles.items()
-            if at is not None
-        )
-    )
+    places = [
+        f"{role} in column {excerpt(names[at]) if names else at + 1}"
+        for role, at in roles.items()
+        if at is not None
+    ]
+    reading.notes.append(f"inferred: {', '.join(places)}")
     return text, label
 
 

@@ -94,10 +94,8 @@ def decode(
         if not (encoding or used.startswith("utf") or errors != "strict"):
             if not _is_borne_out(content, text):
                 content.decode(used := "utf-8")  # This names the line that is in doubt.
-            said, shown = (
-                f"the text was read as {used},",
-                re.search(r".{0,12}[^\0-\x7f].{0,17}", text),
-            )
+            said = f"the text was read as {used},"
+            shown = re.search(r".{0,12}[^\0-\x7f].{0,17}", text)
             if shown and notes is not None and not any(note.startswith(said) for note in notes):
                 notes.append(f"{said} as in {shown[0]!r}; --encoding sets another")
     except LookupError:
@@ -133,9 +131,8 @@ def _detected(content: bytes) -> str:
         content, max_bytes=len(content) or 1, prefer_superset=True, include_encodings=candidates
     )
     # chardet names no encoding for a text that starts as an image or a song does: "BM", "ID3".
-    return (
-        "utf-8" if found["encoding"] in (None, "ascii") else codecs.lookup(found["encoding"]).name
-    )
+    name = found["encoding"] or "ascii"
+    return "utf-8" if name == "ascii" else codecs.lookup(name).name
 
 
 def _is_borne_out(content: bytes, text: str) -> bool:

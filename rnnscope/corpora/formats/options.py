@@ -23,15 +23,8 @@ LABEL_NAMES = (
     *("label", "labels", "class", "category", "target", "sentiment", "polarity", "topic"),
     *("intent", "emotion", "tag", "gold label", "rating", "y"),
 )
-PART_NAMES = {
-    "train": "train",
-    "training": "train",
-    "dev": "validation",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "test": "test",
-}
+PART_NAMES = {"train": "train", "training": "train", "test": "test"}
+PART_NAMES |= dict.fromkeys(("dev", "val", "valid", "validation"), "validation")
 ID_NAMES = ("", "id", "idx", "index", "unnamed: 0", "index level 0")
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?")
 _LIKE_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-"}

@@ -1,8 +1,8 @@
 """Depth against width on six tasks: Figure 2 of the separation-rank paper."""
 
 from ..registry import Study
-from . import figures, plan, summary
+from . import plan, summary
 
 STUDY = Study(
-    plan.plan, summary.Grids, figures.figures, summary.CLAIMS, ("quick", "paper", "converged")
+    plan.plan, summary.Grids, summary.figures, summary.CLAIMS, ("quick", "paper", "converged")
 )

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from rnnscope.corpora import load_labelled
-from rnnscope.corpora.named import storage
+from rnnscope.corpora.named import public
 
 FILES = {
     "TREC.train.all": b"0 what is it ?\n1 who is it ?\n" * 200,
@@ -38,12 +38,12 @@ def server(tmp_path, monkeypatch):
         local.address = f"http://127.0.0.1:{local.server_port}"
         local.folder = tmp_path / "cache" / "data" / "trec"
         pins = [
-            storage.Source(
+            public.Source(
                 file, len(content), hashlib.sha256(content).hexdigest(), f"{local.address}/{file}"
             )
             for file, content in FILES.items()
         ]
-        monkeypatch.setattr(storage, "sources", lambda name: pins)
+        monkeypatch.setattr(public, "sources", lambda name: pins)
         monkeypatch.setenv("RNNSCOPE_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         for variable in ("RNNSCOPE_OFFLINE", "RNNSCOPE_MIRROR"):

@@ -9,8 +9,7 @@ import pytest
 from rnnscope.corpora import load_labelled, load_text, locate, read_labelled
 from rnnscope.corpora.inspection import inspect
 from rnnscope.corpora.named import docstrings
-from rnnscope.corpora.named.catalogue import SETS
-from rnnscope.corpora.named.storage import sources
+from rnnscope.corpora.named.public import SETS, sources
 from rnnscope.errors import UserError
 
 
@@ -174,9 +173,9 @@ def test_the_pins_match_the_real_files(data):
 )
 def test_published_counts(data, name, rows, classes, one_class, facts):
     found = inspect([load_labelled(name)])
-    assert (found.rows, len(found.labels)) == (rows, classes)
-    assert one_class in found.labels.items()
-    assert {fact: getattr(found, fact) for fact in facts} == facts
+    assert (found["rows"], len(found["labels"])) == (rows, classes)
+    assert one_class in found["labels"].items()
+    assert {fact: found[fact] for fact in facts} == facts
 
 
 @pytest.mark.parametrize(("name", "rows"), [("tweets10", "30,000"), ("health_tweets", "34,479")])

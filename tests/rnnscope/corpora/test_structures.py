@@ -175,7 +175,7 @@ def test_a_key_gives_several_answers_and_entities_need_no_dtd(tmp_path):
         key.write_text(lines)
         with pytest.raises(UserError, match=message):
             senseval.FORMAT.read(path, None)
-    assert senseval.FORMAT.read_inputs(path, None).examples[0][1] == ()
+    assert senseval.FORMAT.read(path, None, needs_labels=False).examples[0][1] == ()
 
 
 @pytest.mark.parametrize(

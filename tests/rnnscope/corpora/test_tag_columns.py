@@ -3,7 +3,7 @@
 import pytest
 
 from rnnscope.corpora import load_annotated
-from rnnscope.corpora.annotated.loading import format_for, format_of
+from rnnscope.corpora.loading import format_for, format_of
 from rnnscope.errors import UserError
 
 NESTED = "1 Die O O\n2 neue O O\n3 Uni B-ORG O\n4 Ulm I-ORG B-LOC\n"

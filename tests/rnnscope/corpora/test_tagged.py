@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rnnscope.corpora import load_annotated, load_labelled
-from rnnscope.corpora.annotated.loading import format_for, format_of
+from rnnscope.corpora.loading import format_for, format_of
 from rnnscope.errors import UserError
 
 

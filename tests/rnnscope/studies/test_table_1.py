@@ -7,7 +7,7 @@ import pytest
 
 from rnnscope.claims import Context, Verdict
 from rnnscope.corpora import Labelled, load_labelled
-from rnnscope.corpora.named.storage import sources
+from rnnscope.corpora.named.public import sources
 from rnnscope.runner.folder import StudyFolder
 from rnnscope.runner.jobs import attempt_pickled, instructions
 from rnnscope.studies.running import run
