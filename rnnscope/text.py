@@ -2,7 +2,9 @@
 
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
+from itertools import chain
 
 READINGS = {"per_state": "a word for each state", "all_states": "one word for all states"}
 """The two readings of the group axioms, in a reader's words."""
@@ -91,3 +93,22 @@ def for_terminal(opening: str, terms: Mapping[str, str]) -> str:
         for term, meaning in terms.items()
     )
     return "\n".join([textwrap.fill(opening, 100), *listed])
+
+
+def word_splitter(encode: Callable[[str], list[int]]) -> Callable[[list[str]], list[list[int]]]:
+    """Return a function that gives each word's ids, as ``encode`` gives them within the text.
+
+    It gives nothing if a token spans words, or if a word is lost.
+
+    >>> word_splitter(lambda text: list(text.encode()))(["ab", "c"])
+    [[97, 98], [32, 99]]
+    """
+    before = len(encode("a"))
+    inside = cache(lambda word: encode(f"a {word}")[before:])
+
+    def split(words: list[str]) -> list[list[int]]:
+        found = [*map(encode, words[:1]), *map(inside, words[1:])]
+        whole = all(found) and list(chain(*found)) == encode(" ".join(words))
+        return found if whole else []
+
+    return split

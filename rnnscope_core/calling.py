@@ -57,7 +57,7 @@ class Caller:
             self.states = [name for name in _CACHES if name in self.optional][:1]
         elif not self.needs_state:
             self.states = [one for one in self.optional if not any(n in one for n in _NO_STATE)][:1]
-        self.keeps_last = self.from_hub and "logits_to_keep" in self.optional
+        self.skips_outputs = self.from_hub and "logits_to_keep" in self.optional
         self._loss_first = not self.states
         if initial_state is not None and not self.states:
             raise UnusableModelError("initial_state is given, but the model takes no state")
@@ -68,12 +68,12 @@ class Caller:
         ids: Tensor,
         state: Any = None,
         past: int | None = None,
-        last: bool = False,
+        at: Tensor | None = None,
     ) -> tuple[Tensor, Any]:
         """Return the outputs as the model shapes them, and its state if it gives one.
 
         ``past`` counts the ids that the state has read. It is None if no state is wanted back.
-        With ``last``, a model that `keeps_last` gives its last position alone.
+        A model that `skips_outputs` gives only those at the positions ``at``.
         """
         if layout.alone and len(ids) > 1:
             rows = [self(layout, row)[0].squeeze() for row in ids.split(1)]
@@ -87,8 +87,8 @@ class Caller:
             named[self.states[0]] = state
         if self.from_hub:
             named |= self._hub_options(ids, past)
-        if last and self.keeps_last:
-            named["logits_to_keep"] = 1
+        if at is not None and self.skips_outputs:
+            named["logits_to_keep"] = at
         given = (ids.transpose(0, 1) if layout.time_first else ids).clone(
             memory_format=torch.contiguous_format  # A copy, as the model may write in it.
         )

@@ -94,6 +94,12 @@ def longest_text(model: Any) -> int | None:
     return next((limit for limit in limits if limit and limit > 0), None)
 
 
+def extrapolates(model: Any) -> bool:
+    """Whether it computes its rotary positions, and so can read on past its training length."""
+    config = model.config.get_text_config()
+    return any(getattr(config, name, None) for name in ("rope_parameters", "rope_theta"))
+
+
 def has_attention(model: Any) -> bool:
     return hasattr(model.config.get_text_config(), "num_attention_heads")
 

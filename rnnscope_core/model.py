@@ -203,6 +203,21 @@ class SequenceModel:
             outputs, state = self._resume(ids if state else self._framed(ids), state)
         return outputs[:, -ids.shape[1] :], state
 
+    def outputs_at(
+        self, ids: Tensor, at: Tensor, state: State | None = None, *, keep: bool = False
+    ) -> tuple[Tensor, State | None]:
+        """Return the outputs after the positions ``at`` of ids that have their frame.
+
+        A model that `skips_outputs` computes no others. One that `resumes` reads on from ``state``
+        if ``keep``, and hands back the new state.
+        """
+        with self.running():
+            if not self.every_position:
+                return torch.cat([self(ids[:, : end + 1]) for end in at.tolist()], dim=1), None
+            if self._edits:
+                return self(ids)[:, at], None
+            return self._resume(ids, state, at) if keep else self._call(ids, None, False, at)
+
     def last(self, ids: Any) -> Tensor:
         """Return the outputs after each whole sequence, as (batch, k), in batches that fit memory.
 
@@ -218,7 +233,7 @@ class SequenceModel:
     def batch_size(self, length: int, *, last: bool = False) -> int:
         """Return how many sequences of this length to read at once."""
         outputs = self.examine().outputs.shape[-1]
-        outputs *= 1 if (last and self._caller.keeps_last) or not self.every_position else length
+        outputs *= 1 if (last and self.skips_outputs) or not self.every_position else length
         tokens = _TOKENS_A_CALL // (4 if self.weight_count > _LARGE else 1)
         return max(min(tokens // length, _NUMBERS_A_CALL // outputs), 1)
 
@@ -364,6 +379,16 @@ class SequenceModel:
         return bool(self._known.axes)
 
     @property
+    def skips_outputs(self) -> bool:
+        """Whether it can be asked for the outputs of some positions alone."""
+        return self._caller.skips_outputs
+
+    @property
+    def steps_by_id(self) -> bool:
+        """Whether it heeds its state only when it is given one id at a time, which is slow."""
+        return self._known.steps == "one id"
+
+    @property
     def steps_by_row(self) -> bool:
         """Whether it reads one more id rightly only for one sequence at a time, which is slow."""
         return self._known.steps == "one row"
@@ -415,7 +440,7 @@ class SequenceModel:
         return outputs[:, start : start + ids.shape[1]] if self.every_position else outputs
 
     def _call(
-        self, ids: Tensor, state: State | None, keep: bool, last: bool = False
+        self, ids: Tensor, state: State | None, keep: bool, at: Tensor | None = None
     ) -> tuple[Tensor, State]:
         """Every result comes from here: one call of the model, on ids that have their frame."""
         past, layout = state.length if state else 0, self.examine().layout
@@ -423,9 +448,10 @@ class SequenceModel:
             raise ModelFailedError(f"this model reads {self.longest} tokens at most; got {length}")
         value = state and state.with_parts({}).value  # A copy, as a model may write in its cache.
         with users_code(ids):
-            outputs, value = self._caller(layout, ids, value, past if keep else None, last)
-        given = 1 if last and self._caller.keeps_last else ids.shape[1]
+            outputs, value = self._caller(layout, ids, value, past if keep else None, at)
+        given = ids.shape[1] if at is None or not self.skips_outputs else len(at)
         outputs = arranged(outputs.detach(), layout, len(ids), given)
+        outputs = outputs if at is None or self.skips_outputs else outputs[:, at]
         refuse_infinite(outputs, layout)
         outputs = outputs[..., self._columns] if self._columns else outputs
         if outputs.shape[-1] != self.output_size:
@@ -435,20 +461,23 @@ class SequenceModel:
             )
         return outputs, State(value, self._known.axes or {}, past + ids.shape[1])
 
-    def _resume(self, ids: Tensor, state: State | None, last: bool = False) -> tuple[Tensor, State]:
+    def _resume(
+        self, ids: Tensor, state: State | None, at: Tensor | None = None
+    ) -> tuple[Tensor, State]:
         if self.steps_by_row and ids.shape[1] == 1 < len(ids):
             rows = torch.arange(len(ids)).split(1)
             calls = [self._call(ids[row], state and state.select(row), True) for row in rows]
             parts = [after.parts for _, after in calls]
             joined = {name: torch.cat([each[name] for each in parts]) for name in parts[0]}
             return torch.cat([outputs for outputs, _ in calls]), calls[0][1].with_parts(joined)
-        if state is None or self._known.steps != "one id":
-            return self._call(ids, state, True, last)
+        if state is None or not self.steps_by_id:
+            return self._call(ids, state, True, at)
         outputs = []
         for column in ids.split(1, dim=1):
             found, state = self._call(column, state, True)
             outputs.append(found)
-        return torch.cat(outputs, 1) if self.every_position else found, state
+        found = torch.cat(outputs, 1) if self.every_position else found
+        return found if at is None else found[:, at], state
 
     def _resumes_on(self, ids: Tensor, cut: int) -> bool:
         """Compare a plain pass with reading on after ``cut`` ids, in a batch of other rows."""

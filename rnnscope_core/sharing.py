@@ -26,7 +26,7 @@ def last_outputs(model: "SequenceModel", ids: Tensor) -> Tensor:
 
 
 def _plainly(model: "SequenceModel", ids: Tensor) -> Tensor:
-    return model._call(ids, None, False, True)[0][:, -1].clone()
+    return model._call(ids, None, False, ids.new_tensor([-1]))[0][:, -1]
 
 
 def _sharing(model: "SequenceModel", ids: Tensor) -> Tensor:
@@ -47,7 +47,7 @@ def _sharing(model: "SequenceModel", ids: Tensor) -> Tensor:
         numbers = torch.arange(counts[stop - 1], device=ids.device)
         first = torch.searchsorted(branch[:, stop - 1].contiguous(), numbers)
         state = state and state.select(branch[first, start - 1])
-        outputs, state = model._resume(ids[first, start:stop], state, True)
+        outputs, state = model._resume(ids[first, start:stop], state, ids.new_tensor([-1]))
     if ids.shape[1] > model._known.shared_to:
         if distance(outputs[-1:, -1], _plainly(model, ids[-1:])) > tolerance(
             model.examine().epsilon
@@ -55,4 +55,4 @@ def _sharing(model: "SequenceModel", ids: Tensor) -> Tensor:
             model._known.axes = {}
             return _plainly(model, ids)
         model._known.shared_to = ids.shape[1]
-    return outputs[:, -1].clone()
+    return outputs[:, -1]

@@ -13,8 +13,10 @@ from .designs import design as design
 from .errors import CertificateError as CertificateError
 from .errors import SeprankError as SeprankError
 from .errors import TooLargeError as TooLargeError
+from .measuring.ablation import ablate_context as ablate_context
 from .measuring.context import ContextUse as ContextUse
 from .measuring.context import context_use as context_use
+from .measuring.gains import ContextAblation as ContextAblation
 from .measuring.measurement import Measurement as Measurement
 from .measuring.measurement import measure as measure
 from .measuring.measurement import measure_cuts as measure_cuts

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,8 @@ class NGramLM:
     True
 
     Calling it on (batch, length) ids gives the log-probability that a sentence begins with each
-    row, which makes it a scoring function for ``seprank.measure``.
+    row, which makes it a scoring function for ``seprank.measure``. ``seprank.ablate_context``
+    reads its `logits`.
 
     Parameters
     ----------
@@ -69,6 +71,28 @@ class NGramLM:
 
     def __call__(self, ids: Iterable[Sequence[int]]) -> NDArray[np.float64]:
         return np.array([self._log_probability(self._grams(row)) for row in ids])
+
+    def logits(self, ids: Iterable[Sequence[int]]) -> NDArray[np.float64]:
+        """Return the log-probabilities of the word after each id, (batch, length, vocabulary)."""
+        grams = [self._grams([*np.asarray(row).tolist(), self.boundary])[1:] for row in ids]
+        return np.log([[self._distribution(gram[:-1]) for gram in row] for row in grams])
+
+    def _distribution(self, context: Gram) -> NDArray[np.float64]:
+        chances = np.full(self.vocabulary_size, 1 / self.vocabulary_size)
+        for start in range(len(context), -1, -1):
+            if context[start:] in self._followers:
+                words, shares = self._followers[context[start:]]
+                chances *= self._spare[context[start:]]
+                chances[words] += shares
+        return chances
+
+    @cached_property
+    def _followers(self) -> dict[Gram, tuple[NDArray[np.int64], ...]]:
+        """For each context, the words that were seen after it and their shares."""
+        seen = defaultdict(list)
+        for gram, share in self._shares.items():
+            seen[gram[:-1]].append((gram[-1], share))
+        return {past: tuple(map(np.array, zip(*seen[past], strict=True))) for past in seen}
 
     def _add_level(self, counts: dict[Gram, int]) -> None:
         discounts = _discounts(Counter(counts.values()))

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from rnnscope import models
 from rnnscope.errors import UserError
 from rnnscope.loading import LoadedModel
 from rnnscope.report.context import Comparison, Curve
+from rnnscope.text import word_splitter
 from rnnscope_core.results import Progress
 from seprank.measuring.context import MIN_SIZE
 
@@ -109,9 +110,9 @@ class SharedSentences:
 
 
 def shared_sentences(
-    models: Sequence[LoadedModel], texts: Sequence[str], count: int, length: int
+    models: Sequence[LoadedModel], texts: Sequence[str], count: int, length: int | None
 ) -> SharedSentences:
-    """Read texts until ``count`` of them have ``length`` units.
+    """Read texts until ``count`` of them have ``length`` units. With None, they are read whole.
 
     The unit is the token if the models split those texts alike, and else the word.
     """
@@ -124,7 +125,7 @@ def shared_sentences(
             if (row := read(text)) is None:
                 return None
             rows.append(row)
-            long += len(row[0]) >= length
+            long += len(row[0]) >= (length or 0)
         return SharedSentences([[row[model] for row in rows] for model in range(len(models))], unit)
 
     def by_token(text: str) -> list[Any] | None:
@@ -138,22 +139,13 @@ def shared_sentences(
         return [model.encode(kept[0]) for model in models]
 
     def by_word(text: str) -> list[Any]:
-        split = [_ids_of_words(model, text.split()[:length]) for model in models]
+        split = [each(text.split()[:length]) for each in splitters]
         return split if all(split) else [[] for _ in models]
 
+    splitters = [word_splitter(model.read) for model in models]
     found = gathered(by_token, "tokens") or gathered(by_word, "words")
     assert found is not None
     return found
-
-
-def _ids_of_words(model: LoadedModel, words: list[str]) -> list[list[int]]:
-    """Return each word's ids in context, or nothing if a token spans words or a word is lost."""
-    ends = range(1, len(words) + 1)
-    openings = [[], *(model.encode(model.tokenize(" ".join(words[:end]))) for end in ends)]
-    steps = list(pairwise(openings))
-    if any(len(new) <= len(old) or new[: len(old)] != old for old, new in steps):
-        return []
-    return [new[len(old) :] for old, new in steps]
 
 
 def trigram(
@@ -165,7 +157,7 @@ def trigram(
     """
     held_out = {tuple(np.hstack(sentence).tolist()) for sentence in sample}
     lengths = {len(ids) for ids in held_out}
-    encoded = (model.encode(model.tokenize(text)) for text in texts)
+    encoded = (model.read(text) for text in texts)
     others = (ids for ids in encoded if not any(tuple(ids[:end]) in held_out for end in lengths))
     fitted = [ids[:_MAX_TOKENS] for ids in islice(filter(None, others), _MAX_TEXTS)]
     if not fitted:

@@ -11,7 +11,10 @@ from rnnscope.outputs import shown
 from rnnscope.report.context import Comparison
 from rnnscope.report.measurements import MeasuredModels, Ranks
 from rnnscope_core.results import Progress
+from seprank.errors import MemoryCapError
+from seprank.measuring.scorers import LanguageScorer
 
+from .ablation import ablate
 from .context import compare
 from .sentences import Pool, fit_reading
 
@@ -22,6 +25,8 @@ def measure_models(
     models: Sequence[LoadedModel],
     pool: Pool,
     *,
+    ablation: dict[str, Any],
+    with_ranks: bool,
     design: dict[str, Any] | None,
     insist: bool,
     scoring: dict[str, Any],
@@ -29,10 +34,11 @@ def measure_models(
     progress: Progress,
     **sample: Any,
 ) -> MeasuredModels:
-    """Measure each model's ranks, and the context that the language models among them use.
+    """Ablate language models' context. ``with_ranks``, measure ranks and information instead.
 
-    ``design``, ``scoring`` and ``sample`` hold the options of ``compare``, ``scorer_of`` and
-    ``measure_cuts``. A context that cannot be measured is an error with ``insist``, else a note.
+    ``ablation``, ``design``, ``scoring`` and ``sample`` hold the options of ``ablate``,
+    ``compare``, ``scorer_of`` and ``measure_cuts``. Any option of the ablation brings it back.
+    Information that cannot be measured is an error with ``insist``, else a note.
     """
     if pool.seen:
         raise UserError(
@@ -48,7 +54,14 @@ def measure_models(
         names |= {"subject": model.subject} if model.subject else {}
         scored.append((model, scorer, {**names, "seed": seed, "notes": [*pool.notes, *reading]}))
     language = [(model, scorer) for model, scorer, _ in scored if not _classifies(scorer)]
-    notes = [
+    ablates, notes = bool(ablation) or not with_ranks, []
+    if unfit := [model.source for model, scorer, _ in scored if not _predicts(scorer)]:
+        cause = f"{unfit[0]} gives no logits of the next token, so its context cannot be ablated"
+        if ablation:
+            raise UserError(cause)
+        notes, ablates, with_ranks = [cause] * ablates, False, True
+    design = design if with_ranks else None
+    notes += [
         f"no context curve for {model.source}: a classifier predicts no words"
         for model, scorer, _ in scored
         if design and _classifies(scorer)
@@ -66,7 +79,21 @@ def measure_models(
 
     try:  # Whichever part may refuse goes first, so that no long work is lost.
         comparison = context() if insist else None
-        ranks = [_ranks(*one, texts, seed=seed, progress=progress, **sample) for one in scored]
+        ranks = [
+            _ranks(*one, texts, seed=seed, progress=progress, **sample)
+            if with_ranks
+            else Ranks([], one[2])
+            for one in scored
+        ]
+        gains, remarks = None, list[str]()
+        if ablates:
+            options: dict[str, Any] = ablation | {"seed": seed, "progress": progress}
+            gains, remarks = ablate(language, texts, pool.corpus.texts, **options)
+    except MemoryCapError as error:
+        advice = (
+            f"--memory {-(-error.needed // 2**20)} or more" + ", or a smaller --window" * ablates
+        )
+        raise UserError(f"the cap on memory is too low; give {advice}") from None
     except (UserError, seprank.SeprankError) as error:
         if not pool.held_out:
             raise
@@ -74,7 +101,12 @@ def measure_models(
     name = shown(models[0].source) if len(models) == 1 else f"{len(models)} models"
     kinds = ", ".join(dict.fromkeys(each.about["architecture"] for each in ranks))
     heading = f"{name} ({kinds}) on {pool.description}"
-    return MeasuredModels(ranks, heading, comparison if insist else context(), notes)
+    comparison = comparison if insist else context()
+    return MeasuredModels(ranks, heading, comparison, notes + remarks, gains)
+
+
+def _predicts(scorer: Any) -> bool:
+    return isinstance(scorer, LanguageScorer)
 
 
 def _classifies(scorer: Any) -> bool:
@@ -106,6 +138,6 @@ def _openings(
     for text in texts:
         if len(found) == count:
             break
-        if len(ids := model.encode(model.tokenize(text))) >= length:
+        if len(ids := model.read(text)) >= length:
             found[tuple(ids[:length])] = None
     return list(found)

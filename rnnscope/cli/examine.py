@@ -98,21 +98,31 @@ _ANY_MODEL = argument(
     "a function of yours that builds the model. Give a run's checkpoints in order.",
 )
 Precision = StrEnum("Precision", "float32 float64")
-_BLOCK_SIZE = 32
+_ABLATION = (
+    Option("by_layer", bool, "", "Also swap single layers, to see which carry which range."),
+    Option("layer_groups", int, "N", "Swap a deep model's layers in N groups (6).", min=1),
+    Option("ablate", str, "G,G", "The gaps; else powers of two, as far as text and model allow."),
+    Option("targets", int, "N", "Tokens scored after each gap (32).", min=1),
+    Option("samples", int, "N", "Windows to score; else up to 1,024, by the model's size.", min=1),
+    Option("seconds", float, "X", "Score as many windows as fit in about this time."),
+    Option("window", int, "N", "The most tokens to read at once; else the model's limit.", min=4),
+)
 _CONTEXT = (
-    Option("gaps", str, "G,G|none", "Tokens to skip; else 0,1,2,4,8, as the text allows."),
-    Option("prefix", int, "N", "Tokens before the gap.", min=1, default=4),
-    Option("suffix", int, "N", "Tokens scored after the gap.", min=1, default=4),
-    Option("blocks", int, "N", "More narrow the intervals; else up to 8, or 1 if large.", min=1),
-    Option("block_size", int, "N", "Sentences in a block; else --size, up to 32.", min=4, max=2048),
+    Option("gaps", str, "G,G|none", "Information: tokens to skip; else 0,1,2,4,8."),
+    Option("prefix", int, "N", "Information: tokens before the gap (4).", min=1),
+    Option("suffix", int, "N", "Information: tokens scored after the gap (4).", min=1),
+    Option("blocks", int, "N", "Information: how many; else up to 8, or 1 if large.", min=1),
+    Option("block_size", int, "N", "Sentences in one; else --size, up to 32.", min=4, max=2048),
+    Option("baselines", bool, "", "Add a trigram and an untrained model.", (" /--no-baselines",)),
 )
 _RANK = (
-    Option("size", int, "N", "For the rank: prefixes, and as many suffixes.", default=32),
-    Option("length", int, "N", "For the rank: tokens in a prefix and a suffix.", default=8),
-    Option("cut", str, "K,K|all", "For the rank: tokens in a prefix; else each quarter."),
+    Option("size", int, "N", "Rank: prefixes, and as many suffixes (32)."),
+    Option("length", int, "N", "Rank: tokens in a prefix and a suffix (8)."),
+    Option("cut", str, "K,K|all", "Rank: tokens in a prefix; else each quarter."),
     Option("kind", str, "probability|logit", "logit centres a language model's log-probabilities."),
 )
-_DATA = flag("TEXT", "A file of sentences or a set's name; else built in.")
+_SIZE = 32
+_DATA = flag("TEXT", "Documents, one a line, or a set's name; else built in.")
 _CLASS = flag("LABEL", "A classifier's class; else its first.", "--class")
 _PRECISION = flag("", "Stored weights take float64, others float32.")
 _MODELS = argument(
@@ -232,14 +242,16 @@ def discover(
     show_report(found, folder, typed.obj, as_json, figure_format.value)
 
 
-@option_groups(design=_CONTEXT, sample=_RANK, layout=LAYOUT, hints=READING_HINTS)
+@option_groups(
+    ablation=_ABLATION, design=_CONTEXT, sample=_RANK, layout=LAYOUT, hints=READING_HINTS
+)
 def measure(
     typed: typer.Context,
     *,
     models: Annotated[list[str], _MODELS],
     data: Annotated[str | None, _DATA] = None,
+    ablation: Options,
     design: Options,
-    baselines: Annotated[bool, flag("", "Add a trigram and an untrained model.")] = True,
     sample: Options,
     class_: Annotated[str | None, _CLASS] = None,
     out: ReportFlag = None,
@@ -253,11 +265,14 @@ def measure(
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Measure how much context models use, and the separation rank that they show.
+    """Measure how far back language models look, in nats a token at each gap.
 
-    First comes the information that each model carries across a gap, beside two baselines. Several
-    models share one sample, and get paired differences. Then come the rank, spectrum and effective
-    rank of the matrix that scores every prefix with every suffix.
+    The context beyond a gap is cut off, or swapped for another document's, and the loss rises by
+    what it was worth. Several models share their windows, and get paired differences.
+
+    Any option from --gaps to --kind asks for two other measures in its place: the contrastive
+    information of sentences' openings, and the separation rank on a sample. A classifier gets the
+    rank. Give --ablate or another of the first options as well, and all three run.
 
     If --data is what a checkpoint was trained on, only the texts that it held out are used, and
     with several checkpoints only those that all of them held out. Text of which a vocabulary holds
@@ -271,23 +286,30 @@ def measure(
     other is a classifier, and --class reads any of them as one. A sentence is read after <s>,
     <bos>, <eos> or the like, if the vocabulary has such a token.
 
-    --json holds the whole spectra. Its key context has the curves and their differences, and
-    other_models has the ranks of the later models.
+    In --json, the key ablation has each model's gains and the differences, and context has the
+    information. The first model's ranks stand at the top, and other_models has the rest.
 
-    Example: rnnscope measure distilbert/distilgpt2 --data sentences.txt --out rank
+    Example: rnnscope measure distilbert/distilgpt2 --data reviews.txt --by-layer --out context
     """
     from rnnscope.report.figures import figure_format, save_figure
 
+    with_ranks = bool(design or sample)
+    if "ablate" in ablation:
+        ablation["gaps"] = _gaps(ablation.pop("ablate"), "--ablate must be numbers from 1", 1)
+    if "layer_groups" in ablation:
+        ablation["by_layer"] = True
+    sample = {"size": _SIZE, "length": 8} | sample
     sample["cuts"] = _cuts(sample.pop("cut", None), sample["length"])
-    gaps = design.pop("gaps", None)
-    design |= {"gaps": _gaps(gaps), "baselines": baselines}
+    if (gaps := design.pop("gaps", None)) not in (None, "none"):
+        design["gaps"] = _gaps(gaps, "--gaps must be none, or numbers from 0", 0)
     insist = any(map(design.get, ("gaps", "blocks", "block_size")))
-    design.setdefault("block_size", min(sample["size"], _BLOCK_SIZE))
+    usual = {"prefix": 4, "suffix": 4, "baselines": True, "block_size": min(sample["size"], _SIZE)}
+    design = usual | design
     if plot is not None:
         figure_format(plot)
     inputs = *models, data, *hints.values()
     picture = plot and Output(plot, inputs, overwrite)
-    folder = report_folder(out, inputs, overwrite)
+    folder = report_folder(out, inputs, overwrite, "context.png", "tokens.csv")
 
     from rnnscope.analyses.measure import measure_models
     from rnnscope.analyses.sentences import choose_pool
@@ -295,6 +317,7 @@ def measure(
 
     scoring = {"label": class_, "precision": precision, "device": device, "memory": memory * 2**20}
     sample |= {"design": None if gaps == "none" else design, "insist": insist, "scoring": scoring}
+    sample |= {"ablation": ablation, "with_ranks": with_ranks}
     with progress_display() as progress:
         loaded = load_models(models, Hints(**hints))
         pool = choose_pool(loaded, data, progress=progress, **layout)
@@ -308,12 +331,10 @@ def measure(
         note(f"Drew {plot}.")
 
 
-def _gaps(given: str | None) -> list[int] | None:
-    if given in (None, "none"):
-        return None
-    parts = [part.strip() for part in str(given).split(",")]
-    if not all(part.isdecimal() and len(part) < 10 for part in parts):
-        raise UserError(f"--gaps must be none, or numbers from 0 such as 0,2,8; got {given!r}")
+def _gaps(given: str, rule: str, least: int) -> list[int]:
+    parts = [part.strip() for part in given.split(",")]
+    if not all(part.isdecimal() and len(part) < 10 and int(part) >= least for part in parts):
+        raise UserError(f"{rule} such as {least},2,8; got {given!r}")
     return sorted(set(map(int, parts)))
 
 

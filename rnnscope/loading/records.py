@@ -84,6 +84,10 @@ class LoadedModel:
     task: TrackingTask | None = None
     subject: str | None = None
 
+    def read(self, text: str) -> list[int]:
+        """Return a text's ids."""
+        return self.encode(self.tokenize(text))
+
     def encode(self, tokens: list[str]) -> list[int]:
         """Return the ids of a text's tokens."""
         found = (self.ids.get(token, self.unknown) for token in tokens)

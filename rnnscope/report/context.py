@@ -74,7 +74,7 @@ class Comparison:
     def tables(self) -> Iterator[str | Table]:
         """Yield the tables, and the paragraphs that explain them."""
         name, _, first = self.curves[0]
-        yield "Context used is how much a sentence's opening helps a model to predict what follows."
+        yield "This measures how well a model tells a sentence's true opening from others."
         yield from context_blocks([(curve.name, curve.found) for curve in self.curves], self.unit)
         if baselines := [_BASELINES[role] for _, role, _ in self.curves if role in _BASELINES]:
             yield " ".join(baselines)
@@ -98,15 +98,15 @@ def draw_context(figure: Figure | SubFigure, comparison: Comparison) -> None:
     """Draw the curves. One model's go beside its spectra, and several beside their differences."""
     models = comparison.models
     curves, *others = figure.subplots(1, 2 if len(models) == 1 else 3)
-    colours = _colours(len(models))
+    shades = colours(len(models))
     for number, (name, role, found) in enumerate(comparison.curves):
-        style = _STYLES.get(role) or {"color": colours[number]}
-        _draw_curve(curves, found, label=_short(name), **style)
+        style = _STYLES.get(role) or {"color": shades[number]}
+        _draw_curve(curves, found, label=short(name), **style)
     # An untrained model can lie far below 0, and would flatten the rest.
     ends = [0, *(end for each in models for one in each.found.values() for end in one.interval)]
     span, (low, high) = max(ends) - min(ends), curves.get_ylim()
     curves.set_ylim(max(low, min(ends) - span / 2) if span else low, high)
-    curves.set(title="Context used, with its 95% interval", ylabel="information (nats)")
+    curves.set(title="Information, with its 95% interval", ylabel="information (nats)")
     lines = curves.get_lines()
     legend = curves.legend(lines, [line.get_label() for line in lines], fontsize="small")
     for text in legend.get_texts():
@@ -116,7 +116,7 @@ def draw_context(figure: Figure | SubFigure, comparison: Comparison) -> None:
     if len(models) == 1:
         _draw_spectra(others[0], comparison)
     else:
-        for colour, (_, by_gap) in zip(colours[1:], comparison.differences, strict=True):
+        for colour, (_, by_gap) in zip(shades[1:], comparison.differences, strict=True):
             _draw_curve(others[0], by_gap, color=colour)
         others[0].set(title="Less the first model, paired", ylabel="difference (nats)")
         against_gap.append(others[0])
@@ -135,7 +135,7 @@ def _draw_curve(axes: Axes, by_gap: Mapping[int, Any], **style: Any) -> None:
 
 def _draw_spectra(axes: Axes, comparison: Comparison) -> None:
     found = comparison.models[0].found
-    for (gap, each), colour in zip(found.items(), _shades(len(found)), strict=True):
+    for (gap, each), colour in zip(found.items(), colours(len(found), ordered=True), strict=True):
         places = np.arange(len(each.singular_values)) + 1
         axes.plot(places, each.singular_values, ".-", color=colour, label=f"gap {gap}")
     axes.set(title="Scaled spectrum at each gap", xlabel="index", ylabel="singular value")
@@ -146,22 +146,24 @@ def _draw_spectra(axes: Axes, comparison: Comparison) -> None:
 
 def _draw_in_order(axes: Axes, comparison: Comparison) -> None:
     models = comparison.models
-    for gap, colour in zip(models[0].found, _shades(len(models[0].found)), strict=True):
+    for gap, colour in zip(
+        models[0].found, colours(len(models[0].found), ordered=True), strict=True
+    ):
         values = [curve.found[gap].information for curve in models]
         axes.plot(values, "o-", color=colour, markersize=4, label=f"gap {gap}")
-    names = [_short(curve.name, _LONGEST_TICK) for curve in models]
+    names = [short(curve.name, _LONGEST_TICK) for curve in models]
     axes.set_xticks(range(len(models)), names, rotation=30, ha="right", parse_math=False)
     axes.set(title="The models in the order given", ylabel="information (nats)")
     axes.legend(fontsize="small")
 
 
-def _colours(count: int) -> list[Any]:
-    return [f"C{number}" for number in range(count)] if count <= _COLOURS else _shades(count)
+def colours(count: int, *, ordered: bool = False) -> list[Any]:
+    """Return distinct colours, or a scale of them for many things or for things in order."""
+    if ordered or count > _COLOURS:
+        return list(colormaps["viridis"](np.linspace(0, 0.85, count)))
+    return [f"C{number}" for number in range(count)]
 
 
-def _shades(count: int) -> list[Any]:
-    return list(colormaps["viridis"](np.linspace(0, 0.85, count)))
-
-
-def _short(name: str, limit: int = _LONGEST_NAME) -> str:
+def short(name: str, limit: int = _LONGEST_NAME) -> str:
+    """Return the end of a name, to fit a figure."""
     return printable(name if len(name) <= limit else "…" + name[1 - limit :])

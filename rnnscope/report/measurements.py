@@ -12,12 +12,14 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
 from rnnscope.errors import UserError
+from rnnscope.files import write_atomically
 from rnnscope.text import SEPARATION_RANK
 from rnnscope_core.results import Table, plain, printable
-from seprank import ContextUse, Measurement
+from seprank import ContextAblation, ContextUse, Measurement
 from seprank.measuring.context import plus_minus
 from seprank.measuring.measurement import rank_blocks
 
+from .ablation import Ablations
 from .context import Comparison, Curve, draw_context
 from .figures import new_figure
 from .page import Block, CommandResult, Picture, Section
@@ -29,6 +31,10 @@ _CAUTION = (
     "logits whether or not they are right."
 )
 _ROW = (12, 3.8)
+_ABLATION = (
+    "The gain is what context beyond the gap is worth, with its 95% interval. The loss by position "
+    "is that of some of the longest documents."
+)
 _CURVES = "Left: the information that each model carries across a gap."
 _ONE_MODEL = (
     f"{_CURVES} Right: the singular values of the model's scores. If only the first is large, the "
@@ -55,6 +61,8 @@ class Ranks(NamedTuple):
         return self.about.get("subject") or self.about.get("model") or "the model"
 
     def to_dict(self) -> dict[str, Any]:
+        if not self.found:
+            return dict(self.about)
         first = self.found[0]
         sample = {"kind": first.kind, "size": len(first.scores), "length": first.length}
         return {**self.about, **sample, "cuts": [each.to_dict() for each in self.found]}
@@ -62,20 +70,23 @@ class Ranks(NamedTuple):
 
 @dataclass(frozen=True)
 class MeasuredModels(CommandResult):
-    """Each model's ranks, and the context that they use. ``context_notes`` say why any has none."""
+    """The context that models use, and their ranks. ``context_notes`` say why any has none."""
 
     format = "rnnscope.measure"
-    title = "The measured context and separation rank"
+    title = "The context that a model uses"
 
     _ranks: Sequence[Ranks]
     _heading: str = ""
     context: Comparison | None = None
     context_notes: Sequence[str] = ()
+    ablation: Ablations | None = None
 
     @property
     def notes(self) -> list[str]:  # type: ignore[override]
         """Whatever casts doubt on the curves, the data or a cut."""
         notes = list(self.context_notes)
+        if self.ablation:
+            notes += _named([(name, found.notes) for name, found in self.ablation.named])
         if self.context:
             notes += self.context.notes
             notes += _named([(curve.name, curve.found.notes) for curve in self.context.models])
@@ -83,37 +94,57 @@ class MeasuredModels(CommandResult):
         for found, about in self._ranks:
             on_cuts = (f"cut {each.cut}: {note}" for each in found for note in each.notes)
             doubts.append((about.get("model", ""), [*about.get("notes", ()), *on_cuts]))
-        return notes + _named(doubts)
+        return list(dict.fromkeys(notes + _named(doubts)))
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``report.json`` holds. The first model's fields stand at the top."""
         first, *others = plain(list(self._ranks))
         return super().to_dict() | {"other_models": others} | first
 
+    def save(
+        self, folder: Path, command: str, figure_format: str = "png", *, text: bool = True
+    ) -> None:
+        """Write the report, and an ablation's targets as ``tokens.csv``."""
+        super().save(folder, command, figure_format, text=text)
+        if self.ablation:
+            write_atomically(folder / "tokens.csv", self.ablation.csv())
+
     def _page(self) -> Iterator[Block]:
-        yield " ".join(self._answer())
+        first, *others = self._ranks
+        if self.ablation:
+            yield from (found.verdict for _, found in self.ablation.named)
+        if first.found:
+            yield " ".join(self._answer())
         if self._heading:
             yield self._heading
+        if self.ablation:
+            yield from (self._ablation_pictures, *self.ablation.blocks(), self.ablation.shaded)
         if self.context:
-            yield Section("Context used", [*self.context.tables(), self._context_pictures])
-        first, *others = self._ranks
-        tables = _compared(self._ranks) if others else _in_full(first)
-        blocks: list[Block] = [*_opening(first.found[0]), *tables, _CAUTION, self._rank_pictures]
-        yield Section("Separation rank", blocks)
+            blocks: list[Block] = [*self.context.tables(), self._context_pictures]
+            yield Section("Contrastive information", blocks)
+        if first.found:
+            tables = _compared(self._ranks) if others else _in_full(first)
+            blocks = [*_opening(first.found[0]), *tables, _CAUTION, self._rank_pictures]
+            yield Section("Separation rank", blocks)
 
     def _answer(self) -> Iterator[str]:
         """Give the first model's information across the widest gap, and its highest rank."""
         if self.context:
             name, _, found = self.context.curves[0]
             yield (
-                f"Across a gap of {max(found)} {self.context.unit}, {name} carries "
-                f"{plus_minus(found[max(found)])} nats."
+                f"Across a gap of {max(found)} {self.context.unit}, the contrastive information of "
+                f"{name} is {plus_minus(found[max(found)])} nats."
             )
         first, *others = self._ranks
         best = max(first.found, key=lambda each: each.rank)
         yield f"At cut {best.cut}, the separation rank of {first.name} is at least {best.rank}."
         if others:
             yield f"The tables compare all {len(self._ranks)} models."
+
+    def _ablation_pictures(self) -> Iterator[Picture]:
+        if self.ablation:
+            self.ablation.draw(figure := new_figure(*self.ablation.size))
+            yield Picture(figure, _ABLATION, "context")
 
     def _context_pictures(self) -> Iterator[Picture]:
         if self.context:
@@ -129,11 +160,16 @@ class MeasuredModels(CommandResult):
         """Draw the context used, and below it the ranks of each model that it does not compare."""
         compared = [curve.name for curve in self.context.models] if self.context else []
         ranks = [
-            each for each in self._ranks if len(compared) < 2 or each.about["model"] not in compared
+            each
+            for each in self._ranks
+            if each.found and (len(compared) < 2 or each.about["model"] not in compared)
         ]
-        count = len(ranks) + bool(compared)
-        figure = new_figure(_ROW[0], _ROW[1] * count)
-        rows = list(figure.subfigures(count, squeeze=False).flat)
+        sizes = [self.ablation.size] if self.ablation else []
+        widths, heights = zip(*sizes, *[_ROW] * (len(ranks) + bool(compared)), strict=True)
+        figure = new_figure(max(widths), sum(heights))
+        rows = list(figure.subfigures(len(heights), squeeze=False, height_ratios=heights).flat)
+        if self.ablation:
+            self.ablation.draw(rows.pop(0))
         if self.context:
             draw_context(rows.pop(0), self.context)
         for row, (found, about) in zip(rows, ranks, strict=True):
@@ -206,13 +242,22 @@ def write_measurements(
     report.save(Path(folder).expanduser(), command, text=False)
 
 
-def context_figure(results: Mapping[str, ContextUse], *, title: str = "") -> Figure:
-    """Draw results of `seprank.context_use`, by name. Several must share their sample."""
-    named = list(results.items()) if isinstance(results, Mapping) else []
-    if not named or not all(isinstance(found, ContextUse) for _, found in named):
-        raise UserError("results must map names to what seprank.context_use returned")
-    figure = new_figure(*_ROW)
-    draw_context(figure, Comparison([Curve(str(name), "model", found) for name, found in named]))
+def context_figure(
+    results: Mapping[str, ContextAblation] | Mapping[str, ContextUse], *, title: str = ""
+) -> Figure:
+    """Draw results of `seprank.ablate_context`, or of `seprank.context_use`, by name.
+
+    Several must share their documents and options.
+    """
+    named = [(str(name), results[name]) for name in results] if isinstance(results, Mapping) else []
+    gains = [(name, found) for name, found in named if isinstance(found, ContextAblation)]
+    curves = [Curve(name, "model", found) for name, found in named if isinstance(found, ContextUse)]
+    if not named or len(named) not in (len(gains), len(curves)):
+        raise UserError("results must map names to what ablate_context or context_use returned")
+    if gains:
+        Ablations(gains).draw(figure := new_figure(*Ablations(gains).size))
+    else:
+        draw_context(figure := new_figure(*_ROW), Comparison(curves))
     _entitle(figure, title)
     return figure
 

@@ -71,6 +71,15 @@ class Terms:
 
 
 @dataclass(frozen=True)
+class Shaded:
+    """A text in pieces, after a ``lead``. Each is shaded by its value, fully from ``most`` on."""
+
+    lead: str
+    pieces: Sequence[tuple[str, float]]
+    most: float
+
+
+@dataclass(frozen=True)
 class Item:
     """A name with a verdict, the verdict's marks and a remark. ``anchor`` links to a section."""
 
@@ -93,7 +102,7 @@ class Section:
 
 
 Deferred = Callable[[], Iterable["Block"]]
-Block = str | Table | Picture | Formula | Command | Terms | list[Item] | Section | Deferred
+Block = str | Table | Picture | Formula | Command | Terms | Shaded | list[Item] | Section | Deferred
 """A string is a paragraph. A function gives what only a saved report has, such as figures."""
 
 

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from rnnscope_core.precision import FLOAT32_EPSILON, PrecisionWatcher, epsilon_o
 from rnnscope_core.results import Progress, silent
 from rnnscope_core.states import State
 
-from ..errors import SeprankError, TooLargeError, check_int
+from ..errors import MemoryCapError, SeprankError, check_int
 from ..tensor.entries import Array
 from .scores import Ids, Score, read_ids
 
@@ -170,29 +172,31 @@ class Scorer:
         trial = self.opened.examine(examples)
         if self.opened.outputs is None:
             self._refuse_probabilities(trial.outputs)
-        if self.opened.resumes and not self.opened.steps_by_row:
+        if self.opened.resumes:
             states = (self.opened.run(trial.rows[:2, :stop])[1] for stop in (1, 2))
             first, second = (sum(one.nbytes for one in s.parts.values()) // 2 for s in states)
-            self._stateful, self._state_bytes, self._cache_bytes = True, first, second - first
+            self._state_bytes, self._cache_bytes = first, second - first
+            self._stateful = not (self.opened.steps_by_row or self.opened.steps_by_id)
 
     def _bytes(self, tokens: int, past: int) -> int:
         """Estimate the memory of one sentence's ``tokens``, read after ``past`` others."""
-        width = max((min(w.shape) for w in self.model.parameters() if w.dim() == 2), default=1)
-        heads = getattr(getattr(self.model, "config", None), "num_attention_heads", 0)
-        floats = tokens * (width * _ACTIVATIONS + 2 * heads * (tokens + past))
+        config = getattr(self.model, "config", None)
+        heads, modes = (getattr(config, name, 0) for name in ("num_attention_heads", "state_size"))
+        floats = tokens * (self._width * (_ACTIVATIONS + 10 * modes) + 2 * heads * (tokens + past))
         state = self._state_bytes + (tokens + past) * self._cache_bytes
         return floats * self._float_size() + 3 * state
 
+    @cached_property
+    def _width(self) -> int:
+        return max((min(w.shape) for w in self.model.parameters() if w.dim() == 2), default=1)
+
     def _float_size(self) -> int:
-        return max([4, *(weight.element_size() for weight in self.model.parameters())])
+        return max([4, *(w.element_size() for w in islice(self.model.parameters(), 2))])
 
     def _batch_size(self, memory: int, tokens: int, past: int) -> int:
         each = self._bytes(tokens, past)
         if each > memory:
-            raise TooLargeError(
-                f"the memory cap of {self.memory:,} bytes is too low for one sentence; "
-                f"allow at least {each * self.memory // max(memory, 1) + 4:,}"
-            )
+            raise MemoryCapError(each * self.memory // max(memory, 1) + 4)
         on_cpu = self.opened.device.type == "cpu"
         quick = max(_CPU_TOKENS // tokens, _CPU_BYTES // each, 1) if on_cpu else _MAX_BATCH
         return min(memory // each, quick, _MAX_BATCH)
@@ -291,8 +295,9 @@ class LanguageScorer(Scorer):
         if longest is not None and longest < length + len(self._opening) - 1:
             raise SeprankError(f"this model reads {longest} tokens at most; got {length}")
 
-    def _bytes(self, tokens: int, past: int) -> int:
-        return super()._bytes(tokens, past) + 2 * tokens * self._words * self._float_size()
+    def _bytes(self, tokens: int, past: int, scored: int | None = None) -> int:
+        logits = 2 * (tokens if scored is None else scored) * self._words
+        return super()._bytes(tokens, past) + logits * self._float_size()
 
     def _started(self, ids: Tensor) -> Tensor:
         return torch.cat([ids.new_tensor(self._opening).expand(len(ids), -1), ids], dim=1)

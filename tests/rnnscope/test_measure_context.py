@@ -1,4 +1,4 @@
-"""The first part of `rnnscope measure`: the context that models use."""
+"""The contrastive information of `rnnscope measure`."""
 
 import json
 
@@ -52,7 +52,7 @@ def test_checkpoints_are_compared_on_one_sample_beside_the_baselines(run, tmp_pa
     gain = late["gaps"][2]["information"] - early["gaps"][2]["information"]
     assert difference["gaps"][2]["information"] == pytest.approx(gain)
     assert (report["model"], report["other_models"][0]["model"]) == ("early", "$late_{")
-    assert outcome.out.index("Context used") < outcome.out.index("Effective rank")
+    assert outcome.out.index("Contrastive") < outcome.out.index("Effective rank")
     assert "$late_{" in (tmp_path / "both.svg").read_text()
     assert "minus that of early" in (tmp_path / "report.html").read_text()
 

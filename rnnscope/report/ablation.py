@@ -1,0 +1,182 @@
+"""What far context is worth to some models: tables, a figure, a shaded text and a CSV file."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.ticker import NullLocator, ScalarFormatter
+
+from rnnscope_core.results import Table
+from seprank import ContextAblation
+from seprank.measuring.gains import Gain
+
+from .context import colours, short
+from .page import Block, Section, Shaded
+from .tables import csv_line
+
+_PASSAGES, _LEAD = 6, 12
+_FULL_SHADE = 3.0  # nats
+_PANELS = 3
+_PANEL = (4.2, 3.6)
+
+
+@dataclass(frozen=True)
+class Ablations:
+    """Results on the same windows, each with its model's name.
+
+    ``spelled(document)`` gives the text of each of a document's tokens or words, and ``rows`` its
+    place in the data.
+    """
+
+    named: Sequence[tuple[str, ContextAblation]]
+    spelled: Callable[[int], Sequence[str]] | None = None
+    rows: Sequence[int] = ()
+
+    @property
+    def differences(self) -> list[tuple[str, dict[int, Gain]]]:
+        """Each later model's gain less the first's."""
+        return [(name, found.minus(self.named[0][1])) for name, found in self.named[1:]]
+
+    @property
+    def size(self) -> tuple[float, float]:
+        """The width and height of the figure, in inches."""
+        rows, columns = self._grid()
+        return max(columns * _PANEL[0], 9), rows * _PANEL[1]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the value of the report's key ``ablation``."""
+        differences = [
+            {"name": name, "gaps": [{"gap": gap, **by_gap[gap].to_dict()} for gap in by_gap]}
+            for name, by_gap in self.differences
+        ]
+        results = [{"name": name, **found.to_dict()} for name, found in self.named]
+        return {"models": results, "differences": differences}
+
+    def blocks(self) -> Iterator[Block]:
+        """Yield each model's tables, and then the paired differences."""
+        first_name, first = self.named[0]
+        for name, found in self.named:
+            tables = [one for one in found.tables() if found is first or isinstance(one, Table)]
+            yield from [Section(name, tables)] if self.named[1:] else tables
+        if differences := self.differences:
+            rows = [[gap, *(by_gap[gap] for _, by_gap in differences)] for gap in first]
+            table = Table.of_numbers(["gap", *(name for name, _ in differences)], rows, left=())
+            lead = f"Each model's gain less that of {first_name}, on the same windows:"
+            yield Section("Paired differences", [lead, table])
+
+    def shaded(self) -> Iterator[Block]:
+        """Yield some of the first model's targets at its reach, each shaded by its gain."""
+        name, found = self.named[0]
+        if not (self.spelled and found.reach):
+            return
+        at, passages = found[found.reach], []
+        shown = np.unique(np.linspace(0, at.windows - 1, _PASSAGES).astype(int))
+        for documents, places, gains in zip(
+            *(one[shown] for one in (at.scored.document, at.scored.position, at.token_gains)),
+            strict=True,
+        ):
+            pieces = self.spelled(documents[0])
+            lead = "…" + "".join(pieces[max(places[0] - _LEAD, 0) : places[0]])
+            targets = [(pieces[place], gain) for place, gain in zip(places, gains, strict=True)]
+            passages.append(Shaded(lead, targets, _FULL_SHADE))
+        caption = (
+            f"These windows are spread evenly over the sample at a gap of {found.reach:,}. Green "
+            f"marks what far context helps {name} to predict, and red what it hinders. Full colour "
+            f"is {_FULL_SHADE:.0f} nats. The grey text is not scored. tokens.csv has every target."
+        )
+        yield Section("Where the gain is", [caption, *passages])
+
+    def csv(self) -> str:
+        """Return every model's targets, with their text and their document's place in the data."""
+        assert self.spelled
+        lines = [csv_line(["model", "text", *self.named[0][1].token_table().headers])]
+        for name, found in self.named:
+            for gap, document, position, *figures in found.token_table().rows:
+                text, place = self.spelled(document)[position], self.rows[document]  # type: ignore[arg-type, call-overload]
+                rounded = (round(one, 4) for one in figures)  # type: ignore[call-overload]
+                lines.append(csv_line([name, text, gap, place, position, *rounded]))
+        return "".join(lines)
+
+    def draw(self, figure: Figure | SubFigure) -> None:
+        """Draw the gains, the loss by position, any differences, and each model's layers."""
+        panels = iter(figure.subplots(*self._grid(), squeeze=False).flat)
+        gains, losses, first = next(panels), next(panels), self.named[0][1]
+        shades, nats = colours(len(self.named)), f"nats a {first.unit.removesuffix('s')}"
+        for (name, found), colour in zip(self.named, shades, strict=True):
+            draw_gains(gains, found, color=colour, label=short(name))
+            _draw_positions(losses, found.loss_by_position, colour)
+        gains.set(title="Gain from context beyond the gap", ylabel=nats)
+        if self.named[1:]:
+            lines = [line for line in gains.get_lines() if line.get_marker() == "o"]
+            legend = gains.legend(lines, [one.get_label() for one in lines], fontsize="small")
+            for text in legend.get_texts():
+                text.set_parse_math(False)
+        losses.set(title="Loss by position", xlabel=f"position ({first.unit})", ylabel=nats)
+        against_gap = [gains]
+        if differences := self.differences:
+            against_gap.append(paired := next(panels))
+            for (_, by_gap), colour in zip(differences, shades[1:], strict=True):
+                draw_gains(paired, by_gap, color=colour)
+            paired.set(title="Less the first model, paired", ylabel=nats)
+        for name, found in self._by_layer():
+            against_gap.append(layers := next(panels))
+            _draw_layers(layers, found)
+            layers.set_title(f"{short(name, 24)}: layers swapped", parse_math=False)
+            layers.set_ylabel(nats)
+        for axes in against_gap:
+            gap_axis(axes, list(first), first.unit)
+        for unused in panels:
+            unused.set_visible(False)
+
+    def _by_layer(self) -> list[tuple[str, ContextAblation]]:
+        return [(name, found) for name, found in self.named if next(iter(found.values())).layers]
+
+    def _grid(self) -> tuple[int, int]:
+        count = 2 + bool(self.named[1:]) + len(self._by_layer())
+        return math.ceil(count / _PANELS), 2 if count == 4 else min(count, _PANELS)
+
+
+def draw_gains(axes: Axes, by_gap: Mapping[int, Gain], **style: Any) -> None:
+    """Draw a curve with its 95% intervals. A gap with too little text is left out."""
+    gaps = [gap for gap, one in by_gap.items() if math.isfinite(one.interval[0])]
+    low, high = ([by_gap[gap].interval[end] for gap in gaps] for end in (0, 1))
+    axes.plot(gaps, [by_gap[gap].gain for gap in gaps], marker="o", markersize=3, **style)
+    axes.vlines(gaps, low, high, color=style["color"], alpha=0.5)
+    axes.fill_between(gaps, low, high, color=style["color"], alpha=0.1, linewidth=0)
+
+
+def gap_axis(axes: Axes, gaps: Sequence[int], unit: str) -> None:
+    """Put the gaps on a logarithmic axis."""
+    axes.axhline(0, color="0.85", zorder=0)
+    ticks = gaps[:: 1 + len(gaps) // 11]
+    axes.set(xscale="log", xlabel=f"gap ({unit})", xlim=(gaps[0] / 1.3, gaps[-1] * 1.3))
+    axes.set_xticks(ticks, map(str, ticks), fontsize="small")
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def _draw_positions(axes: Axes, losses: Any, colour: Any) -> None:
+    """Draw means over positions that double in number, as single ones are noisy."""
+    edges = [0, *(2**power for power in range(2, len(losses).bit_length() - 1))]
+    parts = [np.arange(len(losses))[part] for part in map(slice, edges, [*edges[1:], None])]
+    kept = [known for part in parts if len(known := part[np.isfinite(losses[part])])]
+    means = [losses[part].mean() for part in kept]
+    axes.plot([part.mean() + 1 for part in kept], means, "o-", markersize=3, color=colour)
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter(ScalarFormatter())
+
+
+def _draw_layers(axes: Axes, found: ContextAblation) -> None:
+    """Draw each layer alone as a solid line, and with all those above it as a dashed one."""
+    layers = next(iter(found.values())).layers
+    firsts = sorted({layer.first for layer in layers})
+    shades = colours(len(firsts), ordered=True)
+    gaps = [gap for gap in found if math.isfinite(found[gap].interval[0])]
+    for number, layer in enumerate(layers):
+        style = "-" if number < len(firsts) else "--"
+        gains = [found[gap].layers[number].gain for gap in gaps]
+        axes.plot(gaps, gains, style, color=shades[firsts.index(layer.first)], label=layer.name)
+    axes.legend(fontsize="x-small", ncols=2)

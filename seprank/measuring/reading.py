@@ -1,0 +1,386 @@
+"""Scoring windows with a language model: each far context is read once, under a memory cap."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy.interpolate import CubicSpline
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from rnnscope_core import hub
+from rnnscope_core.errors import ModelFailedError, UnusableModelError
+from rnnscope_core.model import SequenceModel, open_model
+from rnnscope_core.precision import FLOAT32_EPSILON
+from rnnscope_core.states import State
+
+from ..errors import MemoryCapError, SeprankError
+from ..tensor.entries import Array
+from .layers import Layers, find_layers, with_memory
+from .scorers import LanguageScorer, RecurrentScorer
+from .scores import Ids
+from .windows import Document, Window, Windows
+
+MAX_LOSS = 30.0
+UNLIMITED = 2**40
+_CHUNKS = (256, 128, 64, 32, 16)
+_IN_CACHE = 2**19  # Logits that are normalised at a time.
+_ROUNDING = 25  # Losses this many roundings apart are taken to be equal.
+_SCALES = 2.0 ** np.arange(-12, 6.1, 0.5)  # The inverse temperatures that are tried.
+_SHARPER = 2.0 ** np.array([0, 0.5, 1, 1.5, 2, 3])
+_SKILL = 0.1  # nats a token by which a model beats the word counts, or ten times that on one token
+_CHECKED = 96  # Tokens on each side of the cut, where a saved state is checked.
+_PROBED = 2**13
+
+
+class Context(NamedTuple):
+    """What comes before the rest of some windows: a state, and ids that it has not yet read."""
+
+    state: State | None
+    unread: Tensor
+
+
+class Batch(NamedTuple):
+    """Pairs of windows as rows, with the far contexts cut to one length and the rests padded.
+
+    ``bounds`` are those of each row's words in its rest, and ``wanted`` are the places to score.
+    """
+
+    windows: Sequence[Window]
+    far: Tensor
+    rest: Tensor
+    bounds: Ids
+    wanted: Tensor
+
+
+class Reader:
+    """A language model with its documents. ``limit`` is the most tokens that it reads at once."""
+
+    def __init__(self, model: Any, documents: Sequence[Document], window: int | None) -> None:
+        self.documents = documents
+        longest = max((one.ids for one in documents), key=len)
+        self.scorer = _scorer(model, np.resize(longest, (32, 8)))
+        self.scorer._check(np.concatenate([one.ids for one in documents]), 1)
+        self.model: SequenceModel = self.scorer.opened
+        self.notes: list[str] = self.scorer.notes
+        self.opening = self.scorer._tensor(np.array([self.scorer._opening], dtype=np.int64))
+        self.stateful = self.model.every_position and self.model.resumes
+        self._dtype = self.scorer._widened(self.scorer._logits(self.model.examine().outputs))
+        self.scale, self.skilled, self.capped = 1.0, False, False
+        self.layers = Layers([], True)
+        self.bands: list[range] = []
+        self.tokens_a_word = sum(len(one.ids) for one in documents) / sum(
+            one.length for one in documents
+        )
+        stated = self.model.longest and self.model.longest - self.opening.shape[1]
+        self.limit = min(window or UNLIMITED, stated or UNLIMITED)
+        with self.model.running():
+            self._check_state(self.scorer._tensor(longest[None, : min(2 * _CHECKED, self.limit)]))
+            if self.limit == UNLIMITED and not hub.is_hugging_face(self.model.inner):
+                self._find_limit(self.scorer._tensor(longest[None, :_PROBED]))
+
+    def split_layers(self, groups: int) -> None:
+        """Choose what to swap: each group of layers alone, and with all those above it."""
+        with self.model.running():
+            self.layers = find_layers(self.model, self.stateful)
+        self.stateful &= self.layers.in_state
+        self.notes += self.layers.notes
+        count = len(self.layers.pieces)
+        alone = [
+            range(one[0], one[-1] + 1) for one in np.array_split(range(count), min(groups, count))
+        ]
+        self.bands = alone + [range(band.start, count) for band in alone[:-1]]
+
+    def fitting(self, length: int) -> int:
+        """Return the longest window, up to ``length`` tokens, of which a pair fits the memory."""
+        while length > _CHUNKS[-1] and 2 * self._bytes(length) > self.scorer.memory:
+            length = length * 7 // 8
+        return length
+
+    def require_memory(self, length: int) -> None:
+        """Refuse a window whose pair does not fit."""
+        if (needed := 2 * self._bytes(length)) > self.scorer.memory:
+            raise MemoryCapError(needed)
+
+    def work(self, window: Window, plan: Windows) -> float:
+        """Estimate the floating-point operations for a pair of windows."""
+        body, head = self._weights
+        far, rest = min(window.start, plan.far), window.gaps[-1] + plan.targets
+        scored = len({gap + at for gap in window.gaps for at in range(plan.targets)})
+        with_far = 2 + window.shuffled + len(self.bands)
+        read = (with_far + 1) * rest + far * (1 + window.shuffled if self.stateful else with_far)
+        scored = (with_far + 1) * scored if self.model.skips_outputs else read
+        repeats = 1 if self.model.every_position else scored / (with_far + 1)
+        return 4 * self.tokens_a_word * (repeats * read * (body + 10**4) + scored * head)
+
+    @cached_property
+    def _weights(self) -> tuple[float, float]:
+        """How many weights read each token, and how many give its logits."""
+        outputs, weights = self.model.output_size, list(self.model.module.parameters())
+        tables = [weight.numel() for weight in weights if outputs in weight.shape]
+        # A function hides its weights, so its size is guessed from that of its vocabulary.
+        head = max(tables, default=outputs * min(outputs / 64, 768))
+        return sum(map(torch.numel, weights)) - sum(tables) if weights else head, head
+
+    def holds(self, window: Window, plan: Windows) -> bool:
+        """Whether a window that is counted in words leaves room for far context, in tokens."""
+        stop = window.start + window.gaps[-1] + plan.targets
+        bounds = (self.documents[number].bounds for number in window.documents)
+        return all(
+            one[window.start] and 1 < one[stop] - one[window.start] < self.limit for one in bounds
+        )
+
+    def batches(self, windows: Sequence[Window], plan: Windows) -> Iterator[Batch]:
+        """Gather windows of one widest gap by the length of their far context."""
+        alike: dict[int, list[tuple[Window, list[Ids], list[Ids], list[Ids]]]] = {}
+        for window in windows:
+            start, stop = window.start, window.start + window.gaps[-1] + plan.targets
+            pair = [self.documents[number] for number in window.documents]
+            far = [ids[at[max(start - plan.far, 0)] : at[start]] for ids, at in pair]
+            rest = [ids[at[start] : at[stop]] for ids, at in pair]
+            length = min(*map(len, far), self.limit - max(map(len, rest)))
+            bounds = [at[start : stop + 1] - at[start] for _, at in pair]
+            kept = [ids[len(ids) - length :] for ids in far]
+            alike.setdefault(length, []).append((window, kept, rest, bounds))
+        for length, rows in alike.items():
+            size = self._rows(length + max(len(rest) for row in rows for rest in row[2])) // 2
+            for at in range(0, len(rows), size):
+                chosen, *columns = zip(*rows[at : at + size], strict=True)
+                far, rest, bounds = ([one for pair in column for one in pair] for column in columns)
+                gaps = {gap for window in chosen for gap in window.gaps}
+                spans = {(one[gap], one[gap + plan.targets]) for one in bounds for gap in gaps}
+                wanted = sorted({at for span in spans for at in range(*span)} - {0})
+                padded = pad_sequence(list(map(self.scorer._tensor, rest)), batch_first=True)
+                far_ids, places = map(self.scorer._tensor, (far, wanted))
+                yield Batch(chosen, far_ids, padded, np.array(bounds), places)
+
+    def ablate(self, batch: Batch, seed: int) -> dict[str | range, Array]:
+        """Return each word's loss in full, and what each ablation adds to it.
+
+        The axes are rows, words and temperatures. Only the cut has more than the fitted one.
+        """
+        _, far, rest, bounds, wanted = batch
+        partners = torch.arange(len(far), device=far.device) ^ 1
+        context = self._after(far, rest.shape[1])
+        cut, sharper = Context(None, self._opened(far[:, :0])), self.scale * _SHARPER
+        losses: dict[str | range, Tensor] = {
+            "loss": self._read(context, rest, wanted),
+            "swap": self._read(context, rest[partners], wanted)[partners.cpu()],
+            "cut": self._read(cut, rest, wanted, partial(_losses, sharper)),
+        }
+        losses.update(zip(self.bands, self._by_layer(context, batch, partners), strict=False))
+        if batch.windows[0].shuffled:
+            del context
+            order = np.random.default_rng([seed, far.shape[1]]).permutation(far.shape[1])
+            losses["shuffle"] = self._read(self._after(far[:, order], rest.shape[1]), rest, wanted)
+
+        self.capped |= any(bool((one[..., 0] >= MAX_LOSS).any()) for one in losses.values())
+        full, found = losses["loss"].numpy(), {}
+        rounding = _ROUNDING * min(self.model.examine().epsilon, FLOAT32_EPSILON) * (1 + full)
+        for name, each in losses.items():
+            added = each.numpy() if name == "loss" else each.numpy() - full
+            sums = np.zeros((len(rest), rest.shape[1] + 1, added.shape[2]))
+            sums[:, wanted.cpu().numpy() + 1] = added * (np.abs(added[..., :1]) > rounding)
+            found[name] = np.diff(np.take_along_axis(sums.cumsum(1), bounds[..., None], 1), axis=1)
+        return found
+
+    def fit_temperature(self, windows: Sequence[Window], plan: Windows) -> None:
+        """Scale the logits so that these windows' targets are likeliest.
+
+        One more target counts as the second likeliest token, as in Platt (1999). Otherwise a model
+        that makes no mistake here would be made certain, and any later one would cost without end.
+
+        The logits of a model that does not beat the word counts are never sharpened. Random weights
+        can suit a text faintly by chance, and sharpening would make a gain of that.
+        """
+
+        def curves(logits: Tensor, targets: Tensor) -> Tensor:
+            both = torch.stack([targets, logits.topk(2)[1][:, 1]], dim=1)
+            return _losses(_SCALES, logits, both).unflatten(1, (2, -1))
+
+        counts = np.bincount(np.concatenate([one.ids for one in self.documents]))
+        found, plain = [], []
+        for window in windows:
+            _, far, rest, bounds, wanted = next(self.batches([window], plan))
+            real = wanted.cpu().numpy() < bounds[:, -1:]
+            context = self._after(far, rest.shape[1])
+            found += list(self._read(context, rest, wanted, curves).numpy()[real])
+            plain += list(-np.log(counts[rest[:, wanted].cpu()][real] / counts.sum()))
+        if not found:
+            return
+        own, second = np.moveaxis(np.array(found), 1, 0)
+        lead = np.array(plain) - own[:, own.sum(axis=0)[_SCALES <= 1].argmin()]
+        self.skilled = bool(lead.mean() > _SKILL or (lead.mean() > 0 and lead.max() > 10 * _SKILL))
+        powers = np.arange(np.log2(_SCALES[0]), np.log2(_SCALES[-1]) * self.skilled + 1e-9, 1 / 256)
+        losses = CubicSpline(np.log2(_SCALES), own.sum(axis=0) + second.mean(axis=0))(powers)
+        self.scale = float(2 ** powers[losses.argmin()])
+        if not self.skilled:
+            self.notes.append("the model hardly predicts this text better than its word counts do")
+
+    def loss_by_position(self, numbers: Sequence[int], most: int) -> Array:
+        """Return the mean loss of each word of some documents, at the model's own temperature."""
+        model, limit = self.model, self.limit
+        if model.longest and limit + 1 >= model.longest and hub.extrapolates(model.inner):
+            model, limit = model.unframed(self.opening.shape[1]), 2 * limit
+            model.longest = None
+        rows, first, own = [], 1 - min(self.opening.shape[1], 1), partial(_losses, np.ones(1))
+        for ids, bounds in (self.documents[number] for number in numbers):
+            length = self.fitting(min(limit, most, len(ids)))
+            while length > 2 and self._bytes(length, every=True) > self.scorer.memory:
+                length = length * 7 // 8
+            text = self.scorer._tensor(ids[None, :length])
+            context = Context(None, self._opened(text[:, :0]))
+            wanted = torch.arange(first, length, device=text.device)
+            losses = self._read(context, text, wanted, own, model)[0, :, 0].numpy()
+            sums = np.cumsum([0, *[0] * first, *losses])
+            rows.append(np.diff(sums[bounds[bounds <= length]]))
+        table = np.full((len(rows), max(map(len, rows), default=0)), np.nan)
+        for row, losses in zip(table, rows, strict=True):
+            row[: len(losses)] = losses
+        found = np.nansum(table, axis=0) / np.isfinite(table).sum(axis=0)
+        found[:first] = np.nan
+        return found
+
+    def _opened(self, ids: Tensor) -> Tensor:
+        return torch.cat([self.opening.expand(len(ids), -1), ids], dim=1)
+
+    def _after(self, far: Tensor, rest: int) -> Context:
+        ids, state = self._opened(far), None
+        if not (size := self._chunk(far.shape[1] + rest, len(far))):
+            return Context(None, ids)
+        for chunk in ids.split(size, dim=1):
+            state = self.model.outputs_at(chunk, ids.new_zeros(1), state, keep=True)[1]
+        return Context(state, ids[:, :0])
+
+    def _read(
+        self,
+        context: Context,
+        rest: Tensor,
+        wanted: Tensor,
+        score: Callable[[Tensor, Tensor], Tensor] | None = None,
+        model: SequenceModel | None = None,
+    ) -> Tensor:
+        """Return the losses of the tokens at the places ``wanted`` in the rest."""
+        score = score or partial(_losses, np.array([self.scale]))
+        (state, unread), model, found = context, model or self.model, []
+        ids, at = torch.cat([unread, rest[:, :-1]], dim=1), wanted + unread.shape[1] - 1
+        size = self._chunk(ids.shape[1] + (state.length if state else 0), len(ids))
+        keep, size = bool(size or state), size or ids.shape[1]
+        for start in range(0, ids.shape[1], size):
+            inside = (start <= at) & (at < start + size)
+            places = at[inside] - start if inside.any() else at.new_zeros(1)
+            logits, state = model.outputs_at(ids[:, start : start + size], places, state, keep=keep)
+            if inside.any():
+                targets = rest[:, wanted[inside]]
+                found.append(self._scored(logits, targets, score))
+            del logits
+        return torch.cat(found, dim=1)
+
+    def _scored(self, logits: Tensor, targets: Tensor, score: Callable[..., Tensor]) -> Tensor:
+        step, found = max(_IN_CACHE // logits.shape[-1], 1), []
+        flat = logits.flatten(0, 1).split(step), targets.flatten().split(step)
+        for part, its_targets in zip(*flat, strict=True):
+            part = self.scorer._logits(part).to(self._dtype)
+            found.append(score(part - part.amax(1, keepdim=True), its_targets).clamp(max=MAX_LOSS))
+        return torch.cat(found).unflatten(0, targets.shape).cpu().double()
+
+    def _by_layer(self, context: Context, batch: Batch, partners: Tensor) -> Iterator[Tensor]:
+        """Yield the losses with each band of layers swapped."""
+        (state, unread), (_, far, rest, _, wanted) = context, batch
+        memory = state.parts if state else self.layers.memory(self.model, unread)
+        for band in self.bands:
+            if state:
+                swapped = state.with_parts(self.layers.swapped(memory, band, partners))
+                yield self._read(Context(swapped, unread), rest, wanted)
+            else:
+                values = self.layers.swapped(memory, band, partners)
+                model = with_memory(self.model, values, far.shape[1] - 1)
+                yield self._read(context, rest, wanted, model=model)
+
+    def _chunk(self, length: int, rows: int) -> int:
+        """Return how many tokens to read at a time, or 0 to read whole."""
+        quicker_whole = self.model.steps_by_id and not self.bands
+        if not self.stateful or (quicker_whole and self._fits(rows, length, 0, length)):
+            return 0
+        return next((size for size in _CHUNKS if self._fits(rows, size, length, size)), _CHUNKS[-1])
+
+    def _fits(self, rows: int, tokens: int, past: int, scored: int) -> bool:
+        return rows * self.scorer._bytes(tokens, past, scored) <= self.scorer.memory
+
+    def _bytes(self, length: int, every: bool = False) -> int:
+        """Estimate the least memory that one window takes."""
+        if self.stateful:
+            return self.scorer._bytes(_CHUNKS[-1], length)
+        few = not every and (self.model.skips_outputs or not self.model.every_position)
+        return self.scorer._bytes(length, 0, min(length, _CHUNKS[0]) if few else length)
+
+    def _rows(self, length: int) -> int:
+        """Return how many windows to read at once. On a CPU, large batches are slower."""
+        each = self.scorer._bytes(_CHUNKS[1], length) if self.stateful else self._bytes(length)
+        room = min(self.scorer.memory, 2**26 if self.model.device.type == "cpu" else UNLIMITED)
+        return max(room // each, 2)
+
+    def _check_state(self, ids: Tensor) -> None:
+        """Read whole from now on, if a saved state gives other losses on this text."""
+        far, rest = ids[:, : ids.shape[1] // 2], ids[:, ids.shape[1] // 2 :]
+        if self.stateful and rest.shape[1] > 1:
+            wanted = torch.arange(1, min(rest.shape[1], _CHUNKS[-1]), device=ids.device)
+            rest, whole = rest[:, : _CHUNKS[-1]], Context(None, self._opened(far))
+            try:
+                state = self.model.outputs_at(whole.unread, wanted[:1], keep=True)[1]
+                resumed = self._read(Context(state, far[:, :0]), rest, wanted)
+                self.stateful = False
+                slack = min(1000 * self.model.examine().epsilon, 0.05)
+                self.stateful = torch.allclose(
+                    resumed, self._read(whole, rest, wanted), slack, slack
+                )
+            except UnusableModelError:  # It may be too long, which `_find_limit` will see.
+                self.stateful = True
+
+    def _find_limit(self, ids: Tensor) -> None:
+        """A module may have a table of positions, and says so only by failing past its end."""
+
+        def reads(length: int) -> bool:
+            try:
+                self._read(
+                    Context(None, self._opened(ids[:, :0])),
+                    ids[:, :length],
+                    ids.new_ones(1) * (length - 1),
+                )
+            except ModelFailedError:
+                return False
+            return True
+
+        low, high = 2, self.fitting(ids.shape[1])
+        if high <= low or reads(high):
+            return
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if reads(middle) else (low, middle)
+        self.limit = low
+        self.notes.append(f"the model fails on a text of {high:,} tokens, so windows are shorter")
+
+
+def _losses(scales: Array, logits: Tensor, targets: Tensor) -> Tensor:
+    """Return the targets' losses at each inverse temperature. Each row's largest logit is 0."""
+    # Far lower logits add nothing to a sum, and are slow to raise.
+    sums = [(logits * one).clamp_(min=-2 * MAX_LOSS).exp_().sum(dim=1) for one in scales.tolist()]
+    picked = logits.gather(1, targets.reshape(len(logits), -1))[..., None]
+    return (torch.stack(sums, dim=1).log()[:, None] - picked * picked.new_tensor(scales)).flatten(1)
+
+
+def _scorer(model: Any, examples: Ids) -> LanguageScorer:
+    if isinstance(model, LanguageScorer):
+        return model
+    if hasattr(model, "order") and callable(getattr(model, "logits", None)):  # An n-gram model.
+        model = model.logits
+    if not getattr(model, "gives_logits", False):
+        opened = open_model(getattr(model, "opened", model))
+        if opened.examine(torch.from_numpy(examples)).layout.order != "b":
+            return RecurrentScorer(opened)
+    raise SeprankError(
+        "ablate_context needs a language model that gives the logits of each next token; this one "
+        "gives a class or one score for a whole text"
+    )
