@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from rnnscope import models
 from rnnscope.claims import Context, Finding, Topic, Verdict, every, level
 from rnnscope.lazy import liegroup, stats, torch
+from rnnscope.report.axioms import draw_losses
 from rnnscope.report.page import Picture
 from rnnscope.studies.kept_groups import on_the_group
 from rnnscope.text import READINGS
@@ -63,12 +64,7 @@ def reports(context: Context) -> Reports:
 
 
 def _losses(*tests: str) -> Callable[[Context, Finding], Picture]:
-    def draw(context: Context, _: Finding) -> Picture:
-        from rnnscope.report.axioms import draw_losses
-
-        return draw_losses(context.shared(reports), tests)
-
-    return draw
+    return lambda context, _: draw_losses(context.shared(reports), tests)
 
 
 def judge_test(
@@ -207,12 +203,14 @@ def _lie_group(context: Context) -> Finding:
 
 def judge_group(found: Reports) -> Finding:
     """The three axioms must hold with one word for all states, and through training."""
+    from liegroup.axioms.results import barely_moves
+
     results = {name: [report[test] for test in _GROUP_AXIOMS] for name, report in found.items()}
     readings = {name: Finding(learned(results[name]), found[name].verdict) for name in found}
     verdict, axioms = readings["all_states"].verdict, results["all_states"]
     if failed := [f"the {one.name} test" for one in axioms if _passed(one, len(axioms)) is False]:
         summary = f"The words do not form a group: they fail {listed(failed)}."
-    elif liegroup.axioms.results.barely_moves(axioms):
+    elif barely_moves(axioms):
         summary = "The words barely move the state, so doing nothing passes the axioms too."
     else:
         summary = {
@@ -236,7 +234,9 @@ def learned(results: Sequence["AxiomResult"]) -> Verdict:
     Any one test could decide, so the intervals allow for their number. Words that barely move the
     state pass every test and beat any twin, so they earn nothing.
     """
-    if liegroup.axioms.results.barely_moves(results):
+    from liegroup.axioms.results import barely_moves
+
+    if barely_moves(results):
         return Verdict.NOT_REPRODUCED
     twins = [one.controls["untrained"] for one in results if "untrained" in one.controls]
     if any(_behind(twin, len(results)) for twin in twins):

@@ -29,7 +29,7 @@ from rnnscope.corpora import Labelled, Split, load_labelled
 from rnnscope.corpora.named.docstrings import BUILT_IN
 from rnnscope.errors import UserError
 from rnnscope.lazy import liegroup
-from rnnscope.report.page import Picture
+from rnnscope.report.axioms import draw_cosines, draw_initial_state, draw_similarity
 from rnnscope.studies.gru_grid.plan import ScoredGRU, train_gru
 from rnnscope_core.results import Table
 
@@ -132,24 +132,11 @@ def _actions(context: Context) -> list["ActionSimilarity"]:
     return [liegroup.action_similarity(*gru.inputs, seed=context.seed) for gru in both]
 
 
-def _figure(name: str) -> Callable[[Context, Finding], Picture]:
-    def draw(context: Context, _: Finding) -> Picture:
-        from rnnscope.report import axioms
-
-        if name == "initial-state":
-            return axioms.draw_initial_state(context.shared(_fading))
-        if name == "cosines":
-            return axioms.draw_cosines(context.shared(_words)[0])
-        return axioms.draw_similarity(context.shared(_actions)[0])
-
-    return draw
-
-
 @CLAIMS.declare(
     "initial-state",
     "§3.2: the network is insensitive to its initial state",
     formula="accuracy(h₀) ≈ accuracy(h₀′)",
-    figure=_figure("initial-state"),
+    figure=lambda context, _: draw_initial_state(context.shared(_fading)),
     exploratory="At first either retraining or swapping could confirm it. Now the two must agree, "
     "and the intervals allow for two swaps.",
 )
@@ -210,7 +197,7 @@ def judge_starts(right: Sequence[bool], **others: Mapping[str, Sequence[bool]]) 
     "cone-geometry",
     "§4.4: words of one sentence are near perpendicular, and occupy a cone",
     formula="cos(w₁, w₂) is small and positive within a sentence",
-    figure=_figure("cosines"),
+    figure=lambda context, _: draw_cosines(context.shared(_words)[0]),
     exploratory="The interval was widened, so that common phrases cannot pass for a cone.",
 )
 def _cone(context: Context) -> Finding:
@@ -256,7 +243,7 @@ def _angle(cosine: Any) -> str:
     "distance-predicts-action",
     "§4.4: two words' distance predicts how differently they act, better than their cosine",
     formula="|R_{w₁}h − R_{w₂}h| / |h| follows |w₁ − w₂| more closely than cos(w₁, w₂)",
-    figure=_figure("similarity"),
+    figure=lambda context, _: draw_similarity(context.shared(_actions)[0]),
 )
 def _distance(context: Context) -> Finding:
     return judge_distance(*context.shared(_actions))

@@ -4,20 +4,23 @@ Their numbers are those of Cantrell (2018).
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from liegroup import AxiomReport, ProjectionReport
-from liegroup.geometry import ActionSimilarity, InitialStateEffect, WordGeometry
-from liegroup.geometry.words import AVERAGES, FAMILIES, Distribution
+from rnnscope.lazy import liegroup
 from rnnscope.text import READINGS
 
 from .figures import new_figure, subplots
 from .page import Picture
+
+if TYPE_CHECKING:
+    from liegroup import AxiomReport, ProjectionReport
+    from liegroup.geometry import ActionSimilarity, InitialStateEffect, WordGeometry
+    from liegroup.geometry.words import Distribution
 
 _SMALLEST = 1e-4  # The solver stops here, so smaller losses are drawn at this one.
 _CONTROLS = {
@@ -46,7 +49,7 @@ def pictures(part: str, found: Mapping[str, Any]) -> Iterator[Picture]:
         yield draw_initial_state(found["initial_state"])
 
 
-def draw_losses(reports: Mapping[str, AxiomReport], tests: Sequence[str] = ()) -> Picture:
+def draw_losses(reports: Mapping[str, "AxiomReport"], tests: Sequence[str] = ()) -> Picture:
     """The loss of those tests, or of all, with its interval, in a panel for each reading."""
     tests = tests or list(next(iter(reports.values())))
     size = 2 + 3.5 * len(reports), 1.6 + 0.4 * len(tests)
@@ -70,7 +73,7 @@ def draw_losses(reports: Mapping[str, AxiomReport], tests: Sequence[str] = ()) -
     return Picture(figure, f"{caption} A test holds to the left of the dotted line.", "losses")
 
 
-def draw_projection(report: ProjectionReport) -> Picture:
+def draw_projection(report: "ProjectionReport") -> Picture:
     """Each test's loss against p, for the fitted P and a random one, as in Figures 5 to 12."""
     tests = list(report.unprojected)
     columns = min(4, len(tests))
@@ -110,28 +113,29 @@ def _legend_below(figure: Figure, axes: Axes) -> None:
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
 
 
-def draw_norms(geometry: WordGeometry) -> Picture:
+def draw_norms(geometry: "WordGeometry") -> Picture:
     """Figure 13: the norms of the average vectors."""
     figure, axes = subplots(6, 3.8)
-    _histograms(axes, {AVERAGES[name]: one for name, one in geometry.norms.items()})
+    names = liegroup.geometry.words.AVERAGES
+    _histograms(axes, {names[name]: one for name, one in geometry.norms.items()})
     axes.set(xlabel="Euclidean norm", title="Norms of the average vectors")
     return Picture(figure, "The lengths of average word vectors.", "norms")
 
 
-def draw_cosines(geometry: WordGeometry) -> Picture:
+def draw_cosines(geometry: "WordGeometry") -> Picture:
     """Figure 14: the six families of cosines."""
     caption = "Cosines between word vectors, in real sentences and in shuffled ones."
     caption += " A tangent is the step from one word to the next."
     return Picture(_two_panels(geometry.cosines, "cosine", (-1, 1)), caption, "cosines")
 
 
-def draw_distances(geometry: WordGeometry) -> Picture:
+def draw_distances(geometry: "WordGeometry") -> Picture:
     """Figure 15: the six families of distances."""
     caption = "Distances between word vectors, in real sentences and in shuffled ones."
     return Picture(_two_panels(geometry.distances, "Euclidean distance"), caption, "distances")
 
 
-def draw_similarity(similarity: ActionSimilarity) -> Picture:
+def draw_similarity(similarity: "ActionSimilarity") -> Picture:
     """Figure 16: Eq. 3.3 against cosine and distance, with a column for each kind of pair."""
     samples = {
         "random pairs of words": similarity.random,
@@ -158,7 +162,7 @@ def draw_similarity(similarity: ActionSimilarity) -> Picture:
     return Picture(figure, caption, "similarity")
 
 
-def draw_initial_state(effect: InitialStateEffect) -> Picture:
+def draw_initial_state(effect: "InitialStateEffect") -> Picture:
     """The gap between the states from two starts, word by word."""
     figure, axes = subplots(6, 3.8)
     for name, start in effect.starts.items():
@@ -173,15 +177,19 @@ def draw_initial_state(effect: InitialStateEffect) -> Picture:
     return Picture(figure, "How quickly the state forgets where it started.", "initial-state")
 
 
-def _two_panels(families: Mapping[str, Distribution], quantity: str, span: _Span = None) -> Figure:
-    figure = new_figure(10, 4)
+def _two_panels(
+    families: Mapping[str, "Distribution"], quantity: str, span: _Span = None
+) -> Figure:
+    figure, labels = new_figure(10, 4), liegroup.geometry.words.FAMILIES
     for axes, (title, names) in zip(figure.subplots(1, 2), _PANELS.items(), strict=True):
-        _histograms(axes, {FAMILIES[name]: families[name] for name in names}, span)
+        _histograms(axes, {labels[name]: families[name] for name in names}, span)
         axes.set(xlabel=quantity, title=title)
     return figure
 
 
-def _histograms(axes: Axes, distributions: Mapping[str, Distribution], span: _Span = None) -> None:
+def _histograms(
+    axes: Axes, distributions: Mapping[str, "Distribution"], span: _Span = None
+) -> None:
     parts = [part for one in distributions.values() for part in (one.values, one.shuffled)]
     largest = max(part.max(initial=0) for part in parts if part is not None)
     low, high = span or (0, largest or 1)

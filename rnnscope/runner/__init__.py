@@ -1,1 +1,1 @@
-"""The engine that runs studies: jobs, their store, exports, and the pools that run them."""
+"""What studies run on: jobs, their store, exports, and the pools that run them."""

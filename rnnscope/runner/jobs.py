@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 from rnnscope.errors import UserError
 from rnnscope.files import as_stored
 from rnnscope.models import use_device
+from rnnscope_core.errors import InputError
 from rnnscope_core.results import Progress, silent
 
 
@@ -37,19 +38,19 @@ class Data:
     ) -> None:
         self._load, self._checksum = load, checksum
         self._loaded: list[Any] = []
-        self._error: UserError | OSError | None = None
+        self._error: InputError | OSError | None = None
 
     @property
     def is_tried(self) -> bool:
         """Whether the data has been asked for, whatever came of it."""
         return bool(self._loaded) or self._error is not None
 
-    def problem(self, progress: Progress = silent) -> UserError | OSError | None:
+    def problem(self, progress: Progress = silent) -> InputError | OSError | None:
         """Load the data if that has not been tried, and return what keeps it from loading."""
         if not self.is_tried:
             try:
                 self._loaded.append(self._load(progress=progress))
-            except (UserError, OSError) as error:  # Such as a download that fails.
+            except (InputError, OSError) as error:  # Such as a download that fails.
                 self._error = error
         return self._error
 

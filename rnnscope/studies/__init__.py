@@ -1,10 +1,10 @@
 """Studies: lists of independent, seeded trainings that resume where they stopped.
 
-Each subpackage is one study, and exports it as ``STUDY``. ``rnnscope.runner`` runs its jobs.
+Each subpackage is one study, and exports it as ``STUDY``. ``running.py`` runs its jobs.
 
 - ``plan.py`` lists the jobs and holds their work, which returns raw measurements as JSON. The
   keywords of ``plan`` are the command's options. Only a new kind of option needs a flag, in
-  ``rnnscope/cli/study.py``. Raise the plan's revision when a change of code makes stored
+  ``rnnscope/cli/papers.py``. Raise the plan's revision when a change of code makes stored
   results stale although no setting has changed.
 - ``summary.py`` turns stored results into tables, claims and figures, which can change without
   retraining. Many figures get a ``figures.py``.

@@ -207,9 +207,11 @@ def train_and_score(corpus: Labelled, settings: Mapping[str, Any]) -> dict[str, 
 
 def train_for_probes(corpus: Labelled, settings: Mapping[str, Any]) -> ScoredGRU:
     """Train a job's GRU. Test texts of which it reads too little would fail every job alike."""
+    from liegroup.axioms.sampling import Corpus
+
     gru = train_gru(corpus.split(seed=settings["split"]), settings, embedding_size=settings["m"])
     try:
-        liegroup.axioms.sampling.Corpus.of(list(map(tuple, gru.sentences)), 0).checked(parts=2)
+        Corpus.of(list(map(tuple, gru.sentences)), 0).checked(parts=2)
     except liegroup.LiegroupError:
         readable = len({tuple(ids) for ids in gru.sentences if len(ids) > 1})
         raise UserError(
@@ -287,10 +289,7 @@ class WithVectors:
 def with_vectors(corpus: Data, source: str, progress: Progress) -> WithVectors:
     """Read the named set ``glove``, or a GloVe or word2vec file."""
     path = locate(GLOVE, progress=progress) / _GLOVE_FILE if source == GLOVE else Path(source)
-    try:
-        vectors = models.load_vectors(path, corpus.value.texts)
-    except models.ModelError as error:
-        raise UserError(str(error)) from error
+    vectors = models.load_vectors(path, corpus.value.texts)
     tokens = chain.from_iterable(map(vectors.tokenizer or models.Tokenizer(), corpus.value.texts))
     if not any(token in vectors.vocabulary for token in tokens):
         raise UserError(f"{path} holds none of the words of {corpus.value.name}")
@@ -310,11 +309,8 @@ def is_published(source: str) -> bool:
 def with_pieces(corpus: Data, source: str, progress: Progress) -> WithVectors:
     """Cut the texts into a model's word pieces, and reduce its table to GloVe's size by PCA."""
     progress(f"reading {source}", 0, 1)
-    try:
-        vectors = models.load_vectors(source)
-        small = vectors.fitted(min(GLOVE_SIZE, vectors.table.shape[1]), 1.0)
-    except models.ModelError as error:
-        raise UserError(str(error)) from error
+    vectors = models.load_vectors(source)
+    small = vectors.fitted(min(GLOVE_SIZE, vectors.table.shape[1]), 1.0)
     texts = tuple(map(" ".join, map(vectors.tokenizer or models.Tokenizer(), corpus.value.texts)))
     spaces = models.Tokenizer("whitespace", lowercase=False)
     return WithVectors(replace(corpus.value, texts=texts), replace(small, tokenizer=spaces))
