@@ -178,16 +178,19 @@ class _TreeScan(torch.autograd.Function):
         factors, states, state, resets = ctx.saved_tensors
         grads = torch.cat([given[:-1], given[-1:] + of_last])
         if torch.is_grad_enabled() or not runs_eagerly():
-            # Step t gets its gradient through step t + 1: the order is 0 (unused), T − 1, …, 1.
-            after = -torch.arange(len(states), device=states.device)
+            # Step t gets its gradient through step t + 1, and the last step through none.
             zero = torch.zeros_like(state)
-            grads = _loop(factors[after], grads.flip(0), zero, _at(resets, after))[0].flip(0)
+            links, cuts = torch.cat([zero[None], factors[1:].flip(0)]), None
+            if resets is not None:
+                cuts = resets.flip(0).roll(1, 0)
+                links = links.masked_fill(cuts, 0)  # It may be NaN, and so may its gradient.
+            grads = _loop(links, grads.flip(0), zero, cuts)[0].flip(0)
         else:
             _sweep(grads, factors[1:], _at(resets, slice(1, None)), backwards=True)
-        slopes, first = grads * torch.cat([state[None], states[:-1]]), grads[0] * factors[0]
+        before, first = torch.cat([state[None], states[:-1]]), grads[0] * factors[0]
         if resets is not None:
-            slopes, first = slopes.masked_fill(resets, 0), first.masked_fill(resets[0], 0)
-        return slopes, grads, first, None
+            before, first = before.masked_fill(resets, 0), first.masked_fill(resets[0], 0)
+        return grads * before, grads, first, None
 
 
 def _sweep(values: Tensor, links: Tensor, cuts: Tensor | None, *, backwards: bool) -> None:

@@ -130,6 +130,22 @@ def test_nothing_reaches_another_document_or_an_earlier_word(name, parallel, poi
 
 
 @each_cell
+def test_no_nan_reaches_another_documents_second_derivatives(name):
+    def derivatives(stack, words, own, resets=None):
+        loss = stack(words.requires_grad_(), resets=resets)[0][own].square().sum()
+        (first,) = torch.autograd.grad(loss, words, create_graph=True)
+        return first[own], torch.autograd.grad(first[own].square().sum(), words)[0][own]
+
+    words, own = draw(7, 3), slice(2, 5)
+    expected = derivatives(build(name, False), words[own].clone(), slice(None))
+    for place in (0, 1, 5):
+        given = words.index_fill(0, torch.tensor(place), torch.nan)
+        assert_close(derivatives(build(name, True), given, own, torch.arange(7) % 3 == 2), expected)
+        last = derivatives(build(name, True), given[:5].clone(), own, torch.arange(5) == 2)
+        assert_close(last, expected)
+
+
+@each_cell
 def test_second_derivatives_transforms_and_tracers_give_the_loops_answers(name):
     words, resets = draw(5, 1, 3), torch.arange(5)[:, None] == 3
 
