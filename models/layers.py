@@ -203,7 +203,8 @@ class LinearStack(RecurrentLayer):
         return layout.restore(outputs), layout.restore_state(torch.stack(last))
 
     def _first_state(self, layout: PackedBatch, hx: Tensor | None) -> Tensor:
-        weight = next(self.parameters())
+        *_, weight = self.layers[0].parameters()  # This is of a linear map that reads the input.
+        check_like(weight, layout.tokens, "input")
         if hx is None:
             return widen(weight.new_zeros(self.num_layers, layout.batch_sizes[0], self.state_size))
         hx = layout.checked_state(hx, self.num_layers, self.state_size, "a layer")
@@ -236,14 +237,17 @@ def widen_state(weight: Tensor, hx: Tensor) -> Tensor:
 
 def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
     """Keep matrix products in their operands' dtype for a block."""
-    active = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
-    return torch.autocast(device.type, enabled=False) if active else nullcontext()
+    return torch.autocast(device.type, enabled=False) if _autocasts(device) else nullcontext()
+
+
+def _autocasts(device: torch.device) -> bool:
+    return torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
 
 
 def check_like(weight: Tensor, given: Tensor, name: str) -> None:
     """Refuse a tensor that lacks the weights' device or, unless under autocast, their dtype."""
     if given.device != weight.device or not (
-        given.dtype == weight.dtype or torch.is_autocast_enabled(weight.device.type)
+        given.dtype == weight.dtype or _autocasts(weight.device)
     ):
         raise ModelError(
             f"{name} must be {weight.dtype} on {weight.device}, like the weights; "

@@ -172,6 +172,8 @@ def test_a_zero_key_changes_nothing():
         (lambda: models.DeltaNet(3, 4, reflections=0), "reflections must be"),
         (lambda: models.SelectiveSSM(3, 4, 0), "num_layers must be"),
         (lambda: models.MinGRU(3, 4)(torch.ones(5, 2)), "the last of size 3"),
+        (lambda: models.DeltaNet(3, 4).half()(torch.ones(5, 3)), "input must be torch.float16"),
+        (lambda: models.MinGRU(3, 4, device="meta")(draw(5, 3).to("meta")), "got torch.float64"),
         (lambda: models.SelectiveSSM(3, 4)(torch.ones(5, 3), torch.ones(1, 4)), r"\(1, 16\)"),
     ],
 )
