@@ -114,7 +114,7 @@ class _FastOnce(torch.autograd.Function):
             outputs = fast(*leaves)
         ctx.plain, ctx.count = plain, len(inputs)
         ctx.save_for_backward(*inputs, *leaves, *outputs)
-        return tuple(output.detach() for output in outputs)
+        return tuple(output.detach().clone() for output in outputs)  # The caller may edit these.
 
     @staticmethod
     def backward(ctx: Any, *slopes: Tensor) -> Any:

@@ -277,6 +277,12 @@ def test_wide_layers_go_to_torchs_lstm_in_float32(place, bias, lengths, request,
     assert [c.dtype for _, _, c in calls] == [torch.float32] * 12
 
 
+def test_a_wide_output_can_be_edited_in_place(like_a_gpu):
+    model, words = AdaptiveLSTM(3, WIDE, max_depth=1), torch.randn(2, 1, 3, requires_grad=True)
+    found = torch.autograd.grad(model(words)[0].mul_(2).sum(), words)
+    assert_near(found, torch.autograd.grad(2 * model.double()(words.double())[0].sum(), words))
+
+
 @places
 @pytest.mark.parametrize("width", fast.WIDTHS)
 def test_the_first_use_passes_and_leaves_no_trace(device, width):
