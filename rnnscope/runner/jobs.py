@@ -12,11 +12,11 @@ import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from operator import attrgetter
 from typing import Any
 
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from rnnscope.errors import UserError
 from rnnscope.files import as_stored
@@ -205,7 +205,7 @@ def _one_thread() -> Iterator[None]:
         if torch := sys.modules.get("torch"):
             restore.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
-        restore.enter_context(threadpool_limits(1))
+        restore.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
         for name in _THREAD_SETTINGS:
             if name in os.environ:
                 restore.callback(os.environ.__setitem__, name, os.environ[name])
@@ -213,6 +213,12 @@ def _one_thread() -> Iterator[None]:
                 restore.callback(os.environ.pop, name)
             os.environ[name] = "1"
         yield
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> Any:
+    """Find the loaded libraries' pools. The search is slow, so it waits for a new import."""
+    return ThreadpoolController()
 
 
 @cache
