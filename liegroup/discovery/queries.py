@@ -148,7 +148,7 @@ class Queries:
             step = self.model.batch_size(ids.shape[1])
             for part in np.split(np.arange(len(rows)), range(step, len(rows), step)):
                 outputs = as_numbers(self.model(torch.from_numpy(ids[part])))
-                found[rows[part]] = np.take_along_axis(outputs, ends[part, :, None], axis=1)
+                found[rows[part]] = outputs[np.arange(len(part))[:, None], ends[part]]
         if self._sizes.min() == self._sizes.max():  # Or longer phrases may yet be refused.
             self._taken = max(self._taken, length)
         return found

@@ -196,11 +196,12 @@ def _measure(
     )
     kept = np.isfinite(columns).all(0) & (pairs[:, 0] != pairs[:, 1])
     columns = columns[:, kept]
+    levels = np.stack([np.unique(column, return_inverse=True)[1] for column in columns])
     resampled = [
-        np.subtract(*_rank_correlations(columns[:, random.choice(kept.sum(), size=kept.sum())]))
+        np.subtract(*_rank_correlations(levels[:, random.choice(kept.sum(), size=kept.sum())]))
         for _ in range(_RESAMPLES)
     ]
-    by_distance, by_cosine = _rank_correlations(columns)
+    by_distance, by_cosine = _rank_correlations(levels)
     half = 1.96 * float(np.std(resampled, ddof=1))
     difference, cosine, distance = columns
     return PairSample(
@@ -214,10 +215,11 @@ def _measure(
     )
 
 
-def _rank_correlations(columns: Values) -> tuple[float, float]:
-    from scipy.stats import rankdata
-
-    difference, cosine, distance = rankdata(columns, axis=1)
+def _rank_correlations(levels: np.ndarray) -> tuple[float, float]:
+    """Take each value as its place among the distinct ones, so that a resample needs no sorting."""
+    difference, cosine, distance = (
+        ((counts := np.bincount(row)).cumsum() - (counts - 1) / 2)[row] for row in levels
+    )
     return _correlation(difference, distance), -_correlation(difference, cosine)
 
 
