@@ -1,15 +1,21 @@
 """Fixtures and settings for every test."""
 
+import gc
 import json
 import os
 import sys
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from rnnscope.cli import main
+
+# With torch and the rest loaded, a full collection visits a million objects. Python's default
+# makes one every few seconds.
+gc.set_threshold(50_000, 20, 20)
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -24,7 +30,40 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # What has been imported stays to the end.
+
+
+def pytest_unconfigure():
+    gc.freeze()  # Or Python would search it all again as it exits.
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    """Give one worker all the files that read the ledger, so that it is worked out once."""
+    from xdist.scheduler import LoadFileScheduling
+
+    @cache
+    def scope(file):
+        return "ledger" if b"ledger_context" in (config.rootpath / file).read_bytes() else file
+
+    class Scheduling(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            return scope(super()._split_scope(nodeid))
+
+    return Scheduling(config, log) if config.getvalue("dist") == "loadfile" else None
+
+
+def list_operators_once():
+    """torch lists its built-in operators dozens of times in each export, and they never change."""
+    utils = sys.modules.get("torch._export.utils")
+    listing = getattr(utils, "_materialize_cpp_cia_ops", None)
+    if listing and not hasattr(listing, "cache_info"):
+        utils._materialize_cpp_cia_ops = cache(listing)
+
+
 def pytest_runtest_setup(item):
+    list_operators_once()
     if item.get_closest_marker("cuda"):
         import torch
 
@@ -37,8 +76,12 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """Keep the tests away from the user's own cache and data, and off the network."""
+    base = tmp_path_factory.getbasetemp()
+    # The workers of one run share a cache, so that the built-in corpus is built once.
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
+    folder.mkdir(exist_ok=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RNNSCOPE_CACHE", os.fspath(tmp_path_factory.mktemp("cache")))
+        patch.setenv("RNNSCOPE_CACHE", os.fspath(folder))
         patch.setenv("RNNSCOPE_OFFLINE", "1")
         patch.delenv("RNNSCOPE_DATA", raising=False)
         patch.delenv("RNNSCOPE_MIRROR", raising=False)
