@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import shutil
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,7 @@ STAND_INS = {
     "senseval_4words": "senses.xml",
     "litbank": "stories.conll",
     "liegroup": "cone-geometry",
+    "seprank": "halting-rule",
     "20": "2",
     "100": "3",
     "128": "8",
@@ -156,9 +158,14 @@ def test_transcripts_are_what_the_commands_print(page, cli, tmp_path, monkeypatc
         assert [line for line in shown.splitlines() if line.split() not in printed] == []
 
 
+@cache
+def application():
+    return typer.main.get_command(_application())
+
+
 def parse(line):
     """Read a command line as the command would, without running it."""
-    command, words = typer.main.get_command(_application()), shlex.split(line, comments=True)[1:]
+    command, words = application(), shlex.split(line, comments=True)[1:]
     while hasattr(command, "commands"):
         command = command.commands[words.pop(0)]
     return command.make_context(line, words)
@@ -209,7 +216,7 @@ def commands(group, name="rnnscope"):
 
 
 def test_each_help_has_an_example_that_parses():
-    for name, command in commands(typer.main.get_command(_application())):
+    for name, command in commands(application()):
         examples = re.findall(r"Example: (.*)", command.help)
         assert examples, name
         assert all(example.startswith(name) and parse(example) for example in examples)

@@ -4,6 +4,7 @@ import itertools
 import json
 import runpy
 import time
+from functools import cache
 
 import numpy as np
 import pytest
@@ -23,7 +24,7 @@ FLIP_FLOP = models.tracking_task("flip-flop")
 
 
 def scores(classes, count=2):
-    return torch.eye(count)[torch.as_tensor(classes).long()]
+    return torch.embedding(torch.eye(count), torch.as_tensor(classes).long())
 
 
 def parity(ids):
@@ -46,12 +47,14 @@ def with_errors(model, share, after=0):
     """Change the class on a fixed share of the sequences, chosen by a hash."""
 
     def imperfect(ids):
-        code, wrong = torch.ones(len(ids), dtype=torch.long), []
-        for position, words in enumerate(ids.T):
-            code = (code * code + 7919 * words + 12345 + position) % (2**31 - 1)
-            wrong.append((code % 1000 < 1000 * share) & (position >= after))
-        outputs = model(ids).float()
-        return torch.where(torch.stack(wrong, 1)[..., None], outputs.roll(1, -1), outputs)
+        positions = np.arange(ids.shape[1])
+        code, codes = 1, np.ascontiguousarray((7919 * ids.numpy() + 12345 + positions).T)
+        for row in codes:
+            row[:] = code = (code * code + row) % (2**31 - 1)
+        wrong = torch.from_numpy((round(1000 * share) > codes.T % 1000) & (positions >= after))
+        outputs = model(ids).float().clone()
+        outputs[wrong] = outputs[wrong].roll(1, -1)
+        return outputs
 
     return imperfect
 
@@ -71,6 +74,7 @@ def test_the_machine_is_the_least_one_by_brute_force(machine):
     words, model = transitions.shape[1], planted(*machine)
     sequences = np.array(list(itertools.product(range(words), repeat=6)))
 
+    @cache
     def visited(state):
         states = np.full(len(sequences), state)
         return np.array([states := transitions[states, column] for column in sequences.T])
@@ -199,7 +203,9 @@ def test_no_machine_comes_with_its_reason(model, limits, reason):
 
 def test_a_seed_fixes_the_report():
     model = with_errors(parity, 0.02)
-    first, again, other = (discover_automaton(model, 2, seed=one).to_json() for one in (1, 1, 2))
+    first, again, other = (
+        discover_automaton(model, 2, max_states=50, seed=seed).to_json() for seed in (1, 1, 2)
+    )
     assert first == again != other
 
 

@@ -60,16 +60,21 @@ ALGEBRAS = NAMED | LOOK_ALIKES
 seeds = st.integers(0, 2**32)
 
 
+def fraction(values):
+    return values - np.floor(values)  # Many times as fast as % 1.
+
+
 def linear_model(matrices, start, readout=None, *, offset=0, noise=0, dtype=np.float64):
     matrices = np.asarray(matrices, dtype)
 
     def model(ids):
         states, key, found = np.tile(start, (len(ids), 1)).astype(dtype), np.ones((len(ids), 1)), []
+        errors = 0
         for words in ids.numpy().T:
-            states = np.einsum("bij,bj->bi", matrices[words], states)
-            # A chaotic function of the sequence so far: repeatable, and of no low rank.
-            key = (key * (key + 97.3) * 13.7 + np.sqrt(words[:, None] + 2)) % 1
-            errors = (key * 1e3 * np.sqrt(np.arange(2, 2 + len(start))) % 1 - 0.5) if noise else 0
+            states = np.einsum("bij,bj->bi", matrices.take(words, axis=0), states)
+            if noise:  # A chaotic function of the sequence so far: repeatable, and of no low rank.
+                key = fraction(key * (key + 97.3) * 13.7 + np.sqrt(words[:, None] + 2))
+                errors = fraction(key * 1e3 * np.sqrt(np.arange(2, 2 + len(start)))) - 0.5
             found.append(states + 12**0.5 * noise * errors)
         outputs = np.stack(found, axis=1)
         return ((outputs if readout is None else outputs @ readout.T) + offset).astype(dtype)

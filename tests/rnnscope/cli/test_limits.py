@@ -13,11 +13,14 @@ from rnnscope import models
 from rnnscope.models.language import RecurrentLM
 
 CAPPED = """
-import contextlib, io, json, resource, signal, sys
+import contextlib, gc, io, json, resource, signal, sys
+gc.disable()  # The imports make no garbage, and searching them takes seconds.
 import nltk, torch._dynamo
 from rnnscope.cli import main
 from rnnscope.models import TextClassifier
 
+gc.freeze()
+gc.enable()
 with open("/proc/self/statm") as sizes:
     cap = int(sizes.read().split()[0]) * resource.getpagesize() + 2**30
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))

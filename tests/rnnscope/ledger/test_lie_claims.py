@@ -41,6 +41,8 @@ def quick_discovery(monkeypatch):
     monkeypatch.setattr(axioms, "_TRACKERS", {"flip-flop": {"length": 8}})
     monkeypatch.setattr(axioms, "_MAX_STATES", 8)
     monkeypatch.setattr(axioms, "_WORDS", 3)
+    short = partial(liegroup.discover_automaton, max_length=32)
+    monkeypatch.setattr(liegroup, "discover_automaton", short)
 
 
 def noise(*shape, seed=0):

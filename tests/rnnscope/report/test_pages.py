@@ -77,7 +77,10 @@ def written(ledger_context, tmp_path, plain_layout):
     """Write the ledger of some claims, and return their JSON and the page."""
 
     def write(claims):
-        write_ledger(tmp_path, verify([claim.id for claim in claims], ledger_context))
+        ids = [claim.id for claim in claims]
+        write_ledger(tmp_path, ledger := verify(ids, ledger_context))
+        printed = "\n".join(ledger.lines(verbose=True))
+        assert [name for name in ids if name not in printed] == []
         page = Page(tmp_path / "report.html")
         page.assert_inert()
         return json.loads((tmp_path / "claims.json").read_text("utf-8"))["claims"], page
