@@ -18,6 +18,7 @@ from rnnscope.report.figures import subplots
 from rnnscope.runner.folder import Stored
 from rnnscope_core.results import Block, Table, plain
 
+from ..depth_context.summary import as_evidence
 from ..intervals import LATE_GAIN, Estimate, group_by, late_gain, points, shortfall, total
 from ..registry import Summary, corrected, study_claim
 from .plan import DIALS, NAME, TITLES, WITH_DIALS
@@ -298,6 +299,7 @@ def short_range_width(results: Grids) -> Finding | None:
     formula="Δ_{depth} score > Δ_{width} score",
     figure=f"{NAME}-effects",
     caption="What depth and width add in each task.",
+    control=as_evidence,
 )
 def long_range_depth(results: Grids) -> Finding | None:
     return _judge(results, LONG_RANGE, "depth")
