@@ -2,7 +2,7 @@
 
     python benchmarks/context_calibration.py [--samples 300]
 
-docs/how-to/measure-context.md has the method and the results.
+docs/how-to/measure-rank.md has the method and the results.
 """
 
 import argparse

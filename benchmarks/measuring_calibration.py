@@ -2,7 +2,7 @@
 
     python benchmarks/measuring_calibration.py [--planted 600] [--samples 200]
 
-docs/how-to/measure-context.md has the method and the results.
+docs/how-to/measure-rank.md has the method and the results.
 """
 
 import argparse

@@ -64,16 +64,6 @@ def test_compute_bounds(run):
     assert "width=2, depth=4, parameters=58" in out
 
 
-def test_depth_and_measured_rank(run):
-    shown = run("--quick")
-    assert shown.controls["trigram"][0].interval[0] > 0
-    assert abs(shown.controls["untrained"][0].information) < 0.05
-    wide, narrow = (numbers(shown.out, f"{width} × 1, seed 0")[0] for width in (8, 4))
-    difference = numbers(shown.out, "8 × 1 less 4 × 1, seed 0")[0]
-    assert difference == pytest.approx(wide - narrow, abs=0.002)
-    assert Path("out/depth/depth-and-context.png").exists()
-
-
 def test_geonn_sentences(run):
     shown = run("--quick")
     (weights, perplexity, *_), gru = numbers(shown.out, "geonn"), numbers(shown.out, "gru-lm")

@@ -2,7 +2,6 @@
 
 import runpy
 from importlib.util import find_spec
-from itertools import pairwise
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -51,15 +50,11 @@ def test_which_group(tutorial):
 
 
 def test_how_far_back(tutorial):
-    trained, untrained, bigram = (
-        [one.information for one in curve.values()] for curve in tutorial["curves"].values()
-    )
-    assert all(near > far + 0.1 for near, far in pairwise(trained[:5]))
-    assert np.abs(trained[4:]).max() < 0.06 and np.abs(untrained).max() < 0.06
-    assert 0.03 < bigram[0] < 0.4 and bigram[1:] == [0] * 6
-    assert tutorial["trained"].minus(tutorial["curves"]["bigram"])[3].interval[0] > 0
-    assert "ceiling" in tutorial["trained"].notes[0]
-    assert np.all(np.diff([tutorial["trained"][gap].singular_values[1] for gap in range(5)]) < 0)
+    bigram, untrained, trained = tutorial["results"].values()
+    assert (bigram.reach, untrained.reach, trained.reach) == (0, 0, 3)
+    assert all(trained[gap].swap > trained[gap].gain > 0.5 for gap in (1, 2, 3))
+    assert all(abs(trained[gap].gain) < 0.03 for gap in (4, 5, 6))
+    assert trained.minus(bigram)[3].interval[0] > 0
 
 
 def test_prove_a_rank(tutorial):

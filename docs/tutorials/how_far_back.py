@@ -2,9 +2,9 @@
 How far back does my language model look?
 =========================================
 
-Cut a sentence into a *prefix*, a *gap* and a *suffix*, and swap the prefix for another sentence's.
-If the model now finds the suffix less likely, it carried information across the gap. Widen the gap
-until the swap stops mattering, and you know how far back it looks.
+Take away all that lies more than a *gap* before a word. If the model now finds the word less
+likely, it was using context beyond that gap. Widen the gap until this stops mattering, and you know
+how far back it looks.
 """
 
 # %%
@@ -56,58 +56,62 @@ for _ in range(400):
 # %%
 # Measure it
 # ----------
-# ``context_use`` tries every prefix with every suffix, in blocks of held-out sentences.
+# ``ablate_context`` scores words throughout some held-out text. We ask for one *target* after each
+# gap, so that each figure is about that distance alone.
 
-held_out = sentences(256).tolist()
-gaps = range(7)
-options = {"gaps": gaps, "size": 16, "blocks": 16}
-trained = seprank.context_use(seprank.RecurrentScorer(model, start=START), held_out, **options)
+held_out = sentences(400).tolist()
+options = {"gaps": range(1, 7), "targets": 1}
+trained = seprank.ablate_context(seprank.RecurrentScorer(model, start=START), held_out, **options)
 print(trained)
 
 # %%
-# Read the column of *nats*, the unit of information with natural logarithms. Zero means that the
-# prefix is no help. The information falls as the gap widens, and is about zero from gap 4. Across
-# three words the model still uses the prefix, so it looks four back, as it should.
+# The *gain* is the rise in the loss, in nats: the unit of information with natural logarithms. It
+# is large up to a gap of 3, and then about zero. A gap of 3 hides the word four places back, and a
+# gap of 4 does not. So the model looks four back, as it should.
 #
-# No estimate can pass the *ceiling*, the logarithm of the block size. The note warns that the
-# highest values are near it, and may be too low. The singular values describe the block's table of
-# probabilities. All but the first shrink as the prefix matters less.
+# The far context is taken away in two ways. A *cut* removes it, and a *swap* puts in another
+# sentence's. The gain is the smaller rise, since each can be fooled. Here the swap is the
+# larger, because a wrong word misleads the model more than a missing one does.
 #
 # Check that it can say no
 # ------------------------
 # An untrained network knows nothing about the language. A bigram model sees only the previous word.
-# We measure both on the same sentences.
+# We measure both on the same windows.
 
 untrained = seprank.RecurrentScorer(LanguageModel(), start=START)
 bigram = models.NGramLM(sentences(1000).tolist(), 7, order=2, boundary=START)
-curves = {
+results = {
+    "bigram": seprank.ablate_context(bigram, held_out, **options),
+    "untrained LSTM": seprank.ablate_context(untrained, held_out, **options),
     "trained LSTM": trained,
-    "untrained LSTM": seprank.context_use(untrained, held_out, **options),
-    "bigram": seprank.context_use(bigram, held_out, **options),
 }
+for name, result in results.items():
+    print(f"{name}: reach {result.reach}")
 
 figure, axes = plt.subplots(layout="constrained")
-for name, curve in curves.items():
-    low, high = torch.tensor([curve[gap].interval for gap in gaps]).T
-    axes.plot(gaps, [curve[gap].information for gap in gaps], "o-", label=name)
-    axes.fill_between(gaps, low, high, alpha=0.2)
-axes.set(xlabel="gap (words)", ylabel="information (nats)")
+for name, result in results.items():
+    low, high = torch.tensor([result[gap].interval for gap in result]).T
+    axes.plot(list(result), [result[gap].gain for gap in result], "o-", label=name)
+    axes.fill_between(list(result), low, high, alpha=0.2)
+axes.set(xlabel="gap (words)", ylabel="gain (nats a word)")
 axes.legend()
 plt.show()
 
 # %%
-# The untrained network stays near zero. The bigram carries a little at gap 0, and exactly nothing
-# after that. The bands are 95% intervals. They cover the luck of the sample, but not of training.
+# The *reach* is the widest gap that shows a gain, and neither control has any. The bands are 95%
+# intervals. They cover the luck of the sample, but not of training.
 #
-# To compare two models, subtract them sentence by sentence. This interval lies above zero, so the
-# LSTM carries more across three words.
+# To compare two models, subtract them window by window. This interval lies above zero, so context
+# beyond three words is worth more to the LSTM.
 
-print(trained.minus(curves["bigram"])[3])
+print(trained.minus(results["bigram"])[3])
 
 # %%
 # Next
 # ----
-# Put in your own module and held-out ids. For a Hugging Face model, use ``seprank.CausalScorer``.
+# Put in your own module or a Hugging Face model, with held-out documents as lists of ids. The
+# default gaps then run as far as the text and the model allow. ``by_layer=True`` says which layers
+# carry which range.
+#
 # A flat curve can also mean that the text has nothing worth remembering, so compare models on one
-# text and one block size. The command ``rnnscope measure`` adds controls for you. The
-# manual's how-to guides show it on real text.
+# text. The command ``rnnscope measure`` does all this from a file, and writes a report.
