@@ -21,18 +21,19 @@ def whole(
     """Return the time of plain passes, and the largest difference from the swap's losses."""
     places = {}
     for gap, at in found.items():
-        pairs = at.scored.document[:, 0].reshape(-1, 2)
-        for number, pair in enumerate(pairs):
+        for number, pair in enumerate(at.scored.document[:, 0].reshape(-1, 2)):
             start = at.scored.position[2 * number, 0] - gap
-            key = (*pair, start, gap if each_gap else 0)
+            key = (*pair, start, min(at.far_context or start, start), gap if each_gap else 0)
             places.setdefault(key, []).append((gap, slice(2 * number, 2 * number + 2)))
     began, worst = time.process_time(), 0.0
-    for (*pair, start, _), scored in places.items():
+    for (*pair, start, kept_far, _), scored in places.items():
+        end = min(len(documents[one]) for one in pair) - start
         at = torch.tensor([gap + one for gap, _ in scored for one in range(found.targets)])
-        ids = torch.tensor([documents[one][: start + at[-1] + 1] for one in pair])
-        far, rest = ids[:, max(start - found.far_context, 0) : start], ids[:, start:]
+        at = at.clamp(max=end - 1)
+        ids = torch.tensor([documents[one][: start + at.max() + 1] for one in pair])
+        far, rest = ids[:, start - kept_far : start], ids[:, start:]
         added = found[scored[0][0]].scored.added
-        shuffled = np.isfinite(added["shuffle"][scored[0][1]]).all()
+        shuffled = np.isfinite(added["shuffle"][scored[0][1]]).any()
         losses = []
         for context in [far, far.flip(0), far[:, :0], *[far.flip(1)] * int(shuffled)]:
             read = torch.cat([torch.full((2, 1), scorer.start), context, rest[:, :-1]], dim=1)
@@ -43,8 +44,8 @@ def whole(
                 logits = scorer.model(read, use_cache=False, logits_to_keep=kept).logits
             logs = (logits / found.temperature).log_softmax(dim=-1)
             losses.append(-logs[torch.arange(2)[:, None], rows, rest[:, at]])
-        swap = (losses[1] - losses[0])[:, : found.targets].numpy()
-        worst = max(worst, np.abs(swap - added["swap"][scored[0][1]]).max())
+        first = (losses[1] - losses[0])[:, 0].numpy()
+        worst = max(worst, np.abs(first - added["swap"][scored[0][1], 0]).max())
     return time.process_time() - began, worst
 
 

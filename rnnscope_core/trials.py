@@ -153,7 +153,8 @@ def _best(
 def arranged(outputs: Tensor, layout: Layout, batch: int, length: int) -> Tensor:
     """Return (batch, length or 1, k). This restores axes that were flattened or squeezed out."""
     order = layout.order
-    if not (1 in (batch, length) or _fits(outputs.shape, order, batch, length)):
+    whole = outputs.numel() % (batch * (length if "t" in order else 1)) == 0
+    if not ((1 in (batch, length) and whole) or _fits(outputs.shape, order, batch, length)):
         raise _ShapeError(
             f"the model's outputs change their layout: for a batch of {batch} and a length of "
             f"{length} they have shape {tuple(outputs.shape)}"

@@ -81,7 +81,7 @@ class Ablations:
         ):
             pieces = self.spelled(documents[0])
             lead = "…" + "".join(pieces[max(places[0] - _LEAD, 0) : places[0]])
-            targets = [(pieces[place], gain) for place, gain in zip(places, gains, strict=True)]
+            targets = list(zip(pieces[places[0] : places[-1] + 1], gains, strict=False))
             passages.append(Shaded(lead, targets, _FULL_SHADE))
         caption = (
             f"These windows are spread evenly over the sample at a gap of {found.reach:,}. Green "
@@ -159,12 +159,14 @@ def gap_axis(axes: Axes, gaps: Sequence[int], unit: str) -> None:
 
 
 def _draw_positions(axes: Axes, losses: Any, colour: Any) -> None:
-    """Draw means over positions that double in number, as single ones are noisy."""
-    edges = [0, *(2**power for power in range(2, len(losses).bit_length() - 1))]
-    parts = [np.arange(len(losses))[part] for part in map(slice, edges, [*edges[1:], None])]
-    kept = [known for part in parts if len(known := part[np.isfinite(losses[part])])]
-    means = [losses[part].mean() for part in kept]
-    axes.plot([part.mean() + 1 for part in kept], means, "o-", markersize=3, color=colour)
+    """Draw means over stretches of positions, as single ones are noisy."""
+    known = np.flatnonzero(np.isfinite(losses))
+    edges = [2**power for power in range(4, 24) if 1.25 * 2**power < len(known)]
+    parts = np.array_split(known, edges) if len(known) > 64 else np.array_split(known, 8)
+    parts = [part for part in parts if len(part)]
+    places, means = [part.mean() + 1 for part in parts], [losses[part].mean() for part in parts]
+    errors = [2 * losses[part].std() / len(part) ** 0.5 for part in parts]
+    axes.errorbar(places, means, errors, fmt="o-", markersize=3, color=colour)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter(ScalarFormatter())
 
@@ -172,11 +174,11 @@ def _draw_positions(axes: Axes, losses: Any, colour: Any) -> None:
 def _draw_layers(axes: Axes, found: ContextAblation) -> None:
     """Draw each layer alone as a solid line, and with all those above it as a dashed one."""
     layers = next(iter(found.values())).layers
-    firsts = sorted({layer.first for layer in layers})
-    shades = colours(len(firsts), ordered=True)
+    firsts = list(dict.fromkeys(layer.name.partition("–")[0] for layer in layers))
+    shades = dict(zip(firsts, colours(len(firsts), ordered=True), strict=True))
     gaps = [gap for gap in found if math.isfinite(found[gap].interval[0])]
     for number, layer in enumerate(layers):
-        style = "-" if number < len(firsts) else "--"
+        style, colour = "-" if number < len(firsts) else "--", shades[layer.name.partition("–")[0]]
         gains = [found[gap].layers[number].gain for gap in gaps]
-        axes.plot(gaps, gains, style, color=shades[firsts.index(layer.first)], label=layer.name)
+        axes.plot(gaps, gains, style, color=colour, label=layer.name)
     axes.legend(fontsize="x-small", ncols=2)

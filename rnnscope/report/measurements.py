@@ -33,7 +33,7 @@ _CAUTION = (
 _ROW = (12, 3.8)
 _ABLATION = (
     "The gain is what context beyond the gap is worth, with its 95% interval. The loss by position "
-    "is that of some of the longest documents."
+    "is that of some of the longest documents, with two standard errors over positions."
 )
 _CURVES = "Left: the information that each model carries across a gap."
 _ONE_MODEL = (

@@ -2,11 +2,13 @@
 
 import math
 import time
+import zlib
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -18,7 +20,7 @@ from ..errors import SeprankError, check_int
 from ..tensor.entries import Array
 from .gains import ContextAblation, GapGain, Scored
 from .reading import MAX_LOSS, Reader
-from .windows import Window, Windows, read_documents
+from .windows import MIN_PAIRS, Window, Windows, read_documents, usual_far
 
 _WORK = 4e12  # Floating-point operations for a model by default: 80 s or so of one core.
 _MIN_SAMPLES, _USUAL_SAMPLES, _MAX_SAMPLES = 16, 1024, 2**16
@@ -26,7 +28,7 @@ _FITTED_ON = 300  # targets at least
 _CLEARLY = 3.0  # nats in all, which chance gives to a wrong temperature once in 100 times
 _SHARE_OF_TIME = 0.7  # The rest is for the temperature and the loss by position.
 _LEAST_GAIN, _LEAST_GAIN_OF_A_GUESS = 0.001, 0.05  # Random weights can earn less by chance.
-_POSITIONS = 4096
+_POSITIONS, _PROBED = 2**12, 2**13
 _GROUP = 64  # Pairs of windows between two looks at the clock.
 
 Added = Mapping[str | range, Array]
@@ -82,7 +84,8 @@ def ablate_context(
     layer_groups
         A model with more layers than this has them swapped in so many groups.
     window
-        The most tokens to read at once. By default it is the model's own limit.
+        The most tokens to read at once. By default, far context is kept up to 1,024 tokens or four
+        times the widest gap, within the model's own limit.
     seconds
         Score as many windows as fit in about this time.
     seed
@@ -121,32 +124,35 @@ def ablate_models(
     if seconds is not None and not (isinstance(seconds, Real) and 0 < seconds < math.inf):
         raise SeprankError(f"seconds must be a finite number above 0; got {seconds!r}")
     texts, units = zip(*(read_documents(documents) for _, documents in models), strict=True)
-    readers = [Reader(model, text, window) for (model, _), text in zip(models, texts, strict=True)]
+    probed = usual_far(gaps[-1]) + gaps[-1] + targets if gaps else _PROBED
+    readers = [
+        Reader(one[0], text, window, probed) for one, text in zip(models, texts, strict=True)
+    ]
 
     with ExitStack() as stack:
         for reader in readers:
             stack.enter_context(reader.model.running())
-        plan, notes = _plan(readers, gaps, targets, seed)
+        plan, notes = _plan(readers, gaps, targets, window, seed)
         if not (samples or seconds):  # Before the layers are split, so that they change no gain.
             samples = min(_affordable([one], plan, _WORK, _USUAL_SAMPLES) for one in readers)
         for reader in readers:
             if by_layer:
                 reader.split_layers(layer_groups)
-            reader.require_memory(min(_longest(reader, plan), reader.limit))
+            reader.require_memory(int(plan.longest * reader.tokens_a_word))
         deadline = began + (seconds or math.inf)
         if not samples:
             work = _speed(readers, plan) * _SHARE_OF_TIME * (deadline - time.monotonic())
             samples = _affordable(readers, plan, work, _MAX_SAMPLES)
-        windows = _held(readers, plan, plan.draw(samples))
+        windows = _held(readers, plan.draw(samples))
 
         positions = []
         widest = sorted(windows, key=lambda one: -one.gaps[-1])
         numbers = list(dict.fromkeys(at for one in widest for at in one.documents))
         for done, reader in enumerate(readers):
             progress("fitting the temperature", done, len(readers))
-            aside = _held(readers, plan, plan.aside(max(_FITTED_ON, samples * plan.targets // 8)))
-            reader.fit_temperature(aside, plan)
-            most = max(_POSITIONS, _longest(reader, plan))
+            aside = _held(readers, plan.aside(max(_FITTED_ON, samples * plan.targets // 8)))
+            reader.fit_temperature(aside, plan.targets)
+            most = int(max(min(_POSITIONS, probed), plan.longest) * reader.tokens_a_word)
             positions.append(
                 reader.loss_by_position(numbers[: min(max(samples // 8, 4), 256)], most)
             )
@@ -155,60 +161,62 @@ def ablate_models(
     if len(found[0]) < len(windows):
         notes.append(f"time ran out after {2 * len(found[0]):,} of {2 * len(windows):,} windows")
     if plan.targets < targets:
-        notes.append(f"the documents are short, so a window has {plan.targets} targets")
+        notes.append(f"the documents or the windows are short, so each has {plan.targets} targets")
+    if len(plan.pairs) < MIN_PAIRS:
+        notes.append("an interval needs 8 documents; a long text can be cut into its chapters")
     if plan.repeats:
-        notes.append(f"{plan.repeats:,} documents repeat another, and were left out")
+        notes.append(f"copies and near copies of documents were left out ({plan.repeats:,})")
     if (measured := plan.gaps_for(samples)) != plan.gaps:
         wider = plan.gaps[len(measured)]
         notes.append(f"a gap of {wider:,} fits too, and is measured from {wider // 8:,} samples on")
+    ids = b"".join(one.ids.tobytes() for one in texts[0]) if units[0] == "tokens" else b""
+    design: dict[str, object] = {
+        "documents": (zlib.crc32(ids), plan.lengths.tobytes(), plan.pairs.size)
+    }
+    design |= {"window": plan.longest, "gaps": plan.gaps, "targets": plan.targets, "seed": seed}
     results = []
     for reader, scored, by_position in zip(readers, found, positions, strict=True):
-        by_gap = {gap: GapGain.of(_at_gap(scored, gap, plan, reader.bands)) for gap in measured}
+        by_gap = {gap: _at_gap(scored, gap, plan, reader.bands) for gap in measured}
         result = ContextAblation(
             by_gap=by_gap,
             unit=units[0],
             targets=plan.targets,
-            far_context=plan.far,
             samples=samples,
             temperature=1 / reader.scale,
             least_gain=_LEAST_GAIN if reader.skilled else _LEAST_GAIN_OF_A_GUESS,
             loss_by_position=by_position,
             subject=reader.model.subject or "the model",
             notes=(*notes, *reader.notes),
-            _design=(seed, plan.gaps, tuple(one.length for one in reader.documents)),
+            _design=design,
         )
         results.append(replace(result, notes=(*result.notes, *_doubts(result, reader))))
     return results
 
 
 def _plan(
-    readers: Sequence[Reader], gaps: Sequence[int] | None, targets: int, seed: int
+    readers: Sequence[Reader],
+    gaps: Sequence[int] | None,
+    targets: int,
+    window: int | None,
+    seed: int,
 ) -> tuple[Windows, list[str]]:
     """Lay out windows that every model can read. Default gaps also give way to the memory cap."""
-    documents = readers[0].documents
-    limit = min(int(one.limit / one.tokens_a_word) for one in readers)
-    plan = Windows(documents, gaps, targets, limit, seed)
-    needs = ((one, min(_longest(one, plan), one.limit)) for one in readers)
+    within = partial(Windows, readers[0].documents, gaps, targets, fills=bool(window), seed=seed)
+    limits = [int(one.limit / one.tokens_a_word) for one in readers]
+    plan, notes = within(min(limits)), []
+    if plan.longest == plan.limit < max(limits):
+        notes.append(f"one model reads {plan.limit:,} at most, which limits the windows of all")
+    needs = ((one, int(plan.longest * one.tokens_a_word)) for one in readers)
     fits = [
-        one.fitting(length) / one.tokens_a_word
-        for one, length in needs
-        if one.fitting(length) < length
+        one.fitting(need) / one.tokens_a_word for one, need in needs if one.fitting(need) < need
     ]
-    if gaps or not fits or min(fits) < 4 * plan.targets:
-        return plan, []
-    limit = int(min(fits))
-    note = f"the cap on memory keeps windows to a length of {limit:,}; raise it to look further"
-    return Windows(documents, gaps, targets, limit, seed), [note]
+    if gaps or not fits or (limit := int(min(fits))) < 4 * plan.targets:
+        return plan, notes
+    return within(limit), [f"the cap on memory keeps windows to a length of {limit:,}"]
 
 
-def _longest(reader: Reader, plan: Windows) -> int:
-    """Return about how many tokens the longest window has."""
-    paired = max((reader.documents[at].length for at in plan.pairs[:1, 1]), default=0)
-    return int(min(plan.far + plan.gaps[-1] + plan.targets, paired) * reader.tokens_a_word)
-
-
-def _held(readers: Sequence[Reader], plan: Windows, windows: Sequence[Window]) -> list[Window]:
-    return [one for one in windows if all(reader.holds(one, plan) for reader in readers)]
+def _held(readers: Sequence[Reader], windows: Sequence[Window]) -> list[Window]:
+    return [one for one in windows if all(reader.holds(one) for reader in readers)]
 
 
 def _work(readers: Sequence[Reader], plan: Windows, windows: Sequence[Window]) -> float:
@@ -226,7 +234,7 @@ def _affordable(readers: Sequence[Reader], plan: Windows, work: float, most: int
 def _speed(readers: Sequence[Reader], plan: Windows) -> float:
     """Return the operations a second, timed on the first windows."""
     began, done = time.monotonic(), 0.0
-    for window in _held(readers, plan, plan.draw(_MIN_SAMPLES)):
+    for window in _held(readers, plan.draw(_MIN_SAMPLES)):
         _score(readers, plan, [window], 0, math.inf, silent)
         done += _work(readers, plan, [window])
         if time.monotonic() > began + 0.5:
@@ -245,14 +253,14 @@ def _score(
     """Score groups of like windows in random order, so that stopping early leaves a fair sample."""
     alike = defaultdict(list)
     for window in windows:
-        alike[min(window.start, plan.far), window.gaps, window.shuffled].append(window)
+        alike[window.far, window.gaps, window.shuffled].append(window)
     groups = [one[at : at + _GROUP] for one in alike.values() for at in range(0, len(one), _GROUP)]
     found: list[dict[Window, Added]] = [{} for _ in readers]
     began, total, done = time.monotonic(), _work(readers, plan, windows), 0.0
     progress("ablating", 0, 2 * len(windows))
     for number in np.random.default_rng(seed).permutation(len(groups)):
         for reader, scored in zip(readers, found, strict=True):
-            for batch in reader.batches(groups[number], plan):
+            for batch in reader.batches(groups[number], plan.targets):
                 added = reader.ablate(batch, seed)
                 for at, window in enumerate(batch.windows):
                     scored[window] = {name: added[name][2 * at : 2 * at + 2] for name in added}
@@ -265,19 +273,24 @@ def _score(
 
 
 def _at_gap(
-    scored: Mapping[Window, Added], gap: int, plan: Windows, bands: Sequence[range]
-) -> Scored:
+    scored: Mapping[Window, Added], gap: int, plan: Windows, bands: Mapping[range, str]
+) -> GapGain:
     windows = sorted(window for window in scored if gap in window.gaps)
-    places, added = np.arange(gap, gap + plan.targets), {}
+    pairs = np.array([one.documents for one in windows], dtype=np.int64).reshape(-1, 2)
+    documents = pairs.reshape(-1, 1).repeat(plan.targets, axis=1)
+    starts = np.array([one.start for one in windows], dtype=np.int64).repeat(2)
+    positions, added = starts[:, None] + gap + np.arange(plan.targets), {}
     names: list[str | range] = ["loss", "cut", "swap", "shuffle", *bands]
     for name in names:
         missing = np.full((2, plan.targets, 1), np.nan)
-        rows = [scored[one][name][:, places] if name in scored[one] else missing for one in windows]
-        added[name] = _at_best_temperature(np.concatenate(rows or [missing[:0]]))
-    documents = np.array([one.documents for one in windows], dtype=np.int64).reshape(-1, 2)
-    starts = np.array([one.start for one in windows], dtype=np.int64).repeat(2)
-    numbers = documents.reshape(-1, 1).repeat(plan.targets, axis=1)
-    return Scored(documents[:, 0].repeat(2), numbers, starts[:, None] + places, added)
+        rows = [
+            scored[one][name][:, one.gaps.index(gap)] if name in scored[one] else missing
+            for one in windows
+        ]
+        values = _at_best_temperature(np.concatenate(rows or [missing[:0]]))
+        added[name] = np.where(positions < plan.lengths[documents], values, np.nan)
+    far = next((one.far for one in windows if one.far < one.start), None)
+    return GapGain.of(Scored(pairs[:, 0].repeat(2), documents, positions, added), bands, far)
 
 
 def _at_best_temperature(added: Array) -> Array:
@@ -297,17 +310,12 @@ def _at_best_temperature(added: Array) -> Array:
 
 
 def _doubts(result: ContextAblation, reader: Reader) -> list[str]:
-    notes, later = [], [gap for gap in result if gap > result.reach and result.shows(result[gap])]
-    if later:
-        notes.append(
-            f"the interval at gap {later[-1]:,} lies above 0, but a narrower gap's does not, so "
-            "the verdict does not count it; more samples may settle this"
-        )
+    notes = []
     if reader.capped:
         notes.append(f"some losses passed {MAX_LOSS:.0f} nats, and count as that much")
     every = range(len(reader.layers.pieces))
     added = next(iter(result.values())).scored.added
-    if reader.bands and not np.allclose(added[every], added["swap"], atol=0.01, rtol=0.01):
+    if reader.bands and not np.allclose(added[every], added["swap"], 0.01, 0.01, equal_nan=True):
         notes.append(
             "swapping every layer is not the whole swap, so the model also keeps context outside "
             "its recurrent layers"

@@ -30,28 +30,22 @@ class Gain(Result):
     def _blocks(self) -> Iterator[str]:
         low, high = self.interval
         known = f"{self.gain:z.3f} ({low:z.3f} to {high:z.3f})"
-        yield known if math.isfinite(low) else "too little text"
+        yield known if math.isfinite(low) else "too few windows"
 
 
 @dataclass(frozen=True, eq=False)
 class LayerSwap(Gain):
-    """The rise when only the layers from ``first`` to ``last`` are swapped. The bottom one is 1."""
+    """The rise when only some layers are swapped: "1" is the bottom one, and "2–4" are three."""
 
-    first: int
-    last: int
-
-    @property
-    def name(self) -> str:
-        """The layers, as a table names them."""
-        return str(self.first) + f"–{self.last}" * (self.last > self.first)
+    name: str
 
 
 class Scored(NamedTuple):
     """The targets at one gap. Each array has a row for each window, and a column for each target.
 
     ``pair`` numbers a window's pair of documents. ``added`` holds the loss under the key "loss",
-    and what each ablation adds to it under its name, or its range of layers. It is NaN where a
-    window was not shuffled.
+    and what each ablation adds to it under its name, or its range of layers. It is NaN past a
+    document's end, and where a window was not shuffled.
     """
 
     pair: NDArray[np.int64]
@@ -72,6 +66,8 @@ class GapGain(Gain):
         The rise when its tokens are shuffled. This shows sensitivity to order, and is no gain.
     layers
         With ``by_layer``, the rise from swapping each layer alone, and then with all above it.
+    far_context
+        How far before the gap the windows began, if that left out the start of any document.
     windows, pairs
         How many windows were scored, and from how many pairs of documents.
     """
@@ -80,6 +76,7 @@ class GapGain(Gain):
     swap: float
     shuffle: Gain
     layers: tuple[LayerSwap, ...]
+    far_context: int | None
     windows: int
     pairs: int
     scored: Scored
@@ -87,21 +84,15 @@ class GapGain(Gain):
     _omitted = ("scored",)
 
     @classmethod
-    def of(cls, scored: Scored) -> "GapGain":
+    def of(cls, scored: Scored, bands: Mapping[range, str], far: int | None) -> "GapGain":
         """Summarise the targets of one gap."""
         found = {name: mean_gain(values, scored.pair) for name, values in scored.added.items()}
         cut, swap = (found[name] for name in _ABLATIONS)
         low, high = map(min, cut.interval, swap.interval)
-        layers = tuple(
-            LayerSwap(one.gain, one.interval, band.start + 1, band.stop)
-            for band, one in found.items()
-            if isinstance(band, range)
-        )
+        layers = tuple(LayerSwap(**vars(found[band]), name=name) for band, name in bands.items())
         counts = len(scored.pair), len(set(scored.pair))
-        gain = min(cut.gain, swap.gain)
-        return cls(
-            gain, (low, high), cut.gain, swap.gain, found["shuffle"], layers, *counts, scored
-        )
+        rises = cut.gain, swap.gain, found["shuffle"], layers
+        return cls(min(cut.gain, swap.gain), (low, high), *rises, far, *counts, scored)
 
     @property
     def token_gains(self) -> Array:
@@ -110,15 +101,19 @@ class GapGain(Gain):
 
 
 def mean_gain(values: Array, pairs: NDArray[np.int64]) -> Gain:
-    """Average windows' values. The interval is Student's, on a jackknife over pairs.
+    """Average (windows, targets) values, so that every distance from the cut counts alike.
 
+    The interval is Student's, on a jackknife over pairs.
     A few tokens carry most of a gain, so the interval is widened on the side of the skew, by the
     first term of the Edgeworth expansion (Johnson, 1978).
     """
-    means = values.mean(axis=1)
-    known = ~np.isnan(means)
-    groups = np.unique(pairs[known], return_inverse=True)[1]
-    sums, counts = np.bincount(groups, means[known]), np.bincount(groups)
+    known = ~np.isnan(values)
+    weights, scored = known / np.maximum(known.sum(axis=0), 1), known.any(axis=1)
+    groups = np.unique(pairs[scored], return_inverse=True)[1]
+    sums, counts = (
+        np.bincount(groups, one[scored].sum(axis=1))
+        for one in (np.nan_to_num(values) * weights, weights)
+    )
     mean = float(sums.sum() / counts.sum()) if len(sums) else math.nan
     if len(sums) < MIN_PAIRS:
         return Gain(mean, (-math.inf, math.inf))
@@ -142,8 +137,8 @@ class ContextAblation(Result, Mapping[int, GapGain]):
     ----------
     unit
         What gaps and losses are counted in: "tokens", or "words" if ids were given word by word.
-    targets, far_context
-        The targets of a window at each gap, and the most far context that a window has.
+    targets
+        The targets of a window at each gap.
     samples
         The number of windows that was asked for, or chosen. Give it to repeat the run.
     temperature
@@ -162,14 +157,13 @@ class ContextAblation(Result, Mapping[int, GapGain]):
     by_gap: Mapping[int, GapGain]
     unit: str
     targets: int
-    far_context: int
     samples: int
     temperature: float
     least_gain: float
     loss_by_position: Array
     subject: str
     notes: tuple[str, ...]
-    _design: tuple[object, ...]
+    _design: Mapping[str, object]
 
     _omitted = ("by_gap",)
     _derived = ("verdict", "reach", "gaps")
@@ -209,45 +203,48 @@ class ContextAblation(Result, Mapping[int, GapGain]):
         uses = f"On this text, {self.subject} uses at least {self._count(self.reach)} of context"
         if gap is None:
             return f"{uses}; no wider gap was measured."
-        found, beyond = self[gap], self._count(gap)
-        low, high = found.interval
+        found, (low, high), subject = self[gap], self[gap].interval, self.subject
         least = self._nats(max(found.gain - low, self.least_gain))
-        unseen = f"a gain under {least} would not have been seen"
-        if found.windows and not found.scored.added["swap"].any():
-            unseen = (
-                f"swapping the context past {beyond} changed no loss in {found.windows} windows"
+        cause, tells = f"a gain under {least} would not have been seen", True
+        if found.pairs < (MIN_PAIRS if self.reach else _PAIRS_TO_DENY):
+            cause, tells = f"a gap of {gap:,} was scored in only {2 * found.pairs} documents", False
+        elif low > 0:
+            least = self._nats(self.least_gain)
+            cause, tells = (
+                f"the gain at a gap of {gap:,} is under {least}, as chance can give",
+                False,
             )
-        if found.pairs < MIN_PAIRS:
-            unseen = f"a gap of {gap:,} was scored in fewer than {2 * MIN_PAIRS} documents"
-        if low > 0:
-            unseen = (
-                f"its gain is under {self._nats(self.least_gain)}, as that of random weights can be"
-            )
+        elif any(self.shows(self[wider]) for wider in self if wider > gap):
+            cause, tells = f"a gap of {gap:,} shows no gain, but a wider one does", False
+        elif not np.nan_to_num(found.scored.added["swap"]).any():
+            cause = f"swapping the context past {self._count(gap)} changed no loss"
+            cause += f" in {found.windows:,} windows"
+        if tells and found.far_context:
+            cause += f", looking up to {self._count(gap + found.far_context)} back"
         if self.reach:
-            lead = "we cannot tell, as " * (found.pairs < MIN_PAIRS)
-            return f"{uses}; beyond that, {lead}{unseen}."
-        if found.pairs < _PAIRS_TO_DENY or high > _SMALL_GAIN or low > 0:
-            few = f"only {2 * found.pairs} documents were scored"
-            cause = few if MIN_PAIRS <= found.pairs < _PAIRS_TO_DENY else unseen
-            return f"We cannot tell from this text how far back {self.subject} looks: {cause}."
-        return f"On this text, {self.subject} shows no gain from context beyond {beyond}; {unseen}."
+            return f"{uses}; beyond that, {'' if tells else 'we cannot tell, as '}{cause}."
+        if not tells or high > _SMALL_GAIN:
+            return f"We cannot tell how far back {subject} looks: {cause}."
+        beyond = f"beyond {self._count(gap)}"
+        if found.far_context:
+            beyond = f"between {gap:,} and {self._count(gap + found.far_context)} back"
+        return f"On this text, {subject} shows no gain from context {beyond}; {cause}."
 
     def minus(self, other: "ContextAblation") -> dict[int, Gain]:
         """Return, for each gap, how much more far context is worth here than to ``other``.
 
         Only the windows that both scored count, so the luck that they share drops out. Measure both
-        on the same documents, with the same gaps, targets and seed. If their tokenizers differ,
-        give the documents word by word.
+        on the same documents, with the same gaps, targets and seed. If their ids differ, give the
+        documents word by word. If one reads less at once, give both that ``window``.
         """
-        design = [
-            (one._design, one.unit, one.targets, one.far_context)
-            for one in (self, other)
-            if isinstance(one, ContextAblation)
-        ]
-        if design[1:] != design[:1]:
+        theirs = other._design if isinstance(other, ContextAblation) else {}
+        if differing := [key for key, own in self._design.items() if own != theirs.get(key)]:
+            windows = f" ({self._design['window']:,} and {theirs.get('window', 0):,})"
             raise SeprankError(
                 "a paired difference needs two results of ablate_context on the same documents, "
-                "with the same gaps, targets, window and seed"
+                f"with the same options; these differ in their {differing[0]}"
+                + windows
+                * (differing[0] == "window")
             )
         return {
             gap: _difference(self[gap].scored, other[gap].scored) for gap in self if gap in other
@@ -260,7 +257,9 @@ class ContextAblation(Result, Mapping[int, GapGain]):
             _, document, position, added = found.scored
             columns = document, position, added["loss"], added["cut"], added["swap"]
             flat = (column.ravel().tolist() for column in (*columns, found.token_gains))
-            rows += [(gap, *row) for row in sorted(zip(*flat, strict=True))]
+            rows += [
+                (gap, *row) for row in sorted(zip(*flat, strict=True)) if not math.isnan(row[2])
+            ]
         return Table(["gap", "document", "position", "loss", "cut", "swap", "gain"], rows)
 
     def _blocks(self) -> Iterator[Block]:
@@ -282,12 +281,16 @@ class ContextAblation(Result, Mapping[int, GapGain]):
             f"The figures are nats a {one} (a nat is 1.44 bits). Each is the rise in the loss on "
             f"the {self._count(self.targets)} after the gap, when all before the gap is cut off, "
             "swapped for another document's, or shuffled. The gain is the smaller of cut and swap. "
-            "A shuffle shows only that the model is sensitive to order."
+            "A shuffle shows only that the model is sensitive to order. The logits were divided by "
+            f"a fitted temperature of {self.temperature:.3g}."
         )
         if layers := next(iter(self.values())).layers:
+            named = "layer 1 is the bottom"
+            if not layers[0].name[0].isdecimal():
+                named = "as they cannot be told apart, these are the tensors of the state"
             yield (
-                "Next is the rise when only some layers' memory is swapped; layer 1 is the bottom. "
-                "A * marks an interval above 0. Layers back each other up, so these do not add up."
+                f"Next is the rise when only some layers' memory is swapped; {named}. "
+                "A * marks a clear rise. Layers back each other up, so these do not add up."
             )
             rows = [
                 [layer.name, *(self._starred(at.layers[number]) for at in self.values())]

@@ -6,12 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from torch import Tensor
+import numpy as np
+from torch import Tensor, nn
 
 from rnnscope_core import hub
 from rnnscope_core.model import SequenceModel
 
 from ..errors import SeprankError
+
+_COUNTS = ("num_layers", "n_layers", "nlayers", "n_layer", "depth")
 
 Piece = tuple[str, int | None, int]
 """A tensor's name, its axis of layers after the batch if it has one, and a layer's place there."""
@@ -21,12 +24,25 @@ Piece = tuple[str, int | None, int]
 class Layers:
     """The pieces of memory of each layer, from the bottom up.
 
-    They are parts of the model's own state if ``in_state``, and else sites inside it.
+    They are parts of the model's own state if ``in_state``, and else sites inside it. Where layers
+    cannot be told apart, each tensor of the state stands alone, and has one of the ``names``.
     """
 
     pieces: list[list[Piece]]
     in_state: bool
-    notes: tuple[str, ...] = ()
+    names: Sequence[str] = ()
+
+    def bands(self, groups: int) -> dict[range, str]:
+        """Name what to swap: each group of layers alone, and then with all those above it."""
+        count = len(self.pieces)
+        parts = np.array_split(range(count), min(groups, count))
+        alone = [range(part[0], part[-1] + 1) for part in parts]
+        upward = [range(band.start, count) for band in (alone[:1] if self.names else alone[:-1])]
+        names = self.names or [str(number + 1) for number in range(count)]
+        return {
+            band: names[band.start] + f"–{names[band[-1]]}" * (len(band) > 1)
+            for band in (*alone, *upward)
+        }
 
     def memory(self, model: SequenceModel, ids: Tensor) -> dict[str, Tensor]:
         """Return the values of the layers' sites after some ids."""
@@ -73,24 +89,27 @@ def find_layers(model: SequenceModel, resumes: bool) -> Layers:
 
     sites = {name: site for name, site in model.sites.items() if site.kind == "state" and site.path}
     for name, site in sites.items():
-        for piece in _pieces(name, site.shape, site.batch_axis):
+        for piece in _pieces(name, site.shape, model.inner.get_submodule(site.path)):
             found[site.path, piece[2]].append(piece)
     layers = list(found.values())
     if state is None:
         if not layers:
             raise SeprankError(
-                "by_layer needs a model that hands back its state or cache, or one that holds "
-                "recurrent layers such as nn.LSTM; this one shows neither"
+                "to swap by layer takes a model that hands back its state or cache, or one that "
+                "holds recurrent layers such as nn.LSTM; this one shows neither"
             )
         return Layers(layers, False)
 
-    own = [
-        piece
-        for name, part in state.parts.items()
-        for piece in _pieces(name, part.shape[1:], state.axes[name])
-    ]
+    parts = state.parts
     if layers:  # Its own state is quicker to go on from, if each layer's values are found in it.
-        parts, values = state.parts, Layers(layers, False).memory(model, ids)
+        values = Layers(layers, False).memory(model, ids)
+        own: list[Piece] = [(name, None, 0) for name in parts]
+        own += [
+            (name, 1, at)
+            for name in parts
+            if state.axes[name]
+            for at in range(parts[name].shape[1])
+        ]
         matched = [
             [
                 [one for one in own if _alike(_selected(parts, one), _selected(values, piece))]
@@ -98,21 +117,22 @@ def find_layers(model: SequenceModel, resumes: bool) -> Layers:
             ]
             for layer in layers
         ]
-        if any(len(ones) != 1 for layer in matched for ones in layer):
+        if not all(ones for layer in matched for ones in layer):
             return Layers(layers, False)
-        return Layers([[ones[0] for ones in layer] for layer in matched], True)
+        return Layers([[one for ones in layer for one in ones] for layer in matched], True)
 
-    stacked = all(axis for _, axis, _ in own)
-    for piece in own:
-        found[piece[2] if stacked else ".".join(piece[0].split(".")[:2])].append(piece)
-    parts_named = "the rows of its state" if stacked else ", ".join(map(str, found))
-    note = f"the model has no recurrent submodule, so {parts_named} stand for its layers"
-    return Layers(list(found.values()), True, (note,))
+    stacked = [_pieces(name, part.shape[1:], model.inner) for name, part in parts.items()]
+    if len({len(pieces) for pieces in stacked}) == 1 and stacked[0][1:]:
+        return Layers(list(map(list, zip(*stacked, strict=True))), True)
+    return Layers([[(name, None, 0)] for name in parts], True, list(parts))
 
 
-def _pieces(name: str, shape: Sequence[int], batch_axis: int) -> list[Piece]:
-    """An axis before the batch counts layers, as in the state of torch's recurrent layers."""
-    return [(name, 1, layer) for layer in range(shape[0])] if batch_axis else [(name, None, 0)]
+def _pieces(name: str, shape: Sequence[int], owner: nn.Module) -> list[Piece]:
+    """Split a tensor along its first axis after the batch, if its owner has so many layers."""
+    counts = [getattr(part, key, None) for part in owner.modules() for key in _COUNTS]
+    if shape and shape[1:] and shape[0] in counts:
+        return [(name, 1, layer) for layer in range(shape[0])]
+    return [(name, None, 0)]
 
 
 def _selected(memory: Mapping[str, Tensor], piece: Piece) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from rnnscope_core import hub
-from rnnscope_core.errors import ModelFailedError, UnusableModelError
+from rnnscope_core.errors import UnusableModelError
 from rnnscope_core.model import SequenceModel, open_model
 from rnnscope_core.precision import FLOAT32_EPSILON
 from rnnscope_core.states import State
@@ -30,9 +30,9 @@ _IN_CACHE = 2**19  # Logits that are normalised at a time.
 _ROUNDING = 25  # Losses this many roundings apart are taken to be equal.
 _SCALES = 2.0 ** np.arange(-12, 6.1, 0.5)  # The inverse temperatures that are tried.
 _SHARPER = 2.0 ** np.array([0, 0.5, 1, 1.5, 2, 3])
-_SKILL = 0.1  # nats a token by which a model beats the word counts, or ten times that on one token
+_SKILL, _SKILL_ON_ONE = 0.1, 1.2  # nats by which a model beats word counts: on average, or once
+_LEVEL = 0.02  # nats in all. A temperature that saves less is not used.
 _CHECKED = 96  # Tokens on each side of the cut, where a saved state is checked.
-_PROBED = 2**13
 
 
 class Context(NamedTuple):
@@ -45,7 +45,8 @@ class Context(NamedTuple):
 class Batch(NamedTuple):
     """Pairs of windows as rows, with the far contexts cut to one length and the rests padded.
 
-    ``bounds`` are those of each row's words in its rest, and ``wanted`` are the places to score.
+    ``bounds`` gives where each target begins and ends in the rest, as (rows, gaps, targets + 1).
+    ``wanted`` lists all the places to score.
     """
 
     windows: Sequence[Window]
@@ -58,40 +59,40 @@ class Batch(NamedTuple):
 class Reader:
     """A language model with its documents. ``limit`` is the most tokens that it reads at once."""
 
-    def __init__(self, model: Any, documents: Sequence[Document], window: int | None) -> None:
+    def __init__(
+        self, model: Any, documents: Sequence[Document], window: int | None, probed: int
+    ) -> None:
+        """A module's limit is looked for up to ``probed``, the longest text that will be read."""
         self.documents = documents
         longest = max((one.ids for one in documents), key=len)
-        self.scorer = _scorer(model, np.resize(longest, (32, 8)))
-        self.scorer._check(np.concatenate([one.ids for one in documents]), 1)
+        every = np.concatenate([one.ids for one in documents])
+        starts = np.random.default_rng(0).integers(len(every), size=(32, 1))
+        self.scorer = _scorer(model, every[(starts + np.arange(8)) % len(every)])
+        self.scorer._check(every, 1)
         self.model: SequenceModel = self.scorer.opened
         self.notes: list[str] = self.scorer.notes
         self.opening = self.scorer._tensor(np.array([self.scorer._opening], dtype=np.int64))
         self.stateful = self.model.every_position and self.model.resumes
         self._dtype = self.scorer._widened(self.scorer._logits(self.model.examine().outputs))
         self.scale, self.skilled, self.capped = 1.0, False, False
-        self.layers = Layers([], True)
-        self.bands: list[range] = []
-        self.tokens_a_word = sum(len(one.ids) for one in documents) / sum(
-            one.length for one in documents
-        )
+        self.layers = Layers([], in_state=True)
+        self.bands: dict[range, str] = {}
+        self.tokens_a_word = len(every) / sum(one.length for one in documents)
         stated = self.model.longest and self.model.longest - self.opening.shape[1]
         self.limit = min(window or UNLIMITED, stated or UNLIMITED)
         with self.model.running():
             self._check_state(self.scorer._tensor(longest[None, : min(2 * _CHECKED, self.limit)]))
             if self.limit == UNLIMITED and not hub.is_hugging_face(self.model.inner):
-                self._find_limit(self.scorer._tensor(longest[None, :_PROBED]))
+                self._find_limit(
+                    self.scorer._tensor(longest[None, : int(probed * self.tokens_a_word)])
+                )
 
     def split_layers(self, groups: int) -> None:
         """Choose what to swap: each group of layers alone, and with all those above it."""
         with self.model.running():
             self.layers = find_layers(self.model, self.stateful)
         self.stateful &= self.layers.in_state
-        self.notes += self.layers.notes
-        count = len(self.layers.pieces)
-        alone = [
-            range(one[0], one[-1] + 1) for one in np.array_split(range(count), min(groups, count))
-        ]
-        self.bands = alone + [range(band.start, count) for band in alone[:-1]]
+        self.bands = self.layers.bands(groups)
 
     def fitting(self, length: int) -> int:
         """Return the longest window, up to ``length`` tokens, of which a pair fits the memory."""
@@ -107,8 +108,8 @@ class Reader:
     def work(self, window: Window, plan: Windows) -> float:
         """Estimate the floating-point operations for a pair of windows."""
         body, head = self._weights
-        far, rest = min(window.start, plan.far), window.gaps[-1] + plan.targets
-        scored = len({gap + at for gap in window.gaps for at in range(plan.targets)})
+        far, rest = window.far, window.rest
+        scored = len({min(gap + at, rest) for gap in window.gaps for at in range(plan.targets)})
         with_far = 2 + window.shuffled + len(self.bands)
         read = (with_far + 1) * rest + far * (1 + window.shuffled if self.stateful else with_far)
         scored = (with_far + 1) * scored if self.model.skips_outputs else read
@@ -124,24 +125,24 @@ class Reader:
         head = max(tables, default=outputs * min(outputs / 64, 768))
         return sum(map(torch.numel, weights)) - sum(tables) if weights else head, head
 
-    def holds(self, window: Window, plan: Windows) -> bool:
+    def holds(self, window: Window) -> bool:
         """Whether a window that is counted in words leaves room for far context, in tokens."""
-        stop = window.start + window.gaps[-1] + plan.targets
-        bounds = (self.documents[number].bounds for number in window.documents)
-        return all(
-            one[window.start] and 1 < one[stop] - one[window.start] < self.limit for one in bounds
-        )
+        bounds = [self.documents[number].bounds for number in window.documents]
+        rests = (one[window.start :][: window.rest + 1] for one in bounds)
+        return all(one[0] and 1 < one[-1] - one[0] < self.limit for one in rests)
 
-    def batches(self, windows: Sequence[Window], plan: Windows) -> Iterator[Batch]:
-        """Gather windows of one widest gap by the length of their far context."""
+    def batches(self, windows: Sequence[Window], targets: int) -> Iterator[Batch]:
+        """Gather windows that have the same gaps by the length of their far context."""
+        places = np.add.outer(windows[0].gaps, np.arange(targets + 1))
         alike: dict[int, list[tuple[Window, list[Ids], list[Ids], list[Ids]]]] = {}
         for window in windows:
-            start, stop = window.start, window.start + window.gaps[-1] + plan.targets
-            pair = [self.documents[number] for number in window.documents]
-            far = [ids[at[max(start - plan.far, 0)] : at[start]] for ids, at in pair]
-            rest = [ids[at[start] : at[stop]] for ids, at in pair]
+            start, pair = window.start, [self.documents[number] for number in window.documents]
+            bounds = [at[np.minimum(start + places, len(at) - 1)] - at[start] for _, at in pair]
+            far = [ids[at[start - window.far] : at[start]] for ids, at in pair]
+            rest = [
+                ids[at[start] :][: one.max()] for (ids, at), one in zip(pair, bounds, strict=True)
+            ]
             length = min(*map(len, far), self.limit - max(map(len, rest)))
-            bounds = [at[start : stop + 1] - at[start] for _, at in pair]
             kept = [ids[len(ids) - length :] for ids in far]
             alike.setdefault(length, []).append((window, kept, rest, bounds))
         for length, rows in alike.items():
@@ -149,17 +150,16 @@ class Reader:
             for at in range(0, len(rows), size):
                 chosen, *columns = zip(*rows[at : at + size], strict=True)
                 far, rest, bounds = ([one for pair in column for one in pair] for column in columns)
-                gaps = {gap for window in chosen for gap in window.gaps}
-                spans = {(one[gap], one[gap + plan.targets]) for one in bounds for gap in gaps}
+                spans = {(gap[0], gap[-1]) for row in bounds for gap in row}
                 wanted = sorted({at for span in spans for at in range(*span)} - {0})
                 padded = pad_sequence(list(map(self.scorer._tensor, rest)), batch_first=True)
-                far_ids, places = map(self.scorer._tensor, (far, wanted))
-                yield Batch(chosen, far_ids, padded, np.array(bounds), places)
+                far_ids, scored = map(self.scorer._tensor, (far, wanted))
+                yield Batch(chosen, far_ids, padded, np.array(bounds), scored)
 
     def ablate(self, batch: Batch, seed: int) -> dict[str | range, Array]:
-        """Return each word's loss in full, and what each ablation adds to it.
+        """Return each target's loss in full, and what each ablation adds to it.
 
-        The axes are rows, words and temperatures. Only the cut has more than the fitted one.
+        The axes are rows, gaps, targets and temperatures. Only the cut has more than one of those.
         """
         _, far, rest, bounds, wanted = batch
         partners = torch.arange(len(far), device=far.device) ^ 1
@@ -179,14 +179,14 @@ class Reader:
         self.capped |= any(bool((one[..., 0] >= MAX_LOSS).any()) for one in losses.values())
         full, found = losses["loss"].numpy(), {}
         rounding = _ROUNDING * min(self.model.examine().epsilon, FLOAT32_EPSILON) * (1 + full)
+        ends = np.arange(len(rest))[:, None, None], np.searchsorted(wanted.cpu().numpy(), bounds)
         for name, each in losses.items():
             added = each.numpy() if name == "loss" else each.numpy() - full
-            sums = np.zeros((len(rest), rest.shape[1] + 1, added.shape[2]))
-            sums[:, wanted.cpu().numpy() + 1] = added * (np.abs(added[..., :1]) > rounding)
-            found[name] = np.diff(np.take_along_axis(sums.cumsum(1), bounds[..., None], 1), axis=1)
+            sums = np.pad(added * (np.abs(added[..., :1]) > rounding), ((0, 0), (1, 0), (0, 0)))
+            found[name] = np.diff(sums.cumsum(axis=1)[ends], axis=2)
         return found
 
-    def fit_temperature(self, windows: Sequence[Window], plan: Windows) -> None:
+    def fit_temperature(self, windows: Sequence[Window], targets: int) -> None:
         """Scale the logits so that these windows' targets are likeliest.
 
         One more target counts as the second likeliest token, as in Platt (1999). Otherwise a model
@@ -196,26 +196,28 @@ class Reader:
         can suit a text faintly by chance, and sharpening would make a gain of that.
         """
 
-        def curves(logits: Tensor, targets: Tensor) -> Tensor:
-            both = torch.stack([targets, logits.topk(2)[1][:, 1]], dim=1)
+        def curves(logits: Tensor, ids: Tensor) -> Tensor:
+            both = torch.stack([ids, logits.topk(2)[1][:, 1]], dim=1)
             return _losses(_SCALES, logits, both).unflatten(1, (2, -1))
 
         counts = np.bincount(np.concatenate([one.ids for one in self.documents]))
         found, plain = [], []
         for window in windows:
-            _, far, rest, bounds, wanted = next(self.batches([window], plan))
-            real = wanted.cpu().numpy() < bounds[:, -1:]
+            _, far, rest, bounds, wanted = next(self.batches([window], targets))
+            real = wanted.cpu().numpy() < bounds[:, -1, -1:]
             context = self._after(far, rest.shape[1])
             found += list(self._read(context, rest, wanted, curves).numpy()[real])
             plain += list(-np.log(counts[rest[:, wanted].cpu()][real] / counts.sum()))
         if not found:
             return
         own, second = np.moveaxis(np.array(found), 1, 0)
-        lead = np.array(plain) - own[:, own.sum(axis=0)[_SCALES <= 1].argmin()]
-        self.skilled = bool(lead.mean() > _SKILL or (lead.mean() > 0 and lead.max() > 10 * _SKILL))
+        unsharpened = own[:, own.sum(axis=0)[_SCALES <= 1].argmin()]
+        best = (np.minimum(plain, np.log(self.model.output_size)) - unsharpened).max()
+        self.skilled = bool(np.mean(plain - unsharpened) > _SKILL or best > _SKILL_ON_ONE)
         powers = np.arange(np.log2(_SCALES[0]), np.log2(_SCALES[-1]) * self.skilled + 1e-9, 1 / 256)
         losses = CubicSpline(np.log2(_SCALES), own.sum(axis=0) + second.mean(axis=0))(powers)
-        self.scale = float(2 ** powers[losses.argmin()])
+        if losses.min() < losses[np.abs(powers).argmin()] - _LEVEL:
+            self.scale = float(2 ** powers[losses.argmin()])
         if not self.skilled:
             self.notes.append("the model hardly predicts this text better than its word counts do")
 
@@ -320,7 +322,7 @@ class Reader:
         """Return how many windows to read at once. On a CPU, large batches are slower."""
         each = self.scorer._bytes(_CHUNKS[1], length) if self.stateful else self._bytes(length)
         room = min(self.scorer.memory, 2**26 if self.model.device.type == "cpu" else UNLIMITED)
-        return max(room // each, 2)
+        return max(room // (each + 64 * length), 2)  # The ids are held several times over.
 
     def _check_state(self, ids: Tensor) -> None:
         """Read whole from now on, if a saved state gives other losses on this text."""
@@ -349,7 +351,7 @@ class Reader:
                     ids[:, :length],
                     ids.new_ones(1) * (length - 1),
                 )
-            except ModelFailedError:
+            except UnusableModelError:
                 return False
             return True
 
@@ -360,7 +362,7 @@ class Reader:
             middle = (low + high) // 2
             low, high = (middle, high) if reads(middle) else (low, middle)
         self.limit = low
-        self.notes.append(f"the model fails on a text of {high:,} tokens, so windows are shorter")
+        self.notes.append(f"the model cannot read {high:,} tokens at once, so windows are shorter")
 
 
 def _losses(scales: Array, logits: Tensor, targets: Tensor) -> Tensor:

@@ -30,6 +30,7 @@ _CPU_TOKENS = 384
 _CPU_BYTES = 2**22
 _TELLING_ROWS = 3  # Fewer rows of logits could sum to 1 by chance.
 _ACTIVATIONS = 16  # Numbers alive at once for each token, as a multiple of the model's width.
+_HEADS = ("num_attention_heads", "num_heads", "n_head", "n_heads", "nhead")
 _CHECKED_PAIRS = 6
 _WORTH_SHARING = 0.9  # A token is read apart from the rest if that leaves at most this share.
 _IN_CACHE = 2**17  # Logits that are normalised at a time.
@@ -180,15 +181,21 @@ class Scorer:
 
     def _bytes(self, tokens: int, past: int) -> int:
         """Estimate the memory of one sentence's ``tokens``, read after ``past`` others."""
-        config = getattr(self.model, "config", None)
-        heads, modes = (getattr(config, name, 0) for name in ("num_attention_heads", "state_size"))
-        floats = tokens * (self._width * (_ACTIVATIONS + 10 * modes) + 2 * heads * (tokens + past))
+        width, heads = self._shape
+        floats = tokens * (width + 2 * heads * (tokens + past))
         state = self._state_bytes + (tokens + past) * self._cache_bytes
         return floats * self._float_size() + 3 * state
 
     @cached_property
-    def _width(self) -> int:
-        return max((min(w.shape) for w in self.model.parameters() if w.dim() == 2), default=1)
+    def _shape(self) -> tuple[int, int]:
+        """The numbers that a token takes apart from attention, and the heads of attention."""
+        width = max((min(w.shape) for w in self.model.parameters() if w.dim() == 2), default=1)
+        config = getattr(self.model, "config", None)
+        heads = (
+            getattr(part, name, 0) for part in (config, *self.model.modules()) for name in _HEADS
+        )
+        modes = getattr(config, "state_size", 0)
+        return width * (_ACTIVATIONS + 10 * modes), max(n for n in heads if isinstance(n, int))
 
     def _float_size(self) -> int:
         return max([4, *(w.element_size() for w in islice(self.model.parameters(), 2))])

@@ -50,7 +50,7 @@ def test_the_default_is_a_verdict_with_a_figure_a_shaded_text_and_a_table(run, f
     with open(tmp_path / "tokens.csv") as lines:
         rows = [row for row in csv.DictReader(lines) if row["gap"] == "1"]
     gains = [float(row["gain"]) for row in rows]
-    assert np.mean(gains) == pytest.approx(found["gaps"][0]["gain"], abs=1e-3)
+    assert np.mean(gains) == pytest.approx(found["gaps"][0]["gain"], abs=0.02)
     texts = (folder / "text.txt").read_text().splitlines()
     for row in rows:
         word = texts[int(row["document"])].split()[int(row["position"])]

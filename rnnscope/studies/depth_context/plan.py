@@ -11,6 +11,7 @@ from rnnscope import models
 from rnnscope.corpora import PlainText, load_text
 from rnnscope.runner.jobs import Data, Job, Plan
 from rnnscope.text import word_splitter
+from seprank.measuring.gains import mean_gain
 
 NAME = "depth-context"
 
@@ -108,11 +109,12 @@ def measure(text: Text, settings: Mapping[str, Any]) -> dict[str, Any]:
     blocks = []
     for at in found.values():
         block = np.unique(at.scored.pair, return_inverse=True)[1] % _BLOCKS
-        blocks.append(
-            (np.bincount(block, at.token_gains.mean(axis=1)) / np.bincount(block)).round(6)
+        parts = (
+            (at.token_gains[block == one], at.scored.pair[block == one]) for one in np.unique(block)
         )
+        blocks.append([round(mean_gain(*part).gain, 6) for part in parts])
     kept = {key: value for key, value in found.to_dict().items() if key != "loss_by_position"}
-    return about | kept | {"blocks": [one.tolist() for one in blocks]}
+    return about | kept | {"blocks": blocks}
 
 
 def _trigram(text: Text) -> "models.NGramLM":

@@ -55,7 +55,7 @@ class Gains(Summary):
         swaps = (
             one for run in self.runs[name] for one in run["gaps"][self.gaps.index(gap)]["layers"]
         )
-        named = group_by(swaps, lambda one: "–".join(map(str, sorted({one["first"], one["last"]}))))
+        named = group_by(swaps, itemgetter("name"))
         return {key: across_runs([one["gain"] for one in named[key]]) for key in named}
 
     def rows(self) -> list[dict[str, Any]]:

@@ -65,10 +65,10 @@ def test_by_default_only_the_targets_that_cannot_see_the_lag_gain():
     found = seprank.ablate_context(knowing(12), lagged(80, 200, 12))
     assert list(found) == [1, 2, 4, 8, 16, 32, 64]
     assert gains(found) == pytest.approx([KNOWN * max(12 - g, 0) / 32 for g in found], abs=0.03)
-    assert not found[4].token_gains[:, 8:].any() and found[4].token_gains[:, :8].all()
+    assert np.nanmax(abs(found[4].token_gains[:, 8:])) == 0 and found[4].token_gains[:, 0].all()
     rows = np.array(found.token_table().rows)
-    assert rows[rows[:, 0] == 4, -1].mean() == pytest.approx(found[4].gain)
-    assert rows[:, 2].min() < 60 and rows[:, 2].max() > 190
+    assert rows[rows[:, 0] == 4, -1].sum() == pytest.approx(np.nansum(found[4].token_gains))
+    assert rows[:, 2].min() < 60 and rows[:, 2].max() == 199
     assert json.loads(found.to_json())["gaps"][2]["gain"] == found[4].gain
 
 
@@ -117,18 +117,46 @@ def test_a_harmful_bet_fools_the_swap_alone(old, targets):
 def test_a_faint_fit_to_the_text_is_not_sharpened_into_a_gain():
     found = seprank.ablate_context(lambda ids: knowing(3)(ids) / 100, lagged(99, 24, 3), targets=1)
     assert found[1].interval[0] > 0 == found.reach and found.temperature >= 1
-    assert "as that of random weights can be" in found.verdict
+    assert "as chance can give" in found.verdict
 
 
-def test_one_answer_at_the_end_of_each_document_is_seen():
-    text = np.random.default_rng(0).integers(WORDS, size=(400, 64))
-    text[:, -1] = text[:, 0]
+@pytest.mark.parametrize(("length", "reach"), [(40, 16), (64, 16), (256, 128)])
+def test_one_answer_at_the_end_of_each_document_is_seen_at_every_gap(length, reach):
+    text = np.random.default_rng(0).integers(WORDS, size=(200, length))
+    text[:, -2], text[:, -1] = WORDS, text[:, 0]
 
     def recalls(ids):
-        return 9 * torch.eye(WORDS)[ids[:, :1]] * (torch.arange(ids.shape[1]) == 62)[:, None]
+        return 10 * torch.eye(WORDS + 1)[ids[:, :1]] * (ids == WORDS)[..., None]
 
-    found = seprank.ablate_context(recalls, text, gaps=(8,))
-    assert found.reach == 8 and found[8].gain < 0.05
+    assert seprank.ablate_context(recalls, text, samples=400).reach == reach
+
+
+def test_narrow_gaps_keep_their_far_context_and_a_verdict_says_where_it_ends():
+    text, options = lagged(20, 300, 80), {"gaps": (8, 64), "targets": 8, "samples": 64}
+    found = seprank.ablate_context(knowing(80), text, window=128, **options)
+    assert found[8].gain > 0.5 and (found[8].far_context, found[64].far_context) == (112, 56)
+    short = seprank.ablate_context(knowing(80), text, gaps=(8,), targets=8, window=48, samples=64)
+    assert "no gain from context between 8 and 40 tokens back" in short.verdict
+    with pytest.raises(seprank.SeprankError, match=r"their window \(128 and 48\)"):
+        found.minus(short)
+
+
+def test_near_copies_are_not_each_others_swap():
+    texts = [row[: 60 + 2 * at] for at, row in enumerate(lagged(20, 100, 3).tolist())]
+    twins = [[*text[:-1], (text[-1] + 1) % WORDS] for text in texts]
+    found = seprank.ablate_context(knowing(3), texts + twins)
+    assert found.reach == 2 and "were left out (20)" in found.notes[0]
+
+
+def test_a_model_that_crops_its_input_is_given_short_windows():
+    found = seprank.ablate_context(lambda ids: knowing(3)(ids[:, -64:]), lagged(16, 200, 3))
+    assert found.reach == 2 and "cannot read 66 tokens" in found.notes[-1]
+
+
+def test_parts_of_one_layers_state_are_not_taken_for_layers():
+    options = {"gaps": (1,), "samples": 8, "by_layer": True}
+    found = seprank.ablate_context(models.GeoNN(WORDS, width=4), lagged(8, 24, 1), **options)
+    assert [layer.name for layer in found[1].layers] == ["1"]
 
 
 def test_an_ngram_model_gives_the_distribution_that_it_scores_with():
@@ -184,11 +212,11 @@ def assert_scored_as_whole(found, logits, text, opening):
     for gap, at in found.items():
         for row in {0, at.windows - 1} if at.windows else ():
             own, other = text[at.scored.document[[row, row ^ 1], 0]]
-            places = at.scored.position[row]
+            places = at.scored.position[row][at.scored.position[row] < len(own)]
             start = places[0] - gap
-            far = slice(max(start - found.far_context, 0), start)
+            far = slice(max(start - (at.far_context or start), 0), start)
             full = losses(own[far], own, start, places)
-            added = {name: values[row] for name, values in at.scored.added.items()}
+            added = {name: values[row, : len(places)] for name, values in at.scored.added.items()}
             assert added["loss"] == pytest.approx(full, abs=1e-3)
             for name, context in (("cut", []), ("swap", other[far])):
                 wanted = losses(context, own, start, places) - full
@@ -224,8 +252,8 @@ def test_hugging_face_models_go_on_from_their_caches_layer_by_layer(kind, sharp)
     assert_scored_as_whole(found, lambda ids: model(ids).logits, text, [0])
     assert [layer.name for layer in found[1].layers] == ["1", "2", "1–2"]
     added = found[1].scored.added
-    assert added[range(2)] == pytest.approx(added["swap"], abs=1e-3)
-    assert not np.allclose(added[range(1)], added[range(1, 2)], atol=1e-3)
+    assert added[range(2)] == pytest.approx(added["swap"], abs=1e-3, nan_ok=True)
+    assert np.nanmax(abs(added[range(1)] - added[range(1, 2)])) > 1e-3
     assert len(found.loss_by_position) == (39 if kind == "gpt2" else 60)
 
 
@@ -235,17 +263,18 @@ def test_a_layer_is_swapped_as_by_hand_in_the_order_that_it_runs(kind):
     model, text = kind(), lagged(8, 24, 1)
     found = seprank.ablate_context(model, text, gaps=(1,), targets=3, samples=8, by_layer=True)
     _, documents, places, added = found[1].scored
-    own, other = torch.tensor(text[documents[:2, 0]]).split(1)
-    start = places[0, 0] - 1
+    row = 2 * places[::2, 0].argmin()
+    own, other = torch.tensor(text[documents[row : row + 2, 0]]).split(1)
+    start = places[row, 0] - 1
     (upper, lower), (its_upper, its_lower) = (model.read(one[:, :start])[1] for one in (own, other))
 
     def losses(*state):
         logits = model.read(own[:, start : start + 3], *state)[0][0] / found.temperature
-        return nn.functional.cross_entropy(logits, own[0, places[0]], reduction="none").numpy()
+        return nn.functional.cross_entropy(logits, own[0, places[row]], reduction="none").numpy()
 
     full = losses(upper, lower)
-    assert added[range(1)][0] == pytest.approx(losses(upper, its_lower) - full, abs=1e-4)
-    assert added[range(1, 2)][0] == pytest.approx(losses(its_upper, lower) - full, abs=1e-4)
+    assert added[range(1)][row] == pytest.approx(losses(upper, its_lower) - full, abs=1e-4)
+    assert added[range(1, 2)][row] == pytest.approx(losses(its_upper, lower) - full, abs=1e-4)
 
 
 class TwoQueues(nn.Module):
@@ -265,18 +294,18 @@ def test_the_layer_that_carries_a_range_is_named(lag, carrier):
     at = found[lag - 1]
     assert found[8].layers[0].gain == 0
     assert found.shows(at.layers[carrier]) and found.reach == lag - 1
-    assert "state.0, state.1" in found.notes[0]
+    assert at.layers[1].name == "state.1" and "bottom" not in str(found)
 
 
 def test_too_little_text_cannot_tell_and_short_sentences_still_work():
     for text in (lagged(1, 500, 3), lagged(6, 99, 3), lagged(99, 2, 3), [[1, 2, 3] * 9] * 50):
         found = seprank.ablate_context(knowing(3), text)
         assert found.reach == 0 and found.verdict.startswith("We cannot tell")
-        assert "too little text" in str(found) and json.loads(found.to_json())
+        assert "too few windows" in str(found) and json.loads(found.to_json())
     assert seprank.ablate_context(knowing(1), lagged(12, 99, 1)).verdict.startswith("We cannot")
     wide = seprank.ablate_context(knowing(3), lagged(40, 80, 3), gaps=(1, 70))
     assert "at least 1 token of context; beyond that, we cannot tell" in wide.verdict
-    short = seprank.ablate_context(knowing(3), lagged(300, 12, 3))
+    short = seprank.ablate_context(knowing(3), [*lagged(300, 12, 3), *lagged(1, 7000, 3)])
     assert (short.reach, short.targets) == (2, 3)
 
 
@@ -284,7 +313,8 @@ def test_a_wide_gap_gets_windows_of_its_own_among_short_documents():
     text = [*lagged(600, 70, 300).tolist(), *lagged(20, 600, 300).tolist()]
     found = seprank.ablate_context(knowing(300), text, samples=32)
     assert max(found) == 256 and found[256].pairs >= 4 and found[1].windows <= 40
-    assert found[256].gain > 0.5 and "at gap 256 lies above 0" in found.notes[-1]
+    assert found[256].gain > 0.5 and found.reach in (0, 256)
+    assert found.reach or "but a wider one does" in found.verdict
 
 
 def test_differences_are_paired_in_words_across_tokenizers():
@@ -304,6 +334,12 @@ def test_differences_are_paired_in_words_across_tokenizers():
     assert fewer.minus(whole)[2].interval[1] < -0.4
     with pytest.raises(seprank.SeprankError, match="same documents"):
         whole.minus(seprank.ablate_context(knowing(5), text[1:, :, None].tolist(), **options))
+
+
+def test_other_documents_of_the_same_lengths_give_no_paired_difference():
+    first, second = (seprank.ablate_context(knowing(3), lagged(8, 24, 3, seed)) for seed in (0, 1))
+    with pytest.raises(seprank.SeprankError, match="differ in their documents"):
+        first.minus(second)
 
 
 def test_intervals_cover_at_their_rate_with_uneven_documents():
@@ -359,7 +395,11 @@ def test_time_is_forecast_and_a_budget_stops_the_work():
         ({"documents": [[]]}, "got none"),
         ({"model": lambda ids: ids.sum(dim=1) * -1.0}, "one score for a whole text"),
         ({"model": lambda ids: knowing(1)(ids).flip(1)}, "not causal"),
-        ({"by_layer": True}, "by_layer needs"),
+        (
+            {"model": lambda ids: knowing(1)(ids).flip(1), "documents": lagged(9, 8, 3)},
+            "not causal",
+        ),
+        ({"by_layer": True}, "to swap by layer"),
     ],
 )
 def test_bad_input_is_refused_by_its_cause(given, cause):
