@@ -219,7 +219,7 @@ class ContextAblation(Result, Mapping[int, GapGain]):
         elif not np.nan_to_num(found.scored.added["swap"]).any():
             cause = f"swapping the context past {self._count(gap)} changed no loss"
             cause += f" in {found.windows:,} windows"
-        if tells and found.far_context:
+        if tells and found.far_context and (self.reach or high > _SMALL_GAIN):
             cause += f", looking up to {self._count(gap + found.far_context)} back"
         if self.reach:
             return f"{uses}; beyond that, {'' if tells else 'we cannot tell, as '}{cause}."

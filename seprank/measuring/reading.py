@@ -164,7 +164,8 @@ class Reader:
         _, far, rest, bounds, wanted = batch
         partners = torch.arange(len(far), device=far.device) ^ 1
         context = self._after(far, rest.shape[1])
-        cut, sharper = Context(None, self._opened(far[:, :0])), self.scale * _SHARPER
+        cut = Context(None, self._opened(far[:, :0]))
+        sharper = (self.scale * _SHARPER).clip(max=None if self.skilled else 1)
         losses: dict[str | range, Tensor] = {
             "loss": self._read(context, rest, wanted),
             "swap": self._read(context, rest[partners], wanted)[partners.cpu()],
