@@ -5,7 +5,7 @@
 It needs no network, and rnnscope need not be installed. Each part runs in a process of its own,
 with a time limit. One that lacks a package is skipped, and the file names the package.
 ``--device cpu`` is a rehearsal at tiny sizes. The exit status is 1 if a part failed or ran out of
-time, if none could run, or if a GPU missed a target.
+time, if none could run, or if a GPU missed a target or lacks Triton to check one.
 
 ``make gpu`` runs it. The parts are:
 
@@ -146,7 +146,8 @@ def main() -> None:
             partial = options.out.with_suffix(".partial")
             partial.write_text(json.dumps(document, indent=1))
             partial.replace(options.out)
-    met = show_targets(parts)
+    unchecked = any("triton" in one.get("reason", "") for one in parts.values())
+    met = show_targets(parts) and not unchecked
     if options.device == "cpu":
         print("This was a rehearsal, so its figures mean nothing.")
     print(f"Wrote {options.out}")

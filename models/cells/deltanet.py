@@ -110,6 +110,8 @@ class _DeltaLayer(nn.Module):
     def _gains_from_chunks(self, queries: Tensor) -> bool:
         """On a CPU, chunks win where the loop's steps are too small to fill it, or heads large."""
         time, batch = queries.shape[:2]
+        if self.reflections > max(16, self.side):  # A chunk's memory grows as their square.
+            return False
         if not queries.is_cpu:  # A CUDA graph cannot hold the check for NaN.
             return time >= 16 and not (queries.is_cuda and torch.cuda.is_current_stream_capturing())
         few = batch * self.heads * self.reflections <= 32 and self.reflections <= 8
