@@ -103,9 +103,8 @@ class GapGain(Gain):
 def mean_gain(values: Array, pairs: NDArray[np.int64]) -> Gain:
     """Average (windows, targets) values, so that every distance from the cut counts alike.
 
-    The interval is Student's, on a jackknife over pairs.
-    A few tokens carry most of a gain, so the interval is widened on the side of the skew, by the
-    first term of the Edgeworth expansion (Johnson, 1978).
+    The interval is Student's, on a jackknife over pairs. A few tokens carry most of a gain, so it
+    is widened on the side of the skew, by the first term of the Edgeworth expansion.
     """
     known = ~np.isnan(values)
     weights, scored = known / np.maximum(known.sum(axis=0), 1), known.any(axis=1)
@@ -118,13 +117,11 @@ def mean_gain(values: Array, pairs: NDArray[np.int64]) -> Gain:
     if len(sums) < MIN_PAIRS:
         return Gain(mean, (-math.inf, math.inf))
     without = (sums.sum() - sums) / (counts.sum() - counts)
-    even = counts.sum() ** 2 / (counts**2).sum()  # Uneven pairs count for fewer (Kish, 1965).
+    even = counts.sum() ** 2 / (counts**2).sum()  # Uneven pairs count for fewer.
     factor, spread = float(stdtrit(max(even - 1, 1), 0.975)), float(without.std())
     skew = float(np.mean((without.mean() - without) ** 3)) / spread**3 if spread > 1e-12 else 0.0
-    extra, error = (
-        skew * (2 * factor**2 + 1) / 6 / len(sums) ** 0.5,
-        spread * (len(sums) - 1) ** 0.5,
-    )
+    extra = skew * (2 * factor**2 + 1) / (6 * math.sqrt(len(sums)))
+    error = spread * math.sqrt(len(sums) - 1)
     low, high = min(extra, 0) - factor, max(extra, 0) + factor
     return Gain(mean, (mean + low * error, mean + high * error))
 
@@ -203,32 +200,37 @@ class ContextAblation(Result, Mapping[int, GapGain]):
         uses = f"On this text, {self.subject} uses at least {self._count(self.reach)} of context"
         if gap is None:
             return f"{uses}; no wider gap was measured."
-        found, (low, high), subject = self[gap], self[gap].interval, self.subject
-        least = self._nats(max(found.gain - low, self.least_gain))
-        cause, tells = f"a gain under {least} would not have been seen", True
-        if found.pairs < (MIN_PAIRS if self.reach else _PAIRS_TO_DENY):
-            cause, tells = f"a gap of {gap:,} was scored in only {2 * found.pairs} documents", False
-        elif low > 0:
-            least = self._nats(self.least_gain)
-            cause, tells = (
-                f"the gain at a gap of {gap:,} is under {least}, as chance can give",
-                False,
+        if obstacle := self._obstacle(gap):
+            if self.reach:
+                return f"{uses}; beyond that, we cannot tell, as {obstacle}."
+            return f"We cannot tell how far back {self.subject} looks: {obstacle}."
+        found = self[gap]
+        least = self._nats(max(found.gain - found.interval[0], self.least_gain))
+        unseen = f"a gain under {least} would not have been seen"
+        if not np.nan_to_num(found.scored.added["swap"]).any():
+            past = self._count(gap)
+            unseen = (
+                f"swapping the context past {past} changed no loss in {found.windows:,} windows"
             )
-        elif any(self.shows(self[wider]) for wider in self if wider > gap):
-            cause, tells = f"a gap of {gap:,} shows no gain, but a wider one does", False
-        elif not np.nan_to_num(found.scored.added["swap"]).any():
-            cause = f"swapping the context past {self._count(gap)} changed no loss"
-            cause += f" in {found.windows:,} windows"
-        if tells and found.far_context and (self.reach or high > _SMALL_GAIN):
-            cause += f", looking up to {self._count(gap + found.far_context)} back"
+        back = f"{self._count(gap + found.far_context)} back" if found.far_context else ""
         if self.reach:
-            return f"{uses}; beyond that, {'' if tells else 'we cannot tell, as '}{cause}."
-        if not tells or high > _SMALL_GAIN:
-            return f"We cannot tell how far back {subject} looks: {cause}."
-        beyond = f"beyond {self._count(gap)}"
-        if found.far_context:
-            beyond = f"between {gap:,} and {self._count(gap + found.far_context)} back"
-        return f"On this text, {subject} shows no gain from context {beyond}; {cause}."
+            return f"{uses}; beyond that, {unseen}{back and f', looking up to {back}'}."
+        stretch = f"between {gap:,} and {back}" if back else f"beyond {self._count(gap)}"
+        return f"On this text, {self.subject} shows no gain from context {stretch}; {unseen}."
+
+    def _obstacle(self, gap: int) -> str | None:
+        """Say why the first gap that shows no gain does not show the lack of one either."""
+        found, (low, high) = self[gap], self[gap].interval
+        if found.pairs < (MIN_PAIRS if self.reach else _PAIRS_TO_DENY):
+            return f"a gap of {gap:,} was scored in only {2 * found.pairs} documents"
+        if low > 0:
+            least = self._nats(self.least_gain)
+            return f"the gain at a gap of {gap:,} is under {least}, as chance can give"
+        if any(self.shows(self[wider]) for wider in self if wider > gap):
+            return f"a gap of {gap:,} shows no gain, but a wider one does"
+        if high > _SMALL_GAIN and not self.reach:
+            return f"the gain at a gap of {gap:,} could be nothing, or {self._nats(high)}"
+        return None
 
     def minus(self, other: "ContextAblation") -> dict[int, Gain]:
         """Return, for each gap, how much more far context is worth here than to ``other``.
@@ -239,12 +241,11 @@ class ContextAblation(Result, Mapping[int, GapGain]):
         """
         theirs = other._design if isinstance(other, ContextAblation) else {}
         if differing := [key for key, own in self._design.items() if own != theirs.get(key)]:
-            windows = f" ({self._design['window']:,} and {theirs.get('window', 0):,})"
+            key = differing[0]
+            sizes = f" ({self._design[key]} and {theirs[key]})" if key == "window" else ""
             raise SeprankError(
                 "a paired difference needs two results of ablate_context on the same documents, "
-                f"with the same options; these differ in their {differing[0]}"
-                + windows
-                * (differing[0] == "window")
+                f"with the same options; these differ in their {key}{sizes}"
             )
         return {
             gap: _difference(self[gap].scored, other[gap].scored) for gap in self if gap in other

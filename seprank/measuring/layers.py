@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from torch import Tensor, nn
 
 from rnnscope_core import hub
 from rnnscope_core.model import SequenceModel
+from rnnscope_core.states import State
 
 from ..errors import SeprankError
 
@@ -76,17 +78,8 @@ def find_layers(model: SequenceModel, resumes: bool) -> Layers:
     ids = model.examine().rows[:3]
     state = model.run(ids)[1] if resumes else None
     found: dict[object, list[Piece]] = defaultdict(list)
-    if state and hub.is_hugging_face(model.inner):
-        count = model.inner.config.get_text_config().num_hidden_layers
-        for name, part in state.parts.items():
-            if named := re.search(r"^state\..*?[a-z]\.(\d+)", name):
-                found[int(named[1])].append((name, None, 0))
-            elif count in part.shape[1:]:  # The layers come before the batch, or last.
-                for layer in range(count):
-                    found[layer].append((name, 1 if state.axes[name] else -1, layer))
-        if found:
-            return Layers([found[layer] for layer in range(count)], True)
-
+    if state and hub.is_hugging_face(model.inner) and (cached := _in_cache(model, state)):
+        return Layers(cached, True)
     sites = {name: site for name, site in model.sites.items() if site.kind == "state" and site.path}
     for name, site in sites.items():
         for piece in _pieces(name, site.shape, model.inner.get_submodule(site.path)):
@@ -103,28 +96,38 @@ def find_layers(model: SequenceModel, resumes: bool) -> Layers:
     parts = state.parts
     if layers:  # Its own state is quicker to go on from, if each layer's values are found in it.
         values = Layers(layers, False).memory(model, ids)
-        own: list[Piece] = [(name, None, 0) for name in parts]
-        own += [
-            (name, 1, at)
-            for name in parts
-            if state.axes[name]
-            for at in range(parts[name].shape[1])
-        ]
-        matched = [
-            [
-                [one for one in own if _alike(_selected(parts, one), _selected(values, piece))]
-                for piece in layer
-            ]
-            for layer in layers
-        ]
-        if not all(ones for layer in matched for ones in layer):
+        matched = [[_in_state(state, _selected(values, one)) for one in layer] for layer in layers]
+        if not all(map(all, matched)):
             return Layers(layers, False)
-        return Layers([[one for ones in layer for one in ones] for layer in matched], True)
-
+        return Layers([list(chain(*layer)) for layer in matched], True)
     stacked = [_pieces(name, part.shape[1:], model.inner) for name, part in parts.items()]
     if len({len(pieces) for pieces in stacked}) == 1 and stacked[0][1:]:
         return Layers(list(map(list, zip(*stacked, strict=True))), True)
     return Layers([[(name, None, 0)] for name in parts], True, list(parts))
+
+
+def _in_cache(model: SequenceModel, state: State) -> list[list[Piece]]:
+    count = model.inner.config.get_text_config().num_hidden_layers
+    found: dict[int, list[Piece]] = defaultdict(list)
+    for name, part in state.parts.items():
+        if numbered := re.search(r"^state\..*?[a-z]\.(\d+)", name):
+            found[int(numbered[1])].append((name, None, 0))
+        elif count in part.shape[1:]:  # The layers come before the batch, or last.
+            for layer in range(count):
+                found[layer].append((name, 1 if state.axes[name] else -1, layer))
+    return [found[layer] for layer in range(count)] if found else []
+
+
+def _in_state(state: State, values: Tensor) -> list[Piece]:
+    """Return the pieces of a state that hold these values."""
+    parts, found = state.parts, []
+    for name, part in parts.items():
+        rows = range(part.shape[1]) if state.axes[name] else ()
+        for piece in ((name, None, 0), *((name, 1, row) for row in rows)):
+            own = _selected(parts, piece).flatten().to(values)
+            if len(own) == values.numel() and own.dist(values.flatten()) <= 0.02 * values.norm():
+                found.append(piece)
+    return found
 
 
 def _pieces(name: str, shape: Sequence[int], owner: nn.Module) -> list[Piece]:
@@ -138,9 +141,3 @@ def _pieces(name: str, shape: Sequence[int], owner: nn.Module) -> list[Piece]:
 def _selected(memory: Mapping[str, Tensor], piece: Piece) -> Tensor:
     name, axis, place = piece
     return memory[name] if axis is None else memory[name].select(axis, place)
-
-
-def _alike(first: Tensor, second: Tensor) -> bool:
-    if first.numel() != second.numel():
-        return False
-    return bool((first.flatten() - second.flatten()).norm() <= 0.02 * second.norm())

@@ -190,7 +190,7 @@ class Reader:
     def fit_temperature(self, windows: Sequence[Window], targets: int) -> None:
         """Scale the logits so that these windows' targets are likeliest.
 
-        One more target counts as the second likeliest token, as in Platt (1999). Otherwise a model
+        One more target counts as the second likeliest token, as in Platt scaling. Otherwise a model
         that makes no mistake here would be made certain, and any later one would cost without end.
 
         The logits of a model that does not beat the word counts are never sharpened. Random weights
