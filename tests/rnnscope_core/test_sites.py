@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from rnnscope import open_model
+from rnnscope import models, open_model
 from rnnscope_core.errors import UnusableModelError
 
 IDS = torch.randint(7, (4, 6), generator=torch.Generator().manual_seed(0))
@@ -141,3 +141,15 @@ def test_a_state_that_fails_only_on_long_input_is_not_used():
     model, ids = open_model(Late()), IDS.repeat(1, 4)
     assert model.resumes
     torch.testing.assert_close(torch.cat(list(model.chunks(ids, 8)), 1), model(ids))
+
+
+def test_a_state_that_is_reset_between_documents_is_no_site():
+    class Packed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.words, self.rnn = nn.Embedding(99, 3), models.MinGRU(3, 4, batch_first=True)
+
+        def forward(self, ids):
+            return self.rnn(self.words(ids), None, resets=ids == 98)[0]
+
+    assert {site.kind for site in open_model(Packed()).sites.values()} == {"output"}
