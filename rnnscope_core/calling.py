@@ -114,6 +114,9 @@ class Caller:
         }
         if hub.has_attention(self.inner):
             options["attention_mask"] = ids.new_ones(len(ids), (past or 0) + ids.shape[1])
+        elif past:  # Mamba in transformers 4 asks for a place, which must lie past its convolution.
+            place = past + getattr(self.inner.config, "conv_kernel", 0)
+            options["cache_position"] = place + torch.arange(ids.shape[1], device=ids.device)
         return {name: value for name, value in options.items() if name in self.optional}
 
     def first_state(self, batch: int, axis: int) -> Any:

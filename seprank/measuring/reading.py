@@ -165,7 +165,7 @@ class Reader:
         partners = torch.arange(len(far), device=far.device) ^ 1
         context = self._after(far, rest.shape[1])
         cut = Context(None, self._opened(far[:, :0]))
-        sharper = (self.scale * _SHARPER).clip(max=None if self.skilled else 1)
+        sharper = np.minimum(self.scale * _SHARPER, np.inf if self.skilled else 1)
         losses: dict[str | range, Tensor] = {
             "loss": self._read(context, rest, wanted),
             "swap": self._read(context, rest[partners], wanted)[partners.cpu()],
