@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from rnnscope_core import hub
 from rnnscope_core.errors import UnusableModelError
 from rnnscope_core.model import SequenceModel, open_model
-from rnnscope_core.precision import FLOAT32_EPSILON
+from rnnscope_core.precision import FLOAT32_EPSILON, tolerance
 from rnnscope_core.states import State
 
 from ..errors import MemoryCapError, SeprankError
@@ -330,14 +330,16 @@ class Reader:
         far, rest = ids[:, : ids.shape[1] // 2], ids[:, ids.shape[1] // 2 :]
         if self.stateful and rest.shape[1] > 1:
             wanted = torch.arange(1, min(rest.shape[1], _CHUNKS[-1]), device=ids.device)
+            trial = self.model.examine()  # Large logits, as Pythia's are, round coarsely.
+            size = max(float(trial.outputs.amax(dim=-1).abs().max()), 10)
+            slack = min(tolerance(trial.epsilon) * size, 0.2)
             rest, whole = rest[:, : _CHUNKS[-1]], Context(None, self._opened(far))
             try:
                 state = self.model.outputs_at(whole.unread, wanted[:1], keep=True)[1]
                 resumed = self._read(Context(state, far[:, :0]), rest, wanted)
                 self.stateful = False
-                slack = min(1000 * self.model.examine().epsilon, 0.05)
-                self.stateful = torch.allclose(
-                    resumed, self._read(whole, rest, wanted), slack, slack
+                self.stateful = bool(
+                    (resumed - self._read(whole, rest, wanted)).abs().max() < slack
                 )
             except UnusableModelError:  # It may be too long, which `_find_limit` will see.
                 self.stateful = True

@@ -78,16 +78,17 @@ class Gains(Summary):
         for name, runs in self.runs.items():
             reach = ", ".join(str(run["reach"]) for run in runs)
             gains = (_with_margin(self.gain(name, gap)) for gap in shown)
-            rows.append([name, _perplexity(runs), reach, *gains])
+            rows.append([_short(name), _perplexity(runs), reach, *gains])
         yield Table.of_numbers(["model", "perplexity", "reach", *columns], rows)
         yield (
-            "The gain from context beyond each gap is in nats a word, ± its 95% interval. An LSTM "
-            "is named by its depth × width, and has a reach for each seed."
+            "The gain from context beyond each gap is in nats a word, and its ± reaches the lower "
+            "end of its 95% interval. An LSTM is named by its depth × width, and has a reach for "
+            "each seed."
         )
         rows = [[name, *(_nats(self.effect(name, gap), "+") for gap in shown)] for name in EFFECTS]
         yield Table.of_numbers(["effect of", *columns], rows)
         rows = [
-            [name, layers, *(_nats(self.layers(name, gap)[layers]) for gap in shown)]
+            [_short(name), layers, *(_nats(self.layers(name, gap)[layers]) for gap in shown)]
             for name in self.deep
             for layers in self.layers(name, shown[0])
         ]
@@ -98,6 +99,10 @@ class Gains(Summary):
     def deep(self) -> list[str]:
         """The models whose layers were swapped apart."""
         return [name for name in self.runs if len(self.layers(name, self.gaps[0])) > 1]
+
+
+def _short(name: str) -> str:
+    return name.rpartition("/")[2]
 
 
 def _perplexity(runs: Sequence[Mapping[str, Any]]) -> str:
@@ -137,7 +142,7 @@ def figures(gains: Gains) -> Iterator[tuple[str, Figure]]:
     for number, (name, runs) in enumerate(gains.runs.items()):
         axes = theirs if runs[0]["kind"] == "pretrained" else ours
         curve = {gap: gains.gain(name, gap) for gap in gains.gaps}
-        draw_gains(axes, curve, color=f"C{number}", label=name.rpartition("/")[2])
+        draw_gains(axes, curve, color=f"C{number}", label=_short(name))
     for name in [name for name in gains.deep if name in SIZES][-1:]:
         for part in gains.layers(name, gains.gaps[0]):
             swaps = {gap: gains.layers(name, gap)[part] for gap in gains.gaps}
@@ -147,7 +152,7 @@ def figures(gains: Gains) -> Iterator[tuple[str, Figure]]:
                 "--" if "–" in part else "-",
                 label=part,
             )
-        layers.set_title(f"The {name} LSTM, with some layers swapped")
+        layers.set_title(f"Swapping layers of the {name} LSTM")
     ours.set(title="LSTMs (depth × width), and two controls", ylabel="nats a word")
     theirs.set_title("Pretrained transformers")
     for axes in (ours, theirs, layers):

@@ -16,6 +16,7 @@ from rnnscope import models
 from seprank.errors import MemoryCapError
 from seprank.measuring import reading
 from seprank.measuring.gains import mean_gain
+from seprank.measuring.windows import read_documents
 
 WORDS, COPY = 8, 0.7
 RIGHT = COPY + (1 - COPY) / WORDS
@@ -356,6 +357,16 @@ class Positioned(nn.Module):
 
     def forward(self, ids):
         return knowing(5)(ids) + self.places(torch.arange(ids.shape[1]))
+
+
+def test_a_state_serves_although_large_logits_round_coarsely():
+    class Offset(OpenStack):
+        def forward(self, ids, state=None):
+            logits, state = super().forward(ids, state)
+            return logits + 1000 + 1e-4 * ids.shape[1] * torch.arange(WORDS) / 16, state
+
+    documents = read_documents(lagged(8, 200, 1))[0]
+    assert reading.Reader(Offset(), documents, None, 200).stateful
 
 
 def test_a_table_of_positions_limits_the_window():
