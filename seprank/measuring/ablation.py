@@ -168,7 +168,7 @@ def ablate_models(
         notes.append(f"copies and near copies of documents were left out ({plan.repeats:,})")
     if (measured := plan.gaps_for(samples)) != plan.gaps:
         wider = plan.gaps[len(measured)]
-        notes.append(f"a gap of {wider:,} fits too, and is measured from {wider // 8:,} samples on")
+        notes.append(f"a gap of {wider:,} was left out, as it needs {wider // 8:,} samples or more")
     ids = b"".join(one.ids.tobytes() for one in texts[0]) if units[0] == "tokens" else b""
     design: dict[str, object] = {
         "documents": (zlib.crc32(ids), plan.lengths.tobytes(), plan.pairs.size)

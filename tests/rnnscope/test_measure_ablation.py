@@ -67,6 +67,17 @@ def test_models_with_other_tokenizers_are_compared_in_words_and_by_layer(run, tm
     assert difference["interval"][1] < 0
 
 
+def test_a_folder_holds_a_document_in_each_file(cli, folder, tmp_path):
+    for number, text in enumerate((folder / "text.txt").read_text().splitlines()):
+        (tmp_path / f"{number:02}.txt").write_text(text.replace(" ", "\n", 5))
+    options = "--samples", 16, "--json"
+    files, lines = (
+        cli("measure", folder / "lm", "--data", data, *options).json["ablation"]["models"][0]
+        for data in (tmp_path, folder / "text.txt")
+    )
+    assert files["gaps"] == lines["gaps"]
+
+
 def test_a_flag_of_the_other_measures_asks_for_them(run):
     small = "--size", 4, "--length", 4, "--gaps", "none", "--json"
     assert run("lm", *small).json["ablation"] is None

@@ -164,12 +164,18 @@ def _finish(records: list[Record], reading: Reading) -> list[Record]:
 
 
 def _read_folders(root: Path, encoding: str | None, reading: Reading) -> list[Record]:
-    """Read ``class/file``, or ``part/class/file`` where the parts are train, test and the like."""
-    tops = _class_folders(root, reading)
+    """Read ``class/file``, or ``part/class/file`` where the parts are train, test and the like.
+
+    Texts that need no labels may also lie in the folder itself.
+    """
+    flat = not reading.needs_labels and not any(
+        path.is_dir() and _counts(path, root) for path in root.iterdir()
+    )
+    tops = [root] if flat else _class_folders(root, reading)
     if not tops:
         raise reading.error("a folder of data needs one subfolder for each class; or name a file")
     classes = [("", top) for top in tops]
-    if all(folded(top.name) in PART_NAMES for top in tops):
+    if not flat and all(folded(top.name) in PART_NAMES for top in tops):
         classes = [(top.name, one) for top in tops for one in _class_folders(top, reading)]
         if not classes:
             raise reading.error(f"{tops[0].name} needs one subfolder for each class")
