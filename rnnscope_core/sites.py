@@ -181,8 +181,9 @@ def _edit_result(parts: Mapping[str, Any], _: Any, __: Any, ___: Any, result: An
 
 def _step_layer(parts: Mapping[str, Any], layer: Any, args: Any, named: Any, result: Any) -> Any:
     """Run a recurrent layer again, one position at a time, and edit its state after each."""
-    given, state, *others = [*args, *named.values(), None]
-    if named.get("resets") is not None or any(one is not None for one in others):
+    values = [*args, *named.values(), None]
+    given, state = values[:2]
+    if named.get("resets") is not None or any(one is not None for one in values[2:]):
         raise UnusableModelError("a layer that takes more than its input and state is not stepped")
     packed, outputs = isinstance(given, PackedSequence), []
     axis = int(layer.batch_first) if packed else next(iter(parts.values()))[0].time_axis

@@ -124,15 +124,15 @@ def as_evidence(context: Context) -> str:
         return f"The study {NAME}, which asks this of language models, has not run."
     at = [one.at(level(len(DECIDING_GAPS))) for one in found]
     above, below = any(one.interval[0] > 0 for one in at), any(one.interval[1] < 0 for one in at)
-    outcome = ("not clearly more or less", "more", "less", "more at one gap and less at the other")
+    outcome = ("not clearly different from", "above", "below", "both above and below")
     figures = (
         f"{_nats(one, '+')} at a gap of {gap}" for one, gap in zip(at, DECIDING_GAPS, strict=True)
     )
     return (
         f"The study {NAME} asks this of LSTM language models, and does not count towards the "
-        f"verdict. With as many weights, three layers gain {outcome[above + 2 * below]} from far "
-        f"context than one: {' and '.join(figures)} words, in nats a word, with "
-        f"{at[0].level:.1%} intervals."
+        "verdict. With as many weights, three layers' gain from far context is "
+        f"{outcome[above + 2 * below]} one layer's. In nats a word, the difference is "
+        f"{' and '.join(figures)} words, with {at[0].level:.1%} intervals."
     )
 
 

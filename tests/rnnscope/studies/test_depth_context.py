@@ -34,7 +34,7 @@ def test_a_small_run_sees_a_topic_that_the_controls_cannot(cli, tmp_path, monkey
 
 
 @pytest.mark.parametrize(
-    ("extra", "said"), [(0.02, "gain more"), (-0.02, "less"), (0, "not clear")]
+    ("extra", "said"), [(0.02, "is above"), (-0.02, "is below"), (0, "is not clearly")]
 )
 def test_the_evidence_follows_the_results(extra, said, monkeypatch):
     random, records = np.random.default_rng(0), []
