@@ -201,10 +201,12 @@ def _batches(content: bytes, name: str, count: int, reading: Reading) -> Iterato
     # pyarrow expands values that are stored as differences, so few are taken at once.
     expands = any("DELTA" in "".join(chunk.encodings) for chunk in chunks)
     file = ParquetFile(BufferReader(content), read_dictionary=None if expands else leaves)
-    for batch in file.iter_batches(16 if expands else min(count, 4096), columns=[name]):
-        yield batch.column(name)[:count]
-        if (count := count - len(batch)) <= 0:
-            return
+    # Older pyarrow cannot join a list's dictionaries from two groups of rows.
+    for group in range(about.num_row_groups):
+        for batch in file.iter_batches(16 if expands else min(count, 4096), [group], [name]):
+            yield batch.column(name)[:count]
+            if (count := count - len(batch)) <= 0:
+                return
 
 
 def _unpacked_size(column: Any) -> int:
