@@ -145,18 +145,20 @@ def ablate_models(
             samples = _affordable(readers, plan, work, _MAX_SAMPLES)
         windows = _held(readers, plan.draw(samples))
 
-        positions = []
-        widest = sorted(windows, key=lambda one: -one.gaps[-1])
-        numbers = list(dict.fromkeys(at for one in widest for at in one.documents))
+        aside = _held(readers, plan.aside(max(_FITTED_ON, samples * plan.targets // 8)))
         for done, reader in enumerate(readers):
             progress("fitting the temperature", done, len(readers))
-            aside = _held(readers, plan.aside(max(_FITTED_ON, samples * plan.targets // 8)))
             reader.fit_temperature(aside, plan.targets)
-            most = int(max(min(_POSITIONS, probed), plan.longest) * reader.tokens_a_word)
-            positions.append(
-                reader.loss_by_position(numbers[: min(max(samples // 8, 4), 256)], most)
-            )
         found = _score(readers, plan, windows, seed, deadline, progress)
+
+        progress("finding the loss by position", 0, 1)
+        widest = sorted(windows, key=lambda one: -one.gaps[-1])
+        numbers = list(dict.fromkeys(at for one in widest for at in one.documents))
+        count = min(max(samples // 8, 4), 256) if time.monotonic() < deadline else 1
+        most = max(min(_POSITIONS, probed), plan.longest)
+        positions = [
+            one.loss_by_position(numbers[:count], int(most * one.tokens_a_word)) for one in readers
+        ]
 
     if len(found[0]) < len(windows):
         notes.append(f"time ran out after {2 * len(found[0]):,} of {2 * len(windows):,} windows")
@@ -232,9 +234,10 @@ def _affordable(readers: Sequence[Reader], plan: Windows, work: float, most: int
 
 
 def _speed(readers: Sequence[Reader], plan: Windows) -> float:
-    """Return the operations a second, timed on the first windows."""
+    """Return the operations a second, timed on the cheapest of the first windows."""
     began, done = time.monotonic(), 0.0
-    for window in _held(readers, plan.draw(_MIN_SAMPLES)):
+    windows = _held(readers, plan.draw(_MIN_SAMPLES))
+    for window in sorted(windows, key=lambda one: _work(readers, plan, [one])):
         _score(readers, plan, [window], 0, math.inf, silent)
         done += _work(readers, plan, [window])
         if time.monotonic() > began + 0.5:
@@ -250,7 +253,10 @@ def _score(
     deadline: float,
     progress: Progress,
 ) -> list[dict[Window, Added]]:
-    """Score groups of like windows in random order, so that stopping early leaves a fair sample."""
+    """Score groups of like windows in random order, so that stopping early leaves a fair sample.
+
+    Those that only wide gaps need come last, since a verdict starts from the narrow ones.
+    """
     alike = defaultdict(list)
     for window in windows:
         alike[window.far, window.gaps, window.shuffled].append(window)
@@ -258,7 +264,8 @@ def _score(
     found: list[dict[Window, Added]] = [{} for _ in readers]
     began, total, done = time.monotonic(), _work(readers, plan, windows), 0.0
     progress("ablating", 0, 2 * len(windows))
-    for number in np.random.default_rng(seed).permutation(len(groups)):
+    order = np.random.default_rng(seed).permutation(len(groups))
+    for number in sorted(order, key=lambda at: groups[at][0].gaps[0]):
         for reader, scored in zip(readers, found, strict=True):
             for batch in reader.batches(groups[number], plan.targets):
                 added = reader.ablate(batch, seed)

@@ -391,7 +391,7 @@ def test_time_is_forecast_and_a_budget_stops_the_work():
     stages, text = [], lagged(200, 99, 3)
     options = {"samples": 200, "progress": lambda stage, *_: stages.append(stage)}
     found = seprank.ablate_context(knowing(3), text, seconds=1e-9, **options)
-    assert "s left" in stages[-1] and "time ran out" in found.notes[0] and found[1].windows < 200
+    assert "s left" in stages[-2] and "time ran out" in found.notes[0] and found[1].windows < 200
 
 
 @pytest.mark.parametrize(
