@@ -14,7 +14,7 @@ from rnnscope_core.results import Table
 from seprank import ContextAblation
 from seprank.measuring.gains import Gain
 
-from .context import colours, short
+from .context import colours, draw_curve, short
 from .page import Block, Section, Shaded
 from .tables import csv_line
 
@@ -142,11 +142,9 @@ class Ablations:
 
 def draw_gains(axes: Axes, by_gap: Mapping[int, Gain], **style: Any) -> None:
     """Draw a curve with its 95% intervals. A gap with too little text is left out."""
-    gaps = [gap for gap, one in by_gap.items() if math.isfinite(one.interval[0])]
-    low, high = ([by_gap[gap].interval[end] for gap in gaps] for end in (0, 1))
-    axes.plot(gaps, [by_gap[gap].gain for gap in gaps], marker="o", markersize=3, **style)
-    axes.vlines(gaps, low, high, color=style["color"], alpha=0.5)
-    axes.fill_between(gaps, low, high, color=style["color"], alpha=0.1, linewidth=0)
+    known = {gap: one for gap, one in by_gap.items() if math.isfinite(one.interval[0])}
+    curve = {gap: (one.gain, *one.interval) for gap, one in known.items()}
+    draw_curve(axes, curve, marker="o", markersize=3, **style)
 
 
 def gap_axis(axes: Axes, gaps: Sequence[int], unit: str) -> None:

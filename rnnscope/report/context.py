@@ -101,7 +101,7 @@ def draw_context(figure: Figure | SubFigure, comparison: Comparison) -> None:
     shades = colours(len(models))
     for number, (name, role, found) in enumerate(comparison.curves):
         style = _STYLES.get(role) or {"color": shades[number]}
-        _draw_curve(curves, found, label=short(name), **style)
+        _draw_information(curves, found, label=short(name), **style)
     # An untrained model can lie far below 0, and would flatten the rest.
     ends = [0, *(end for each in models for one in each.found.values() for end in one.interval)]
     span, (low, high) = max(ends) - min(ends), curves.get_ylim()
@@ -117,7 +117,7 @@ def draw_context(figure: Figure | SubFigure, comparison: Comparison) -> None:
         _draw_spectra(others[0], comparison)
     else:
         for colour, (_, by_gap) in zip(shades[1:], comparison.differences, strict=True):
-            _draw_curve(others[0], by_gap, color=colour)
+            _draw_information(others[0], by_gap, color=colour)
         others[0].set(title="Less the first model, paired", ylabel="difference (nats)")
         against_gap.append(others[0])
         _draw_in_order(others[1], comparison)
@@ -126,11 +126,17 @@ def draw_context(figure: Figure | SubFigure, comparison: Comparison) -> None:
         axes.set(xlabel=f"gap ({comparison.unit})", xticks=list(models[0].found))
 
 
-def _draw_curve(axes: Axes, by_gap: Mapping[int, Any], **style: Any) -> None:
-    gaps, (low, high) = list(by_gap), np.transpose([each.interval for each in by_gap.values()])
-    axes.plot(gaps, [each.information for each in by_gap.values()], marker=".", **style)
+def draw_curve(axes: Axes, by_gap: Mapping[int, Sequence[float]], **style: Any) -> None:
+    """Draw an estimate at each gap, in a band. Each is given with the two ends of its interval."""
+    gaps, (values, low, high) = list(by_gap), np.reshape(list(by_gap.values()), (-1, 3)).T
+    axes.plot(gaps, values, **style)
     axes.vlines(gaps, low, high, color=style["color"], alpha=0.5)
     axes.fill_between(gaps, low, high, color=style["color"], alpha=0.1, linewidth=0)
+
+
+def _draw_information(axes: Axes, by_gap: Mapping[int, Information], **style: Any) -> None:
+    curve = {gap: (one.information, *one.interval) for gap, one in by_gap.items()}
+    draw_curve(axes, curve, marker=".", **style)
 
 
 def _draw_spectra(axes: Axes, comparison: Comparison) -> None:

@@ -20,6 +20,7 @@ from ..errors import SeprankError, check_int
 from ..tensor.entries import Array
 from .gains import ContextAblation, GapGain, Scored
 from .reading import MAX_LOSS, Reader
+from .scores import read_gaps
 from .windows import MIN_PAIRS, Window, Windows, read_documents, usual_far
 
 _WORK = 4e12  # Floating-point operations for a model by default: 80 s or so of one core.
@@ -113,10 +114,7 @@ def ablate_models(
 ) -> list[ContextAblation]:
     """Do `ablate_context` on the same windows for several models, each with its ids of one text."""
     began, progress = time.monotonic(), progress or silent
-    if gaps is not None:
-        if isinstance(gaps, str) or not np.iterable(gaps) or not (gaps := list(gaps)):
-            raise SeprankError(f"gaps must list one gap or more, as (8, 64) or [4]; got {gaps!r}")
-        gaps = sorted({check_int("a gap", gap) for gap in gaps})
+    gaps = gaps if gaps is None else read_gaps(gaps, 1)
     targets, seed = check_int("targets", targets), check_int("seed", seed, min=0)
     samples = samples if samples is None else check_int("samples", samples)
     window = window if window is None else check_int("window", window, min=4)

@@ -23,6 +23,7 @@ from .scores import (
     Ids,
     _count,
     _start,
+    read_gaps,
     read_ids,
     whole_pairs,
 )
@@ -224,9 +225,7 @@ def context_use(
     The interval is Student's, on a jackknife that leaves each sentence out as both prefix and
     suffix.
     """
-    if isinstance(gaps, str) or not np.iterable(gaps) or not (gaps := list(gaps)):
-        raise SeprankError(f"gaps must list one gap or more, as (0, 2) or [4]; got {gaps!r}")
-    gaps = sorted({check_int("a gap", gap, min=0) for gap in gaps})
+    gaps = read_gaps(gaps, 0)
     prefix, suffix = check_int("prefix", prefix), check_int("suffix", suffix)
     size = check_int("size", size, min=MIN_SIZE, max=MAX_SAMPLE)
     if getattr(score, "gives_logits", False):

@@ -71,14 +71,14 @@ class Reader:
         self.scorer._check(every, 1)
         self.model: SequenceModel = self.scorer.opened
         self.notes: list[str] = self.scorer.notes
-        self.opening = self.scorer._tensor(np.array([self.scorer._opening], dtype=np.int64))
+        self._start_tokens = len(self.scorer._opening)
         self.stateful = self.model.every_position and self.model.resumes
         self._dtype = self.scorer._widened(self.scorer._logits(self.model.examine().outputs))
         self.scale, self.skilled, self.capped = 1.0, False, False
         self.layers = Layers([], in_state=True)
         self.bands: dict[range, str] = {}
         self.tokens_a_word = len(every) / sum(one.length for one in documents)
-        stated = self.model.longest and self.model.longest - self.opening.shape[1]
+        stated = self.model.longest and self.model.longest - self._start_tokens
         self.limit = min(window or UNLIMITED, stated or UNLIMITED)
         with self.model.running():
             self._check_state(self.scorer._tensor(longest[None, : min(2 * _CHECKED, self.limit)]))
@@ -164,7 +164,7 @@ class Reader:
         _, far, rest, bounds, wanted = batch
         partners = torch.arange(len(far), device=far.device) ^ 1
         context = self._after(far, rest.shape[1])
-        cut = Context(None, self._opened(far[:, :0]))
+        cut = Context(None, self.scorer._started(far[:, :0]))
         sharper = np.minimum(self.scale * _SHARPER, np.inf if self.skilled else 1)
         losses: dict[str | range, Tensor] = {
             "loss": self._read(context, rest, wanted),
@@ -226,15 +226,15 @@ class Reader:
         """Return the mean loss of each word of some documents, at the model's own temperature."""
         model, limit = self.model, self.limit
         if model.longest and limit + 1 >= model.longest and hub.extrapolates(model.inner):
-            model, limit = model.unframed(self.opening.shape[1]), 2 * limit
+            model, limit = model.unframed(self._start_tokens), 2 * limit
             model.longest = None
-        rows, first, own = [], 1 - min(self.opening.shape[1], 1), partial(_losses, np.ones(1))
+        rows, first, own = [], 1 - min(self._start_tokens, 1), partial(_losses, np.ones(1))
         for ids, bounds in (self.documents[number] for number in numbers):
             length = self.fitting(min(limit, most, len(ids)))
             while length > 2 and self._bytes(length, every=True) > self.scorer.memory:
                 length = length * 7 // 8
             text = self.scorer._tensor(ids[None, :length])
-            context = Context(None, self._opened(text[:, :0]))
+            context = Context(None, self.scorer._started(text[:, :0]))
             wanted = torch.arange(first, length, device=text.device)
             losses = self._read(context, text, wanted, own, model)[0, :, 0].numpy()
             sums = np.cumsum([0, *[0] * first, *losses])
@@ -246,11 +246,8 @@ class Reader:
         found[:first] = np.nan
         return found
 
-    def _opened(self, ids: Tensor) -> Tensor:
-        return torch.cat([self.opening.expand(len(ids), -1), ids], dim=1)
-
     def _after(self, far: Tensor, rest: int) -> Context:
-        ids, state = self._opened(far), None
+        ids, state = self.scorer._started(far), None
         if not (size := self._chunk(far.shape[1] + rest, len(far))):
             return Context(None, ids)
         for chunk in ids.split(size, dim=1):
@@ -333,7 +330,7 @@ class Reader:
             trial = self.model.examine()  # Large logits, as Pythia's are, round coarsely.
             size = max(float(trial.outputs.amax(dim=-1).abs().max()), 10)
             slack = min(tolerance(trial.epsilon) * size, 0.2)
-            rest, whole = rest[:, : _CHUNKS[-1]], Context(None, self._opened(far))
+            rest, whole = rest[:, : _CHUNKS[-1]], Context(None, self.scorer._started(far))
             try:
                 state = self.model.outputs_at(whole.unread, wanted[:1], keep=True)[1]
                 resumed = self._read(Context(state, far[:, :0]), rest, wanted)
@@ -350,7 +347,7 @@ class Reader:
         def reads(length: int) -> bool:
             try:
                 self._read(
-                    Context(None, self._opened(ids[:, :0])),
+                    Context(None, self.scorer._started(ids[:, :0])),
                     ids[:, :length],
                     ids.new_ones(1) * (length - 1),
                 )

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -184,7 +183,7 @@ class Scorer:
         width, heads = self._shape
         floats = tokens * (width + 2 * heads * (tokens + past))
         state = self._state_bytes + (tokens + past) * self._cache_bytes
-        return floats * self._float_size() + 3 * state
+        return floats * self._float_size + 3 * state
 
     @cached_property
     def _shape(self) -> tuple[int, int]:
@@ -197,8 +196,9 @@ class Scorer:
         modes = getattr(config, "state_size", 0)
         return width * (_ACTIVATIONS + 10 * modes), max(n for n in heads if isinstance(n, int))
 
+    @cached_property
     def _float_size(self) -> int:
-        return max([4, *(w.element_size() for w in islice(self.model.parameters(), 2))])
+        return max([4, *(weight.element_size() for weight in self.model.parameters())])
 
     def _batch_size(self, memory: int, tokens: int, past: int) -> int:
         each = self._bytes(tokens, past)
@@ -304,7 +304,7 @@ class LanguageScorer(Scorer):
 
     def _bytes(self, tokens: int, past: int, scored: int | None = None) -> int:
         logits = 2 * (tokens if scored is None else scored) * self._words
-        return super()._bytes(tokens, past) + logits * self._float_size()
+        return super()._bytes(tokens, past) + logits * self._float_size
 
     def _started(self, ids: Tensor) -> Tensor:
         return torch.cat([ids.new_tensor(self._opening).expand(len(ids), -1), ids], dim=1)

@@ -47,6 +47,13 @@ def read_ids(name: str, given: Any) -> Ids:
     return ids
 
 
+def read_gaps(given: Any, least: int) -> list[int]:
+    """Return the distinct gaps in order, or refuse them."""
+    if isinstance(given, str) or not np.iterable(given) or not (given := list(given)):
+        raise SeprankError(f"gaps must list one gap or more, as ({least}, 2) or [4]; got {given!r}")
+    return sorted({check_int("a gap", gap, min=least) for gap in given})
+
+
 def read_sample(name: str, given: Any) -> Ids:
     """Return one side of a sample."""
     ids = read_ids(name, given)
