@@ -75,3 +75,11 @@ def test_the_models_round_a_transport_layer_run_in_half_precision(half):
     with torch.autocast("cpu", half):
         moved = rnn.as_cell()(word, state.view(1, 8))
     torch.testing.assert_close(moved.view(2, 4), rnn(word, state)[1])
+
+
+@pytest.mark.parametrize("kind", [models.MinGRU, models.SelectiveSSM, models.AdaptiveLSTM])
+def test_weights_of_one_half_precision_under_autocast_to_the_other_are_refused(kind):
+    layer, words = kind(4, 8).half(), torch.randn(5, 2, 4).half()
+    cause = "torch.float16 cannot run under autocast to torch.bfloat16"
+    with torch.autocast("cpu", torch.bfloat16), pytest.raises(models.ModelError, match=cause):
+        layer(words)
