@@ -1,7 +1,6 @@
 """What the reports' terms mean, in plain words. The pages, the ledger and the terminal use it."""
 
 import re
-import textwrap
 from collections.abc import Callable, Mapping
 from functools import cache
 from itertools import chain
@@ -84,15 +83,6 @@ def flat(text: str) -> str:
     'R_w h and m^k.'
     """
     return re.sub(r"[{}]", "", re.sub(r"\}(?=\w)", " ", text))
-
-
-def for_terminal(opening: str, terms: Mapping[str, str]) -> str:
-    """Wrap a paragraph, and list the terms under it."""
-    listed = (
-        textwrap.fill(flat(f"{term}: {meaning}"), 100, initial_indent="- ", subsequent_indent="  ")
-        for term, meaning in terms.items()
-    )
-    return "\n".join([textwrap.fill(opening, 100), *listed])
 
 
 def word_splitter(encode: Callable[[str], list[int]]) -> Callable[[list[str]], list[list[int]]]:

@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from rnnscope.report.tables import markdown
 from rnnscope.runner.folder import find_stored
 from rnnscope.studies import NAMES, kept_groups, registry
 from rnnscope_core.results import Block, Table
@@ -26,21 +27,8 @@ def described(export: Path) -> list[Block]:
     """Return the paragraphs and tables that ``rnnscope study`` prints for an export."""
     if export.name == kept_groups.STORED.name:  # A benchmark's results, and not a study's.
         return list(kept_groups.tables(kept_groups.load(export)))
-    name = export.stem
-    summary = registry.summary_of(name, find_stored(export.parent, name))
-    return list(registry.find(name).describe(summary))
-
-
-def escaped(text: object) -> str:
-    return re.sub(r"([\\*`|_<$#\[])", r"\\\1", " ".join(str(text).split()))
-
-
-def markdown(block: Block) -> str:
-    if isinstance(block, str):
-        return escaped(block)
-    rule = ["--:" if header in block.right else "---" for header in block.headers]
-    rows = [map(escaped, block.headers), rule, *(map(escaped, row) for row in block.rows)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    summary = registry.summary_of(export.stem, find_stored(export.parent, export.stem))
+    return list(summary._blocks())
 
 
 def with_tables(text: str, folder: Path) -> str:

@@ -9,7 +9,7 @@ from rnnscope.outputs import Folder
 from rnnscope.studies import NAMES
 
 from .options import Option, Options, OverwriteFlag, flag, option_groups
-from .output import JsonFlag, note, progress_display, show_notes, show_result
+from .output import JsonFlag, note, progress_display, show, show_notes, show_report
 
 _ONLY = flag("seprank|liegroup|ID", "One paper or claim; may be repeated.")
 _DATA = flag("NAME|PATH", "Labelled texts to train the GRU on; built-in by default.")
@@ -45,18 +45,14 @@ def verify(
     Example: rnnscope verify --only liegroup --data tweets10
     """
     from rnnscope.claims import Context
-    from rnnscope.ledger.verify import verify, write_ledger
+    from rnnscope.ledger.verify import verify
 
-    folder = out and Folder(out, (data, studies), overwrite, _FILES, "report")
+    folder = Folder(out, (data, studies), overwrite, _FILES, "report") if out else None
     names = [name for group in only or () for name in group.split(",")]
     with progress_display() as progress:
-        ledger = verify(names, Context(data, studies, seed, progress))
+        ledger = verify(names, Context(data, studies, seed, progress), verbose=verbose)
     show_notes(*ledger.notes)
-    show_result(ledger.to_dict(), ledger.lines(verbose=verbose), as_json=as_json)
-    if folder:
-        with folder.writing() as draft:
-            write_ledger(draft, ledger)
-        note(f"Wrote {folder.path / 'report.html'}, and beside it claims.md and claims.json.")
+    show_report(ledger, folder, "", as_json)
 
 
 _TAGS = Option("only", list[str], "TAG", "Just these jobs; --dry-run lists the tags. Repeatable.")
@@ -100,14 +96,12 @@ def study(
 
     Example: rnnscope study table-1 --scale paper --jobs 2 --out studies
     """
-    from rnnscope.studies.running import run_study
+    from rnnscope.studies.running import Outcome, run_study
 
-    given: Options = {"scale": scale, "seed": seed, "processes": jobs, **tags, **how}
-    given["overwrite"] = overwrite
+    given: Options = {"scale": scale, "seed": seed, "processes": jobs, "overwrite": overwrite}
     with progress_display() as progress:
-        report = run_study(name, out, own, progress=progress, note=note, **given)
-    show_result(report.document, report.blocks, as_json=as_json)
-    for error in report.errors:
-        note(f"error: {error}")
-    if report.errors:
+        result = run_study(name, out, own, progress=progress, note=note, **given, **tags, **how)
+    show(result.to_json() if as_json else str(result))
+    if isinstance(result, Outcome) and result.failed:
+        show_notes(*result.errors, prefix="error: ")
         raise typer.Exit(1)

@@ -5,31 +5,28 @@ formula, verdict, evidence, figure and command, and then come the studies' table
 """
 
 import difflib
-import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from rnnscope.claims import Basis, Claim, Context, Finding, Verdict
 from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
-from rnnscope.files import write_atomically
 from rnnscope.outputs import command_line, shown
 from rnnscope.report import page
-from rnnscope.report.page import Command, Formula, Item, Picture, Section, Terms
+from rnnscope.report.page import Command, CommandResult, Formula, Item, Picture, Section, Terms
 from rnnscope.report.tables import markdown, markdown_text
 from rnnscope.studies import registry
 from rnnscope.studies.intervals import group_by
-from rnnscope.text import flat, for_terminal
-from rnnscope_core.results import Block, Table, as_text, printable, strict_json
+from rnnscope.text import flat
+from rnnscope_core.results import Block, Table, printable
 
 from . import lie_axioms, lie_gru, papers, rank_bounds, rank_definitions, rank_growth
 from .papers import EXPLORATORY, LEGEND, PAPERS, STORED, UNTRAINED
 
-_TITLE = "The two papers' claims"
 _TOPICS = (rank_definitions, rank_bounds, rank_growth, lie_axioms, lie_gru)
 _DECLARED = (*(claim for topic in _TOPICS for claim in topic.CLAIMS), *registry.claims())
 CLAIMS = tuple(claim for paper in PAPERS for claim in _DECLARED if claim.paper == paper)
@@ -73,59 +70,87 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Ledger:
+class Ledger(CommandResult):
     """The checked claims, with the run that checked them and any notes on its data."""
 
-    rows: Sequence[Row]
+    rnnscope: str
+    data: str | None
+    seed: int
+    claims: Sequence[Row]
     context: Context
-    notes: Sequence[str] = ()
+    notes: Sequence[str]
+    verbose: bool
+    title, format = "The two papers' claims", "rnnscope-ledger"
+    _omitted = ("context", "notes", "verbose")
 
     @property
     def by_paper(self) -> list[tuple[papers.Paper, list[Row]]]:
         """Each paper of which a claim was checked, with its rows."""
-        grouped = group_by(self.rows, lambda row: row.claim.paper)
+        grouped = group_by(self.claims, lambda row: row.claim.paper)
         return [(PAPERS[name], rows) for name, rows in grouped.items()]
 
     def key(self) -> Table:
         """Return each verdict, basis and mark that occurs, with its count and meaning."""
-        counts = Counter(word for row in self.rows for word in (row.finding.verdict, *row.marks))
+        counts = Counter(word for row in self.claims for word in (row.finding.verdict, *row.marks))
         rows = [(word, counts[word], meaning) for word, meaning in LEGEND.items() if counts[word]]
         return Table(("Word", "Claims", "Meaning"), rows, right=["Claims"])
 
-    def lines(self, *, verbose: bool) -> Iterator[str]:
-        """Yield what the papers ask, a line a claim with its evidence if asked, and the key."""
-        for paper, _ in self.by_paper:
-            yield for_terminal(paper.thesis, paper.terms if verbose else {}) + "\n"
-        if verbose and _trains(self.rows):
-            yield as_text(lie_gru.described(self.context)) + "\n"
-        cells = [
+    def _blocks(self) -> Iterator[Block]:
+        """Give a line for each claim, after the page's text if that was asked for."""
+        rows = [
             (row.claim.id, row.finding.verdict, ", ".join(row.marks), row.claim.statement)
-            for row in self.rows
+            for row in self.claims
         ]
-        table = as_text(Table(("claim", "verdict", "basis", "the paper says"), cells))
-        header, rule, *lines = table.splitlines()
-        yield from (header, rule)
-        for line, row in zip(lines, self.rows, strict=True):
-            yield line
-            if verbose:
-                yield textwrap.indent("\n\n".join(map(as_text, row.evidence)), "    ") + "\n"
-        yield f"\n{as_text(self.key())}\n{as_text(papers.SEVERAL_COMPARISONS)}"
-        if not verbose:
-            yield "\n--verbose adds the terms and the evidence, and --out DIR a page with figures."
+        verdicts = Table(("claim", "verdict", "basis", "the paper says"), rows)
+        if self.verbose:
+            yield from (*super()._blocks(), "## Summary", verdicts)
+            return
+        yield from (paper.thesis for paper, _ in self.by_paper)
+        yield from (verdicts, self.key(), papers.SEVERAL_COMPARISONS)
+        yield "--verbose adds the terms and the evidence, and --out DIR a page with figures."
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the document of ``rnnscope verify --json``."""
+    def _page(self) -> Iterator[page.Block]:
+        for paper, rows in self.by_paper:
+            found = Section("What we found", _findings(rows))
+            yield Section(paper.title, [paper.citation, paper.thesis, Terms(paper.terms), found])
+        yield Section("What the verdicts mean", [self.key(), papers.SEVERAL_COMPARISONS])
+        yield self._index
+        for paper, rows in self.by_paper:
+            network = [lie_gru.described(self.context)] if _trains(rows) else []
+            yield Section(f"{paper.title}: the evidence", [*network, *map(self._evidence, rows)])
+        yield self._studies
+
+    def _index(self) -> Iterator[Section]:
+        lists = [Section(paper.title, [list(map(_line, rows))]) for paper, rows in self.by_paper]
+        yield Section("Summary", [Command(_command(self.context, self.claims)), *lists])
+
+    def _evidence(self, row: Row) -> Section:
+        claim, support = row.claim, partial(_support, row, self.context)
+        blocks: list[page.Block] = [f"{claim.statement}.", Formula(claim.formula), *row.evidence]
+        return Section(claim.id, [*blocks, support], claim.id, row.finding.verdict, row.marks)
+
+    def _studies(self) -> Iterator[Section]:
+        """Give each study's own tables, and those of its figures that no claim has shown."""
+        context = self.context
+        for study, rows in group_by(self.claims, lambda row: row.claim.study).items():
+            if study is None or (summary := context.shared(registry.results, study)[1]) is None:
+                continue
+            pictures = (row.claim.figure(context, row.finding) for row in rows)
+            used = [picture.figure for picture in pictures if picture]
+            drawn = context.shared(registry.figures, study).items()
+            rest = [Picture(one, f"Drawn as {name}.png.") for name, one in drawn if one not in used]
+            rerun = Command(f"{registry.command(context, study)} --out studies")
+            yield Section(f"The study {study}", [rerun, *summary._blocks(), *rest])
+
+    def _documents(self, blocks: list[page.Block]) -> dict[str, str]:
         return {
-            "format": "rnnscope-ledger",
-            "version": 1,
-            "rnnscope": version("rnnscope"),
-            "data": self.context.data and shown(self.context.data),
-            "seed": self.context.seed,
-            "claims": [row.to_dict() for row in self.rows],
+            "claims.json": self.to_json() + "\n",
+            "claims.md": printable("\n\n".join(_markdown(self))) + "\n",
+            "report.html": page.as_page(self.title, blocks),
         }
 
 
-def verify(names: Sequence[str], context: Context) -> Ledger:
+def verify(names: Sequence[str], context: Context, *, verbose: bool = False) -> Ledger:
     """Check the claims of those papers or with those ids; all of them for no names."""
     claims = select(names)
     if context.studies is not None and not context.studies.is_dir():
@@ -139,7 +164,8 @@ def verify(names: Sequence[str], context: Context) -> Ledger:
     for done, claim in enumerate(claims):
         context.progress(f"checking {claim.id}", done, len(claims))
         rows.append(Row(claim, context.shared(claim.check)))
-    return Ledger(rows, context, notes)
+    data = context.data and shown(context.data)
+    return Ledger(version("rnnscope"), data, context.seed, rows, context, notes, verbose)
 
 
 def select(names: Sequence[str]) -> list[Claim]:
@@ -154,39 +180,10 @@ def select(names: Sequence[str]) -> list[Claim]:
     return [claim for claim in CLAIMS if not names or chosen.keys() & {claim.id, claim.paper}]
 
 
-def write_ledger(folder: Path, ledger: Ledger) -> None:
-    """Write ``claims.json``, ``claims.md`` and ``report.html``."""
-    write_atomically(folder / "claims.json", strict_json(ledger.to_dict()) + "\n")
-    write_atomically(folder / "claims.md", printable("\n\n".join(_markdown(ledger))) + "\n")
-    page.write_page(folder / "report.html", _TITLE, _page(ledger))
-
-
-def _page(ledger: Ledger) -> Iterator[page.Block]:
-    context = ledger.context
-    for paper, rows in ledger.by_paper:
-        found = Section("What we found", _findings(rows))
-        yield Section(paper.title, [paper.citation, paper.thesis, Terms(paper.terms), found])
-    index = [Section(paper.title, [list(map(_line, rows))]) for paper, rows in ledger.by_paper]
-    yield Section("What the verdicts mean", [ledger.key(), papers.SEVERAL_COMPARISONS])
-    yield Section("Summary", [Command(_command(context, ledger.rows)), *index])
-    pictures = {row.claim.id: row.claim.figure(context, row.finding) for row in ledger.rows}
-    for paper, rows in ledger.by_paper:
-        claims = [_evidence(row, context, pictures[row.claim.id]) for row in rows]
-        network = [lie_gru.described(context)] if _trains(rows) else []
-        yield Section(f"{paper.title}: the evidence", [*network, *claims])
-    used = [picture.figure for picture in pictures.values() if picture]
-    for study in dict.fromkeys(row.claim.study for row in ledger.rows if row.claim.study):
-        if (summary := context.shared(registry.results, study)[1]) is not None:
-            drawn = context.shared(registry.figures, study).items()
-            rest = [Picture(one, f"Drawn as {name}.png.") for name, one in drawn if one not in used]
-            rerun = Command(f"{registry.command(context, study)} --out studies")
-            yield Section(f"The study {study}", [rerun, *summary._blocks(), *rest])
-
-
 def _markdown(ledger: Ledger) -> Iterator[str]:
-    yield f"# {_TITLE}"
+    yield f"# {ledger.title}"
     yield "This page is generated, as `claims.md` in the folder given to `--out`, by:"
-    yield f"    {_command(ledger.context, ledger.rows)}"
+    yield f"    {_command(ledger.context, ledger.claims)}"
     yield from (markdown(ledger.key()), papers.SEVERAL_COMPARISONS)
     for paper, rows in ledger.by_paper:
         yield from (f"## {paper.title}", paper.citation, markdown_text(paper.thesis))
@@ -199,8 +196,7 @@ def _markdown(ledger: Ledger) -> Iterator[str]:
             marks = f" ({', '.join(row.marks)})" if row.marks else ""
             yield f"### `{row.claim.id}`: {row.finding.verdict}{marks}"
             yield f"> {markdown_text(row.claim.statement)}"
-            for block in row.evidence:
-                yield markdown(block) if isinstance(block, Table) else markdown_text(block)
+            yield from map(markdown, row.evidence)
 
 
 def _findings(rows: Sequence[Row]) -> list[str]:
@@ -221,11 +217,13 @@ def _line(row: Row) -> Item:
     return Item(row.claim.id, row.finding.verdict, text, row.claim.id, row.marks)
 
 
-def _evidence(row: Row, context: Context, picture: Picture | None) -> Section:
-    claim, readings = row.claim, [_reading(*named) for named in row.finding.readings.items()]
-    blocks: list[page.Block | None] = [f"{claim.statement}.", Formula(claim.formula), *row.evidence]
-    blocks += [readings, picture, Command(_command(context, [row]))]
-    return Section(claim.id, filter(None, blocks), claim.id, row.finding.verdict, row.marks)
+def _support(row: Row, context: Context) -> Iterator[page.Block]:
+    """Give what only the page has of a claim: its readings, its figure and its command."""
+    if row.finding.readings:
+        yield [_reading(*named) for named in row.finding.readings.items()]
+    if picture := row.claim.figure(context, row.finding):
+        yield picture
+    yield Command(_command(context, [row]))
 
 
 def _reading(key: str, finding: Finding) -> Item:

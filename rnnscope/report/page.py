@@ -5,7 +5,6 @@ scroll sideways.
 """
 
 import base64
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -122,7 +121,7 @@ class CommandResult(Result):
     def save(
         self, folder: Path, command: str, figure_format: str = "png", *, text: bool = True
     ) -> None:
-        """Write ``report.html``, ``report.json``, ``report.txt`` and each named figure."""
+        """Write each named figure and each document: by default a page, its JSON and its text."""
 
         def drawn(blocks: Iterable[Block]) -> Iterator[Block]:
             for block in blocks:
@@ -132,15 +131,19 @@ class CommandResult(Result):
                     block = replace(block, blocks=list(drawn(block.blocks)))
                 yield from drawn(block()) if callable(block) else [block]
 
-        write_atomically(folder / "report.json", self.to_json() + "\n")
-        if text:
-            write_atomically(folder / "report.txt", f"{self}\n")
         page = list(drawn(self._page()))
         if notes := [f"Note: {note.removesuffix('.')}." for note in self.notes]:
             page.append(Section("Notes", notes))
         if command:
             page.append(Section("To repeat this run", [Command(command)]))
-        write_page(folder / "report.html", self.title, page)
+        for name, document in self._documents(page).items():
+            if text or name != "report.txt":
+                write_atomically(folder / name, document)
+
+    def _documents(self, blocks: list[Block]) -> dict[str, str]:
+        """Give the text of each file that is no figure, by its name."""
+        texts = {"report.json": self.to_json() + "\n", "report.txt": f"{self}\n"}
+        return texts | {"report.html": as_page(self.title, blocks)}
 
 
 def _without_figures(blocks: Iterable[Block]) -> Iterator[str | Table]:
@@ -150,20 +153,19 @@ def _without_figures(blocks: Iterable[Block]) -> Iterator[str | Table]:
         elif isinstance(block, Terms):
             yield from (flat(f"{term}: {meaning}") for term, meaning in block.meanings.items())
         elif isinstance(block, Section):
-            yield f"## {block.title}"
+            yield f"## {block.title}" + (f": {block.verdict}" if block.verdict else "")
             yield from _without_figures(block.blocks)
 
 
-def write_page(path: str | os.PathLike[str], title: str, blocks: Iterable[Block]) -> None:
-    """Write the page atomically. It holds its figures, runs no script and needs no network."""
+def as_page(title: str, blocks: Iterable[Block]) -> str:
+    """Write the blocks as a whole HTML page."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"kind": lambda block: type(block).__name__, "scripts": with_scripts}
     environment.filters["table"] = lambda table: Markup(as_html(table))
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    page = template.render(title=title, blocks=blocks, version=version("rnnscope"))
-    write_atomically(path, printable(page))
+    return printable(template.render(title=title, blocks=blocks, version=version("rnnscope")))
 
 
 def with_scripts(text: str) -> Markup:

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 
-from rnnscope_core.results import Table, printable
+from rnnscope_core.results import Block, Table, printable
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -60,10 +60,12 @@ def markdown_text(text: object) -> str:
     )
 
 
-def markdown(table: Table) -> str:
-    """Write a pipe table."""
-    rule = ["--:" if header in table.right else "---" for header in table.headers]
-    head, *rows = ([*map(markdown_text, row)] for row in (table.headers, *table.rows))
+def markdown(block: Block) -> str:
+    """Write a paragraph, or a pipe table."""
+    if isinstance(block, str):
+        return markdown_text(block)
+    rule = ["--:" if header in block.right else "---" for header in block.headers]
+    head, *rows = ([*map(markdown_text, row)] for row in (block.headers, *block.rows))
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))
 
 

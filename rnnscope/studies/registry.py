@@ -16,7 +16,7 @@ from rnnscope.outputs import command_line, shown
 from rnnscope.report.page import Picture
 from rnnscope.runner.folder import Stored, find_stored
 from rnnscope.runner.jobs import Plan
-from rnnscope_core.results import Block, Result
+from rnnscope_core.results import Result
 
 from . import NAMES
 
@@ -46,10 +46,6 @@ class Study:
     figures: Callable[[Any], Iterable[tuple[str, Figure]]]
     claims: Sequence[Claim] = ()
     scales: tuple[str, ...] = ("quick", "paper")
-
-    def describe(self, summary: Summary) -> list[Block]:
-        """Return a summary's paragraphs and tables."""
-        return list(summary._blocks())
 
 
 def find(name: str) -> Study:

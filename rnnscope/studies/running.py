@@ -2,36 +2,96 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from rnnscope import models
 from rnnscope.errors import UserError
-from rnnscope.files import as_stored, require_writable, write_atomically
+from rnnscope.files import as_stored, require_writable
 from rnnscope.outputs import Folder
-from rnnscope.report.figures import save_figure
+from rnnscope.report.page import Block, CommandResult, Picture
 from rnnscope.report.tables import csv_text
 from rnnscope.runner.folder import VERSION, Record, Stored, StudyFolder
 from rnnscope.runner.jobs import Job, Plan, Pool, in_this_process
 from rnnscope.runner.pools import in_processes, on_cluster
-from rnnscope_core.results import Progress, Table, silent, strict_json
+from rnnscope_core.results import Progress, Result, plain, silent, strict_json
 
 from . import registry
 from .intervals import group_by
-from .registry import Study, Summary
 
 _FILES = ("plan.json", "summary.json", "results.csv", "*.png")
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True)
+class Outcome(CommandResult):
     """How many jobs this run finished, the error of each that failed, and all results so far."""
 
-    finished: int
-    failures: Mapping[str, str]
+    study: str
+    ran: int
+    failed: Mapping[str, str]
     stored: Stored
+    notes = ()
+
+    @cached_property
+    def summary(self) -> registry.Summary | None:
+        """What the study makes of its results, if there are any."""
+        return registry.summary_of(self.study, self.stored)
+
+    @property
+    def places(self) -> Counter[tuple[str | None, str | None]]:
+        """How many of the stored jobs ran on each device, in each precision."""
+        finished = (one for one in self.stored.records if one.result is not None)
+        return Counter((one.device, one.precision) for one in finished)
+
+    @property
+    def errors(self) -> list[str]:
+        """A line for each way in which jobs failed."""
+        return [
+            f"{first}{f' and {len(others)} more' if others else ''} failed: {error}"
+            for error, (first, *others) in group_by(self.failed, self.failed.get).items()
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the counts of the jobs, and beside them the summary's own fields."""
+        jobs = len(self.stored.records)
+        counts = {"jobs": jobs, "ran": self.ran, "missing": jobs - self.stored.finished}
+        devices = [{"device": d, "precision": p, "jobs": n} for (d, p), n in self.places.items()]
+        head = {"study": self.study, **counts, "failed": self.failed, "devices": devices}
+        return head | (plain(self.summary) or {})
+
+    def _page(self) -> Iterator[Block]:
+        if self.summary:
+            yield from self.summary._blocks()
+            yield self._figures
+        jobs = len(self.stored.records)
+        yield f"Ran {self.ran} of the {jobs} jobs; {jobs - self.stored.finished} are still missing."
+        if any(device not in ("cpu", None) for device, _ in self.places):
+            where = (
+                f"{n} on {device or 'an unrecorded device'}" + f" in {precision}" * bool(precision)
+                for (device, precision), n in self.places.items()
+            )
+            yield f"Of the stored jobs, {', '.join(where)}."
+
+    def _figures(self) -> list[Picture]:
+        drawn = registry.find(self.study).figures(self.summary)
+        return [Picture(figure, "", name) for name, figure in drawn]
+
+    def _documents(self, blocks: list[Block]) -> dict[str, str]:
+        rows = as_stored(self.summary.rows() if self.summary else [])
+        return {
+            "summary.json": strict_json({"version": VERSION, **plain(self.summary)}) + "\n",
+            "results.csv": csv_text([{key: _field(row[key]) for key in row} for row in rows]),
+        }
+
+
+def _field(value: object) -> object:
+    if isinstance(value, float):
+        return float(f"{value:.6g}")
+    return json.dumps(value) if isinstance(value, list | dict) else value
 
 
 def tags(plan: Plan) -> list[list[str]]:
@@ -123,18 +183,43 @@ def run(
         raise
     if failures and not (finished or stored):
         unrun = tuple(Record(job.settings) for job in plan.jobs)
-        return Outcome(0, failures, Stored(plan.options, unrun))
+        return Outcome(plan.study, 0, failures, Stored(plan.options, unrun))
     folder.save_plan(plan)
     folder.export()
-    return Outcome(finished, failures, folder.load() or Stored(plan.options, ()))
+    return Outcome(plan.study, finished, failures, folder.load() or Stored(plan.options, ()))
 
 
-class Report(NamedTuple):
-    """What happened, as JSON and in words, with a line for each way in which jobs failed."""
+@dataclass(frozen=True)
+class DryRun(Result):
+    """How many of the chosen jobs are missing, and how long they should take."""
 
-    document: Mapping[str, Any]
-    blocks: Sequence[str | Table]
-    errors: Sequence[str] = ()
+    study: str
+    jobs: int
+    missing: int
+    estimated_seconds: int
+    options: Mapping[str, Any]
+    tags: list[list[str]]
+    _cores: int
+
+    def _blocks(self) -> Iterator[str]:
+        seconds = self.estimated_seconds
+        time = f"{-(-seconds // 60)} min" if seconds < 7200 else f"{seconds / 3600:,.0f} hours"
+        time += " on one core" if self._cores == 1 else f" on {self._cores} cores"
+        yield (
+            f"{self.study} at scale {self.options['scale']}: {self.jobs} jobs, "
+            f"{self.missing} still to run" + (f", about {time}." if self.missing else ".")
+        )
+        if self.tags:
+            yield f"--only takes: {'; '.join(map(', '.join, self.tags))}."
+
+
+def _estimate(plan: Plan, folder: StudyFolder | None, only: Sequence[str], cores: int) -> DryRun:
+    jobs = chosen(plan, only)
+    # Only the data's checksum can tell whether stored results count, so only they call for it.
+    finished = folder.finished(plan) if folder and folder.is_started else set()
+    missing = [job.seconds for job in jobs if job.name not in finished]
+    seconds = round(max([sum(missing) / cores, *missing]))
+    return DryRun(plan.study, len(jobs), len(missing), seconds, plan.options, tags(plan), cores)
 
 
 def run_study(
@@ -154,7 +239,7 @@ def run_study(
     overwrite: bool = False,
     progress: Progress,
     note: Callable[[str], None],
-) -> Report:
+) -> Outcome | DryRun:
     """Do what the command's options ask. ``options`` are the study's own, as far as given."""
     registry.find(name)
     if processes is not None and scheduler is not None:
@@ -177,17 +262,21 @@ def run_study(
         if (stored := folder.load()) is None:
             raise UserError(f"{out} holds no results of {name}; run it without --summary first")
         folder.export()
-        return _report(folder, Outcome(0, {}, stored), outputs)
-
-    plan = registry.make_plan(name, scale, seed=seed, **options)
-    require_writable(folder.path / "cells")
-    with _pool(processes, scheduler, device, note) as pool:
-        try:
-            outcome = run(plan, folder, only=only, pool=pool, progress=progress, note=note)
-        except KeyboardInterrupt:
-            note(f"The finished jobs are in {folder.path}; the same command resumes.")
-            raise
-    return _report(folder, outcome, outputs)
+        outcome = Outcome(name, 0, {}, stored)
+    else:
+        plan = registry.make_plan(name, scale, seed=seed, **options)
+        require_writable(folder.path / "cells")
+        with _pool(processes, scheduler, device, note) as pool:
+            try:
+                outcome = run(plan, folder, only=only, pool=pool, progress=progress, note=note)
+            except KeyboardInterrupt:
+                note(f"The finished jobs are in {folder.path}; the same command resumes.")
+                raise
+    if outcome.summary:  # A run in which nothing worked leaves an earlier run's files alone.
+        with outputs.writing() as draft:
+            outcome.save(draft, "")
+        note(f"Wrote the summary, its table and figures, and {name}.json in {folder.path}.")
+    return outcome
 
 
 def _pool(
@@ -202,82 +291,3 @@ def _pool(
     if processes is None and len(found) == 1:
         return nullcontext(partial(in_this_process, devices=devices))
     return nullcontext(partial(in_processes, processes or len(found), devices=devices))
-
-
-def _estimate(plan: Plan, folder: StudyFolder | None, only: Sequence[str], cores: int) -> Report:
-    jobs, kinds = chosen(plan, only), tags(plan)
-    # Only the data's checksum can tell whether stored results count, so only they call for it.
-    finished = folder.finished(plan) if folder and folder.is_started else set()
-    missing = [job.seconds for job in jobs if job.name not in finished]
-    seconds = round(max([sum(missing) / cores, *missing]))
-    time = f"{-(-seconds // 60)} min" if seconds < 7200 else f"{seconds / 3600:,.0f} hours"
-    time += " on one core" if cores == 1 else f" on {cores} cores"
-    lines = [
-        f"{plan.study} at scale {plan.options['scale']}: {len(jobs)} jobs, "
-        f"{len(missing)} still to run" + (f", about {time}." if missing else ".")
-    ]
-    if kinds:
-        lines.append(f"--only takes: {'; '.join(map(', '.join, kinds))}.")
-    counts = {"jobs": len(jobs), "missing": len(missing), "estimated_seconds": seconds}
-    return Report({"study": plan.study, **counts, "options": plan.options, "tags": kinds}, lines)
-
-
-def _report(folder: StudyFolder, outcome: Outcome, outputs: Folder) -> Report:
-    errors = [
-        f"{first}{f' and {len(others)} more' if others else ''} failed: {error}"
-        for error, (first, *others) in group_by(outcome.failures, outcome.failures.get).items()
-    ]
-    jobs = len(outcome.stored.records)
-    left = jobs - outcome.stored.finished
-    counts = {"jobs": jobs, "ran": outcome.finished, "missing": left}
-    used = Counter((r.device, r.precision) for r in outcome.stored.records if r.result is not None)
-    places = [{"device": d, "precision": p, "jobs": count} for (d, p), count in used.items()]
-    head = {"study": folder.study, **counts, "failed": outcome.failures, "devices": places}
-    ran = f"Ran {outcome.finished} of the {jobs} jobs; {left} are still missing."
-    if any(device not in ("cpu", None) for device, _ in used):
-        where = (
-            f"{count} on {device or 'an unrecorded device'}" + f" in {precision}" * bool(precision)
-            for (device, precision), count in used.items()
-        )
-        ran += f" Of the stored jobs, {', '.join(where)}."
-    # A run in which nothing worked leaves an earlier run's files alone.
-    if (summary := registry.summary_of(folder.study, outcome.stored)) is None:
-        return Report(head, [ran], errors)
-    study = registry.find(folder.study)
-    outputs.record(written := write_outputs(study, summary, folder.path))
-    names = ", ".join(path.name for path in written)
-    wrote = f"Wrote {names} and the export {folder.study}.json in {folder.path}."
-    spaced = [part for block in study.describe(summary) for part in (block, "")]
-    return Report({**head, **summary.to_dict(), **head}, [*spaced, ran, wrote], errors)
-
-
-def write_outputs(study: Study, summary: Summary, folder: Path) -> list[Path]:
-    """Replace the folder's summary, table and figures, and return their paths.
-
-    In the CSV, a text that a spreadsheet would run as a formula starts with an apostrophe.
-    """
-    document, table = folder / "summary.json", folder / "results.csv"
-    for path in (*_figures_listed(document), document, table):  # They may be another plan's.
-        path.unlink(missing_ok=True)
-    rows = [{key: _field(row[key]) for key in row} for row in as_stored(list(summary.rows()))]
-    write_atomically(table, csv_text(rows))
-    figures = {f"{name}.png": figure for name, figure in study.figures(summary)}
-    for name, figure in figures.items():
-        save_figure(figure, folder / name)
-    content = {"version": VERSION, **summary.to_dict(), "figure_files": list(figures)}
-    write_atomically(document, strict_json(content) + "\n")
-    return [document, table, *(folder / name for name in figures)]
-
-
-def _field(value: Any) -> Any:
-    if isinstance(value, float):
-        return float(f"{value:.6g}")
-    return json.dumps(value) if isinstance(value, list | dict) else value
-
-
-def _figures_listed(document: Path) -> list[Path]:
-    try:
-        names = json.loads(document.read_bytes())["figure_files"]
-        return [document.with_name(name) for name in names if name.endswith(".png")]
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return []

@@ -22,7 +22,7 @@ from rnnscope.ledger import lie_axioms as axioms
 from rnnscope.ledger import lie_gru
 from rnnscope.ledger.lie_axioms import judge_group, judge_transport, residual
 from rnnscope.ledger.lie_gru import judge_cone, judge_distance, judge_starts
-from rnnscope.ledger.verify import verify, write_ledger
+from rnnscope.ledger.verify import verify
 from rnnscope.studies.gru_grid.plan import ScoredGRU
 from rnnscope_core.results import strict_json
 
@@ -365,10 +365,10 @@ def test_the_claims_share_one_training_and_name_the_corpus(tmp_path, small, monk
         "a monoid that is not a group in a GRU trained on flip-flop" in found["lie-group"].details
     )
     assert found["inverse"].figures["model"]["accuracy"] > 0.9
-    ledger = verify(["identity", "cone-geometry"], context)
-    write_ledger(tmp_path, ledger)
+    ledger = verify(["identity", "cone-geometry"], context, verbose=True)
+    ledger.save(tmp_path, "")
     written = [(tmp_path / name).read_text("utf-8") for name in ("claims.md", "report.html")]
-    for text in (*written, " ".join(ledger.lines(verbose=True)).replace("\n", " ")):
+    for text in (*written, str(ledger).replace("\n", " ")):
         assert text.count("trained on mine.csv") == 1
 
 

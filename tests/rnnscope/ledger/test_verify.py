@@ -6,8 +6,12 @@ from pathlib import Path
 
 from rnnscope.claims import Context, Finding, Verdict
 from rnnscope.ledger.papers import PAPERS
-from rnnscope.ledger.verify import CLAIMS, Ledger, Row, select, write_ledger
+from rnnscope.ledger.verify import CLAIMS, Row, select, verify
 from rnnscope_core.results import Table
+
+
+def ledger_of(rows):
+    return replace(verify(["table-2"], Context()), claims=rows)
 
 
 def test_ids_are_distinct_and_the_headlines_exist():
@@ -21,7 +25,7 @@ def test_ids_are_distinct_and_the_headlines_exist():
 def test_one_line_a_claim_then_a_legend(cli):
     chosen = ("verify", "--only", "table-2,equal-cut,adaptive-gain")
     claims, short = cli(*chosen, "--json").json["claims"], cli(*chosen).out
-    opening, table, legend, _ = short.split("\n\n")
+    opening, table, legend, *_ = short.split("\n\n")
     assert opening.split() == PAPERS["seprank"].thesis.split()
     for claim, line in zip(claims, table.splitlines()[2:], strict=True):
         assert line.replace(",", "").split()[:3] == [claim["id"], claim["verdict"], claim["basis"]]
@@ -45,15 +49,15 @@ def test_what_an_untrained_network_also_meets_is_marked():
     rows = [Row(CLAIMS[0], plain), Row(CLAIMS[0], replace(plain, untrained_too=True))]
     assert ["untrained too" in row.marks for row in rows] == [False, True]
     assert [row.to_dict().get("untrained_too") for row in rows] == [None, True]
-    assert ("untrained too", 1) in [line[:2] for line in Ledger(rows, Context()).key().rows]
+    assert ("untrained too", 1) in [line[:2] for line in ledger_of(rows).key().rows]
 
 
 def test_a_table_and_a_late_change_show_in_every_form(tmp_path):
     claim = replace(CLAIMS[0], exploratory="A task was dropped.", figure=lambda *_: None)
     table = Table.of_numbers(["task", "gain"], [["parity", "+1.25"]])
-    ledger = Ledger([Row(claim, Finding(Verdict.CONFIRMED, "It holds.", table=table))], Context())
-    write_ledger(tmp_path, ledger)
-    short, long = ("\n".join(ledger.lines(verbose=verbose)) for verbose in (False, True))
+    ledger = ledger_of([Row(claim, Finding(Verdict.CONFIRMED, "It holds.", table=table))])
+    ledger.save(tmp_path, "")
+    short, long = (str(replace(ledger, verbose=verbose)) for verbose in (False, True))
     page, manual = ((tmp_path / name).read_text("utf-8") for name in ("report.html", "claims.md"))
     assert "range, exploratory" in short and "+1.25" not in short
     for text in (long, page, manual):

@@ -19,8 +19,8 @@ from rnnscope import models
 from rnnscope import text as terms
 from rnnscope.cli import main
 from rnnscope.ledger.papers import LEGEND, PAPERS
-from rnnscope.ledger.verify import CLAIMS, verify, write_ledger
-from rnnscope.report.page import Command, Item, Section, Terms, write_page
+from rnnscope.ledger.verify import CLAIMS, verify
+from rnnscope.report.page import Command, Item, Section, Terms, as_page
 from rnnscope.report.tables import markdown_text
 from rnnscope.studies import registry
 from rnnscope_core.results import Table, printable
@@ -66,7 +66,7 @@ class Page(HTMLParser):
 def test_any_text_comes_back_as_it_went_in(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "any.html"
     inner = [text, Command(text), Table([text], [[text]]), [Item(text, text, text)]]
-    write_page(path, "title", [Section(text, inner), Terms({text: text})])
+    path.write_bytes(as_page("title", [Section(text, inner), Terms({text: text})]).encode())
     page = Page(path)
     page.assert_inert()
     assert page.text.count(printable(text)) >= 8
@@ -78,8 +78,9 @@ def written(ledger_context, tmp_path, plain_layout):
 
     def write(claims):
         ids = [claim.id for claim in claims]
-        write_ledger(tmp_path, ledger := verify(ids, ledger_context))
-        printed = "\n".join(ledger.lines(verbose=True))
+        ledger = verify(ids, ledger_context, verbose=True)
+        ledger.save(tmp_path, "")
+        printed = str(ledger)
         assert [name for name in ids if name not in printed] == []
         page = Page(tmp_path / "report.html")
         page.assert_inert()
@@ -192,7 +193,7 @@ def test_a_browser_fits_the_pages_on_a_phone_and_a_table_on_a_desktop(cli, hosti
     cli("verify", "--only", "table-2,growth-in-width,table-1", "--seed", 3, "--out", tmp_path)
     row = ["runs/" + "a_long_name" * 5, *["-0.028 ±0.091"] * 5, "1,988.6"]
     table = Table(["model", *["gap"] * 5, "perplexity"], [row], right=["gap", "perplexity"])
-    write_page(tmp_path / "table.html", "title", [table])
+    (tmp_path / "table.html").write_text(as_page("title", [table]), "utf-8")
     widths = {tmp_path / "report.html": 360, hostile[2]: 360, tmp_path / "table.html": 1000}
     frames = [
         f'<iframe width="{width}" srcdoc="{html.escape(path.read_text("utf-8"))}"></iframe>'

@@ -82,7 +82,7 @@ def test_device_and_precision_are_stored_and_exported(tmp_path, mixed, precision
     assert places(run_on("cpu", plan(mixed), tmp_path).stored) == expected
     resumed = StudyFolder(tmp_path / "again", "toy", tmp_path / "toy" / "toy.json")
     outcome = run(plan(mixed), resumed)
-    assert (outcome.finished, places(outcome.stored)) == (0, expected)
+    assert (outcome.ran, places(outcome.stored)) == (0, expected)
 
 
 def test_a_result_that_records_neither_still_counts(tmp_path):
@@ -92,7 +92,7 @@ def test_a_result_that_records_neither_still_counts(tmp_path):
     del document["device"], document["precision"]
     path.write_text(json.dumps(document))
     outcome = run_on("auto", plan(), tmp_path)
-    assert (outcome.finished, places(outcome.stored)[0]) == (0, (None, None))
+    assert (outcome.ran, places(outcome.stored)[0]) == (0, (None, None))
 
 
 def test_a_missing_device_is_refused_before_any_job(cli, tmp_path):

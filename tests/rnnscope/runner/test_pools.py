@@ -78,7 +78,7 @@ def text_of(path):
 def test_processes_outlive_deaths_and_equal_a_serial_run(toy, tmp_path):
     traps = {1: "dies once", 2: "dies", 3: "fails"}
     parallel = run(toy(traps), StudyFolder(tmp_path / "a", "toy"), pool=TWO_PROCESSES)
-    assert parallel.failures == {
+    assert parallel.failed == {
         "n2": "its process died twice (killed, perhaps for lack of memory)",
         "n3": "KeyError: 'planted'",
     }
@@ -108,7 +108,7 @@ def test_a_stopped_run_keeps_its_results_and_leaves_no_process(toy, start, tmp_p
     assert parent.communicate(timeout=30)[1] == b""
     assert parent.returncode == (130 if ctrl_c else -signal.SIGKILL)
     assert (tmp_path / "toy" / "toy.json").exists() == ctrl_c
-    assert run(toy(), StudyFolder(tmp_path, "toy")).finished == 4
+    assert run(toy(), StudyFolder(tmp_path, "toy")).ran == 4
 
 
 def test_ctrl_c_does_not_reach_a_worker_that_is_starting(toy, start, tmp_path, monkeypatch):
@@ -175,7 +175,7 @@ def test_a_cluster_that_loses_its_workers_equals_a_serial_run(toy, start, tmp_pa
 
     assert [worker.poll() for worker in workers] == [-signal.SIGKILL, -signal.SIGKILL, None]
     assert {int(path.read_text()) for path in tmp_path.glob("*.pid")} == {w.pid for w in workers}
-    assert remote.failures == {"n6": "KeyError: 'planted'"}
+    assert remote.failed == {"n6": "KeyError: 'planted'"}
     assert sum(sizes) < 1.1 * len(plan.jobs[0].data.pickled)
     assert results(remote) == results(run(plan, StudyFolder(tmp_path / "b", "toy")))
 

@@ -48,14 +48,14 @@ def test_an_interrupted_run_resumes(folder):
     with pytest.raises(KeyboardInterrupt):
         run(squares(failing_at(2, KeyboardInterrupt())), folder)
     assert values(folder) == [0, 1, None, None]
-    assert run(squares(), folder).finished == 2
+    assert run(squares(), folder).ran == 2
     assert values(folder) == [0, 1, 4, 9]
-    assert run(squares(), folder).finished == 0
+    assert run(squares(), folder).ran == 0
 
 
 def test_one_failure_does_not_end_the_rest(folder):
     outcome = run(squares(failing_at(1, MemoryError("full"))), folder)
-    assert outcome.failures == {"n1": "MemoryError: full"}
+    assert outcome.failed == {"n1": "MemoryError: full"}
     assert values(folder) == [0, None, 4, 9]
 
 
@@ -76,7 +76,7 @@ def test_so_does_a_run_in_which_every_job_fails(folder):
     run(squares(), folder)
     export = (folder.path / "squares.json").read_bytes()
     outcome = run(squares(lambda data, settings: 1 / 0, checksum="unfit"), folder)
-    assert (len(outcome.failures), outcome.stored.finished) == (4, 0)
+    assert (len(outcome.failed), outcome.stored.finished) == (4, 0)
     assert values(folder) == [0, 1, 4, 9]
     assert (folder.path / "squares.json").read_bytes() == export
 
@@ -85,8 +85,8 @@ def test_other_settings_or_data_are_neither_mixed_in_nor_lost(folder):
     run(squares(), folder)
     run(squares(power=3), folder, only=["odd"])
     assert values(folder) == [None, 1, None, 27]
-    assert run(squares(checksum="other data"), folder).finished == 4
-    assert run(squares(), folder).finished == 0
+    assert run(squares(checksum="other data"), folder).ran == 4
+    assert run(squares(), folder).ran == 0
 
 
 def test_a_result_carries_its_provenance(folder):
@@ -106,7 +106,7 @@ def test_damaged_files_are_redone_and_newer_ones_refused(folder):
         path.write_text(path.read_text()[:30])
     with pytest.raises(UserError, match="damaged"):
         folder.load()
-    assert run(plan, folder).finished == 1
+    assert run(plan, folder).ran == 1
     job.write_text('{"version": 2}')
     with pytest.raises(UserError, match="newer rnnscope"):
         run(plan, folder)
@@ -122,11 +122,11 @@ def test_settings_match_as_they_are_stored(folder):
     data = Data(lambda progress: "", str)
     job = Job("one", {"sizes": (1, 2), "by": {10: 1, 9: 2}}, data, lambda data, settings: {})
     plan = Plan("squares", {}, (job,))
-    assert [run(plan, folder).finished for _ in range(2)] == [1, 0]
+    assert [run(plan, folder).ran for _ in range(2)] == [1, 0]
 
 
 def test_a_result_that_is_not_json_fails_its_job(folder):
-    assert "TypeError" in run(squares(lambda data, settings: {"value": {1}}), folder).failures["n0"]
+    assert "TypeError" in run(squares(lambda data, settings: {"value": {1}}), folder).failed["n0"]
 
 
 def without_odd_data(plan):
@@ -140,8 +140,8 @@ def without_odd_data(plan):
 
 def test_absent_data_fails_only_its_own_jobs(folder):
     plan = without_odd_data(squares())
-    assert run(plan, folder, only=["even"]).failures == {}
-    assert run(plan, folder).failures == {"n1": "no odd data", "n3": "no odd data"}
+    assert run(plan, folder, only=["even"]).failed == {}
+    assert run(plan, folder).failed == {"n1": "no odd data", "n3": "no odd data"}
     with pytest.raises(UserError, match="no odd data"):
         run(plan, folder, only=["odd"])
     assert values(folder) == [0, None, 4, None]
@@ -149,7 +149,7 @@ def test_absent_data_fails_only_its_own_jobs(folder):
 
 def test_results_outlive_their_data_but_not_their_settings(folder):
     run(squares(), folder)
-    assert run(without_odd_data(squares()), folder).failures == {}
+    assert run(without_odd_data(squares()), folder).failed == {}
     assert values(folder) == [0, 1, 4, 9]
     run(without_odd_data(squares(power=3)), folder)
     assert values(folder) == [0, None, 8, None]
@@ -169,9 +169,9 @@ def test_data_is_loaded_only_for_chosen_jobs_and_stored_results(folder):
         return replace(squares(), jobs=tuple(jobs))
 
     offline = Mock(side_effect=OSError("could not download"))
-    assert run(plan(offline), folder, only=["even"]).finished == 2
+    assert run(plan(offline), folder, only=["even"]).ran == 2
     assert not offline.called
-    assert run(plan(offline), folder).failures == dict.fromkeys(["n1", "n3"], "could not download")
+    assert run(plan(offline), folder).failed == dict.fromkeys(["n1", "n3"], "could not download")
     run(plan(lambda progress: "odd"), folder, only=["odd"])
     for load, odd in [(offline, 9), (lambda progress: "edited", None), (lambda progress: "odd", 9)]:
         run(plan(load), folder, only=["even"])
@@ -196,6 +196,6 @@ def test_a_run_resumes_from_an_export(folder, tmp_path, place):
     new = StudyFolder(tmp_path / "new", "squares", export if "new" not in place else None)
     assert new.finished(squares()) == {"n1", "n3"}
     assert new.finished(squares(power=3)) == new.finished(squares(checksum="other")) == set()
-    assert run(squares(), new).finished == 2
+    assert run(squares(), new).ran == 2
     export.unlink()
     assert values(StudyFolder(tmp_path / "new", "squares")) == [0, 1, 4, 9]

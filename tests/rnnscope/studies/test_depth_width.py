@@ -198,7 +198,7 @@ def test_a_partial_study_settles_nothing_that_it_lacks():
     results = Grids(replace(stored, records=records))
     assert results.grids["pos"].seeds == 1
     assert short_range_width(results) is None
-    assert "guessing 30.0" in str(list(STUDY.describe(results)))
+    assert "guessing 30.0" in str(list(results._blocks()))
     assert len(results.rows()) == 18
     for _, figure in STUDY.figures(results):
         assert rendered(figure, "png")

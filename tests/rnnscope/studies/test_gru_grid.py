@@ -242,7 +242,7 @@ def test_nothing_is_judged_from_part_of_the_jobs_or_from_guessing(judge):
 @pytest.mark.parametrize("name", ["m20-n40", "frozen-all-n80-1"])
 def test_a_single_job_can_be_shown(name):
     grid = planted(skip=lambda job: job.name != name)
-    assert list(STUDY.describe(grid)) and strict_json(grid.to_dict())
+    assert list(grid._blocks()) and strict_json(grid.to_dict())
     assert len(grid.rows()) == (14 if name == "m20-n40" else 1)
     assert next(iter(STUDY.figures(grid)))[0] == "gru-grid-accuracy"
 

@@ -101,7 +101,7 @@ def test_a_dip_must_be_clear_of_the_noise_at_both_ends(end):
 def test_part_of_the_study_is_shown_but_not_judged():
     found = planted(lambda p, test, job: dip(p), reading="per_state", jobs=1)
     assert latent_dimension(found) is None
-    assert "(280, 220) 82.8%" in next(iter(STUDY.describe(found)))
+    assert "(280, 220) 82.8%" in next(iter(found._blocks()))
     name, figure = next(iter(STUDY.figures(found)))
     free = figure.axes[0].lines[0]
     assert name == "projection-per-state" and free.get_xdata()[free.get_ydata().argmin()] == 100

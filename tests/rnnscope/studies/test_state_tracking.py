@@ -38,7 +38,7 @@ def test_a_job_can_say_yes_and_no(parity):
 
 
 def test_a_partial_study_is_worded_and_drawn(parity):
-    table = next(iter(STUDY.describe(parity)))
+    table = next(iter(parity._blocks()))
     assert table.rows[0] == ["parity", "mingru-negative", "100", "100", "C2*"]
     assert [row["steps"] > 0 for row in parity.rows()] == [True, True, False, False]
     ((_, figure),) = STUDY.figures(parity)

@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,7 @@ from rnnscope.claims import Context, Finding, Verdict
 from rnnscope.errors import UserError
 from rnnscope.runner.folder import find_stored
 from rnnscope.studies import NAMES, registry
-from rnnscope.studies.registry import Study, study_claim
-from rnnscope.studies.running import write_outputs
+from rnnscope.studies.registry import study_claim
 from rnnscope_core.results import Table
 
 VERSION_1 = Path(__file__).parents[2] / "fixtures" / "study-1"
@@ -102,7 +102,7 @@ def test_each_claim_gives_a_table_its_level_and_what_changed(name, level, ledger
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_stored_study_gives_its_paragraphs_and_tables(name, ledger_context):
-    blocks = registry.find(name).describe(ledger_context.shared(registry.results, name)[1])
+    blocks = list(ledger_context.shared(registry.results, name)[1]._blocks())
     tables = [block for block in blocks if isinstance(block, Table)]
     assert tables and all(len(row) == len(one.headers) for one in tables for row in one.rows)
     assert "\\n" not in str(blocks)
@@ -134,29 +134,31 @@ def test_summary_needs_neither_data_nor_training(cli, tmp_path):
     assert find_stored(tmp_path, "table-1") == find_stored(VERSION_1 / "folder", "table-1")
 
 
-class Rows(list):
-    def rows(self):
-        return self
-
-    def to_dict(self):
-        return {}
-
-
-def test_text_stays_text_in_the_csv_and_old_figures_go(tmp_path):
+def test_text_stays_text_in_the_csv_and_old_figures_go(cli, tmp_path, monkeypatch):
     from rnnscope.report.figures import new_figure
+    from rnnscope.studies import table_1
 
-    study = Study(None, None, lambda rows: [(f"plot-{len(rows)}", new_figure(1, 1))])
-    rows = Rows([{"data": "=cmd()", "loss": -1.23456789e-9}, {"data": 'a,"b"', "p": float("nan")}])
-    write_outputs(study, rows, tmp_path)
-    assert list(csv.reader(io.StringIO((tmp_path / "results.csv").read_text()))) == [
+    def summarise(figure):
+        study = replace(table_1.STUDY, figures=lambda _: [(figure, new_figure(1, 1))])
+        monkeypatch.setattr(table_1, "STUDY", study)
+        export = VERSION_1 / "export" / "table-1.json"
+        assert (
+            cli("study", "table-1", "--summary", "--resume", export, "--out", tmp_path).status == 0
+        )
+
+    rows = [{"data": "=cmd()", "loss": -1.23456789e-9}, {"data": 'a,"b"', "p": float("nan")}]
+    monkeypatch.setattr(table_1.STUDY.summarise, "rows", lambda _: rows)
+    summarise("first")
+    folder = tmp_path / "table-1"
+    assert list(csv.reader(io.StringIO((folder / "results.csv").read_text()))) == [
         ["data", "loss", "p"],
         ["'=cmd()", "-1.23457e-09", ""],
         ['a,"b"', "", ""],
     ]
-    (tmp_path / "mine.png").touch()
-    write_outputs(study, Rows(rows[:1]), tmp_path)
-    assert {path.name for path in tmp_path.glob("*.png")} == {"mine.png", "plot-1.png"}
-    assert json.loads((tmp_path / "summary.json").read_text())["version"] == 1
+    (folder / "mine.png").touch()
+    summarise("second")
+    assert {path.name for path in folder.glob("*.png")} == {"mine.png", "second.png"}
+    assert json.loads((folder / "summary.json").read_text())["version"] == 1
 
 
 def test_an_unknown_study_is_refused_with_the_names():
