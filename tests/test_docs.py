@@ -15,7 +15,7 @@ from torch import nn
 
 from rnnscope import models
 from rnnscope.cli import _application
-from rnnscope.corpora.annotated import conll2012, senseval
+from rnnscope.corpora.annotated import Conll2012, Senseval
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -110,10 +110,10 @@ def readers_folder(tmp_path_factory):
     for name, sentence in ANNOTATED.items():
         (folder / name).write_text("".join(map(sentence.format, range(20))))
     senses = [(((f"n{n}", "interest"), 1, "interest.n", f"{n}"), (f"{n % 2}",)) for n in range(20)]
-    (folder / "senses.xml").write_text(senseval.FORMAT.write(senses))
+    (folder / "senses.xml").write_text(Senseval().write(senses))
     story, ann = [["Ann", "ran"], ["She", "left"]], [(0, 1), (2, 3)]
     stories = [((story, None, f"{n}", "0"), [ann]) for n in range(20)]
-    (folder / "stories.conll").write_text(conll2012.FORMAT.write(stories))
+    (folder / "stories.conll").write_text(Conll2012().write(stories))
     return folder
 
 

@@ -5,8 +5,7 @@ Its methods are ``split``, ``sample`` and ``select``. Bad input raises
 ``rnnscope.errors.UserError``, which is a ``ValueError``.
 """
 
-from .annotated.base import Annotated
-from .corpus import Labelled, PlainText, Split
+from .corpus import Annotated, Labelled, PlainText, Split
 from .formats import read_labelled, read_texts
 from .loading import documents, load_annotated, load_labelled, load_text
 from .named.public import locate

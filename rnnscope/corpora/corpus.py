@@ -8,10 +8,12 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from rnnscope.errors import UserError
 
+Example = tuple[Any, Any]
+"""A task model's input, and its answer."""
 _Part = TypeVar("_Part")
 
 
@@ -31,6 +33,7 @@ class _Corpus:
     remark: str = field(default="", kw_only=True)
     notes: tuple[str, ...] = field(default=(), kw_only=True)
     parts: tuple[str, ...] = field(default=(), kw_only=True, repr=False)
+    _columns: ClassVar[tuple[str, ...]] = ("texts",)
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -38,7 +41,8 @@ class _Corpus:
     @property
     def checksum(self) -> str:
         """The SHA-256 of the rows in order, whatever format they were read from."""
-        rows = json.dumps([self.texts, self._strata(), self.parts])
+        answers = getattr(self, "examples", self._strata())
+        rows = json.dumps([self.texts, answers, self.parts], default=repr)
         return hashlib.sha256(rows.encode()).hexdigest()
 
     @property
@@ -83,7 +87,12 @@ class _Corpus:
 
     def select(self, rows: Sequence[int]) -> Self:
         """Return the rows at these positions, in that order."""
-        return replace(self, **self._columns(rows))  # type: ignore[arg-type]
+        chosen: dict[str, Any] = {
+            name: tuple(getattr(self, name)[row] for row in rows) for name in self._columns
+        }
+        parts = tuple(self.parts[row] for row in rows) if self.parts else ()
+        # Rows that all lie in one published part no longer have a published split.
+        return replace(self, **chosen, parts=parts if len(set(parts)) > 1 else ())
 
     def _copies_by_class(self, rows: Iterable[int], seed: int) -> list[list[list[int]]]:
         """For each class, its distinct texts in shuffled order, each as the rows that hold it."""
@@ -101,14 +110,6 @@ class _Corpus:
 
     def _size(self) -> str:
         return f"{len(self):,} texts"
-
-    def _columns(self, rows: Sequence[int]) -> dict[str, tuple[str, ...]]:
-        parts = tuple(self.parts[row] for row in rows) if self.parts else ()
-        # Rows that all lie in one published part no longer have a published split.
-        return {
-            "texts": tuple(self.texts[row] for row in rows),
-            "parts": parts if len(set(parts)) > 1 else (),
-        }
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,7 @@ class Labelled(_Corpus):
     """
 
     labels: tuple[str, ...] = field(repr=False)
+    _columns = ("texts", "labels")
 
     def __post_init__(self) -> None:
         if len(self.texts) != len(self.labels):
@@ -157,8 +159,16 @@ class Labelled(_Corpus):
     def _size(self) -> str:
         return f"{len(self):,} texts, {len(self.classes):,} classes"
 
-    def _columns(self, rows: Sequence[int]) -> dict[str, tuple[str, ...]]:
-        return super()._columns(rows) | {"labels": tuple(self.labels[row] for row in rows)}
+
+@dataclass(frozen=True)
+class Annotated(_Corpus):
+    """A task's examples. ``texts`` has a key for each; a split keeps equal keys together."""
+
+    examples: tuple[Example, ...] = field(repr=False)
+    _columns = ("texts", "examples")
+
+    def _size(self) -> str:
+        return f"{len(self):,} examples"
 
 
 def _digest(seed: int, key: object) -> bytes:

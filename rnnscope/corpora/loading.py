@@ -6,21 +6,22 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from rnnscope import models
 from rnnscope.errors import UserError
 from rnnscope_core.results import Progress, silent
 
 from .annotated import FORMATS
-from .annotated.base import Annotated, Example, Format
-from .corpus import Labelled, PlainText
+from .annotated.base import Format
+from .corpus import Annotated, Example, Labelled, PlainText
 from .formats import read_labelled, read_texts
 from .formats.options import listed
 from .named.docstrings import BUILT_IN, docstring_corpus
-from .named.public import SETS, altered_files, has_files, is_imdb, locate
+from .named.public import SETS, altered_files, locate, set_at
 
 Data = str | os.PathLike[str] | None
+_Corpus = TypeVar("_Corpus", bound=Labelled | PlainText | Annotated)
 NAMES = (BUILT_IN, *SETS)
 COLUMN_OPTIONS = ("word_column", "tag_column")
 # A tag of punctuation alone, such as the Penn Treebank's comma, is a real one.
@@ -75,9 +76,8 @@ def load_labelled(
     networkx, nltk, numpy, rich, scipy, sklearn, sympy and torch. Each gives at most 2,500. Their
     sources are parsed, not imported. That takes a few seconds once, and is then cached.
     """
-    corpus = _named(data, progress, text=text, label=label, format=format, encoding=encoding)
-    if isinstance(corpus, Path):
-        return read_labelled(corpus, text=text, label=label, format=format, encoding=encoding)
+    options = {"text": text, "label": label, "format": format, "encoding": encoding}
+    corpus = _load(data, read_labelled, progress, **options)
     if not isinstance(corpus, Labelled):
         raise UserError(f"{corpus.name} has no labels; `rnnscope data list` shows the sets that do")
     return corpus
@@ -99,9 +99,7 @@ def load_text(
     headings. ``ptb_lm`` is the 7,131 sentences of your own ``ptb_lm/ptb.valid.txt`` and
     ``ptb_lm/ptb.test.txt``, under ``RNNSCOPE_DATA``.
     """
-    corpus = _named(data, progress, text=text, format=format, encoding=encoding)
-    if isinstance(corpus, Path):
-        return read_texts(corpus, text=text, format=format, encoding=encoding)
+    corpus = _load(data, read_texts, progress, text=text, format=format, encoding=encoding)
     if isinstance(corpus, PlainText):
         return corpus
     return PlainText(
@@ -202,16 +200,13 @@ def load_annotated(
     form = format_for(task)
     columns = chosen_columns(form, {"word_column": word_column, "tag_column": tag_column})
     if not (isinstance(data, str) and data in NAMES):
-        corpus = form.read(_existing(data), encoding, needs_labels=True, **columns)
+        corpus = form.read(_existing(data), encoding, **columns)
         return replace(corpus, notes=corpus.notes + _doubts(form, corpus))
     if data not in form.sets:
         raise UserError(f"the set {data} is not for {task}, which reads {' or '.join(form.sets)}")
-    if encoding is not None or columns:
-        flag = _flag(next(iter(columns), "encoding"))
-        raise UserError(f"{flag} applies to your own files, not to the set {data}")
+    _refuse_options(data, **columns, encoding=encoding)
     folder = locate(data, progress=progress)
-    corpus = form.read(folder, None, needs_labels=True, **form.columns)
-    return replace(corpus, name=data, notes=corpus.notes + _alterations(data, folder))
+    return _as_set(form.read(folder, None, **form.columns), data, folder)
 
 
 def chosen_columns(form: Format | None, options: Mapping[str, Any]) -> dict[str, int]:
@@ -275,18 +270,22 @@ def untrained_tags(
     return (f"{cause}: {listed(unseen)}",) if unseen else ()
 
 
-def _named(data: Data, progress: Progress, **options: object) -> Labelled | PlainText | Path:
-    """Return the set that ``data`` names or is the folder of, or else the user's path."""
+def _load(
+    data: Data, read: Callable[..., Labelled | PlainText], progress: Progress, **options: object
+) -> Labelled | PlainText:
+    """Return the set that ``data`` names or is the folder of, or else ``read`` the user's path."""
     name, folder = BUILT_IN if data is None else data, None
     if not (isinstance(name, str) and name in NAMES):
         folder = _existing(name)
-        if not (_is_copy(folder) or is_imdb(folder)):
-            return folder
-        name = "imdb" if is_imdb(folder) else folder.name
-    for option, value in options.items():
-        if value is not None:
-            raise UserError(f"--{option} applies to your own files, not to the set {name}")
-    return _load_named(name, progress, folder)
+        if not (name := set_at(folder)):
+            return read(folder, **options)
+    _refuse_options(name, **options)
+    if name == BUILT_IN:
+        return docstring_corpus(progress)
+    if (read_set := SETS[name].read) is None:
+        raise UserError(f"{name} holds {SETS[name].holds}, not texts to classify or model")
+    folder = folder or locate(name, progress=progress)
+    return _as_set(read_set(folder), name, folder)
 
 
 def _existing(name: str | os.PathLike[str]) -> Path:
@@ -301,26 +300,14 @@ def _existing(name: str | os.PathLike[str]) -> Path:
     return path
 
 
-def _is_copy(folder: Path) -> bool:
-    """Whether a folder bears a public set's name and holds that set's files."""
-    return folder.name in SETS and has_files(folder.name, folder)
+def _refuse_options(name: str, **options: object) -> None:
+    for option, value in options.items():
+        if value is not None:
+            raise UserError(f"{_flag(option)} applies to your own files, not to the set {name}")
 
 
-def _load_named(name: str, progress: Progress, folder: Path | None = None) -> Labelled | PlainText:
-    """Read a set from ``folder``, or else find its files, downloading them if need be."""
-    if name == BUILT_IN:
-        return docstring_corpus(progress)
-    named = SETS[name]
-    if named.read is None:
-        raise UserError(f"{name} holds {named.holds}, not texts to classify or model")
-    folder = folder or locate(name, progress=progress)
-    corpus = named.read(folder)
-    return replace(corpus, name=name, notes=corpus.notes + _alterations(name, folder))
-
-
-def _alterations(name: str, folder: Path) -> tuple[str, ...]:
-    """Return a warning for each file of a set that is not the published one."""
-    return tuple(
-        f"{path} differs from the published file, so results may not compare with others'"
-        for path in altered_files(name, folder)
-    )
+def _as_set(corpus: _Corpus, name: str, folder: Path) -> _Corpus:
+    """Name the corpus, and warn of each of its files that is not the published one."""
+    warning = "differs from the published file, so results may not compare with others'"
+    altered = (f"{path} {warning}" for path in altered_files(name, folder))
+    return replace(corpus, name=name, notes=(*corpus.notes, *altered))

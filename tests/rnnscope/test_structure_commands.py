@@ -1,7 +1,7 @@
 """``rnnscope train`` and ``predict`` for trees, senses and coreference, and their study's data."""
 
 from rnnscope.corpora import Split
-from rnnscope.corpora.annotated import conll2012, senseval, treebank
+from rnnscope.corpora.annotated import Conll2012, Senseval, conll2012, treebank
 from rnnscope.models.tasks import constituency, coreference
 from rnnscope.studies.depth_width.plan import COREFERENCE
 
@@ -34,12 +34,12 @@ def test_word_senses(cli, tmp_path):
         for n in range(15)
         for word, sense in (("river", "shore"), ("rich", "firm"))
     ]
-    data.write_text(senseval.FORMAT.write(examples))
+    data.write_text(Senseval().write(examples))
     command = ("train", data, "--model", "word-sense", "--out", out, "--window", 1, *QUICK)
     assert "Test accuracy: 100.0%" in cli(*command).out
     assert 'senseid="shore"' in cli("predict", out, "river <head>Banks</head>!").out
-    data.write_text(senseval.FORMAT.write([(given, ()) for given, _ in examples]))
-    assert cli("predict", out, data).out == senseval.FORMAT.write(examples)
+    data.write_text(Senseval().write([(given, ()) for given, _ in examples]))
+    assert cli("predict", out, data).out == Senseval().write(examples)
     refused, unknown = (cli("predict", out, text) for text in ("banks", "<head>river</head>"))
     assert (refused.status, "mark the word" in refused.err) == (2, True)
     assert "1 of 1 targets were not met in training" in unknown.err
@@ -49,17 +49,17 @@ def test_coreference(cli, tmp_path):
     data, out = tmp_path / "mine.conll", tmp_path / "model"
     sentences, entities = [["Ann", "met", "Bo", "."], ["She", "left"]], [[(0, 1), (4, 5)], [(2, 3)]]
     examples = [((sentences, None, f"text-{n}", "0"), entities) for n in range(1, 21)]
-    data.write_text(conll2012.FORMAT.write(examples))
+    data.write_text(Conll2012().write(examples))
     report = cli("train", data, "--model", "coreference", "--out", out, *QUICK).out
     assert "Test CoNLL F1: 100.0%" in report
     assert "With mentions found by the model instead of given: 100.0%" in report
-    assert cli("predict", out, "Ann met Bo. She left").out == conll2012.FORMAT.write(examples[:1])
-    plain = conll2012.FORMAT.from_words(["Mr", ".", "Li", "!", "Go"])
+    assert cli("predict", out, "Ann met Bo. She left").out == Conll2012().write(examples[:1])
+    plain = Conll2012().from_words(["Mr", ".", "Li", "!", "Go"])
     assert plain[:2] == ((("Mr.", "Li", "!"), ("Go",)), None)
     for marked, count in ((entities, 1), ([], 0)):
-        data.write_text(conll2012.FORMAT.write([(examples[0][0], marked)]))
+        data.write_text(Conll2012().write([(examples[0][0], marked)]))
         outcome = cli("predict", out, data)
-        assert outcome.out == conll2012.FORMAT.write(examples[:1])
+        assert outcome.out == Conll2012().write(examples[:1])
         assert f"mentions are given in {count} of 1 documents" in outcome.err
 
 

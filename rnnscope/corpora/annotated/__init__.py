@@ -1,5 +1,9 @@
 """Annotated text in each task's standard format."""
 
-from . import conll2012, conllu, entities, senseval, treebank
+from .conll2012 import Conll2012
+from .conllu import ConllU
+from .entities import Conll2003
+from .senseval import Senseval
+from .treebank import Treebank
 
-FORMATS = (conllu.FORMAT, entities.FORMAT, treebank.FORMAT, senseval.FORMAT, conll2012.FORMAT)
+FORMATS = (ConllU(), Conll2003(), Treebank(), Senseval(), Conll2012())

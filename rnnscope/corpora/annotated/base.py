@@ -1,149 +1,159 @@
 """What the readers of annotated text share."""
 
-import hashlib
-import json
 import re
 import zipfile
 import zlib
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatch
-from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, ClassVar
 
 from rnnscope.errors import UserError
 
-from ..corpus import _Corpus
+from ..corpus import Annotated, Example
 from ..formats.decoding import check_size, decode, read_text
 from ..formats.options import PART_NAMES, Reading, listed
 
-Example = tuple[Any, Any]
-"""A task model's input, and its answer."""
-Parse = Callable[..., Iterable[tuple[str, Any, Any]]]
+Keyed = tuple[str, Any, Any]
+"""The key that keeps examples together in a split, and an example's input and answer."""
+Counts = dict[str, Any]
+"""Some examples' sizes, from ``tokens`` on, and under ``labels`` how often each label comes."""
 
 _PART_NAMES = PART_NAMES | {"testa": "validation", "testb": "test"}
 _HEAD_BYTES = 2**14
 
 
-@dataclass(frozen=True)
-class Annotated(_Corpus):
-    """A task's examples. ``texts`` has a key for each; a split keeps equal keys together."""
-
-    examples: tuple[Example, ...] = field(repr=False)
-
-    @property
-    def checksum(self) -> str:
-        """The SHA-256 of the examples in order, with their keys and parts."""
-        rows = json.dumps([self.texts, self.examples, self.parts], default=repr)
-        return hashlib.sha256(rows.encode()).hexdigest()
-
-    def _size(self) -> str:
-        return f"{len(self):,} examples"
-
-    def _columns(self, rows: Sequence[int]) -> dict[str, Any]:
-        return super()._columns(rows) | {"examples": tuple(self.examples[row] for row in rows)}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Format:
+class Format(ABC):
     """One task's standard format.
 
     Attributes
     ----------
     rows, sets
         What an example is, in the plural; and the named sets in this format.
-    recognises
-        Whether a file or folder looks like this format, judged cheaply.
     patterns, archived
         The names of the files to read in a folder, and in a zip archive if one may hold them.
-    parse
-        Yields a (key, input, answer) for each example of a file's text.
-    declared, finish
-        Give the encoding that a file declares, if any; and amend the corpus once it is read.
     columns
-        The options that ``parse`` also takes, each with its value for the named sets.
-    is_unlabelled
-        Tells a file to predict for, where ``recognises`` would need its answers.
-    count
-        What ``rnnscope data inspect`` tells of examples: at least ``tokens`` and ``labels``.
-    write
-        Gives examples as the text of a file.
-    from_words
-        Makes a model's input of a plain text's words.
+        The options that choose a column, each with its value for the named sets.
     """
 
     task: str
     title: str
     rows: str
     sets: tuple[str, ...]
-    recognises: Callable[[Path], bool]
     patterns: tuple[str, ...]
-    parse: Parse
-    count: Callable[[Sequence[Example]], dict[str, Any]]
-    write: Callable[[Sequence[Example]], str]
-    from_words: Callable[[Sequence[str]], Any] = tuple
-    archived: str | None = None
-    declared: Callable[[Path], str | None] = lambda file: None
-    finish: Callable[[Annotated], Annotated] = lambda corpus: corpus
-    columns: Mapping[str, int] = field(default_factory=dict, hash=False)
-    is_unlabelled: Callable[[Path], bool] = lambda path: False
+    archived = ""
+    columns: ClassVar[Mapping[str, int]] = {}
 
-    def read(
-        self, path: Path, encoding: str | None, needs_labels: bool = True, **options: int
-    ) -> Annotated:
-        """Read a file, folder or zip archive. The options are those of ``columns``.
+    @abstractmethod
+    def recognises(self, path: Path) -> bool:
+        """Whether a file or folder looks like this format, judged cheaply."""
 
-        A file to predict for needs no labels.
+    @abstractmethod
+    def parse(self, text: str, reading: Reading) -> Iterator[Keyed]:
+        """Yield the examples of one file."""
+
+    @abstractmethod
+    def count(self, examples: Sequence[Example]) -> Counts:
+        """Return what ``rnnscope data inspect`` tells of examples."""
+
+    @abstractmethod
+    def lines(self, examples: Sequence[Example]) -> Iterator[str]:
+        """Yield the lines of a file that holds the examples."""
+
+    def write(self, examples: Sequence[Example]) -> str:
+        """Return the text of that file."""
+        return "".join(f"{line}\n" for line in self.lines(examples))
+
+    def from_words(self, words: Sequence[str]) -> tuple[object, ...]:
+        """Make a model's input of a plain text's words."""
+        return tuple(words)
+
+    def is_unlabelled(self, path: Path) -> bool:
+        """Tell a file to predict for, where ``recognises`` would need its answers."""
+        return False
+
+    def declared_encoding(self, file: Path) -> str | None:
+        """Return the encoding that a file declares, unless it is one that is recognised anyway."""
+        return None
+
+    def read(self, path: Path, encoding: str | None, **options: Any) -> Annotated:
+        """Read and join the files at ``path``. The options are those of a ``Reading``.
+
+        Where the files, or else their folders, are named as a split's parts, that split is kept.
         """
-        parse, patterns = partial(self.parse, **options), self.patterns
-        if self.archived and (archive := archive_at(path, self.archived)):
-            members = _archived(archive, self.archived, encoding)
-            return self.finish(_joined(archive, members, parse, needs_labels))
-        if not (files := files_in(path, patterns)):
-            raise UserError(f"{path} holds no file named like {' or '.join(patterns)}")
-        check_size(path, sum(file.stat().st_size for file in files))
-        texts = ((file, read_text(file, encoding or self.declared(file))) for file in files)
-        corpus = self.finish(_joined(path, texts, parse, needs_labels))
+        path = self._archive_at(path) or path
+        rows, parts, notes, files = [], [], [], []
+        for file, text in self._texts(path, encoding):
+            reading, name = Reading(str(file), **options), file.relative_to(path)
+            if not (found := list(self.parse(text, reading))):
+                raise reading.error("it holds no examples")
+            rows += found
+            parts += [_part(name)] * len(found)
+            notes += [(name, note) for note in reading.notes]
+            files.append(name)
+        uses = Counter(note for _, note in set(notes))
+        remarks = [note if uses[note] == len(files) else f"{name}: {note}" for name, note in notes]
+        is_split = "train" in parts and len(set(parts)) > 1
+        if is_split and (stray := next((name for name in files if not _part(name)), None)):
+            remarks += [f"the files were pooled, since {stray} is not named as train, dev or test"]
+        return Annotated(
+            tuple(key for key, _, _ in rows),
+            tuple((given, answer) for _, given, answer in rows),
+            name=str(path),
+            notes=(*dict.fromkeys(remarks), *self._unread(path)),
+            parts=tuple(parts) if is_split and all(parts) else (),
+        )
+
+    def _texts(self, path: Path, encoding: str | None) -> Iterator[tuple[Path, str]]:
+        """Yield the files of a folder or an archive with their texts, at most 1 GiB of them."""
+        if not self._archive_at(path):
+            if not (files := files_in(path, self.patterns)):
+                raise UserError(f"{path} holds no file named like {' or '.join(self.patterns)}")
+            check_size(path, sum(file.stat().st_size for file in files))
+            for file in files:
+                yield file, read_text(file, encoding or self.declared_encoding(file))
+            return
+        with zipfile.ZipFile(path) as archive:
+            members = self._members(archive)
+            check_size(path, sum(member.file_size for member in members))
+            for member in members:
+                name = Path(f"{path}/{member.filename}")
+                try:
+                    with archive.open(member) as stream:
+                        content = stream.read(member.file_size)
+                except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+                    raise UserError(f"{name} cannot be unpacked: {error}") from None
+                yield name, decode(content, str(name), encoding)
+
+    def _unread(self, path: Path) -> Iterator[str]:
+        """Note a folder's files that end as those which were read do."""
+        files, patterns = files_in(path, self.patterns), ", ".join(self.patterns)
         alike = files_in(path, [f"*{end}" for end in {file.suffix for file in files} if end])
         if unread := sorted(file.name for file in {*alike} - {*files}):
-            note = f"{listed(unread)} went unread; a file must be named like {', '.join(patterns)}"
-            return replace(corpus, notes=(*corpus.notes, note))
-        return corpus
+            yield f"{listed(unread)} went unread; a file must be named like {patterns}"
 
+    def _archive_at(self, path: Path) -> Path | None:
+        """Return the zip archive that ``path`` is, or is the folder of, if it has files to read."""
+        if not self.archived or (path.is_dir() and files_in(path, [self.archived])):
+            return None
+        archives = [file for file in files_in(path, ["*.zip"]) if file.suffix.lower() == ".zip"]
+        if len(archives) != 1:
+            return None
+        try:
+            with zipfile.ZipFile(archives[0]) as archive:
+                return archives[0] if self._members(archive) else None
+        except zipfile.BadZipFile as error:
+            raise UserError(f"{archives[0]} is damaged or cut short: {error}") from None
 
-def _joined(
-    path: Path, texts: Iterable[tuple[Path, str]], parse: Parse, needs_labels: bool
-) -> Annotated:
-    """Parse and join the files of a folder or an archive.
-
-    Where they, or else their folders, are named as training and held-out parts, that split is kept.
-    """
-    rows, parts, notes, strays, files = [], [], [], [], 0
-    for file, text in texts:
-        files += 1
-        reading = Reading(str(file), needs_labels=needs_labels)
-        found = list(parse(text, reading))
-        if not found:
-            raise reading.error("it holds no examples")
-        name = file.relative_to(path)
-        rows += found
-        parts += [_part(name)] * len(found)
-        strays += [] if parts[-1] else [name]
-        notes += [(name, note) for note in reading.notes]
-    is_split = "train" in parts and len(set(parts)) > 1
-    uses = Counter(note for _, note in set(notes))
-    remarks = [note if uses[note] == files else f"{name}: {note}" for name, note in notes]
-    if is_split and strays:
-        remarks += [f"the files were pooled, since {strays[0]} is not named as train, dev or test"]
-    return Annotated(
-        tuple(key for key, _, _ in rows),
-        tuple((given, answer) for _, given, answer in rows),
-        name=str(path),
-        notes=tuple(dict.fromkeys(remarks)),
-        parts=tuple(parts) if is_split and not strays else (),
-    )
+    def _members(self, archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+        return [
+            member
+            for member in sorted(archive.infolist(), key=lambda member: member.filename)
+            if not (name := PurePosixPath(member.filename).name).startswith(".")
+            and fnmatch(name, self.archived)
+        ]
 
 
 def files_in(path: Path, patterns: Sequence[str]) -> list[Path]:
@@ -171,53 +181,6 @@ def head(path: Path, patterns: Sequence[str] = ()) -> list[str]:
     return (lines[:-1] or lines) if len(content) == _HEAD_BYTES else lines
 
 
-def blocks(text: str) -> Iterator[list[tuple[int, str]]]:
-    """Yield each run of lines that are not blank, as (line number, line)."""
-    block: list[tuple[int, str]] = []
-    for number, line in enumerate([*text.split("\n"), ""], start=1):
-        if line.strip():
-            block.append((number, line))
-        elif block:
-            yield block
-            block = []
-
-
 def _part(name: Path) -> str:
     words = re.findall("[a-z]+", str(name).lower())
     return next((_PART_NAMES[word] for word in reversed(words) if word in _PART_NAMES), "")
-
-
-def archive_at(path: Path, pattern: str) -> Path | None:
-    """Return the zip archive that ``path`` is, or is the folder of, if it has files to read."""
-    archives = [file for file in files_in(path, ["*.zip"]) if file.suffix.lower() == ".zip"]
-    if len(archives) != 1 or (path.is_dir() and files_in(path, [pattern])):
-        return None
-    try:
-        with zipfile.ZipFile(archives[0]) as archive:
-            return archives[0] if _members(archive, pattern) else None
-    except zipfile.BadZipFile as error:
-        raise UserError(f"{archives[0]} is damaged or cut short: {error}") from None
-
-
-def _archived(path: Path, pattern: str, encoding: str | None) -> Iterator[tuple[Path, str]]:
-    """Yield the members whose names match the pattern, at most 1 GiB of them."""
-    with zipfile.ZipFile(path) as archive:
-        members = _members(archive, pattern)
-        check_size(path, sum(member.file_size for member in members))
-        for member in members:
-            name = Path(f"{path}/{member.filename}")
-            try:
-                with archive.open(member) as stream:
-                    content = stream.read(member.file_size)
-            except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-                raise UserError(f"{name} cannot be unpacked: {error}") from None
-            yield name, decode(content, str(name), encoding)
-
-
-def _members(archive: zipfile.ZipFile, pattern: str) -> list[zipfile.ZipInfo]:
-    return [
-        member
-        for member in sorted(archive.infolist(), key=lambda member: member.filename)
-        if not (name := PurePosixPath(member.filename).name).startswith(".")
-        and fnmatch(name, pattern)
-    ]

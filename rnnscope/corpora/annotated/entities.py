@@ -1,14 +1,15 @@
 """CoNLL-2003's columns: a word a line, with its entity tag, and which columns hold those."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import ClassVar, NamedTuple
 
+from ..corpus import Example
 from ..formats.options import Reading, excerpt
-from .base import Example, Format, blocks, head
+from .base import Counts, Format, Keyed, head
 
 _TAG = re.compile(r"O|[BIMESLUW]-\S+")
 _NEW_DOCUMENT = "-DOCSTART-"
@@ -16,16 +17,9 @@ _NEW_DOCUMENT = "-DOCSTART-"
 _BETWEEN_SPACES = re.compile(r"[^ \t]+")
 _NOUN_PHRASE = {"B-NP", "I-NP", "S-NP", "U-NP"}
 _NESTED_SHARE = 0.9
-_PATTERNS = (
-    *("*.conll", "*.bio", "*.iob", "*.iob2", "*.bioes"),
-    *(f"*.{part}" for part in ("train", "dev", "test", "testa", "testb")),
-    *(f"{part}.{end}" for part in ("train", "dev", "valid", "test") for end in ("txt", "tsv")),
-)
 # BILOU, BMES and BMEWO are BIOES under other letters.
 _AS_BIOES = str.maketrans("MLUW", "IESS")
-
-_Row = tuple[int, str]
-"""A line's number and its tag."""
+_Entity = tuple[int, int, str]
 
 
 class Line(NamedTuple):
@@ -36,15 +30,80 @@ class Line(NamedTuple):
     columns: list[str]
 
 
+class Conll2003(Format):
+    """An example is (words, entities), and an entity is (start, stop, type)."""
+
+    task = "ner"
+    title = "CoNLL-2003 columns"
+    rows = "sentences"
+    sets = ("conll2003",)
+    patterns = (
+        *("*.conll", "*.bio", "*.iob", "*.iob2", "*.bioes"),
+        *(f"*.{part}" for part in ("train", "dev", "test", "testa", "testb")),
+        *(f"{part}.{end}" for part in ("train", "dev", "valid", "test") for end in ("txt", "tsv")),
+    )
+    columns: ClassVar = {"word_column": 1, "tag_column": 4}
+
+    def recognises(self, path: Path) -> bool:
+        lines = head(path, self.patterns)
+        rows = [line for line in lines if (columns := line.split()) and not _is_comment(columns)]
+        cells = ([*row.split("\t")[1:], *row.split()[1:][-1:]] for row in rows)
+        tagged = [tags for row in cells if (tags := list(filter(_TAG.fullmatch, row)))]
+        has_sentences = any(not line.strip() for line in lines[:-1]) or any(
+            tag.startswith(("B-", "I-")) for tags in tagged for tag in tags
+        )
+        return has_sentences and len(tagged) > len(rows) / 2
+
+    def is_unlabelled(self, path: Path) -> bool:
+        widths = {len(line.split()) for line in head(path)} - {0}
+        return widths == {1} or (path.suffix.lower() == ".conll" and len(widths) == 1)
+
+    def parse(self, text: str, reading: Reading) -> Iterator[Keyed]:
+        if not (sentences := _sentences(text)):
+            return
+        _cut_columns([line for lines in sentences for line in lines], reading)
+        word, tag = _choose_columns(sentences, reading)
+        answers: list[list[_Entity]] = [[] for _ in sentences]
+        if reading.needs_labels:
+            answers = _entities(sentences, word, tag, reading)
+        for lines, entities in zip(sentences, answers, strict=True):
+            words = tuple(line.columns[word] for line in lines)
+            yield " ".join(words), words, tuple(entities)
+
+    def count(self, examples: Sequence[Example]) -> Counts:
+        labels = Counter(label for _, entities in examples for _, _, label in entities)
+        tokens = sum(len(words) for words, _ in examples)
+        return {"tokens": tokens, "entities": labels.total(), "labels": labels}
+
+    def lines(self, examples: Sequence[Example]) -> Iterator[str]:
+        gap = "\t" if any(" " in word for words, _ in examples for word in words) else " "
+        for words, entities in examples:
+            tags = ["O"] * len(words)
+            for start, stop, label in entities:
+                tags[start:stop] = [f"B-{label}"] + [f"I-{label}"] * (stop - start - 1)
+            yield from map(gap.join, zip(words, tags, strict=True))
+            yield ""
+
+
+def _sentences(text: str) -> list[list[Line]]:
+    """Return each sentence's lines, cut at spaces and tabs."""
+    sentences: list[list[Line]] = [[]]
+    for number, line in enumerate(text.split("\n"), start=1):
+        columns = _BETWEEN_SPACES.findall(line)
+        if not line.strip() or columns[0] == _NEW_DOCUMENT:
+            sentences.append([])
+        elif sentences[-1] or not _is_comment(columns):
+            sentences[-1].append(Line(number, line, columns))
+    return list(filter(None, sentences))
+
+
 def _is_comment(columns: list[str]) -> bool:
     """Whether a line that begins a sentence is a remark, and not the word ``#``."""
     return columns[0] == "#" and len(columns) > 1 and not _TAG.fullmatch(columns[-1])
 
 
-def _read_sentences(text: str, reading: Reading) -> list[list[Line]]:
-    """Cut every word's line into the same number of columns: at tabs, if each line has one."""
-    sentences = list(_sentences(text))
-    lines = [line for sentence in sentences for line in sentence]
+def _cut_columns(lines: list[Line], reading: Reading) -> None:
+    """Give every word's line the same number of columns: cut at tabs, if each line has one."""
     if all(_has_tabs(line, reading) for line in lines):
         for line in lines:
             cells = line.text.rstrip(" \t").split("\t")
@@ -56,16 +115,11 @@ def _read_sentences(text: str, reading: Reading) -> list[list[Line]]:
                 f"{len(line.columns)}; if a word holds a space, put tabs between all columns",
                 line.number,
             )
-    return sentences
 
 
-def _choose_columns(
-    sentences: list[list[Line]], reading: Reading, word: int | None, tag: int | None
-) -> tuple[int, int]:
-    """Return the places of the words and the tags, from 0, and note any choice that was made.
-
-    ``word`` and ``tag`` are the user's own choices, counted from 1.
-    """
+def _choose_columns(sentences: list[list[Line]], reading: Reading) -> tuple[int, int]:
+    """Return the places of the words and the tags, from 0, and note any choice that was made."""
+    word, tag = reading.word_column, reading.tag_column
     table = list(zip(*(line.columns for lines in sentences for line in lines), strict=True))
     for flag, given in (("--word-column", word), ("--tag-column", tag)):
         if given is not None and not (isinstance(given, int) and 1 <= given <= len(table)):
@@ -100,20 +154,6 @@ def _choose_columns(
             + "; --tag-column N chooses another"
         )
     return words, tags
-
-
-def _sentences(text: str) -> Iterator[list[Line]]:
-    for block in blocks(text):
-        lines: list[Line] = []
-        for number, line in block:
-            columns = _BETWEEN_SPACES.findall(line)
-            if columns[0] == _NEW_DOCUMENT or (not lines and _is_comment(columns)):
-                yield from [lines] if lines else []
-                lines = []
-            else:
-                lines.append(Line(number, line, columns))
-        if lines:
-            yield lines
 
 
 def _has_tabs(line: Line, reading: Reading) -> bool:
@@ -153,106 +193,39 @@ def _outermost(table: list[tuple[str, ...]], tagged: list[int]) -> int:
     return best
 
 
-def _parse(
-    text: str, reading: Reading, word_column: int | None = None, tag_column: int | None = None
-) -> Iterator[tuple[str, Any, Any]]:
-    """Yield (words, entities) for each sentence. An entity is (start, stop, type)."""
-    if not (sentences := _read_sentences(text, reading)):
-        return
-    word, tag = _choose_columns(sentences, reading, word_column, tag_column)
-    for line in chain.from_iterable(sentences) if reading.needs_labels else ():
-        if word == tag or not _TAG.fullmatch(line.columns[tag]):
+def _entities(
+    sentences: list[list[Line]], word: int, column: int, reading: Reading
+) -> list[list[_Entity]]:
+    """Read tags as conlleval does, so that I- may begin an entity, unless the file marks ends."""
+    for line in chain.from_iterable(sentences):
+        if word == column or not _TAG.fullmatch(line.columns[column]):
             raise reading.error(
                 "a line must have a word, and a tag such as O, B-PER or I-PER in column "
-                f"{max(tag + 1, 2 * (word == tag))} (--tag-column); got {excerpt(line.text)}",
+                f"{max(column + 1, 2 * (word == column))} (--tag-column); got {excerpt(line.text)}",
                 line.number,
             )
-    tagged = [
-        [(line.number, line.columns[tag] if reading.needs_labels else "O") for line in lines]
-        for lines in sentences
-    ]
-    marks_ends = any(one[0] in "MESLUW" for rows in tagged for _, one in rows)
-    _note_stray_beginnings(tagged, reading)
-    for lines, rows in zip(sentences, tagged, strict=True):
-        words = tuple(line.columns[word] for line in lines)
-        yield " ".join(words), words, _entities(rows, marks_ends, reading)
-
-
-def _note_stray_beginnings(tagged: list[list[_Row]], reading: Reading) -> None:
-    """In IOB1 an entity begins with I-. Where others begin with B-, that may be a slip."""
-    firsts = [
-        (number, tag[0])
-        for rows in tagged
-        for (_, before), (number, tag) in pairwise([(0, "O"), *rows])
-        if tag[2:] != before[2:]
-    ]
-    if any(place == "B" for _, place in firsts):
-        strays = [number for number, place in firsts if place == "I"]
-        reading.remark("I- tags that continue no entity were read as beginning one", strays)
-
-
-def _entities(rows: list[_Row], marks_ends: bool, reading: Reading) -> tuple[Any, ...]:
-    """Read tags as conlleval does, so that I- may begin an entity, unless the file marks ends."""
-    entities: list[tuple[int, int, str]] = []
-    unfinished = None
-    for at, (number, tag) in enumerate(rows):
-        place, label = tag[0].translate(_AS_BIOES), tag[2:]
-        continues = place in "IE" and label == unfinished
-        if marks_ends and not continues and (unfinished or place in "IE"):
-            before = rows[at - 1][1] if at else "the sentence's start"
-            raise reading.error(f"in BIOES tags, {tag} cannot follow {before}", number)
-        if place != "O":
-            entities.append((entities.pop()[0] if continues else at, at + 1, label))
-        unfinished = label if place in "BI" else None
-    if marks_ends and unfinished:
-        raise reading.error(f"in BIOES tags, {rows[-1][1]} cannot end a sentence", rows[-1][0])
-    return tuple(entities)
-
-
-def _recognises(path: Path) -> bool:
-    lines = head(path, _PATTERNS)
-    rows = [line for line in lines if (columns := line.split()) and not _is_comment(columns)]
-    cells = ([*row.split("\t")[1:], *row.split()[1:][-1:]] for row in rows)
-    tagged = [tags for row in cells if (tags := list(filter(_TAG.fullmatch, row)))]
-    has_sentences = any(not line.strip() for line in lines[:-1]) or any(
-        tag.startswith(("B-", "I-")) for tags in tagged for tag in tags
-    )
-    return has_sentences and len(tagged) > len(rows) / 2
-
-
-def _is_unlabelled(path: Path) -> bool:
-    """Whether a file to predict for has a word a line, without the tags that would show it."""
-    widths = {len(line.split()) for line in head(path)} - {0}
-    return widths == {1} or (path.suffix.lower() == ".conll" and len(widths) == 1)
-
-
-def _count(examples: Sequence[Example]) -> dict[str, Any]:
-    labels = Counter(label for _, entities in examples for _, _, label in entities)
-    tokens = sum(len(words) for words, _ in examples)
-    return {"tokens": tokens, "entities": labels.total(), "labels": labels}
-
-
-def _write(examples: Sequence[Example]) -> str:
-    lines = []
-    gap = "\t" if any(" " in word for words, _ in examples for word in words) else " "
-    for words, entities in examples:
-        tags = ["O"] * len(words)
-        for start, stop, label in entities:
-            tags[start:stop] = [f"B-{label}"] + [f"I-{label}"] * (stop - start - 1)
-        lines += [*(f"{word}{gap}{tag}\n" for word, tag in zip(words, tags, strict=True)), "\n"]
-    return "".join(lines)
-
-
-FORMAT = Format(
-    task="ner",
-    title="CoNLL-2003 columns",
-    rows="sentences",
-    sets=("conll2003",),
-    recognises=_recognises,
-    patterns=_PATTERNS,
-    parse=_parse,
-    columns={"word_column": 1, "tag_column": 4},
-    is_unlabelled=_is_unlabelled,
-    count=_count,
-    write=_write,
-)
+    marks_ends = any(line.columns[column][0] in "MESLUW" for lines in sentences for line in lines)
+    found = []
+    beginnings = defaultdict(list)  # For each letter, the lines where it follows another type.
+    for lines in sentences:
+        entities: list[_Entity] = []
+        before, unfinished = "", None
+        for at, (number, _, columns) in enumerate(lines):
+            tag = columns[column]
+            place, label = tag[0].translate(_AS_BIOES), tag[2:]
+            continues = place in "IE" and label == unfinished
+            if marks_ends and not continues and (unfinished or place in "IE"):
+                before = before or "the sentence's start"
+                raise reading.error(f"in BIOES tags, {tag} cannot follow {before}", number)
+            if place != "O":
+                entities.append((entities.pop()[0] if continues else at, at + 1, label))
+            if label != before[2:]:
+                beginnings[tag[0]].append(number)
+            before, unfinished = tag, label if place in "BI" else None
+        if marks_ends and unfinished:
+            raise reading.error(f"in BIOES tags, {tag} cannot end a sentence", number)
+        found.append(entities)
+    if beginnings["B"]:  # In IOB1 an entity begins with I-. Beside B-, that may be a slip.
+        what = "I- tags that continue no entity were read as beginning one"
+        reading.remark(what, beginnings["I"])
+    return found

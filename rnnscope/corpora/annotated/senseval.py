@@ -13,19 +13,19 @@ from html import escape
 from html.entities import html5
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 from xml.parsers import expat
 
 from rnnscope.errors import UserError
 
+from ..corpus import Example
 from ..formats.decoding import read_text
 from ..formats.options import Reading, excerpt
-from .base import Example, Format, archive_at, files_in, head
+from .base import Counts, Format, Keyed, files_in, head
 
 LONGEST_ENTITY = 32
 
-_PATTERNS = ("*.xml", "*.pos")
-_ARCHIVED = "*.pos"
+_PARENTS = {"instance": "lexelt", "answer": "instance", "context": "instance", "head": "context"}
+_REQUIRED = {"lexelt": "item", "instance": "id"}
 _DECLARED = re.compile(r"<\?xml[^>]*encoding=[\"'](?!(?i:utf))([\w.-]+)")
 # The British National Corpus's own entities, and the markup that Senseval left in its text.
 _BNC_ENTITIES = {"bquo": '"', "equo": '"', "rehy": "-", "ft": "'", "ins": '"'}
@@ -33,6 +33,87 @@ _BNC_MARKUP = re.compile(
     r"\[/?(?:p|pb|hi|head|ptr|div\d|caption|item|list|label|u|l|gap|corr|sic|unclear|quote|pause"
     r"|loc|shift|poem|vocal|note|sp|spkr|bibl)\]"
 )
+
+
+class Senseval(Format):
+    """An example is ((words, target, item, id), senses), answered inline or in a key."""
+
+    task = "word-sense"
+    title = "Senseval lexical-sample XML"
+    rows = "instances"
+    sets = ("senseval_4words", "senseval2_lexsample")
+    patterns = ("*.xml", "*.pos")
+    archived = "*.pos"
+
+    def recognises(self, path: Path) -> bool:
+        text = "".join(head(path, self.patterns)).lstrip()
+        return (text.startswith("<") and "<lexelt" in text) or bool(self._archive_at(path))
+
+    def declared_encoding(self, file: Path) -> str | None:
+        if not (found := _DECLARED.match(" ".join(head(file)))):
+            return None
+        try:
+            return codecs.lookup(found[1]).name
+        except LookupError:
+            cause = f"the declared encoding {found[1]} is not known; give --encoding"
+            raise Reading(str(file)).error(cause, 1) from None
+
+    def parse(self, text: str, reading: Reading) -> Iterator[Keyed]:
+        instances, file = _Collector(reading).collect(text), Path(reading.name)
+        key, lack = {}, "no single .key file beside it"
+        if reading.needs_labels and file.is_file() and not all(one.senses for one in instances):
+            keys = files_in(file.parent, ["*.key"])
+            keys = [one for one in keys if one.stem == file.stem] or keys
+            if len(keys) == 1:
+                key = _read_key(keys[0], self.declared_encoding(file))
+                lack = f"no line in {keys[0].name}"
+                reading.notes.append(f"answers were read from {keys[0].name}")
+        for one in instances:
+            if not one.heads:
+                raise reading.error(f"the instance {excerpt(one.name)} has no <head>", one.line)
+            senses = one.senses or key.get((one.item, one.name)) or key.get(("", one.name), [])
+            if reading.needs_labels and not senses:
+                cause = f"the instance {excerpt(one.name)} has no <answer>, and {lack}"
+                raise reading.error(cause, one.line)
+            given = (tuple(one.words), one.heads[0], one.item, one.name)
+            yield " ".join(one.words), given, tuple(dict.fromkeys(senses))
+        several = [one.line for one in instances if len(one.heads) > 1]
+        reading.remark("instances with several heads were read at the first", several)
+
+    def count(self, examples: Sequence[Example]) -> Counts:
+        return {
+            "tokens": sum(len(given[0]) for given, _ in examples),
+            "items": len({given[2] for given, _ in examples}),
+            "instances_with_several_answers": sum(len(senses) > 1 for _, senses in examples),
+            "labels": Counter(sense for _, senses in examples for sense in senses),
+        }
+
+    def lines(self, examples: Sequence[Example]) -> Iterator[str]:
+        items = [item or words[target].lower() for (words, target, item, _), _ in examples]
+        yield "<corpus>"
+        for item, rows in groupby(range(len(examples)), key=items.__getitem__):
+            yield f'<lexelt item="{escape(item)}">'
+            for row in rows:
+                (words, target, _, name), senses = examples[row]
+                name = escape(name or str(row + 1))
+                forms = [f"<wf>{escape(word, quote=False)}</wf>" for word in words]
+                forms[target] = f"<head>{forms[target]}</head>"
+                yield f'<instance id="{name}">'
+                yield from (f'<answer instance="{name}" senseid="{escape(x)}"/>' for x in senses)
+                yield f"<context>{' '.join(forms)}</context>"
+                yield "</instance>"
+            yield "</lexelt>"
+        yield "</corpus>"
+
+    def from_words(self, words: Sequence[str]) -> tuple[object, ...]:
+        marked = re.fullmatch(r"(.*?)<head>(.*?)</head>(.*)", " ".join(words))
+        before, target, after = map(str.split, marked.groups()) if marked else ([], [], [])
+        if not target or "<head>" in after:
+            raise UserError(
+                "mark the word to disambiguate, only one, as in 'a <head>hard</head> question'; "
+                f"got {excerpt(' '.join(words))}"
+            )
+        return (*before, *target, *after), len(before), "", ""
 
 
 @dataclass
@@ -74,19 +155,18 @@ class _Collector:
 
     def start(self, element: str, attributes: Mapping[str, str]) -> None:
         self._end_text()
+        if (parent := _PARENTS.get(element)) and (self.inside[element] or not self.inside[parent]):
+            raise self._error(f"<{element}> belongs inside <{parent}>, and not inside its own kind")
+        name = attributes.get(_REQUIRED.get(element, ""), "").strip()
+        if element in _REQUIRED and not name:
+            raise self._error(f"<{element}> needs the attribute {_REQUIRED[element]}")
         if element == "lexelt":
-            self.item = self._required(element, "item", attributes)
+            self.item = name
         elif element == "instance":
-            self._require_place(element, "lexelt")
-            name = self._required(element, "id", attributes)
             self.instances.append(_Instance(self.parser.CurrentLineNumber, name, self.item))
         elif element == "answer":
-            self._require_place(element, "instance")
             self.instances[-1].senses += attributes.get("senseid", "").split()
-        elif element == "context":
-            self._require_place(element, "instance")
         elif element == "head":
-            self._require_place(element, "context")
             self.instances[-1].heads.append(len(self.instances[-1].words))
         self.inside[element] += 1
 
@@ -115,55 +195,17 @@ class _Collector:
         if self.inside["context"] and text.strip():
             self.instances[-1].words += text.split() if self.inside["wf"] else _tokens(text)
 
-    def _require_place(self, element: str, parent: str) -> None:
-        if not self.inside[parent] or self.inside[element]:
-            raise self._error(f"<{element}> belongs inside <{parent}>, and not inside its own kind")
-
-    def _required(self, element: str, name: str, attributes: Mapping[str, str]) -> str:
-        if not attributes.get(name, "").strip():
-            raise self._error(f"<{element}> needs the attribute {name}")
-        return attributes[name].strip()
-
     def _error(self, cause: str) -> UserError:
         return self.reading.error(cause, self.parser.CurrentLineNumber)
 
 
-def _parse(text: str, reading: Reading) -> Iterator[tuple[str, Any, Any]]:
-    """Yield ((words, target, item, id), senses) for each instance, answered inline or in a key."""
-    instances = _Collector(reading).collect(text)
-    lacks_answers = reading.needs_labels and not all(one.senses for one in instances)
-    key_file = _key_beside(Path(reading.name)) if lacks_answers else None
-    key = _read_key(key_file, Path(reading.name)) if key_file else {}
-    if key_file:
-        reading.notes.append(f"answers were read from {key_file.name}")
-    for one in instances:
-        if not one.heads:
-            raise reading.error(f"the instance {excerpt(one.name)} has no <head>", one.line)
-        senses = one.senses or key.get((one.item, one.name)) or key.get(("", one.name), [])
-        if reading.needs_labels and not senses:
-            where = f"no line in {key_file.name}" if key_file else "no single .key file beside it"
-            raise reading.error(
-                f"the instance {excerpt(one.name)} has no <answer>, and {where}", one.line
-            )
-        given = (tuple(one.words), one.heads[0], one.item, one.name)
-        yield " ".join(one.words), given, tuple(dict.fromkeys(senses))
-    several = [one.line for one in instances if len(one.heads) > 1]
-    reading.remark("instances with several heads were read at the first", several)
-
-
-def _key_beside(file: Path) -> Path | None:
-    keys = files_in(file.parent, ["*.key"]) if file.is_file() else []
-    keys = [key for key in keys if key.stem == file.stem] or keys
-    return keys[0] if len(keys) == 1 else None
-
-
-def _read_key(path: Path, xml: Path) -> dict[tuple[str, str], list[str]]:
+def _read_key(path: Path, encoding: str | None) -> dict[tuple[str, str], list[str]]:
     """Read lines of ``item instance sense... !! comment``.
 
     Senseval-2's key spells items unlike its XML, so an id that only one item has serves alone.
     """
     key: dict[tuple[str, str], list[str]] = {}
-    for number, line in enumerate(read_text(path, _declared_encoding(xml)).split("\n"), start=1):
+    for number, line in enumerate(read_text(path, encoding).split("\n"), start=1):
         if not (columns := line.partition("!!")[0].split()):
             continue
         if len(columns) < 3:
@@ -179,75 +221,3 @@ def _tokens(text: str) -> list[str]:
     from nltk.tokenize import wordpunct_tokenize
 
     return wordpunct_tokenize(_BNC_MARKUP.sub(" ", text))
-
-
-def _declared_encoding(file: Path) -> str | None:
-    """The encoding that the file declares, unless it is one that is recognised anyway."""
-    if not (found := _DECLARED.match(" ".join(head(file)))):
-        return None
-    try:
-        return codecs.lookup(found[1]).name
-    except LookupError:
-        cause = f"the declared encoding {found[1]} is not known; give --encoding"
-        raise Reading(str(file)).error(cause, 1) from None
-
-
-def _recognises(path: Path) -> bool:
-    text = "".join(head(path, _PATTERNS)).lstrip()
-    return (text.startswith("<") and "<lexelt" in text) or bool(archive_at(path, _ARCHIVED))
-
-
-def _count(examples: Sequence[Example]) -> dict[str, Any]:
-    return {
-        "tokens": sum(len(given[0]) for given, _ in examples),
-        "items": len({given[2] for given, _ in examples}),
-        "instances_with_several_answers": sum(len(senses) > 1 for _, senses in examples),
-        "labels": Counter(sense for _, senses in examples for sense in senses),
-    }
-
-
-def _write(examples: Sequence[Example]) -> str:
-    lines = ["<corpus>"]
-    numbered = enumerate(examples, start=1)
-    for item, group in groupby(numbered, key=lambda row: _item(*row[1][0])):
-        lines.append(f'<lexelt item="{escape(item)}">')
-        for number, ((words, target, _, name), senses) in group:
-            name = escape(name or str(number))
-            forms = [f"<wf>{escape(word, quote=False)}</wf>" for word in words]
-            forms[target] = f"<head>{forms[target]}</head>"
-            lines.append(f'<instance id="{name}">')
-            lines += [f'<answer instance="{name}" senseid="{escape(one)}"/>' for one in senses]
-            lines += [f"<context>{' '.join(forms)}</context>", "</instance>"]
-        lines.append("</lexelt>")
-    return "\n".join([*lines, "</corpus>\n"])
-
-
-def _item(words: Sequence[str], target: int, item: str, _: str) -> str:
-    return item or words[target].lower()
-
-
-def _from_words(words: Sequence[str]) -> tuple[tuple[str, ...], int, str, str]:
-    marked = re.fullmatch(r"(.*?)<head>(.*?)</head>(.*)", " ".join(words))
-    before, target, after = (part.split() for part in marked.groups()) if marked else ([], [], [])
-    if not target or "<head>" in after:
-        raise UserError(
-            "mark the word to disambiguate, only one, as in 'a <head>hard</head> question'; "
-            f"got {excerpt(' '.join(words))}"
-        )
-    return (*before, *target, *after), len(before), "", ""
-
-
-FORMAT = Format(
-    task="word-sense",
-    title="Senseval lexical-sample XML",
-    rows="instances",
-    sets=("senseval_4words", "senseval2_lexsample"),
-    recognises=_recognises,
-    patterns=_PATTERNS,
-    archived=_ARCHIVED,
-    parse=_parse,
-    declared=_declared_encoding,
-    count=_count,
-    write=_write,
-    from_words=_from_words,
-)

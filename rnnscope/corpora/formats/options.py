@@ -39,6 +39,8 @@ class Reading:
     text: str | int | None = None
     label: str | int | None = None
     format: str | None = None
+    word_column: int | None = None
+    tag_column: int | None = None
     needs_labels: bool = True
     notes: list[str] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)

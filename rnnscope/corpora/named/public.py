@@ -97,11 +97,6 @@ def _imdb(folder: Path) -> Labelled:
     return replace(_labelled(rows), notes=("<br /> tags were replaced by spaces",))
 
 
-def is_imdb(path: Path) -> bool:
-    """Whether this is the IMDB archive or its unpacked folder, in which ``unsup`` is no class."""
-    return path.name == "aclImdb" or path.match("aclImdb*.tar.gz")
-
-
 def _running_text(folder: Path, prefix: str = "") -> PlainText:
     """Pool the validation and test files, a text a line, without WikiText's ``= headings =``."""
     files = (folder / f"{prefix}{part}.txt" for part in ("valid", "test"))
@@ -152,7 +147,7 @@ def _clean_tweets(rows: list[tuple[str, str]]) -> Labelled:
 def _reviews(folder: Path) -> Iterator[tuple[str, bytes]]:
     archive = folder if folder.is_file() else max(folder.glob("aclImdb*.tar.gz"), default=None)
     if archive is None:
-        for path in (folder if is_imdb(folder) else folder / "aclImdb").glob("*/*/*.txt"):
+        for path in (folder if folder.name == "aclImdb" else folder / "aclImdb").glob("*/*/*.txt"):
             if _REVIEW.search(path.as_posix()):
                 yield path.as_posix(), path.read_bytes()
         return
@@ -275,13 +270,20 @@ def find(name: str) -> Path | None:
     if name not in SETS:
         raise UserError(f"no public set is named {name}; the names are {', '.join(SETS)}")
     root = os.environ.get("RNNSCOPE_DATA")
-    if root and has_files(name, own := Path(os.path.expanduser(root), name)):
+    if root and _has_files(name, own := Path(os.path.expanduser(root), name)):
         return own
     cached = _cached(name)
-    return cached if has_files(name, cached) and not altered_files(name, cached) else None
+    return cached if _has_files(name, cached) and not altered_files(name, cached) else None
 
 
-def has_files(name: str, folder: Path) -> bool:
+def set_at(path: Path) -> str:
+    """Return the name of the set that ``path`` is a copy of, or else an empty name."""
+    if path.name == "aclImdb" or path.match("aclImdb*.tar.gz"):  # Its folder unsup is no class.
+        return "imdb"
+    return path.name if path.name in SETS and _has_files(path.name, path) else ""
+
+
+def _has_files(name: str, folder: Path) -> bool:
     """Whether the folder holds the set's files, going by their names alone."""
     if signs := SETS[name].own_copy:
         return any(any(folder.glob(sign)) for sign in signs)

@@ -7,7 +7,6 @@ from collections import Counter
 import pytest
 
 from rnnscope.corpora import load_labelled, load_text, locate, read_labelled
-from rnnscope.corpora.inspection import inspect
 from rnnscope.corpora.named import docstrings
 from rnnscope.corpora.named.public import SETS, sources
 from rnnscope.errors import UserError
@@ -171,8 +170,8 @@ def test_the_pins_match_the_real_files(data):
         ("imdb", 10000, 2, ("pos", 5000), {"repeats_across_splits": {"test and train": 4}}),
     ],
 )
-def test_published_counts(data, name, rows, classes, one_class, facts):
-    found = inspect([load_labelled(name)])
+def test_published_counts(data, cli, name, rows, classes, one_class, facts):
+    found = cli("data", "inspect", name, "--json").json
     assert (found["rows"], len(found["labels"])) == (rows, classes)
     assert one_class in found["labels"].items()
     assert {fact: found[fact] for fact in facts} == facts

@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rnnscope.corpora import load_annotated
-from rnnscope.corpora.annotated import conll2012, senseval, treebank
+from rnnscope.corpora.annotated import Conll2012, Senseval, Treebank
 from rnnscope.corpora.formats import decoding
 from rnnscope.errors import UserError
 
+treebank, senseval, conll2012 = Treebank(), Senseval(), Conll2012()
 TREE = """*x* A banner *x*
 ( (S
     (NP-SBJ-1 (NNP Ann) )
@@ -50,7 +51,7 @@ def read(tmp_path_factory):
 
     def read_text(reader, text):
         path.write_text(text, encoding="utf-8")
-        return reader.FORMAT.read(path, None)
+        return reader.read(path, None)
 
     return read_text
 
@@ -77,7 +78,7 @@ def test_trees_agree_with_nltk_and_come_back_as_written(read, tree):
     ((sentence, (_, brackets)),) = examples
     phrases = [(one.label(), one.leaves()) for one in tree.subtrees(lambda one: one.height() > 2)]
     assert [(label, list(sentence[a:b])) for a, b, label in brackets] == phrases
-    written = treebank.FORMAT.write(examples)
+    written = treebank.write(examples)
     assert nltk.Tree.fromstring(written) == nltk.Tree("TOP", [tree])
     assert read(treebank, written).examples == examples
 
@@ -87,7 +88,7 @@ def test_nesting_is_read_to_its_limit_without_recursion(read):
         return "(S\n" * (depth - 1) + "(NN a)" + ")" * (depth - 1)
 
     examples = read(treebank, nested(1000)).examples
-    assert treebank.FORMAT.write(examples).count("(S") == 999
+    assert treebank.write(examples).count("(S") == 999
     for depth in (1001, 100_000):
         with pytest.raises(UserError, match=r"line 1001: .* limit of 1,000"):
             read(treebank, nested(depth))
@@ -98,10 +99,10 @@ def test_many_files_are_split_by_file_and_a_few_by_sentence(tmp_path):
         archive.writestr("README", "not a tree")
         for number in range(20):
             archive.writestr(f"00/{number}.mrg", f"(S (NN a{number})) (S (NN b{number}))")
-    parts = treebank.FORMAT.read(tmp_path, None).split()
+    parts = treebank.read(tmp_path, None).split()
     assert len({words[0][1:] for words, _ in parts.test.examples}) == len(parts.test) / 2
     (tmp_path / "one.mrg").write_text("(S (NN a)) (S (NN b))")
-    assert treebank.FORMAT.read(tmp_path, None).texts == ("a", "b")
+    assert treebank.read(tmp_path, None).texts == ("a", "b")
 
 
 @pytest.mark.parametrize("name", ["{}.mrg", "{}/a.mrg"])
@@ -111,35 +112,35 @@ def test_a_folder_and_its_archive_keep_a_named_split(tmp_path, name):
             archive.writestr(name.format(part), f"(S (NN {part}))")
         archive.extractall(tmp_path / "test")
     for path in ("bank.zip", "test"):
-        assert treebank.FORMAT.read(tmp_path / path, None).parts == ("validation", "test", "train")
+        assert treebank.read(tmp_path / path, None).parts == ("validation", "test", "train")
 
 
 def test_an_unknown_declared_encoding_is_the_files_fault(tmp_path):
     (path := tmp_path / "a.xml").write_text(f'<?xml version="1.0" encoding="odd"?>{SENSE}')
     with pytest.raises(UserError, match=r"a\.xml, line 1: the declared encoding odd"):
-        senseval.FORMAT.read(path, None)
-    assert senseval.FORMAT.read(path, "ascii")
+        senseval.read(path, None)
+    assert senseval.read(path, "ascii")
 
 
 def test_plain_text_marks_one_target():
     with pytest.raises(UserError, match="only one"):
-        senseval.FORMAT.from_words(["<head>", "a", "</head>"] * 2)
+        senseval.from_words(["<head>", "a", "</head>"] * 2)
 
 
 def test_a_bad_archive_is_refused(tmp_path, monkeypatch):
     with zipfile.ZipFile(path := tmp_path / "bank.zip", "w") as archive:
         archive.writestr("a/b.mrg", "\n(S (NN a)")
     with pytest.raises(UserError, match=r"bank.zip/a/b.mrg, line 2"):
-        treebank.FORMAT.read(path, None)
+        treebank.read(path, None)
     path.write_bytes(path.read_bytes().replace(b"NN", b"VB"))
     with pytest.raises(UserError, match="cannot be unpacked"):
-        treebank.FORMAT.read(path, None)
+        treebank.read(path, None)
     monkeypatch.setattr(decoding, "MAX_BYTES", 5)
     with pytest.raises(UserError, match="over the limit of 1 GiB"):
-        treebank.FORMAT.read(path, None)
+        treebank.read(path, None)
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(UserError, match="cut short"):
-        treebank.FORMAT.read(path, None)
+        treebank.read(path, None)
 
 
 @st.composite
@@ -152,7 +153,7 @@ def instances(draw):
 
 @given(st.lists(instances(), min_size=1, max_size=3).map(tuple))
 def test_senses_come_back_as_written(read, examples):
-    assert read(senseval, senseval.FORMAT.write(examples)).examples == examples
+    assert read(senseval, senseval.write(examples)).examples == examples
 
 
 def test_a_key_gives_several_answers_and_entities_need_no_dtd(tmp_path):
@@ -163,7 +164,7 @@ def test_a_key_gives_several_answers_and_entities_need_no_dtd(tmp_path):
     )
     (tmp_path / "our.dtd").write_text('<!ENTITY secret "opened">')
     (key := tmp_path / "answers.key").write_text("bank b.1\t shore U shore !! hard\n\n")
-    corpus = senseval.FORMAT.read(path, None)
+    corpus = senseval.read(path, None)
     context = ('"', "ř", "café", "we", "secret", "bank", "of", "sand", ".")
     assert corpus.examples == (((context, 5, "bank.n", "b.1"), ("shore", "U")),)
     assert "unknown entities were read as their names (line 7)" in corpus.notes
@@ -174,8 +175,8 @@ def test_a_key_gives_several_answers_and_entities_need_no_dtd(tmp_path):
     ]:
         key.write_text(lines)
         with pytest.raises(UserError, match=message):
-            senseval.FORMAT.read(path, None)
-    assert senseval.FORMAT.read(path, None, needs_labels=False).examples[0][1] == ()
+            senseval.read(path, None)
+    assert senseval.read(path, None, needs_labels=False).examples[0][1] == ()
 
 
 @pytest.mark.parametrize(
@@ -225,7 +226,7 @@ def documents(draw):
 
 @given(documents())
 def test_entities_come_back_as_written(read, example):
-    (((sentences, *_), entities),) = read(conll2012, conll2012.FORMAT.write([example])).examples
+    (((sentences, *_), entities),) = read(conll2012, conll2012.write([example])).examples
     assert list(map(list, sentences)) == example[0][0]
     assert sorted(map(sorted, entities)) == sorted(example[1])
 
@@ -262,7 +263,7 @@ def test_a_malformed_file_gets_its_line(read, reader, old, new, message):
         read(reader, SAMPLES[reader].replace(old, new))
 
 
-@pytest.mark.parametrize("reader", SAMPLES)
+@pytest.mark.parametrize("reader", SAMPLES, ids=lambda reader: reader.task)
 @given(data=st.data())
 def test_a_damaged_file_is_read_or_refused(read, reader, data):
     text = SAMPLES[reader]
@@ -273,10 +274,10 @@ def test_a_damaged_file_is_read_or_refused(read, reader, data):
     except UserError as error:
         assert "mine, line " in str(error) or "no examples" in str(error)
     else:
-        assert read(reader, reader.FORMAT.write(examples.examples)).examples == examples.examples
+        assert read(reader, reader.write(examples.examples)).examples == examples.examples
 
 
-@pytest.mark.parametrize("reader", SAMPLES)
+@pytest.mark.parametrize("reader", SAMPLES, ids=lambda reader: reader.task)
 def test_inspect_tells_the_format_from_the_content(cli, tmp_path, reader):
     (path := tmp_path / "mine.txt").write_text(SAMPLES[reader])
     found = cli("data", "inspect", path, "--json").json
@@ -294,6 +295,6 @@ def test_inspect_tells_the_format_from_the_content(cli, tmp_path, reader):
     ],
 )
 def test_the_public_sets(shared, name, reader, rows, counts):
-    corpus = load_annotated(shared / "data" / name, reader.FORMAT.task)
+    corpus = load_annotated(shared / "data" / name, reader.task)
     assert len(corpus) == rows
-    assert reader.FORMAT.count(corpus.examples).items() >= counts.items()
+    assert reader.count(corpus.examples).items() >= counts.items()
