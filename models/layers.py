@@ -14,7 +14,6 @@ from ._limits import checked_depth
 from .errors import ModelError, check_int
 
 _RANGES = ((0, 1), (-1, 1))
-_HALVES = torch.float16, torch.bfloat16
 _TRACERS = torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY
 
 
@@ -200,7 +199,8 @@ class LinearStack(RecurrentLayer):
                 blocks[place], moved = layer(blocks[place], start, marks[place], parallel)
                 state = torch.cat([moved, state[batch:]]) if place else moved
             last.append(state)
-        outputs = torch.cat([block.flatten(0, 1) for block in blocks])
+        with without_autocast(first.device):  # A CPU's autocast refuses the other half type.
+            outputs = torch.cat([block.flatten(0, 1) for block in blocks])
         return layout.restore(outputs), layout.restore_state(torch.stack(last))
 
     def _first_state(self, layout: PackedBatch, hx: Tensor | None) -> Tensor:
@@ -225,7 +225,7 @@ def runs_eagerly() -> bool:
 
 def widen(values: Tensor) -> Tensor:
     """Take half precision to float32. A recurrence needs it, as its rounding errors add up."""
-    return values.float() if values.dtype in _HALVES else values
+    return values.float() if values.dtype in (torch.float16, torch.bfloat16) else values
 
 
 def widen_state(weight: Tensor, hx: Tensor) -> Tensor:
@@ -253,10 +253,4 @@ def check_like(weight: Tensor, given: Tensor, name: str) -> None:
         raise ModelError(
             f"{name} must be {weight.dtype} on {weight.device}, like the weights; "
             f"got {given.dtype} on {given.device}"
-        )
-    cast = weight.is_cpu and weight.dtype in _HALVES and _autocasts(weight.device)
-    if cast and (half := torch.get_autocast_dtype("cpu")) != weight.dtype:
-        raise ModelError(
-            f"on a CPU, weights in {weight.dtype} cannot run under autocast to {half}; "
-            f"keep them in float32, or autocast to {weight.dtype}"
         )

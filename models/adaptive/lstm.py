@@ -199,6 +199,12 @@ class _Adaptive(RecurrentLayer):
         """Return h and c as (cells, directions, batch, hidden), in packed order and not in half."""
         weight: Any = self.weight_hh_l0
         check_like(weight, layout.tokens, "input")
+        mixed = weight.is_cpu and weight.dtype.itemsize == 2 and torch.is_autocast_enabled("cpu")
+        if mixed and (half := torch.get_autocast_dtype("cpu")) != weight.dtype:
+            raise ModelError(
+                f"weights in {weight.dtype} cannot run under the CPU's autocast to {half}; "
+                f"keep them in float32, or autocast to {weight.dtype}"
+            )
         rows, dtype = (self.num_layers, len(self._suffixes)), precise(weight.dtype)
         if hx is None:
             zeros = weight.new_zeros(*rows, layout.batch_sizes[0], self.hidden_size, dtype=dtype)

@@ -77,9 +77,17 @@ def test_the_models_round_a_transport_layer_run_in_half_precision(half):
     torch.testing.assert_close(moved.view(2, 4), rnn(word, state)[1])
 
 
-@pytest.mark.parametrize("kind", [models.MinGRU, models.SelectiveSSM, models.AdaptiveLSTM])
-def test_weights_of_one_half_precision_under_autocast_to_the_other_are_refused(kind):
-    layer, words = kind(4, 8).half(), torch.randn(5, 2, 4).half()
-    cause = "torch.float16 cannot run under autocast to torch.bfloat16"
+@pytest.mark.parametrize("name", LAYERS)
+@torch.no_grad()
+def test_weights_of_one_half_type_run_under_autocast_to_the_other(name):
+    layer, words = LAYERS[name]().half(), (0.1 * torch.randn(5, 2, 8)).half()
+    with torch.autocast("cpu", torch.bfloat16):
+        found = layer(words)[0]
+    assert error(found, layer.double()(words.double())[0]) < 0.02
+
+
+def test_an_adaptive_lstm_names_the_autocast_that_its_half_weights_need():
+    layer, words = models.AdaptiveLSTM(4, 8).half(), torch.randn(5, 2, 4).half()
+    cause = "float16 cannot run under the CPU's autocast to torch.bfloat16"
     with torch.autocast("cpu", torch.bfloat16), pytest.raises(models.ModelError, match=cause):
         layer(words)
