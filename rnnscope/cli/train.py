@@ -127,9 +127,7 @@ def predict(
             raise UserError(f"--out and --figure need two files; both name {out}")
         given["figure"] = Output(given["figure"], inputs, overwrite)
     with _named(source) as source:
-        answer = apply_model(
-            model, source, given, out=file, device=device, as_json=as_json, note=show_notes
-        )
+        answer = apply_model(model, source, given, out=file, device=device, note=show_notes)
     if as_json or out is None:
         for piece in answer.json_lines() if as_json else answer.lines:
             show(piece)

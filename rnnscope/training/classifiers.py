@@ -1,19 +1,18 @@
 """The architectures of TextClassifier, scored by accuracy."""
 
-import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from rnnscope import models
+from rnnscope.corpora import Labelled, Split
 from rnnscope.errors import UserError
 from rnnscope.lazy import stats
 from rnnscope.models import architectures_with, stored_classes
 from rnnscope.outputs import Output
 
-from .family import LAYOUT, Answer, Data, Family, Query, Streamed, Trained, TrainingJob, one_line
+from .family import LAYOUT, Answer, Family, Query, Row, Trained, TrainingJob, one_line
 from .options import Option, shared
 
 _TEXTS_AT_ONCE = 4096
@@ -51,8 +50,8 @@ class Classifiers(Family):
     def stored(self) -> tuple[str, ...]:
         return stored_classes("classifier")
 
-    def train(self, job: TrainingJob, data: Data) -> Trained:
-        split, options = data.content, dict(job.options)
+    def train(self, job: TrainingJob, split: Split[Labelled]) -> Trained:
+        options = dict(job.options)
         options["lowercase"] = not options.pop("keep_case", False)
         classifier = models.TextClassifier(
             job.model, **options, validation_fraction=0, device=job.device, seed=job.seed
@@ -73,14 +72,14 @@ class Classifiers(Family):
             "max_length": limit,
             "cut_short": long,
             "labels": classifier.classes_.tolist(),
-            "epochs": [dataclasses.asdict(epoch) for epoch in classifier.history_.epochs],
+            "epochs": classifier.history_.to_dict()["epochs"],
             "best_epoch": classifier.history_.best_epoch,
             "test_accuracy": classifier.score(test.texts, test.labels) if test else None,
             "majority_accuracy": test.labels.count(commonest) / len(test) if test else None,
         }
         return classifier.to_checkpoint(), results
 
-    def report(self, summary: Mapping[str, Any]) -> list[str]:
+    def report(self, summary: Row) -> list[str]:
         lines = []
         if cut := summary["cut_short"]:
             limit = summary["max_length"]
@@ -109,19 +108,17 @@ class Classifiers(Family):
         _note_unread(classifier, texts, query)
         if figure is not None:
             _draw(classifier, texts, figure, query)
-        rows = partial(_rows, classifier, texts)
-        depths = query.as_json and classifier.model_.adaptive
-        labels = classifier.classes_.tolist()
         return Answer(
-            Streamed(lambda: map(_line, rows())),
-            {"labels": labels, "predictions": Streamed(lambda: rows(shares=True, depths=depths))},
-            Streamed(lambda: map(_flat, rows(shares=True))),
+            map(_line, _rows(classifier, texts)),
+            lambda: _rows(classifier, texts, shares=True, depths=classifier.model_.adaptive),
+            {"labels": classifier.classes_.tolist()},
+            map(_flat, _rows(classifier, texts, shares=True)),
         )
 
 
 def _rows(
     classifier: _Classifier, texts: tuple[str, ...], *, shares: bool = False, depths: bool = False
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Row]:
     """Give each text's likeliest label, and if asked, every class's share and the depths."""
     labels = classifier.classes_.tolist()
     step = min(_TEXTS_AT_ONCE, _PROBABILITIES_AT_ONCE // len(labels) + 1)
@@ -138,11 +135,11 @@ def _rows(
             yield row | spent[number]._asdict() if spent else row
 
 
-def _line(row: Mapping[str, Any]) -> str:
+def _line(row: Row) -> str:
     return f"{one_line(row['label'])}\t{row['probability']:.3f}\t{one_line(row['text'])}"
 
 
-def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
+def _flat(row: Row) -> Row:
     shares = {f"p({label})": share for label, share in row["probabilities"].items()}
     return {name: value for name, value in row.items() if name != "probabilities"} | shares
 

@@ -19,7 +19,7 @@ from rnnscope.outputs import Folder, Output
 from rnnscope_core.results import printable
 
 from .classifiers import Classifiers
-from .family import Answer, Data, Family, Query, TrainingJob
+from .family import Answer, Data, Family, Query, Row, TrainingJob
 from .language import LanguageModels, WordRotations
 from .options import Option
 from .tasks import Sentiment, Tasks
@@ -65,23 +65,21 @@ def apply_model(
     *,
     out: Output | None,
     device: str,
-    as_json: bool,
     note: Callable[..., None],
 ) -> Answer:
     """Apply a checkpoint to a text or a file, and save the answer in ``out`` if that is set."""
     from rnnscope.loading import load_model
 
     loaded = load_model(model, unusable=_UNUSABLE)
-    name, ending = type(loaded.module).__name__, out.path.suffix.lower() if out else ""
+    name = type(loaded.module).__name__
     family = next((family for family in FAMILIES if name in family.stored), None)
     if family is None or loaded.checkpoint is None:
         raise UserError(f"{model} holds a {name}, which rnnscope predict does not apply")
     _refuse_others(options, family.predicting, f"{model}, which holds a {name}")
-    in_full = as_json or ending == ".json"
-    answer = family.predict(Query(loaded.checkpoint, model, source, options, device, in_full, note))
+    answer = family.predict(Query(loaded.checkpoint, model, source, options, device, note))
     if out is not None:
         with out.writing() as path:
-            write_atomically(path, _saved(answer, ending, name))
+            write_atomically(path, _saved(answer, out.path.suffix.lower(), name))
         note(f"Wrote {path}.", prefix="")
     return answer
 
@@ -109,7 +107,7 @@ def _train_into(family: Family, job: TrainingJob, data: Data, *, overwrite: bool
     """Train or resume, save the checkpoint, and return a summary with the held-out result."""
     folder = job.folder
     record = {
-        "data": {"name": data.name, "checksum": data.checksum, **data.division},
+        "data": {"name": data.name, "checksum": data.checksum, "seed": job.seed, **data.shares},
         "request": {"model": job.model, **job.options},
     }
     if not overwrite:
@@ -117,14 +115,14 @@ def _train_into(family: Family, job: TrainingJob, data: Data, *, overwrite: bool
         _protect_other_run(folder, staged=bool(job.options.get("pretraining_epochs")))
     try:
         try:
-            checkpoint, results = family.train(job, data)
+            checkpoint, results = family.train(job, data.content)
         except models.CheckpointError as error:
             if not any((folder / name).is_file() for name in _RESUME_FILES):
                 raise  # The fault is in another checkpoint, which an option names.
             if not overwrite:
                 raise UserError(f"{error} (--overwrite does that)") from None
             _forget_run(folder)
-            checkpoint, results = family.train(job, data)
+            checkpoint, results = family.train(job, data.content)
     except models.DivergedError as error:
         if error.checkpoint is None or not error.history.epochs:
             _forget_run(folder)
@@ -132,7 +130,7 @@ def _train_into(family: Family, job: TrainingJob, data: Data, *, overwrite: bool
         _save(error.checkpoint, folder, record | {"diverged": True})
         raise UserError(f"{error}. Those weights are saved in {folder}") from None
     _save(checkpoint, folder, record)
-    family.export(checkpoint, folder)
+    family.export(checkpoint.model, folder)
     return {
         "model": job.model,
         "data": data.description,
@@ -152,7 +150,7 @@ def _count_rows(split: Split[Any]) -> dict[str, Any]:
     return {"rows": {name: len(part) for name, part in rows}, "test_texts_seen": repeats}
 
 
-def _protect_other_model(folder: Path, record: Mapping[str, Any]) -> None:
+def _protect_other_model(folder: Path, record: Row) -> None:
     """Allow only the same request again, or another try at a model that diverged on this data."""
     path = folder / _DESCRIPTION
     if not path.exists():
@@ -177,7 +175,7 @@ def _protect_other_run(folder: Path, *, staged: bool) -> None:
         )
 
 
-def _save(checkpoint: "models.Checkpoint", folder: Path, record: Mapping[str, Any]) -> None:
+def _save(checkpoint: "models.Checkpoint", folder: Path, record: Row) -> None:
     dataclasses.replace(checkpoint, details={**checkpoint.details, **record}).save(folder)
     _forget_run(folder)
 

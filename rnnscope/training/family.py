@@ -4,9 +4,9 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple
 
 from rnnscope import models
 from rnnscope.corpora import Annotated, Labelled, PlainText, load_labelled, read_texts
@@ -16,12 +16,9 @@ from rnnscope_core.results import Progress, strict_json
 
 from .options import Option, shared
 
-if TYPE_CHECKING:
-    from rnnscope.models import Checkpoint
-
-Row = TypeVar("Row")
+Row = Mapping[str, Any]
 LAYOUT = shared("text format encoding")
-_HELD_OUT = {"validation": 0.1, "test": 0.1}
+_HELD_OUT = 0.1
 _LONGEST_PATH = 1024
 _FILE_NAME = re.compile(r"(?!https?:)\S+\.(txt|csv|tsv|jsonl?|conllu?|mrg|xml)", re.IGNORECASE)
 _PERHAPS_A_FILE = re.compile(
@@ -29,31 +26,22 @@ _PERHAPS_A_FILE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Streamed(Generic[Row]):
-    """Rows that are computed afresh whenever they are read, and are not kept."""
-
-    make: Callable[[], Iterable[Row]]
-
-    def __iter__(self) -> Iterator[Row]:
-        return iter(self.make())
-
-
 class Answer(NamedTuple):
-    """A prediction: lines for people, the document for ``--json``, and any rows for a CSV file.
+    """A prediction: lines for people, rows for JSON under a ``head``, and any rows for a CSV file.
 
-    The lines, the table and the document's ``predictions`` may each be :class:`Streamed`.
+    Each may be a generator, so that it need not fit in memory. The JSON may be both saved and
+    printed, so ``predictions`` gives its rows anew at each call.
     """
 
     lines: Iterable[str]
-    document: Mapping[str, Any]
-    table: Iterable[Mapping[str, object]] | None = None
+    predictions: Callable[[], Iterable[Row]]
+    head: Row
+    table: Iterable[Row] | None = None
 
     def json_lines(self) -> Iterator[str]:
         """Give the document a prediction at a time. Each piece lacks its last line end."""
-        head = {key: value for key, value in self.document.items() if key != "predictions"}
-        held, comma = strict_json(head | {"predictions": []}).removesuffix("]\n}"), ""
-        for row in self.document["predictions"]:
+        held, comma = strict_json({**self.head, "predictions": []}).removesuffix("]\n}"), ""
+        for row in self.predictions():
             yield held + comma
             held, comma = "    " + strict_json(row).replace("\n", "\n    "), ","
         yield f"{held}\n  ]\n}}"
@@ -80,16 +68,6 @@ class TrainingJob:
     progress: Progress
 
     @property
-    def shares(self) -> dict[str, float]:
-        """The shares to hold out as ``validation`` and as ``test``."""
-        return {part: self.reading.get(part, share) for part, share in _HELD_OUT.items()}
-
-    @property
-    def layout(self) -> dict[str, Any]:
-        """The other options of ``reading``, which say how the file is laid out."""
-        return {name: value for name, value in self.reading.items() if name not in _HELD_OUT}
-
-    @property
     def lowercase(self) -> bool:
         return not self.options.get("keep_case")
 
@@ -105,26 +83,27 @@ class TrainingJob:
         return {name: getattr(self, name) for name in ("device", "seed", "folder", "progress")}
 
 
-@dataclass(frozen=True)
-class Data:
-    """What a family read. The checkpoint records the name, the checksum and the division."""
+class Data(NamedTuple):
+    """What a family read. The checkpoint records the name, the checksum and the shares held out."""
 
     content: Any
     name: str
     description: str
     checksum: str
     notes: Sequence[str] = ()
-    division: Mapping[str, Any] = field(default_factory=dict)
-
-    @classmethod
-    def split(cls, corpus: Annotated | Labelled | PlainText, job: TrainingJob) -> Self:
-        """Divide a corpus as the job asks. The content is then its ``Split``."""
-        division: dict[str, Any] = {"seed": job.seed, **job.shares}
-        parts = corpus.split(**division)
-        return cls(parts, corpus.name, corpus.description, corpus.checksum, corpus.notes, division)
+    shares: Mapping[str, float] = {}
 
 
-Trained = tuple["Checkpoint", dict[str, Any]]
+def load_split(load: Callable[..., Annotated | Labelled | PlainText], job: TrainingJob) -> Data:
+    """Read a corpus, and divide it as the job asks. The content is then its ``Split``."""
+    layout = dict(job.reading)
+    shares = {part: layout.pop(part, _HELD_OUT) for part in ("validation", "test")}
+    corpus = load(job.source, progress=job.progress, **layout)
+    split = corpus.split(seed=job.seed, **shares)
+    return Data(split, corpus.name, corpus.description, corpus.checksum, corpus.notes, shares)
+
+
+Trained = tuple["models.Checkpoint", dict[str, Any]]
 """The model to save, and its results for the summary."""
 
 
@@ -132,12 +111,11 @@ Trained = tuple["Checkpoint", dict[str, Any]]
 class Query:
     """What to predict. ``options`` holds only what the user set."""
 
-    checkpoint: "Checkpoint"
+    checkpoint: "models.Checkpoint"
     folder: Path
     source: str
     options: Mapping[str, Any]
     device: str
-    as_json: bool
     note: Callable[..., None]
 
     @property
@@ -211,17 +189,17 @@ class Family(ABC):
 
     def load(self, job: TrainingJob) -> Data:
         """Read and divide the data, which by default are labelled texts."""
-        return Data.split(load_labelled(job.source, progress=job.progress, **job.layout), job)
+        return load_split(load_labelled, job)
 
     @abstractmethod
-    def train(self, job: TrainingJob, data: Data) -> Trained:
+    def train(self, job: TrainingJob, content: Any, /) -> Trained:
         """Train, resuming from ``job.folder``, and score the model on the held-out data."""
 
     @abstractmethod
-    def report(self, summary: Mapping[str, Any]) -> list[str]:
+    def report(self, summary: Row) -> list[str]:
         """Return the lines that end the command's output."""
 
-    def export(self, checkpoint: "Checkpoint", folder: Path) -> None:  # noqa: B027
+    def export(self, model: Any, folder: Path) -> None:  # noqa: B027
         """Write any further files beside the saved checkpoint."""
 
     @abstractmethod

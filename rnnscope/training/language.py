@@ -1,15 +1,14 @@
 """What learns from plain text: language models, and LieGr's word vectors."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from rnnscope import models
-from rnnscope.corpora import PlainText, load_text
+from rnnscope.corpora import PlainText, Split, load_text
 from rnnscope.errors import UserError
 from rnnscope.models import language_models, stored_classes
 
-from .family import LAYOUT, Answer, Data, Family, Query, Trained, TrainingJob
+from .family import LAYOUT, Answer, Data, Family, Query, Row, Trained, TrainingJob, load_split
 from .options import Option, shared
 
 _SAMPLING = (
@@ -21,6 +20,7 @@ _SAMPLING = (
     Option("seed", int, "N", "Fixes the draws (0)."),
 )
 VECTORS_FILE = "vectors.txt"
+_LieGr: TypeAlias = "models.LieGr"
 
 
 class LanguageModels(Family):
@@ -41,10 +41,9 @@ class LanguageModels(Family):
         return stored_classes("language_model")
 
     def load(self, job: TrainingJob) -> Data:
-        return Data.split(load_text(job.source, progress=job.progress, **job.layout), job)
+        return load_split(load_text, job)
 
-    def train(self, job: TrainingJob, data: Data) -> Trained:
-        split = data.content
+    def train(self, job: TrainingJob, split: Split[PlainText]) -> Trained:
         checkpoint = models.train_language_model(
             split.train.texts,
             job.model,
@@ -64,7 +63,7 @@ class LanguageModels(Family):
             "test_perplexity": model.perplexity(test) if test else None,
         }
 
-    def report(self, summary: Mapping[str, Any]) -> list[str]:
+    def report(self, summary: Row) -> list[str]:
         if (perplexity := summary["test_perplexity"]) is None:
             return []
         unigram = f"The unigram model gives {summary['unigram_perplexity']:.1f}."
@@ -88,7 +87,7 @@ class LanguageModels(Family):
             for row in rows
             for words in row["continuations"]
         ]
-        return Answer(lines, {"predictions": rows})
+        return Answer(lines, lambda: rows, head={})
 
 
 def _tokenizer(corpus: PlainText, job: TrainingJob) -> "models.Tokenizer":
@@ -115,18 +114,15 @@ class WordRotations(Family):
     )
 
     def load(self, job: TrainingJob) -> Data:
-        corpus = load_text(job.source, progress=job.progress, **job.layout)
-        facts = corpus.name, corpus.description, corpus.checksum, corpus.notes
-        return Data(corpus, *facts, division={"seed": job.seed})
+        corpus = load_text(job.source, progress=job.progress, **job.reading)
+        return Data(corpus, corpus.name, corpus.description, corpus.checksum, corpus.notes)
 
-    def train(self, job: TrainingJob, data: Data) -> Trained:
+    def train(self, job: TrainingJob, corpus: PlainText) -> Trained:
         options = job.keywords
         if "sizes" in options:
             options["sizes"] = _sizes(options["sizes"])
-        tokenizer = _tokenizer(data.content, job)
-        checkpoint = models.train_liegr(
-            data.content.texts, tokenizer=tokenizer, **job.running, **options
-        )
+        tokenizer = _tokenizer(corpus, job)
+        checkpoint = models.train_liegr(corpus.texts, tokenizer=tokenizer, **job.running, **options)
         model: Any = checkpoint.model
         results = {name: checkpoint.details[name] for name in ("tokens", "pairs", "explained")}
         return checkpoint, results | {
@@ -136,10 +132,10 @@ class WordRotations(Family):
             "vectors": job.folder / VECTORS_FILE,
         }
 
-    def export(self, checkpoint: Any, folder: Path) -> None:
-        checkpoint.model.export(folder / VECTORS_FILE)
+    def export(self, model: _LieGr, folder: Path) -> None:
+        model.export(folder / VECTORS_FILE)
 
-    def report(self, summary: Mapping[str, Any]) -> list[str]:
+    def report(self, summary: Row) -> list[str]:
         return [
             f"Words in {summary['group']} fit {summary['explained']:.1%} of the PPMI table's sum "
             f"of squares, from {summary['tokens']:,} tokens of text.",
@@ -149,7 +145,7 @@ class WordRotations(Family):
 
     def predict(self, query: Query) -> Answer:
         """Give one word's nearest words, or the answers to "a is to b as c is to what?"."""
-        model = query.model()
+        model: _LieGr = query.model()
         tokenizer = query.checkpoint.tokenizer or models.Tokenizer()
         lines, rows = [], []
         for text in query.texts():
@@ -167,7 +163,7 @@ class WordRotations(Family):
             listed = ", ".join(f"{word} {cosine:.2f}" for word, cosine in found)
             lines.append(f"{' '.join(words)}: {listed}")
             rows.append({"words": words, "nearest": [{"word": w, "cosine": c} for w, c in found]})
-        return Answer(lines, {"predictions": rows})
+        return Answer(lines, lambda: rows, head={})
 
 
 def _sizes(listed: str) -> list[int]:

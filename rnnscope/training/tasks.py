@@ -1,21 +1,21 @@
 """The task models, for annotated files and for documents, each scored by its task's metric."""
 
-import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from rnnscope import models
-from rnnscope.corpora import Labelled, documents, load_annotated
+from rnnscope.corpora import Annotated, Labelled, Split, documents, load_annotated
 from rnnscope.corpora.annotated import FORMATS
-from rnnscope.corpora.annotated.base import Format
+from rnnscope.corpora.annotated.base import Example, Format
 from rnnscope.corpora.loading import chosen_columns, format_for, untrained_tags
 from rnnscope.errors import UserError
 from rnnscope.models import architectures_with
 
-from .family import LAYOUT, Answer, Data, Family, Query, Trained, TrainingJob, one_line
+from .family import Answer, Data, Family, Query, Row, Trained, TrainingJob, load_split, one_line
 from .options import Option, shared
 
 _Tokenizer: TypeAlias = "models.Tokenizer | None"
@@ -39,50 +39,27 @@ _OWN: dict[str, tuple[Option, ...]] = {
 _CLITIC = re.compile(r"(?<=\w)(?=(?:n['’]t|['’](?:s|re|ve|ll|d|m))$)", re.IGNORECASE)
 
 
-class Tasks(Family):
-    title = "Annotation"
-    models = tuple(form.task for form in FORMATS)
-    stored: tuple[str, ...] = (
-        *("POSTagger", "EntityTagger"),
-        *("Parser", "SenseClassifier", "CoreferenceResolver"),
-    )
-    reading = shared("encoding word_column tag_column validation test")
-    options = (*_COMMON, *shared("keep_case"), *chain(*_OWN.values()))
-    predicting = shared("encoding word_column")
-    unit = "examples"
-    score = "validation score"
-
-    def accepts(self, model: str) -> tuple[Option, ...]:
-        return (*_COMMON, *shared("keep_case"), *_OWN.get(model, ()))
-
-    def load(self, job: TrainingJob) -> Data:
-        corpus = load_annotated(job.source, job.model, progress=job.progress, **job.layout)
-        data = Data.split(corpus, job)
-        split = data.content
-        unseen = untrained_tags(format_for(job.model), split.train.examples, split.test.examples)
-        return dataclasses.replace(data, notes=tuple(dict.fromkeys([*data.notes, *unseen])))
-
-    def tokenizer(self, training: Labelled) -> _Tokenizer:
-        """Return what cuts the texts into words, or None if the files have done that."""
-        return None
-
-    def examples(self, part: Any, tokenizer: _Tokenizer) -> Sequence[Any]:
-        """Return one part of the split as the model's examples."""
-        return part.examples
-
-    def train(self, job: TrainingJob, data: Data) -> Trained:
-        split = data.content
-        tokenizer, parts = self.tokenizer(split.train), (split.train, split.validation, split.test)
-        train, validation, test = (self.examples(part, tokenizer) for part in parts)
-        model, training = _build(job, train)
+class _TaskFamily(Family):
+    def fit(
+        self, job: TrainingJob, parts: Sequence[Sequence[Example]], tokenizer: _Tokenizer = None
+    ) -> Trained:
+        """Train on the first of three parts, validate on the second and test on the third."""
+        train, validation, test = parts
+        options = job.keywords | ({} if job.lowercase else {"lowercase": False})
+        training = {one.name: options.pop(one.name) for one in _TRAINING if one.name in options}
+        try:
+            model = models.TASKS[job.model].build(train, seed=job.seed, **options)
+        except models.CheckpointError as error:
+            raise UserError(f"--language-model: {error}") from None
+        checkpoint = models.Checkpoint(model, tokenizer=tokenizer)
         try:
             history = model.fit(train, validation=validation or None, **job.running, **training)
         except models.DivergedError as error:
-            error.checkpoint = models.Checkpoint(model, tokenizer=tokenizer)
+            error.checkpoint = checkpoint
             raise
         results = {
             "vocabulary": len(model.encoder.vocabulary),
-            "epochs": [dataclasses.asdict(epoch) for epoch in history.epochs],
+            "epochs": history.to_dict()["epochs"],
             "best_epoch": history.best_epoch,
             "metric": model.metric,
             "test": None,
@@ -95,9 +72,9 @@ class Tasks(Family):
             results["test"] = model.evaluate(test)
             results["further"] = model.evaluate_further(test)
             results["baseline"] = {"name": model.baseline_name, "test": simple}
-        return models.Checkpoint(model, tokenizer=tokenizer), results
+        return checkpoint, results
 
-    def report(self, summary: Mapping[str, Any]) -> list[str]:
+    def report(self, summary: Row) -> list[str]:
         if summary["test"] is None:
             return []
         metric, baseline = summary["metric"], summary["baseline"]
@@ -109,25 +86,38 @@ class Tasks(Family):
             *(f"With {how}: {one[metric]:.1%}." for how, one in summary["further"].items()),
         ]
 
+
+class Tasks(_TaskFamily):
+    title = "Annotation"
+    models = tuple(form.task for form in FORMATS)
+    stored = ("POSTagger", "EntityTagger", "Parser", "SenseClassifier", "CoreferenceResolver")
+    reading = shared("encoding word_column tag_column validation test")
+    options = (*_COMMON, *shared("keep_case"), *chain(*_OWN.values()))
+    predicting = shared("encoding word_column")
+    unit = "examples"
+    score = "validation score"
+
+    def accepts(self, model: str) -> tuple[Option, ...]:
+        return (*_COMMON, *shared("keep_case"), *_OWN.get(model, ()))
+
+    def load(self, job: TrainingJob) -> Data:
+        data = load_split(partial(load_annotated, task=job.model), job)
+        split = data.content
+        unseen = untrained_tags(format_for(job.model), split.train.examples, split.test.examples)
+        return data._replace(notes=tuple(dict.fromkeys([*data.notes, *unseen])))
+
+    def train(self, job: TrainingJob, split: Split[Annotated]) -> Trained:
+        return self.fit(job, [split.train.examples, split.validation.examples, split.test.examples])
+
     def predict(self, query: Query) -> Answer:
-        model = query.model()
+        model: models.TaskModel = query.model()
         form = format_for(model.task)
         inputs = _inputs(query, form)
         examples = list(zip(inputs, model.predict(inputs), strict=True))
         query.note(*model.remarks(inputs))
         rows = [{"words": model.words(given), "answer": answer} for given, answer in examples]
         lines = form.write(examples).removesuffix("\n").split("\n")
-        return Answer(lines, {"task": model.task, "predictions": rows})
-
-
-def _build(job: TrainingJob, examples: Sequence[Any]) -> tuple[Any, dict[str, Any]]:
-    """Return the untrained model, and the options that are left for training it."""
-    options = job.keywords | ({} if job.lowercase else {"lowercase": False})
-    training = {one.name: options.pop(one.name) for one in _TRAINING if one.name in options}
-    try:
-        return models.TASKS[job.model].build(examples, seed=job.seed, **options), training
-    except models.CheckpointError as error:
-        raise UserError(f"--language-model: {error}") from None
+        return Answer(lines, lambda: rows, {"task": model.task})
 
 
 def _inputs(query: Query, form: Format) -> list[Any]:
@@ -148,27 +138,16 @@ def _inputs(query: Query, form: Format) -> list[Any]:
     return [form.from_words(words) for words in sentences if words]
 
 
-class Sentiment(Tasks):
+class Sentiment(_TaskFamily):
     title = "Documents"
     models = ("sentiment",)
     stored = ("SentimentClassifier",)
-    reading = Family.reading
     options = (*_COMMON, *shared("max_length"))
-    predicting = LAYOUT
-    unit = "texts"
-    score = "validation accuracy"
 
-    def accepts(self, model: str) -> tuple[Option, ...]:
-        return self.options
-
-    def load(self, job: TrainingJob) -> Data:
-        return Family.load(self, job)
-
-    def tokenizer(self, training: Labelled) -> _Tokenizer:
-        return models.Tokenizer.for_texts(training.texts)
-
-    def examples(self, part: Any, tokenizer: _Tokenizer) -> Sequence[Any]:
-        return documents(part, tokenizer)
+    def train(self, job: TrainingJob, split: Split[Labelled]) -> Trained:
+        tokenizer = models.Tokenizer.for_texts(split.train.texts)
+        parts = split.train, split.validation, split.test
+        return self.fit(job, [documents(part, tokenizer) for part in parts], tokenizer)
 
     def predict(self, query: Query) -> Answer:
         model, texts = query.model(), query.texts()
@@ -179,4 +158,4 @@ class Sentiment(Tasks):
             lines.append(f"{one_line(label)}\t{one_line(text)}")
             cut = {"cut_short": len(tokens) > limit} if limit else {}
             rows.append({"text": text, "label": label, **cut})
-        return Answer(lines, {"task": model.task, "predictions": rows})
+        return Answer(lines, lambda: rows, {"task": model.task})

@@ -1,18 +1,18 @@
 """Trackers: a recurrent cell trained on a state-tracking task, whose data are generated."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from rnnscope import models
 from rnnscope.errors import UserError
 from rnnscope.lazy import torch
 
-from .family import Answer, Data, Family, Query, Trained, TrainingJob
+from .family import Answer, Data, Family, Query, Row, Trained, TrainingJob
 from .options import Option, shared
 
 _TESTED_LENGTHS = (1, 2, 4)  # In multiples of the training length.
 _TEST_SEQUENCES = 512
 _MAX_NAMES_LISTED = 12
+_Task: TypeAlias = "models.TrackingTask"
 
 
 class Trackers(Family):
@@ -29,13 +29,12 @@ class Trackers(Family):
 
     def load(self, job: TrainingJob) -> Data:
         task = models.tracking_task(job.source)
-        description = f"{task.name}, a state-tracking task"
-        return Data(task, task.name, description, task.name, division={"seed": job.seed})
+        return Data(task, task.name, f"{task.name}, a state-tracking task", checksum=task.name)
 
-    def train(self, job: TrainingJob, data: Data) -> Trained:
+    def train(self, job: TrainingJob, task: _Task) -> Trained:
         options: dict[str, Any] = {"cell": "gru", "length": 40, **job.keywords}
         model = models.train_tracker(
-            data.content, seed=job.seed, device=job.device, progress=job.progress, **options
+            task, seed=job.seed, device=job.device, progress=job.progress, **options
         )
         lengths = [times * options["length"] for times in _TESTED_LENGTHS]
         scores = model.scores(lengths[-1], count=_TEST_SEQUENCES, seed=job.seed)
@@ -43,12 +42,12 @@ class Trackers(Family):
             "cell": options["cell"],
             "steps": int(model.steps),
             "length": options["length"],
-            "metric": "relative error" if model.task.numeric else "accuracy",
+            "metric": "relative error" if task.numeric else "accuracy",
             "test": [{"length": length, "score": float(scores[length - 1])} for length in lengths],
         }
         return model.checkpoint(), results
 
-    def report(self, summary: Mapping[str, Any]) -> list[str]:
+    def report(self, summary: Row) -> list[str]:
         scores = ", ".join(f"{one['score']:.1%} at {one['length']:,}" for one in summary["test"])
         return [
             f"The {summary['cell']} took {summary['steps']:,} steps, on sequences of up to "
@@ -70,10 +69,10 @@ class Trackers(Family):
                 answer, truth = (_shown(task, one) for one in outputs)
                 rows.append({"sequence": sequence, "word": word, "answer": answer, "truth": truth})
         lines = ["\t".join(rows[0]), *("\t".join(map(_text, row.values())) for row in rows)]
-        return Answer(lines, {"task": task.name, "predictions": rows}, rows)
+        return Answer(lines, lambda: rows, {"task": task.name}, rows)
 
 
-def _ids(task: "models.TrackingTask", words: list[str]) -> list[int]:
+def _ids(task: _Task, words: list[str]) -> list[int]:
     numbers = {name: number for number, name in enumerate(task.word_names)}
     for word in words:
         if word not in numbers:
@@ -85,7 +84,7 @@ def _ids(task: "models.TrackingTask", words: list[str]) -> list[int]:
     return [numbers[word] for word in words]
 
 
-def _shown(task: "models.TrackingTask", outputs: "torch.Tensor") -> str | list[float]:
+def _shown(task: _Task, outputs: "torch.Tensor") -> str | list[float]:
     return outputs.tolist() if task.numeric else task.output_names[int(outputs.argmax())]
 
 
