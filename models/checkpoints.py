@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 import hashlib
-import importlib
 import inspect
 import json
 import os
 import re
+import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -31,16 +31,7 @@ _VERSION = 1
 _WEIGHTS_FILE = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
 _MAX_DESCRIPTION = 2**28
 _UNSTORED_NUMBERS = 2**26  # Room for buffers that a constructor computes.
-_MODEL_MODULES = (
-    "adaptive",
-    "cells",
-    "classifiers.pooled",
-    "language",
-    "liegr",
-    "tasks",
-    "tracker",
-    "transport",
-)
+_PACKAGE = sys.modules[__package__]
 _CLASSES: dict[str, type[nn.Module]] = {}
 
 ModuleClass = TypeVar("ModuleClass", bound=type[nn.Module])
@@ -60,10 +51,10 @@ def storable(cls: ModuleClass) -> ModuleClass:
     The arguments must be what JSON can hold. Where they are not, or where the class inherits from
     another storable one, let the constructor set ``config`` itself.
 
-    Loading builds only classes that were marked so, and never imports a name found in a file.
+    Loading builds only classes that were marked so, and never imports a module that a file names.
     """
     if not _is_ours(cls):
-        _import_own_models()  # Their names are taken.
+        _import_own([cls.__name__])  # Their names are taken.
     known = _CLASSES.get(cls.__name__, cls)
     if known.__module__ != cls.__module__:
         raise CheckpointError(f"{known.__module__} already stores a model as {cls.__name__}")
@@ -212,9 +203,11 @@ def _is_ours(cls: type) -> bool:
     return cls.__module__.startswith(f"{__package__}.")
 
 
-def _import_own_models() -> None:
-    for module in _MODEL_MODULES:
-        importlib.import_module(f".{module}", __package__)
+def _import_own(names: Iterable[str]) -> None:
+    """Import those of the names that this package lists, which marks its models as storable."""
+    for name in names:
+        if name in dir(_PACKAGE):
+            getattr(_PACKAGE, name)
 
 
 def _find_description(given: Path) -> Path:
@@ -258,8 +251,9 @@ def _fault_in_labels(model: Any, labels: Any) -> str | None:
 
 
 def _build(name: str, config: Mapping[str, Any], weights: dict[str, Tensor]) -> nn.Module:
-    _import_own_models()
+    _import_own([name])
     if name not in _CLASSES:
+        _import_own(dir(_PACKAGE))
         raise CheckpointError(
             f"the checkpoint holds a {name!r}, which is none of {', '.join(sorted(_CLASSES))}; "
             "import the module that defines it, or upgrade rnnscope"

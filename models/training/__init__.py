@@ -6,5 +6,4 @@ from rnnscope_core.results import Progress
 
 from .batches import checked_lengths, pack, pad, sorted_batches, unpack
 from .devices import choose_device, evaluating, list_devices, record_training, seeded
-from .resume import Epoch, History
-from .trainer import TrainingOptions, mean_loss, train
+from .trainer import Epoch, History, TrainingOptions, mean_loss, train

@@ -27,7 +27,7 @@ from rnnscope.models import (
     seeded,
     train,
 )
-from rnnscope.models.training import resume, trainer
+from rnnscope.models.training import trainer
 from rnnscope.models.training.batches import shuffled_batches
 
 OPTIONS = TrainingOptions(epochs=4, batch_size=4, learning_rate=0.1, device="cpu")
@@ -179,7 +179,7 @@ def test_another_run_is_not_resumed(tmp_path, change, message):
 
 def test_a_run_from_a_newer_release_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(resume, "_VERSION", resume._VERSION + 1)
+        patch.setattr(trainer, "_VERSION", trainer._VERSION + 1)
         run(folder=tmp_path)
     with pytest.raises(CheckpointError, match=r"newer .* upgrade"):
         run(folder=tmp_path)

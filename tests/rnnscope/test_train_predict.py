@@ -43,14 +43,14 @@ def fit(cli, reviews):
 
 
 def spoil_epoch(patch, number, error):
-    original = trainer._train_epoch
+    original = trainer.Run.train_epoch
 
     def train_epoch(run, *arguments):
         if len(run.history.epochs) + 1 == number:
             raise error
         return original(run, *arguments)
 
-    patch.setattr(trainer, "_train_epoch", train_epoch)
+    patch.setattr(trainer.Run, "train_epoch", train_epoch)
 
 
 def test_the_command_still_offers_every_released_architecture():
