@@ -32,7 +32,7 @@ def tensors_to_bytes(
     return safetensors.torch.save(copies, metadata)
 
 
-def to_json(document: Any) -> str:
+def to_json(document: object) -> str:
     """Serialise as strict JSON: arrays and NumPy scalars become plain values, NaN becomes null."""
     try:
         return strict_json(document, indent=1)

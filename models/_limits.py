@@ -47,7 +47,7 @@ def build_within_limit(build: Callable[[], _Built]) -> _Built:
     return build()
 
 
-def checked_depth(value: Any, name: str = "depth") -> int:
+def checked_depth(value: object, name: str = "depth") -> int:
     return check_int(name, value, max=MAX_LAYERS)
 
 

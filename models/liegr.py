@@ -51,6 +51,8 @@ class LieGr(nn.Module):
         The sizes must then not rise.
     """
 
+    config: dict[str, Any]
+
     def __init__(
         self, words: Iterable[str], sizes: int | Sequence[int] = 10, *, tower: bool = False
     ) -> None:
@@ -65,11 +67,7 @@ class LieGr(nn.Module):
                 f"the words' matrices must have 1 to {_MAX_ENTRIES:,} entries in all; "
                 f"{len(self.vocabulary):,} words in {self.group} have {entries:,}"
             )
-        self.config: dict[str, Any] = {
-            "words": list(self.vocabulary),
-            "sizes": list(self.sizes),
-            "tower": self.tower,
-        }
+        self.config.update(words=list(self.vocabulary), sizes=list(self.sizes), tower=self.tower)
         self.cayley = nn.ParameterList(
             torch.randn(len(self.vocabulary), so.dimension(size)) * 0.1 / size**0.5
             for size in self.sizes
@@ -234,8 +232,7 @@ def train_liegr(
     epochs
         Each is 20 steps of Adam on the whole table.
     folder
-        The run is saved here after every epoch, and the same call takes it up again. The
-        checkpoint itself is not written: call its ``save``.
+        As in :func:`train`. The checkpoint itself is not written: call its ``save``.
     **counting
         ``window``, ``min_count``, ``vocabulary_size`` and ``tokenizer``, as in
         :func:`count_cooccurrences`.
@@ -281,7 +278,7 @@ def train_liegr(
     details = {
         "architecture": "liegr",
         "training": dataclasses.asdict(options) | {"unrelated": unrelated, "window": texts.window},
-        "history": [dataclasses.asdict(epoch) for epoch in history.epochs],
+        "history": history.to_dict()["epochs"],
         "tokens": texts.tokens,
         "pairs": texts.counts.nnz,
         "explained": explained,

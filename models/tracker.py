@@ -1,6 +1,6 @@
 """A recurrent network that gives a task's state after each word, and its training."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,9 +41,19 @@ def read_task(task: TrackingTask | str | Mapping[str, Any]) -> TrackingTask:
     return tracking_task(**task) if isinstance(task, Mapping) else tracking_task(task)
 
 
-def has_many_classes(task: TrackingTask) -> bool:
-    """Say whether a task is too large for the settings that suit parity and S3."""
-    return task.outputs > 24
+class _Curriculum(NamedTuple):
+    steps: int
+    width: int
+    learned: float  # The loss at which the length grows,
+    growth: float  # and by what factor.
+    early_decay: float = 0.0  # Weight decay, while sequences are shorter than _SHORT.
+    later_rate: float = 1.0  # The share of the learning rate that is used after that.
+
+
+def _curriculum(task: TrackingTask) -> _Curriculum:
+    if task.outputs > 24:  # Too many classes for the settings that suit parity and S3.
+        return _Curriculum(4000, 128, learned=0.3, growth=1.3, early_decay=0.3, later_rate=0.2)
+    return _Curriculum(2000, 32, learned=0.005 if task.numeric else 0.1, growth=2)
 
 
 @storable
@@ -77,9 +87,8 @@ class Tracker(nn.Module):
     ) -> None:
         super().__init__()
         task, cell = read_task(task), one_of("the cell", cell, tracking_cells())
-        if width is None:
-            width = 128 if has_many_classes(task) else 32
-        width, depth = check_int("width", width), checked_depth(depth)
+        width = _curriculum(task).width if width is None else check_int("width", width)
+        depth = checked_depth(depth)
         self.task = task
         self.config = {"task": dict(task.config), "cell": cell, "width": width, "depth": depth}
         self.embedding = nn.Embedding(task.words, width)
@@ -127,19 +136,6 @@ class Tracker(nn.Module):
         return Checkpoint(self, names, None, list(self.task.output_names), details)
 
 
-class _Curriculum(NamedTuple):
-    steps: int
-    learned: float  # The loss at which the length grows,
-    growth: float  # and by what factor.
-    early_decay: float = 0.0  # Weight decay, while sequences are shorter than _SHORT.
-    later_rate: float = 1.0  # The share of the learning rate that is used after that.
-
-
-_NUMBERS = _Curriculum(2000, 0.005, 2)
-_FEW_CLASSES = _Curriculum(2000, 0.1, 2)
-_MANY_CLASSES = _Curriculum(4000, 0.3, 1.3, early_decay=0.3, later_rate=0.2)
-
-
 def train_tracker(
     task: TrackingTask | str,
     cell: str = "gru",
@@ -180,8 +176,7 @@ def train_tracker(
         Fixes the first weights and the data.
     """
     task = read_task(task)
-    for_classes = _MANY_CLASSES if has_many_classes(task) else _FEW_CLASSES
-    curriculum = _NUMBERS if task.numeric else for_classes
+    curriculum = _curriculum(task)
     length = check_int("length", length, max=MAX_LENGTH)
     steps = curriculum.steps if steps is None else check_int("steps", steps)
     words_per_step = check_int("words_per_step", words_per_step, max=MAX_WORDS_A_STEP)
@@ -191,7 +186,7 @@ def train_tracker(
     model.to(choose_device(device))
     record_training(device_of(model), model.embedding.weight.dtype)
     optimizer = torch.optim.AdamW(model.parameters(), betas=(0.9, 0.99), fused=True)
-    seeds, now = _seeds(seed), min(_FIRST_LENGTH, length)
+    random, now = np.random.default_rng(seed), min(_FIRST_LENGTH, length)
     for step in range(1, steps + 1):
         now = max(now, round(length ** min(1, 4 * (step / steps) - 2)))
         early = now < min(length, _SHORT)
@@ -201,7 +196,7 @@ def train_tracker(
             weight_decay=curriculum.early_decay if early else 0,
         )
         with torch.enable_grad():
-            loss = _loss(model, words_per_step, now, next(seeds))
+            loss = _loss(model, words_per_step, now, random)
             loss.backward()
         if not nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite():
             raise DivergedError(
@@ -217,20 +212,14 @@ def train_tracker(
             now = min(round(curriculum.growth * now), length) if loss < curriculum.learned else now
         elif not task.numeric and step % _CHECK_EVERY == 0 and loss < _SOLVED:
             with evaluating(model):
-                held_out = _loss(model, _VALIDATION_BATCHES * words_per_step, length, next(seeds))
+                held_out = _loss(model, _VALIDATION_BATCHES * words_per_step, length, random)
             if held_out < _SOLVED:
                 break
     return model.eval()
 
 
-def _seeds(seed: int) -> Iterator[int]:
-    """Give the batches' seeds. They are huge, so that a seed chosen for a test is none of them."""
-    random = np.random.default_rng(seed)
-    while True:
-        yield int(random.integers(2**62, 2**63))
-
-
-def _loss(model: Tracker, words: int, length: int, seed: int) -> Tensor:
+def _loss(model: Tracker, words: int, length: int, random: np.random.Generator) -> Tensor:
+    seed = int(random.integers(2**62, 2**63))  # Huge, so that no test chooses the same.
     ids, targets = model.task.sample(max(1, words // length), length, seed)
     outputs = model(ids.to(device_of(model)))
     if model.task.numeric:

@@ -67,7 +67,7 @@ class TrackingTask(ABC):
         ids = torch.from_numpy(random.integers(self.words, size=shape))
         return ids, self.targets(ids)
 
-    def targets(self, ids: Any) -> Tensor:
+    def targets(self, ids: Tensor | Sequence[Sequence[int]]) -> Tensor:
         """Return classes (batch, length), or numbers (batch, length, outputs) in float64.
 
         They are on the device of ``ids``. MPS has no float64, and gets float32.
@@ -82,7 +82,7 @@ class TrackingTask(ABC):
         targets = torch.from_numpy(self._follow(ids.cpu().numpy()))
         return (targets.float() if self.numeric and ids.is_mps else targets).to(ids.device)
 
-    def __call__(self, ids: Any) -> Tensor:
+    def __call__(self, ids: Tensor | Sequence[Sequence[int]]) -> Tensor:
         targets = self.targets(ids)
         if self.numeric:
             return targets
@@ -198,14 +198,11 @@ def _named(base: str, family: str | None, size: int, words: str, show: str) -> T
         )
     if words != "all":
         raise ModelError(f"only a finite group has a choice of words; got {base}")
-    if base == "flip-flop" or family:
-        one_of(asked, show, ("state",))
-        return _arithmetic(size) if family else _flip_flop()
-    return motion_task(base, whole_state=one_of(asked, show, ("state", "coordinate")) == "state")
-
-
-def _flip_flop() -> FiniteTask:
-    return FiniteTask(["keep", "set0", "set1"], np.array([[0, 0, 1], [1, 0, 1]]), ["0", "1"])
+    is_finite = family or base == "flip-flop"
+    one_of(asked, show, ("state",) if is_finite else ("state", "coordinate"))
+    if base == "flip-flop":
+        return FiniteTask(["keep", "set0", "set1"], np.array([[0, 0, 1], [1, 0, 1]]), ["0", "1"])
+    return _arithmetic(size) if family else motion_task(base, whole_state=show == "state")
 
 
 def _arithmetic(modulus: int) -> FiniteTask:
@@ -233,7 +230,7 @@ def standard_generators(family: str, size: int) -> list[Permutation]:
     return list(dict.fromkeys(generators[family]))
 
 
-def read_permutations(given: Any) -> list[Permutation]:
+def read_permutations(given: object) -> list[Permutation]:
     """Check a list of distinct permutations of the same points."""
     try:
         rows = np.array(given)

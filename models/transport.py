@@ -45,12 +45,6 @@ class TransportRNN(RecurrentLayer):
         ``"gru"`` makes R_w a GRU's step; order 1 is then nn.GRU, and they load each other's state
         dicts. ``"linear"`` makes it the rotation exp(Σ (W w)_μ Γ_μ) in SO(hidden_size),
         where the Γ are the generators of its algebra.
-
-    Attributes
-    ----------
-    initial_state : Tensor
-        The (order, hidden_size) start that serves when no ``hx`` is given. It is learned, except
-        that under a GRU's connection h starts at zero.
     """
 
     _settings = ("order", "connection", "batch_first")
@@ -90,7 +84,7 @@ class TransportRNN(RecurrentLayer):
 
     @property
     def initial_state(self) -> Tensor:
-        """The state before any word: the learned start if there is one, and else zero."""
+        """The (order, hidden_size) start if no ``hx`` is given: learned, but a GRU's h is zero."""
         start = getattr(self, "start", None)
         if start is None:
             return getattr(self, self._names[0]).new_zeros(1, self.hidden_size)

@@ -4,7 +4,7 @@ import dataclasses
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from .._limits import build_within_limit
+from ..adaptive import AdaptiveLM
 from ..architectures import architectures_with, resolve
 from ..checkpoints import Checkpoint
 from ..errors import CheckpointError, DivergedError, ModelError, check_int, one_of, positive
@@ -22,11 +23,12 @@ from ..training.batches import LONG
 from ..vectors import WordVectors, names_a_file, read_input_table, read_vectors
 from .inputs import as_rows, as_texts, row_weights
 from .networks import RANDOM_DEVIATION, Classifier, Example
-from .pooled import pretrain
 
+_Row = TypeVar("_Row")
 _PRETRAINED_DEVIATION = 0.4
 _LOGITS_AT_ONCE = 2**22
 _TRAINING = ("tokenizer", "min_count", "learning_rate", "pretraining_epochs", "shortlist")
+_PRETRAINED = ("vocabulary_size", "embedding_size", "hidden_size", "mode", "ponder_weight")
 _MAX_ATTENDED = 4096
 _FIRST_WEIGHTS = ("embeddings", "embedding_scale", "pretraining_epochs")
 
@@ -53,8 +55,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     ----------
     architecture
         A name in ``ARCHITECTURES`` whose record has a classifier, such as ``"lstm"`` or
-        ``"transformer"``. ``"gru"`` is :class:`GRUClassifier`, and the two transports are that
-        classifier over a :class:`TransportRNN`. They take the GRU's defaults below.
+        ``"transformer"`` (pre-norm, with four heads). ``"gru"`` is :class:`GRUClassifier`, and the
+        two transports are :class:`TransportClassifier`. They take the GRU's defaults below.
     embedding_size, hidden_size
         128, and 64 a direction; the Transformer's width is 128, and the GRU's sizes are 64 and 32.
         Those of linear-transport are 32 and 8. Pretrained vectors keep their size, or are reduced
@@ -111,8 +113,6 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     Notes
     -----
-    The Transformer is a pre-norm encoder with four heads.
-
     Pretrained vectors are centred before they are scaled. They are fine-tuned unless
     ``freeze_embeddings`` is set. A word first met in prediction keeps its pretrained vector, and a
     saved model no longer needs the vectors' source. :func:`load_vectors` lists the formats.
@@ -196,11 +196,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             examples = [(*pair, w) for pair, w in zip(examples, weights.tolist(), strict=True)]
         training, checking = _parted(examples, held)
         if epochs := check_int("pretraining_epochs", settings.get("pretraining_epochs", 0), min=0):
-            first = dataclasses.replace(options, epochs=epochs)
+            model = self._language_model(network)
             pieces = [
                 ids[at : at + LONG] for ids, *_ in training for at in range(0, len(ids) or 1, LONG)
             ]
-            pretrain(network, pieces, first, self.shortlist, folder, progress)
+            first = dataclasses.replace(options, epochs=epochs)
+            model.train_in_stages(pieces, first, folder=folder, progress=progress)
+            network.get_submodule("encoder.lstm").load_state_dict(model.encoder.state_dict())
         failure = None
         try:
             history = train(
@@ -263,7 +265,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             weights = [[np.asarray(label).item(), float(w)] for label, w in weights.items()]
         details = {
             "estimator": settings | ({} if weights is None else {"class_weight": weights}),
-            "epochs": [dataclasses.asdict(epoch) for epoch in self.history_.epochs],
+            "epochs": self.history_.to_dict()["epochs"],
             "length_chosen": self.max_length is not None,
         }
         labels = self.classes_.tolist()
@@ -382,17 +384,21 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         min_count: int,
         vectors: WordVectors | None,
     ) -> Vocabulary:
+        """Number the common training words, and all that have a vector, however rare they are."""
         unknown = resolve(architectures_with("classifier")[self.architecture].network).unknown
         training, _ = _parted(sentences, held)
         vocabulary = Vocabulary.build(training, min_count=min_count, unknown=unknown)
-        if vectors is not None:
-            return with_known_words(vocabulary, sentences, vectors)
-        if not set(vocabulary) - {unknown}:
-            raise ModelError(
-                f"no token occurs {min_count} times in the training texts; "
-                "give more text, or lower min_count"
-            )
-        return vocabulary
+        if vectors is None:
+            if not set(vocabulary) - {unknown}:
+                raise ModelError(
+                    f"no token occurs {min_count} times in the training texts; "
+                    "give more text, or lower min_count"
+                )
+            return vocabulary
+        known = {token for tokens in sentences for token in tokens if token in vectors.vocabulary}
+        if not known:
+            raise ModelError("the pretrained vectors hold none of the words in the texts")
+        return Vocabulary([*vocabulary, *sorted(known.difference(vocabulary))], unknown=unknown)
 
     def _network(
         self,
@@ -409,16 +415,27 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             network = build_within_limit(
                 lambda: recipe.build(self.architecture, len(vocabulary), classes, **shape)
             )
+        weight = network.embedding.weight.detach()
         if vectors is None:
-            weight = network.embedding.weight.detach()
             weight *= self._deviation(RANDOM_DEVIATION) / RANDOM_DEVIATION
-        else:
-            copy_vectors(network, vocabulary, vectors)
+        else:  # The words without a vector stay random.
+            known = [token for token in vocabulary if token in vectors.vocabulary]
+            weight[vocabulary.encode(known)] = _rows(vectors, known).to(weight)
         network.embedding.requires_grad_(not self.freeze_embeddings)
         return network
 
+    def _language_model(self, network: Classifier) -> AdaptiveLM:
+        """Return one that has the network's own embedding, and an encoder of its sizes."""
+        shared = {name: network.config[name] for name in _PRETRAINED}
+        with seeded(self.seed), torch.device("cpu"):
+            model = AdaptiveLM(
+                **shared, max_depth=network.config["depth"], shortlist=self.shortlist
+            )
+        model.embedding = network.embedding
+        return model
 
-def _parted(rows: list[Any], held: np.ndarray) -> tuple[list[Any], list[Any]]:
+
+def _parted(rows: list[_Row], held: np.ndarray) -> tuple[list[_Row], list[_Row]]:
     return list(compress(rows, ~held)), list(compress(rows, held))
 
 
@@ -428,23 +445,8 @@ def _accuracy(network: Classifier, examples: Sequence[Example]) -> float:
     return float(np.average(right, weights=weights[0] if weights else None))
 
 
-def with_known_words(
-    vocabulary: Vocabulary, sentences: Iterable[Sequence[str]], vectors: WordVectors
-) -> Vocabulary:
-    """Add the sentences' words that have a vector, however rare they are."""
-    known = {token for tokens in sentences for token in tokens if token in vectors.vocabulary}
-    if not known:
-        raise ModelError("the pretrained vectors hold none of the words in the texts")
-    added = sorted(known.difference(vocabulary))
-    return Vocabulary([*vocabulary, *added], unknown=vocabulary.unknown)
-
-
-def copy_vectors(network: Classifier, vocabulary: Vocabulary, vectors: WordVectors) -> None:
-    """Overwrite the rows of the words that have a vector; the others stay random."""
-    known = [token for token in vocabulary if token in vectors.vocabulary]
-    weight = network.embedding.weight.detach()
-    rows = torch.from_numpy(vectors.table[vectors.vocabulary.encode(known)])
-    weight[torch.tensor(vocabulary.encode(known), device=weight.device)] = rows.to(weight)
+def _rows(vectors: WordVectors, tokens: Sequence[str]) -> torch.Tensor:
+    return torch.from_numpy(vectors.table[vectors.vocabulary.encode(tokens)])
 
 
 def append_unused(network: Classifier, vocabulary: Vocabulary, vectors: WordVectors) -> Vocabulary:
@@ -454,7 +456,7 @@ def append_unused(network: Classifier, vocabulary: Vocabulary, vectors: WordVect
     """
     unused = [token for token in vectors.vocabulary if token not in vocabulary]
     weight = network.embedding.weight.detach()
-    rows = torch.from_numpy(vectors.table[vectors.vocabulary.encode(unused)]).to(weight)
+    rows = _rows(vectors, unused).to(weight)
     network.embedding = nn.Embedding.from_pretrained(torch.cat([weight, rows]), freeze=False).eval()
     network.config["vocabulary_size"] += len(unused)
     return Vocabulary([*vocabulary, *unused], unknown=vocabulary.unknown)

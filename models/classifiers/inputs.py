@@ -18,7 +18,7 @@ _NO_COLUMN = (str, bytes, Mapping, Set)
 
 
 def as_rows(
-    X: Any, y: Any, sample_weight: Any, validation: Any, share: float, seed: int
+    X: object, y: object, sample_weight: object, validation: object, share: float, seed: int
 ) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Return all texts, the classes, and each text's class number, holding out and weight."""
     texts = as_texts(X)
@@ -46,7 +46,7 @@ def as_rows(
     return texts + more, classes, np.array([*targets, *extra]), held, weights
 
 
-def as_texts(texts: Any) -> list[str]:
+def as_texts(texts: object) -> list[str]:
     """Accept a list, array, Series or one-column table of strings."""
     if isinstance(texts, _NO_COLUMN) or not isinstance(texts, Iterable):
         raise ModelError(f"texts must be a list of strings; got one {type(texts).__name__}")
@@ -57,7 +57,7 @@ def as_texts(texts: Any) -> list[str]:
     return rows
 
 
-def as_labels(labels: Any, count: int) -> np.ndarray:
+def as_labels(labels: object, count: int) -> np.ndarray:
     """Accept one label for each text: all strings, or all whole numbers."""
     if isinstance(labels, _NO_COLUMN) or not isinstance(labels, Iterable):
         raise ModelError(f"labels must be a list, one for each text; got {labels!r:.60}")
@@ -86,7 +86,7 @@ def held_out(targets: np.ndarray, share: float, seed: int) -> np.ndarray:
     return marked & (marked.sum() >= _MIN_VALIDATION)
 
 
-def _column(name: str, values: Any) -> list[Any]:
+def _column(name: str, values: Iterable[object]) -> list[Any]:
     shape = getattr(values, "shape", None)
     if shape is None:
         return list(values)
@@ -95,7 +95,7 @@ def _column(name: str, values: Any) -> list[Any]:
     return np.asarray(values).ravel().tolist()
 
 
-def as_weights(sample_weight: Any, count: int) -> np.ndarray:
+def as_weights(sample_weight: object, count: int) -> np.ndarray:
     """Accept a weight for each text, one number for all, or None. The largest becomes 1."""
     given = 1.0 if sample_weight is None else sample_weight
     try:
@@ -136,7 +136,7 @@ def row_weights(
     return weights
 
 
-def _by_class(class_weight: Any, labels: list[Any], totals: np.ndarray) -> np.ndarray:
+def _by_class(class_weight: object, labels: list[object], totals: np.ndarray) -> np.ndarray:
     if class_weight is None:
         return np.ones(len(labels))
     if isinstance(class_weight, str) and class_weight == "balanced":

@@ -5,7 +5,6 @@ state and a penalty.
 """
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,27 +12,15 @@ import torch
 from torch import Tensor, nn
 
 from .._limits import checked_depth
-from ..adaptive import AdaptiveLM
 from ..adaptive.lstm import JOINS, MODES
 from ..architectures import ARCHITECTURES, architectures_with, build_layer, resolve
 from ..checkpoints import storable
 from ..errors import ModelError, check_int, non_negative, one_of
-from ..training import (
-    Progress,
-    TrainingOptions,
-    device_of,
-    evaluating,
-    pack,
-    pad,
-    seeded,
-    sorted_batches,
-    unpack,
-)
+from ..training import device_of, evaluating, pack, pad, sorted_batches, unpack
 from .networks import Classifier
 
 _HEADS = 4
 _TRANSFORMER_DROPOUT = 0.1
-_SHARED = ("embedding_size", "hidden_size", "mode", "ponder_weight")
 
 
 @storable
@@ -187,25 +174,3 @@ class TransformerEncoder(nn.Module):
 def _layer(config: Mapping[str, Any], **more: Any) -> Any:
     sizes = config["embedding_size"], config["hidden_size"], config["depth"]
     return build_layer(config["architecture"], *sizes, **more)
-
-
-def pretrain(
-    network: Classifier,
-    sentences: Sequence[Sequence[int]],
-    options: TrainingOptions,
-    shortlist: int | None,
-    folder: str | os.PathLike[str] | None,
-    progress: Progress | None,
-) -> None:
-    """Train the network's own embedding and encoder as an AdaptiveLM."""
-    config = network.config
-    with seeded(options.seed), torch.device("cpu"):
-        model = AdaptiveLM(
-            config["vocabulary_size"],
-            max_depth=config["depth"],
-            shortlist=shortlist,
-            **{name: config[name] for name in _SHARED},
-        )
-    model.embedding = network.embedding
-    model.train_in_stages(sentences, options, folder=folder, progress=progress)
-    network.get_submodule("encoder.lstm").load_state_dict(model.encoder.state_dict())

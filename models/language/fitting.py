@@ -7,7 +7,6 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
-from typing import Any
 
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
@@ -63,8 +62,7 @@ def train_language_model(
     vocabulary_size, min_count
         Rarer words are read as ``<unk>``. Perplexities compare only on one vocabulary.
     folder
-        The run is saved here after every epoch, and the same call takes it up again. The
-        checkpoint itself is not written: call its ``save``.
+        As in :func:`train`. The checkpoint itself is not written: call its ``save``.
 
     Returns
     -------
@@ -111,27 +109,25 @@ def train_language_model(
     with seeded(seed):
         model = build_within_limit(lambda: recipe.build(name, len(vocabulary), **sizes))
     model._start_from_unigrams(examples)
+
+    def checkpoint(history: History) -> Checkpoint:
+        loss = history.epochs[history.best_epoch - 1].validation_loss if history.epochs else None
+        details = {
+            "architecture": architecture,
+            "training": dataclasses.asdict(options),
+            "history": history.to_dict()["epochs"],
+            "best_epoch": history.best_epoch,
+            "validation_perplexity": None if loss is None else math.exp(loss),
+        }
+        return Checkpoint(model, vocabulary, tokenizer, details=details)
+
     try:
-        history = train(
-            model, examples, options, validation=held_out, folder=folder, progress=progress
+        return checkpoint(
+            train(model, examples, options, validation=held_out, folder=folder, progress=progress)
         )
     except DivergedError as error:
-        details = _details(architecture, options, error.history)
-        error.checkpoint = Checkpoint(model, vocabulary, tokenizer, details=details)
+        error.checkpoint = checkpoint(error.history)
         raise
-    details = _details(architecture, options, history)
-    return Checkpoint(model, vocabulary, tokenizer, details=details)
-
-
-def _details(architecture: str, options: TrainingOptions, history: History) -> dict[str, Any]:
-    loss = history.epochs[history.best_epoch - 1].validation_loss if history.epochs else None
-    return {
-        "architecture": architecture,
-        "training": dataclasses.asdict(options),
-        "history": [dataclasses.asdict(epoch) for epoch in history.epochs],
-        "best_epoch": history.best_epoch,
-        "validation_perplexity": None if loss is None else math.exp(loss),
-    }
 
 
 def _sentences(role: str, texts: Sequence[str], tokenizer: Tokenizer) -> list[list[str]]:

@@ -121,6 +121,8 @@ class RecurrentLM(LanguageModel):
         ``"lstm"``, ``"gru"``, or a cell that was added to ``ARCHITECTURES``.
     width, depth
         R, the size of a layer's state, and L, the number of layers.
+    embedding_size
+        The size of the table from which word vectors and predictions are both computed.
     dropout
         Applied to the word vectors and to the top layer's states.
     boundary
@@ -160,7 +162,6 @@ class Geodesic(NamedTuple):
 class GeoNN(LanguageModel):
     """A language model whose sentences follow D²h = 0, the equation of a geodesic.
 
-    >>> import torch
     >>> model = GeoNN(50, width=8, embedding_size=4)
     >>> model.geodesic(torch.tensor([[0, 7, 9]])).points.shape
     torch.Size([1, 3, 4])
@@ -169,14 +170,8 @@ class GeoNN(LanguageModel):
     h ← R_w h + v. The connection R_w is a GRU's step. A linear map P places the point among the
     word vectors e, and the next word has the logit e · P h + b, so the nearer words are likelier.
 
-    Parameters
-    ----------
-    width
-        The size of the point, and of the velocity.
-    dropout
-        Applied to the word vectors and to the points.
-    boundary
-        The id that begins and ends a sentence.
+    The point and the velocity each have ``width`` entries. The other arguments are those of
+    :class:`RecurrentLM`.
 
     Notes
     -----
@@ -227,16 +222,8 @@ class BidirectionalLM(LanguageModel):
     >>> model.states(*pad([[4, 5, 6], [7]])).shape
     torch.Size([2, 2, 3, 16])
 
-    Parameters
-    ----------
-    width, depth
-        R, the size of a layer's state in one direction, and L, the number of layers.
-    dropout
-        Applied to the word vectors, and to the top layer's states before they predict.
-    residual
-        Add each layer's input to its output, from the second layer on, as ELMo does.
-    boundary
-        The id that begins and ends a sentence.
+    Each direction has ``width`` units a layer. ``residual`` adds each layer's input to its output,
+    from the second layer on, as ELMo does. The other arguments are those of :class:`RecurrentLM`.
     """
 
     def __init__(

@@ -1,8 +1,9 @@
 """Tensor-space language models: recurrent arithmetic circuits that can be trained on text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -37,16 +38,7 @@ class TSLM(LanguageModel):
     weights `rac_weights` gives. The divisors and the softmax depend on the whole prefix: the bounds
     on separation rank hold for that circuit, and not for this model's probabilities.
 
-    Parameters
-    ----------
-    width, depth
-        R, the size of a layer's state, and L, the number of layers.
-    embedding_size
-        The size of the table from which word vectors and predictions are both computed.
-    dropout
-        Applied to the table's rows and to the top layer's states.
-    boundary
-        The id that begins and ends a sentence.
+    The arguments are those of :class:`RecurrentLM`.
 
     Notes
     -----
@@ -190,8 +182,8 @@ class StochasticTSLM(LanguageModel):
         return self.emission
 
 
-def _arrays(*, output: Tensor, **layers: Any) -> dict[str, Any]:
-    def array(weight: Tensor) -> Any:
+def _arrays(*, output: Tensor, **layers: Iterable[Tensor]) -> dict[str, Any]:
+    def array(weight: Tensor) -> np.ndarray:
         return weight.cpu().double().numpy(force=True).copy()
 
     return {name: [array(w) for w in layers[name]] for name in layers} | {"output": array(output)}

@@ -21,6 +21,9 @@ from .encoder import UNKNOWN, Encoder, folded
 Example = tuple[Any, Any]
 """An input, which for most tasks is a list of words, and its answer."""
 
+Words = Sequence[str]
+Defaults = Mapping[str, float]
+
 
 class TaskModel(nn.Module):
     """An encoder with one task's output layer, metric and baseline.
@@ -39,7 +42,7 @@ class TaskModel(nn.Module):
     task: ClassVar[str]
     metric: ClassVar[str]
     baseline_name: ClassVar[str]
-    defaults: ClassVar[Mapping[str, Any]] = {}
+    defaults: ClassVar[Defaults] = {}
     training_options: ClassVar[TrainingOptions] = TrainingOptions()
     max_words: ClassVar[int | None] = None
 
@@ -116,7 +119,7 @@ class TaskModel(nn.Module):
                 dataclasses.replace(self.training_options, **options),
                 validation=validation,
                 length=lambda example: len(self.words(example[0])),
-                score=None if validation is None else _headline,
+                score=None if validation is None else TaskModel._headline,
                 folder=folder,
                 progress=progress,
             )
@@ -195,6 +198,9 @@ class TaskModel(nn.Module):
                 f"one that begins {' '.join(longest[:8])!r:.60} has {len(longest):,}"
             )
 
+    def _headline(self, examples: Sequence[Example]) -> float:
+        return self.evaluate(examples)[self.metric]
+
     def _predict(self, inputs: Sequence[Any]) -> list[Any]:
         raise NotImplementedError
 
@@ -212,17 +218,6 @@ class TaskModel(nn.Module):
     def baseline(cls, examples: Sequence[Example], inputs: Sequence[Any]) -> list[Any]:
         """Return the answers of the task's simple baseline, fitted on ``examples``."""
         raise NotImplementedError
-
-
-def cross_entropy(logits: Tensor, gold: Sequence[Any], labels: Sequence[Any]) -> tuple[Tensor, int]:
-    """Return the mean loss and its count, leaving out rows whose label training never met."""
-    ids = {label: number for number, label in enumerate(labels)}
-    targets = [ids.get(label, -1) for label in gold]
-    count = len(targets) - targets.count(-1)
-    total = nn.functional.cross_entropy(
-        logits, torch.tensor(targets, device=logits.device), ignore_index=-1, reduction="sum"
-    )
-    return total / max(count, 1), count
 
 
 def accuracy(counts: Sequence[float]) -> dict[str, float]:
@@ -250,10 +245,6 @@ def _flushing_denormals() -> Iterator[None]:
         yield
     finally:
         torch.set_flush_denormal(was_flushing)
-
-
-def _headline(model: TaskModel, examples: Sequence[Example]) -> float:
-    return model.evaluate(examples)[model.metric]
 
 
 def _keywords(cls: type) -> set[str]:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ..checkpoints import storable
 from ..errors import ModelError, check_int
 from ..training import TrainingOptions
-from .base import Example, TaskModel, f1
+from .base import Defaults, Example, TaskModel, f1
 from .encoder import within
 
 Bracket = tuple[int, int, str]
@@ -106,7 +106,7 @@ class Parser(TaskModel):
     task = "constituency"
     metric = "labelled F1"
     baseline_name = "right-branching"
-    defaults: ClassVar[Mapping[str, Any]] = {"character_size": 64}
+    defaults: ClassVar[Defaults] = {"character_size": 64}
     training_options = TrainingOptions(epochs=20, batch_size=16, learning_rate=4e-3, patience=None)
 
     def __init__(

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from ..checkpoints import storable
 from ..errors import ModelError, check_int
 from ..training import TrainingOptions
-from .base import Example, TaskModel
+from .base import Defaults, Example, TaskModel
 from .encoder import folded, within
 
 Entities = Sequence[Collection[Hashable]]
@@ -116,7 +116,7 @@ class CoreferenceResolver(TaskModel):
     task = "coreference"
     metric = "CoNLL F1"
     baseline_name = "string match"
-    defaults: ClassVar[Mapping[str, Any]] = {
+    defaults: ClassVar[Defaults] = {
         "character_size": 32,
         "word_dropout": 0.0,
         "min_count": 5,
@@ -302,9 +302,9 @@ class CoreferenceResolver(TaskModel):
     metrics = staticmethod(entity_metrics)
 
     @classmethod
-    def baseline(cls, examples: Sequence[Example], inputs: Sequence[Document]) -> list[Any]:
+    def baseline(cls, examples: Sequence[Example], inputs: Sequence[Document]) -> list[Entities]:
         """Join the given mentions that have the same words, whatever their case."""
-        answers = []
+        answers: list[Entities] = []
         for document in (Document(*given) for given in inputs):
             if document.mentions is None:
                 raise ModelError("string match needs the mentions to be given")

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..checkpoints import storable
 from ..errors import ModelError, check_int
 from ..training import TrainingOptions
-from .base import Example, TaskModel, accuracy, cross_entropy
+from .base import Defaults, Example, TaskModel, Words, accuracy
 from .encoder import UNKNOWN, within
 
 
@@ -24,7 +24,7 @@ class POSTagger(TaskModel):
     task = "pos"
     metric = "accuracy"
     baseline_name = "most frequent tag"
-    defaults: ClassVar[Mapping[str, Any]] = {"character_size": 64, "dropout": 0.2}
+    defaults: ClassVar[Defaults] = {"character_size": 64, "dropout": 0.2}
     training_options = TrainingOptions(epochs=15, batch_size=32, learning_rate=8e-3, patience=None)
     max_words = 10_000
 
@@ -36,7 +36,7 @@ class POSTagger(TaskModel):
     def inventory(cls, examples: Sequence[Example]) -> dict[str, Any]:
         return {"labels": sorted({tag for _, tags in examples for tag in tags})}
 
-    def forward(self, sentences: Sequence[Sequence[str]]) -> Tensor:
+    def forward(self, sentences: Sequence[Words]) -> Tensor:
         """Return (words, tags) logits for the sentences' words, one after another."""
         states, lengths = self.encoder(sentences)
         return self.output(states)[within(lengths)]
@@ -47,19 +47,21 @@ class POSTagger(TaskModel):
         gold = [tag for _, tags in examples for tag in tags]
         return cross_entropy(self([words for words, _ in examples]), gold, self.config["labels"])
 
-    def _predict(self, inputs: Sequence[Any]) -> list[Any]:
+    def _predict(self, inputs: Sequence[Words]) -> list[tuple[str, ...]]:
         best = torch.split(self(inputs).argmax(dim=1), [len(words) for words in inputs])
         return [tuple(self.config["labels"][tag] for tag in row.tolist()) for row in best]
 
     @staticmethod
-    def tally(gold: Any, predicted: Any) -> Sequence[float]:
+    def tally(gold: Sequence[str], predicted: Sequence[str]) -> Sequence[float]:
         _require_one_each(gold, predicted)
         return sum(one == other for one, other in zip(gold, predicted, strict=True)), len(gold)
 
     metrics = staticmethod(accuracy)
 
     @classmethod
-    def baseline(cls, examples: Sequence[Example], inputs: Sequence[Any]) -> list[Any]:
+    def baseline(
+        cls, examples: Sequence[Example], inputs: Sequence[Words]
+    ) -> list[tuple[str, ...]]:
         """Give a word its commonest tag, and an unseen word the commonest tag of all."""
         seen: dict[str, Counter[str]] = defaultdict(Counter)
         for words, tags in examples:
@@ -88,7 +90,7 @@ class SentimentClassifier(TaskModel):
     task = "sentiment"
     metric = "accuracy"
     baseline_name = "majority class"
-    defaults: ClassVar[Mapping[str, Any]] = {"width": 64, "min_count": 3, "word_dropout": 0.25}
+    defaults: ClassVar[Defaults] = {"width": 64, "min_count": 3, "word_dropout": 0.25}
     training_options = TrainingOptions(epochs=6, batch_size=32, learning_rate=5e-3, patience=None)
 
     def __init__(
@@ -106,7 +108,7 @@ class SentimentClassifier(TaskModel):
             raise ModelError(f"a classifier needs two labels or more; got only {labels[0]!r}")
         return {"labels": labels}
 
-    def forward(self, documents: Sequence[Sequence[str]]) -> Tensor:
+    def forward(self, documents: Sequence[Words]) -> Tensor:
         """Return (documents, labels) logits. An empty document is read as one unknown word."""
         limit = self.config["max_length"]
         states, lengths = self.encoder([words[:limit] or [UNKNOWN] for words in documents])
@@ -117,16 +119,27 @@ class SentimentClassifier(TaskModel):
         documents, gold = zip(*examples, strict=True)
         return cross_entropy(self(documents), gold, self.config["labels"])
 
-    def _predict(self, inputs: Sequence[Any]) -> list[Any]:
+    def _predict(self, inputs: Sequence[Words]) -> list[str]:
         return [self.config["labels"][best] for best in self(inputs).argmax(dim=1).tolist()]
 
     @staticmethod
-    def tally(gold: Any, predicted: Any) -> Sequence[float]:
+    def tally(gold: str, predicted: str) -> Sequence[float]:
         return gold == predicted, 1
 
     metrics = staticmethod(accuracy)
 
     @classmethod
-    def baseline(cls, examples: Sequence[Example], inputs: Sequence[Any]) -> list[Any]:
+    def baseline(cls, examples: Sequence[Example], inputs: Sequence[Words]) -> list[str]:
         """Give every document the commonest label."""
         return [Counter(label for _, label in examples).most_common(1)[0][0]] * len(inputs)
+
+
+def cross_entropy(logits: Tensor, gold: Sequence[str], labels: Sequence[str]) -> tuple[Tensor, int]:
+    """Return the mean loss and its count, leaving out rows whose label training never met."""
+    ids = {label: number for number, label in enumerate(labels)}
+    targets = [ids.get(label, -1) for label in gold]
+    count = len(targets) - targets.count(-1)
+    total = nn.functional.cross_entropy(
+        logits, torch.tensor(targets, device=logits.device), ignore_index=-1, reduction="sum"
+    )
+    return total / max(count, 1), count

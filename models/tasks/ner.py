@@ -13,11 +13,13 @@ from ..errors import ModelError
 from ..language import BidirectionalLM
 from ..text import Vocabulary
 from ..training import TrainingOptions, device_of, evaluating, pad
-from .base import Example, TaskModel, f1
+from .base import Defaults, Example, TaskModel, Words, f1
 from .encoder import folded, within
 
 Entity = tuple[int, int, str]
 """The position of its first word, the position after its last, and its type."""
+
+Entities = tuple[Entity, ...]
 
 _OUTSIDE = ("O", "")
 # The CRF's memory grows with the square of this.
@@ -40,7 +42,7 @@ class EntityTagger(TaskModel):
     task = "ner"
     metric = "span F1"
     baseline_name = "memorised entities"
-    defaults: ClassVar[Mapping[str, Any]] = {"character_size": 64, "width": 96, "dropout": 0.3}
+    defaults: ClassVar[Defaults] = {"character_size": 64, "width": 96, "dropout": 0.3}
     training_options = TrainingOptions(epochs=15, batch_size=32, learning_rate=6e-3, patience=None)
     max_words = 10_000
 
@@ -98,7 +100,7 @@ class EntityTagger(TaskModel):
             raise ModelError(f"there may be at most {_MAX_TYPES} entity types; got {len(labels)}")
         return {"labels": sorted(labels)}
 
-    def forward(self, sentences: Sequence[Sequence[str]]) -> tuple[Tensor, Tensor]:
+    def forward(self, sentences: Sequence[Words]) -> tuple[Tensor, Tensor]:
         """Return the (batch, longest, tags) emissions, and the lengths."""
         features = None if self.features is None else self.features(sentences)
         states, lengths = self.encoder(sentences, features)
@@ -123,7 +125,7 @@ class EntityTagger(TaskModel):
             tags[start:stop] = [(place, label) for place in places]
         return [self._ids.get(tag, self._ids[_OUTSIDE]) for tag in tags]
 
-    def _predict(self, inputs: Sequence[Any]) -> list[Any]:
+    def _predict(self, inputs: Sequence[Words]) -> list[Entities]:
         answers = []
         for path in self.crf.decode(*self(inputs)):
             tags = [self._tags[number] for number in path]
@@ -133,16 +135,16 @@ class EntityTagger(TaskModel):
         return answers
 
     @staticmethod
-    def tally(gold: Any, predicted: Any) -> Sequence[float]:
-        gold, predicted = set(map(tuple, gold)), set(map(tuple, predicted))
-        return len(gold & predicted), len(gold), len(predicted)
+    def tally(gold: Entities, predicted: Entities) -> Sequence[float]:
+        true, guessed = set(map(tuple, gold)), set(map(tuple, predicted))
+        return len(true & guessed), len(true), len(guessed)
 
     @staticmethod
     def metrics(counts: Sequence[float]) -> dict[str, float]:
         return dict(zip(("precision", "recall", "span F1"), f1(*counts), strict=True))
 
     @classmethod
-    def baseline(cls, examples: Sequence[Example], inputs: Sequence[Any]) -> list[Any]:
+    def baseline(cls, examples: Sequence[Example], inputs: Sequence[Words]) -> list[Entities]:
         """From the left, mark the longest entities met in training, with their commonest type."""
         seen: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
         for words, entities in examples:
@@ -175,7 +177,7 @@ class _Features(nn.Module):
         self.model = BidirectionalLM(**config).requires_grad_(False)
         self.vocabulary, self.lowercase = Vocabulary(tokens, unknown=unknown), lowercase
 
-    def forward(self, sentences: Sequence[Sequence[str]]) -> Tensor:
+    def forward(self, sentences: Sequence[Words]) -> Tensor:
         ids = [self.vocabulary.encode(folded(one) if self.lowercase else one) for one in sentences]
         with evaluating(self.model):
             return self.model.states(*pad(ids, device_of(self)))[-1]

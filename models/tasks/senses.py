@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..checkpoints import storable
 from ..errors import ModelError, check_int
 from ..training import TrainingOptions
-from .base import Example, TaskModel, accuracy
+from .base import Defaults, Example, TaskModel, accuracy
 
 _WINDOW = 25
 
@@ -47,7 +47,7 @@ class SenseClassifier(TaskModel):
     task = "word-sense"
     metric = "accuracy"
     baseline_name = "most frequent sense"
-    defaults: ClassVar[Mapping[str, Any]] = {"word_dropout": 0.2}
+    defaults: ClassVar[Defaults] = {"word_dropout": 0.2}
     training_options = TrainingOptions(epochs=8, batch_size=32, learning_rate=5e-3)
 
     def __init__(
@@ -84,44 +84,42 @@ class SenseClassifier(TaskModel):
 
     def loss(self, examples: Sequence[Example]) -> tuple[Tensor, int]:
         """Return minus the log-probability of all right senses together, where one is known."""
-        scores = self._scores([given for given, _ in examples])
-        right = self._mask([senses for _, senses in examples], [given for given, _ in examples])
+        inputs, senses = zip(*examples, strict=True)
+        scores, right = self._scores(inputs), self._mask(self._items(inputs), senses)
         known = right.any(dim=1)
         scores, right = scores[known], right[known]
         losses = scores.logsumexp(dim=1) - scores.masked_fill(~right, -torch.inf).logsumexp(dim=1)
         return losses.sum() / max(len(losses), 1), len(losses)
 
     def remarks(self, inputs: Sequence[Occurrence]) -> list[str]:
-        new = sum(self._item(given) not in self.config["senses"] for given in inputs)
+        new = sum(item not in self.config["senses"] for item in self._items(inputs))
         remark = f"{new:,} of {len(inputs):,} targets were not met in training, and get no sense"
         return [remark] if new else []
 
     def _predict(self, inputs: Sequence[Occurrence]) -> list[tuple[str, ...]]:
         best = self._scores(inputs).argmax(dim=1).tolist()
         return [
-            (self._pairs[number][1],) if self._item(given) in self.config["senses"] else ()
-            for given, number in zip(inputs, best, strict=True)
+            (self._pairs[number][1],) if item in self.config["senses"] else ()
+            for item, number in zip(self._items(inputs), best, strict=True)
         ]
 
     def _scores(self, inputs: Sequence[Occurrence]) -> Tensor:
         """Score every sense, with minus infinity for those of other items."""
         seen = [_cropped(given, self.config["window"]) for given in inputs]
         states, _ = self.encoder([given.words for given in seen])
-        states = states[range(len(seen)), [given.target for given in seen]]
-        scores = self.output(states)
-        senses = [self.config["senses"].get(self._item(given), ()) for given in inputs]
-        return scores.masked_fill(~self._mask(senses, inputs), -torch.inf)
+        scores = self.output(states[range(len(seen)), [given.target for given in seen]])
+        items = self._items(inputs)
+        senses = [self.config["senses"].get(item, ()) for item in items]
+        return scores.masked_fill(~self._mask(items, senses), -torch.inf)
 
-    def _mask(self, senses: Sequence[Sequence[str]], inputs: Sequence[Occurrence]) -> Tensor:
-        mask = np.zeros((len(inputs), len(self._pairs)), dtype=bool)
-        for row, (given, listed) in enumerate(zip(inputs, senses, strict=True)):
-            item = self._item(given)
-            pairs = [(item, sense) for sense in listed]
-            mask[row, [self._ids[pair] for pair in pairs if pair in self._ids]] = True
+    def _mask(self, items: Sequence[str], senses: Sequence[Sequence[str]]) -> Tensor:
+        mask = np.zeros((len(items), len(self._pairs)), dtype=bool)
+        for row, (item, listed) in enumerate(zip(items, senses, strict=True)):
+            mask[row, [self._ids[item, one] for one in listed if (item, one) in self._ids]] = True
         return torch.from_numpy(mask).to(self.output.weight.device)
 
-    def _item(self, given: Occurrence) -> str:
-        return _item(given, self.config["forms"])
+    def _items(self, inputs: Sequence[Occurrence]) -> list[str]:
+        return [_item(given, self.config["forms"]) for given in inputs]
 
     @staticmethod
     def tally(gold: Sequence[str], predicted: Sequence[str]) -> Sequence[float]:

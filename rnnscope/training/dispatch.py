@@ -130,13 +130,15 @@ def _train_into(family: Family, job: TrainingJob, data: Data, *, overwrite: bool
         _save(error.checkpoint, folder, record | {"diverged": True})
         raise UserError(f"{error}. Those weights are saved in {folder}") from None
     _save(checkpoint, folder, record)
-    family.export(checkpoint.model, folder)
+    model: Any = checkpoint.model
+    for name in family.exports:
+        model.export(folder / name)
     return {
         "model": job.model,
         "data": data.description,
         "vocabulary": len(checkpoint.vocabulary or ()),
         "tokenizer": checkpoint.tokenizer and checkpoint.tokenizer.kind,
-        "parameters": sum(weight.numel() for weight in checkpoint.model.parameters()),
+        "parameters": sum(weight.numel() for weight in model.parameters()),
         "seed": job.seed,
         "out": folder,
         **(_count_rows(data.content) if isinstance(data.content, Split) else {}),

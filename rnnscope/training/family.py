@@ -160,7 +160,7 @@ class Family(ABC):
     reading, options, predicting
         The options of ``load``, ``train`` and ``predict``. The commands refuse any other.
     exports
-        The files that ``export`` writes.
+        The files beside the checkpoint that the model's method ``export`` writes.
     unit, score
         What the summary's ``rows`` count, and the heading of each epoch's score.
     """
@@ -198,9 +198,6 @@ class Family(ABC):
     @abstractmethod
     def report(self, summary: Row) -> list[str]:
         """Return the lines that end the command's output."""
-
-    def export(self, model: Any, folder: Path) -> None:  # noqa: B027
-        """Write any further files beside the saved checkpoint."""
 
     @abstractmethod
     def predict(self, query: Query) -> Answer:

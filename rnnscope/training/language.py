@@ -1,7 +1,6 @@
 """What learns from plain text: language models, and LieGr's word vectors."""
 
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from rnnscope import models
 from rnnscope.corpora import PlainText, Split, load_text
@@ -20,7 +19,6 @@ _SAMPLING = (
     Option("seed", int, "N", "Fixes the draws (0)."),
 )
 VECTORS_FILE = "vectors.txt"
-_LieGr: TypeAlias = "models.LieGr"
 
 
 class LanguageModels(Family):
@@ -132,9 +130,6 @@ class WordRotations(Family):
             "vectors": job.folder / VECTORS_FILE,
         }
 
-    def export(self, model: _LieGr, folder: Path) -> None:
-        model.export(folder / VECTORS_FILE)
-
     def report(self, summary: Row) -> list[str]:
         return [
             f"Words in {summary['group']} fit {summary['explained']:.1%} of the PPMI table's sum "
@@ -145,7 +140,7 @@ class WordRotations(Family):
 
     def predict(self, query: Query) -> Answer:
         """Give one word's nearest words, or the answers to "a is to b as c is to what?"."""
-        model: _LieGr = query.model()
+        model: models.LieGr = query.model()
         tokenizer = query.checkpoint.tokenizer or models.Tokenizer()
         lines, rows = [], []
         for text in query.texts():

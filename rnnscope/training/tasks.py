@@ -45,7 +45,7 @@ class _TaskFamily(Family):
     ) -> Trained:
         """Train on the first of three parts, validate on the second and test on the third."""
         train, validation, test = parts
-        options = job.keywords | ({} if job.lowercase else {"lowercase": False})
+        options: dict[str, Any] = job.keywords | {"lowercase": job.lowercase}
         training = {one.name: options.pop(one.name) for one in _TRAINING if one.name in options}
         try:
             model = models.TASKS[job.model].build(train, seed=job.seed, **options)
