@@ -17,7 +17,7 @@ from ..checkpoints import Checkpoint
 from ..errors import DivergedError, ModelError, check_int, fraction, one_of, positive
 from ..text import Tokenizer, Vocabulary, warn_of_unknown_words
 from ..training import History, Progress, TrainingOptions, choose_device, mean_loss, seeded, train
-from .networks import LanguageModel
+from .networks import LanguageModel, perplexity_of
 
 BOUNDARY = "<eos>"
 _MAX_LENGTH = 256
@@ -117,7 +117,7 @@ def train_language_model(
             "training": dataclasses.asdict(options),
             "history": history.to_dict()["epochs"],
             "best_epoch": history.best_epoch,
-            "validation_perplexity": None if loss is None else math.exp(loss),
+            "validation_perplexity": None if loss is None else perplexity_of(loss),
         }
         return Checkpoint(model, vocabulary, tokenizer, details=details)
 
@@ -200,7 +200,7 @@ def train_to_perplexity(
     if updates and losses[updates] < goal - _CLOSE_ENOUGH:
         losses[updates] = _step_back(average.module, above, goal, validation)
     model.eval().load_state_dict(average.module.state_dict())
-    return {count: math.exp(loss) for count, loss in losses.items()}
+    return {count: perplexity_of(loss) for count, loss in losses.items()}
 
 
 def _step_back(

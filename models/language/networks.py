@@ -1,6 +1,7 @@
 """The recurrent language models: their interface and loss, three networks, and sampling."""
 
 import math
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -54,7 +55,7 @@ class LanguageModel(nn.Module):
 
     def perplexity(self, sentences: Sequence[Sequence[int]]) -> float:
         """Return the perplexity of the words and ends of some sentences, without dropout."""
-        return math.exp(mean_loss(self, sentences))
+        return perplexity_of(mean_loss(self, sentences))
 
     def _add_words(self) -> tuple[int, int]:
         """Add ``words`` and ``dropout`` as the config asks. Return a word's size and the width."""
@@ -95,6 +96,11 @@ class LanguageModel(nn.Module):
         if len(ids) == 0:
             raise ModelError(f"ids must hold one row or more; got shape {tuple(ids.shape)}")
         return ids
+
+
+def perplexity_of(loss: float) -> float:
+    """Return the exponential of a mean loss, which is infinite past the largest float."""
+    return math.inf if loss > math.log(sys.float_info.max) else math.exp(loss)
 
 
 class WordTable(nn.Module):

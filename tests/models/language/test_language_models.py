@@ -140,6 +140,15 @@ def test_a_diverged_run_hands_back_its_last_good_weights():
     assert all(weight.isfinite().all() for weight in stop.value.checkpoint.model.parameters())
 
 
+def test_a_perplexity_beyond_the_largest_float_is_infinite():
+    texts = agreement(40, 0)
+    found = models.train_language_model(
+        texts, "gru-lm", validation=texts, width=4, epochs=1, learning_rate=1e3
+    )
+    assert found.details["validation_perplexity"] == np.inf
+    assert found.model.perplexity([found.encode(text) for text in texts]) == np.inf
+
+
 @given(st.integers(0, 10**6), st.integers(1, 4), st.lists(st.integers(0, 14), max_size=4))
 def test_ngram_probabilities_sum_to_1_after_any_context(seed, order, context):
     sentences = np.random.default_rng(seed).zipf(1.5, (40, 5)) % 14
