@@ -199,7 +199,7 @@ class CRF(nn.Module):
 
     def log_likelihood(self, emissions: Tensor, tags: Tensor, lengths: Tensor) -> Tensor:
         """Return each path's log-probability, from (batch, longest, tags) emissions."""
-        starts, moves, ends = self._scores()
+        starts, moves, ends = self._scores(_FORBIDDEN)
         emissions, real = emissions.to(moves.dtype), within(lengths)
         last = torch.arange(len(tags), device=tags.device), lengths - 1
         path = starts[tags[:, 0]] + ends[tags[last]]
@@ -213,7 +213,7 @@ class CRF(nn.Module):
 
     def decode(self, emissions: Tensor, lengths: Tensor) -> list[list[int]]:
         """Return each sentence's best path, by Viterbi's algorithm."""
-        starts, moves, ends = self._scores()
+        starts, moves, ends = self._scores(-torch.inf)
         best, pointers = starts + emissions[:, 0], []
         for time in range(1, emissions.shape[1]):
             reached, came_from = (best[:, :, None] + moves).max(dim=1)
@@ -226,6 +226,6 @@ class CRF(nn.Module):
                 path.append(step[row][path[-1]])
         return [path[::-1] for path in paths]
 
-    def _scores(self) -> tuple[Tensor, Tensor, Tensor]:
-        scores = self.transitions.masked_fill(~self.allowed, _FORBIDDEN)
+    def _scores(self, forbidden: float) -> tuple[Tensor, Tensor, Tensor]:
+        scores = self.transitions.masked_fill(~self.allowed, forbidden)
         return scores[-1, :-1], scores[:-1, :-1], scores[:-1, -1]

@@ -13,6 +13,12 @@ from rnnscope.models.tasks.ner import CRF
 TAGS = 3
 
 
+def test_no_emission_is_large_enough_to_buy_a_forbidden_step():
+    crf = CRF(torch.tensor([[1, 0, 1], [0, 1, 1], [1, 1, 1]], dtype=torch.bool))
+    emissions = torch.tensor([[[2e6, 0], [0, 1e6]]])
+    assert crf.decode(emissions, torch.tensor([2])) == [[0, 0]]
+
+
 @settings(max_examples=20)
 @given(st.integers(0, 99), st.lists(st.integers(1, 4), min_size=1, max_size=3))
 def test_likelihood_and_best_path(seed, lengths):
