@@ -83,7 +83,9 @@ class LieGr(nn.Module):
         rotations = []
         for size, table in zip(self.sizes, self.cayley, strict=True):
             identity = torch.eye(size, dtype=table.dtype, device=table.device)
-            rotations.append(2 * torch.linalg.inv(identity - so.to_skew(table[ids])) - identity)
+            # Weights that have blown up give NaN, which the trainer reports.
+            inverse, _ = torch.linalg.inv_ex(identity - so.to_skew(table[ids]))
+            rotations.append(2 * inverse - identity)
         return rotations
 
     def through_tower(self, rotations: Sequence[Tensor]) -> list[Tensor]:

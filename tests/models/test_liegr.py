@@ -234,6 +234,7 @@ def test_a_stopped_run_resumes_to_the_same_words(trained, tmp_path):
         (lambda: train_liegr(topical(), unrelated=math.nan), "unrelated"),
         (lambda: train_liegr(topical(), 3, learning_rate=1e6), "learning rate below"),
         (lambda: train_liegr(count_cooccurrences(topical()), window=2), "already counted"),
+        (lambda: train_liegr(topical(), 3, learning_rate=1e12), "try a learning rate below"),
         (lambda: spread((3,)).vectors(["w0", "moon"]), "'moon' is not among the 12 words"),
         (lambda: spread((3,)).nearest(["w0"]), "one string"),
         (lambda: spread((3,)).analogies(["w0", "w1", "w2"]), r"list of \(a, b, c\)"),
