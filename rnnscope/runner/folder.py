@@ -37,6 +37,9 @@ from .jobs import Attempt, Job, Plan, result_file
 
 VERSION = 1
 
+Row = dict[str, Any]
+"""A job's settings and measurements, or figures that are derived from some jobs, by name."""
+
 _KEPT = ("settings", "data_sha256", "versions", "seconds", "result")
 _PLACE = ("device", "precision")  # Older results lack these.
 _SOURCES = ("data", "embeddings")  # The options that say where a plan's data come from.
@@ -66,9 +69,19 @@ class Stored:
         return sum(record.result is not None for record in self.records)
 
     @property
-    def rows(self) -> list[dict[str, Any]]:
+    def is_complete(self) -> bool:
+        """Whether there are jobs, and all of them have a result."""
+        return 0 < self.finished == len(self.records)
+
+    @property
+    def rows(self) -> list[Row]:
         """A row for each finished job: its settings, and then its result."""
         return [{**one.settings, **one.result} for one in self.records if one.result is not None]
+
+    def where(self, **settings: object) -> "Stored":
+        """Keep the jobs that have these settings."""
+        kept = (one for one in self.records if settings.items() <= one.settings.items())
+        return Stored(self.options, tuple(kept))
 
 
 class StudyFolder:

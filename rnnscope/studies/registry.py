@@ -14,7 +14,7 @@ from rnnscope.claims import Basis, Claim, Context, Finding, Verdict, level
 from rnnscope.errors import UserError
 from rnnscope.outputs import command_line, shown
 from rnnscope.report.page import Picture
-from rnnscope.runner.folder import Stored, find_stored
+from rnnscope.runner.folder import Row, Stored, find_stored
 from rnnscope.runner.jobs import Plan
 from rnnscope_core.results import Result
 
@@ -24,11 +24,18 @@ SHIPPED = Path(__file__).with_name("results")
 """The exported results that ship with rnnscope."""
 
 
+@dataclass(init=False, eq=False)
 class Summary(Result):
-    """What a study makes of its results. Its JSON is ``summary.json``."""
+    """What a study makes of its rows. Its JSON has the options, and what ``_derived`` names."""
 
-    def rows(self) -> Sequence[Mapping[str, Any]]:
-        """Return the flat rows of ``results.csv``."""
+    options: Mapping[str, Any]
+
+    def __init__(self, stored: Stored) -> None:
+        self.stored, self.options = stored, stored.options
+
+    @property
+    def results(self) -> list[Row]:
+        """The flat rows of ``results.csv``."""
         raise NotImplementedError
 
 
@@ -125,7 +132,7 @@ def study_claim(
         state = "This claim needs a study."
         if stored:
             state = f"The study has {stored.finished} of its {len(stored.records)} jobs."
-            if stored.finished == len(stored.records):
+            if stored.is_complete:
                 state = "The stored results are older than the jobs that this claim needs."
         folder = shlex.quote(shown(context.studies or "studies"))
         return Finding(

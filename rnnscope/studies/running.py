@@ -81,7 +81,7 @@ class Outcome(CommandResult):
         return [Picture(figure, "", name) for name, figure in drawn]
 
     def _documents(self, blocks: list[Block]) -> dict[str, str]:
-        rows = as_stored(self.summary.rows() if self.summary else [])
+        rows = as_stored(self.summary.results if self.summary else [])
         return {
             "summary.json": strict_json({"version": VERSION, **plain(self.summary)}) + "\n",
             "results.csv": csv_text([{key: _field(row[key]) for key in row} for row in rows]),

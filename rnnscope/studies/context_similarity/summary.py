@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from operator import itemgetter
 from statistics import fmean
 from typing import Any
 
@@ -15,7 +16,7 @@ from matplotlib.figure import Figure
 
 from rnnscope.claims import Finding, Topic, Verdict, every, level, within
 from rnnscope.report.figures import subplots
-from rnnscope.runner.folder import Stored
+from rnnscope.runner.folder import Row, Stored
 from rnnscope_core.results import Block, Table, plain
 
 from ..intervals import Estimate, across_seeds, group_by, points
@@ -24,7 +25,7 @@ from .plan import BANDS, DISTANCES, EFFECTS, NAME, PRINTED, TOLERANCE
 
 CLAIMS = Topic(study_claim, study=NAME, paper="seprank")
 
-Run = dict[str, Any]
+Size = tuple[int, int]
 Span = int | str
 SPANS: tuple[Span, ...] = (*DISTANCES, *BANDS)
 # "excess" is the trained model's cosine within a sentence less that between sentences.
@@ -45,116 +46,95 @@ _OUTCOMES = {
     Verdict.NOT_REPRODUCED: "lowers",
     Verdict.INCONCLUSIVE: "does not clearly change",
 }
+_TRAINING = ("updates", "validation_perplexity", "test_perplexity")
 _cosine = partial(points, digits=3, scale=1)
 
 
-class Model:
-    """One size of model. ``results`` holds its finished runs by number, and is never empty.
+class Similarities(Summary):
+    """The finished runs of each size, keyed as in ``PRINTED``, and a row on each size's training.
 
-    ``missed`` lists the runs that are off the target, on either side. ``map`` holds the cosines
-    between the example sentence's words, averaged over the runs.
+    A run is ``matched`` if it stopped at the target perplexity, and ``missed`` words the others.
+    ``maps`` holds the cosines between the example sentence's words, averaged over the runs.
     """
 
-    def __init__(self, rows: list[Run], planned: int) -> None:
-        self.depth, self.width = _size(rows[0])
-        self.title = f"L = {self.depth}, R = {self.width}"
-        self.planned, self.results = planned, {row["run"]: row for row in rows}
-        self.training = [
-            {
-                "run": row["run"],
-                "updates": row["checks"][-1][0],
-                "validation_perplexity": row["checks"][-1][1],
-                "test_perplexity": row["test_perplexity"],
-                "matched": abs(row["checks"][-1][1] / row["target"] - 1) <= TOLERANCE,
-            }
-            for row in rows
-        ]
-        self.missed = [run["run"] for run in self.training if not run["matched"]]
-        self.map = np.mean([row["map"] for row in rows], axis=0)
-
-    def similarity(self, measure: str, span: Span) -> Estimate:
-        """Return the mean cosine at a distance or in a band, over all finished runs."""
-        return _estimate([_by_block(result, measure, span) for result in self.results.values()])
-
-
-class Similarities(Summary):
-    """The models that have run, keyed as in ``PRINTED``. ``missed`` words those off the target."""
+    _derived = ("target_perplexity", "sentences", "words", "models", "similarities", "effects")
 
     def __init__(self, stored: Stored) -> None:
-        self.options = stored.options
-        self.target, self.sentences = stored.rows[0]["target"], stored.rows[0]["sentences"]
-        self.words = stored.rows[0]["words"]
-        planned = Counter(_size(record.settings) for record in stored.records)
-        runs, narrowest = group_by(stored.rows, _size), min(width for _, width in planned)
-        self.models = {
-            (depth, width // narrowest): Model(runs[depth, width], planned[depth, width])
-            for depth, width in filter(runs.__contains__, planned)
-        }
+        super().__init__(stored)
+        about = itemgetter("target", "sentences", "words")
+        self.target_perplexity, self.sentences, self.words = about(stored.rows[0])
+        narrowest = min(job.settings["model"]["width"] for job in stored.records)
+
+        def size(job: Mapping[str, Any]) -> Size:
+            return job["model"]["depth"], job["model"]["width"] // narrowest
+
+        self.planned = Counter(size(job.settings) for job in stored.records)
+        runs = group_by(map(_run, stored.rows), size)
+        self.runs = {size: runs[size] for size in self.planned if size in runs}
+        self.maps = {size: np.mean([one["map"] for one in runs[size]], axis=0) for size in runs}
         self.missed = "; ".join(
-            f"{model.title} in {len(model.missed)} of {len(model.results)} runs"
-            for model in self.models.values()
-            if model.missed
+            f"{_title(runs)} in {_misses(runs)} of {len(runs)} runs"
+            for runs in self.runs.values()
+            if _misses(runs)
         )
 
-    def paired_runs(self, name: str) -> list[int]:
-        """Return the runs in which both models of an effect met the target."""
-        if not all(size in self.models for size in EFFECTS[name]):
-            return []
-        first, second = (self.models[size] for size in EFFECTS[name])
-        return sorted({*first.results} & {*second.results} - {*first.missed, *second.missed})
+    def pairs(self, name: str) -> list[tuple[Row, Row]]:
+        """Pair the runs in which both models of an effect met the target."""
+        first, second = (
+            {run["run"]: run for run in self.runs.get(size, ()) if run["matched"]}
+            for size in EFFECTS[name]
+        )
+        return [(first[run], second[run]) for run in sorted(first.keys() & second.keys())]
 
     def effect(self, name: str, measure: str, band: str) -> Estimate | None:
         """Return one of ``EFFECTS``, paired by run and by block, if any run allows that."""
-        gaps = []
-        for run in self.paired_runs(name):
-            first, second = (self.models[size].results[run] for size in EFFECTS[name])
-            gaps.append(_by_block(first, measure, band) - _by_block(second, measure, band))
+        gaps = [
+            _by_block(first, measure, band) - _by_block(second, measure, band)
+            for first, second in self.pairs(name)
+        ]
         return _estimate(gaps) if gaps else None
 
-    def rows(self) -> list[dict[str, Any]]:
-        """Return a row for each model, measure and distance or band."""
+    @property
+    def results(self) -> list[Row]:
+        """A row for each model, measure and distance or band."""
         return [
-            {
-                "depth": model.depth,
-                "width": model.width,
-                "runs": len(model.results),
-                "missed": len(model.missed),
-                "measure": measure,
-                "distance": span,
-                **model.similarity(measure, span).to_dict(),
-            }
-            for model in self.models.values()
+            _shape(runs)
+            | {"runs": len(runs), "missed": _misses(runs), "measure": measure, "distance": span}
+            | _similarity(runs, measure, span).to_dict()
+            for runs in self.runs.values()
             for measure, span in product(MEASURES, SPANS)
         ]
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "options": self.options,
-            "target_perplexity": self.target,
-            "sentences": self.sentences,
-            "words": self.words,
-            "models": [
-                {
-                    "depth": model.depth,
-                    "width": model.width,
-                    "runs": model.training,
-                    "map": model.map.round(3).tolist(),
-                }
-                for model in self.models.values()
-            ],
-            "similarities": self.rows(),
-            "effects": [
-                {"effect": name, "measure": measure, "distance": band, **effect.to_dict()}
-                for name, measure, band in product(EFFECTS, MEASURES, BANDS)
-                if (effect := self.effect(name, measure, band))
-            ],
-        }
+    similarities = results
+
+    @property
+    def models(self) -> list[Row]:
+        """A row for each model, with how its runs trained."""
+        return [
+            _shape(runs)
+            | {"runs": [{key: run[key] for key in ("run", *_TRAINING, "matched")} for run in runs]}
+            | {"map": self.maps[size].round(3)}
+            for size, runs in self.runs.items()
+        ]
+
+    @property
+    def effects(self) -> list[Row]:
+        """A row for each effect, measure and band."""
+        return [
+            {"effect": name, "measure": measure, "distance": band, **effect.to_dict()}
+            for name, measure, band in product(EFFECTS, MEASURES, BANDS)
+            if (effect := self.effect(name, measure, band))
+        ]
 
     def _blocks(self) -> Iterator[Block]:
         measures = MEASURES[:4]
-        yield f"Each model was to stop at a validation perplexity of {self.target:.1f}."
-        headers = ["model", "runs", "updates", "validation", "test", "missed"]
-        yield Table.of_numbers(headers, list(map(_training, self.models.values())))
+        yield f"Each model was to stop at a validation perplexity of {self.target_perplexity:.1f}."
+        rows: list[list[object]] = []
+        for size, runs in self.runs.items():
+            updates, validation, test = (fmean(run[key] for run in runs) for key in _TRAINING)
+            means = f"{updates:,.0f}", f"{validation:.1f}", f"{test:.1f}"
+            rows.append([_title(runs), f"{len(runs)}/{self.planned[size]}", *means, _misses(runs)])
+        yield Table.of_numbers(["model", "runs", "updates", "validation", "test", "missed"], rows)
         if self.missed:
             yield (
                 f"Off the target by more than {TOLERANCE:.0%}, and left out of the effects: "
@@ -163,8 +143,8 @@ class Similarities(Summary):
         headers = [measure.replace("_", " ") for measure in measures]
         yield f"Mean cosine of all word pairs in {self.sentences:,} sentences, ± a 95% interval"
         rows = [
-            [one.title, *(_cosine(one.similarity(m, "all")) for m in measures), PRINTED[size]]
-            for size, one in self.models.items()
+            [_title(runs), *(_cosine(_similarity(runs, m, "all")) for m in measures), PRINTED[size]]
+            for size, runs in self.runs.items()
         ]
         yield Table(["model", *headers, "paper"], rows)
         near, far = BANDS["near"], BANDS["far"]
@@ -180,8 +160,27 @@ class Similarities(Summary):
         )
 
 
-def _size(settings: Mapping[str, Any]) -> tuple[int, int]:
-    return settings["model"]["depth"], settings["model"]["width"]
+def _run(job: Row) -> Row:
+    updates, perplexity = job["checks"][-1]
+    matched = abs(perplexity / job["target"] - 1) <= TOLERANCE
+    return job | {"updates": updates, "validation_perplexity": perplexity, "matched": matched}
+
+
+def _shape(runs: list[Row]) -> Row:
+    return {axis: runs[0]["model"][axis] for axis in ("depth", "width")}
+
+
+def _title(runs: list[Row]) -> str:
+    return "L = {depth}, R = {width}".format(**_shape(runs))
+
+
+def _misses(runs: list[Row]) -> int:
+    return sum(not run["matched"] for run in runs)
+
+
+def _similarity(runs: list[Row], measure: str, span: Span) -> Estimate:
+    """Return the mean cosine at a distance or in a band."""
+    return _estimate([_by_block(run, measure, span) for run in runs])
 
 
 def _estimate(runs: list[np.ndarray]) -> Estimate:
@@ -190,21 +189,12 @@ def _estimate(runs: list[np.ndarray]) -> Estimate:
     return Estimate(found.mean, found.variance, len(runs) - 1)
 
 
-def _by_block(result: Run, measure: str, span: Span) -> np.ndarray:
+def _by_block(run: Row, measure: str, span: Span) -> np.ndarray:
     if measure == "excess":
-        return _by_block(result, "trained", span) - _by_block(result, "other_sentences", span)
-    weights = result["untrained" if measure.startswith("untrained") else "trained"]
+        return _by_block(run, "trained", span) - _by_block(run, "other_sentences", span)
+    weights = run["untrained" if measure.startswith("untrained") else "trained"]
     table = weights["other" if measure.endswith("other_sentences") else "same"]
     return np.asarray(table, dtype=float)[:, SPANS.index(span)]
-
-
-def _training(model: Model) -> list[str]:
-    updates, validation, test = (
-        fmean(run[key] for run in model.training)
-        for key in ("updates", "validation_perplexity", "test_perplexity")
-    )
-    runs, missed = f"{len(model.results)}/{model.planned}", str(len(model.missed))
-    return [model.title, runs, f"{updates:,.0f}", f"{validation:.1f}", f"{test:.1f}", missed]
 
 
 @CLAIMS.declare(
@@ -222,16 +212,15 @@ def judge(found: Similarities) -> Finding | None:
 
     The same is asked of the excess over words from different sentences, and of untrained models.
     """
-    compared = [found.models.get(size) for pair in EFFECTS.values() for size in pair]
-    if not all(model and len(model.results) > 1 for model in compared):
+    if any(len(found.runs.get(size, ())) < 2 for pair in EFFECTS.values() for size in pair):
         return None
     missed = f" Off that target and left out: {found.missed}." if found.missed else ""
-    seeds = min(len(found.paired_runs(name)) for name in EFFECTS)
-    widths = [model.width for model in found.models.values()]
+    seeds = min(len(found.pairs(name)) for name in EFFECTS)
+    widths = [_shape(runs)["width"] for runs in found.runs.values()]
     setting = (
         f"Models of width {min(widths)} to {max(widths)} were trained on {found.options['data']} "
-        f"to a perplexity of {found.target:.1f}, with {seeds} matched seed{'s' * (seeds != 1)}."
-        f"{missed}"
+        f"to a perplexity of {found.target_perplexity:.1f}, with {seeds} matched "
+        f"seed{'s' * (seeds != 1)}.{missed}"
     )
     if seeds < 2:
         return Finding(Verdict.INCONCLUSIVE, "Too few models met the same perplexity.", setting)
@@ -287,18 +276,18 @@ def _maps(found: Similarities) -> Figure:
     """Draw the example sentence under each model, laid out as in the paper, on one colour scale."""
     figure, panels = subplots(11.5, 8, 2, 3, sharex=True, sharey=True)
     words = [word[:_LONGEST_LABEL] for word in found.words]
-    lowest = min(0, *(model.map.min() for model in found.models.values()))
+    lowest = min(0, *(cosines.min() for cosines in found.maps.values()))
     images = []
     for row, sizes in zip(panels, _ROWS.values(), strict=True):
         for axes, size in zip(row, sizes, strict=True):
             axes.set_xticks(range(len(words)), words, rotation=90, size=8, parse_math=False)
             axes.set_yticks(range(len(words)), words, size=8, parse_math=False)
-            if (model := found.models.get(size)) is None:
+            if (cosines := found.maps.get(size)) is None:
                 axes.set_title("not run", fontsize="medium")
                 continue
-            images.append(axes.imshow(model.map, cmap="viridis", vmin=lowest, vmax=1))
-            mean = model.map[~np.eye(len(words), dtype=bool)].mean()
-            axes.set_title(f"{_title(model)}: mean {mean:.2f}", fontsize="medium")
+            images.append(axes.imshow(cosines, cmap="viridis", vmin=lowest, vmax=1))
+            mean = cosines[~np.eye(len(words), dtype=bool)].mean()
+            axes.set_title(f"{_label(found.runs[size])}: mean {mean:.2f}", fontsize="medium")
     figure.colorbar(images[0], ax=panels, shrink=0.6, label="cosine, averaged over seeds")
     return figure
 
@@ -310,10 +299,10 @@ def _distances(found: Similarities) -> Figure:
     panels[0, 2].sharey(panels[0, 0])
     colours = {size: f"C{number}" for number, size in enumerate(PRINTED)}
     for row, (name, sizes) in zip(panels, _ROWS.items(), strict=True):
-        present = [size for size in sizes if size in found.models]
+        present = [size for size in sizes if size in found.runs]
         for axes, measure in zip(row, _PANELS, strict=True):
             for size in present:
-                _curve(axes, found.models[size], measure, colours[size])
+                _curve(axes, found.runs[size], measure, colours[size])
             axes.set_xticks([1, *DISTANCES[4::5]])
             axes.grid(alpha=0.25)
         row[0].set_ylabel(f"{name}: mean cosine")
@@ -325,13 +314,13 @@ def _distances(found: Similarities) -> Figure:
     return figure
 
 
-def _curve(axes: Axes, model: Model, measure: str, colour: str) -> None:
-    estimates = [model.similarity(measure, distance) for distance in DISTANCES]
-    axes.plot(DISTANCES, [one.mean for one in estimates], color=colour, label=_title(model))
-    if len(model.results) > 1:
+def _curve(axes: Axes, runs: list[Row], measure: str, colour: str) -> None:
+    estimates = [_similarity(runs, measure, distance) for distance in DISTANCES]
+    axes.plot(DISTANCES, [one.mean for one in estimates], color=colour, label=_label(runs))
+    if len(runs) > 1:
         low, high = np.transpose([one.interval for one in estimates])
         axes.fill_between(DISTANCES, low, high, color=colour, alpha=0.2, linewidth=0)
 
 
-def _title(model: Model) -> str:
-    return f"{model.title} (off target)" if model.missed else model.title
+def _label(runs: list[Row]) -> str:
+    return _title(runs) + (" (off target)" if _misses(runs) else "")

@@ -1,9 +1,8 @@
 """The gains from far context by model and by layer, and what depth and width add to them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from functools import partial
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,8 +10,8 @@ from matplotlib.figure import Figure
 from rnnscope.claims import Context, level
 from rnnscope.report.ablation import draw_gains, gap_axis
 from rnnscope.report.figures import subplots
-from rnnscope.runner.folder import Stored
-from rnnscope_core.results import Block, Table, plain
+from rnnscope.runner.folder import Row, Stored
+from rnnscope_core.results import Block, Table
 from seprank.measuring.gains import Gain
 
 from ..intervals import Estimate, across_runs, across_seeds, group_by, points
@@ -24,24 +23,37 @@ _nats = partial(points, digits=3, scale=1)
 
 
 class Gains(Summary):
-    """Each model's runs, by its name. An LSTM has one for each seed."""
+    """Each model's runs, of which an LSTM has one for each seed, and figures by name and gap.
+
+    ``layers`` holds, for each model whose layers were swapped apart, the rise in the loss from
+    swapping some of them, over the seeds.
+    """
+
+    _derived = ("gains", "effects")
 
     def __init__(self, stored: Stored) -> None:
-        self.options, self.runs = stored.options, group_by(stored.rows, itemgetter("name"))
+        super().__init__(stored)
+        self.runs = group_by(stored.rows, itemgetter("name"))
         self.gaps: list[int] = stored.rows[0]["ablation"]["gaps"]
+        self.gains = {name: {gap: self._gain(name, gap) for gap in self.gaps} for name in self.runs}
+        self.effects = {one: {gap: self._effect(one, gap) for gap in self.gaps} for one in EFFECTS}
+        self.layers: dict[tuple[str, str], dict[int, Estimate]] = {}
+        deep = [row for row in self.results if len(row["layers"]) > 1]
+        swaps = [row | layer for row in deep for layer in row["layers"]]
+        for (model, part, gap), rows in group_by(swaps, itemgetter("model", "name", "gap")).items():
+            self.layers.setdefault((model, part), {})[gap] = across_runs([x["gain"] for x in rows])
 
-    def gain(self, name: str, gap: int) -> Gain:
-        """Return a model's gain. An LSTM's interval covers both the seeds and the documents."""
+    def _gain(self, name: str, gap: int) -> Gain:
+        """An LSTM's interval covers both the seeds and the documents."""
         at, runs = self.gaps.index(gap), self.runs[name]
         if len(runs) > 1 and runs[0]["blocks"][at][1:]:
             found = across_seeds([run["blocks"][at] for run in runs])
             return Gain(found.mean, found.interval)
-        gain, *ends = np.array(
-            [runs[0]["gaps"][at]["gain"], *runs[0]["gaps"][at]["interval"]], float
-        )
+        own = runs[0]["gaps"][at]
+        gain, *ends = np.array([own["gain"], *own["interval"]], float)
         return Gain(gain, tuple(ends))
 
-    def effect(self, name: str, gap: int) -> Estimate | None:
+    def _effect(self, name: str, gap: int) -> Estimate | None:
         """Return one size's gain less another's, paired by seed and by block of documents."""
         first, second = (
             {run["run"]: run["blocks"][self.gaps.index(gap)] for run in self.runs.get(size, ())}
@@ -50,15 +62,8 @@ class Gains(Summary):
         paired = [np.subtract(first[run], second[run]) for run in first if run in second]
         return across_seeds(paired) if paired and len(paired[0]) else None
 
-    def layers(self, name: str, gap: int) -> dict[str, Estimate]:
-        """Return the rise in the loss from swapping some layers, over the seeds."""
-        swaps = (
-            one for run in self.runs[name] for one in run["gaps"][self.gaps.index(gap)]["layers"]
-        )
-        named = group_by(swaps, itemgetter("name"))
-        return {key: across_runs([one["gain"] for one in named[key]]) for key in named}
-
-    def rows(self) -> list[dict[str, Any]]:
+    @property
+    def results(self) -> list[Row]:
         return [
             {"model": name, "run": run.get("run"), **at}
             for name, runs in self.runs.items()
@@ -66,18 +71,13 @@ class Gains(Summary):
             for at in run["gaps"]
         ]
 
-    def to_dict(self) -> dict[str, Any]:
-        gains = {name: {gap: self.gain(name, gap) for gap in self.gaps} for name in self.runs}
-        effects = {name: {gap: self.effect(name, gap) for gap in self.gaps} for name in EFFECTS}
-        return plain({"options": self.options, "gains": gains, "effects": effects})
-
     def _blocks(self) -> Iterator[Block]:
         shown = [gap for gap in _SHOWN if gap in self.gaps]
         columns = [f"gap {gap}" for gap in shown]
         rows = []
         for name, runs in self.runs.items():
             reach = ", ".join(str(run["reach"]) for run in runs)
-            gains = (_with_margin(self.gain(name, gap)) for gap in shown)
+            gains = (_with_margin(self.gains[name][gap]) for gap in shown)
             rows.append([_short(name), _perplexity(runs), reach, *gains])
         yield Table.of_numbers(["model", "perplexity", "reach", *columns], rows)
         yield (
@@ -85,27 +85,21 @@ class Gains(Summary):
             "end of its 95% interval. An LSTM is named by its depth × width, and has a reach for "
             "each seed."
         )
-        rows = [[name, *(_nats(self.effect(name, gap), "+") for gap in shown)] for name in EFFECTS]
+        rows = [[name, *(_nats(self.effects[name][gap], "+") for gap in shown)] for name in EFFECTS]
         yield Table.of_numbers(["effect of", *columns], rows)
         rows = [
-            [_short(name), layers, *(_nats(self.layers(name, gap)[layers]) for gap in shown)]
-            for name in self.deep
-            for layers in self.layers(name, shown[0])
+            [_short(name), part, *(_nats(rises.get(gap)) for gap in shown)]
+            for (name, part), rises in self.layers.items()
         ]
         yield Table.of_numbers(["model", "layers swapped", *columns], rows, left=(0, 1))
         yield "That is the rise in the loss from swapping some layers. Its ± is over seeds alone."
-
-    @property
-    def deep(self) -> list[str]:
-        """The models whose layers were swapped apart."""
-        return [name for name in self.runs if len(self.layers(name, self.gaps[0])) > 1]
 
 
 def _short(name: str) -> str:
     return name.rpartition("/")[2]
 
 
-def _perplexity(runs: Sequence[Mapping[str, Any]]) -> str:
+def _perplexity(runs: list[Row]) -> str:
     known = [run["perplexity"] for run in runs if "perplexity" in run]
     return points(across_runs(known), scale=1) if known else ""
 
@@ -119,7 +113,7 @@ def as_evidence(context: Context) -> str:
     """Say whether depth gave language models more far context, for the claim on long ranges."""
     _, gains = context.shared(results, NAME)
     question = next(iter(EFFECTS))
-    found = [gains and gains.effect(question, gap) for gap in DECIDING_GAPS]
+    found = [gains and gains.effects[question][gap] for gap in DECIDING_GAPS]
     if not all(one and one.freedom for one in found):
         return f"The study {NAME}, which asks this of language models, has not run."
     at = [one.at(level(len(DECIDING_GAPS))) for one in found]
@@ -141,18 +135,13 @@ def figures(gains: Gains) -> Iterator[tuple[str, Figure]]:
     figure, (ours, theirs, layers) = subplots(12, 3.8, 1, 3)
     for number, (name, runs) in enumerate(gains.runs.items()):
         axes = theirs if runs[0]["kind"] == "pretrained" else ours
-        curve = {gap: gains.gain(name, gap) for gap in gains.gaps}
-        draw_gains(axes, curve, color=f"C{number}", label=_short(name))
-    for name in [name for name in gains.deep if name in SIZES][-1:]:
-        for part in gains.layers(name, gains.gaps[0]):
-            swaps = {gap: gains.layers(name, gap)[part] for gap in gains.gaps}
-            layers.plot(
-                gains.gaps,
-                [one.mean for one in swaps.values()],
-                "--" if "–" in part else "-",
-                label=part,
-            )
-        layers.set_title(f"Swapping layers of the {name} LSTM")
+        draw_gains(axes, gains.gains[name], color=f"C{number}", label=_short(name))
+    deep_lstms = [name for name, _ in gains.layers if name in SIZES]
+    for (name, part), rises in gains.layers.items():
+        if name in deep_lstms[-1:]:
+            means = [one.mean for one in rises.values()]
+            layers.plot(list(rises), means, "--" if "–" in part else "-", label=part)
+            layers.set_title(f"Swapping layers of the {name} LSTM")
     ours.set(title="LSTMs (depth × width), and two controls", ylabel="nats a word")
     theirs.set_title("Pretrained transformers")
     for axes in (ours, theirs, layers):

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from operator import attrgetter
-from statistics import fmean
+from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,12 @@ from numpy.typing import ArrayLike
 
 from rnnscope.claims import Finding, Topic, Verdict, every, level, within
 from rnnscope.report.figures import subplots
-from rnnscope.runner.folder import Stored
+from rnnscope.runner.folder import Row, Stored
 from rnnscope_core.results import Block, Table, plain
 
+from .. import intervals
 from ..depth_context.summary import as_evidence
-from ..intervals import LATE_GAIN, Estimate, group_by, late_gain, points, shortfall, total
+from ..intervals import LATE_GAIN, Estimate, across_runs, group_by, points, shortfall, total
 from ..registry import Summary, corrected, study_claim
 from .plan import DIALS, NAME, TITLES, WITH_DIALS
 
@@ -29,96 +29,81 @@ MADE_UP = tuple(setup.task for setup in DIALS)
 PER_PARAMETERS = 100_000
 CONVERGED, RISING, STUCK = "converged", "still rising", "not above the baseline"
 
-Size = tuple[int, int]
-"""A depth and a width."""
+_Weights = Mapping[tuple[int, int], float]
+"""A weight for each depth and width."""
 
-_Weights = Mapping[Size, float]
-
-
-class Run:
-    """One finished training. ``late_gain`` is what its last third of epochs added in validation."""
-
-    def __init__(self, settings: Mapping[str, Any], result: Mapping[str, Any]) -> None:
-        self.settings, self.result = settings, result
-        self.score: float = result["model"]["metrics"][result["metric"]]
-        self.baseline: float = result["baseline"]["metrics"][result["metric"]]
-        self.late_gain = late_gain(result["validation"])
-        # A flat curve is not enough, since a network that never began to learn has one too.
-        flat = CONVERGED if self.score > self.baseline else STUCK
-        self.state = RISING if self.late_gain > LATE_GAIN else flat
-
-    @property
-    def size(self) -> Size:
-        return self.settings["model"]["depth"], self.settings["model"]["width"]
+_AXES = ("depth", "width")
+_COLUMNS = (
+    *("task", "kind", "seed", *_AXES, "parameters", "updates", "best_epoch", "metric"),
+    *("score", "baseline", "late_gain", "state", "learning_rate"),
+)
 
 
-@dataclass(frozen=True)
-class Effects:
-    """What the grid's whole range of depth adds, what that of width adds, and width minus depth.
-
-    ``reach`` is the difference's interval, stretched by raising each run that has not converged to
-    the grid's best score, if that moves the end outwards.
-    """
-
-    depth: Estimate
-    width: Estimate
-    difference: Estimate
-    reach: tuple[float, float]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "depth": self.depth.to_dict(),
-            "width": self.width.to_dict(),
-            "width_minus_depth": self.difference.to_dict(),
-            "allowing_for_undertraining": dict(zip(("low", "high"), self.reach, strict=True)),
-        }
+def run_of(settings: Mapping[str, Any], result: Mapping[str, Any], seed: int) -> Row:
+    """Return a run's row. ``late_gain`` is what its last third of epochs added in validation."""
+    score, baseline = (result[who]["metrics"][result["metric"]] for who in ("model", "baseline"))
+    late = intervals.late_gain(result["validation"])
+    # A flat curve is not enough, since a network that never began to learn has one too.
+    flat = CONVERGED if score > baseline else STUCK
+    return {
+        **settings,
+        **settings["model"],
+        **result,
+        "seed": seed,
+        "score": score,
+        "baseline": baseline,
+        "late_gain": late,
+        "state": RISING if late > LATE_GAIN else flat,
+        "learning_rate": result.get("learning_rate") or settings["training"]["learning_rate"],
+        "baseline_scores": result["baseline"],
+    }
 
 
 class Grid:
     """One task's runs, with the same seeds at every depth and width."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
-        self.runs = tuple(runs)
-        self.by_size = dict(sorted(group_by(runs, attrgetter("size")).items()))
+    def __init__(self, runs: list[Row]) -> None:
+        self.runs, self.by_size = runs, dict(sorted(group_by(runs, itemgetter(*_AXES)).items()))
         self.depths, self.widths = (sorted(set(axis)) for axis in zip(*self.by_size, strict=True))
         self.seeds = len(runs) // len(self.by_size)
-        self.flagged = sum(run.state != CONVERGED for run in runs)
+        self.flagged = [run for run in runs if run["state"] != CONVERGED]
 
-    def effects(self, *, per_parameter: bool = False, comparisons: int = 1) -> Effects:
-        """Compare the ends of each axis, averaged over the other axis."""
-        depth, width = (self._ends(axis, per_parameter) for axis in range(2))
-        weights = {size: width[size] - depth[size] for size in self.by_size}
-        estimates = [self._contrast(one).at(level(comparisons)) for one in (depth, width, weights)]
-        best = max(run.score for run in self.runs)
+    def effects(self, *, per_parameter: bool = False, comparisons: int = 1) -> Row:
+        """Return what each axis adds from end to end, averaged over the other, and the difference.
+
+        ``allowing_for_undertraining`` is the difference's interval, stretched by raising each run
+        that has not converged to the grid's best score, if that moves the end outwards.
+        """
+        depth, width = (self._ends(axis, per_parameter) for axis in _AXES)
+        difference = {size: width[size] - depth[size] for size in self.by_size}
+        contrasts = {"depth": depth, "width": width, "width_minus_depth": difference}
+        found = {key: self._contrast(one).at(level(comparisons)) for key, one in contrasts.items()}
+        best = max(run["score"] for run in self.runs)
         shifts = [
-            weights[run.size] * (best - run.score) / self.seeds
-            for run in self.runs
-            if run.state != CONVERGED
+            difference[run["depth"], run["width"]] * (best - run["score"]) / self.seeds
+            for run in self.flagged
         ]
-        low, high = estimates[-1].interval
-        reach = low + sum(min(one, 0) for one in shifts), high + sum(max(one, 0) for one in shifts)
-        return Effects(estimates[0], estimates[1], estimates[2], reach)
+        low, high = found["width_minus_depth"].interval
+        low, high = low + sum(min(x, 0) for x in shifts), high + sum(max(x, 0) for x in shifts)
+        return found | {"allowing_for_undertraining": {"low": low, "high": high}}
 
-    def parameters_added(self, axis: int) -> float:
-        """Return the mean number of weights between the ends of depth (0) or of width (1)."""
+    def parameters_added(self, axis: str) -> float:
+        """Return the mean number of weights between the ends of depth or of width."""
         ends = self._ends(axis, per_parameter=False)
-        return sum(ends[size] * self.by_size[size][0].result["parameters"] for size in ends)
+        return sum(ends[size] * self.by_size[size][0]["parameters"] for size in ends)
 
-    def _ends(self, axis: int, per_parameter: bool) -> _Weights:
-        levels, others = (self.depths, self.widths) if axis == 0 else (self.widths, self.depths)
+    def _ends(self, axis: str, per_parameter: bool) -> _Weights:
+        levels = self.depths if axis == "depth" else self.widths
         scale = PER_PARAMETERS / self.parameters_added(axis) if per_parameter else 1
-        signs = {levels[0]: -1, levels[-1]: 1}
-        return {size: signs.get(size[axis], 0) * scale / len(others) for size in self.by_size}
+        signs, others = {levels[0]: -1, levels[-1]: 1}, len(self.by_size) // len(levels)
+        return {x: signs.get(runs[0][axis], 0) * scale / others for x, runs in self.by_size.items()}
 
     def _contrast(self, weights: _Weights) -> Estimate:
         """Add the variances between each size's seeds to that between blocks of the test set."""
         terms, without = [], 0.0
         for size, runs in self.by_size.items():
-            scores = [weights[size] * run.score for run in runs]
-            spread = float(np.var(scores, ddof=1)) if self.seeds > 1 else math.inf
-            terms.append(Estimate(fmean(scores), spread / self.seeds, self.seeds - 1))
-            blocks = np.mean([run.result["model"]["without"] for run in runs], axis=0)
-            without += weights[size] * blocks
+            terms.append(across_runs([weights[size] * run["score"] for run in runs]))
+            without += weights[size] * np.mean([run["model"]["without"] for run in runs], axis=0)
         return total([*terms, jackknife(0.0, without)])
 
 
@@ -128,94 +113,86 @@ def jackknife(value: float, without: ArrayLike) -> Estimate:
     return Estimate(value, (len(values) - 1) * float(values.var()), len(values) - 1)
 
 
-class FullRun:
-    """A task's run on all its data. There is one seed, so intervals cover the test set alone.
+def full_run(run: Row, aim: float | None) -> Row:
+    """Judge a task's run on all its data. There is one seed, so intervals cover the test set alone.
 
     ``gain`` is the score minus the baseline's, paired by test example.
     """
-
-    def __init__(self, run: Run, aim: float | None) -> None:
-        model, baseline = (run.result[who]["without"] for who in ("model", "baseline"))
-        self.run, self.aim, self.score = run, aim, jackknife(run.score, model)
-        self.gain = jackknife(run.score - run.baseline, np.subtract(model, baseline))
-        self.reaches_aim = self.gain.interval[0] > 0 and run.score >= (aim or 0)
-
-    def to_dict(self) -> dict[str, Any]:
-        result = self.run.result
-        return {
-            "metric": result["metric"],
-            "metrics": result["model"]["metrics"],
-            "baseline": {key: result["baseline"][key] for key in ("name", "metrics")},
-            "further": result.get("further", {}),
-            **{name: getattr(self, name) for name in ("score", "gain", "aim", "reaches_aim")},
-        }
+    model, baseline = run["model"], run["baseline_scores"]
+    without = np.subtract(model["without"], baseline["without"])
+    gain = jackknife(run["score"] - run["baseline"], without)
+    return {
+        "metric": run["metric"],
+        "metrics": model["metrics"],
+        "baseline": {key: baseline[key] for key in ("name", "metrics")},
+        "further": run.get("further", {}),
+        "score": jackknife(run["score"], model["without"]),
+        "gain": gain,
+        "aim": aim,
+        "reaches_aim": gain.interval[0] > 0 and run["score"] >= (aim or 0),
+    }
 
 
 class Grids(Summary):
-    """The finished runs. ``grids`` holds, for each task, the seeds whose every job has run.
+    """The finished runs. ``whole`` holds, for each task, the seeds whose every job has run.
 
     A job's result is one run, or lists one for each of its seeds. ``per_parameter`` says whether
     depth costs weights, as layers do and the adaptive encoder's steps do not.
     """
 
+    _derived = ("full", "grids")
+
     def __init__(self, stored: Stored) -> None:
-        self.options, self.runs, unfinished = stored.options, list[Run](), set()
+        super().__init__(stored)
+        self.runs, unfinished = list[Row](), set()
         for job in stored.records:
             task, first = job.settings["task"], job.settings["seed"]
             if job.result is not None:
                 results = enumerate(job.result.get("runs", [job.result]), first)
-                self.runs += [Run({**job.settings, "seed": seed}, one) for seed, one in results]
+                self.runs += [run_of(job.settings, one, seed) for seed, one in results]
             elif job.settings["kind"] == "grid":
                 unfinished |= {(task, first + at) for at in range(job.settings.get("seeds", 1))}
-        self.per_parameter = self.runs[0].settings["model"]["encoder"] == "bilstm"
-        groups = group_by(self.runs, lambda run: (run.settings["task"], run.settings["kind"]))
-        self.full, self.grids = dict[str, FullRun](), dict[str, Grid]()
+        self.per_parameter = self.runs[0]["encoder"] == "bilstm"
+        groups = group_by(self.runs, itemgetter("task", "kind"))
+        self.full, self.whole = dict[str, Row](), dict[str, Grid]()
         for setup in WITH_DIALS:
             for run in groups.get((setup.task, "full"), []):
-                self.full[setup.task] = FullRun(run, setup.aim)
+                self.full[setup.task] = full_run(run, setup.aim)
             runs = groups.get((setup.task, "grid"), [])
-            if whole := [x for x in runs if (setup.task, x.settings["seed"]) not in unfinished]:
-                self.grids[setup.task] = Grid(whole)
+            if whole := [run for run in runs if (setup.task, run["seed"]) not in unfinished]:
+                self.whole[setup.task] = Grid(whole)
 
-    def to_dict(self) -> dict[str, Any]:
-        grids = {}
-        for task, grid in self.grids.items():
-            depth, width = (round(grid.parameters_added(axis)) for axis in range(2))
-            each = grid.effects(per_parameter=True) if self.per_parameter else None
-            grids[task] = {
+    @property
+    def grids(self) -> dict[str, Row]:
+        """The effects in each whole grid."""
+        return {
+            task: {
                 "seeds": grid.seeds,
-                "not_converged": grid.flagged,
-                "parameters_added": {"depth": depth, "width": width},
+                "not_converged": len(grid.flagged),
+                "parameters_added": {axis: round(grid.parameters_added(axis)) for axis in _AXES},
                 "effects": grid.effects(),
-                "effects_per_100k_parameters": each,
+                "effects_per_100k_parameters": (
+                    grid.effects(per_parameter=True) if self.per_parameter else None
+                ),
             }
-        return plain({"options": self.options, "full": self.full, "grids": grids})
+            for task, grid in self.whole.items()
+        }
 
-    def rows(self) -> list[dict[str, Any]]:
-        return [
-            {
-                **{key: run.settings[key] for key in ("task", "kind", "seed")},
-                **dict(zip(("depth", "width"), run.size, strict=True)),
-                **{key: run.result[key] for key in ("parameters", "updates", "best_epoch")},
-                "metric": run.result["metric"],
-                **{key: getattr(run, key) for key in ("score", "baseline", "late_gain", "state")},
-                "learning_rate": run.result.get("learning_rate")
-                or run.settings["training"]["learning_rate"],
-            }
-            for run in self.runs
-        ]
+    @property
+    def results(self) -> list[Row]:
+        return [{column: run[column] for column in _COLUMNS} for run in self.runs]
 
     def _blocks(self) -> Iterator[Block]:
         if self.full:
             yield from self._full_runs()
-        if not self.grids:
+        if not self.whole:
             yield "No task has a whole grid yet."
             return
         yield "Test scores in per cent, averaged over seeds"
-        widths = next(iter(self.grids.values())).widths
+        widths = next(iter(self.whole.values())).widths
         rows = [
             [TITLES[task] if depth == grid.depths[0] else "", depth, *_scores(grid, depth)]
-            for task, grid in self.grids.items()
+            for task, grid in self.whole.items()
             for depth in grid.depths
         ]
         yield Table(["task", "depth", *(f"width {width}" for width in widths)], rows)
@@ -231,14 +208,14 @@ class Grids(Summary):
 
     def _full_runs(self) -> Iterator[Block]:
         rows, others = [], []
-        for task, full in self.full.items():
-            result = full.run.result
-            baseline = f"{result['baseline']['name']} {100 * full.run.baseline:.1f}"
-            score = f"{result['metric']} {points(full.score)}"
-            rows.append([TITLES[task], score, baseline, points(full.gain, "+")])
-            named = {who: result[who]["metrics"] for who in ("model", "baseline")}
-            if len(named["model"]) > 1:
-                for name, metrics in (named | result.get("further", {})).items():
+        for task, run in self.full.items():
+            metric, baseline = run["metric"], run["baseline"]
+            score = f"{metric} {points(run['score'])}"
+            beaten = f"{baseline['name']} {100 * baseline['metrics'][metric]:.1f}"
+            rows.append([TITLES[task], score, beaten, points(run["gain"], "+")])
+            if len(run["metrics"]) > 1:
+                named = {"model": run["metrics"], "baseline": baseline["metrics"], **run["further"]}
+                for name, metrics in named.items():
                     each = ", ".join(f"{key} {100 * value:.1f}" for key, value in metrics.items())
                     others.append([TITLES[task], name, each])
         yield "One run on each task's full data, in per cent, ± a 95% interval over the test set"
@@ -248,10 +225,10 @@ class Grids(Summary):
 
     def _effects(self, *, per_parameter: bool) -> Table:
         rows = []
-        for task, grid in self.grids.items():
+        for task, grid in self.whole.items():
             found = grid.effects(per_parameter=per_parameter)
-            reach = " to ".join(f"{100 * end:+z.2f}" for end in found.reach)
-            reach = reach if grid.seeds > 1 else "-"
+            ends = (f"{100 * end:+z.2f}" for end in found["allowing_for_undertraining"].values())
+            reach = " to ".join(ends) if grid.seeds > 1 else "-"
             rows.append([TITLES[task], grid.seeds, *_gains(found), reach])
         return Table(["task", "seeds", "depth", "width", "width − depth", "allowing for *"], rows)
 
@@ -259,12 +236,12 @@ class Grids(Summary):
 def _scores(grid: Grid, depth: int) -> Iterator[str]:
     for width in grid.widths:
         runs = grid.by_size[depth, width]
-        stars = "*" * sum(run.state != CONVERGED for run in runs)
-        yield f"{100 * sum(run.score for run in runs) / len(runs):.1f}{stars}"
+        stars = "*" * sum(run["state"] != CONVERGED for run in runs)
+        yield f"{100 * sum(run['score'] for run in runs) / len(runs):.1f}{stars}"
 
 
-def _gains(found: Effects) -> list[str]:
-    return [points(one, "+", 2) for one in (found.depth, found.width, found.difference)]
+def _gains(effects: Row) -> list[str]:
+    return [points(effects[name], "+", 2) for name in (*_AXES, "width_minus_depth")]
 
 
 CLAIMS = Topic(
@@ -307,7 +284,7 @@ def long_range_depth(results: Grids) -> Finding | None:
 
 def _judge(results: Grids, tasks: Sequence[str], favoured: str) -> Finding | None:
     """The paper compares across its grid, so that reading gives the verdict."""
-    grids = [grid for task, grid in results.grids.items() if task in tasks and grid.seeds > 1]
+    grids = [grid for task, grid in results.whole.items() if task in tasks and grid.seeds > 1]
     if not grids:
         return None
     whole = _reading(results, tasks, favoured, per_parameter=False)
@@ -334,8 +311,8 @@ def _reading(results: Grids, tasks: Sequence[str], favoured: str, per_parameter:
         ("depth", "short", ()) if favoured == "width" else ("width", "long", MADE_UP)
     )
     verdicts, figures, rows = [], {}, []
-    for task in (*tasks, *(one for one in also if one in results.grids)):
-        grid = results.grids.get(task)
+    for task in (*tasks, *(one for one in also if one in results.whole)):
+        grid = results.whole.get(task)
         if grid is None or grid.seeds < 2:
             verdicts.append(Verdict.INCONCLUSIVE)
             rows.append([TITLES[task], *"----", "fewer than two seeds have run in full"])
@@ -344,12 +321,12 @@ def _reading(results: Grids, tasks: Sequence[str], favoured: str, per_parameter:
         verdict, outcome = _outcome(effects, favoured)
         verdicts.append(verdict)
         if task in tasks:
-            figures[task] = effects.to_dict()
+            figures[task] = plain(effects)
         else:
-            outcome = f"not counted; the worst run scores {min(run.score for run in grid.runs):.2%}"
-        rows.append(
-            [TITLES[task], *_gains(effects), f"{grid.flagged} of {len(grid.runs)}", outcome]
-        )
+            worst = min(run["score"] for run in grid.runs)
+            outcome = f"not counted; the worst run scores {worst:.2%}"
+        flagged = f"{len(grid.flagged)} of {len(grid.runs)}"
+        rows.append([TITLES[task], *_gains(effects), flagged, outcome])
     counted = verdicts[: len(tasks)]
     verdict = every(counted)
     summary = _SUMMARIES[verdict].format(favoured=favoured, other=other)
@@ -363,17 +340,18 @@ def _reading(results: Grids, tasks: Sequence[str], favoured: str, per_parameter:
     )
 
 
-def _outcome(effects: Effects, favoured: str) -> tuple[Verdict, str]:
+def _outcome(effects: Row, favoured: str) -> tuple[Verdict, str]:
     """A task counts only if its runs that have not converged could not turn it."""
-    low, high = effects.difference.interval
+    low, high = effects["width_minus_depth"].interval
     if not (low > 0 or high < 0):
-        more = shortfall(effects.difference)
+        more = shortfall(effects["width_minus_depth"])
         return Verdict.INCONCLUSIVE, f"no clear lead; {more} the seeds and test data may show one"
     leader = "width" if low > 0 else "depth"
-    verdict = within(effects.reach, *((0, math.inf) if favoured == "width" else (-math.inf, 0)))
+    reach = itemgetter("low", "high")(effects["allowing_for_undertraining"])
+    verdict = within(reach, *((0, math.inf) if favoured == "width" else (-math.inf, 0)))
     if verdict is Verdict.INCONCLUSIVE:
         return verdict, f"{leader} is ahead, but undertraining could explain it"
-    if verdict is Verdict.CONFIRMED and getattr(effects, favoured).interval[0] <= 0:
+    if verdict is Verdict.CONFIRMED and effects[favoured].interval[0] <= 0:
         return Verdict.INCONCLUSIVE, f"{leader} is ahead, but not shown to help"
     return verdict, f"{leader} is clearly ahead"
 
@@ -385,7 +363,7 @@ _MIN_SPAN = 0.4
 
 def figures(results: Grids) -> Iterator[tuple[str, Figure]]:
     """Draw the study's figures, once a task has a whole grid."""
-    if results.grids:
+    if results.whole:
         yield NAME, _draw_scores(results)
         yield f"{NAME}-effects", _draw_effects(results)
 
@@ -393,18 +371,18 @@ def figures(results: Grids) -> Iterator[tuple[str, Figure]]:
 def _draw_scores(results: Grids) -> Figure:
     """Draw each task's score against width, with a line for each depth, as in Figure 2."""
     rows: dict[str, tuple[str, ...]] = {" (short range)": SHORT_RANGE, " (long range)": LONG_RANGE}
-    if results.grids.keys() & set(MADE_UP):
+    if results.whole.keys() & set(MADE_UP):
         rows[""] = MADE_UP
     figure, panels = subplots(11, 3.2 * len(rows), len(rows), 3)
     for row, (kind, tasks) in zip(panels, rows.items(), strict=True):
         for axes, task in zip(row, tasks, strict=True):
             axes.set_title(TITLES[task] + kind, fontsize="medium")
-            if task in results.grids:
-                _draw_grid(axes, results.grids[task])
+            if task in results.whole:
+                _draw_grid(axes, results.whole[task])
             else:
                 axes.text(0.5, 0.5, "no whole grid", ha="center", va="center", color="grey")
                 axes.set(xticks=[], yticks=[])
-    depths = next(iter(results.grids.values())).depths
+    depths = next(iter(results.whole.values())).depths
     keys = [Line2D([], [], color=_COLOURS[depth], label=f"depth {depth}") for depth in depths]
     for face, label in (("grey", "one run"), ("white", "may not have converged")):
         keys.append(Line2D([], [], marker="o", ls="none", color="grey", mfc=face, label=label))
@@ -418,18 +396,18 @@ def _draw_grid(axes: Axes, grid: Grid) -> None:
         # Set the depths a little apart, so that their runs do not hide each other.
         places, colour = np.multiply(grid.widths, 1.02 ** (depth - 2)), _COLOURS[depth]
         groups = [grid.by_size[depth, width] for width in grid.widths]
-        means = [100 * np.mean([run.score for run in runs]) for runs in groups]
+        means = [100 * np.mean([run["score"] for run in runs]) for runs in groups]
         axes.plot(places, means, color=colour)
         for place, runs in zip(places, groups, strict=True):
             for run in runs:
-                face = colour if run.state == CONVERGED else "white"
-                axes.plot(place, 100 * run.score, "o", ms=4.5, color=colour, mfc=face)
+                face = colour if run["state"] == CONVERGED else "white"
+                axes.plot(place, 100 * run["score"], "o", ms=4.5, color=colour, mfc=face)
     low, high = axes.get_ylim()
     if (missing := _MIN_SPAN - (high - low)) > 0:
         # Most of the room goes below, since such scores may be close to 100%.
         axes.set_ylim(low - 0.9 * missing, high + 0.1 * missing)
-    axes.set(xscale="log", ylabel=f"test {grid.runs[0].result['metric']} (%)")
-    axes.set_xlabel(f"width (the baseline scores {100 * grid.runs[0].baseline:.1f})")
+    axes.set(xscale="log", ylabel=f"test {grid.runs[0]['metric']} (%)")
+    axes.set_xlabel(f"width (the baseline scores {100 * grid.runs[0]['baseline']:.1f})")
     axes.set_xticks(grid.widths, list(map(str, grid.widths)))
     axes.minorticks_off()
     axes.grid(alpha=0.25)
@@ -437,17 +415,17 @@ def _draw_grid(axes: Axes, grid: Grid) -> None:
 
 def _draw_effects(results: Grids) -> Figure:
     """Draw the gains from depth and from width, in all and for each weight added."""
-    height, columns = 1.6 + 0.4 * max(6, len(results.grids)), 1 + results.per_parameter
+    height, columns = 1.6 + 0.4 * max(6, len(results.whole)), 1 + results.per_parameter
     figure, (panels,) = subplots(11, height, 1, columns, sharey=True, squeeze=False)
     units = ("from the least to the greatest", f"for each {PER_PARAMETERS:,} weights added")
     names = [
         TITLES[task] + ("" if grid.seeds > 1 else "\n(one seed: no interval)")
-        for task, grid in results.grids.items()
+        for task, grid in results.whole.items()
     ]
     for axes, unit, per_parameter in zip(panels, units, (False, True), strict=False):
-        found = [grid.effects(per_parameter=per_parameter) for grid in results.grids.values()]
+        found = [grid.effects(per_parameter=per_parameter) for grid in results.whole.values()]
         for name, shift, style in (("depth", -0.13, "sC3"), ("width", 0.13, "oC4")):
-            estimates = [getattr(effects, name) for effects in found]
+            estimates = [effects[name] for effects in found]
             means, places = [100 * one.mean for one in estimates], np.arange(len(found)) + shift
             errors = [100 * one.margin if one.freedom else np.nan for one in estimates]
             axes.errorbar(means, places, xerr=errors, fmt=style, label=f"{name}, with 95% interval")

@@ -4,5 +4,5 @@ from ..registry import Study
 from . import figures, plan, summary
 
 STUDY = Study(
-    plan.plan, summary.summarise, figures.figures, summary.CLAIMS, ("quick", "paper", "converged")
+    plan.plan, summary.Grid, figures.figures, summary.CLAIMS, ("quick", "paper", "converged")
 )

@@ -9,10 +9,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from rnnscope.report.figures import new_figure, subplots
+from rnnscope.runner.folder import Row
 from rnnscope.text import READINGS
 
 from .plan import NAME, WORDS_IN_WORDS
-from .summary import THRESHOLD, TOLERANCE, Grid, Pretrained
+from .summary import THRESHOLD, TOLERANCE, Grid
 
 _MAX_LABELLED = 7  # sizes, beyond which a figure at every point is a blur
 _PRINTED_WITH_GLOVE = 50
@@ -40,7 +41,7 @@ def _draw_accuracy(grid: Grid) -> Figure:
             left.text(m, n, f"{accuracy[m, n]:.1f}", ha="center", va="center", size=8, bbox=box)
         left.use_sticky_edges = False
         left.set(xlim=(-0.3, len(grid.sizes) - 0.7), ylim=(-0.3, len(grid.sizes) - 0.7))
-    if grid.pretrained and grid.pretrained.comparisons:
+    if grid.pretrained and grid.pretrained["comparisons"]:
         _draw_pretrained(right, grid.pretrained)
     else:
         right.remove()
@@ -92,18 +93,16 @@ def _label(axes: Axes, sizes: Sequence[int]) -> None:
     axes.set(xlim=(0, len(sizes) - 1), ylim=(0, len(sizes) - 1))
 
 
-def _draw_pretrained(axes: Axes, found: Pretrained) -> None:
-    places = np.arange(len(found.comparisons))
+def _draw_pretrained(axes: Axes, found: Row) -> None:
+    comparisons = found["comparisons"]
+    places = np.arange(len(comparisons))
     for shift, kind in ((-0.08, "end_to_end"), (0.08, "frozen")):
-        estimates = [getattr(one, kind) for one in found.comparisons]
-        means = 100 * np.array([one.mean for one in estimates])
-        halves = 100 * np.array([one.interval[1] for one in estimates]) - means
-        errors = np.where(np.isfinite(halves), halves, np.nan)
+        means = [100 * one[kind].mean for one in comparisons]
+        errors = [100 * one[kind].margin if one[kind].freedom else np.nan for one in comparisons]
         axes.errorbar(places + shift, means, errors, fmt="o", label=kind.replace("_", " "))
     axes.axhline(_PRINTED_WITH_GLOVE, color="C1", linestyle=":", label="GloVe in the paper")
-    axes.set_xticks(
-        places, [f"{WORDS_IN_WORDS[one.words]}\nn = {one.n}" for one in found.comparisons]
-    )
+    names = [f"{WORDS_IN_WORDS[one['words']]}\nn = {one['n']}" for one in comparisons]
+    axes.set_xticks(places, names)
     axes.set(xlim=(-0.5, len(places) - 0.5), ylabel="test accuracy (%), with 95% interval")
-    axes.set_title(f"frozen vectors of size {found.m}")
+    axes.set_title(f"frozen vectors of size {found['m']}")
     axes.legend(loc="best")

@@ -2,22 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from operator import itemgetter
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rnnscope.claims import RETRAINING_NOISE, Finding, Topic, Verdict, agreed, every, level, within
 from rnnscope.lazy import stats
-from rnnscope.runner.folder import Record, Stored
+from rnnscope.runner.folder import Row, Stored
 from rnnscope.text import READINGS
-from rnnscope_core.results import Block, Result, Table, plain
+from rnnscope_core.results import Block, Table, plain
 
 from .. import intervals
 from ..intervals import CONFIDENCE, Estimate, group_by, points, shortfall
@@ -47,15 +46,16 @@ _WAYS = {"longer": "twice as long at half the rate", "faster": "at twice the rat
 
 
 @dataclass(frozen=True)
-class Sensitivity(Result):
+class Sensitivity:
     """How accuracy depends on the sizes. Each mapping has the keys "m" and "n".
 
     Attributes
     ----------
     per_doubling
         The accuracy gained when that size doubles, by least squares.
-    fisher, ratio
-        The mean of (∂a/∂θ)² / (a (1 − a)) over the grid; and n's over m's.
+    fisher, ratio, ratio_interval
+        The mean of (∂a/∂θ)² / (a (1 − a)) over the grid; n's over m's; and where grids with the
+        same effects and noise put that ratio.
     noise, fisher_of_noise
         A network's deviation from the sum of a row's and a column's effect, which stands for the
         luck of one training; and the Fisher information that such noise gives a flat grid.
@@ -66,38 +66,15 @@ class Sensitivity(Result):
     noise: float
     fisher_of_noise: float
     ratio: float
-    _drawn_ratios: np.ndarray
-    _derived = ("ratio_interval",)
+    ratio_interval: tuple[float, float]
 
     @property
-    def ratio_interval(self) -> tuple[float, float]:
-        """Where grids with those effects and that noise put the ratio, at the slopes' level."""
-        tail = (1 - self.per_doubling["m"].level) / 2
-        low, high = np.quantile(self._drawn_ratios, (tail, 1 - tail), method="nearest").tolist()
-        return min(low, self.ratio), max(high, self.ratio)
-
-    def at(self, level: float) -> "Sensitivity":
-        slopes = {size: slope.at(level) for size, slope in self.per_doubling.items()}
-        return replace(self, per_doubling=slopes)
-
-    def _blocks(self) -> Iterator[Block]:
-        rows = [
-            [size, points(slope, "+", 2), f"{self.fisher[size]:.2e}", f"{PRINTED_FISHER[size]:.2e}"]
-            for size, slope in self.per_doubling.items()
-        ]
-        low, high = self.ratio_interval
-        yield f"Sensitivity, ± a {100 * self.per_doubling['m'].level:.4g}% interval"
-        headers = ["size", "points a doubling", "Fisher information", "the paper's"]
-        yield Table.of_numbers(headers, rows)
-        yield (
-            f"n's information over m's is {self.ratio:.2f} ({low:.2f} to {high:.2f}); the paper "
-            f"has {PRINTED_RATIO}. Noise of {100 * self.noise:.2f} points would by itself give "
-            f"each {self.fisher_of_noise:.2e}."
-        )
+    def ratio_text(self) -> str:
+        return "{:.2f} ({:.2f} to {:.2f})".format(self.ratio, *self.ratio_interval)
 
 
-def sensitivity(accuracy: np.ndarray, sizes: Sequence[int]) -> Sensitivity:
-    """Analyse a whole grid, whose rows are m and whose columns are n."""
+def sensitivity(accuracy: np.ndarray, sizes: Sequence[int], at: float = CONFIDENCE) -> Sensitivity:
+    """Analyse a whole grid, whose rows are m and whose columns are n, with intervals at a level."""
     fitted = accuracy.mean(0) + accuracy.mean(1)[:, None] - accuracy.mean()
     freedom = (len(sizes) - 1) ** 2
     noise = math.sqrt(np.square(accuracy - fitted).sum() / freedom)
@@ -109,9 +86,12 @@ def sensitivity(accuracy: np.ndarray, sizes: Sequence[int]) -> Sensitivity:
     drawn_m, drawn_n = fisher_information(fitted + levels * luck, sizes)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio, drawn_ratios = float(in_n / in_m), drawn_n / drawn_m
+    tail = (1 - at) / 2
+    low, high = np.quantile(drawn_ratios, (tail, 1 - tail), method="nearest").tolist()
+    slopes = {size: slope.at(at) for size, slope in per_doubling(accuracy, sizes).items()}
     fisher = {"m": float(in_m), "n": float(in_n)}
     of_noise = float(np.mean(fisher_information(accuracy.mean() + luck, sizes)))
-    return Sensitivity(per_doubling(accuracy, sizes), fisher, noise, of_noise, ratio, drawn_ratios)
+    return Sensitivity(slopes, fisher, noise, of_noise, ratio, (min(low, ratio), max(high, ratio)))
 
 
 def lead_of_n(slopes: Mapping[str, Estimate], times: float = 1.0) -> Estimate:
@@ -158,49 +138,35 @@ def _doublings(sizes: Sequence[int]) -> np.ndarray:
     return np.log2(sizes) - np.log2(sizes).mean()
 
 
-@dataclass(frozen=True)
-class Strata:
-    """One test over a whole grid of networks.
-
-    Attributes
-    ----------
-    correlation, interval
-        Spearman's, of the loss with m / n; NaN if the loss is the same everywhere.
-    passing
-        How many networks are under the threshold.
-    holds_from
-        The least m / n from which every network is, or None if the largest is not.
-    """
-
-    correlation: float
-    interval: tuple[float, float]
-    passing: int
-    holds_from: float | None
-
-
-@dataclass(frozen=True)
-class StrataPair:
-    """A test's strata in trained and in untrained networks, and how alike their losses are.
+def compare(trained: np.ndarray, untrained: np.ndarray, sizes: Sequence[int]) -> Row:
+    """Find the strata in two grids of one test's losses, whose rows are m and columns n.
 
     ``likeness`` is their rank correlation over the networks, and ``agreeing`` counts the sizes at
     which both pass or both fail.
     """
-
-    trained: Strata
-    untrained: Strata
-    likeness: float
-    agreeing: int
-
-
-def compare(trained: np.ndarray, untrained: np.ndarray, sizes: Sequence[int]) -> StrataPair:
-    """Analyse two grids of losses, whose rows are m and whose columns are n."""
     ratios = np.divide.outer(sizes, sizes)
-    return StrataPair(
-        _strata(trained, ratios),
-        _strata(untrained, ratios),
-        rank_correlation(trained.clip(min=TOLERANCE), untrained.clip(min=TOLERANCE)),
-        int(((trained < THRESHOLD) == (untrained < THRESHOLD)).sum()),
-    )
+    return {
+        "trained": _strata(trained, ratios),
+        "untrained": _strata(untrained, ratios),
+        "likeness": rank_correlation(trained.clip(min=TOLERANCE), untrained.clip(min=TOLERANCE)),
+        "agreeing": int(((trained < THRESHOLD) == (untrained < THRESHOLD)).sum()),
+    }
+
+
+def _strata(losses: np.ndarray, ratios: np.ndarray) -> Row:
+    """Return the loss's rank correlation with m / n, and how many networks pass.
+
+    ``holds_from`` is the least m / n from which every network passes, if the largest does.
+    """
+    order = rank_correlation(losses.clip(min=TOLERANCE), ratios)
+    passes = losses < THRESHOLD
+    beyond = ratios[ratios > ratios[~passes].max(initial=0)]
+    return {
+        "correlation": order,
+        "interval": _rank_interval(order, losses.size),
+        "passing": int(passes.sum()),
+        "holds_from": float(beyond.min()) if len(beyond) else None,
+    }
 
 
 def rank_correlation(first: ArrayLike, second: ArrayLike) -> float:
@@ -226,86 +192,36 @@ def _rank_interval(value: float, count: int, level: float = CONFIDENCE) -> tuple
     return math.tanh(centre - half), math.tanh(centre + half)
 
 
-def _strata(losses: np.ndarray, ratios: np.ndarray) -> Strata:
-    order = rank_correlation(losses.clip(min=TOLERANCE), ratios)
-    passes = losses < THRESHOLD
-    beyond = ratios[ratios > ratios[~passes].max(initial=0)]
-    holds_from = float(beyond.min()) if len(beyond) else None
-    return Strata(order, _rank_interval(order, losses.size), int(passes.sum()), holds_from)
+def _compare_vectors(stored: Stored) -> Row | None:
+    """Pair each frozen network with the one that learned its vectors, as far as both have run.
 
-
-@dataclass(frozen=True)
-class Comparison:
-    """Frozen vectors against end-to-end training, at one n and on one choice of words.
-
-    ``gap`` is what end-to-end training gains, paired by seed and by test text. ``rising``
-    counts the trainings that were still improving on the validation texts.
+    There is a comparison for each n and choice of words. Its ``gap`` is what end-to-end training
+    gains, paired by seed and by test text, and ``rising`` counts the trainings that were still
+    improving on the validation texts. ``coverage`` holds shares of the training texts.
     """
-
-    n: int
-    words: str
-    runs: int
-    end_to_end: Estimate
-    frozen: Estimate
-    gap: Estimate
-    rising: int
-
-
-@dataclass(frozen=True)
-class Pretrained(Result):
-    """The comparisons that have run. ``coverage`` holds shares of the training texts."""
-
-    m: int
-    coverage: Mapping[str, float]
-    comparisons: tuple[Comparison, ...]
-    complete: bool
-    learned: bool
-
-    def table(self, level: float = CONFIDENCE) -> Table:
-        """Return the accuracies and their gaps, in per cent."""
-        rows = []
-        for one in self.comparisons:
-            scores = (points(score.at(level)) for score in (one.end_to_end, one.frozen, one.gap))
-            rows.append([WORDS_IN_WORDS[one.words], one.n, one.runs, *scores, one.rising])
-        headers = ["words read", "n", "seeds", "end to end", "frozen", "gap", "still rising"]
-        return Table.of_numbers(headers, rows)
-
-    def _blocks(self) -> Iterator[Block]:
-        tokens, words, types = (f"{self.coverage[one]:.1%}" for one in ("tokens", "words", "types"))
-        yield (
-            f"Accuracy in per cent with frozen vectors of size {self.m}. They cover {tokens} of "
-            f"the training tokens, {words} of the alphabetic ones, and {types} of the types."
-        )
-        yield self.table()
-        if any(one.words == PIECES for one in self.comparisons):
-            yield "The row of pieces uses BERT's table instead, which covers every token."
-
-
-def _compare_vectors(stored: Stored) -> Pretrained | None:
-    """Pair each frozen network with the one that learned its vectors, as far as both have run."""
-    if not (rows := stored.rows):
+    if not (jobs := stored.rows):
         return None
     comparisons = []
-    for (n, words), group in sorted(group_by(rows, itemgetter("n", "words")).items()):
-        right = {(row["seed"], row["embeddings"]): list(row["right"]) for row in group}
-        counts = Counter(row["seed"] for row in group)
+    for (n, words), group in sorted(group_by(jobs, itemgetter("n", "words")).items()):
+        right = {(job["seed"], job["embeddings"]): list(job["right"]) for job in group}
+        counts = Counter(job["seed"] for job in group)
         if not (seeds := [seed for seed in counts if counts[seed] > 1]):
             continue
         own, frozen = ([np.array(right[one, kind], int) for one in seeds] for kind in EMBEDDINGS)
+        scores = {"end_to_end": own, "frozen": frozen, "gap": list(map(np.subtract, own, frozen))}
         as_folds = partial(intervals.across_folds, folds=_LIKE_FOLDS)
         estimate = as_folds if words == PIECES else intervals.across_seeds
-        estimates = estimate(own), estimate(frozen), estimate(list(map(np.subtract, own, frozen)))
-        comparisons.append(Comparison(n, words, len(seeds), *estimates, _still_rising(group)))
-    complete, learned = len(rows) == len(stored.records), any(row["learned"] for row in rows)
-    return Pretrained(rows[0]["m"], rows[0]["coverage"], tuple(comparisons), complete, learned)
+        about = {"n": n, "words": words, "runs": len(seeds), "rising": _still_rising(group)}
+        comparisons.append(about | {name: estimate(one) for name, one in scores.items()})
+    state = {"complete": stored.is_complete, "learned": any(job["learned"] for job in jobs)}
+    return {"m": jobs[0]["m"], "coverage": jobs[0]["coverage"], "comparisons": comparisons, **state}
 
 
-def _still_rising(rows: Iterable[Mapping[str, Any]]) -> int:
-    gains = (intervals.late_gain(row["validation"]) for row in rows if row.get("validation"))
+def _still_rising(jobs: list[Row]) -> int:
+    gains = (intervals.late_gain(job["validation"]) for job in jobs if job.get("validation"))
     return sum(gain > intervals.LATE_GAIN for gain in gains)
 
 
-@dataclass(frozen=True)
 class Grid(Summary):
     """In each array the rows are m and the columns n, with NaN where a job has not run.
 
@@ -316,19 +232,38 @@ class Grid(Summary):
     what each other way to train adds to the slopes in m and n, once all its jobs have run.
     """
 
-    stored: Stored
-    sizes: tuple[int, ...]
-    accuracy: np.ndarray
-    losses: Mapping[str, Mapping[str, np.ndarray]]
-    learned: bool
-    sensitivity: Sensitivity | None
-    slope_shifts: Mapping[str, Mapping[str, Estimate]]
-    strata: Mapping[str, Mapping[str, StrataPair]]
-    pretrained: Pretrained | None
-    _omitted = ("stored", "losses", "learned")
+    _derived = ("sizes", "accuracy", "sensitivity", "slope_shifts", "strata", "pretrained")
 
-    def rows(self) -> list[dict[str, Any]]:
-        """Return a row for each job, reading and test, and one for each training with vectors."""
+    def __init__(self, stored: Stored) -> None:
+        super().__init__(stored)
+        grid = _whole_part(stored.where(part="grid"))
+        self.sizes = tuple(sorted({job.settings["m"] for job in grid.records}))
+        self.accuracy = _surface(grid.rows, "accuracy", self.sizes)
+        self.learned = any(job["learned"] for job in grid.rows)
+        self.pretrained = _compare_vectors(stored.where(part="vectors"))
+        self.losses: dict[str, dict[str, np.ndarray]] = {}
+        self.strata: dict[str, dict[str, Row]] = {}
+        whole = not np.isnan(self.accuracy).any()
+        probes = (row for job in grid.rows for row in _rows(job) if row["test"])
+        for (reading, test), rows in group_by(probes, itemgetter("reading", "test")).items():
+            trained, untrained = (_surface(rows, x, self.sizes) for x in ("loss", "untrained_loss"))
+            self.losses.setdefault(reading, {})[test] = np.array([trained, untrained])
+            if whole:
+                self.strata.setdefault(reading, {})[test] = compare(trained, untrained, self.sizes)
+        self.sensitivity = sensitivity(self.accuracy, self.sizes) if whole else None
+        ways = [way for way in _WAYS if whole and stored.where(way=way).is_complete]
+        self.slope_shifts = {way: self._shift(stored.where(way=way).rows) for way in ways}
+
+    def _shift(self, retrained: list[Row]) -> dict[str, Estimate]:
+        """Fit slopes to each retrained network's gain over the grid's network of its size."""
+        tried = sorted({job["m"] for job in retrained})
+        places = [self.sizes.index(size) for size in tried]
+        usual = self.accuracy[np.ix_(places, places)]
+        return per_doubling(_surface(retrained, "accuracy", tried) - usual, tried)
+
+    @property
+    def results(self) -> list[Row]:
+        """A row for each job, reading and test, and one for each job that ran no tests."""
         return [row for job in self.stored.rows for row in _rows(job)]
 
     def _blocks(self) -> Iterator[Block]:
@@ -337,12 +272,12 @@ class Grid(Summary):
                 [m, *("-" if np.isnan(one) else f"{100 * one:.1f}" for one in row)]
                 for m, row in zip(self.sizes, self.accuracy, strict=True)
             ]
-            yield f"Test accuracy on {self.stored.options['data']}, in per cent"
+            yield f"Test accuracy on {self.options['data']}, in per cent"
             yield Table.of_numbers(["m", *(f"n={n}" for n in self.sizes)], rows, left=())
             if not self.learned:
                 yield "No network is clearly better than guessing."
         if self.sensitivity:
-            yield from self.sensitivity._blocks()
+            yield from _sensitivity_blocks(self.sensitivity)
         else:
             yield "The Fisher information and the strata need every job of the grid."
         for way, shift in self.slope_shifts.items():
@@ -350,93 +285,82 @@ class Grid(Summary):
             yield f"Training {_WAYS[way]} moves the slope in m by {in_m} and that in n by {in_n}."
         for reading, tests in self.strata.items():
             yield f"Strata with {READINGS[reading]}, as trained / untrained"
-            rows = [[*_strata_row(*one), correlation(one[1].likeness)] for one in tests.items()]
+            rows = [[*_strata_row(*one), correlation(one[1]["likeness"])] for one in tests.items()]
             yield Table.of_numbers([*_STRATA_HEADERS, "likeness"], rows)
         if self.strata:
             yield "Loss against m/n, and the likeness of the two networks, are rank correlations."
         if self.pretrained:
-            yield from self.pretrained._blocks()
+            yield from _pretrained_blocks(self.pretrained)
 
 
-def _strata_row(test: str, pair: StrataPair) -> list[str]:
-    both = (pair.trained, pair.untrained)
-    return [
-        test.replace("_", " "),
-        " / ".join(correlation(one.correlation) for one in both),
-        " / ".join(str(one.passing) for one in both),
-        " / ".join("-" if one.holds_from is None else f"{one.holds_from:.3g}" for one in both),
-    ]
-
-
-def summarise(stored: Stored) -> Grid:
-    """Summarise as much as has run."""
-    parts = group_by(stored.records, lambda record: record.settings["part"])
-    jobs = _whole_part(parts.get("grid", [])) or parts.get("grid", [])
-    sizes = tuple(sorted({record.settings["m"] for record in jobs}))
-    rows = Stored(stored.options, tuple(jobs)).rows
-    accuracy = np.full((len(sizes), len(sizes)), np.nan)
-    losses: dict[str, dict[str, np.ndarray]] = {}
-    for row in rows:
-        m, n = sizes.index(row["m"]), sizes.index(row["n"])
-        accuracy[m, n] = row["accuracy"]
-        for reading, test, pair in _losses(row):
-            blank = np.full((2, *accuracy.shape), np.nan)
-            losses.setdefault(reading, {}).setdefault(test, blank)[:, m, n] = pair
-    whole = not np.isnan(accuracy).any()
-    return Grid(
-        stored,
-        sizes,
-        accuracy,
-        losses,
-        learned=any(row["learned"] for row in rows),
-        sensitivity=sensitivity(accuracy, sizes) if whole else None,
-        slope_shifts=_shifts(parts.get("retrained", []), accuracy, sizes) if whole else {},
-        strata={
-            reading: {test: compare(pair[0], pair[1], sizes) for test, pair in tests.items()}
-            for reading, tests in (losses if whole else {}).items()
-        },
-        pretrained=_compare_vectors(Stored(stored.options, tuple(parts.get("vectors", [])))),
-    )
-
-
-def _whole_part(jobs: list[Record]) -> list[Record]:
-    """Return the largest whole grid of four sizes or more that the finished jobs start with."""
+def _whole_part(grid: Stored) -> Stored:
+    """Keep the largest whole grid of four sizes or more that the finished jobs start with."""
+    jobs = grid.records
     done = next((place for place, job in enumerate(jobs) if job.result is None), len(jobs))
     side = math.isqrt(done)
     first = jobs[: side**2]
     is_square = len({job.settings[size] for job in first for size in "mn"}) == side
-    return first if is_square and side >= _MIN_SIDE else []
+    return replace(grid, records=first) if is_square and side >= _MIN_SIDE else grid
 
 
-def _losses(result: Mapping[str, Any]) -> Iterator[tuple[str, str, np.ndarray]]:
-    for reading, found in result.get("losses", {}).items():
-        for test, loss in found["trained"].items():
-            yield reading, test, np.array([loss, found["untrained"][test]], dtype=float)
-
-
-def _rows(job: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def _rows(job: Row) -> list[Row]:
     known = {"embeddings": "end_to_end", "words": "all", **job, "part": job.get("way", job["part"])}
     row = {key: known[key] for key in ("part", "m", "n", "seed", "embeddings", "words", "accuracy")}
-    found = [(reading, test, *pair.tolist()) for reading, test, pair in _losses(job)]
-    for values in found or [(None,) * 4]:
-        yield row | dict(zip(("reading", "test", "loss", "untrained_loss"), values, strict=True))
+    probes = [
+        (reading, test, loss, found["untrained"][test])
+        for reading, found in job.get("losses", {}).items()
+        for test, loss in found["trained"].items()
+    ]
+    columns = ("reading", "test", "loss", "untrained_loss")
+    return [row | dict(zip(columns, probe, strict=True)) for probe in probes or [(None,) * 4]]
 
 
-def _shifts(
-    records: Sequence[Record], accuracy: np.ndarray, sizes: Sequence[int]
-) -> dict[str, dict[str, Estimate]]:
-    """Fit slopes to each retrained network's gain over the grid's network of its size."""
-    shifts = {}
-    for way, jobs in group_by(records, lambda record: record.settings["way"]).items():
-        scores = {
-            (j.settings["m"], j.settings["n"]): j.result["accuracy"] for j in jobs if j.result
-        }
-        if len(scores) == len(jobs):
-            tried = sorted({m for m, _ in scores})
-            places = [sizes.index(size) for size in tried]
-            retrained = np.array([[scores[m, n] for n in tried] for m in tried], dtype=float)
-            shifts[way] = per_doubling(retrained - accuracy[np.ix_(places, places)], tried)
-    return shifts
+def _surface(rows: list[Row], column: str, sizes: Sequence[int]) -> np.ndarray:
+    values = {(row["m"], row["n"]): row[column] for row in rows}
+    return np.array([[values.get((m, n)) for n in sizes] for m in sizes], dtype=float)
+
+
+def _sensitivity_blocks(found: Sensitivity) -> Iterator[Block]:
+    rows = [
+        [size, points(slope, "+", 2), f"{found.fisher[size]:.2e}", f"{PRINTED_FISHER[size]:.2e}"]
+        for size, slope in found.per_doubling.items()
+    ]
+    yield "Sensitivity, ± a 95% interval"
+    yield Table.of_numbers(["size", "points a doubling", "Fisher information", "the paper's"], rows)
+    yield (
+        f"n's information over m's is {found.ratio_text}; the paper has {PRINTED_RATIO}. Noise of "
+        f"{100 * found.noise:.2f} points would by itself give each {found.fisher_of_noise:.2e}."
+    )
+
+
+def _strata_row(test: str, found: Row) -> list[str]:
+    both = (found["trained"], found["untrained"])
+    return [
+        test.replace("_", " "),
+        " / ".join(correlation(one["correlation"]) for one in both),
+        " / ".join(str(one["passing"]) for one in both),
+        " / ".join(f"{one['holds_from']:.3g}" if one["holds_from"] else "-" for one in both),
+    ]
+
+
+def _pretrained_blocks(found: Row) -> Iterator[Block]:
+    tokens, words, types = (f"{found['coverage'][x]:.1%}" for x in ("tokens", "words", "types"))
+    yield (
+        f"Accuracy in per cent with frozen vectors of size {found['m']}. They cover {tokens} of "
+        f"the training tokens, {words} of the alphabetic ones, and {types} of the types."
+    )
+    yield _gaps_table(found["comparisons"], CONFIDENCE)
+    if any(one["words"] == PIECES for one in found["comparisons"]):
+        yield "The row of pieces uses BERT's table instead, which covers every token."
+
+
+def _gaps_table(comparisons: list[Row], at: float) -> Table:
+    rows = []
+    for one in comparisons:
+        scores = (points(one[name].at(at)) for name in (*EMBEDDINGS, "gap"))
+        rows.append([WORDS_IN_WORDS[one["words"]], one["n"], one["runs"], *scores, one["rising"]])
+    headers = ["words read", "n", "seeds", "end to end", "frozen", "gap", "still rising"]
+    return Table.of_numbers(headers, rows)
 
 
 @CLAIMS.declare(
@@ -471,21 +395,21 @@ def dimension_strata(grid: Grid) -> Finding | None:
 
 
 def _strata_under(grid: Grid, reading: str) -> Finding:
-    def interval(test: Strata) -> tuple[float, float]:
-        return _rank_interval(test.correlation, grid.accuracy.size, level(len(STRATIFIED)))
+    def interval(test: Row) -> tuple[float, float]:
+        return _rank_interval(test["correlation"], grid.accuracy.size, level(len(STRATIFIED)))
 
-    def judge(tests: list[Strata]) -> Verdict:
-        if any(one.holds_from is None or math.isnan(one.correlation) for one in tests):
+    def judge(tests: list[Row]) -> Verdict:
+        if any(one["holds_from"] is None or math.isnan(one["correlation"]) for one in tests):
             return Verdict.NOT_REPRODUCED
         return every(within(interval(one), -math.inf, _WELL_ORDERED) for one in tests)
 
     found = [grid.strata[reading][test] for test in STRATIFIED]
-    trained, untrained = [one.trained for one in found], [one.untrained for one in found]
+    trained, untrained = [one["trained"] for one in found], [one["untrained"] for one in found]
     fall = "fall" if all(interval(one)[1] < 0 for one in trained) else "do not all clearly fall"
-    ratios = [one.holds_from for one in trained if one.holds_from is not None]
+    ratios = [one["holds_from"] for one in trained if one["holds_from"] is not None]
     if len(ratios) == len(trained):
         passing = f"pass once m is {max(ratios):.3g} times n"
-    elif any(one.passing for one in trained):
+    elif any(one["passing"] for one in trained):
         passing = "do not all pass even at the largest m/n"
     else:
         passing = "pass at no size tried"
@@ -519,51 +443,42 @@ def accuracy_grid(grid: Grid) -> Finding | None:
     if not grid.learned:
         return NOTHING_LEARNED
     at, doublings = level(_ACCURACY_COMPARISONS), _doublings(grid.sizes)
-    found = grid.sensitivity.at(at)
-    parts, slopes = _parts(found), found.per_doubling
-    verdicts, rows, notes = [every(parts.values())], [_slopes_row("as planned", found)], ""
+    found = sensitivity(grid.accuracy, grid.sizes, at)
+    verdicts, columns = [every(_parts(found).values())], {"as planned": _column(found, None)}
     for way, shift in grid.slope_shifts.items():
         tilted = grid.accuracy + shift["m"].mean * doublings[:, None] + shift["n"].mean * doublings
-        moved = sensitivity(tilted, grid.sizes).at(at)
+        moved = sensitivity(tilted, grid.sizes, at)
         verdicts.append(every(_parts(moved).values()))
-        rows.append(_slopes_row(f"tilted as if {_WAYS[way]}", moved))
-        if verdicts[-1] != verdicts[0]:
-            lead = lead_of_n(shift).at(at)
-            notes += f" Training {_WAYS[way]} changes the verdict, as it moves the lead of n by "
-            notes += f"{points(lead, '+', 2)}."
-            if abs(lead.mean) < lead.margin:
-                notes += f" Telling that from chance would take {shortfall(lead)} the retrainings."
-    if rising := _still_rising(row for row in grid.stored.rows if row["part"] == "grid"):
-        notes += f" The last third of the epochs still helped {rising} of the grid's networks."
-    for size, slope in slopes.items():
-        if parts[f"rises_with_{size}"] == verdicts[0] == Verdict.INCONCLUSIVE:
-            notes += (
-                f" Settling the slope in {size} would take {shortfall(slope)} as many networks."
-            )
-    headers = ["training", "slope in m", "in n", "lead of n", "information, n over m", "verdict"]
+        columns[f"as if {_WAYS[way]}"] = _column(moved, lead_of_n(shift).at(at))
+    rows = [[name, *(one[name] for one in columns.values())] for name in columns["as planned"]]
+    in_m, in_n = (points(slope, "", 2) for slope in found.per_doubling.values())
     return Finding(
         agreed(verdicts),
-        f"Doubling the size m of a word vector adds {points(slopes['m'], '', 2)} points of "
-        f"accuracy, and doubling the size n of the state adds {points(slopes['n'], '', 2)}.",
-        f"The Fisher informations of n and m are {found.fisher['n']:.1e} and "
-        f"{found.fisher['m']:.1e}. Chance alone would give each {found.fisher_of_noise:.1e}, which "
-        f"pulls their ratio towards 1. Accuracy runs from {grid.accuracy.min():.1%} to "
-        f"{grid.accuracy.max():.1%}, and the paper's from 50.1% to 89.7%. {_where(grid)}{notes} "
-        f"{corrected(_ACCURACY_COMPARISONS)}",
-        figures=found.to_dict() | {"parts": parts},
-        table=Table.of_numbers(headers, rows, left=(0, 5)),
+        f"Doubling the size m of a word vector adds {in_m} points of accuracy, and doubling the "
+        f"size n of the state adds {in_n}.",
+        f"{_where(grid)} Accuracy runs from {grid.accuracy.min():.1%} to "
+        f"{grid.accuracy.max():.1%}, and the paper's from 50.1% to 89.7%. The last third of the "
+        f"epochs still helped {_still_rising(grid.stored.where(part='grid').rows)} networks. Every "
+        f"way to train must give the same verdict. {corrected(_ACCURACY_COMPARISONS)}",
+        figures=plain(found) | {"parts": _parts(found)},
+        table=Table.of_numbers(["training", *columns], rows),
     )
 
 
-def _slopes_row(training: str, found: Sensitivity) -> list[str]:
-    slopes = (*found.per_doubling.values(), lead_of_n(found.per_doubling))
-    low, high = found.ratio_interval
-    return [
-        training,
-        *(points(slope, "+", 2) for slope in slopes),
-        f"{found.ratio:.2f} ({low:.2f} to {high:.2f})",
-        every(_parts(found).values()).replace("_", " "),
-    ]
+def _column(found: Sensitivity, change: Estimate | None) -> dict[str, str]:
+    slopes = found.per_doubling
+    measured = [change] if change else list(slopes.values())
+    unclear = [shortfall(one) for one in measured if abs(one.mean) < one.margin]
+    return {
+        **{f"slope in {size}": points(slopes[size], "+", 2) for size in slopes},
+        "lead of n": points(lead_of_n(slopes), "+", 2),
+        "change in the lead": points(change, "+", 2),
+        "networks needed to rule out chance": ", ".join(unclear) or "-",
+        **{f"information of {size}": f"{found.fisher[size]:.1e}" for size in slopes},
+        "either, by chance alone": f"{found.fisher_of_noise:.1e}",
+        "information, n over m": found.ratio_text,
+        "verdict": every(_parts(found).values()).replace("_", " "),
+    }
 
 
 def _parts(found: Sensitivity) -> dict[str, Verdict]:
@@ -582,11 +497,10 @@ def _parts(found: Sensitivity) -> dict[str, Verdict]:
 
 
 def _where(grid: Grid) -> str:
-    count = grid.accuracy.size
-    planned = sum(record.settings["part"] == "grid" for record in grid.stored.records)
+    count, planned = grid.accuracy.size, len(grid.stored.where(part="grid").records)
     return (
         f"The grid has {count} GRUs{f' of the {planned} planned' if planned > count else ''}, "
-        f"trained on {grid.stored.options['data']}, with word vectors of size m and states of size "
+        f"trained on {grid.options['data']}, with word vectors of size m and states of size "
         f"n from {grid.sizes[0]} to {grid.sizes[-1]}."
     )
 
@@ -602,37 +516,29 @@ def _where(grid: Grid) -> str:
     "splits replaced one that had left the gap open.",
 )
 def pretrained_vectors(grid: Grid) -> Finding | None:
-    """End to end must gain more than the paper's own retraining did, even on the covered words.
-
-    Runs that were still improving cannot confirm it. Word pieces cover every text, so where they
-    were compared, they alone decide.
-    """
-    if (found := grid.pretrained) is None or not found.complete:
+    """End to end must gain more than the paper's retraining did, even on the covered words."""
+    if (found := grid.pretrained) is None or not found["complete"]:
         return None
-    if not found.learned:
+    if not found["learned"]:
         return NOTHING_LEARNED
-    judged = [one for one in found.comparisons if one.words == PIECES] or found.comparisons
-    gaps, options = [one.gap.at(level(len(judged))) for one in judged], grid.stored.options
-    details = (
-        f"The frozen vectors have size {found.m}. Those of {options['embeddings']} cover "
-        f"{found.coverage['tokens']:.0%} of the tokens of {options['data']}."
-    )
-    if len(judged) < len(found.comparisons):
-        details += " BERT's pieces cover them all, so they give the verdict."
+    judged = [one for one in found["comparisons"] if one["words"] == PIECES] or found["comparisons"]
+    gaps = [one["gap"].at(level(len(judged))) for one in judged]
     verdicts = [within(gap.interval, RETRAINING_NOISE, math.inf) for gap in gaps]
+    needed = ""
     if every(verdicts) == Verdict.INCONCLUSIVE:
         hardest = min(gaps, key=lambda gap: abs(gap.mean - RETRAINING_NOISE) - gap.margin)
-        more = shortfall(hardest, RETRAINING_NOISE)
-        details += f" Settling it would take {more} as many seeds and test texts."
-    if rising := sum(one.rising for one in judged):
+        needed = f"Settling it would take {shortfall(hardest, RETRAINING_NOISE)} the data. "
+    if any(one["rising"] for one in judged):
         verdicts.append(Verdict.INCONCLUSIVE)
-        details += f" The last third of the epochs still helped {rising} of the trainings."
     ends = dict.fromkeys(f"{100 * end(gap.mean for gap in gaps):.1f}" for end in (min, max))
     return Finding(
         every(verdicts),
         f"Learned word vectors gain {' to '.join(ends)} points of accuracy over frozen ones, "
         f"and retraining alone moved the paper's by {100 * RETRAINING_NOISE:.1f}.",
-        f"{details} {corrected(len(judged))}",
-        figures=found.to_dict(),
-        table=found.table(level(len(judged))),
+        f"The frozen vectors have size {found['m']}. Those of {grid.options['embeddings']} cover "
+        f"{found['coverage']['tokens']:.0%} of the tokens of {grid.options['data']}. Word pieces "
+        "cover them all, so a row of pieces decides alone. A row that is still rising cannot "
+        f"confirm the claim. {needed}{corrected(len(judged))}",
+        figures=plain(found),
+        table=_gaps_table(found["comparisons"], level(len(judged))),
     )

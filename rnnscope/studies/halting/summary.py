@@ -1,11 +1,10 @@
 """Each arm's accuracy and rise in depth, and §5's premise that a halting unit can learn depth."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from functools import partial
 from itertools import product
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +12,7 @@ from matplotlib.figure import Figure
 
 from rnnscope.claims import Context, Finding, Topic, Verdict, agreed, every, level, within
 from rnnscope.report.figures import subplots
-from rnnscope.runner.folder import Stored
+from rnnscope.runner.folder import Row, Stored
 from rnnscope_core.results import Block, Table
 
 from ..intervals import across_runs, group_by, points
@@ -34,7 +33,7 @@ class Curves:
     hard half, less that on the easy half.
     """
 
-    def __init__(self, runs: Sequence[Mapping[str, Any]]) -> None:
+    def __init__(self, runs: list[Row]) -> None:
         self.accuracies = np.array([run["accuracy"] for run in runs], dtype=float)
         self.depths = np.array([run["depth"] for run in runs], dtype=float)
         self.accuracy = across_runs(self.accuracies.mean(axis=1))
@@ -51,16 +50,18 @@ def _halves(values: np.ndarray) -> list[np.ndarray]:
 class Control(Summary):
     """The curves of each finished (task, model, width), after training and before."""
 
+    _derived = ("results",)
+
     def __init__(self, stored: Stored) -> None:
+        super().__init__(stored)
         runs = group_by(stored.rows, itemgetter("task", "model", "width"))
-        self.options = stored.options
         self.trained, self.untrained = (
             {arm: Curves([run[stage] for run in runs[arm]]) for arm in ARMS if arm in runs}
             for stage in ("trained", "untrained")
         )
-        self.is_complete = stored.finished == len(stored.records) and len(self.trained) == len(ARMS)
 
-    def rows(self) -> list[dict[str, Any]]:
+    @property
+    def results(self) -> list[Row]:
         return [
             {
                 **dict(zip(("task", "model", "width"), arm, strict=True)),
@@ -73,9 +74,6 @@ class Control(Summary):
             for stage in (self.trained, self.untrained)
             for arm, curves in stage.items()
         ]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"options": dict(self.options), "results": self.rows()}
 
     def _blocks(self) -> Iterator[Block]:
         rows = []
@@ -105,7 +103,7 @@ def halting_learns(control: Control) -> Finding | None:
 
     The other tasks vary a count k, which need not set the depth required. They are only reported.
     """
-    if not control.is_complete:
+    if not control.stored.is_complete or len(control.trained) < len(ARMS):
         return None
     readings = {model: _reading(control, model) for model in READINGS}
     passed = [model for model, one in readings.items() if one.verdict == Verdict.CONFIRMED]

@@ -1,10 +1,10 @@
 """The curves of loss against p, and §4.3's claim that the tests which hold share a best p."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any
+from operator import itemgetter
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from rnnscope.claims import Finding, Topic, Verdict, agreed, every, within
 from rnnscope.lazy import liegroup
 from rnnscope.report.figures import subplots
-from rnnscope.runner.folder import Stored
+from rnnscope.runner.folder import Row, Stored
 from rnnscope.text import READINGS
 from rnnscope_core.results import Block, Table, plain
 
@@ -25,6 +25,7 @@ from .plan import NAME, SATISFIED, TESTS
 
 KINDS = ("free", "orthonormal", "random")
 FITTED = KINDS[:2]
+_ABOUT = ("m", "n", "run", "accuracy")
 # The paper counts 100, 120 and 140 as one region.
 _REGION = 40
 _LARGE_M = 180  # The paper finds a shared p at m = 280 and 180, and none at 100.
@@ -48,99 +49,86 @@ class Curve:
         self.is_flat = self.best == self.dimensions
 
 
-class Scan:
-    """The six tests' curves for one network, reading and kind of P.
+Scan = dict[str, Curve]
+"""Each test's curve, for one network, reading and kind of P."""
 
-    It is ``satisfied`` if each of the four tests is under the threshold at its best p.
-    ``typical_best`` is the median best p of those four that have a single one, or NaN.
+
+def scan_of(job: Row, reading: str, kind: str) -> Scan:
+    return {test: Curve(job["dimensions"], job["curves"][reading][test][kind]) for test in TESTS}
+
+
+def _found(scan: Scan) -> Row:
+    return {
+        "best_p": {test: curve.best for test, curve in scan.items()},
+        "shared_p": _shared(scan),
+        "satisfied": _satisfied(scan),
+        "closure_with_bracket": rank_correlation(scan["closure"].mean, scan["bracket"].mean),
+    }
+
+
+def _satisfied(scan: Scan) -> bool:
+    """Whether each of the four tests is under the threshold at its best p."""
+    return all(scan[test].mean.min() < THRESHOLD for test in SATISFIED)
+
+
+def _shared(scan: Scan) -> tuple[int, int] | None:
+    """Return the range of p that is best for all four tests, or one region with a best of each.
+
+    Flat curves have no best p to share.
     """
-
-    def __init__(self, curves: Mapping[str, Curve]) -> None:
-        self.curves, self._four = curves, [curves[test] for test in SATISFIED]
-        self.satisfied = all(curve.mean.min() < THRESHOLD for curve in self._four)
-        single = [curve.best[0] for curve in self._four if len(curve.best) == 1]
-        self.typical_best = float(np.median(single)) if single else math.nan
-        self.closure_with_bracket = rank_correlation(curves["closure"].mean, curves["bracket"].mean)
-
-    @property
-    def shared(self) -> tuple[int, int] | None:
-        """The range of p that is best for all four tests, or else one region with a best of each.
-
-        Flat curves have no best p to share.
-        """
-        if any(curve.is_flat for curve in self._four):
-            return None
-        if common := set.intersection(*(set(curve.best) for curve in self._four)):
-            return min(common), max(common)
-        choices = product(*(curve.best for curve in self._four))
-        width, low = min((max(choice) - min(choice), min(choice)) for choice in choices)
-        return (low, low + width) if width <= _REGION else None
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "best_p": {test: curve.best for test, curve in self.curves.items()},
-            "shared_p": self.shared,
-            "satisfied": self.satisfied,
-            "closure_with_bracket": self.closure_with_bracket,
-        }
-
-
-class Network:
-    """One trained GRU. ``scans`` is keyed by (reading, kind); ``stored`` has its raw curves."""
-
-    def __init__(self, row: Mapping[str, Any]) -> None:
-        self.about = {name: row[name] for name in ("m", "n", "run", "accuracy")}
-        self.m, n, self.run, self.accuracy = self.about.values()
-        self.name = f"({self.m}, {n})" + (f" #{self.run + 1}" if self.run else "")
-        self.learned, self.stored, self.scans = row["learned"], row["curves"], {}
-        for reading, kind in product(READINGS, KINDS):
-            curves = {x: Curve(row["dimensions"], self.stored[reading][x][kind]) for x in TESTS}
-            self.scans[reading, kind] = Scan(curves)
-
-    def unprojected(self, reading: str, test: str) -> float:
-        """Return a test's loss without any P."""
-        return float(np.float64(self.stored[reading][test]["unprojected"]))
+    four = [scan[test] for test in SATISFIED]
+    if any(curve.is_flat for curve in four):
+        return None
+    if common := set.intersection(*(set(curve.best) for curve in four)):
+        return min(common), max(common)
+    choices = product(*(curve.best for curve in four))
+    width, low = min((max(choice) - min(choice), min(choice)) for choice in choices)
+    return (low, low + width) if width <= _REGION else None
 
 
 class Projections(Summary):
-    """The networks that have been scanned, the largest m first, and how many are planned."""
+    """The finished jobs, the largest m first, and what each found by reading and kind of P."""
+
+    _derived = ("networks", "best_p_with_accuracy")
 
     def __init__(self, stored: Stored) -> None:
-        self.options, self.planned = stored.options, len(stored.records)
-        self.networks = sorted(map(Network, stored.rows), key=lambda one: (-one.m, one.run))
+        super().__init__(stored)
+        self.jobs = sorted(stored.rows, key=lambda job: (-job["m"], job["run"]))
+        self.networks = [{key: job[key] for key in _ABOUT} for job in self.jobs]
+        self.best_p_with_accuracy = {}
+        for reading in READINGS:
+            for job, network in zip(self.jobs, self.networks, strict=True):
+                network[reading] = {kind: _found(scan_of(job, reading, kind)) for kind in KINDS}
+            self.best_p_with_accuracy[reading] = {x: self._with_accuracy(reading, x) for x in KINDS}
 
-    def best_with_accuracy(self, reading: str, kind: str) -> float:
+    def _with_accuracy(self, reading: str, kind: str) -> float:
         """Return the rank correlation over networks of the typical best p with the accuracy.
 
-        It is NaN unless three networks or more have a best p, and not all the same one.
+        That p is the median over those of the four tests that have a single one. The correlation
+        is NaN unless three networks or more have one, and not all the same.
         """
-        pairs = [(one.scans[reading, kind].typical_best, one.accuracy) for one in self.networks]
-        known = [pair for pair in pairs if not math.isnan(pair[0])]
-        return rank_correlation(*np.array(known).T) if len(known) > 2 else math.nan
+        pairs = []
+        for network in self.networks:
+            bests = (network[reading][kind]["best_p"][test] for test in SATISFIED)
+            if single := [best[0] for best in bests if len(best) == 1]:
+                pairs.append((np.median(single), network["accuracy"]))
+        return rank_correlation(*np.array(pairs).T) if len(pairs) > 2 else math.nan
 
-    def to_dict(self) -> dict[str, Any]:
-        def table(cell: Callable[[tuple[str, str]], object]) -> dict[str, Any]:
-            return {one: {kind: plain(cell((one, kind))) for kind in KINDS} for one in READINGS}
-
-        return {
-            "networks": [one.about | table(one.scans.get) for one in self.networks],
-            "best_p_with_accuracy": table(lambda key: self.best_with_accuracy(*key)),
-        }
-
-    def rows(self) -> list[dict[str, Any]]:
-        """Return a row for each network, reading, kind of P, test and p."""
-        return [row for network in self.networks for row in _rows(network)]
+    @property
+    def results(self) -> list[Row]:
+        """A row for each network, reading, kind of P, test and p."""
+        return [row for key in product(self.jobs, READINGS, KINDS) for row in _rows(*key)]
 
     def _blocks(self) -> Iterator[Block]:
-        accuracies = ", ".join(f"{one.name} {one.accuracy:.1%}" for one in self.networks)
+        accuracies = ", ".join(f"{_name(job)} {job['accuracy']:.1%}" for job in self.jobs)
         yield f"Test accuracy on {self.options['data']}: {accuracies}."
         headers = ["network", "P", "best p", "shared", "under 1%", "closure with bracket"]
-        for reading in READINGS:
-            rows = [_row(network, reading, kind) for network in self.networks for kind in KINDS]
+        for reading, correlations in self.best_p_with_accuracy.items():
             yield f"With {READINGS[reading]}"
+            rows = [_row(job, reading, kind) for job, kind in product(self.jobs, KINDS)]
             yield Table(headers, rows, headers[-1:])
-            each = (f"{one} {correlation(self.best_with_accuracy(reading, one))}" for one in KINDS)
-            yield f"Best p with accuracy, over {len(self.networks)} networks: {', '.join(each)}."
+            each = (f"{kind} {correlation(value)}" for kind, value in correlations.items())
+            yield f"Best p with accuracy, over {len(self.jobs)} networks: {', '.join(each)}."
         yield (
             f"The best p is given for {', '.join(SATISFIED).replace('_', ' ')}; losses under 0.01% "
             "tie. Those four share it if they agree within 40. Correlations are of ranks, and a "
@@ -148,29 +136,33 @@ class Projections(Summary):
         )
 
 
-def _rows(network: Network) -> Iterator[dict[str, Any]]:
-    for (reading, kind), scan in network.scans.items():
-        for test, curve in scan.curves.items():
-            ranks = network.stored[reading][test]["free_rank"]
-            for p, losses, rank in zip(curve.dimensions, curve.losses, ranks, strict=True):
-                yield network.about | {
-                    "reading": reading,
-                    "projection": kind,
-                    "test": test,
-                    "p": p,
-                    "loss": float(losses.mean()),
-                    "lowest": float(losses.min()) if kind in FITTED else None,
-                    "highest": float(losses.max()) if kind in FITTED else None,
-                    "effective_rank": rank if kind == "free" else p,
-                    "unprojected_loss": network.unprojected(reading, test),
-                }
+def _name(job: Row) -> str:
+    return f"({job['m']}, {job['n']})" + (f" #{job['run'] + 1}" if job["run"] else "")
 
 
-def _row(network: Network, reading: str, kind: str) -> list[str]:
-    scan = network.scans[reading, kind]
-    best = ", ".join(_best(scan.curves[test]) for test in SATISFIED)
-    shared, passes = _span(*scan.shared) if scan.shared else "no", "yes" if scan.satisfied else "no"
-    return [network.name, kind, best, shared, passes, correlation(scan.closure_with_bracket)]
+def _rows(job: Row, reading: str, kind: str) -> Iterator[Row]:
+    for test, curve in scan_of(job, reading, kind).items():
+        ranks, unprojected = itemgetter("free_rank", "unprojected")(job["curves"][reading][test])
+        for p, losses, rank in zip(curve.dimensions, curve.losses, ranks, strict=True):
+            yield {key: job[key] for key in _ABOUT} | {
+                "reading": reading,
+                "projection": kind,
+                "test": test,
+                "p": p,
+                "loss": losses.mean(),
+                "lowest": losses.min() if kind in FITTED else None,
+                "highest": losses.max() if kind in FITTED else None,
+                "effective_rank": rank if kind == "free" else p,
+                "unprojected_loss": unprojected,
+            }
+
+
+def _row(job: Row, reading: str, kind: str) -> list[str]:
+    found = _found(scan := scan_of(job, reading, kind))
+    best = ", ".join(_best(scan[test]) for test in SATISFIED)
+    shared = _span(*found["shared_p"]) if found["shared_p"] else "no"
+    passes = "yes" if found["satisfied"] else "no"
+    return [_name(job), kind, best, shared, passes, correlation(found["closure_with_bracket"])]
 
 
 def _best(curve: Curve) -> str:
@@ -199,17 +191,17 @@ def latent_dimension(found: Projections) -> Finding | None:
     each other, and each loss is clearly higher at both ends of the range. Every network with
     m ≥ 180 must say the same, with a free P and with an orthonormal one.
     """
-    if len(found.networks) < found.planned:
+    if not found.stored.is_complete:
         return None
-    if not any(network.learned for network in found.networks):
+    if not any(job["learned"] for job in found.jobs):
         return NOTHING_LEARNED
-    large = [network for network in found.networks if network.m >= _LARGE_M]
+    large = [job for job in found.jobs if job["m"] >= _LARGE_M]
     readings, columns = {}, []
     for reading in READINGS:
-        scans = {kind: [network.scans[reading, kind] for network in large] for kind in KINDS}
+        scans = {kind: [scan_of(job, reading, kind) for job in large] for kind in KINDS}
         verdicts = {kind: agreed(map(_shared_dip, scans[kind])) for kind in FITTED}
         fitted = [scan for kind in FITTED for scan in scans[kind]]
-        curves = [scan.curves[test] for scan in fitted for test in SATISFIED]
+        curves = [scan[test] for scan in fitted for test in SATISFIED]
         shared = _tally([_shared_dip(scan) == Verdict.CONFIRMED for scan in fitted])
         summary = (
             f"With {READINGS[reading]}, {shared} searches find a best dimension at which the "
@@ -217,8 +209,8 @@ def latent_dimension(found: Projections) -> Finding | None:
         )
         readings[reading] = Finding(agreed(verdicts.values()), summary, figures=verdicts)
         flags = {
-            "searches that pass at some p": [scan.satisfied for scan in fitted],
-            "the same with a random P": [scan.satisfied for scan in scans["random"]],
+            "searches that pass at some p": list(map(_satisfied, fitted)),
+            "the same with a random P": list(map(_satisfied, scans["random"])),
             "curves lowest between the ends": [
                 _dip(one) != Verdict.NOT_REPRODUCED for one in curves
             ],
@@ -232,7 +224,7 @@ def latent_dimension(found: Projections) -> Finding | None:
         "with a free and an orthonormal P. Each test in each search gives a curve of loss against "
         "p. Each interval has the level 95%, since all the comparisons must agree.",
         readings=readings,
-        figures=found.to_dict(),
+        figures={name: plain(getattr(found, name)) for name in found._derived},
         table=Table.of_numbers(["with", *READINGS.values()], rows),
     )
 
@@ -242,9 +234,9 @@ def _tally(flags: Sequence[bool]) -> str:
 
 
 def _shared_dip(scan: Scan) -> Verdict:
-    if not scan.satisfied or scan.shared is None:
+    if not _satisfied(scan) or _shared(scan) is None:
         return Verdict.NOT_REPRODUCED
-    return every(_dip(scan.curves[test]) for test in SATISFIED)
+    return every(_dip(scan[test]) for test in SATISFIED)
 
 
 def _dip(curve: Curve) -> Verdict:
@@ -270,17 +262,18 @@ def _draw_curves(found: Projections, reading: str) -> Figure:
     shape = rows, columns = len(found.networks), len(TESTS)
     size = 1 + 2 * columns, 1.2 + 1.8 * rows
     figure, panels = subplots(*size, *shape, sharex=True, sharey=True, squeeze=False)
-    for row, network in zip(panels, found.networks, strict=True):
+    for row, job in zip(panels, found.jobs, strict=True):
         for axes, test in zip(row, TESTS, strict=True):
+            stored = job["curves"][reading][test]
             for kind, (colour, style) in _STYLES.items():
-                curve = network.scans[reading, kind].curves[test]
+                curve = Curve(job["dimensions"], stored[kind])
                 losses = curve.losses.clip(min=TOLERANCE)
                 axes.plot(curve.dimensions, curve.mean, style, c=colour, ms=4, label=f"{kind} P")
                 band = (losses.min(1), losses.max(1))
                 axes.fill_between(curve.dimensions, *band, color=colour, alpha=0.2, linewidth=0)
-            axes.axhline(max(network.unprojected(reading, test), TOLERANCE), c="C2", label="no P")
+            axes.axhline(max(np.float64(stored["unprojected"]), TOLERANCE), c="C2", label="no P")
             axes.axhline(THRESHOLD, color="black", linestyle=":", label="threshold")
-        row[0].set_ylabel(f"{network.name}\n{network.accuracy:.1%} accurate")
+        row[0].set_ylabel(f"{_name(job)}\n{job['accuracy']:.1%} accurate")
     for top, bottom, test in zip(panels[0], panels[-1], TESTS, strict=True):
         top.set_title(test.replace("_", " "), fontsize="medium")
         bottom.set_xlabel("p")

@@ -48,7 +48,7 @@ def plan(scale: str = "quick", *, seed: int = 0) -> Plan:
     return Plan(NAME, {"scale": scale, "seed": seed}, tuple(jobs))
 
 
-_FOUND = ("kind", "states", "order", "name", "relation", "holds_to")
+FOUND = ("kind", "states", "order", "name", "relation", "holds_to")
 
 
 def train_and_discover(task: str, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -73,5 +73,5 @@ def _measured(model: "models.Tracker", settings: Mapping[str, Any]) -> dict[str,
     )
     return {
         "accuracy": [round(float(scores[length - 1]), 4) for length in test["lengths"]],
-        **{name: getattr(found, name) for name in _FOUND},
+        **{name: getattr(found, name) for name in FOUND},
     }

@@ -1,8 +1,7 @@
 """Table 1's accuracies beside the paper's, and §6.3's claims about them."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from itertools import product
 from operator import itemgetter
 from typing import Any
@@ -15,11 +14,12 @@ from matplotlib.lines import Line2D
 from rnnscope.claims import Finding, Topic, Verdict, agreed, level
 from rnnscope.outputs import shown
 from rnnscope.report.figures import new_figure
-from rnnscope.runner.folder import Stored
+from rnnscope.runner.folder import Row, Stored
 from rnnscope_core.results import Block, Table, plain
 
+from .. import intervals
 from ..halting.summary import as_control
-from ..intervals import Estimate, across_folds, across_seeds, average, group_by, points, shortfall
+from ..intervals import CONFIDENCE, Estimate, average, group_by, points, shortfall
 from ..registry import Summary, corrected, study_claim
 from .plan import COMPARED, FOLDS, MODELS, NAME, READINGS, SETS
 
@@ -42,6 +42,7 @@ PRINTED_GAINS = {
     name: PRINTED["adaptive-bilstm"][name] - PRINTED["bilstm"][name] for name in PRINTED_SETS
 }
 PRINTED_MEAN_GAIN = sum(PRINTED_GAINS.values()) / len(PRINTED_GAINS)
+PRINTED_GAINS["mean"] = PRINTED_MEAN_GAIN
 
 TITLES = {
     "mr": "MR",
@@ -66,96 +67,66 @@ _GAIN_COMPARISONS = len(PRINTED_SETS) + 1  # Each set, and their mean.
 _NOT_PRETRAINED = {"fasttext": "random", "nb-svm": "none"}
 
 
-class Score:
-    """One model on one set. ``on_new_texts`` leaves out test rows that repeat a training text.
-
-    ``right`` holds, for each finished run, a 1 for each test row that the model gets right.
-    """
-
-    def __init__(self, rows: Sequence[Mapping[str, Any]], planned: int) -> None:
-        self.runs, self.planned, self._folds = len(rows), planned, rows[0]["folds"]
-        self.right = {row["run"]: _flags(row["right"]) for row in rows}
-        self.accuracy = self._estimate(list(self.right.values()))
-        right, new = (_flags("".join(row[key] for row in rows)) for key in ("right", "new"))
-        self.on_new_texts = float(right[new == 1].mean()) if new.any() else math.nan
-        depths = [row["mean_depth"] for row in rows if "mean_depth" in row]
-        self.mean_depth = sum(depths) / len(depths) if depths else None
-
-    def gain_over(self, other: "Score") -> Estimate | None:
-        """Return the gain in accuracy, paired by row in the runs that both have finished."""
-        gains = [self.right[run] - other.right[run] for run in self.right if run in other.right]
-        return self._estimate(gains) if gains else None
-
-    def _estimate(self, scores: Sequence[np.ndarray]) -> Estimate:
-        return across_folds(scores, self._folds) if self._folds else across_seeds(scores)
-
-
-def _flags(digits: str) -> np.ndarray:
-    return np.array(list(digits), dtype=int)
-
-
-class Gains(dict[str, Estimate]):
-    """A model's gain over the BiLSTM on each set, from the runs that both have finished."""
-
-    @property
-    def mean(self) -> Estimate | None:
-        """The mean gain over the five sets that the paper prints, once all have one."""
-        if not all(name in self for name in PRINTED_SETS):
-            return None
-        return average([self[name] for name in PRINTED_SETS])
-
-    def at(self, level: float) -> "Gains":
-        return Gains({name: gain.at(level) for name, gain in self.items()})
-
-    def to_dict(self) -> dict[str, Any]:
-        return plain({"gains": dict(self), "mean_gain": self.mean})
-
-
 class Accuracies(Summary):
-    """``scores`` is keyed by (model, set), and ``gains`` by the reading of adaptive depth."""
+    """``accuracy`` is keyed by (model, set), and ``gains`` by the reading of adaptive depth."""
+
+    paper = PRINTED
+    _derived = ("results", "gains", "paper")
 
     def __init__(self, stored: Stored) -> None:
-        key, self.options = itemgetter("model", "set"), stored.options
-        planned = Counter(key(record.settings) for record in stored.records)
-        runs = group_by(stored.rows, key)
-        self.scores = {x: Score(runs[x], planned[x]) for x in product(MODELS, SETS) if x in runs}
-        self.gains = {reading: Gains() for reading in READINGS}
-        for (reading, model), name in product(READINGS.items(), SETS):
-            adaptive, bilstm = (self.scores.get((one, name)) for one in (model, "bilstm"))
-            if adaptive and bilstm and (gain := adaptive.gain_over(bilstm)):
-                self.gains[reading][name] = gain
+        super().__init__(stored)
+        self.runs = group_by(stored.rows, itemgetter("model", "set"))
+        keys = [key for key in product(MODELS, SETS) if key in self.runs]
+        self._right = {key: {x["run"]: _flags(x["right"]) for x in self.runs[key]} for key in keys}
+        self.accuracy = {key: self._estimate(key, [*self._right[key].values()]) for key in keys}
+        self.gains = {reading: self.gains_of(model) for reading, model in READINGS.items()}
+        self.cells = {key: self._cell(*key) for key in keys}
+
+    def _estimate(self, key: tuple[str, str], scores: list[np.ndarray]) -> Estimate:
+        folds = self.runs[key][0]["folds"]
+        return intervals.across_folds(scores, folds) if folds else intervals.across_seeds(scores)
+
+    def gains_of(self, model: str, level: float = CONFIDENCE) -> dict[str, Estimate]:
+        """Return the gain over the BiLSTM on each set, paired by row in the runs that both have.
+
+        Once each of the paper's five sets has one, ``"mean"`` is their mean.
+        """
+        gains = {}
+        for name in SETS:
+            own, bilstm = (self._right.get((one, name), {}) for one in (model, "bilstm"))
+            if paired := [own[run] - bilstm[run] for run in own if run in bilstm]:
+                gains[name] = self._estimate((model, name), paired).at(level)
+        if all(name in gains for name in PRINTED_SETS):
+            gains["mean"] = average([gains[name] for name in PRINTED_SETS])
+        return gains
 
     def is_complete(self, *models: str) -> bool:
         """Whether these models have all their planned runs on the paper's five sets."""
-        scores = [self.scores.get((model, name)) for model in models for name in PRINTED_SETS]
-        return all(score is not None and score.runs == score.planned for score in scores)
+        pairs = product(models, PRINTED_SETS)
+        return all(self.stored.where(model=model, set=name).is_complete for model, name in pairs)
 
-    def rows(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "model": model,
-                "set": name,
-                "embeddings": _NOT_PRETRAINED.get(model, shown(self.options["embeddings"])),
-                "runs": score.runs,
-                "planned": score.planned,
-                "accuracy": score.accuracy.mean,
-                "low": score.accuracy.interval[0],
-                "high": score.accuracy.interval[1],
-                "on_new_texts": score.on_new_texts,
-                "mean_depth": score.mean_depth,
-                "paper": PRINTED.get(model, {}).get(name),
-            }
-            for (model, name), score in self.scores.items()
-        ]
-
-    def to_dict(self) -> dict[str, Any]:
+    def _cell(self, model: str, name: str) -> Row:
+        """``on_new_texts`` leaves out the test rows that repeat a training text."""
+        runs, accuracy = self.runs[model, name], self.accuracy[model, name]
+        right, new = (_flags("".join(run[key] for run in runs)) for key in ("right", "new"))
+        depths = [run["mean_depth"] for run in runs if "mean_depth" in run]
         return {
-            "options": dict(self.options),
-            "results": self.rows(),
-            **self.gains["steps"].to_dict(),
-            "layers": self.gains["layers"].to_dict(),
-            "paper": PRINTED,
+            "model": model,
+            "set": name,
+            "embeddings": _NOT_PRETRAINED.get(model, shown(self.options["embeddings"])),
+            "runs": len(runs),
+            "planned": len(self.stored.where(model=model, set=name).records),
+            "accuracy": accuracy.mean,
+            "low": accuracy.interval[0],
+            "high": accuracy.interval[1],
+            "on_new_texts": float(right[new == 1].mean()) if new.any() else math.nan,
+            "mean_depth": sum(depths) / len(depths) if depths else None,
+            "paper": PRINTED.get(model, {}).get(name),
         }
+
+    @property
+    def results(self) -> list[Row]:
+        return list(self.cells.values())
 
     def _blocks(self) -> Iterator[Block]:
         models = COMPARED if "recipe" in self.options else (*MODELS, "sent2vec")
@@ -167,21 +138,25 @@ class Accuracies(Summary):
         yield Table(["model", *(TITLES[name] for name in SETS)], rows)
         yield "A gain is an adaptive network's accuracy minus the BiLSTM's, paired by fold or seed."
         for reading, model in READINGS.items():
-            if mean := self.gains[reading].mean:
+            if mean := self.gains[reading].get("mean"):
                 yield f"{TITLES[model]} gains {points(mean, '+')} points on the paper's five sets."
         yield f"Embeddings: {self.options['embeddings']}; random for fastText, none for NB-SVM."
-        if score := self.scores.get(("adaptive-bilstm", "mpqa")):
+        if cell := self.cells.get(("adaptive-bilstm", "mpqa")):
             yield (
                 "MPQA repeats texts across folds. On texts not seen in training the "
-                f"Adaptive-BiLSTM has {100 * score.on_new_texts:.1f}."
+                f"Adaptive-BiLSTM has {100 * cell['on_new_texts']:.1f}."
             )
 
     def _entry(self, model: str, name: str) -> str:
-        score, printed = self.scores.get((model, name)), PRINTED.get(model, {}).get(name)
-        text = points(score.accuracy if score else None)
-        if score and score.runs < score.planned:
-            text += f" {score.runs}/{score.planned} runs"
+        cell, printed = self.cells.get((model, name)), PRINTED.get(model, {}).get(name)
+        text = points(self.accuracy.get((model, name)))
+        if cell and cell["runs"] < cell["planned"]:
+            text += f" {cell['runs']}/{cell['planned']} runs"
         return f"{text} ({100 * printed:.1f})" if printed else text
+
+
+def _flags(digits: str) -> np.ndarray:
+    return np.array(list(digits), dtype=int)
 
 
 @CLAIMS.declare(
@@ -198,7 +173,7 @@ def table_1(table: Accuracies) -> Finding | None:
         return None
     printed = PRINTED["adaptive-bilstm"]
     at = level(len(printed))
-    found = {name: table.scores["adaptive-bilstm", name].accuracy.at(at) for name in printed}
+    found = {name: table.accuracy["adaptive-bilstm", name].at(at) for name in printed}
     short = [TITLES[name] for name in printed if found[name].mean < printed[name]]
     if any(found[name].interval[1] < printed[name] for name in printed):
         verdict = Verdict.NOT_REPRODUCED
@@ -209,7 +184,7 @@ def table_1(table: Accuracies) -> Finding | None:
         f"{len(printed)} sets" + (f" (not on {' or '.join(short)})" if short else "")
     )
     if table.is_complete("bilstm"):
-        count = sum(table.scores["bilstm", name].accuracy.mean >= printed[name] for name in printed)
+        count = sum(table.accuracy["bilstm", name].mean >= printed[name] for name in printed)
         summary += f", and a plain BiLSTM reaches it on {count}"
     rows = [[TITLES[name], points(found[name]), f"{100 * printed[name]:.1f}"] for name in printed]
     return Finding(
@@ -234,39 +209,35 @@ def adaptive_gain(table: Accuracies) -> Finding | None:
     """Judge each reading of depth whose runs are complete. They must all say the same."""
     readings, outcomes, rows = {}, [], []
     for reading, model in READINGS.items():
-        gains = table.gains[reading].at(level(_GAIN_COMPARISONS))
-        if (mean := gains.mean) is None or not table.is_complete(model, "bilstm"):
+        gains = table.gains_of(model, level(_GAIN_COMPARISONS))
+        if (mean := gains.get("mean")) is None or not table.is_complete(model, "bilstm"):
+            rows.append([f"{reading} (has not run in full)", *"-" * (len(PRINTED_SETS) + 2)])
             continue
         verdict, outcome = _outcome(gains, mean)
         outcomes.append(f"{outcome} as {reading} ({100 * mean.mean:+.2f} points on average)")
-        judged = {name: gains[name] for name in PRINTED_SETS} | {"mean": mean}
+        judged = {name: gains[name] for name in (*PRINTED_SETS, "mean")}
         readings[reading] = Finding(verdict, f"It shows {outcomes[-1]}.", figures=plain(judged))
-        depths = [one for name in PRINTED_SETS if (one := table.scores[model, name].mean_depth)]
+        depths = [one for name in PRINTED_SETS if (one := table.cells[model, name]["mean_depth"])]
         span = f"{min(depths):.2f} to {max(depths):.2f}" if depths else "-"
         rows.append([reading, *(points(gain, "+", 2) for gain in judged.values()), span])
     if "steps" not in readings:
         return None
-    layers = (
-        "§5.1's network also differs in its number of weights, product of directions, pretraining "
-        "and learning rate, so its gain is that of the whole design."
-        if "layers" in readings
-        else "§5.1's network, whose depth is layers, has not run in full."
-    )
     headers = ["depth as", *(TITLES[name] for name in PRINTED_SETS), "mean gain", "mean depth"]
     return Finding(
         agreed(one.verdict for one in readings.values()),
         f"The adaptive network shows {' and '.join(outcomes)}, where the paper reports a mean gain "
         f"of {100 * PRINTED_MEAN_GAIN:+.2f}.",
         "The BiLSTM has the same folds, word vectors and width, whereas the paper quotes its "
-        f"BiLSTM from other work. As steps, only adaptive depth differs from it. {layers} "
-        f"{_setting(table, _GAIN_COMPARISONS)}",
+        "BiLSTM from other work. As steps, only adaptive depth differs from it. §5.1's network "
+        "also differs in its number of weights, product of directions, pretraining and learning "
+        f"rate, so its gain is that of the whole design. {_setting(table, _GAIN_COMPARISONS)}",
         readings,
         readings["steps"].figures,
         table=Table.of_numbers(headers, rows),
     )
 
 
-def _outcome(gains: Gains, mean: Estimate) -> tuple[Verdict, str]:
+def _outcome(gains: dict[str, Estimate], mean: Estimate) -> tuple[Verdict, str]:
     """Judge the mean paired gain over the paper's five sets.
 
     It is confirmed if its interval lies above zero and no set's lies below, and not reproduced if
@@ -286,7 +257,7 @@ def _outcome(gains: Gains, mean: Estimate) -> tuple[Verdict, str]:
 
 
 def _setting(table: Accuracies, comparisons: int) -> str:
-    folds, seeds = (table.scores["adaptive-bilstm", name].runs for name in ("mr", "sst2"))
+    folds, seeds = (len(table.runs["adaptive-bilstm", name]) for name in ("mr", "sst2"))
     return (
         f"The runs cover {folds} of {FOLDS} folds, or {seeds} seeds on SST-2, with the embeddings "
         f"{shown(table.options['embeddings'])}. {corrected(comparisons)}"
@@ -306,16 +277,13 @@ def figures(table: Accuracies) -> Iterator[tuple[str, Figure]]:
     models = [*MODELS, "sent2vec"]
     for axes, name in zip(panels.flat, SETS, strict=True):
         for row, model in enumerate(models):
-            score = table.scores.get((model, name))
-            _mark(axes, row, score.accuracy if score else None, PRINTED.get(model, {}).get(name))
+            _mark(axes, row, table.accuracy.get((model, name)), PRINTED.get(model, {}).get(name))
         _label(axes, TITLES[name], [TITLES[model] for model in models])
     left.supxlabel("accuracy (%)", fontsize="medium")
 
     for axes, reading in zip(right.subplots(len(READINGS), sharex=True), READINGS, strict=True):
-        gains = table.gains[reading]
-        for row, name in enumerate(SETS):
-            _mark(axes, row, gains.get(name), PRINTED_GAINS.get(name))
-        _mark(axes, len(SETS), gains.mean, PRINTED_MEAN_GAIN)
+        for row, name in enumerate((*SETS, "mean")):
+            _mark(axes, row, table.gains[reading].get(name), PRINTED_GAINS.get(name))
         axes.axvline(0, color="black", linewidth=0.8)
         rows = [*map(TITLES.__getitem__, SETS), "first five"]
         _label(axes, f"{TITLES[READINGS[reading]]} − BiLSTM", rows)

@@ -141,7 +141,8 @@ def test_a_rise_that_untrained_models_share_is_marked(innate):
 @pytest.mark.parametrize("ratio", [1.02, 0.98])
 def test_a_model_that_misses_the_match_is_flagged_and_left_out(ratio):
     once = planted(PAPER, off=lambda size, run: ratio if (size, run) == ((3, 32), 1) else 1.005)
-    assert (once.paired_runs("depth"), once.paired_runs("width")) == ([0, 2], [0, 1, 2])
+    paired = [[run["run"] for run, _ in once.pairs(name)] for name in ("depth", "width")]
+    assert paired == [[0, 2], [0, 1, 2]]
     assert "L = 3, R = 32 in 1 of 3 runs" in judge(once).evidence
     assert any("L = 3, R = 32 in 1 of 3 runs" in str(part) for part in once._blocks())
     always = planted(PAPER, off=lambda size, run: ratio if size == (3, 32) else 1)
@@ -171,7 +172,7 @@ def test_the_command_trains_on_a_users_text_and_finds_its_topics(cli, tmp_path):
 
 def test_an_interval_is_no_narrower_than_students_over_the_seeds_alone():
     found = planted(PAPER, noise=0.01)
-    deep, shallow = (found.models[size].results.values() for size in ((3, 1), (1, 1)))
+    deep, shallow = (found.runs[size] for size in ((3, 1), (1, 1)))
     means = [
         [np.mean(run["trained"]["same"], axis=0)[SPANS.index("far")] for run in runs]
         for runs in (deep, shallow)

@@ -42,6 +42,6 @@ def test_the_evidence_follows_the_results(extra, said, monkeypatch):
         for name, shift in (("1 × 256", 0), ("3 × 122", extra)):
             blocks = (0.05 + shift + random.normal(0, 0.003, (2, 16))).tolist()
             settings = {"name": name, "run": run, "ablation": {"gaps": [16, 64]}}
-            records.append(Record(settings, {"blocks": blocks}))
+            records.append(Record(settings, {"blocks": blocks, "gaps": [], "reach": 0}))
     monkeypatch.setattr(registry, "find_stored", lambda *_: Stored({}, tuple(records)))
     assert said in summary.as_evidence(Context())

@@ -17,11 +17,11 @@ from rnnscope.studies.depth_width.summary import (
     RISING,
     SHORT_RANGE,
     STUCK,
-    FullRun,
     Grids,
-    Run,
+    full_run,
     jackknife,
     long_range_depth,
+    run_of,
     short_range_width,
 )
 
@@ -40,7 +40,12 @@ def result(score, *, curve=FLAT, without=None, parameters=0):
         "best_epoch": 5,
         "updates": 60,
         "parameters": parameters,
+        "learning_rate": 0.01,
     }
+
+
+def row(found):
+    return run_of({"model": {}}, found, 0)
 
 
 def planted(depth, width, *, noise=0.002, seed=0, rising=lambda size: False, tasks=None, **options):
@@ -101,16 +106,15 @@ def test_the_jackknife_of_a_mean_is_students_interval():
 
 def test_a_run_has_converged_if_its_curve_is_flat_above_the_baseline():
     runs = result(0.7), result(0.7, curve=CLIMBING), result(0.3)
-    assert [Run({}, one).state for one in runs] == [CONVERGED, RISING, STUCK]
+    assert [row(one)["state"] for one in runs] == [CONVERGED, RISING, STUCK]
 
 
 def test_planted_effects_are_found_again():
-    grid = Grids(planted(0.02, 0.06, noise=0)).grids["pos"]
+    grid = Grids(planted(0.02, 0.06, noise=0)).whole["pos"]
     for per_parameter, expected in ((False, (0.02, 0.06, 0.04)), (True, (0.02, 0.015, -0.005))):
         found = grid.effects(per_parameter=per_parameter)
-        assert (found.depth.mean, found.width.mean, found.difference.mean) == pytest.approx(
-            expected
-        )
+        means = [found[name].mean for name in ("depth", "width", "width_minus_depth")]
+        assert means == pytest.approx(expected)
 
 
 def test_the_interval_covers_the_truth_and_allows_for_the_test_set():
@@ -120,11 +124,11 @@ def test_the_interval_covers_the_truth_and_allows_for_the_test_set():
         # Each block of the test set favours wide models by an amount of its own.
         luck, records = random.normal(0, 0.03, 10), []
         for record in stored.records:
-            run = Run(record.settings, record.result)
-            blocks = run.score + random.normal(0, 0.005) + luck * (run.size[1] == 128)
+            run = run_of(record.settings, record.result, 0)
+            blocks = run["score"] + random.normal(0, 0.005) + luck * (run["width"] == 128)
             without = list((blocks.sum() - blocks) / 9)
             records.append(replace(record, result=result(blocks.mean(), without=without)))
-        low, high = Grids(Stored({}, records)).grids["pos"].effects().difference.interval
+        low, high = Grids(Stored({}, records)).whole["pos"].effects()["width_minus_depth"].interval
         covered += low < 0.03 < high
     assert 182 <= covered <= 198
 
@@ -150,9 +154,9 @@ def test_each_verdict(depth, width, short, long):
 
 def test_one_of_three_tasks_must_be_clear_at_the_corrected_level():
     def judged(margins):
-        even = Grids(planted(0, 0, tasks=["pos"])).grids["pos"].effects().difference
+        even = Grids(planted(0, 0, tasks=["pos"])).whole["pos"].effects()["width_minus_depth"]
         results = Grids(planted(even.mean + margins * even.margin, 0, tasks=["pos"]))
-        assert results.grids["pos"].effects().difference.interval[1] < 0
+        assert results.whole["pos"].effects()["width_minus_depth"].interval[1] < 0
         return short_range_width(results).verdict
 
     assert (judged(1.2), judged(2)) == ("inconclusive", "not_reproduced")
@@ -166,16 +170,17 @@ def test_undertrained_deep_models_do_not_count_for_width():
 
 
 def test_the_stretch_is_what_raising_the_flagged_runs_would_do():
-    grid = Grids(planted(0, 0.06, noise=0, rising=lambda size: size == (3, 32))).grids["pos"]
+    grid = Grids(planted(0, 0.06, noise=0, rising=lambda size: size == (3, 32))).whole["pos"]
     # Raised by 0.06, that size adds 0.02 to the effect of depth and takes 0.02 from width's.
-    assert grid.effects().reach == pytest.approx((0.02, 0.06))
+    reach = grid.effects()["allowing_for_undertraining"]
+    assert reach == pytest.approx({"low": 0.02, "high": 0.06})
 
 
 def test_the_gain_over_the_baseline_is_paired_by_block():
     found = result(0.31, without=[0.21, 0.41] * 5)
-    assert not FullRun(Run({}, found), None).reaches_aim
+    assert not full_run(row(found), None)["reaches_aim"]
     found["baseline"]["without"] = [0.2, 0.4] * 5
-    assert FullRun(Run({}, found), None).gain.interval == pytest.approx((0.01, 0.01))
+    assert full_run(row(found), None)["gain"].interval == pytest.approx((0.01, 0.01))
 
 
 def test_doing_less_harm_is_not_helping():
@@ -196,10 +201,10 @@ def test_a_partial_study_settles_nothing_that_it_lacks():
     stored = planted(0, 0.05, tasks=["pos"])
     records = (*stored.records[:-1], replace(stored.records[-1], result=None))
     results = Grids(replace(stored, records=records))
-    assert results.grids["pos"].seeds == 1
+    assert results.whole["pos"].seeds == 1
     assert short_range_width(results) is None
     assert "guessing 30.0" in str(list(results._blocks()))
-    assert len(results.rows()) == 18
+    assert len(results.results) == 18
     for _, figure in STUDY.figures(results):
         assert rendered(figure, "png")
 
@@ -227,10 +232,10 @@ def test_the_converged_scale_picks_a_rate_on_validation_data_and_keeps_it_for_ea
     settings = {**job.settings, "training": training}
     found = job.work(TaskData(Split(texts, texts, reversed_labels)), settings)
     assert [one["rate"] for one in found["rates"]] == [1e-9, 0.03, 1e-8]
-    runs = Grids(Stored({}, (Record(settings, found),))).grids["sentiment"].runs
-    assert [run.settings["seed"] for run in runs] == [4, 5, 6]
-    assert [(run.result["learning_rate"], run.score) for run in runs] == [(0.03, 0)] * 3
-    assert len({tuple(run.result["loss"]) for run in runs}) == 3
+    runs = Grids(Stored({}, (Record(settings, found),))).whole["sentiment"].runs
+    assert [run["seed"] for run in runs] == [4, 5, 6]
+    assert [(run["learning_rate"], run["score"]) for run in runs] == [(0.03, 0)] * 3
+    assert len({tuple(run["loss"]) for run in runs}) == 3
 
 
 def test_runs_that_stop_at_different_epochs_are_drawn_and_the_dial_is_reported():
@@ -252,7 +257,7 @@ def test_runs_that_stop_at_different_epochs_are_drawn_and_the_dial_is_reported()
     assert (task, depth[:5]) == ("Made up, range 18", "+5.00")
     # A size that has not run takes all of its seeds with it.
     records[0] = replace(records[0], result=None)
-    assert set(results.grids) - set(Grids(Stored({}, tuple(records))).grids) == {"pos"}
+    assert set(results.whole) - set(Grids(Stored({}, tuple(records))).whole) == {"pos"}
     drawn = dict(STUDY.figures(results))["depth-width"]
     assert [len(axes.lines) for axes in drawn.axes] == [2 + 12] * 9
 

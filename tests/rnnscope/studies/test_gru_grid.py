@@ -16,13 +16,13 @@ from rnnscope.runner.folder import Record, Stored
 from rnnscope.studies.gru_grid import STUDY
 from rnnscope.studies.gru_grid import plan as planning
 from rnnscope.studies.gru_grid.summary import (
+    Grid,
     accuracy_grid,
     compare,
     dimension_strata,
     fisher_information,
     pretrained_vectors,
     sensitivity,
-    summarise,
 )
 from rnnscope_core.results import strict_json
 
@@ -67,7 +67,7 @@ def planted(
         Record(job.settings, None if skip(job) else result(job.settings) | {"learned": learned})
         for job in plan.jobs
     )
-    return summarise(Stored(plan.options, tuple(records)))
+    return Grid(Stored(plan.options, tuple(records)))
 
 
 def rising(in_m, in_n):
@@ -129,7 +129,7 @@ def test_the_noise_is_what_a_row_and_a_column_effect_leave():
 def test_losses_that_ignore_the_sizes_seldom_seem_ordered():
     losses = np.random.default_rng(0).uniform(0.1, 1, (200, 2, 4, 4))
     twins = [compare(*pair, SIZES[:4]) for pair in losses]
-    found = [one.interval for pair in twins for one in (pair.trained, pair.untrained)]
+    found = [pair[one]["interval"] for pair in twins for one in ("trained", "untrained")]
     assert 0.92 < np.mean([low < 0 < high for low, high in found]) < 0.98
 
 
@@ -143,7 +143,7 @@ def test_the_gap_to_frozen_vectors_is_paired_by_text():
         Record(job.settings, result(job.settings) if job.tags[0] == "vectors" else None)
         for job in plan.jobs
     )
-    gap = summarise(Stored(plan.options, tuple(records))).pretrained.comparisons[0].gap
+    gap = Grid(Stored(plan.options, tuple(records))).pretrained["comparisons"][0]["gap"]
     assert gap.interval == pytest.approx(stats.ttest_1samp([1] + [0] * 99, 0).confidence_interval())
 
 
@@ -151,12 +151,13 @@ def test_strata_begin_after_the_last_failure():
     sizes = (10, 20, 40)
     losses = np.array([[0.001, 0.2, 0.4], [0.002, 0.02, 0.3], [0.0002, 0.003, 0.005]])
     found = compare(losses, np.where(losses < 0.01, 1e-5 * losses, 0.5), sizes)
-    assert (found.trained.passing, found.trained.holds_from, found.agreeing) == (5, 2, 9)
+    trained = found["trained"]
+    assert (trained["passing"], trained["holds_from"], found["agreeing"]) == (5, 2, 9)
     ratios = [m / n for m in sizes for n in sizes]
-    assert found.trained.correlation == stats.spearmanr(losses.ravel(), ratios).statistic
-    assert compare(losses.T, losses, sizes).trained.holds_from is None
+    assert trained["correlation"] == stats.spearmanr(losses.ravel(), ratios).statistic
+    assert compare(losses.T, losses, sizes)["trained"]["holds_from"] is None
     # Under the solver's tolerance there is no order to find.
-    assert np.isnan(compare(1e-5 * losses, losses, sizes).trained.correlation)
+    assert np.isnan(compare(1e-5 * losses, losses, sizes)["trained"]["correlation"])
 
 
 @pytest.mark.parametrize(
@@ -180,17 +181,19 @@ def test_one_falling_slope_must_be_clear_at_the_corrected_level(margins, verdict
 
 
 def test_the_ratios_interval_widens_with_the_level():
-    found = planted(rising(0.02, 0.02)).sensitivity
-    (low, high), (lower, higher) = found.ratio_interval, found.at(0.99).ratio_interval
+    grid = planted(rising(0.02, 0.02))
+    low, high = grid.sensitivity.ratio_interval
+    lower, higher = sensitivity(grid.accuracy, grid.sizes, 0.99).ratio_interval
     assert lower < low < high < higher
 
 
 @pytest.mark.parametrize(("noise", "usual"), [(0.001, NOT_REPRODUCED), (0.02, INCONCLUSIVE)])
 def test_equal_slopes_seldom_confirm_the_claim(noise, usual):
     grid, random = planted(rising(0.02, 0.02), noise=0), np.random.default_rng(0)
-    draws = grid.accuracy + noise * random.normal(size=(100, *grid.accuracy.shape))
-    grids = [replace(grid, sensitivity=sensitivity(one, grid.sizes)) for one in draws]
-    verdicts = [accuracy_grid(one).verdict for one in grids]
+    verdicts = []
+    for draw in grid.accuracy + noise * random.normal(size=(100, *grid.accuracy.shape)):
+        grid.accuracy = draw
+        verdicts.append(accuracy_grid(grid).verdict)
     assert verdicts.count(CONFIRMED) <= 7
     assert verdicts.count(usual) >= 85
 
@@ -243,7 +246,7 @@ def test_nothing_is_judged_from_part_of_the_jobs_or_from_guessing(judge):
 def test_a_single_job_can_be_shown(name):
     grid = planted(skip=lambda job: job.name != name)
     assert list(grid._blocks()) and strict_json(grid.to_dict())
-    assert len(grid.rows()) == (14 if name == "m20-n40" else 1)
+    assert len(grid.results) == (14 if name == "m20-n40" else 1)
     assert next(iter(STUDY.figures(grid)))[0] == "gru-grid-accuracy"
 
 
@@ -340,7 +343,7 @@ def converged(tilt=0.0, gaps=(0.05,) * 10, done=196):
         Record(job.settings, None if done <= place < 196 else result(job) | {"learned": True})
         for place, job in enumerate(plan.jobs)
     )
-    return summarise(Stored(plan.options, tuple(records)))
+    return Grid(Stored(plan.options, tuple(records)))
 
 
 def test_the_converged_scale_retrains_the_same_networks_in_other_ways():
@@ -369,7 +372,8 @@ def test_the_slopes_decide_where_noise_swamps_the_fisher_information(in_n, verdi
     accuracy = rising(0.002, in_n)(*np.meshgrid(grid.sizes, grid.sizes, indexing="ij")) + luck
     found = sensitivity(accuracy, grid.sizes)
     assert found.ratio_interval[0] < 1 < found.ratio_interval[1] < 1.76
-    assert accuracy_grid(replace(grid, sensitivity=found, slope_shifts={})).verdict == verdict
+    grid.accuracy, grid.slope_shifts = accuracy, {}
+    assert accuracy_grid(grid).verdict == verdict
 
 
 @pytest.mark.parametrize(("tilt", "verdict"), [(0.01, CONFIRMED), (-0.05, INCONCLUSIVE)])
@@ -379,14 +383,16 @@ def test_a_verdict_must_survive_another_way_to_train(tilt, verdict):
     assert shifts == pytest.approx([0, tilt, 0, 0], abs=2e-4)
     finding = accuracy_grid(grid)
     assert finding.verdict == verdict
-    assert ("changes the verdict" in finding.details) == (verdict == INCONCLUSIVE)
+    name, as_planned, longer, faster = finding.table.rows[-1]
+    assert (name, as_planned, faster) == ("verdict", "confirmed", "confirmed")
+    assert (longer != as_planned) == (verdict == INCONCLUSIVE)
 
 
 @pytest.mark.parametrize(("gap", "verdict"), [(0.05, CONFIRMED), (0.005, NOT_REPRODUCED)])
 def test_word_pieces_decide_with_an_interval_for_overlapping_splits(gap, verdict):
     gaps = gap + 0.001 * np.arange(10)
     grid = converged(gaps=gaps)
-    found = grid.pretrained.comparisons[-1].gap
+    found = grid.pretrained["comparisons"][-1]["gap"]
     assert found.mean == pytest.approx(gaps.mean())
     assert found.variance == pytest.approx(gaps.var(ddof=1) * (1 / 10 + 1 / 8))
     assert pretrained_vectors(grid).verdict == verdict
@@ -420,5 +426,5 @@ def test_runs_that_are_still_improving_confirm_nothing():
         replace(one, result=one.result | {"validation": [0.5, 0.6, 0.7]})
         for one in grid.stored.records
     )
-    finding = pretrained_vectors(summarise(Stored(grid.stored.options, tuple(records))))
-    assert finding.verdict == INCONCLUSIVE and "still helped 12 of" in finding.details
+    finding = pretrained_vectors(Grid(Stored(grid.stored.options, tuple(records))))
+    assert finding.verdict == INCONCLUSIVE and [row[-1] for row in finding.table.rows] == [6, 6]

@@ -12,7 +12,13 @@ from rnnscope.files import as_stored
 from rnnscope.runner.folder import Record, Stored
 from rnnscope.studies.projection import STUDY
 from rnnscope.studies.projection.plan import SATISFIED, TESTS, plan
-from rnnscope.studies.projection.summary import FITTED, READINGS, Projections, latent_dimension
+from rnnscope.studies.projection.summary import (
+    FITTED,
+    READINGS,
+    Projections,
+    latent_dimension,
+    scan_of,
+)
 from rnnscope_core.results import strict_json
 
 
@@ -90,11 +96,10 @@ def test_the_tests_must_hold_in_a_dip_that_they_share(loss, options, verdict):
 @pytest.mark.parametrize("end", [20, 200])
 def test_a_dip_must_be_clear_of_the_noise_at_both_ends(end):
     found = planted(lambda p, test, job: dip(p))
-    for network in found.networks[:6]:
-        for kind, test in product(FITTED, TESTS):
-            curve = network.scans["all_states", kind].curves[test]
-            lowest, row = (curve.dimensions.index(p) for p in (100, end))
-            curve.losses[row] = curve.losses[lowest] + [0.003, -0.002, 0]
+    for job, kind, test in product(found.jobs[:6], FITTED, TESTS):
+        losses = job["curves"]["all_states"][test][kind]
+        lowest, row = (job["dimensions"].index(p) for p in (100, end))
+        losses[row] = np.add(losses[lowest], [0.003, -0.002, 0]).tolist()
     assert latent_dimension(found).verdict == Verdict.INCONCLUSIVE
 
 
@@ -113,16 +118,16 @@ def test_the_best_p_is_set_against_accuracy_and_closure_against_the_bracket():
         return dip(p, job["m"] // 2) if test in SATISFIED else violated[test]
 
     found = planted(loss)
-    assert found.best_with_accuracy("all_states", "free") > 0.9
-    assert math.isnan(found.best_with_accuracy("all_states", "random"))
-    scan = found.networks[0].scans["all_states", "free"]
-    assert scan.shared == (140, 140) and scan.closure_with_bracket == pytest.approx(-1)
-    assert found.networks[0].scans["all_states", "random"].shared is None
+    assert found.best_p_with_accuracy["all_states"]["free"] > 0.9
+    assert math.isnan(found.best_p_with_accuracy["all_states"]["random"])
+    scan = found.networks[0]["all_states"]["free"]
+    assert scan["shared_p"] == (140, 140) and scan["closure_with_bracket"] == pytest.approx(-1)
+    assert found.networks[0]["all_states"]["random"]["shared_p"] is None
 
 
 def test_ties_at_the_solvers_tolerance_are_all_best():
     found = planted(lambda p, test, job: 1e-9 * p if p < job["m"] else 0.1, noise=0)
-    shared = {one.m: one.scans["all_states", "free"].shared for one in found.networks}
+    shared = {one["m"]: one["all_states"]["free"]["shared_p"] for one in found.networks}
     assert shared == {280: None, 180: (20, 160), 100: (20, 80)}
 
 
@@ -138,10 +143,11 @@ def test_a_real_job_gives_every_curve(monkeypatch):
     settings["readings"] = dict.fromkeys(settings["readings"], sizes)
     result = as_stored(job.work(Labelled(texts, ("a", "b") * 150), settings))
     found = Projections(Stored({}, (Record(settings, result),)))
-    (network,) = found.networks
-    assert network.learned and len(found.rows()) == 2 * 3 * 6 * 2
+    (network,) = found.jobs
+    assert network["learned"] and len(found.results) == 2 * 3 * 6 * 2
     # Two unknowns solve one equation, but not four; and a square orthonormal P changes no norm.
     for kind in ("orthonormal", "random"):
-        few, every = network.scans["per_state", kind].curves["inverse"].mean
+        few, every = scan_of(network, "per_state", kind)["inverse"].mean
         assert few < 0.01 < every
-        assert every == pytest.approx(network.unprojected("per_state", "inverse"), rel=0.05)
+        unprojected = network["curves"]["per_state"]["inverse"]["unprojected"]
+        assert every == pytest.approx(unprojected, rel=0.05)

@@ -1,10 +1,8 @@
-from dataclasses import replace
-
 import pytest
 
 from rnnscope.runner.folder import Record, Stored
 from rnnscope.studies import registry
-from rnnscope.studies.state_tracking.summary import Trackers
+from rnnscope.studies.state_tracking.summary import Trackers, algebra
 
 STUDY = registry.find("state-tracking")
 
@@ -31,25 +29,30 @@ def test_the_plan_crosses_tasks_cells_and_seeds():
 
 def test_a_job_can_say_yes_and_no(parity):
     negative, positive = parity.trained
-    assert (negative.accurate, negative.algebra, negative.relation) == (True, "C2", "same")
-    assert positive.accuracy[32] == pytest.approx(0.5, abs=0.1)
-    assert not any(one.accurate or one.relation == "same" for one in (positive, *parity.untrained))
-    assert parity.counts()["accurate"] == {"networks": 1, "same": 1, "group": 1, "none": 0}
+    assert min(negative["accuracy"].values()) >= 0.99 and algebra(negative) == "C2*"
+    assert positive["accuracy"][32] == pytest.approx(0.5, abs=0.1)
+    for one in (positive, *parity.untrained):
+        assert min(one["accuracy"].values()) < 0.99 and one["relation"] != "same"
+    assert parity.counts["accurate"] == {"networks": 1, "same": 1, "group": 1, "none": 0}
 
 
 def test_a_partial_study_is_worded_and_drawn(parity):
     table = next(iter(parity._blocks()))
     assert table.rows[0] == ["parity", "mingru-negative", "100", "100", "C2*"]
-    assert [row["steps"] > 0 for row in parity.rows()] == [True, True, False, False]
+    assert [row["steps"] > 0 for row in parity.results] == [True, True, False, False]
     ((_, figure),) = STUDY.figures(parity)
     assert list(figure.axes[0].lines[0].get_ydata()) == [
-        100 * share for share in parity.trained[0].accuracy.values()
+        100 * share for share in parity.trained[0]["accuracy"].values()
     ]
 
 
 def test_one_element_is_no_group_and_one_bad_length_is_not_accurate(parity):
-    good = parity.trained[0]
-    trivial = replace(good, order=1)
-    assert (trivial.has_group, trivial.algebra) == (False, "trivial")
-    assert replace(good, kind="monoid", name=None, order=1200).algebra == "monoid of 1,200"
-    assert not replace(good, accuracy={**good.accuracy, 4: 0.9}).accurate
+    def changed(**measured):
+        good = parity.stored.records[0]
+        result = good.result | {"trained": good.result["trained"] | {"relation": None} | measured}
+        return Trackers(Stored({}, (Record(good.settings, result),)))
+
+    trivial, monoid = changed(order=1), changed(kind="monoid", name=None, order=1200)
+    assert (trivial.counts["accurate"]["group"], algebra(trivial.trained[0])) == (0, "trivial")
+    assert algebra(monoid.trained[0]) == "monoid of 1,200"
+    assert changed(accuracy=[0.9, 1, 1]).counts["inaccurate"]["networks"] == 1

@@ -23,10 +23,10 @@ def test_results_of_version_1_still_open(where):
     stored = find_stored(VERSION_1 / where, "table-1")
     assert (stored.finished, len(stored.records)) == (2, 3)
     summary = registry.summary_of("table-1", stored)
-    score = summary.scores["nb-svm", "cr"]
+    accuracy = summary.accuracy["nb-svm", "cr"]
     printed = [record.result["accuracy"] for record in stored.records[:2]]
-    assert score.accuracy.mean == pytest.approx(sum(printed) / 2)
-    assert 0.7 < score.accuracy.mean < 0.9
+    assert accuracy.mean == pytest.approx(sum(printed) / 2)
+    assert 0.7 < accuracy.mean < 0.9
     assert [name for name, _ in registry.find("table-1").figures(summary)] == ["table-1"]
 
 
@@ -147,7 +147,7 @@ def test_text_stays_text_in_the_csv_and_old_figures_go(cli, tmp_path, monkeypatc
         )
 
     rows = [{"data": "=cmd()", "loss": -1.23456789e-9}, {"data": 'a,"b"', "p": float("nan")}]
-    monkeypatch.setattr(table_1.STUDY.summarise, "rows", lambda _: rows)
+    monkeypatch.setattr(table_1.STUDY.summarise, "results", rows)
     summarise("first")
     folder = tmp_path / "table-1"
     assert list(csv.reader(io.StringIO((folder / "results.csv").read_text()))) == [

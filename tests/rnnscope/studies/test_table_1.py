@@ -206,8 +206,8 @@ def test_each_verdict_can_come_out(tmp_path, accuracy, rows, table, gain):
 @pytest.mark.parametrize(("miss", "verdict"), [(0.008, "inconclusive"), (0.012, "not_reproduced")])
 def test_one_set_of_five_must_miss_at_the_corrected_level(tmp_path, miss, verdict):
     context = planted(tmp_path, lambda model, name: printed(model, name) - miss * (name == "mpqa"))
-    score = Accuracies(StudyFolder(tmp_path, "table-1").load()).scores["adaptive-bilstm", "mpqa"]
-    assert score.accuracy.interval[1] < PRINTED["adaptive-bilstm"]["mpqa"]
+    found = Accuracies(StudyFolder(tmp_path, "table-1").load()).accuracy["adaptive-bilstm", "mpqa"]
+    assert found.interval[1] < PRINTED["adaptive-bilstm"]["mpqa"]
     assert CHECKS["table-1"](context).verdict == verdict
 
 
