@@ -100,8 +100,8 @@ class Multiset(Count):
             return _mp.zero
         if isinstance(count, int) and few * (few + many).bit_length() < _CHEAP_BITS:
             return _mp.log10(math.comb(few + many, few))
-        if many > few * 2**64:  # Each factor of (many + 1) ... (many + few) is `many` to 64 bits.
-            rising = few * _mp.log(many)
+        if many > few * 2**64:  # Then (many + 1) ... (many + few) is a power of the middle factor.
+            rising = few * _mp.log(many + _mp.mpf(few + 1) / 2)  # To within few / 2^132.
         else:
             rising = _mp.loggamma(few + many + 1) - _mp.loggamma(many + 1)
         return (rising - _mp.loggamma(few + 1)) / _mp.ln10

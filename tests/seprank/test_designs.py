@@ -50,6 +50,13 @@ def test_a_proved_width_is_the_least_at_any_cut(rank, cut, right, dim, inputs):
         assert width == 1 or seprank.lower_bound(width=width - 1, depth=depth, **size) < rank
 
 
+def test_a_rank_that_just_equals_a_vast_bound_is_proved():
+    size = {"length": 241, "cut": 1, "dim": 200, "inputs": "continuous"}
+    rank = seprank.lower_bound(width=100, depth=14, **size)
+    designs = seprank.design(rank=rank, max_depth=14, **size)
+    assert [(one.width, one.standing) for one in designs if one.depth == 14] == [(100, "proved")]
+
+
 def test_parameters_count_every_weight():
     cheapest = seprank.design(rank=12, length=4, dim=4, budget=0)[0]
     assert (cheapest.width, cheapest.depth, cheapest.standing) == (3, 2, "not ruled out")
