@@ -235,7 +235,7 @@ def certify(
     else:
         show(f"Proved: {certificate}")
         if not certificate.exact:
-            _explain_gap(certificate.lower, search.get("budget"), size)
+            _explain_gap(certificate.lower, search, size)
     _save(certificate, file)
 
 
@@ -280,10 +280,10 @@ def _save(
         note(f"Saved the certificate in {path}")
 
 
-def _explain_gap(lower: int, budget: int | None, size: Options) -> None:
-    if lower == budget:
+def _explain_gap(lower: int, search: Options, size: Options) -> None:
+    if lower == search.get("budget"):
         show("The budget was reached; a larger one may prove more.")
     else:
         show("No block tried had a higher rank, so the upper bound may not be tight here.")
-    if (theorem := seprank.lower_bound(**size)) > lower:
+    if (theorem := seprank.lower_bound(**size, inputs=search.get("inputs", "vocabulary"))) > lower:
         show(f"The theorem behind `rnnscope bounds` gives rank ≥ {seprank.format_count(theorem)}.")

@@ -67,6 +67,7 @@ def test_certify_says_when_the_budget_ran_out(cli):
     assert "5 ≤ rank ≤ 12" in out
     assert "budget" in out
     assert "rank ≥ 6" in out
+    assert "rank ≥ 18" in cli("certify", *WITNESS, "--budget", 5, "--inputs", "continuous").out
 
 
 def test_design(cli):
