@@ -9,21 +9,13 @@ docs/mathematics/proofs.md has the proofs.
 import heapq
 import math
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal, get_args
+from functools import partial
+from typing import Literal, get_args
 
-from .counts import (
-    Arrangements,
-    Count,
-    Greatest,
-    Least,
-    Multiset,
-    Power,
-    Product,
-    check_factors,
-    checked_multiset,
-)
+from . import counts
+from .counts import Count, greatest, least, nested_multiset, power, product
 from .errors import SeprankError, check_int
 
 Inputs = Literal["vocabulary", "continuous"]
@@ -105,7 +97,7 @@ def multiset(kinds: int, count: int) -> int:
     >>> multiset(3, 2)
     6
     """
-    return checked_multiset(kinds, count).exact("multiset")
+    return counts.checked_multiset(kinds, count).exact("multiset")
 
 
 def paper_bound(*, width: int, depth: int, length: int, dim: int, cut: int | None = None) -> int:
@@ -167,121 +159,87 @@ def upper_bound(
 def paper_terms(size: Size) -> Count:
     """min( ((R, ((k, L−1)))), m^k )."""
     check_middle(size.cut, size.length // 2)
-    uncapped = Multiset(size.width, Multiset(size.cut, size.depth - 1))
-    return Least([uncapped, Power(size.dim, size.cut)])
+    return least(nested_multiset(size.width, size.cut, size.depth - 1), power(size.dim, size.cut))
 
 
-def lower_terms(size: Size, inputs: Inputs) -> Count:
-    """The greatest of the theorems that apply, the cheapest to work out first."""
+def lower_terms(size: Size, inputs: Inputs, goal: int = 1) -> Count:
+    """The greatest of the theorems that apply. Those that cannot reach ``goal`` may be left out."""
     check_inputs(inputs)
-    one_layer = Least([Power(size.width), Power(size.dim, size.shorter)])
+    one_layer = least(power(size.width), power(size.dim, size.shorter))
     if size.depth == 1 or size.seen == 1:
         return one_layer
-    terms: list[Count] = [one_layer, Multiset(size.seen, size.shorter)]
+    terms = [one_layer, counts.multiset(size.seen, size.shorter)]
     if size.depth >= 4:  # Theorem B.
-        terms.append(Arrangements(size.seen, min(size.shorter, size.seen)))
+        terms.append(counts.arrangements(size.seen, min(size.shorter, size.seen)))
     if inputs == "continuous":  # Theorems A and A′.
-        terms += [word_space(size, size.right), IndependentFactors(size)]
-    return Greatest(terms)
+        terms += [word_space(size, size.right), *_best_products(size, goal)]
+    return greatest(*terms)
 
 
 def upper_terms(size: Size, inputs: Inputs) -> Count:
     """The least of the left words' product, the right words' product and the states' product."""
     check_inputs(inputs)
     if size.width == 1:
-        return Power(1)
+        return counts.ONE
     left = _words_product(size, inputs, range(size.right + 1, size.length + 1))
     right = _words_product(size, inputs, range(1, size.right + 1))
-    states = Product(
-        lambda above: Multiset(size.width, Multiset(size.right, above)), range(size.depth)
-    )
-    return Least([left, right, states])
+    states = product(partial(nested_multiset, size.width, size.right), range(size.depth))
+    return least(left, right, states)
 
 
 def word_space(size: Size, place: int) -> Count:
     """The dimension that y spans as a function of one continuous word; the last has place 1."""
-    return Multiset(size.seen, Multiset(place, size.depth - 1))
+    return nested_multiset(size.seen, place, size.depth - 1)
 
 
 def _words_product(size: Size, inputs: Inputs, places: range) -> Count:
     if size.depth == 1 or size.seen == 1:
-        return Power(size.seen, len(places))
+        return power(size.seen, len(places))
     uncapped = len(places)
     if inputs == "vocabulary":
         uncapped = bisect_left(places, True, key=lambda at: word_space(size, at).reaches(size.dim))
-    return Product(
-        lambda place: word_space(size, place),
-        places[:uncapped],
-        scale=Power(size.dim, len(places) - uncapped),
-    )
+    capped = power(size.dim, len(places) - uncapped)
+    return product(partial(word_space, size), places[:uncapped], scale=capped)
 
 
-@dataclass(frozen=True)
-class IndependentFactors(Count):
-    """Theorem A′: the greatest Π_{i≤j} ((r, ((s − i + 1, L − 1 − j)))), 1 ≤ j ≤ min(L − 1, k, s).
+def _best_products(size: Size, goal: int) -> Iterator[Count]:
+    """Theorem A′: yield each ``_factors(size, j)`` that may be the greatest and reach ``goal``.
 
     There can be thousands of products, each of thousands of factors. So floats narrow the choice,
-    and only those that might win are worked out. Every j gives a proved bound, so rounding cannot
-    make the result false.
+    by branch and bound. Every j gives a proved bound, so rounding cannot make the result false.
     """
+    most = counts.check_factors(min(size.depth - 1, size.shorter))
+    if most <= _FEW:
+        yield from (_factors(size, j) for j in range(1, most + 1))
+        return
+    needed, spans = math.log(goal), [(-_ceiling(size, 1, most), 1, most)]
+    while spans and -spans[0][0] >= needed * (1 - _MARGIN):
+        negated, first, last = heapq.heappop(spans)
+        if first == last:
+            yield _factors(size, first)
+            needed = max(needed, -negated)
+            continue
+        middle = (first + last) // 2
+        for half in ((first, middle), (middle + 1, last)):
+            heapq.heappush(spans, (-_ceiling(size, *half), *half))
 
-    size: Size
 
-    @cached_property
-    def log10(self) -> Any:
-        return self._best.log10
+def _factors(size: Size, j: int) -> Count:
+    """Π_{i≤j} ((r, ((s − i + 1, L − 1 − j)))), a lower bound for each j ≤ min(L − 1, k, s)."""
+    places = range(size.right - j + 1, size.right + 1)
+    return product(lambda place: nested_multiset(size.seen, place, size.depth - 1 - j), places)
 
-    def build(self) -> int:
-        return self._best.build()
 
-    def reaches(self, goal: int) -> bool:
-        needed = math.log(goal)
-        return any(
-            estimate > needed * (1 + _MARGIN) or self._product(j).reaches(goal)
-            for j, estimate in self._contenders(needed)
-        )
+def _ceiling(size: Size, first: int, last: int) -> float:
+    """ln of ``last`` factors with the exponents of j = ``first``: no j between gives more."""
+    import numpy as np
+    from scipy.special import betaln
 
-    @property
-    def _most(self) -> int:
-        return check_factors(min(self.size.depth - 1, self.size.shorter))
-
-    @cached_property
-    def _best(self) -> Count:
-        return Greatest([self._product(j) for j, _ in self._contenders(0.0)])
-
-    def _product(self, j: int) -> Count:
-        size = self.size
-        return Product(
-            lambda place: Multiset(size.seen, Multiset(place, size.depth - 1 - j)),
-            range(size.right - j + 1, size.right + 1),
-        )
-
-    def _contenders(self, needed: float) -> list[tuple[int, float]]:
-        """Branch and bound: each j that may be best and reach e^needed, with a rough floor."""
-        if self._most <= _FEW:
-            return [(j, 0.0) for j in range(1, self._most + 1)]
-        found, spans = [], [(-self._ceiling(1, self._most), 1, self._most)]
-        while spans and -spans[0][0] >= needed * (1 - _MARGIN):
-            negated, first, last = heapq.heappop(spans)
-            if first == last:
-                found.append((first, -negated))
-                needed = max(needed, -negated)
-                continue
-            middle = (first + last) // 2
-            for half in ((first, middle), (middle + 1, last)):
-                heapq.heappush(spans, (-self._ceiling(*half), *half))
-        return found
-
-    def _ceiling(self, first: int, last: int) -> float:
-        """ln of ``last`` factors with the exponents of j = ``first``: no j between gives more."""
-        import numpy as np
-        from scipy.special import betaln
-
-        seen, above = float(self.size.seen), self.size.depth - 1 - first
-        start = self.size.right - last + 1
-        least = float(Multiset(start, above).log10) * math.log(10)
-        steps = np.log1p(above / (start + np.arange(last - 1.0)))  # ((p + 1, q)) / ((p, q))
-        logs = least + np.concatenate([[0.0], np.cumsum(steps)])
-        degrees = np.exp(np.minimum(logs, _VAST))
-        beyond = (seen - 1) * np.maximum(logs - _VAST, 0)
-        return float(np.sum(beyond - np.log(degrees) - betaln(seen, degrees)))
+    seen, above = float(size.seen), size.depth - 1 - first
+    start = size.right - last + 1
+    lowest = float(counts.multiset(start, above).log10) * math.log(10)
+    steps = np.log1p(above / (start + np.arange(last - 1.0)))  # ((p + 1, q)) / ((p, q))
+    logs = lowest + np.concatenate([[0.0], np.cumsum(steps)])
+    degrees = np.exp(np.minimum(logs, _VAST))
+    beyond = (seen - 1) * np.maximum(logs - _VAST, 0)
+    return float(np.sum(beyond - np.log(degrees) - betaln(seen, degrees)))

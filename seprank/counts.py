@@ -1,16 +1,15 @@
 """Counts that know their logarithm before they are built.
 
 A bound is a minimum or maximum of terms, and the terms that lose can have more digits than there
-are atoms. So each count is a small tree that gives ``log10`` cheaply and ``build()`` on demand.
+are atoms. So each count gives ``log10`` cheaply, and ``build()`` only on demand.
 """
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
 
+import flint
 import mpmath
 
 from .errors import TooLargeError, check_int
@@ -19,34 +18,29 @@ MAX_DIGITS = 100_000
 MAX_FACTORS = 50_000
 
 # A context of our own leaves the caller's precision alone. Subtracting log-gammas cancels at most
-# 64 bits (see Multiset.log10), so 192 bits leave every logarithm good far past _TIE.
+# 64 bits (see _log10_multiset), so 192 leave every logarithm good far past _TIE.
 _mp = mpmath.MPContext()
 _mp.prec = 192
 _TIE = _mp.mpf("1e-20")
 _CHEAP_BITS = 2048
 
 
-class Count(ABC):
-    """A positive integer that has not been written out."""
+@dataclass(frozen=True)
+class Count:
+    """A positive integer that ``build()`` writes out, however long that takes.
 
-    @property
-    @abstractmethod
-    def log10(self) -> Any:
-        """Its logarithm, as an mpmath number."""
+    ``log10_floor`` is its logarithm. Where that is a long sum, it is a number that the logarithm is
+    not below, and ``summed()`` gives the logarithm.
+    """
 
-    @abstractmethod
-    def build(self) -> int:
-        """Write it out, however long that takes."""
+    build: Callable[[], int]
+    log10_floor: mpmath.mpf
+    summed: Callable[[], mpmath.mpf] | None = None
 
-    @property
-    def log10_floor(self) -> Any:
-        """A number that the logarithm is not below, and that is always cheap."""
-        return self.log10
-
-    @property
-    def rough(self) -> Any:
-        """The count as an int if it is short, or else as an mpmath number."""
-        return self.build() if self.log10 < 100 else _mp.power(10, self.log10)
+    @cached_property
+    def log10(self) -> mpmath.mpf:
+        """Its logarithm."""
+        return self.summed() if self.summed else self.log10_floor
 
     def exact(self, name: str) -> int:
         """Write it out, or refuse and point to the function ``seprank.log10.<name>``."""
@@ -66,135 +60,90 @@ class Count(ABC):
         return self.build() >= goal if abs(gap) < _TIE else gap > 0
 
 
-@dataclass(frozen=True)
-class Power(Count):
+def power(base: int, exponent: int = 1) -> Count:
     """base ** exponent; a plain number has the exponent 1."""
-
-    base: int
-    exponent: int = 1
-
-    @cached_property
-    def log10(self) -> Any:
-        return self.exponent * _mp.log10(self.base)
-
-    @property
-    def rough(self) -> Any:
-        return self.base if self.exponent == 1 else super().rough
-
-    def build(self) -> int:
-        return self.base**self.exponent
+    return Count(lambda: base**exponent, exponent * _mp.log10(base))
 
 
-@dataclass(frozen=True)
-class Multiset(Count):
+ONE = power(1)
+
+
+def multiset(kinds: int, count: int) -> Count:
     """((kinds, count)) = C(kinds + count − 1, count)."""
-
-    kinds: int
-    count: int | Count
-
-    @cached_property
-    def log10(self) -> Any:
-        count = self.count.rough if isinstance(self.count, Count) else self.count
-        few, many = sorted((self.kinds - 1, count))
-        if few == 0:
-            return _mp.zero
-        if isinstance(count, int) and few * (few + many).bit_length() < _CHEAP_BITS:
-            return _mp.log10(math.comb(few + many, few))
-        if many > few * 2**64:  # Then (many + 1) ... (many + few) is a power of the middle factor.
-            rising = few * _mp.log(many + _mp.mpf(few + 1) / 2)  # To within few / 2^132.
-        else:
-            rising = _mp.loggamma(few + many + 1) - _mp.loggamma(many + 1)
-        return (rising - _mp.loggamma(few + 1)) / _mp.ln10
-
-    def build(self) -> int:
-        if self.kinds == 1:  # The one case where a short count can hide a vast inner one.
-            return 1
-        count = self.count.build() if isinstance(self.count, Count) else self.count
-        return math.comb(self.kinds + count - 1, count)
+    return Count(lambda: math.comb(kinds + count - 1, count), _log10_multiset(kinds, count))
 
 
-@dataclass(frozen=True)
-class Arrangements(Count):
+def nested_multiset(kinds: int, inner_kinds: int, count: int) -> Count:
+    """((kinds, ((inner_kinds, count)))), whose inner count can be too long to write out."""
+    if kinds == 1:
+        return ONE
+    inner = multiset(inner_kinds, count)
+    rough = inner.build() if inner.log10 < 100 else _mp.power(10, inner.log10)
+    return Count(lambda: multiset(kinds, inner.build()).build(), _log10_multiset(kinds, rough))
+
+
+def _log10_multiset(kinds: int, count: int | mpmath.mpf) -> mpmath.mpf:
+    few, many = sorted((kinds - 1, count))
+    if isinstance(count, int) and few * (few + many).bit_length() < _CHEAP_BITS:
+        return _mp.log10(math.comb(few + many, few))
+    if many > few * 2**64:  # Then (many + 1) ... (many + few) is a power of the middle factor.
+        rising = few * _mp.log(many + _mp.mpf(few + 1) / 2)  # To within few / 2^132.
+    else:
+        rising = _mp.loggamma(few + many + 1) - _mp.loggamma(many + 1)
+    return (rising - _mp.loggamma(few + 1)) / _mp.ln10
+
+
+def arrangements(kinds: int, count: int) -> Count:
     """kinds! / (kinds − count)!, the sequences of ``count`` things without a repeat."""
-
-    kinds: int
-    count: int
-
-    @cached_property
-    def log10(self) -> Any:
-        if self.count * self.kinds.bit_length() < _CHEAP_BITS:
-            return _mp.log10(self.build())
-        return (_mp.loggamma(self.kinds + 1) - _mp.loggamma(self.kinds - self.count + 1)) / _mp.ln10
-
-    def build(self) -> int:
-        return math.perm(self.kinds, self.count)
+    logarithm = _mp.loggamma(kinds + 1) - _mp.loggamma(kinds - count + 1)
+    return Count(lambda: math.perm(kinds, count), logarithm / _mp.ln10)
 
 
-@dataclass(frozen=True)
-class Product(Count):
+def product(factor: Callable[[int], Count], over: range, scale: Count = ONE) -> Count:
     """``scale`` times the product of ``factor(i)`` over a range, along which it never falls."""
 
-    factor: Callable[[int], Count]
-    over: range
-    scale: Count = Power(1)
+    def build() -> int:
+        return scale.build() * math.prod(factor(index).build() for index in over)
 
-    @cached_property
-    def log10(self) -> Any:
-        check_factors(len(self.over))
-        return self.scale.log10 + _mp.fsum(self.factor(index).log10 for index in self.over)
+    def summed() -> mpmath.mpf:
+        check_factors(len(over))
+        return scale.log10 + _mp.fsum(factor(index).log10 for index in over)
 
-    @cached_property
-    def log10_floor(self) -> Any:
-        step = max(1, len(self.over) // 8)
-        runs = (self.over[start : start + step] for start in range(0, len(self.over), step))
-        return self.scale.log10 + _mp.fsum(len(run) * self.factor(run[0]).log10 for run in runs)
-
-    def build(self) -> int:
-        return self.scale.build() * math.prod(self.factor(index).build() for index in self.over)
+    step = max(1, len(over) // 8)
+    runs = (over[start : start + step] for start in range(0, len(over), step))
+    floor = scale.log10 + _mp.fsum(len(run) * factor(run[0]).log10 for run in runs)
+    return Count(build, floor, summed if step > 1 else None)
 
 
-@dataclass(frozen=True)
-class Least(Count):
-    """The minimum of some counts."""
+def least(*terms: Count) -> Count:
+    """The minimum of some counts. One whose floor is already too high is never summed."""
 
-    terms: Sequence[Count]
-
-    @cached_property
-    def _contenders(self) -> list[Count]:
-        first, *others = sorted(self.terms, key=lambda term: term.log10_floor)
-        best, summed = first.log10, [first]
-        for term in others:
+    @cache
+    def contenders() -> list[Count]:
+        best, summed = _mp.inf, []
+        for term in sorted(terms, key=lambda term: term.log10_floor):
             if term.log10_floor <= best + _TIE:
                 summed.append(term)
                 best = min(best, term.log10)
         return [term for term in summed if term.log10 <= best + _TIE]
 
-    @cached_property
-    def log10(self) -> Any:
-        return min(term.log10 for term in self._contenders)
-
-    def reaches(self, goal: int) -> bool:
-        return all(term.reaches(goal) for term in self.terms)
-
-    def build(self) -> int:
-        return min(term.build() for term in self._contenders)
+    return Count(
+        build=lambda: min(term.build() for term in contenders()),
+        log10_floor=min(term.log10_floor for term in terms),
+        summed=lambda: min(term.log10 for term in contenders()),
+    )
 
 
-@dataclass(frozen=True)
-class Greatest(Count):
+def greatest(*terms: Count) -> Count:
     """The maximum of some counts."""
 
-    terms: Sequence[Count]
+    def summed() -> mpmath.mpf:
+        return max(term.log10 for term in terms)
 
-    @cached_property
-    def log10(self) -> Any:
-        return max(term.log10 for term in self.terms)
+    def build() -> int:
+        return max(term.build() for term in terms if term.log10 >= summed() - _TIE)
 
-    def reaches(self, goal: int) -> bool:
-        return any(term.reaches(goal) for term in self.terms)
-
-    def build(self) -> int:
-        return max(term.build() for term in self.terms if term.log10 >= self.log10 - _TIE)
+    return Count(build, max(term.log10_floor for term in terms), summed)
 
 
 def check_factors(count: int) -> int:
@@ -207,9 +156,9 @@ def check_factors(count: int) -> int:
     return count
 
 
-def checked_multiset(kinds: object, count: object) -> Multiset:
+def checked_multiset(kinds: object, count: object) -> Count:
     """Check a caller's arguments to ``multiset``."""
-    return Multiset(check_int("kinds", kinds), check_int("count", count, min=0))
+    return multiset(check_int("kinds", kinds), check_int("count", count, min=0))
 
 
 def format_count(count: int) -> str:
@@ -218,10 +167,4 @@ def format_count(count: int) -> str:
     >>> len(format_count(300**2000))
     4955
     """
-    count = check_int("count", count, min=0)
-    if count.bit_length() <= _CHEAP_BITS:  # Python's limit is never under 640 digits.
-        return str(count)
-
-    import flint
-
-    return str(flint.fmpz(count))
+    return str(flint.fmpz(check_int("count", count, min=0)))

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Literal
 
 from rnnscope_core.results import Progress
@@ -68,7 +69,8 @@ def design(
         size = Size.checked(1, depth, length, dim, cut)
         if progress:
             progress("searching depths", depth - 1, max_depth)
-        found += _designs(size, rank, inputs, _quick_budget(size) if budget is None else budget)
+        quick = min(_RANK_CERTIFIED, math.isqrt(_STEPS_CERTIFIED // (size.right * depth)))
+        found += _designs(size, rank, inputs, quick if budget is None else budget)
     return sorted(found, key=lambda one: (one.parameters, one.depth))
 
 
@@ -76,10 +78,11 @@ def _designs(size: Size, rank: int, inputs: Inputs, budget: int) -> Iterator[Des
     def at(width: int, standing: Status) -> Design:
         return Design(width, size.depth, replace(size, width=width).parameters, standing)
 
-    possible = _least_width(size, rank, inputs, upper_terms)
+    possible = _least_width(size, rank, partial(upper_terms, inputs=inputs))
     if possible is None:
         return
-    proved = _least_width(replace(size, width=possible), rank, inputs, lower_terms)
+    lower = partial(lower_terms, inputs=inputs, goal=rank)
+    proved = _least_width(replace(size, width=possible), rank, lower)
     certified = None
     if rank <= budget:
         widths = range(possible, proved or MAX_SIZE)[:_WIDTHS_CERTIFIED]
@@ -92,16 +95,14 @@ def _designs(size: Size, rank: int, inputs: Inputs, budget: int) -> Iterator[Des
         yield at(proved, "proved")
 
 
-def _least_width(
-    size: Size, rank: int, inputs: Inputs, bound: Callable[[Size, Inputs], Count]
-) -> int | None:
+def _least_width(size: Size, rank: int, bound: Callable[[Size], Count]) -> int | None:
     """Double from ``size.width`` and then bisect, as no term of either bound falls with the width.
 
     If any width will do, so will ``rank``.
     """
 
     def enough(width: int) -> bool:
-        return bound(replace(size, width=width), inputs).reaches(rank)
+        return bound(replace(size, width=width)).reaches(rank)
 
     widest = min(rank, MAX_SIZE)
     if not enough(widest):
@@ -118,7 +119,3 @@ def _certifies(size: Size, width: int, rank: int, inputs: Inputs) -> bool:
     except TooLargeError:  # Past the limits of a certificate, the design stays "not ruled out".
         return False
     return certificate.lower >= rank
-
-
-def _quick_budget(size: Size) -> int:
-    return min(_RANK_CERTIFIED, math.isqrt(_STEPS_CERTIFIED // (size.right * size.depth)))

@@ -11,7 +11,7 @@ for numbers at real sizes use ``seprank`` or ``seprank.log10``.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import sympy
 
@@ -35,25 +35,24 @@ __all__ = [
 R, L, n, m = sympy.symbols("R L n m", integer=True, positive=True)
 """A positive integer symbol: R is the width, L the depth, n the length and m the word size."""
 
-_Expression = Any  # An int or a sympy.Expr; sympy has no type annotations.
+_Expression: TypeAlias = int | sympy.Expr
 
 
-def multiset(kinds: _Expression, count: _Expression) -> _Expression:
+def multiset(kinds: _Expression, count: _Expression) -> sympy.Expr:
     """Return ((kinds, count)) as a binomial coefficient."""
-    kinds, count = _argument("kinds", kinds), _argument("count", count, min=0)
-    if not kinds.is_nonnegative:
+    base, size = _argument("kinds", kinds), _argument("count", count, min=0)
+    if not base.is_nonnegative:
         # sympy 1.14 takes C(x, odd) to be negative unless it can see that x is not, and would then
         # simplify an enclosing binomial or minimum wrongly.
-        kinds = sympy.Max(kinds, 1)
-    return sympy.binomial(kinds + count - 1, count)
+        base = sympy.Max(base, 1)
+    return sympy.binomial(base + size - 1, size)
 
 
 def uncapped_bound(
     *, width: _Expression = R, depth: _Expression = L, length: _Expression = n
-) -> _Expression:
+) -> sympy.Expr:
     """Return Eq. 23 without its cap m^k: ((R, ((k, L − 1))))."""
-    width, depth, _, _, middle = _size(width, depth, length, m, None)
-    return multiset(width, multiset(middle, depth - 1))
+    return multiset(_argument("width", width), degree_in_width(depth=depth, length=length))
 
 
 def paper_bound(
@@ -62,12 +61,13 @@ def paper_bound(
     depth: _Expression = L,
     length: _Expression = n,
     dim: _Expression = m,
-    cut: _Expression = None,
-) -> _Expression:
+    cut: _Expression | None = None,
+) -> sympy.Expr:
     """Return ``seprank.paper_bound`` as an expression."""
-    width, depth, length, dim, cut = _size(width, depth, length, dim, cut)
-    check_middle(cut, sympy.floor(length / 2))
-    return sympy.Min(uncapped_bound(width=width, depth=depth, length=length), dim**cut)
+    left, _ = _sides(length, cut)
+    check_middle(left, _sides(length)[0])
+    uncapped = uncapped_bound(width=width, depth=depth, length=length)
+    return sympy.Min(uncapped, _argument("dim", dim) ** left)
 
 
 def lower_bound(
@@ -76,17 +76,17 @@ def lower_bound(
     depth: _Expression = L,
     length: _Expression = n,
     dim: _Expression = m,
-    cut: _Expression = None,
+    cut: _Expression | None = None,
     inputs: Inputs = "vocabulary",
-) -> _Expression:
+) -> sympy.Expr:
     """Return ``seprank.lower_bound`` as an expression.
 
     sympy has no maximum over a range of unknown length. So on continuous inputs theorem A′ stands
     as ``MaxProduct(r, L, s, min(L − 1, k, s))``, and is written out once that last is a number.
     """
     check_inputs(inputs)
-    width, depth, length, dim, left = _size(width, depth, length, dim, cut)
-    right = sympy.ceiling(length / 2) if cut is None else length - left
+    left, right = _sides(length, cut)
+    width, depth, dim = _argument("width", width), _argument("depth", depth), _argument("dim", dim)
     shorter = left if cut is None else sympy.Min(left, right)
     seen = sympy.Min(dim, width)
     one_layer = sympy.Min(width, dim**shorter)
@@ -110,8 +110,8 @@ class MaxProduct(sympy.Function):
 
     @classmethod
     def eval(
-        cls, seen: _Expression, depth: _Expression, right: _Expression, last: _Expression
-    ) -> _Expression:
+        cls, seen: sympy.Expr, depth: sympy.Expr, right: sympy.Expr, last: sympy.Expr
+    ) -> sympy.Expr | None:
         """Write the maximum out if ``last`` is a number."""
         if not last.is_Integer:
             return None
@@ -128,79 +128,64 @@ def upper_bound(
     depth: _Expression = L,
     length: _Expression = n,
     dim: _Expression = m,
-    cut: _Expression = None,
+    cut: _Expression | None = None,
     inputs: Inputs = "vocabulary",
-) -> _Expression:
+) -> sympy.Expr:
     """Return ``seprank.upper_bound`` as an expression."""
     check_inputs(inputs)
-    width, depth, length, dim, left = _size(width, depth, length, dim, cut)
-    right = sympy.ceiling(length / 2) if cut is None else length - left
+    _, right = _sides(length, cut)
+    width, depth, dim = _argument("width", width), _argument("depth", depth), _argument("dim", dim)
 
-    def word_space(place: _Expression) -> _Expression:
+    def word_space(place: _Expression) -> sympy.Expr:
         space = multiset(sympy.Min(dim, width), multiset(place, depth - 1))
         return sympy.Min(space, dim) if inputs == "vocabulary" else space
 
     return sympy.Min(
-        _product(word_space, right + 1, length),
+        _product(word_space, right + 1, _argument("length", length)),
         _product(word_space, 1, right),
         _product(lambda layer: multiset(width, multiset(right, layer - 1)), 1, depth),
     )
 
 
-def degree_in_width(*, depth: _Expression = L, length: _Expression = n) -> _Expression:
-    """Derive the degree of ``uncapped_bound`` as a polynomial in the width.
+def degree_in_width(*, depth: _Expression = L, length: _Expression = n) -> sympy.Expr:
+    """Return the degree of ``uncapped_bound`` in the width: ((R, F)) has F factors linear in R.
 
     >>> degree_in_width(depth=3, length=6)
     6
     """
-    width = sympy.Dummy("R", integer=True, positive=True)
-    return _degree(uncapped_bound(width=width, depth=depth, length=length), width)
+    return multiset(_sides(length)[0], _argument("depth", depth) - 1)
 
 
-def degree_in_depth(*, width: _Expression = R, length: _Expression = n) -> _Expression:
-    """Derive the degree of ``uncapped_bound`` as a polynomial in the depth.
+def degree_in_depth(*, width: _Expression = R, length: _Expression = n) -> sympy.Expr:
+    """Return the degree of ``uncapped_bound`` in the depth: it has R − 1 in F, and F k − 1 in L.
 
     >>> degree_in_depth(width=100, length=20)
     891
     """
-    depth = sympy.Dummy("L", integer=True, positive=True)
-    return _degree(uncapped_bound(width=width, depth=depth, length=length), depth)
-
-
-def _degree(expression: _Expression, symbol: _Expression) -> _Expression:
-    """The degree of nested binomials, read off the tree, since it can be too high to expand."""
-    if not expression.has(symbol):
-        return sympy.Integer(0)
-    if isinstance(expression, sympy.binomial):
-        top, bottom = expression.args
-        factors = top - bottom if bottom.has(symbol) else bottom  # C(a, b) = C(a, a − b)
-        if not factors.has(symbol):
-            return factors * _degree(top, symbol)
-    elif expression.is_Add:
-        _, varying = expression.as_independent(symbol)
-        if not varying.is_Add:
-            return _degree(varying, symbol)
-    return sympy.degree(expression, symbol)
+    return (_argument("width", width) - 1) * (_sides(length)[0] - 1)
 
 
 def _product(
-    factor: Callable[[_Expression], _Expression], first: _Expression, last: _Expression
-) -> _Expression:
+    factor: Callable[[sympy.Expr], sympy.Expr], first: _Expression, last: sympy.Expr
+) -> sympy.Expr:
     if (last - first).is_Integer:
         return sympy.Mul(*(factor(first + step) for step in range(last - first + 1)))
     index = sympy.Dummy("j", integer=True, positive=True)
     return sympy.Product(factor(index), (index, first, last))
 
 
-def _argument(name: str, value: _Expression, min: int = 1) -> _Expression:
+def _argument(name: str, value: _Expression, min: int = 1) -> sympy.Expr:
     if isinstance(value, sympy.Expr) and not value.is_Number:
         return value
     return sympy.Integer(check_int(name, value, min=min))
 
 
-def _size(width: Any, depth: Any, length: Any, dim: Any, cut: Any) -> tuple[_Expression, ...]:
-    length = _argument("length", length, min=2)
-    cut = sympy.floor(length / 2) if cut is None else _argument("cut", cut)
-    if cut.is_Integer and length.is_Integer:
-        checked_cut(cut, int(length))
-    return _argument("width", width), _argument("depth", depth), length, _argument("dim", dim), cut
+def _sides(length: _Expression, cut: _Expression | None = None) -> tuple[sympy.Expr, sympy.Expr]:
+    """Return k and s, the numbers of words left and right of the cut."""
+    words = _argument("length", length, min=2)
+    if cut is None:
+        return sympy.floor(words / 2), sympy.ceiling(words / 2)
+    left = _argument("cut", cut)
+    if left.is_Integer and words.is_Integer:
+        checked_cut(left, int(words))
+    return left, words - left

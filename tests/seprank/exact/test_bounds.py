@@ -225,9 +225,9 @@ def test_narrowing_by_floats_finds_the_best_product(width, depth, cut, right):
     size = {"width": width, "dim": width, "depth": depth, "length": cut + right, "cut": cut}
     best = plain_lower(**size, inputs="continuous")
     assert seprank.lower_bound(**size, inputs="continuous") == best
-    unbuilt = lower_terms(Size(**size), "continuous")
     goals = (best // 2, best, best + 1, 2 * best)
-    assert [unbuilt.reaches(goal) for goal in goals] == [True, True, False, False]
+    reached = [lower_terms(Size(**size), "continuous", goal).reaches(goal) for goal in goals]
+    assert reached == [True, True, False, False]
 
 
 def test_logarithm_of_many_arrangements():
