@@ -9,7 +9,6 @@ the one before, so no array larger than a core is ever made.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import flint
 import numpy as np
@@ -95,8 +94,8 @@ def read_dense(tensor: TensorLike) -> Entries:
     entries = multiply_out(chain)
     if entries.exact:
         return entries
-    whole = next(bonds(chain, [0]))
-    return replace(entries, noise=math.ldexp(whole.noise, whole.exponent))
+    _, exponent, noise = bonds(chain, [0])
+    return replace(entries, noise=math.ldexp(noise, exponent))
 
 
 def multiply_out(chain: Chain) -> Entries:
@@ -107,7 +106,7 @@ def multiply_out(chain: Chain) -> Entries:
         range(len(chain.cores) + 1),
         key=lambda cut: math.prod(chain.shape[:cut]) + math.prod(chain.shape[cut:]),
     )
-    dtype = object if exact else np.float64
+    dtype: type = object if exact else np.float64
     with np.errstate(over="ignore", invalid="ignore"):
         left = _dense_side(chain, cut, dtype)
         right = _dense_side(chain.mirrored(), len(chain.cores) - cut, dtype)
@@ -118,8 +117,8 @@ def multiply_out(chain: Chain) -> Entries:
     return Entries(dense, chain.epsilon * math.sqrt(len(chain.cores)))
 
 
-def _dense_side(chain: Chain, count: int, dtype: Any) -> Array:
-    side = chain.first.astype(dtype)[None]
+def _dense_side(chain: Chain, count: int, dtype: type) -> Array:
+    side: Array = chain.first.astype(dtype)[None]
     for core in chain.cores[:count]:
         check_size((len(side), *core.shape[-2:]), exact=dtype is object)
         side = _extend(side, core.astype(dtype))
@@ -133,18 +132,10 @@ def _extend(side: Array, core: Array) -> Array:
     return (side @ core.reshape(len(core), -1)).reshape(-1, core.shape[-1])
 
 
-@dataclass(frozen=True)
-class Bond:
-    """The matricization at a cut is ``matrix * 2**exponent``, between two isometries."""
+def bonds(chain: Chain, cuts: Sequence[int]) -> tuple[list[Array], int, float]:
+    """Return a small matrix for each of the increasing ``cuts``, an exponent and the noise.
 
-    matrix: Array
-    exponent: int
-    noise: float
-
-
-def bonds(chain: Chain, cuts: Sequence[int]) -> Iterator[Bond]:
-    """Yield the small matrix at each of the increasing ``cuts``, in time linear in the length.
-
+    Between two isometries, each matricization is its matrix times ``2**exponent``.
     Terms that cancel leave noise in proportion to themselves, not to their sum, and it spreads
     through the whole tensor. So the largest terms at any bond set the noise at every cut.
     """
@@ -170,7 +161,8 @@ def bonds(chain: Chain, cuts: Sequence[int]) -> Iterator[Bond]:
     widest = max(math.prod(core.shape[-2:]) for core in chain.cores)
     spacing = 2 * chain.epsilon * math.sqrt(length) + FLOAT64_EPSILON * (widest + length)
     for matrix, exponent in matrices:
-        yield Bond(matrix * math.ldexp(1, exponent - unit), unit, spacing * fraction)
+        matrix *= math.ldexp(1, exponent - unit)
+    return [matrix for matrix, _ in matrices], unit, spacing * fraction
 
 
 def _sweep(chain: Chain) -> Iterator[tuple[Array, Array]]:
@@ -214,27 +206,27 @@ def _unit_columns(side: Array, exponents: Array) -> tuple[Array, Array]:
     return np.ldexp(side, -shifts), np.where(sizes > 0, exponents + shifts, _NO_EXPONENT)
 
 
-def exact_ranks(chain: Chain, cuts: Sequence[int]) -> list[int]:
+def exact_ranks(form: Chain | Entries, cuts: Sequence[int]) -> list[int]:
     """Return the rank over the rationals at each of the increasing ``cuts``."""
-    length = len(chain.cores)
-    rights = dict(_exact_sweep(chain.mirrored(), {length - cut for cut in cuts}))
-    return [
-        int((left * rights[length - cut].transpose()).rank())
-        for cut, left in _exact_sweep(chain, set(cuts))
-    ]
+    if isinstance(form, Entries):
+        return [integer_matrix(form.matrix(cut).values)[0].rank() for cut in cuts]
+    length = len(form.cores)
+    rights = dict(_exact_sweep(form.mirrored(), {length - cut for cut in cuts}))
+    lefts = _exact_sweep(form, set(cuts))
+    return [(left * rights[length - cut].transpose()).rank() for cut, left in lefts]
 
 
-def _exact_sweep(chain: Chain, cuts: set[int]) -> Iterator[tuple[int, Any]]:
+def _exact_sweep(chain: Chain, cuts: set[int]) -> Iterator[tuple[int, flint.fmpz_mat]]:
     """Yield integer rows that span the left side's rows at ``cuts``."""
     basis = integer_matrix(chain.first[None])[0]
-    for cut in range(max(cuts) + 1):
+    for cut in range(max(cuts, default=0) + 1):
         if cut:
             basis = _extended_basis(basis, chain.cores[cut - 1])
         if cut in cuts:
             yield cut, basis
 
 
-def _extended_basis(basis: Any, core: Array) -> Any:
+def _extended_basis(basis: flint.fmpz_mat, core: Array) -> flint.fmpz_mat:
     width = core.shape[-1]
     if core.ndim == 2:
         side = np.array(basis.tolist(), dtype=object)

@@ -5,7 +5,7 @@ import numbers
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, TypeVar
 
@@ -40,6 +40,14 @@ class Entries:
     @property
     def exact(self) -> bool:
         return self.epsilon == 0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def matrix(self, cut: int) -> "Entries":
+        """Return the matricization with the first ``cut`` axes on the left."""
+        return replace(self, values=self.values.reshape(math.prod(self.shape[:cut]), -1))
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -100,7 +108,7 @@ def read_entries(tensor: TensorLike) -> Entries:
     return Entries(array, float(spacing.eps), float(spacing.smallest_subnormal))
 
 
-def _read_torch(tensor: Any) -> Entries:
+def _read_torch(tensor: TensorLike) -> Entries:
     torch = sys.modules["torch"]
     check_size(tuple(tensor.shape))
     tensor = tensor.detach().to_dense().cpu()
@@ -145,7 +153,7 @@ def scaled_floats(values: Array) -> tuple[Array, int]:
     return (values * Fraction(2) ** -exponent).astype(np.float64), exponent
 
 
-def integer_matrix(matrix: Array) -> tuple[Any, int]:
+def integer_matrix(matrix: Array) -> tuple[flint.fmpz_mat, int]:
     """Return a flint matrix and d, such that the input, exactly as stored, is it over d."""
     check_size(matrix.shape, exact=True)
     if matrix.dtype.kind in "biu":
@@ -156,10 +164,10 @@ def integer_matrix(matrix: Array) -> tuple[Any, int]:
     return flint.fmpz_mat(*matrix.shape, numerators), common
 
 
-def solve_exactly(rows: Array, target: Array) -> list[Fraction] | None:
+def solve_exactly(rows: Array, target: Array) -> Array | None:
     """Return some w with ``w @ rows == target``, if there is one."""
     echelon, _, rank = integer_matrix(np.vstack([rows, target]).T)[0].rref()
-    solved = [Fraction(0)] * len(rows)
+    solved = np.full(len(rows), Fraction(0))
     for line in echelon.tolist()[:rank]:
         pivot = next(index for index, entry in enumerate(line) if entry)
         if pivot == len(rows):
@@ -173,7 +181,7 @@ def as_fractions(values: Array) -> Array:
     return np.frompyfunc(Fraction, 1, 1)(values.astype(object))
 
 
-def with_numpy_backend(function: Callable[..., _T], *arguments: Any) -> _T:
+def with_numpy_backend(function: Callable[..., _T], *arguments: object) -> _T:
     """Call tensorly on NumPy arrays, in a thread whose backend is not the caller's."""
     import tensorly
 

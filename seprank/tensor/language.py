@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -34,10 +35,8 @@ def contract(tensor: TensorLike, words: TensorLike) -> Any:
     ``words`` has shape (..., n, m), and one-hot words pick out one entry. The result is exact if
     both arguments are, and otherwise float64. A tensor train or CP tensor is never made dense.
     """
-    chain, vectors = read_chain(tensor), read_entries(words)
-    form = chain or read_entries(tensor)
-    shape = form.shape if isinstance(form, Chain) else form.values.shape
-    given = vectors.values.shape
+    form, vectors = read_chain(tensor) or read_entries(tensor), read_entries(words)
+    shape, given = form.shape, vectors.shape
     if len(given) < 2 or shape != (given[-1],) * given[-2]:
         raise SeprankError(
             "words must have shape (..., n, m) for a tensor with n axes of size m; "
@@ -50,16 +49,10 @@ def contract(tensor: TensorLike, words: TensorLike) -> Any:
             results = [_contract_chain(form, sentence) for sentence in sentences]
         else:
             dense = form.values.astype(dtype)
-            results = [_contract_dense(dense, sentence) for sentence in sentences]
+            results = [reduce(np.matmul, sentence[::-1], dense) for sentence in sentences]
     if dtype is not object and not np.isfinite(results).all():
         raise SeprankError("the contraction is outside float64's range; scale the words")
     return np.array(results, dtype=dtype).reshape(given[:-2])[()]
-
-
-def _contract_dense(tensor: Array, sentence: Array) -> Any:
-    for word in sentence[::-1]:
-        tensor = tensor @ word
-    return tensor
 
 
 def _contract_chain(chain: Chain, sentence: Array) -> Any:
@@ -224,8 +217,7 @@ def _one_core(chain: Chain) -> tuple[Array, Array, Array] | None:
 
 def _solve(rows: Array, target: Array, epsilon: float) -> Array | None:
     if not epsilon:
-        solved = solve_exactly(rows, target)
-        return None if solved is None else np.array(solved, dtype=object)
+        return solve_exactly(rows, target)
     found = np.linalg.lstsq(rows.T, target)[0]
     found += np.linalg.lstsq(rows.T, target - found @ rows)[0]
     allowed = _ROUNDINGS * epsilon * (np.abs(found) @ np.abs(rows))

@@ -15,11 +15,12 @@ from .entries import Entries, TensorLike, as_array, check_size, is_instance
 
 @dataclass(frozen=True)
 class Partition:
-    """The axes of a tensor of some shape, parted into rows and columns."""
+    """A tensor's axes, parted into rows and columns, with the sizes of those on each side."""
 
-    shape: tuple[int, ...]
     rows: tuple[int, ...]
     columns: tuple[int, ...]
+    left_shape: tuple[int, ...]
+    right_shape: tuple[int, ...]
 
     @classmethod
     def of(cls, shape: Sequence[int], rows: Iterable[int]) -> "Partition":
@@ -42,15 +43,9 @@ class Partition:
         if len(chosen) < len(listed):
             raise SeprankError(f"no axis may be repeated in rows; got {tuple(listed)}")
         ordered = tuple(map(int, sorted(listed) if isinstance(rows, Set) else listed))
-        return cls(tuple(shape), ordered, tuple(a for a in range(len(shape)) if a not in chosen))
-
-    @property
-    def left_shape(self) -> tuple[int, ...]:
-        return tuple(self.shape[axis] for axis in self.rows)
-
-    @property
-    def right_shape(self) -> tuple[int, ...]:
-        return tuple(self.shape[axis] for axis in self.columns)
+        others = tuple(axis for axis in range(len(shape)) if axis not in chosen)
+        left, right = (tuple(shape[axis] for axis in side) for side in (ordered, others))
+        return cls(ordered, others, left, right)
 
     @property
     def matrix_shape(self) -> tuple[int, int]:
@@ -92,10 +87,11 @@ def unmatricize(matrix: TensorLike, rows: Iterable[int], shape: Sequence[int]) -
     array = _as_it_is(matrix)
     if not np.iterable(shape):
         raise SeprankError(f"shape must list the size of each axis; got {shape!r}")
-    partition = Partition.of([check_int("each size in shape", size) for size in shape], rows)
+    shape = tuple(check_int("each size in shape", size) for size in shape)
+    partition = Partition.of(shape, rows)
     if tuple(array.shape) != partition.matrix_shape:
         raise SeprankError(
-            f"shape {partition.shape} with rows {partition.rows} matricizes to "
+            f"shape {shape} with rows {partition.rows} matricizes to "
             f"{partition.matrix_shape}; got a matrix of shape {tuple(array.shape)}"
         )
     return partition.fold(array)
@@ -104,7 +100,7 @@ def unmatricize(matrix: TensorLike, rows: Iterable[int], shape: Sequence[int]) -
 def read_matrix(tensor: TensorLike, rows: Iterable[int]) -> tuple[Entries, Partition]:
     """Check a tensor and its rows, and return the dense matricization."""
     entries = read_dense(tensor)
-    partition = Partition.of(entries.values.shape, rows)
+    partition = Partition.of(entries.shape, rows)
     return replace(entries, values=partition.unfold(entries.values)), partition
 
 

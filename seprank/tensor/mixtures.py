@@ -125,7 +125,7 @@ def mixture(tensor: TensorLike, rows: Iterable[int], *, components: int, seed: i
     if matrix.values.size > MAX_FITTED_ENTRIES:
         raise TooLargeError(
             f"a mixture is fitted to {MAX_FITTED_ENTRIES:,} entries at most; "
-            f"got shape {matrix.values.shape}"
+            f"got shape {matrix.shape}"
         )
     floats, exponent = scaled_floats(matrix.values)
     if abs(exponent) > _MAX_EXPONENT:
@@ -153,10 +153,10 @@ def mixture_bounds(tensor: TensorLike, rows: Iterable[int], *, seed: int = 0) ->
     """
     random = np.random.default_rng(check_int("seed", seed, min=0))
     matrix, partition = _read_masses(tensor, rows)
-    if max(matrix.values.shape) > MAX_BOUNDED_SIDE:
+    if max(matrix.shape) > MAX_BOUNDED_SIDE:
         raise TooLargeError(
             f"mixture bounds take a matricization of {MAX_BOUNDED_SIDE} rows and columns at most; "
-            f"got shape {matrix.values.shape}"
+            f"got shape {matrix.shape}"
         )
     rank = matrix_spectrum(matrix).rank
     fooling_set = _fooling_set(matrix.values > 0, random)

@@ -4,7 +4,6 @@ import math
 import numbers
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import mpmath
 import numpy as np
@@ -83,7 +82,7 @@ class Spectrum(Result):
         yield f"rank {self.rank:,}, {basis}; singular values {leading(self.singular_values)}{unit}"
 
 
-def leading(values: Sequence[Any] | Array) -> str:
+def leading(values: Sequence[float] | Array) -> str:
     """Write the first few of some floats, fractions or mpmath numbers."""
     shown = [mpmath.nstr(mpmath.mpmathify(value), 3) for value in values[:_MAX_SHOWN]]
     more = f" … ({len(values):,} in all)" if len(values) > _MAX_SHOWN else ""
@@ -110,10 +109,8 @@ def separation_rank(tensor: TensorLike, rows: Iterable[int]) -> int:
     This is the rank of `matricize`. It is exact for integers, fractions and sympy rationals. For
     floats it is the rank of `spectrum`, whose ``gap`` says how far to trust it.
     """
-    form, rows = _read(tensor, rows)
-    if isinstance(form, Chain):
-        return _chain_ranks(form, [len(rows)])[0]
-    return _matrix_rank(form)
+    form, cut = _read(tensor, rows)
+    return _ranks(form, [cut])[0]
 
 
 def spectrum(
@@ -147,9 +144,8 @@ def spectrum(
     if digits is not None:
         found = _precise_spectrum(read_matrix(tensor, rows)[0], check_int("digits", digits))
     else:
-        form, rows = _read(tensor, rows)
-        is_chain = isinstance(form, Chain)
-        found = _chain_spectra(form, [len(rows)])[0] if is_chain else matrix_spectrum(form)
+        form, cut = _read(tensor, rows)
+        (found,) = _spectra(form, [cut])
     if tolerance is None:
         return found
     rank = int((found.singular_values > tolerance).sum())
@@ -162,10 +158,8 @@ def rank_profile(tensor: TensorLike) -> tuple[int, ...]:
     >>> rank_profile(np.multiply.outer(np.eye(3, dtype=int), np.eye(3, dtype=int)))
     (3, 1, 3)
     """
-    chain = read_chain(tensor)
-    if chain is not None:
-        return tuple(_chain_ranks(chain, range(1, len(chain.cores))))
-    return tuple(_matrix_rank(matrix) for matrix in _matrices_at_cuts(tensor))
+    form = read_chain(tensor) or read_entries(tensor)
+    return tuple(_ranks(form, range(1, len(form.shape))))
 
 
 def cut_spectra(tensor: TensorLike) -> tuple[Spectrum, ...]:
@@ -176,49 +170,31 @@ def cut_spectra(tensor: TensorLike) -> tuple[Spectrum, ...]:
 
     For a tensor train or a CP tensor this takes two passes over the cores, whatever the length.
     """
-    chain = read_chain(tensor)
-    if chain is not None:
-        return tuple(_chain_spectra(chain, range(1, len(chain.cores))))
-    return tuple(matrix_spectrum(matrix) for matrix in _matrices_at_cuts(tensor))
+    form = read_chain(tensor) or read_entries(tensor)
+    return tuple(_spectra(form, range(1, len(form.shape))))
 
 
-def _read(tensor: TensorLike, rows: Iterable[int]) -> tuple[Any, Sequence[int]]:
-    """Return a chain and its leading axes if those give the same cut, or else the dense matrix."""
-    chain = read_chain(tensor)
-    if chain is not None:
+def _read(tensor: TensorLike, rows: Iterable[int]) -> tuple[Chain | Entries, int]:
+    """Return a tensor and the cut in it that parts ``rows`` from the rest, as a chain if it can."""
+    if chain := read_chain(tensor):
         rows = Partition.of(chain.shape, rows).rows
-        if (found := chain.cut_at(rows)) is not None:
-            return found[0], range(found[1])
-    matrix, partition = read_matrix(tensor, rows)
-    return matrix, partition.rows
+        if found := chain.cut_at(rows):
+            return found
+    return read_matrix(tensor, rows)[0], 1
 
 
-def _matrices_at_cuts(tensor: TensorLike) -> Iterable[Entries]:
-    entries = read_entries(tensor)
-    shape = entries.values.shape
-    for cut in range(1, len(shape)):
-        yield replace(entries, values=entries.values.reshape(math.prod(shape[:cut]), -1))
+def _ranks(form: Chain | Entries, cuts: Sequence[int]) -> list[int]:
+    return [one.rank for one in _spectra(form, cuts)] if form.epsilon else exact_ranks(form, cuts)
 
 
-def _matrix_rank(matrix: Entries) -> int:
-    if matrix.exact:
-        return int(integer_matrix(matrix.values)[0].rank())
-    return matrix_spectrum(matrix).rank
-
-
-def _chain_ranks(chain: Chain, cuts: Sequence[int]) -> list[int]:
-    if cuts and chain.epsilon == 0:
-        return exact_ranks(chain, cuts)
-    return [found.rank for found in _chain_spectra(chain, cuts)]
-
-
-def _chain_spectra(chain: Chain, cuts: Sequence[int]) -> list[Spectrum]:
-    if not cuts:
-        return []
-    ranks = exact_ranks(chain, cuts) if chain.epsilon == 0 else [None] * len(cuts)
+def _spectra(form: Chain | Entries, cuts: Sequence[int]) -> list[Spectrum]:
+    if isinstance(form, Entries):
+        return [matrix_spectrum(form.matrix(cut)) for cut in cuts]
+    ranks = [None] * len(cuts) if form.epsilon else exact_ranks(form, cuts)
+    matrices, exponent, noise = bonds(form, cuts)
     return [
-        _assemble(np.linalg.svdvals(bond.matrix), bond.noise, bond.exponent, rank)
-        for bond, rank in zip(bonds(chain, cuts), ranks, strict=True)
+        _assemble(np.linalg.svdvals(matrix), noise, exponent, rank)
+        for matrix, rank in zip(matrices, ranks, strict=True)
     ]
 
 
@@ -229,7 +205,7 @@ def matrix_spectrum(matrix: Entries) -> Spectrum:
     noise = max(floats.shape) * FLOAT64_EPSILON * float(values[0])
     if not matrix.exact:
         return _assemble(values, noise + _rounding(matrix, floats, exponent), exponent, None)
-    rank = _matrix_rank(matrix)
+    (rank,) = exact_ranks(matrix, [1])
     if rank and values[rank - 1] < _TRUSTED_MARGIN * noise and len(values) <= _REFINED_SIDE:
         precise = _precise_values(matrix.values, 17)
         values, noise = (precise / (precise[0] / values[0])).astype(np.float64), 0.0
@@ -261,10 +237,10 @@ def _assemble(values: Array, noise: float, exponent: int, exact_rank: int | None
 
 
 def _precise_spectrum(matrix: Entries, digits: int) -> Spectrum:
-    if min(matrix.values.shape) > MAX_PRECISE_SIDE or digits > MAX_DIGITS:
+    if min(matrix.shape) > MAX_PRECISE_SIDE or digits > MAX_DIGITS:
         raise TooLargeError(
             f"mpmath's spectrum is limited to {MAX_DIGITS:,} digits and a shorter side of "
-            f"{MAX_PRECISE_SIDE}; got {digits:,} digits and shape {matrix.values.shape}"
+            f"{MAX_PRECISE_SIDE}; got {digits:,} digits and shape {matrix.shape}"
         )
     values = _precise_values(matrix.values, digits)
     floats, exponent = scaled_floats(matrix.values)
