@@ -43,11 +43,11 @@ def build_problem(
     dim: int | None = None,
     word: Sequence[str] = (),
     output: str | None = None,
-    weights: str | None = None,
+    **search: int | str,
 ) -> CertifyProblem:
     """Choose the words and the output. Each argument is the command's flag of that name."""
     opened = model.open()
-    if opened.is_function and weights != "given":
+    if opened.is_function and search.get("weights") != "given":
         raise UserError(f"{model.source} must return a torch module, so that its weights are known")
     if any(getattr(part, "adaptive", False) is True for part in opened.module.modules()):
         raise UserError(
@@ -61,7 +61,7 @@ def build_problem(
     if inputs == "vocabulary":
         words = _words(model, opened, dim, word, notes)
         dim = len(words.ids)
-        examples = torch.tensor(words.ids)[trial_inputs(opened, length, dim, inputs)]
+        examples = torch.tensor(words.ids)[trial_inputs(opened.module, length, dim, inputs)]
     elif not is_script(model.source) or model.checkpoint is not None:
         raise UserError(
             f"{model.source} reads ids; --inputs continuous takes a FILE.py:FUNCTION whose module "
@@ -70,7 +70,7 @@ def build_problem(
     elif dim is None or word:
         raise UserError("with --inputs continuous, give --dim for a vector's size, and no --word")
     else:
-        words, examples = None, trial_inputs(opened, length, dim, inputs)
+        words, examples = None, trial_inputs(opened.module, length, dim, inputs)
     opened.examine(examples)
     count = opened.output_size
     column, described = _output(model, opened, words, output, count)
@@ -88,7 +88,7 @@ def build_problem(
         "output_index": column,
         "notes": notes,
     }
-    options = {"dim": dim, "inputs": inputs, "subject": model.subject}
+    options = {**search, "length": length, "dim": dim, "inputs": inputs, "subject": model.subject}
     return CertifyProblem(module, options, about, document)
 
 

@@ -1,6 +1,7 @@
 """The commands on an architecture's separation rank: ``bounds``, ``design`` and ``certify``."""
 
 import math
+from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -205,85 +206,62 @@ def certify(
     if not 0 < memory < 2**30:
         raise UserError(f"--memory takes a positive number of GiB; got {memory}")
     given, files = size | search, check or []
-    _check_model_flags(model, size, question | hints, checking=bool(files))
-    if files and given:
-        raise UserError(f"--check takes everything from the file; leave out --{next(iter(given))}")
-    if not (files or model) and (
-        missing := [one.flag for one in _SIZE[:4] if one.name not in size]
-    ):
-        raise UserError(f"give {', '.join(missing)}, or --check FILE to recheck a certificate")
+    _check_flags(model, files, given, question | hints)
     if len(files) > 1 and (as_json or out is not None):
         raise UserError(f"--json and --out take one certificate; --check names {len(files)}")
-    file = Output(out, (model, *files, *hints.values()), overwrite) if out else None
+    if model is not None and (device != "cpu" or memory != _GIB):
+        raise UserError(f"a MODEL gets the cpu and {_GIB:g} GiB; leave out --device and --memory")
+    file = out and Output(out, (model, *files, *hints.values()), overwrite)
 
-    limit = math.ceil(memory * 2**30)
-    if model is not None:
-        if device != "cpu" or memory != _GIB:
-            raise UserError(
-                f"a MODEL gets the cpu and {_GIB:g} GiB; leave out --device and --memory"
-            )
-        return _certify_model(model, given | question, hints, file, as_json)
+    about: Options = {}
     with progress_display() as progress:
+        limit = math.ceil(memory * 2**30)
         work: Options = {"memory_limit": limit, "progress": progress, "device": device}
-        proofs = [seprank.recheck(path, **work) for path in files]
-        certificate = proofs[0] if files else seprank.certify(**given, **work)
-    if as_json:
-        show_json(certificate.to_dict())
-    elif files:
-        for path, proof in zip(files, proofs, strict=True):
-            show(f"Rechecked {path}: {proof}")
-    else:
-        show(f"Proved: {certificate}")
-        if not certificate.exact:
-            _explain_gap(certificate.lower, search, size)
-    _save(certificate, file)
+        if files:
+            proofs = [seprank.recheck(path, **work) for path in files]
+            lines = [f"Rechecked {path}: {one}" for path, one in zip(files, proofs, strict=True)]
+            proof = proofs[0]
+        elif model is None:
+            proof = seprank.certify(**given, **work)
+            lines = [f"Proved: {proof}", *([] if proof.exact else _gap(proof.lower, size, search))]
+        else:
+            from rnnscope.analyses.certify import build_problem
+            from rnnscope.loading import Hints, load_model
 
-
-def _check_model_flags(model: str | None, size: Options, own: Options, *, checking: bool) -> None:
-    if model is None:
-        if name := next(iter(own), None):
-            raise UserError(f"--{name.replace('_', '-')} is for a MODEL, and none is named")
-    elif checking:
-        raise UserError(f"--check takes everything from the file; leave out {model}")
-    elif "width" in size or "depth" in size:
-        raise UserError(f"{model} has its own width and depth; leave out --width and --depth")
-    elif "length" not in size:
-        raise UserError("give --length, the number of words in a sentence")
-
-
-def _certify_model(
-    model: str, options: Options, hints: Options, file: Output | None, as_json: bool
-) -> None:
-    from rnnscope.analyses.certify import build_problem
-    from rnnscope.loading import Hints, load_model
-
-    chosen = {
-        one: options.pop(one) for one in ("inputs", "dim", "word", "output") if one in options
-    }
-    with progress_display() as progress:
-        loaded = load_model(model, Hints(**hints))
-        problem = build_problem(loaded, options["length"], weights=options.get("weights"), **chosen)
-        show_notes(*problem.document["notes"])
-        options |= problem.options
-        certificate = seprank.certify_module(problem.module, **options, progress=progress)
-    document = certificate.to_dict() | {"model": problem.document}
-    show_result(document, [f"Proved: {certificate}", *problem.about], as_json=as_json)
-    _save(certificate, file)
-
-
-def _save(
-    certificate: "seprank.Certificate | seprank.ModuleCertificate", file: Output | None
-) -> None:
+            problem = build_problem(load_model(model, Hints(**hints)), **given, **question)
+            show_notes(*problem.document["notes"])
+            proof = seprank.certify_module(problem.module, **problem.options, progress=progress)
+            lines, about = [f"Proved: {proof}", *problem.about], {"model": problem.document}
+    show_result(proof.to_dict() | about, lines, as_json=as_json)
     if file:
         with file.writing() as path:
-            certificate.save(path)
+            proof.save(path)
         note(f"Saved the certificate in {path}")
 
 
-def _explain_gap(lower: int, search: Options, size: Options) -> None:
+def _check_flags(model: str | None, files: list[Path], given: Options, of_model: Options) -> None:
+    """Refuse what does not belong to a proof of the circuit, of a model, or from a file."""
+    if model is None and of_model:
+        name = next(iter(of_model)).replace("_", "-")
+        raise UserError(f"--{name} is for a MODEL, and none is named")
+    if files:
+        if model is not None or given:
+            extra = f"--{next(iter(given))}" if model is None else model
+            raise UserError(f"--check takes everything from the file; leave out {extra}")
+    elif model is None:
+        if missing := [one.flag for one in _SIZE[:4] if one.name not in given]:
+            raise UserError(f"give {', '.join(missing)}, or --check FILE to recheck a certificate")
+    elif "width" in given or "depth" in given:
+        raise UserError(f"{model} has its own width and depth; leave out --width and --depth")
+    elif "length" not in given:
+        raise UserError("give --length, the number of words in a sentence")
+
+
+def _gap(lower: int, size: Options, search: Options) -> Iterator[str]:
+    """Say why the bounds on the circuit's rank do not meet."""
     if lower == search.get("budget"):
-        show("The budget was reached; a larger one may prove more.")
+        yield "The budget was reached; a larger one may prove more."
     else:
-        show("No block tried had a higher rank, so the upper bound may not be tight here.")
+        yield "No block tried had a higher rank, so the upper bound may not be tight here."
     if (theorem := seprank.lower_bound(**size, inputs=search.get("inputs", "vocabulary"))) > lower:
-        show(f"The theorem behind `rnnscope bounds` gives rank ≥ {seprank.format_count(theorem)}.")
+        yield f"The theorem behind `rnnscope bounds` gives rank ≥ {seprank.format_count(theorem)}."

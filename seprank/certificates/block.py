@@ -10,8 +10,7 @@ format version.
 
 import hashlib
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,8 +19,7 @@ from rnnscope_core.results import Progress
 from ..bounds import Inputs, Size, word_space
 from ..errors import TooLargeError
 from ..rac import RAC
-from . import field
-from .echelon import check_room, rank_of_residues, shared_map, working_bytes
+from . import echelon, field
 
 _STRIP_ENTRIES = 2**16  # States of one layer that are worked on at once: they stay in cache.
 MEMORY_LIMIT = 4 * 2**30
@@ -81,7 +79,46 @@ class Block:
             + 3 * (self.rows * self.size.cut + self.stems * self.size.right) * word_entries
             + (depth + 5) * (self.rows * width + max(_STRIP_ENTRIES, self.stems * width))
         )
-        return 8 * entries + working_bytes(self.rows, self.stems * seen)
+        return 8 * entries + echelon.working_bytes(self.rows, self.stems * seen)
+
+    def check_memory(self, limit: int, remedy: str) -> None:
+        """Refuse a block that needs more than ``limit`` bytes."""
+        if (needed := self.memory()) > limit:
+            amount = "over a million" if needed > 10**6 * 2**30 else f"about {needed / 2**30:,.2f}"
+            raise TooLargeError(
+                f"the proof needs {amount} GiB, and the memory limit is "
+                f"{limit / 2**30:,.2f} GiB; {remedy}"
+            )
+
+    def resized(self, side: int) -> "Block":
+        """Give the block about ``side`` rows and columns, or as many as there are."""
+        stems = -(-side // self.size.seen)
+        wanted = replace(self, rows=side, stems=stems)
+        rows = wanted.choices(self.prefix_places, side)
+        return replace(self, rows=rows, stems=wanted.choices(self.stem_places, stems))
+
+    def eliminate(self, progress: Progress, device: echelon.DeviceName) -> tuple[int, str]:
+        """Return the block's rank modulo its prime, and the SHA-256 of its entries."""
+        device, evaluation, digest = echelon.find_device(device), Evaluation(self), hashlib.sha256()
+        rows, columns = shape = self.rows, self.stems * len(evaluation.last_words)
+        echelon.check_room(device, shape)
+        residues = np.empty(shape, np.float32)
+        # Once glibc has freed an array this large, it stops handing each strip's temporaries back
+        # to the system and faulting them in again, which takes a third of the evaluation's time.
+        np.empty(2**24, np.uint8)
+
+        def fill(strip: slice) -> slice:
+            residues[strip] = evaluation.entries(strip)
+            return strip
+
+        height = max(1, _STRIP_ENTRIES // (self.stems * self.size.width))
+        strips = [slice(start, min(rows, start + height)) for start in range(0, rows, height)]
+        with echelon.shared_map(residues.size) as run:
+            for strip in run(fill, strips):
+                digest.update(field.canonical(residues[strip], self.prime).tobytes())
+                progress(f"evaluating a {rows:,} × {columns:,} block", strip.stop, rows)
+            rank = echelon.rank_of_residues(residues, self.prime, run, device, progress)
+        return rank, digest.hexdigest()
 
 
 class Evaluation:
@@ -93,20 +130,13 @@ class Evaluation:
         # The network sees a word only through U_1, so these words stand for all in a linear place.
         self.last_words = field.independent_columns(self.input[0], self._prime) or [0]
         self._basis = self.input[0][:, self.last_words]
-        self.prefixes = self._words("prefixes", block.rows, block.prefix_places)
+        prefixes = self._words("prefixes", block.rows, block.prefix_places)
         self.stems = self._words("stems", block.stems, block.stem_places)
-        self.shape = (block.rows, block.stems * len(self.last_words))
-        self._at_cut = self._read(self.initial, self.prefixes)
+        self._at_cut = self._read(self.initial, prefixes)
         # The top layer's share of the output is linear in its state, so it is one matrix.
         weighted = field.reduce(self.recurrent[-1].T * self.output, self._prime)
         below = self.input[-1] if block.size.depth > 1 else self._basis
         self._top_form = field.product(weighted, below, self._prime)
-
-    def strips(self) -> list[slice]:
-        """Divide the rows into strips that are quick to evaluate."""
-        rows, stems, width = self._block.rows, self._block.stems, self._block.size.width
-        height = max(1, _STRIP_ENTRIES // (stems * width))
-        return [slice(start, min(rows, start + height)) for start in range(0, rows, height)]
 
     def entries(self, strip: slice) -> np.ndarray:
         """Return those rows of the block, as centred residues."""
@@ -195,37 +225,3 @@ def check_network(size: Size, weights: RAC | None) -> None:
         raise TooLargeError(
             f"a certificate holds at most {MAX_WEIGHTS:,} given weights; got {size.parameters:,}"
         )
-
-
-def check_memory(block: Block, limit: int, remedy: str) -> None:
-    """Refuse a block that needs more than ``limit`` bytes."""
-    if (needed := block.memory()) > limit:
-        amount = "over a million" if needed > 10**6 * 2**30 else f"about {needed / 2**30:,.2f}"
-        raise TooLargeError(
-            f"the proof needs {amount} GiB, and the memory limit is "
-            f"{limit / 2**30:,.2f} GiB; {remedy}"
-        )
-
-
-def eliminate(
-    block: Block, progress: Progress | None = None, device: Any = None
-) -> tuple[int, str]:
-    """Return the block's rank modulo its prime, and the SHA-256 of its entries."""
-    evaluation, digest = Evaluation(block), hashlib.sha256()
-    rows, columns = evaluation.shape
-    check_room(device, evaluation.shape)
-    residues = np.empty(evaluation.shape, np.float32)
-    # Once glibc has freed an array this large, it stops handing each strip's temporaries back to
-    # the system and faulting them in again, which takes a third of the evaluation's time.
-    np.empty(2**24, np.uint8)
-
-    def fill(strip: slice) -> slice:
-        residues[strip] = evaluation.entries(strip)
-        return strip
-
-    with shared_map(residues.size) as run:
-        for strip in run(fill, evaluation.strips()):
-            digest.update(field.canonical(residues[strip], block.prime).tobytes())
-            if progress:
-                progress(f"evaluating a {rows:,} × {columns:,} block", strip.stop, rows)
-        return rank_of_residues(residues, block.prime, run, device, progress), digest.hexdigest()

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
@@ -15,15 +15,15 @@ import flint
 import numpy as np
 
 from rnnscope_core.files import write_atomically
-from rnnscope_core.results import Progress, Result
+from rnnscope_core.results import Progress, Result, silent
 
 from ..bounds import MAX_SIZE, Inputs, Size, upper_terms
 from ..counts import format_count
 from ..errors import CertificateError, SeprankError, TooLargeError, check_int
 from ..rac import RAC
 from . import field
-from .block import MEMORY_LIMIT, Block, check_memory, check_network, eliminate
-from .echelon import find_device
+from .block import MEMORY_LIMIT, Block, check_network
+from .echelon import DeviceName, find_device
 
 if TYPE_CHECKING:
     from ..modules.certificate import ModuleCertificate
@@ -67,6 +67,21 @@ class ProvedRank(Result):
         upper = f"about 10^{math.log10(self.upper):.6f}" if self.upper >= 10**24 else self.upper
         return f"{self.lower} ≤ rank ≤ {upper}"
 
+    def _write(self, path: str | os.PathLike[str], **layout: Any) -> None:
+        content = json.dumps(self.to_dict(), **layout) + "\n"
+        if len(content) > MAX_FILE_BYTES:
+            raise TooLargeError(f"a certificate has at most {MAX_FILE_BYTES:,} bytes")
+        write_atomically(path, content)
+
+    def _check_fields(self, document: dict[str, Any], path: object) -> None:
+        """Refuse a file that differs from what this proof would write."""
+        redone = self.to_dict()
+        for name in (*redone, *document):
+            if name not in redone or redone[name] != document.get(name):
+                raise CertificateError(
+                    f"{path}: the field {name!r:.40} disagrees with the redone proof"
+                )
+
 
 @dataclass(frozen=True)
 class Certificate(ProvedRank):
@@ -102,8 +117,7 @@ class Certificate(ProvedRank):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the certificate as JSON, for ``seprank.recheck``."""
-        indent = 2 if self._block.weights is None else None
-        write_atomically(path, json.dumps(self.to_dict(), indent=indent) + "\n")
+        self._write(path, indent=2 if self._block.weights is None else None)
 
     def _blocks(self) -> Iterator[str]:
         block, size = self._block, self._block.size
@@ -119,7 +133,7 @@ def recheck(
     *,
     memory_limit: int = MEMORY_LIMIT,
     progress: Progress | None = None,
-    device: Any = None,
+    device: DeviceName = None,
 ) -> "Certificate | ModuleCertificate":
     """Redo the proof in a saved certificate, from that file alone, and return it.
 
@@ -138,18 +152,18 @@ def recheck(
     if document["format"] == MODULE_FORMAT:
         from ..modules.certificate import recheck_document
 
-        return recheck_document(document, path, memory_limit, progress)
+        return recheck_document(document, path, memory_limit, progress or silent)
     with blaming(path, ValueError, TypeError):
         block, lower = _read_block(document), check_int("lower", document["lower"], min=0)
         check_network(block.size, block.weights)
         upper = upper_terms(block.size, block.inputs).exact("upper_bound")
         stated = _read_upper(document["upper"], upper)
-    check_memory(block, memory_limit, "allow more memory")
+    block.check_memory(memory_limit, "allow more memory")
     with blaming(path):
-        rank, entries_sha256 = eliminate(block, progress, find_device(device))
+        rank, entries_sha256 = block.eliminate(progress or silent, device)
     if rank < lower:
         raise CertificateError(f"{path} claims rank {lower} or more, but its block has rank {rank}")
-    check_fields(Certificate(lower, stated, block, entries_sha256), document, path)
+    Certificate(lower, stated, block, entries_sha256)._check_fields(document, path)
     return Certificate(lower, upper, block, entries_sha256)
 
 
@@ -163,16 +177,6 @@ def blaming(path: object, *errors: type[Exception]) -> Iterator[None]:
         raise CertificateError(f"{path} lacks the field {error}") from None
     except faults as error:
         raise CertificateError(f"{path} holds a wrong value: {error}") from None
-
-
-def check_fields(proof: ProvedRank, document: dict[str, Any], path: object) -> None:
-    """Refuse a file that differs from what the redone proof would write."""
-    redone = proof.to_dict()
-    for name in (*redone, *document):
-        if name not in redone or redone[name] != document.get(name):
-            raise CertificateError(
-                f"{path}: the field {name!r:.40} disagrees with the redone proof"
-            )
 
 
 def _checksum(document: dict[str, Any]) -> str:
@@ -207,21 +211,18 @@ def _read_block(document: dict[str, Any]) -> Block:
     stated = size.width, size.depth, size.dim
     if weights and (weights.width, weights.depth, weights.dim) != stated:
         raise SeprankError(f"the weights are those of {weights}, not of the stated size")
-    prime = check_int("prime", document["prime"])
-    if not field.is_usable_prime(prime):
-        raise SeprankError(f"prime must be a prime between 2^22 and 2^23; got {prime}")
     return Block(
         size=size,
         inputs=document["inputs"],
         weights=weights,
-        prime=prime,
+        prime=field.checked_prime(document["prime"]),
         seed=check_int("seed", document["seed"], min=0, max=MAX_SEED),
         rows=check_int("rows", document["rows"], max=MAX_SIZE),
         stems=check_int("stems", document["stems"], max=MAX_SIZE),
     )
 
 
-def _read_upper(written: Any, proved: int) -> int:
+def _read_upper(written: object, proved: int) -> int:
     """Read a file's upper bound. It is true if it is no lower than the one proved today."""
     if not isinstance(written, str) or not _UPPER.fullmatch(written):
         raise SeprankError(f"upper must be a string of digits; got {written!r:.40}")
@@ -267,7 +268,7 @@ def certify(
     budget: int | None = None,
     memory_limit: int = MEMORY_LIMIT,
     progress: Progress | None = None,
-    device: Any = None,
+    device: DeviceName = None,
 ) -> Certificate:
     """Prove the separation rank of a recurrent arithmetic circuit, or a lower bound on it.
 
@@ -310,35 +311,24 @@ def certify(
     goal = min(upper, MAX_SIZE if budget is None else check_int("budget", budget, max=MAX_SIZE))
 
     least = Block(size, inputs, weights, _prime(weights), seed, 1, 1)
-    check_memory(least, memory_limit, "the network itself takes that much, so allow more memory")
-    block = _resized(least, goal)
-    check_memory(block, memory_limit, "give a budget below that rank, or allow more memory")
+    least.check_memory(memory_limit, "the network itself takes that much, so allow more memory")
+    block = least.resized(goal)
+    block.check_memory(memory_limit, "give a budget below that rank, or allow more memory")
 
     # Random rows or stems can repeat what others do, so a block that falls short is grown.
     best, side, failures = None, goal, 0
     while True:
-        rank, entries_sha256 = eliminate(block, progress, device)
+        rank, entries_sha256 = block.eliminate(progress or silent, device)
         if best is None or rank > best.lower:
             best, failures = Certificate(min(rank, goal), upper, block, entries_sha256), 0
         elif weights is None or side >= _MIN_SIDE_FOR_WEIGHTS:
             failures += 1
         side = int(_GROWTH * side) + size.seen
-        larger = _resized(block, side)
+        larger = block.resized(side)
         whole = weights is not None and larger == block
         if rank >= goal or whole or failures == _PATIENCE or larger.memory() > memory_limit:
             return best
         block = larger
-
-
-def _resized(block: Block, side: int) -> Block:
-    """Give the block about ``side`` rows and columns, or as many as there are."""
-    stems = -(-side // block.size.seen)
-    block = replace(block, rows=side, stems=stems)
-    return replace(
-        block,
-        rows=block.choices(block.prefix_places, side),
-        stems=block.choices(block.stem_places, stems),
-    )
 
 
 def _size(

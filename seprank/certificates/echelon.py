@@ -14,27 +14,30 @@ each of these numbers exactly, in whatever order BLAS adds. With 513 products it
 Between steps the residues are stored in float32, which holds every whole number up to 2²⁴.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import flint
 import numpy as np
 
-from rnnscope_core.results import Progress
+from rnnscope_core.results import Progress, silent
 
-from ..errors import SeprankError, TooLargeError, check_int
+from ..errors import SeprankError, TooLargeError
 from . import field
+
+if TYPE_CHECKING:
+    import torch
 
 TERMS = 512
 TILE = 1024  # The side of one product: large enough for BLAS to reach its full speed.
 _CACHED_ENTRIES = 2**16
 _DEVICE_ENTRIES = 2**25
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
-
 _MIN_ENTRIES = 2**20  # A smaller matrix is done before threads would pay.
+
+Map = Callable[..., Iterator[Any]]
+DeviceName: TypeAlias = "str | torch.device | None"
 
 
 def subtract_product(target: np.ndarray, left: np.ndarray, right: np.ndarray, prime: int) -> None:
@@ -52,15 +55,15 @@ class Host:
     def __init__(self, prime: int, run: Map) -> None:
         self._prime, self._run = prime, run
 
-    def store(self, values: np.ndarray) -> Any:
+    def store(self, values: np.ndarray) -> np.ndarray:
         """Put an array where the work is done."""
         return values
 
-    def fetch(self, values: Any) -> np.ndarray:
+    def fetch(self, values: np.ndarray) -> np.ndarray:
         """Copy stored residues into a float64 array."""
         return values.astype(np.float64)
 
-    def update(self, target: Any, left: Any, right: Any) -> Iterator[float]:
+    def update(self, target: np.ndarray, left: np.ndarray, right: np.ndarray) -> Iterator[float]:
         """Start to take ``left @ right`` from ``target``; the result yields the share that is done.
 
         The update is finished only when the result has been read to its end.
@@ -76,15 +79,15 @@ class Host:
 class Device:
     """Keeps the matrix on a torch device, and updates it there. Its methods are ``Host``'s."""
 
-    def __init__(self, prime: int, device: Any) -> None:
+    def __init__(self, prime: int, device: "torch.device") -> None:
         self._prime, self._device = prime, device
 
-    def store(self, values: np.ndarray) -> Any:
+    def store(self, values: np.ndarray) -> "torch.Tensor":
         import torch
 
         return torch.from_numpy(values).to(self._device)
 
-    def fetch(self, values: Any) -> np.ndarray:
+    def fetch(self, values: "torch.Tensor") -> np.ndarray:
         return values.cpu().numpy().astype(np.float64)
 
     def update(self, target: Any, left: Any, right: Any) -> Iterator[float]:
@@ -97,34 +100,27 @@ class Device:
 
 
 def rank_modulo(
-    matrix: np.ndarray, prime: int, *, device: Any = None, progress: Progress | None = None
+    matrix: np.ndarray,
+    prime: int,
+    device: "torch.device | None" = None,
+    progress: Progress = silent,
 ) -> int:
-    """Return the rank of a matrix of whole numbers modulo a prime below 2²³.
-
-    A float32 matrix may be overwritten; any other takes four more bytes for each entry.
-    ``device`` is as for ``certify``. ``progress(stage, done, 100)`` gets percentages of the work.
-    """
-    prime = check_int("prime", prime, max=field.PRIME_LIMIT)
-    if not flint.fmpz(prime).is_prime():
-        raise SeprankError(f"prime must be a prime number; got {prime}")
-    if matrix.ndim != 2:
-        raise SeprankError(f"matrix must have two axes; got shape {matrix.shape}")
-    device = find_device(device)
-    check_room(device, matrix.shape)
+    """Return the rank of a matrix of whole numbers modulo a prime below 2²³."""
+    residues = np.remainder(matrix, prime, out=np.empty(matrix.shape, np.float32))
+    np.subtract(residues, prime, out=residues, where=residues > prime // 2)
     with shared_map(matrix.size) as run:
-        return rank_of_residues(_residues(matrix, prime), prime, run, device, progress)
+        return rank_of_residues(residues, prime, run, device, progress)
 
 
 def rank_of_residues(
-    residues: np.ndarray, prime: int, run: Map, device: Any, progress: Progress | None
+    residues: np.ndarray, prime: int, run: Map, device: "torch.device | None", progress: Progress
 ) -> int:
     """Eliminate a float32 matrix of centred residues in place, and count its pivots."""
     rows, columns = residues.shape
 
     def report(remaining: float) -> None:
-        if progress:
-            done = int(100 * (1 - remaining / max(1, _work(rows, columns))))
-            progress(f"eliminating a {rows:,} × {columns:,} block", done, 100)
+        done = int(100 * (1 - remaining / max(1, _work(rows, columns))))
+        progress(f"eliminating a {rows:,} × {columns:,} block", done, 100)
 
     def reported(shares: Iterator[float], before: int, after: int) -> Iterator[None]:
         for share in shares:
@@ -132,7 +128,7 @@ def rank_of_residues(
             yield
 
     host = Host(prime, run)
-    worker = host if device is None else Device(prime, device)
+    worker: Any = host if device is None else Device(prime, device)
     rest = worker.store(residues)
     pending: Iterator[None] = iter(())
     report(_work(rows, columns))
@@ -164,20 +160,6 @@ def _work(rows: int, columns: int) -> int:
     """Count an elimination's multiplications, up to a constant factor."""
     short, long = sorted((rows, columns))
     return short**2 * (3 * long - short)
-
-
-def _residues(matrix: np.ndarray, prime: int) -> np.ndarray:
-    reusable = matrix.dtype == np.float32 and matrix.flags.c_contiguous and matrix.flags.writeable
-    residues = matrix if reusable else np.empty(matrix.shape, np.float32)
-    height = max(1, 2**16 // max(1, matrix.shape[1]))
-    wide = {"f": np.float64, "i": np.int64, "u": np.uint64}.get(matrix.dtype.kind, object)
-    for start in range(0, len(matrix), height):
-        strip = matrix[start : start + height].astype(wide)
-        with np.errstate(invalid="ignore"):
-            if (strip % 1 != 0).any():
-                raise SeprankError("matrix must hold whole numbers")
-        residues[start : start + height] = field.reduce((strip % prime).astype(np.float64), prime)
-    return residues
 
 
 def _reduce_panel(
@@ -238,7 +220,7 @@ def _swap_pivots_left(pivots: np.ndarray, basis: np.ndarray, rest: Any) -> np.nd
     return basis[(basis[:, : len(pivots)] != 0).argmax(axis=0)]
 
 
-def find_device(name: Any) -> Any:
+def find_device(name: DeviceName) -> "torch.device | None":
     """Return the torch device that is asked for, or None where NumPy is to do the work."""
     if name is None or name == "cpu":
         return None
@@ -258,7 +240,7 @@ def find_device(name: Any) -> Any:
     return device
 
 
-def check_room(device: Any, shape: tuple[int, ...]) -> None:
+def check_room(device: "torch.device | None", shape: tuple[int, ...]) -> None:
     """Refuse a matrix that the GPU's free memory cannot hold beside the work on it."""
     if device is None or device.type != "cuda":
         return
@@ -287,14 +269,12 @@ def shared_map(entries: int) -> Iterator[Map]:
     NumPy reduces modulo a prime on one thread, however many BLAS has. So each of our threads takes
     whole pieces, product and reduction together, and BLAS keeps to one thread until the block ends.
     """
-    if entries < _MIN_ENTRIES:
-        yield map
-        return
+    threads = 1
+    if entries >= _MIN_ENTRIES:
+        from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
-    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
-
-    blas = ThreadpoolController().select(user_api="blas")
-    threads = min((library["num_threads"] for library in blas.info()), default=1)
+        blas = ThreadpoolController().select(user_api="blas")
+        threads = min((library["num_threads"] for library in blas.info()), default=1)
     if threads == 1:
         yield map
         return

@@ -9,24 +9,29 @@ import hashlib
 import math
 from collections.abc import Collection, Iterator
 from fractions import Fraction
-from typing import Any
 
 import flint
 import numpy as np
+
+from ..errors import SeprankError, check_int
 
 PRIME_LIMIT = 2**23
 _TERMS = 256
 
 
-def is_usable_prime(number: int) -> bool:
-    """Say whether ``number`` is a prime of the size that this arithmetic is exact for."""
-    return PRIME_LIMIT // 2 < number < PRIME_LIMIT and bool(flint.fmpz(number).is_prime())
+def checked_prime(number: object) -> int:
+    """Refuse a file's prime unless this arithmetic is exact for it."""
+    prime = check_int("prime", number)
+    if not (PRIME_LIMIT // 2 < prime < PRIME_LIMIT and flint.fmpz(prime).is_prime()):
+        raise SeprankError(f"prime must be a prime between 2^22 and 2^23; got {prime}")
+    return prime
 
 
 def primes(denominators: Collection[int] = ()) -> Iterator[int]:
     """Yield the usable primes that divide none of the denominators, largest first."""
-    usable = filter(is_usable_prime, range(PRIME_LIMIT - 1, PRIME_LIMIT // 2, -2))
-    return (prime for prime in usable if all(each % prime for each in denominators))
+    for number in range(PRIME_LIMIT - 1, PRIME_LIMIT // 2, -2):
+        if flint.fmpz(number).is_prime() and all(each % number for each in denominators):
+            yield number
 
 
 def reduce(values: np.ndarray, prime: int) -> np.ndarray:
@@ -67,7 +72,7 @@ def residues(numbers: np.ndarray, prime: int) -> np.ndarray:
     return reduce(reduced, prime).reshape(numbers.shape)
 
 
-def draw(label: str, shape: tuple[int, ...], below: Any) -> np.ndarray:
+def draw(label: str, shape: tuple[int, ...], below: int | list[int]) -> np.ndarray:
     """Return pseudo-random integers under ``below`` that depend on the label alone.
 
     They come from SHAKE-256, because NumPy does not promise the same stream in every version.

@@ -17,7 +17,6 @@ import numpy as np
 from rnnscope_core.results import Progress, silent
 
 from ..certificates import echelon, field
-from ..errors import TooLargeError
 from .circuit import BOTH, LEFT, RIGHT, Circuit
 
 MAX_SIDE_MODULO = 12_000
@@ -169,20 +168,24 @@ class Block:
         suffixes = problem.dim ** (problem.length - problem.cut)
         return min(self.side, problem.dim**problem.cut), min(self.side, suffixes)
 
-    def check(self, memory_limit: int) -> None:
-        """Refuse a block that takes too much time or memory."""
+    def refusal(self, memory_limit: int) -> str | None:
+        """Say why the block takes too much time or memory, if it does."""
         (rows, columns), circuit = self.shape, self.circuit
         if self.bits and circuit.degree == math.inf:  # A ball's exponent grows with the degree.
-            raise TooLargeError("in balls, a circuit's degree must be below 2^1024")
+            return "in balls, a circuit's degree must be below 2^1024"
         entries = (1, rows, columns, rows * columns)
-        pairs = zip(circuit.nodes, circuit.sides, strict=True)
-        work = sum(entries[side] * max(1, len(n.operands)) * self._cost(n.op) for n, side in pairs)
+        costs = {"add": 1, "mul": 1, "pick": 1, "expm": 32}
+        work = sum(
+            entries[side] * max(1, len(operands)) * costs.get(op, 8 if self.bits else 80)
+            for (op, _, operands), side in zip(circuit.nodes, circuit.sides, strict=True)
+        )
         if self.bits:
             work += rows * columns * min(rows, columns)
             work *= 200 + self.bits**2 // 4000
         most = MAX_SIDE_IN_BALLS if self.bits else MAX_SIDE_MODULO
         held = len(circuit.nodes) * max(rows, columns) + 3 * rows * columns
-        held += (rows + columns) * circuit.problem.length * self._numbers_per_position
+        coordinates = circuit.problem.dim if circuit.problem.inputs == "continuous" else 1
+        held += 3 * (rows + columns) * circuit.problem.length * coordinates
         if max(rows, columns) > most:
             excess = f"a block {'in balls' if self.bits else 'modulo a prime'} has {most:,} at most"
         elif work > MAX_WORK:
@@ -190,45 +193,27 @@ class Block:
         elif held * self._bytes > memory_limit:
             excess = f"that takes more than the memory limit, {memory_limit / 2**30:,.2f} GiB"
         else:
-            return
-        raise TooLargeError(
+            return None
+        return (
             f"the proof needs {rows:,} rows and {columns:,} columns, and {excess}; "
             "give a lower budget or a smaller module"
         )
-
-    def fits(self, memory_limit: int) -> bool:
-        try:
-            self.check(memory_limit)
-        except TooLargeError:
-            return False
-        return True
 
     def sharper(self, memory_limit: int) -> "Block | None":
         """Return this block at twice the precision, if it is in balls and the limits allow."""
         if not self.bits or 2 * self.bits > MAX_BITS:
             return None
         block = replace(self, bits=2 * self.bits)
-        return block if block.fits(memory_limit) else None
-
-    def _cost(self, op: str) -> int:
-        if op == "expm":
-            return 32
-        return 1 if op in ("add", "mul", "pick") else 8 if self.bits else 80
+        return None if block.refusal(memory_limit) else block
 
     @property
     def _bytes(self) -> int:
         return 100 + self.bits // 8 if self.bits else 8
 
-    @property
-    def _numbers_per_position(self) -> int:
-        problem = self.circuit.problem
-        return 3 * problem.dim if problem.inputs == "continuous" else 3
-
-    def rank(self, progress: Progress | None = None) -> int:
+    def rank(self, progress: Progress = silent) -> int:
         """Return a number that the block's true rank is sure to reach."""
-        report = progress or silent
         with precision(self.bits or 53):
-            return self._arithmetic().rank(self.entries(report), report)
+            return self._arithmetic().rank(self.entries(progress), progress)
 
     def undefined(self) -> bool:
         """Say whether no entry at all has a value."""

@@ -1,27 +1,17 @@
 """Proving the rank of a module: the search, the proof and its file."""
 
-import json
 import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from itertools import count, islice
 from typing import Any, Literal
 
-from rnnscope_core.files import write_atomically
-from rnnscope_core.results import Progress
+from rnnscope_core.results import Progress, silent
 
 from ..bounds import Inputs
 from ..certificates import field
 from ..certificates.block import MEMORY_LIMIT
-from ..certificates.certificate import (
-    MAX_FILE_BYTES,
-    MAX_SEED,
-    MODULE_FORMAT,
-    ProvedRank,
-    _checksum,
-    blaming,
-    check_fields,
-)
+from ..certificates.certificate import MAX_SEED, MODULE_FORMAT, ProvedRank, _checksum, blaming
 from ..counts import format_count
 from ..errors import CertificateError, SeprankError, TooLargeError, check_int
 from .block import MAX_BITS, Block
@@ -105,10 +95,7 @@ class ModuleCertificate(ProvedRank):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the certificate as JSON, for ``seprank.recheck``."""
-        content = json.dumps(self.to_dict(), separators=(",", ":")) + "\n"
-        if len(content) > MAX_FILE_BYTES:
-            raise TooLargeError(f"a certificate has at most {MAX_FILE_BYTES:,} bytes")
-        write_atomically(path, content)
+        self._write(path, separators=(",", ":"))
 
     def _blocks(self) -> Iterator[str]:
         problem, bounds = self._block.circuit.problem, self._bounds()
@@ -127,7 +114,7 @@ class ModuleCertificate(ProvedRank):
         yield "".join(one if one.isprintable() else ascii(one)[1:-1] for one in sentence)
 
 
-def checked_subject(subject: Any) -> str | None:
+def checked_subject(subject: object) -> str | None:
     if subject is None or (isinstance(subject, str) and 0 < len(subject) <= _MAX_SUBJECT):
         return subject
     raise SeprankError(
@@ -136,7 +123,7 @@ def checked_subject(subject: Any) -> str | None:
 
 
 def recheck_document(
-    document: dict[str, Any], path: object, memory_limit: int, progress: Progress | None
+    document: dict[str, Any], path: object, memory_limit: int, progress: Progress
 ) -> ModuleCertificate:
     """Redo the proof in a file that has the format of a module's certificate."""
     with blaming(path, ValueError, TypeError):
@@ -144,9 +131,10 @@ def recheck_document(
         subject = None if document["version"] == 1 else checked_subject(document["subject"])
         if (stopped := document["stopped"]) not in _STOPS:
             raise SeprankError(f"stopped must be one of {list(_STOPS)}; got {stopped!r:.40}")
-    block.check(memory_limit)
+    if refusal := block.refusal(memory_limit):
+        raise TooLargeError(refusal)
     certificate = ModuleCertificate(lower, upper_bound(block.circuit), stopped, block, subject)
-    check_fields(certificate, document, path)
+    certificate._check_fields(document, path)
     with blaming(path):
         rank = block.rank(progress)
         if rank < lower and (sharper := block.sharper(memory_limit)):
@@ -163,12 +151,9 @@ def _read_block(document: dict[str, Any]) -> Block:
         if type(held := document["held"]) is not list or not all(type(x) is str for x in held):
             raise SeprankError(f"held must be a list of names; got {held!r:.40}")
         circuit = replace(circuit, held=tuple(held))
-    prime = bits = None
-    if document["prime"] is None:
-        bits = check_int("bits", document["bits"], min=32, max=MAX_BITS)
-    elif not field.is_usable_prime(prime := check_int("prime", document["prime"])):
-        raise SeprankError(f"prime must be one that the arithmetic is exact for; got {prime}")
-    elif not circuit.rational:
+    prime = None if document["prime"] is None else field.checked_prime(document["prime"])
+    bits = None if prime else check_int("bits", document["bits"], min=32, max=MAX_BITS)
+    if prime and not circuit.rational:
         raise SeprankError("only a rational circuit can be evaluated modulo a prime")
     side = check_int("side", document["side"], max=MAX_SEED)
     seed, draw = (check_int(n, document[n], min=0, max=MAX_SEED) for n in ("seed", "draw"))
@@ -236,8 +221,8 @@ def certify_module(
     from .export import circuit_of
 
     model = open_model(module)
-    if progress:
-        progress("exporting the module", 0, 1)
+    progress = progress or silent
+    progress("exporting the module", 0, 1)
     circuit = circuit_of(model, problem, output)
     found = _search(circuit, budget, seed, progress)
     if not found.lower and found._block.undefined():
@@ -249,14 +234,15 @@ def certify_module(
 
 
 def _search(
-    circuit: Circuit, budget: int | None, seed: int, progress: Progress | None
+    circuit: Circuit, budget: int | None, seed: int, progress: Progress
 ) -> ModuleCertificate:
     upper, modular = upper_bound(circuit), circuit.rational
     goal = budget or (_BUDGET_MODULO if modular else _BUDGET_IN_BALLS)
     goal = goal if upper is None else min(goal, upper)
     side, bits = min(_FIRST_SIDE, goal + _SPARE), None if modular else _FIRST_BITS
-    block = Block(circuit, side, seed, 0, _prime(circuit, 0) if modular else None, bits)
-    replace(block, side=goal + _SPARE if budget else side).check(MEMORY_LIMIT)
+    block = Block(circuit, side, seed, 0, _prime(circuit, 0), bits)
+    if refusal := replace(block, side=goal + _SPARE if budget else side).refusal(MEMORY_LIMIT):
+        raise TooLargeError(refusal)
 
     lower, best, failures = -1, block, 0
     for draw in count(1):
@@ -271,17 +257,16 @@ def _search(
         # A nearly full block grows fast. Another grows a little, as random rows may repeat others.
         full = 4 * rank >= 3 * side and side < goal
         side = min(4 * side, goal + _SPARE) if full else side + side // 2
-        while side > block.side and not replace(block, side=side).fits(MEMORY_LIMIT):
+        while side > block.side and replace(block, side=side).refusal(MEMORY_LIMIT):
             side = (side + block.side) // 2
         if side == block.side:
             stopped = "limit"
             break
-        prime = _prime(circuit, draw) if modular else None
-        block = replace(block, side=side, draw=draw, prime=prime, bits=best.bits)
+        block = Block(circuit, side, seed, draw, _prime(circuit, draw), best.bits)
     return ModuleCertificate(min(lower, goal), upper, stopped, best)
 
 
-def _sharpened(block: Block, goal: int, progress: Progress | None) -> tuple[int, Block, bool]:
+def _sharpened(block: Block, goal: int, progress: Progress) -> tuple[int, Block, bool]:
     """Double the precision while that raises the rank. Also say if a limit cut that short."""
     rank = block.rank(progress)
     while block.bits and rank < min(goal, *block.shape):
@@ -293,7 +278,9 @@ def _sharpened(block: Block, goal: int, progress: Progress | None) -> tuple[int,
     return rank, block, False
 
 
-def _prime(circuit: Circuit, draw: int) -> int:
-    """Return another prime for each draw, none of which divides a constant's denominator."""
+def _prime(circuit: Circuit, draw: int) -> int | None:
+    """Give a rational circuit another prime for each draw, which divides no denominator of it."""
+    if not circuit.rational:
+        return None
     denominators = {node.detail.denominator for node in circuit.nodes if node.op == "const"}
     return next(islice(field.primes(denominators), draw, None))

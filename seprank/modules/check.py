@@ -22,7 +22,6 @@ from rnnscope_core.borrowing import borrowed
 
 from ..errors import SeprankError
 from .circuit import Circuit
-from .formulas import Builder
 from .operators import Operators, named_arguments
 
 _INPUTS, _RUNS = 12, 7  # Run 0 is the plain one.
@@ -41,11 +40,12 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 class Weights:
     """The node of each free number, by its address in memory. Given weights have none."""
 
-    def __init__(self, module: nn.Module, example: Tensor, b: Builder) -> None:
+    def __init__(self, module: nn.Module, example: Tensor, operators: Operators) -> None:
+        self.module, self.example, self.operators = module, example, operators
         self.free: list[Tensor] = []
         self.nodes: dict[int, int] = {}
         self.held: dict[str, Tensor] = {}  # Each under its description.
-        self._generic = b.problem.weights == "generic"
+        self._generic = operators.b.problem.weights == "generic"
         self._fixed: dict[int, str] = {}  # Parts of free tensors, with their descriptions.
         if not self._generic:
             return
@@ -62,23 +62,23 @@ class Weights:
             shift = (fan_in.bit_length() - 1) // 2  # About 1/√fan-in, so gates do not saturate.
             for address in _addresses(weight):
                 if address not in self.nodes and address not in self._fixed:
-                    self.nodes[address] = b.node("weight", shift)
+                    self.nodes[address] = operators.b.node("weight", shift)
 
     def places(self, tensor: Tensor) -> np.ndarray:
         """Return the node of each entry, or −1 if it is no weight."""
         found = [self.nodes.get(address, -1) for address in _addresses(tensor)]
         return np.array(found, np.int64).reshape(tensor.shape)
 
-    def read(self, tensor: Tensor, description: str | None, operators: Operators) -> np.ndarray:
+    def read(self, tensor: Tensor, description: str | None) -> np.ndarray:
         """Return the nodes of a tensor. If it is described, note what of it is held fixed."""
-        operators.b.afford(tensor.numel())
+        self.operators.b.afford(tensor.numel())
         if ((places := self.places(tensor)) >= 0).all():
             return places
         if self._generic and description:
             for address in _addresses(tensor):
                 if address not in self.nodes:
                     self.held.setdefault(self._fixed.get(address, description), tensor)
-        return np.where(places < 0, operators.constants(tensor), places)
+        return np.where(places < 0, self.operators.constants(tensor), places)
 
 
 class _Uses(TorchDispatchMode):
@@ -142,19 +142,12 @@ def _addresses(tensor: Tensor) -> list[int]:
     return np.ravel(tensor.data_ptr() + tensor.element_size() * offsets).tolist()
 
 
-def check(
-    module: nn.Module,
-    circuit: Circuit,
-    origins: list[int],
-    weights: Weights,
-    example: Tensor,
-    dtypes: set[torch.dtype],
-) -> None:
+def check(circuit: Circuit, origins: list[int], weights: Weights, dtypes: set[torch.dtype]) -> None:
     """Refuse a circuit that is not the module. ``origins`` are its nodes' places in ``weights``.
 
     Generic weights are tried at random values too, since a weight of zero can hide a fault.
     """
-    random, problem = np.random.default_rng(0), circuit.problem
+    random, problem, example = np.random.default_rng(0), circuit.problem, weights.example
     drawn: np.ndarray
     if problem.inputs == "vocabulary":
         drawn = random.integers(problem.dim, size=(_INPUTS, problem.length))
@@ -162,11 +155,11 @@ def check(
         drawn = random.uniform(-1, 1, (_INPUTS, problem.length, problem.dim))
         drawn[::4] = abs(drawn[::4])
     inputs = torch.cat([example, torch.from_numpy(drawn[1:]).to(example)])
-    trials = [_trial(module, weights, inputs)]
+    trials = [_trial(weights, inputs)]
     if weights.nodes:
-        with borrowed(module):
-            _draw(module, weights, random)
-            trials.append(_trial(module, weights, inputs))
+        with borrowed(weights.module):
+            _draw(weights, random)
+            trials.append(_trial(weights, inputs))
     expected = np.array([outputs for _, outputs in trials])
     numbers = {
         place: np.array([values[origins[place]] for values, _ in trials], _Real)[:, None]
@@ -201,16 +194,14 @@ def check(
         )
 
 
-def _trial(
-    module: nn.Module, weights: Weights, inputs: Tensor
-) -> tuple[dict[int, float], list[float]]:
+def _trial(weights: Weights, inputs: Tensor) -> tuple[dict[int, float], list[float]]:
     """Return the present value of each weight, and the module's output on each input."""
     values: dict[int, float] = {}
     for weight in weights.free:
         values.update(zip(weights.places(weight).flat, weight.flatten().tolist(), strict=True))
     try:
         with torch.enable_grad():  # As in the export.
-            return values, [module(one[None].clone()).item() for one in inputs]
+            return values, [weights.module(one[None].clone()).item() for one in inputs]
     except Exception as error:  # The user's code may raise anything.
         raise SeprankError(
             f"the module's own forward pass fails, so its graph cannot be checked: "
@@ -218,15 +209,15 @@ def _trial(
         ) from error
 
 
-def _draw(module: nn.Module, weights: Weights, random: np.random.Generator) -> None:
+def _draw(weights: Weights, random: np.random.Generator) -> None:
     """Change the weights as training would: in training mode, before a return to evaluation."""
     before = {name: one.detach().double().clone() for name, one in weights.held.items()}
-    module.train()
+    weights.module.train()
     for weight in weights.free:
         scale = max(1, math.prod(weight.shape[1:])) ** -0.5
         drawn = torch.as_tensor(random.uniform(-scale, scale, tuple(weight.shape))).to(weight)
         weight.data.copy_(drawn.where(torch.as_tensor(weights.places(weight) >= 0), weight))
-    module.eval()
+    weights.module.eval()
     for name, now in weights.held.items():
         unit = torch.finfo(now.dtype).eps if now.is_floating_point() else 0
         moved = (now - before[name]).abs() > 4 * unit * before[name].abs().max()

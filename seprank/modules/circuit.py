@@ -143,7 +143,7 @@ class Circuit:
         ]
 
     @classmethod
-    def read(cls, problem: Problem, stored: Any) -> "Circuit":
+    def read(cls, problem: Problem, stored: object) -> "Circuit":
         """Undo ``written``, trusting nothing."""
         if not (isinstance(stored, list) and stored and all(type(row) is list for row in stored)):
             raise SeprankError("the circuit must be a list of nodes, each a list")

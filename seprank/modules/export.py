@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, fx, nn
-from torch.export.graph_signature import InputKind, OutputKind
+from torch.export.graph_signature import InputKind, InputSpec, OutputKind
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 
@@ -40,14 +40,13 @@ NOT_FULL = (
 _LAYERS = (torch.rnn_tanh, torch.rnn_relu, torch.gru, torch.lstm)
 
 
-def trial_inputs(model: SequenceModel, length: int, dim: int, inputs: str) -> Tensor:
+def trial_inputs(module: nn.Module, length: int, dim: int, inputs: str) -> Tensor:
     """Return seeded random inputs of the kind that the proof is about."""
-    seeded: dict[str, Any] = {"generator": torch.Generator().manual_seed(0), "device": "cpu"}
+    seeded = torch.Generator().manual_seed(0)
     if inputs == "vocabulary":
-        return torch.randint(dim, (_ROWS, length), **seeded)
-    tensors = (*model.module.parameters(), *model.module.buffers())
-    dtype = next((tensor.dtype for tensor in tensors if tensor.is_floating_point()), None)
-    return torch.randn(_ROWS, length, dim, dtype=dtype, **seeded)
+        return torch.randint(dim, (_ROWS, length), generator=seeded, device="cpu")
+    dtype = next((one.dtype for one in _tensors(module) if one.is_floating_point()), None)
+    return torch.randn(_ROWS, length, dim, dtype=dtype, generator=seeded, device="cpu")
 
 
 def circuit_of(model: SequenceModel, problem: Problem, output: int) -> Circuit:
@@ -60,7 +59,7 @@ def circuit_of(model: SequenceModel, problem: Problem, output: int) -> Circuit:
             "module, or certify the function as it is with weights='given'"
         )
     with model.running():
-        model.examine(trial_inputs(model, problem.length, problem.dim, problem.inputs))
+        model.examine(trial_inputs(model.module, problem.length, problem.dim, problem.inputs))
         try:
             circuit = trace(model.one_output(output), problem)
         except SeprankError as error:
@@ -78,14 +77,11 @@ def _own_names(text: str) -> str:
 def trace(module: nn.Module, problem: Problem) -> Circuit:
     """Return the checked circuit of a ``borrowed`` module's output on a batch of one sequence."""
     module = _on_cpu(module)
-    if problem.inputs == "vocabulary":
-        example = torch.zeros(1, problem.length, dtype=torch.int64, device="cpu")
-    else:
-        dtype = next((one.dtype for one in _tensors(module) if one.is_floating_point()), None)
-        example = torch.zeros(1, problem.length, problem.dim, dtype=dtype, device="cpu")
+    inputs = trial_inputs(module, problem.length, problem.dim, problem.inputs)
+    example = torch.zeros_like(inputs[:1])
     program, operators = _export(module, example), Operators(Builder(problem))
-    weights = Weights(module, example, operators.b)
-    values = _placeholders(program, weights, operators)
+    weights = Weights(module, example, operators)
+    values = _placeholders(program, weights)
     for node in program.graph.nodes:
         if node.op == "call_function":
             values[node] = _call(node, values, operators)
@@ -93,7 +89,7 @@ def trace(module: nn.Module, problem: Problem) -> Circuit:
     (output,) = (values[made] for spec, made in specs if spec.kind == OutputKind.USER_OUTPUT)
     circuit, origins = operators.b.circuit(output.nodes.item())
     dtypes = {one.dtype for node, one in values.items() if node.users and isinstance(one, Value)}
-    check(module, circuit, origins, weights, example, dtypes)
+    check(circuit, origins, weights, dtypes)
     return replace(circuit, held=tuple(sorted(weights.held)))
 
 
@@ -106,8 +102,8 @@ def _on_cpu(module: nn.Module) -> nn.Module:
     """Copy a module that is elsewhere, or made in inference mode. Shared memory stays shared."""
     if all(one.is_cpu and not one.is_inference() for one in _tensors(module)):
         return module
-    storages: dict[int, Any] = {}
-    memo: dict[int, Any] = {}
+    storages: dict[int, torch.UntypedStorage] = {}
+    memo: dict[int, Tensor] = {}
     for one in _tensors(module):
         if one.layout == torch.strided:
             storage = one.untyped_storage()
@@ -169,10 +165,8 @@ def _scale_queries(traced: fx.GraphModule) -> None:
     traced.recompile()
 
 
-def _placeholders(
-    program: torch.export.ExportedProgram, weights: Weights, operators: Operators
-) -> dict[fx.Node, Any]:
-    b, problem = operators.b, operators.b.problem
+def _placeholders(program: torch.export.ExportedProgram, weights: Weights) -> dict[fx.Node, Value]:
+    b, problem = weights.operators.b, weights.operators.b.problem
     nodes = [node for node in program.graph.nodes if node.op == "placeholder"]
     stored = {**program.state_dict, **program.constants}
     values = {}
@@ -188,14 +182,14 @@ def _placeholders(
         elif isinstance(tensor := stored.get(spec.target or ""), Tensor):
             if tensor.is_complex() or tensor.layout != torch.strided:
                 raise SeprankError(f"{spec.target} must be a dense tensor of real numbers")
-            places = weights.read(tensor, _described(spec, node, tensor), operators)
+            places = weights.read(tensor, _described(spec, node, tensor))
         else:
             raise SeprankError(f"the module holds something that is no tensor: {spec.target}")
         values[node] = Value(places, node.meta["val"].dtype)
     return values
 
 
-def _described(spec: Any, node: fx.Node, tensor: Tensor) -> str | None:
+def _described(spec: InputSpec, node: fx.Node, tensor: Tensor) -> str | None:
     """Name a tensor that training might change. Integers and literals are part of the design."""
     if spec.kind == InputKind.PARAMETER:
         return f"frozen parameter {spec.target}"
@@ -204,7 +198,7 @@ def _described(spec: Any, node: fx.Node, tensor: Tensor) -> str | None:
         return None
     if spec.kind == InputKind.BUFFER:
         return f"buffer {spec.target}"
-    if "lifted_tensor" in spec.target:
+    if "lifted_tensor" in str(spec.target):
         return f"an unnamed tensor of shape {tuple(tensor.shape)}"
     return f"tensor {spec.target}"
 

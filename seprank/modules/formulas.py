@@ -52,7 +52,7 @@ class Builder:
                 "more; try a shorter length or a narrower module"
             )
 
-    def node(self, op: str, detail: Any = 0, operands: tuple[int, ...] = ()) -> int:
+    def node(self, op: str, detail: Fraction | float = 0, operands: tuple[int, ...] = ()) -> int:
         node = Node(op, detail, operands)
         if op == "weight" or (place := self._places.get(node)) is None:
             self.spend(1 + len(operands))
@@ -61,7 +61,7 @@ class Builder:
             self.nodes.append(node)
         return place
 
-    def const(self, value: Any) -> int:
+    def const(self, value: Fraction | float) -> int:
         if isinstance(value, float) and not math.isfinite(value):
             value = math.nan if math.isnan(value) else value  # One object, so that it is shared.
             self._infinite.add(place := self.node("const", value))
@@ -361,7 +361,7 @@ def mean(b: Builder, vector: list[int]) -> int:
     return b.div(b.total(vector), b.const(len(vector)))
 
 
-def variance(b: Builder, vector: list[int], correction: Any = 0) -> int:
+def variance(b: Builder, vector: list[int], correction: float = 0) -> int:
     centre = mean(b, vector)
     squares = (b.mul(gap, gap) for gap in (b.sub(x, centre) for x in vector))
     return b.div(b.total(squares), b.const(max(0, len(vector) - correction)))
@@ -401,14 +401,15 @@ def standardise(b: Builder, vector: list[int], eps: int) -> list[int]:
     return [b.mul(b.sub(x, centre), scale) for x in vector]
 
 
+VECTORWISE = {"softmax": softmax, "log_softmax": log_softmax, "logcumsumexp": logcumsumexp}
 REDUCTIONS: dict[str, Callable[..., int]] = {
     "sum": Builder.total,
     "mean": mean,
     "var": variance,
     "linalg_vector_norm": norm,
     "prod": lambda b, vector: reduce(b.mul, vector, b.one),
-    "amax": lambda b, vector: reduce(b.maximum, vector),
-    "amin": lambda b, vector: reduce(b.minimum, vector),
+    **dict.fromkeys(("amax", "max"), lambda b, vector: reduce(b.maximum, vector)),
+    **dict.fromkeys(("amin", "min"), lambda b, vector: reduce(b.minimum, vector)),
     "any": lambda b, vector: reduce(
         lambda found, x: b.where(found, b.one, differ(b, x, b.zero)), vector, b.zero
     ),

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._ops import OpOverload
 from torch.fx.node import map_aggregate
 
 from ..errors import SeprankError
@@ -48,7 +49,7 @@ def each(function: Callable[..., int], *arguments: Any) -> np.ndarray:
     return np.asarray(np.frompyfunc(function, len(arguments), 1)(*arguments), dtype=np.int64)
 
 
-def named_arguments(op: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+def named_arguments(op: OpOverload, args: Any, kwargs: Any) -> dict[str, Any]:
     """Name all of an operator's arguments, in its own order, with the defaults filled in."""
     schema = op._schema.arguments
     given = {**dict(zip((one.name for one in schema), args, strict=False)), **kwargs}
@@ -56,7 +57,10 @@ def named_arguments(op: Any, args: Any, kwargs: Any) -> dict[str, Any]:
 
 
 class Operators:
-    """Each method ``aten_<name>`` takes that operator's arguments and returns nodes."""
+    """Each method ``aten_<name>`` takes that operator's arguments and returns nodes.
+
+    Of an operator with several results, such as a maximum with its place, it returns the first.
+    """
 
     def __init__(self, builder: Builder) -> None:
         self.b = builder
@@ -66,7 +70,7 @@ class Operators:
         self.b.afford(tensor.numel())
         return each(self.b.const, np.array(tensor.tolist(), dtype=object)).reshape(tensor.shape)
 
-    def run(self, op: Any, arguments: dict[str, Any], result: torch.Tensor) -> Any:
+    def run(self, op: OpOverload, arguments: dict[str, Any], result: torch.Tensor) -> Any:
         """Return the nodes of an operator's result, which has the shape and dtype of ``result``."""
         name, given = op.overloadpacket.__name__, list(arguments.values())
         tensors = [value for value in given if isinstance(value, Value)]
@@ -93,7 +97,9 @@ class Operators:
                 self.dtype = reduce(torch.promote_types, (value.dtype for value in tensors))
             return each(partial(formulas.POINTWISE[name], self.b), *map(self._operand, given))
         if name in formulas.REDUCTIONS:
-            return self._reduce(name, arguments).reshape(result.shape)
+            return self._reduce(name, arguments)
+        if formula := formulas.VECTORWISE.get(name.lstrip("_")):
+            return _along(partial(formula, self.b), given[0].nodes, arguments["dim"])
         if pool := _POOL.fullmatch(name):
             return self._pool(op, given, int(pool["axes"]), pool["kind"] == "max")
         if method := getattr(self, f"aten_{name.lstrip('_')}", None):
@@ -122,16 +128,16 @@ class Operators:
             raise UnsoundError("it rounds a real number to an integer")
         return each(b.cases(self._wrapped), value.nodes)
 
-    def _wrapped(self, number: Any) -> int:
+    def _wrapped(self, number: Fraction) -> int:
         """Return the constant that an integer becomes in the result's dtype, overflow and all."""
         limits = torch.iinfo(self.dtype)
         return self.b.const((int(number) - limits.min) % 2**limits.bits + limits.min)
 
-    def _whole_pointwise(self, op: Any, arguments: dict[str, Any]) -> np.ndarray:
+    def _whole_pointwise(self, op: OpOverload, arguments: dict[str, Any]) -> np.ndarray:
         """Let torch work out each case of an operator on integers or truth values."""
         tensors = {name: value for name, value in arguments.items() if isinstance(value, Value)}
 
-        def case(*numbers: Any) -> int:
+        def case(*numbers: Fraction) -> int:
             filled = {
                 name: torch.full((1,) * min(1, value.nodes.ndim), int(number), dtype=value.dtype)
                 for (name, value), number in zip(tensors.items(), numbers, strict=True)
@@ -150,7 +156,7 @@ class Operators:
         return self.b.cases(lambda x, y: self._wrapped(x + y if name == "sum" else x * y))
 
     def _reduce(self, name: str, arguments: dict[str, Any]) -> np.ndarray:
-        source = arguments["self"]
+        nodes = arguments["self"].nodes
         function: Callable[..., int] = partial(formulas.REDUCTIONS[name], self.b)
         if name == "var":
             correction = arguments.get("correction", arguments.get("unbiased"))
@@ -158,12 +164,12 @@ class Operators:
         elif name == "linalg_vector_norm":
             function = partial(function, order=arguments["ord"])
         elif name in ("sum", "prod") and not self.dtype.is_floating_point:
-            function, source = partial(reduce, self._combiner(name)), self._converted(source)
+            function, nodes = partial(reduce, self._combiner(name)), self._cast(arguments["self"])
         if name == "any" and arguments.get("dim") in ([], ()):
             raise UnsoundError("it is given an empty list of axes")
-        return _along(lambda vector: [function(vector)], source.nodes, arguments.get("dim"), True)
+        return _along(lambda vector: [function(vector)], nodes, arguments.get("dim"), True)
 
-    def _pool(self, op: Any, given: list[Any], axes: int, largest: bool) -> Any:
+    def _pool(self, op: OpOverload, given: list[Any], axes: int, largest: bool) -> np.ndarray:
         """Let torch pool each unit input. That shows every window, and what it is divided by."""
         b, (x, *settings) = self.b, given
         if not self.dtype.is_floating_point:
@@ -180,69 +186,45 @@ class Operators:
 
         windows = [(np.flatnonzero(one > 0), one.max()) for one in shares]
         planes = x.nodes.reshape(-1, size)
-        found = np.array([[window(one[at].tolist(), s) for at, s in windows] for one in planes])
-        return [found] if largest else found
+        return np.array([[window(one[at].tolist(), s) for at, s in windows] for one in planes])
 
-    def _converted(self, value: Value) -> Value:
-        return Value(self._cast(value), self.dtype)
-
-    def _extreme(self, name: str, x: Value, dim: int | None = None, keep: bool = False) -> Any:
-        found = self._reduce(name, {"self": x, "dim": dim})
-        return found if dim is None else [found]
-
-    def aten_max(self, *arguments: Any) -> Any:
-        return self._extreme("amax", *arguments)
-
-    def aten_min(self, *arguments: Any) -> Any:
-        return self._extreme("amin", *arguments)
-
-    def aten_to_copy(self, x: Value, *_: Any) -> np.ndarray:
+    def aten_to_copy(self, x: Value, *_: object) -> np.ndarray:
         return self._cast(x)
 
-    def aten_copy(self, target: Value, source: Value, *_: Any) -> np.ndarray:
+    def aten_copy(self, target: Value, source: Value, *_: object) -> np.ndarray:
         return np.broadcast_to(self._cast(source), target.nodes.shape)
 
-    def aten_cumsum(self, x: Value, dim: int, _: Any, name: str = "sum") -> np.ndarray:
+    def aten_cumsum(self, x: Value, dim: int, _: object, name: str = "sum") -> np.ndarray:
         combine = self._combiner(name)
         return _along(lambda vector: list(accumulate(vector, combine)), self._cast(x), dim)
 
-    def aten_cumprod(self, x: Value, dim: int, dtype: Any) -> np.ndarray:
+    def aten_cumprod(self, x: Value, dim: int, dtype: object) -> np.ndarray:
         return self.aten_cumsum(x, dim, dtype, "prod")
-
-    def aten_softmax(self, x: Value, dim: int, *_: Any) -> np.ndarray:
-        return _along(partial(formulas.softmax, self.b), x.nodes, dim)
-
-    def aten_log_softmax(self, x: Value, dim: int, *_: Any) -> np.ndarray:
-        return _along(partial(formulas.log_softmax, self.b), x.nodes, dim)
-
-    def aten_logcumsumexp(self, x: Value, dim: int) -> np.ndarray:
-        return _along(partial(formulas.logcumsumexp, self.b), x.nodes, dim)
 
     def aten_native_group_norm(self, x: Value, gain: Any, bias: Any, *settings: Any) -> Any:
         batch, channels, _, groups, eps = settings
         standardise = partial(formulas.standardise, self.b, eps=self._operand(eps))
         nodes = _along(standardise, x.nodes.reshape(batch, groups, -1), -1)
         channels_last = nodes.reshape(batch, channels, -1).swapaxes(1, 2)
-        return [self._affine(channels_last, gain, bias).swapaxes(1, 2)]
+        return self._affine(channels_last, gain, bias).swapaxes(1, 2)
 
     def aten_native_batch_norm_legit(self, x: Value, gain: Any, bias: Any, *settings: Any) -> Any:
         """A norm with no running statistics, which is what instance norm becomes."""
         standardise = partial(formulas.standardise, self.b, eps=self._operand(settings[-1]))
         nodes = _along(standardise, np.moveaxis(x.nodes, 1, -1), range(x.nodes.ndim - 1))
-        return [np.moveaxis(self._affine(nodes, gain, bias), -1, 1)]
+        return np.moveaxis(self._affine(nodes, gain, bias), -1, 1)
 
     def aten_native_layer_norm(self, x: Value, shape: Any, gain: Any, bias: Any, eps: float) -> Any:
         standardise = partial(formulas.standardise, self.b, eps=self._operand(eps))
-        nodes = _along(standardise, x.nodes, list(range(-len(shape), 0)))
-        return [self._affine(nodes, gain, bias)]
+        return self._affine(_along(standardise, x.nodes, range(-len(shape), 0)), gain, bias)
 
     def aten_native_batch_norm_legit_no_training(
         self, x: Value, gain: Any, bias: Any, mean: Value, variance: Value, _: float, eps: float
-    ) -> Any:
+    ) -> np.ndarray:
         b, nodes = self.b, np.moveaxis(x.nodes, 1, -1)
         scale = each(lambda v: formulas.rsqrt(b, b.add(v, self._operand(eps))), variance.nodes)
         nodes = each(b.mul, each(b.sub, nodes, mean.nodes), scale)
-        return [np.moveaxis(self._affine(nodes, gain, bias), -1, 1)]
+        return np.moveaxis(self._affine(nodes, gain, bias), -1, 1)
 
     def _affine(self, nodes: np.ndarray, gain: Value | None, bias: Value | None) -> np.ndarray:
         nodes = nodes if gain is None else each(self.b.mul, nodes, gain.nodes)
@@ -260,7 +242,7 @@ class Operators:
 
     aten_bmm = aten_mm
 
-    def aten_addmm(self, bias: Value, left: Value, right: Value, beta: Any, alpha: Any) -> Any:
+    def aten_addmm(self, bias: Value, left: Value, right: Value, beta: float, alpha: float) -> Any:
         product = each(self.b.mul, self._operand(alpha), self.aten_mm(left, right))
         return each(self.b.add, each(self.b.mul, self._operand(beta), bias.nodes), product)
 
@@ -306,7 +288,7 @@ class Operators:
         nodes = self._product(windows.reshape(batch, time, groups, 1, -1), kernels)
         return self._affine(nodes.reshape(batch, time, channels), None, bias).transpose(0, 2, 1)
 
-    def aten_constant_pad_nd(self, x: Value, pad: list[int], value: Any) -> np.ndarray:
+    def aten_constant_pad_nd(self, x: Value, pad: list[int], value: float) -> np.ndarray:
         return torch.constant_pad_nd(_places(x), pad, self._cast(value)).numpy()
 
     def aten_index(self, x: Value, indices: list[Value | None], wrap: bool = True) -> np.ndarray:
@@ -318,7 +300,7 @@ class Operators:
         table = np.moveaxis(x.nodes, axes, range(len(axes)))
         sizes, rest = table.shape[: len(axes)], table.shape[len(axes) :]
 
-        def entry(column: np.ndarray, *numbers: Any) -> int:
+        def entry(column: np.ndarray, *numbers: Fraction) -> int:
             for number, size in zip(numbers, sizes, strict=True):
                 if not -size * wrap <= number < size:
                     raise SeprankError(
@@ -334,7 +316,7 @@ class Operators:
         count = places[0].ndim
         return np.moveaxis(found, range(count), range(start, start + count))
 
-    def aten_embedding(self, table: Value, ids: Value, *_: Any) -> np.ndarray:
+    def aten_embedding(self, table: Value, ids: Value, *_: object) -> np.ndarray:
         return self.aten_index(table, [ids], wrap=False)
 
     def aten_embedding_bag(self, table: Value, ids: Value, offsets: Value, *settings: Any) -> Any:
@@ -355,14 +337,15 @@ class Operators:
             divisor = b.add(empty, *counts) if mode == 1 else b.one
             return [b.div(b.total(vector), divisor) for vector in vectors]
 
-        return [[bag(*pair) for pair in pairwise(ends if has_end else [*ends, ids.nodes.size])]]
+        spans = pairwise(ends if has_end else [*ends, ids.nodes.size])
+        return np.array([bag(*span) for span in spans])
 
     aten_embedding_bag_forward_only = aten_embedding_bag
 
     def aten_index_select(self, x: Value, dim: int, index: Value) -> np.ndarray:
         return self.aten_index(x, [*[None] * (dim % x.nodes.ndim), index], wrap=False)
 
-    def aten_gather(self, x: Value, dim: int, index: Value, *_: Any) -> np.ndarray:
+    def aten_gather(self, x: Value, dim: int, index: Value, *_: object) -> np.ndarray:
         grids = np.indices(index.nodes.shape)
         indices: list[Value | None] = [Value(each(self.b.const, g), torch.int64) for g in grids]
         indices[dim] = index

@@ -126,7 +126,7 @@ class Plain(TimeFirst):
 
 def test_a_module_that_reads_length_first_is_certified():
     problem = build_problem(load_model(f"{__file__}:Plain"), 2, dim=2)
-    assert seprank.certify_module(problem.module, length=2, **problem.options).rank == 2
+    assert seprank.certify_module(problem.module, **problem.options).rank == 2
 
 
 @pytest.mark.parametrize(
