@@ -16,7 +16,7 @@ from rnnscope_core.results import Table
 from seprank.bounds import Inputs
 from seprank.table_2 import LENGTH, PRINTED, WIDTHS
 
-from .panels import PRINTED_COLOUR, TRUE_COLOUR, Draw, rank_claim
+from .panels import PRINTED_COLOUR, TRUE_COLOUR, rank_claim
 
 CLAIMS = Topic(rank_claim)
 
@@ -104,23 +104,19 @@ def _stacked(*sweeps: Finding) -> Table:
     return Table.of_numbers(_COLUMNS, rows)
 
 
-def _against_upper_bound(reading: str = "") -> Draw:
-    """Draw what a sweep claimed against what is possible."""
-
-    def draw(axes: Axes, finding: Finding) -> str:
-        swept = finding.readings.get(reading, finding)
-        upper, claimed = np.array(swept.figures["pairs"], dtype=float).T
-        over = claimed > upper
-        axes.loglog(upper[~over], claimed[~over], ".", color=TRUE_COLOUR, label="possible")
-        if over.any():
-            axes.loglog(upper[over], claimed[over], "x", color=PRINTED_COLOUR, label="impossible")
-        _diagonal(axes, upper)
-        if upper.max() < 10:
-            axes.set(xscale="linear", yscale="linear")
-        axes.set(xlabel="proved upper bound", ylabel="claimed lower bound")
-        return "The architectures tried. No rank can lie above the line."
-
-    return draw
+def _against_upper_bound(axes: Axes, finding: Finding) -> str:
+    """Draw what a sweep, or the first of several, claimed against what is possible."""
+    swept = next(iter(finding.readings.values()), finding)
+    upper, claimed = np.array(swept.figures["pairs"], dtype=float).T
+    over = claimed > upper
+    axes.loglog(upper[~over], claimed[~over], ".", color=TRUE_COLOUR, label="possible")
+    if over.any():
+        axes.loglog(upper[over], claimed[over], "x", color=PRINTED_COLOUR, label="impossible")
+    _diagonal(axes, upper)
+    if upper.max() < 10:
+        axes.set(xscale="linear", yscale="linear")
+    axes.set(xlabel="proved upper bound", ylabel="claimed lower bound")
+    return "The architectures tried. No rank can lie above the line."
 
 
 def _diagonal(axes: Axes, values: np.ndarray) -> None:
@@ -155,7 +151,7 @@ def _repaired_exponent(left: int, depth: int) -> Fraction:
     "Claim 3: one layer has rank at least R",
     formula="rank ≥ R,  at L = 1",
     basis=Basis.RANGE,
-    draw=_against_upper_bound("as_printed"),
+    draw=_against_upper_bound,
 )
 def single_layer(
     context: Context,
@@ -187,7 +183,7 @@ def single_layer(
     "A.4: two layers have rank at least ((min(m, R), k))",
     formula="rank ≥ ((min(m, R), k)),  at L = 2",
     basis=Basis.RANGE,
-    draw=_against_upper_bound(),
+    draw=_against_upper_bound,
 )
 def two_layers(context: Context, *, claimed: Bound = _levine, grid: Grid = _TWO_LAYERS) -> Finding:
     """Certify the theorem of Levine et al. over a range."""
@@ -242,7 +238,7 @@ def eq8_exponent(
     "§4: the depth bound, Eq. 23, holds for any R and m",
     formula="rank ≥ min( ((R, F)), m^{k} ),  F = ((k, L − 1))",
     basis=Basis.PROOF,
-    draw=_against_upper_bound("vocabulary"),
+    draw=_against_upper_bound,
 )
 def depth_bound(
     context: Context, *, claimed: Bound = seprank.paper_bound, grid: Grid = _ANY_SHAPE
@@ -289,7 +285,7 @@ def _eq8_too(witness: dict[str, Any]) -> str:
     "Eq. 23 holds with R = m, as A.4 assumes",
     formula="rank ≥ min( ((R, F)), m^{k} ),  F = ((k, L − 1)),  at R = m",
     basis=Basis.RANGE,
-    draw=_against_upper_bound(),
+    draw=_against_upper_bound,
 )
 def depth_bound_square(
     context: Context, *, claimed: Bound = seprank.paper_bound, grid: Grid = _SQUARE
@@ -303,7 +299,7 @@ def depth_bound_square(
     "Eq. 23 holds on continuous inputs, when R ≤ m",
     formula="rank ≥ min( ((R, F)), m^{k} ),  F = ((k, L − 1)),  for words in ℝ^{m} and R ≤ m",
     basis=Basis.PROOF,
-    draw=_against_upper_bound(),
+    draw=_against_upper_bound,
     exploratory="The statement was narrowed to R ≤ m, once that case had a proof.",
 )
 def depth_bound_continuous(
