@@ -15,27 +15,19 @@ STATES, WORDS, GAPS, SIDE = 6, 30, (0, 2, 8), 2
 
 
 class HiddenMarkov:
-    """It has a scorer's method ``continuations``, so that each prefix is read once."""
+    """Draws sentences, and gives their log-probabilities."""
 
     def __init__(self, stay: float, emissions: np.ndarray) -> None:
         self.moves = stay * np.eye(STATES) + (1 - stay) / STATES
         self.emissions = emissions
 
     def __call__(self, ids: np.ndarray) -> np.ndarray:
-        return self._read(np.full(STATES, 1 / STATES), ids)[1].sum(axis=-1)
-
-    def continuations(
-        self, prefixes: np.ndarray, rests: np.ndarray, progress: object = None
-    ) -> np.ndarray:
-        return self._read(self._read(np.full(STATES, 1 / STATES), prefixes)[0][:, None], rests)[1]
-
-    def _read(self, belief: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        chances = []
+        belief, total = np.full(STATES, 1 / STATES), np.zeros(len(ids))
         for words in ids.T:
             belief = (belief @ self.moves) * self.emissions[:, words].T
-            chances.append(belief.sum(axis=-1))
-            belief = belief / chances[-1][..., None]
-        return belief, np.log(np.stack(chances, axis=-1))
+            chance = belief.sum(axis=-1)
+            belief, total = belief / chance[:, None], total + np.log(chance)
+        return total
 
     def draw(self, count: int, random: np.random.Generator) -> np.ndarray:
         def pick(chances: np.ndarray) -> np.ndarray:

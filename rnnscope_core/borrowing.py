@@ -83,7 +83,7 @@ def device_of(module: nn.Module) -> torch.device:
     return next((each.device for each in held), torch.device("cpu"))
 
 
-def _within(values: Iterable[Any], depth: int = 3) -> Iterator[Any]:
+def _within(values: Iterable[object], depth: int = 3) -> Iterator[Any]:
     """Yield the tensors and containers among some values, and those inside them."""
     for value in values:
         if isinstance(value, (Tensor, *_CONTAINERS)):
@@ -92,7 +92,7 @@ def _within(values: Iterable[Any], depth: int = 3) -> Iterator[Any]:
             yield from _within(value.values() if isinstance(value, dict) else value, depth - 1)
 
 
-def _is_leaf(value: Any) -> bool:
+def _is_leaf(value: object) -> bool:
     """Whether it is a dense tensor that holds numbers of its own."""
     if not isinstance(value, Tensor) or value.is_meta or value.is_quantized:
         return False
@@ -108,6 +108,6 @@ def _is_log(container: Any, before: Any) -> bool:
     return not any(isinstance(one, Tensor) for one in named_parts(container).values())
 
 
-def _identities(container: Any) -> list[int]:
+def _identities(container: Iterable[object]) -> list[int]:
     values = container.values() if isinstance(container, dict) else ()
     return list(map(id, chain(container, values)))

@@ -2,7 +2,7 @@
 
 import inspect
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,7 +42,7 @@ class Layout(NamedTuple):
 class Caller:
     """Calls a module, a method or a function. Its arguments are told by their names."""
 
-    def __init__(self, target: Any, initial_state: Any) -> None:
+    def __init__(self, target: Callable[..., object], initial_state: Any) -> None:
         self.target, self.initial_state = target, initial_state
         owner = getattr(target, "__self__", target)
         self.is_function = not isinstance(owner, nn.Module)
@@ -78,7 +78,7 @@ class Caller:
         if layout.alone and len(ids) > 1:
             rows = [self(layout, row)[0].squeeze() for row in ids.split(1)]
             return torch.stack(rows), None
-        named: dict[str, Any] = {name: _no_padding(name, ids) for name in self.padding}
+        named: dict[str, object] = {name: _no_padding(name, ids) for name in self.padding}
         if state is None and (self.needs_state or self.initial_state is not None):
             state = self.first_state(len(ids), layout.state_axis)
         if len(self.states) > 1:
@@ -107,9 +107,9 @@ class Caller:
         target = module if self.target is self.module else getattr(module, self.target.__name__)
         return Caller(target, self.initial_state)
 
-    def _hub_options(self, ids: Tensor, past: int | None) -> dict[str, Any]:
+    def _hub_options(self, ids: Tensor, past: int | None) -> dict[str, object]:
         # RecurrentGemma may keep a state in its layers, which only asking for a new cache clears.
-        options: dict[str, Any] = {
+        options: dict[str, object] = {
             "use_cache": past is not None or hasattr(self.inner, "_setup_cache")
         }
         if hub.has_attention(self.inner):
@@ -134,7 +134,7 @@ class Caller:
         weights = (one for one in self.module.parameters() if one.is_floating_point())
         dtype = next((one.dtype for one in weights), None)
 
-        def placed(_: str, part: Any) -> Any:
+        def placed(_: str, part: object) -> object:
             if not isinstance(part, Tensor):
                 return part
             return part.to(device, dtype if part.is_floating_point() else None)
@@ -179,7 +179,7 @@ def table_sizes(module: nn.Module) -> list[int]:
     return [part.num_embeddings for part in module.modules() if isinstance(part, tables)]
 
 
-def _arguments(target: Any) -> tuple[list[str], list[str]]:
+def _arguments(target: Callable[..., object]) -> tuple[list[str], list[str]]:
     """Name the arguments after the ids: those that are needed, and those that default to None."""
     forward = target.forward if isinstance(target, nn.Module) else target
     if hasattr(forward, "schema"):  # TorchScript
@@ -217,11 +217,11 @@ def _spread(part: Any, batch: int, axis: int) -> Tensor:
     return part.repeat_interleave(batch, axis)
 
 
-def _axes(part: Any) -> int:
+def _axes(part: object) -> int:
     return getattr(part, "ndim", 0)
 
 
-def _unpacked(result: Any, names: list[str]) -> tuple[Tensor, Any]:
+def _unpacked(result: object, names: list[str]) -> tuple[Tensor, Any]:
     """Return the outputs and the state in whatever a model returns."""
     outputs, state = result, None
     keys = [*names[:1], "state", "hidden"]

@@ -94,5 +94,5 @@ def _redraw(module: nn.Module) -> None:
                 hook(part, None)
 
 
-def _may_hold(value: Any) -> bool:
+def _may_hold(value: object) -> bool:
     return isinstance(value, Tensor | tuple | list)

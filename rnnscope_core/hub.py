@@ -3,11 +3,14 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from .errors import UnusableModelError
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 _LOADERS = {
     "causal model": "AutoModelForCausalLM",
@@ -18,11 +21,11 @@ _LOADERS = {
 _LIMITS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
 
 
-def is_hugging_face(model: Any) -> bool:
+def is_hugging_face(model: object) -> bool:
     return hasattr(getattr(model, "config", None), "get_text_config")
 
 
-def is_classifier(model: Any) -> bool:
+def is_classifier(model: "PreTrainedModel | str") -> bool:
     """Whether a Hugging Face model, or the one of this name or folder, classifies whole texts."""
     if isinstance(model, str):
         names = _load("model", model).architectures or []
@@ -31,7 +34,7 @@ def is_classifier(model: Any) -> bool:
     return any(name.endswith("ForSequenceClassification") for name in names)
 
 
-def load_model(wanted: str, source: str | os.PathLike[str]) -> Any:
+def load_model(wanted: str, source: str | os.PathLike[str]) -> "PreTrainedModel":
     """Load a ``"causal model"`` or a ``"classifier"`` in float32, from safetensors only."""
     options = {"use_safetensors": True, "dtype": torch.float32, "output_loading_info": True}
     model, report = _load(wanted, os.fspath(source), **options)
@@ -43,26 +46,26 @@ def load_model(wanted: str, source: str | os.PathLike[str]) -> Any:
     return model
 
 
-def load_tokenizer(source: str) -> Any:
+def load_tokenizer(source: str) -> "PreTrainedTokenizerBase":
     tokenizer = _load("tokenizer", source)
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise UnusableModelError(f"{source} holds a model but no tokenizer")
     return tokenizer
 
 
-def stored_tokenizer(model: Any) -> Any:
+def stored_tokenizer(model: "PreTrainedModel") -> "PreTrainedTokenizerBase | None":
     """Return the tokenizer from the name or folder that a model was loaded from, or None."""
     with suppress(UnusableModelError):
         return load_tokenizer(model.name_or_path) if getattr(model, "name_or_path", "") else None
     return None
 
 
-def plain_ids(tokenizer: Any, text: str) -> list[int]:
+def plain_ids(tokenizer: "PreTrainedTokenizerBase", text: str) -> list[int]:
     """Return a text's ids as the tokenizer gives them, but for those that it puts round a text."""
     return list(tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
 
-def frame_of(tokenizer: Any) -> tuple[list[int], list[int]]:
+def frame_of(tokenizer: "PreTrainedTokenizerBase") -> tuple[list[int], list[int]]:
     """Return the ids that the tokenizer puts before a text and after it, as [CLS] and [SEP]."""
     ordinary = set(tokenizer.get_vocab().values()) - set(tokenizer.all_special_ids)
     text = tokenizer.decode(sorted(ordinary)[-8:])  # Any other text may be unknown to it.
@@ -72,7 +75,9 @@ def frame_of(tokenizer: Any) -> tuple[list[int], list[int]]:
     return whole["input_ids"][: own[0]], whole["input_ids"][own[-1] + 1 :]
 
 
-def first_token(model: Any, tokenizer: Any) -> int | None:
+def first_token(
+    model: "PreTrainedModel", tokenizer: "PreTrainedTokenizerBase | None"
+) -> int | None:
     """Return the token that begins a text, or else one that ends it. A tokenizer knows best."""
     config = model.config.get_text_config()
     for name in ("bos_token_id", "eos_token_id"):
@@ -83,7 +88,7 @@ def first_token(model: Any, tokenizer: Any) -> int | None:
     return None
 
 
-def longest_text(model: Any) -> int | None:
+def longest_text(model: "PreTrainedModel") -> int | None:
     """Return the most tokens that a model reads. One without attention has no such limit."""
     for name, table in model.named_modules():
         # RoBERTa and its kin number their positions from after the padding row.
@@ -94,13 +99,13 @@ def longest_text(model: Any) -> int | None:
     return next((limit for limit in limits if limit and limit > 0), None)
 
 
-def extrapolates(model: Any) -> bool:
+def extrapolates(model: "PreTrainedModel") -> bool:
     """Whether it computes its rotary positions, and so can read on past its training length."""
     config = model.config.get_text_config()
     return any(getattr(config, name, None) for name in ("rope_parameters", "rope_theta"))
 
 
-def has_attention(model: Any) -> bool:
+def has_attention(model: "PreTrainedModel") -> bool:
     return hasattr(model.config.get_text_config(), "num_attention_heads")
 
 

@@ -17,11 +17,15 @@ from .borrowing import borrowed, device_of, unwrapped
 from .calling import Caller, framed, table_sizes, users_code
 from .copies import untrained_copy
 from .errors import ModelFailedError, UnusableModelError
-from .precision import distance, tolerance, without_tf32
+from .precision import without_tf32
 from .sharing import last_outputs
 from .sites import Change, Site, Visit, find_sites, run_edited, watch
 from .states import State, batch_axes
 from .trials import Trial, arranged, examine, refuse_infinite, refuse_misnamed
+
+Model = Callable[..., object] | str | os.PathLike[str]
+"""What `open_model` takes: a module, a function, or a Hugging Face name or folder."""
+IdsLike = Tensor | np.ndarray | Sequence[Sequence[int]]
 
 WRAPPED = "wrapped_model"  # The path of the user's module inside `one_output`.
 _LAYOUTS = ("batch_first", "time_first")
@@ -33,7 +37,7 @@ _STEPS = ("any", "one id", "one row")
 
 
 def open_model(
-    model: Any,
+    model: Model,
     *,
     layout: Literal["batch_first", "time_first"] | None = None,
     outputs: Literal["logits", "log_probabilities", "probabilities"] | None = None,
@@ -152,34 +156,35 @@ class SequenceModel:
             raise UnusableModelError("the model has lazy parameters; run it once first")
         if self.device.type == "meta":
             raise UnusableModelError("the model is on the meta device, so it holds no numbers")
-        inner: Any = caller.inner
         sizes = set(table_sizes(self.module))
         self.vocabulary_size: int | None = sizes.pop() if len(sizes) == 1 else None
         if caller.from_hub:
-            self._describe_hub_model(inner)
-        elif all(hasattr(inner, name) for name in ("boundary", "vocabulary_size", "perplexity")):
-            self.role, self.before = "language model", [inner.boundary]
-            self.vocabulary_size = inner.vocabulary_size
+            self._describe_hub_model()
+        elif all(
+            hasattr(self.inner, name) for name in ("boundary", "vocabulary_size", "perplexity")
+        ):
+            self.role, self.before = "language model", [self.inner.boundary]
+            self.vocabulary_size = self.inner.vocabulary_size
         if self.tokenizer is not None:
             self.before, after = hub.frame_of(self.tokenizer)
             self.after = [] if self.role == "language model" else after
         self._known = _Known((self.before, self.after))
 
-    def _describe_hub_model(self, model: Any) -> None:
-        self.vocabulary_size = getattr(model.config.get_text_config(), "vocab_size", None)
-        self.longest = hub.longest_text(model)
-        generates = getattr(model, "can_generate", bool)()
+    def _describe_hub_model(self) -> None:
+        self.vocabulary_size = getattr(self.inner.config.get_text_config(), "vocab_size", None)
+        self.longest = hub.longest_text(self.inner)
+        generates = getattr(self.inner, "can_generate", bool)()
         self.role = "language model" if generates else None
-        self.role = "classifier" if hub.is_classifier(model) else self.role
+        self.role = "classifier" if hub.is_classifier(self.inner) else self.role
         if self.tokenizer is None:
-            self.tokenizer = hub.stored_tokenizer(model)
+            self.tokenizer = hub.stored_tokenizer(self.inner)
         if self.tokenizer is None and self.role == "classifier":
             self.notes.append(
                 "the model's tokenizer was not found, so no [CLS] or [SEP] was added and the "
                 "scores may not be those of its texts: give tokenizer="
             )
 
-    def __call__(self, ids: Any) -> Tensor:
+    def __call__(self, ids: IdsLike) -> Tensor:
         """Return (batch, length, k) outputs, or (batch, 1, k) if it gives only the last."""
         ids = self._tensor(ids)
         with self.running():
@@ -189,7 +194,7 @@ class SequenceModel:
             text = range(len(self.before) + self._hidden, whole.shape[1] - len(self.after))
             return self._trimmed(run_edited(self, whole, self._edits, text), ids)
 
-    def run(self, ids: Any, state: State | None = None) -> tuple[Tensor, State]:
+    def run(self, ids: IdsLike, state: State | None = None) -> tuple[Tensor, State]:
         """Read on from a state, or from the start. Return the outputs and the new state.
 
         The model's own state or cache is used if it `resumes`. Otherwise the state holds the ids so
@@ -218,7 +223,7 @@ class SequenceModel:
                 return self(ids)[:, at], None
             return self._resume(ids, state, at) if keep else self._call(ids, None, False, at)
 
-    def last(self, ids: Any) -> Tensor:
+    def last(self, ids: IdsLike) -> Tensor:
         """Return the outputs after each whole sequence, as (batch, k), in batches that fit memory.
 
         Sequences that begin alike share those steps, where the model `resumes` and that pays.
@@ -242,7 +247,7 @@ class SequenceModel:
         """How many numbers its weights hold."""
         return sum(weight.numel() for weight in self.module.parameters())
 
-    def chunks(self, ids: Any, size: int = 256) -> Iterator[Tensor]:
+    def chunks(self, ids: IdsLike, size: int = 256) -> Iterator[Tensor]:
         """Yield the outputs for a long input, ``size`` positions at a time.
 
         The second chunk of the first sequence is compared with a plain pass. If they differ, each
@@ -256,7 +261,7 @@ class SequenceModel:
                 self._known.axes = {}
             if self.every_position and not self.resumes:
                 first, longer = self(ids[:1, :size]), self(ids[:1, : 2 * size])[:, :size]
-                if distance(first, longer) > tolerance(self.examine().epsilon):
+                if not self.examine().agree(first, longer):
                     raise UnusableModelError("the model looks ahead, so it cannot read in chunks")
         for chunk in ids.split(size, dim=1):
             outputs, state = self.run(chunk, state)
@@ -270,7 +275,7 @@ class SequenceModel:
                 self._known.sites = find_sites(self)
         return self._known.sites
 
-    def read(self, ids: Any, site: str) -> Tensor:
+    def read(self, ids: IdsLike, site: str) -> Tensor:
         """Return a site's values after each id, (batch, length, n), or after the last."""
         seen: dict[int, Tensor] = {}
 
@@ -394,7 +399,7 @@ class SequenceModel:
         return self._known.steps == "one row"
 
     @contextmanager
-    def running(self) -> Iterator[Any]:
+    def running(self) -> Iterator[Callable[[], list[str]]]:
         """Keep the model in evaluation mode for a block of many calls, and restore it after."""
         if self._known.changed is not None:
             yield self._known.changed
@@ -405,7 +410,7 @@ class SequenceModel:
         finally:
             self._known.changed = None
 
-    def examine(self, examples: Any = None) -> Trial:
+    def examine(self, examples: IdsLike | None = None) -> Trial:
         """Find the layout and check the model, once, on sequences like those that it will read.
 
         A function gets NumPy ids first if the examples are an array, and else torch ids.
@@ -423,7 +428,7 @@ class SequenceModel:
                 "proofs and axioms are about a model's own code, without edits"
             )
 
-    def _tensor(self, ids: Any) -> Tensor:
+    def _tensor(self, ids: IdsLike) -> Tensor:
         given = ids if isinstance(ids, Tensor) else torch.from_numpy(np.array(ids))
         if given.ndim != 2 + given.is_floating_point() or not given.numel():
             raise UnusableModelError(
@@ -492,7 +497,7 @@ class SequenceModel:
                 found = self._resume(ids[rows, cut + 1 :], state)[0]
         except UnusableModelError:
             return False
-        return distance(found, wanted[:, -found.shape[1] :]) <= tolerance(self.examine().epsilon)
+        return self.examine().agree(found, wanted[:, -found.shape[1] :])
 
 
 class _OneOutput(nn.Module):

@@ -84,6 +84,7 @@ def _comparable(values: Tensor) -> Tensor:
     return values.where(values.isfinite() & (values > -_MASK), 0)
 
 
-def _spacing(value: Any) -> float:
-    is_float = isinstance(value, Tensor) and value.is_floating_point()
-    return torch.finfo(value.dtype).eps if is_float else 0.0
+def _spacing(value: object) -> float:
+    if isinstance(value, Tensor) and value.is_floating_point():
+        return torch.finfo(value.dtype).eps
+    return 0.0

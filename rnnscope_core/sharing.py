@@ -7,8 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .precision import distance, tolerance
-
 if TYPE_CHECKING:
     from .model import SequenceModel
 
@@ -37,10 +35,8 @@ def _sharing(model: "SequenceModel", ids: Tensor) -> Tensor:
     counts, stops = (branch[-1] + 1).cpu().numpy(), [0]
     while stops[-1] < ids.shape[1]:
         stops.append(int(np.searchsorted(counts, 1.5 * counts[stops[-1]], side="right")))
-    if (
-        not model.resumes
-        or counts[np.array(stops[1:]) - 1] @ np.diff(stops) > _MAX_SHARE * ids.numel()
-    ):
+    shared_tokens = counts[np.array(stops[1:]) - 1] @ np.diff(stops)
+    if not model.resumes or shared_tokens > _MAX_SHARE * ids.numel():
         return _plainly(model, ids)
     state = None
     for start, stop in pairwise(stops):
@@ -49,9 +45,7 @@ def _sharing(model: "SequenceModel", ids: Tensor) -> Tensor:
         state = state and state.select(branch[first, start - 1])
         outputs, state = model._resume(ids[first, start:stop], state, ids.new_tensor([-1]))
     if ids.shape[1] > model._known.shared_to:
-        if distance(outputs[-1:, -1], _plainly(model, ids[-1:])) > tolerance(
-            model.examine().epsilon
-        ):
+        if not model.examine().agree(outputs[-1:, -1], _plainly(model, ids[-1:])):
             model._known.axes = {}
             return _plainly(model, ids)
         model._known.shared_to = ids.shape[1]

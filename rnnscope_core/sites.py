@@ -18,7 +18,6 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from .errors import UnusableModelError
-from .precision import distance, tolerance
 from .states import map_parts, named_parts
 
 if TYPE_CHECKING:
@@ -44,6 +43,9 @@ class Site(NamedTuple):
     part: str
     batch_axis: int
     time_axis: int | None = None
+
+
+_Edits = dict[str, tuple[Site, Callable[[Tensor], Tensor]]]  # By the part of a layer's result.
 
 
 class Visit(NamedTuple):
@@ -116,7 +118,7 @@ def run_edited(
             raise UnusableModelError(f"a change of {name} must keep its shape, {tuple(flat.shape)}")
         return changed.to(values).reshape(values.shape)
 
-    stepped, outputs = defaultdict(dict), defaultdict(dict)  # type: ignore[var-annotated]
+    stepped, outputs = defaultdict[str, _Edits](dict), defaultdict[str, _Edits](dict)
     for name in changes:
         site = sites[name]
         whole = site.kind == "state" and (site.time_axis is not None or not site.path)
@@ -149,7 +151,7 @@ def watch(model: "SequenceModel", path: str, ids: Tensor, *, finish: bool) -> li
         if not finish and sum(len(visit.vectors) for visit in visits) >= ids.numel():
             raise _Seen
 
-    def leave(*given: Any) -> None:
+    def leave(*given: object) -> None:
         visits[-1] = visits[-1]._replace(result=given[-1])
 
     part = model.inner.get_submodule(path)
@@ -163,47 +165,49 @@ class _Seen(BaseException):
     """Stops a model early. It is no Exception, which would be reported as the model's failure."""
 
 
-def _edit_result(parts: Mapping[str, Any], _: Any, __: Any, ___: Any, result: Any) -> Any:
-    def edit(name: str, values: Any) -> Any:
+def _edit_result(parts: _Edits, *call: object) -> Any:
+    """Edit a layer's result, which is the last of the arguments that a hook gets."""
+
+    def edit(name: str, values: Tensor) -> Tensor:
         if name not in parts:
             return values
         site, visit = parts[name]
         if site.time_axis is None or site.kind == "state":
-            return (
-                visit(values.movedim(site.batch_axis, 0)).movedim(0, site.batch_axis).contiguous()
-            )
+            changed = visit(values.movedim(site.batch_axis, 0))
+            return changed.movedim(0, site.batch_axis).contiguous()
         axes = site.time_axis, site.batch_axis
         changed = torch.stack([visit(one) for one in values.movedim(axes, (0, 1))])
         return changed.movedim((0, 1), axes).contiguous()
 
-    return _repacked(map_parts(_unpacked(result), edit), result)
+    return _repacked(map_parts(_unpacked(call[-1]), edit), call[-1])
 
 
-def _step_layer(parts: Mapping[str, Any], layer: Any, args: Any, named: Any, result: Any) -> Any:
+def _step_layer(parts: _Edits, layer: Any, args: Any, named: Any, result: Any) -> Any:
     """Run a recurrent layer again, one position at a time, and edit its state after each."""
     values = [*args, *named.values(), None]
     given, state = values[:2]
     if named.get("resets") is not None or any(one is not None for one in values[2:]):
         raise UnusableModelError("a layer that takes more than its input and state is not stepped")
     packed, outputs = isinstance(given, PackedSequence), []
-    axis = int(layer.batch_first) if packed else next(iter(parts.values()))[0].time_axis
+    site, _ = next(iter(parts.values()))
+    axis = int(layer.batch_first) if packed else site.time_axis or 0
     for step in _unpacked(given).transpose(0, axis * packed).split(1, axis):
         output, state = layer.forward(step, state)
-        state = _edit_result(parts, None, None, None, state)
+        state = _edit_result(parts, state)
         if type(layer).forward in (nn.RNN.forward, nn.GRU.forward, nn.LSTM.forward):
             output = next(iter(named_parts(state).values()))[-1].unsqueeze(axis)  # It is h itself.
         outputs.append(output)
     return _repacked((torch.cat(outputs, axis).transpose(0, axis * packed), state), result)
 
 
-def _unpacked(result: Any) -> Any:
+def _unpacked(result: object) -> Any:
     """Make a packed batch (length, batch, n), also where it comes first in a tuple."""
     if isinstance(result, PackedSequence):
         return pad_packed_sequence(result)[0]
     return (_unpacked(result[0]), *result[1:]) if type(result) is tuple and result else result
 
 
-def _repacked(values: Any, like: Any) -> Any:
+def _repacked(values: Any, like: object) -> Any:
     if isinstance(like, PackedSequence):
         rows = slice(None) if like.sorted_indices is None else like.sorted_indices
         return like._replace(data=values[:, rows].flatten(0, 1))
@@ -223,7 +227,7 @@ def _results(model: "SequenceModel", ids: Tensor) -> dict[str, list[Any]]:
     """Return what each part of the model returns, call by call."""
     seen = defaultdict(list)
 
-    def keep(path: str, *given: Any) -> None:
+    def keep(path: str, *given: object) -> None:
         if not hasattr(given[-1], "to_tuple"):  # Hugging Face's records repeat a layer's output.
             seen[path].append(_unpacked(given[-1]))
 
@@ -235,7 +239,7 @@ def _results(model: "SequenceModel", ids: Tensor) -> dict[str, list[Any]]:
 
 
 def _sites_in(
-    path: str, result: Any, other: Any, lengths: tuple[int, int], stepped: bool
+    path: str, result: object, other: object, lengths: tuple[int, int], stepped: bool
 ) -> Iterator[Site]:
     """Yield the tensors of a result that differ from the other's only in batch and length."""
     others = named_parts(other)
@@ -247,11 +251,8 @@ def _sites_in(
             [at for at, one in enumerate(sizes) if one == pair] for pair in ((3, 5), lengths)
         )
         shape = tuple(size for size, wider in sizes if size == wider)
-        if (
-            len(batch) == 1
-            and len(shape) + 1 + len(time) == values.ndim
-            and len(time) <= 1 - stepped
-        ):
+        explained = len(shape) + len(batch) + len(time) == values.ndim
+        if explained and len(batch) == 1 and len(time) <= 1 - stepped:
             yield Site("output", path, shape, stepped or bool(time), name, batch[0], *time)
 
 
@@ -259,9 +260,7 @@ def _is_faithful(model: "SequenceModel", sites: Mapping[str, Site]) -> bool:
     ids, unchanged = model.examine().rows[:3], dict.fromkeys(sites, lambda values, _: values)
     with suppress(UnusableModelError):
         found = run_edited(model, ids, unchanged, range(ids.shape[1]), sites)
-        return distance(found, model._call(ids, None, False)[0]) <= tolerance(
-            model.examine().epsilon
-        )
+        return model.examine().agree(found, model._call(ids, None, False)[0])
     return False
 
 

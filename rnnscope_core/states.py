@@ -27,14 +27,14 @@ def map_parts(state: Any, change: Callable[[str, Any], Any], name: str = "state"
     return None if state is None else change(name, state)
 
 
-def named_parts(state: Any) -> dict[str, Any]:
+def named_parts(state: object) -> dict[str, Any]:
     """Return the parts of a nest by name, as ``state.0`` and ``state.1`` for an LSTM's h and c."""
     parts: dict[str, Any] = {}
     map_parts(state, parts.setdefault)
     return parts
 
 
-def batch_axes(state: Any, wider: Any) -> dict[str, int]:
+def batch_axes(state: object, wider: object) -> dict[str, int]:
     """Return the batch axis of each tensor that has one, given the state of a wider batch."""
     others = named_parts(wider)
     return {
@@ -67,7 +67,7 @@ class State:
     def with_parts(self, parts: Mapping[str, Tensor]) -> "State":
         """Return a copy in which some of the `parts` are replaced."""
 
-        def choose(name: str, part: Any) -> Any:
+        def choose(name: str, part: object) -> object:
             if name in parts:
                 return parts[name].movedim(0, self.axes[name]).contiguous()
             return part.clone() if isinstance(part, Tensor) else copy.copy(part)
@@ -79,13 +79,13 @@ class State:
         return self.with_parts({name: part[rows] for name, part in self.parts.items()})
 
 
-def _only_numbers(values: Any) -> bool:
+def _only_numbers(values: object) -> bool:
     if isinstance(values, tuple | list):
         return all(map(_only_numbers, values))
     return isinstance(values, Number | str)
 
 
-def _is_record(value: Any) -> bool:
+def _is_record(value: object) -> bool:
     is_cache = "cache" in f"{type(value).__module__}.{type(value).__name__}".lower()
     known = is_cache or is_dataclass(value) or isinstance(value, SimpleNamespace)
     return known and hasattr(value, "__dict__") and not callable(value)

@@ -8,10 +8,11 @@ import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from .borrowing import device_of
@@ -38,11 +39,15 @@ class Trial(NamedTuple):
     leak: float
     unclear: bool = False  # Whether another order of axes fits as well.
 
+    def agree(self, found: Tensor, wanted: Tensor) -> bool:
+        """Whether two ways of computing some outputs differ by no more than rounding."""
+        return distance(found, wanted) <= tolerance(self.epsilon)
+
 
 def examine(
     caller: Caller,
     stated: str | None,
-    examples: Any,
+    examples: ArrayLike | None,
     frame: tuple[list[int], list[int]],
     changed: Callable[[], list[str]],
 ) -> Trial:
@@ -86,7 +91,7 @@ def _refuse_two_starts(caller: Caller, trial: Trial) -> None:
     with suppress(ModelFailedError, _ShapeError), users_code(ids):
         if (state := caller.first_state(len(ids), 0)) is not None:
             outputs = arranged(caller(trial.layout, ids, state)[0], trial.layout, *ids.shape[:2])
-            if distance(outputs, trial.outputs) > tolerance(trial.epsilon):
+            if not trial.agree(outputs, trial.outputs):
                 raise UnusableModelError(
                     "the model has two first states: its forward starts otherwise than its method "
                     "init_hidden. Choose with open_model(model, initial_state=model.init_hidden), "
@@ -94,7 +99,7 @@ def _refuse_two_starts(caller: Caller, trial: Trial) -> None:
                 )
 
 
-def _rows(caller: Caller, examples: Any) -> Tensor:
+def _rows(caller: Caller, examples: ArrayLike | None) -> Tensor:
     """Return the sequences to try: the examples if there are enough, and else random low ids."""
     random, sizes = np.random.default_rng(0), table_sizes(caller.module)
     given = None if examples is None else torch.as_tensor(examples)
@@ -136,9 +141,7 @@ def _best(
             "others. Is batch_first set as its forward assumes? Does it normalise over the batch?"
         )
     rivals = [one.outputs for one in trials if one.layout.time_first != best.layout.time_first]
-    if best.layout.alone and any(
-        distance(one, best.outputs) > tolerance(best.epsilon) for one in rivals
-    ):
+    if best.layout.alone and not all(best.agree(one, best.outputs) for one in rivals):
         if isinstance(failures[0], _ShapeError):
             raise failures[0]
         raise UnusableModelError(

@@ -20,10 +20,10 @@ from .measuring.gains import ContextAblation as ContextAblation
 from .measuring.measurement import Measurement as Measurement
 from .measuring.measurement import measure as measure
 from .measuring.measurement import measure_cuts as measure_cuts
+from .measuring.samples import draw_sample as draw_sample
 from .measuring.scorers import CausalScorer as CausalScorer
 from .measuring.scorers import ClassifierScorer as ClassifierScorer
 from .measuring.scorers import RecurrentScorer as RecurrentScorer
-from .measuring.scores import draw_sample as draw_sample
 from .modules.certificate import ModuleCertificate as ModuleCertificate
 from .modules.certificate import certify_module as certify_module
 from .rac import RAC as RAC

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import NullLocator, ScalarFormatter
+from matplotlib.typing import ColorType
 
-from rnnscope_core.results import Table
+from rnnscope_core.results import Table, printable
 from seprank import ContextAblation
-from seprank.measuring.gains import Gain
+from seprank.measuring.gains import Gain, gap_records
+from seprank.tensor.entries import Array
 
-from .context import colours, draw_curve, short
 from .page import Block, Section, Shaded
 from .tables import csv_line
 
@@ -22,24 +24,31 @@ _PASSAGES, _LEAD = 6, 12
 _FULL_SHADE = 3.0  # nats
 _PANELS = 3
 _PANEL = (4.2, 3.6)
+_LONGEST_NAME, _COLOURS = 32, 10
 
 
 @dataclass(frozen=True)
 class Ablations:
-    """Results on the same windows, each with its model's name.
+    """Results on the same windows, each with its model's name as its subject.
 
     ``spelled(document)`` gives the text of each of a document's tokens or words, and ``rows`` its
     place in the data.
     """
 
-    named: Sequence[tuple[str, ContextAblation]]
+    results: Sequence[ContextAblation]
     spelled: Callable[[int], Sequence[str]] | None = None
     rows: Sequence[int] = ()
+
+    caption = (
+        "The gain is what context beyond the gap is worth, with its 95% interval. The loss by "
+        "position is that of some of the longest documents, with two standard errors over "
+        "positions."
+    )
 
     @property
     def differences(self) -> list[tuple[str, dict[int, Gain]]]:
         """Each later model's gain less the first's."""
-        return [(name, found.minus(self.named[0][1])) for name, found in self.named[1:]]
+        return [(found.subject, found.minus(self.results[0])) for found in self.results[1:]]
 
     @property
     def size(self) -> tuple[float, float]:
@@ -49,28 +58,25 @@ class Ablations:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the value of the report's key ``ablation``."""
-        differences = [
-            {"name": name, "gaps": [{"gap": gap, **by_gap[gap].to_dict()} for gap in by_gap]}
-            for name, by_gap in self.differences
-        ]
-        results = [{"name": name, **found.to_dict()} for name, found in self.named]
-        return {"models": results, "differences": differences}
+        models = [{"name": found.subject, **found.to_dict()} for found in self.results]
+        differences = [{"name": name, "gaps": gap_records(one)} for name, one in self.differences]
+        return {"models": models, "differences": differences}
 
     def blocks(self) -> Iterator[Block]:
         """Yield each model's tables, and then the paired differences."""
-        first_name, first = self.named[0]
-        for name, found in self.named:
+        first, *others = self.results
+        for found in self.results:
             tables = [one for one in found.tables() if found is first or isinstance(one, Table)]
-            yield from [Section(name, tables)] if self.named[1:] else tables
+            yield from [Section(found.subject, tables)] if others else tables
         if differences := self.differences:
             rows = [[gap, *(by_gap[gap] for _, by_gap in differences)] for gap in first]
             table = Table.of_numbers(["gap", *(name for name, _ in differences)], rows, left=())
-            lead = f"Each model's gain less that of {first_name}, on the same windows:"
+            lead = f"Each model's gain less that of {first.subject}, on the same windows:"
             yield Section("Paired differences", [lead, table])
 
     def shaded(self) -> Iterator[Block]:
         """Yield some of the first model's targets at its reach, each shaded by its gain."""
-        name, found = self.named[0]
+        found = self.results[0]
         if not (self.spelled and found.reach):
             return
         at, passages = found[found.reach], []
@@ -85,36 +91,34 @@ class Ablations:
             passages.append(Shaded(lead, targets, _FULL_SHADE))
         caption = (
             f"These windows are spread evenly over the sample at a gap of {found.reach:,}. Green "
-            f"marks what far context helps {name} to predict, and red what it hinders. Full colour "
-            f"is {_FULL_SHADE:.0f} nats. The grey text is not scored. tokens.csv has every target."
+            f"marks what far context helps {found.subject} to predict, and red what it hinders. "
+            f"Full colour is {_FULL_SHADE:.0f} nats. The grey text is not scored. tokens.csv has "
+            "every target."
         )
         yield Section("Where the gain is", [caption, *passages])
 
     def csv(self) -> str:
         """Return every model's targets, with their text and their document's place in the data."""
         assert self.spelled
-        lines = [csv_line(["model", "text", *self.named[0][1].token_table().headers])]
-        for name, found in self.named:
+        lines = [csv_line(["model", "text", *self.results[0].token_table().headers])]
+        for found in self.results:
             for gap, document, position, *figures in found.token_table().rows:
                 text, place = self.spelled(document)[position], self.rows[document]  # type: ignore[arg-type, call-overload]
                 rounded = (round(one, 4) for one in figures)  # type: ignore[call-overload]
-                lines.append(csv_line([name, text, gap, place, position, *rounded]))
+                lines.append(csv_line([found.subject, text, gap, place, position, *rounded]))
         return "".join(lines)
 
     def draw(self, figure: Figure | SubFigure) -> None:
         """Draw the gains, the loss by position, any differences, and each model's layers."""
         panels = iter(figure.subplots(*self._grid(), squeeze=False).flat)
-        gains, losses, first = next(panels), next(panels), self.named[0][1]
-        shades, nats = colours(len(self.named)), f"nats a {first.unit.removesuffix('s')}"
-        for (name, found), colour in zip(self.named, shades, strict=True):
-            draw_gains(gains, found, color=colour, label=short(name))
+        gains, losses, first = next(panels), next(panels), self.results[0]
+        shades, nats = colours(len(self.results)), f"nats a {first.unit.removesuffix('s')}"
+        for found, colour in zip(self.results, shades, strict=True):
+            draw_gains(gains, found, color=colour, label=short(found.subject))
             _draw_positions(losses, found.loss_by_position, colour)
         gains.set(title="Gain from context beyond the gap", ylabel=nats)
-        if self.named[1:]:
-            lines = [line for line in gains.get_lines() if line.get_marker() == "o"]
-            legend = gains.legend(lines, [one.get_label() for one in lines], fontsize="small")
-            for text in legend.get_texts():
-                text.set_parse_math(False)
+        if self.results[1:]:
+            name_curves(gains)
         losses.set(title="Loss by position", xlabel=f"position ({first.unit})", ylabel=nats)
         against_gap = [gains]
         if differences := self.differences:
@@ -122,21 +126,21 @@ class Ablations:
             for (_, by_gap), colour in zip(differences, shades[1:], strict=True):
                 draw_gains(paired, by_gap, color=colour)
             paired.set(title="Less the first model, paired", ylabel=nats)
-        for name, found in self._by_layer():
+        for found in self._by_layer():
             against_gap.append(layers := next(panels))
             _draw_layers(layers, found)
-            layers.set_title(f"{short(name, 24)}: layers swapped", parse_math=False)
+            layers.set_title(f"{short(found.subject, 24)}: layers swapped", parse_math=False)
             layers.set_ylabel(nats)
         for axes in against_gap:
             gap_axis(axes, list(first), first.unit)
         for unused in panels:
             unused.set_visible(False)
 
-    def _by_layer(self) -> list[tuple[str, ContextAblation]]:
-        return [(name, found) for name, found in self.named if next(iter(found.values())).layers]
+    def _by_layer(self) -> list[ContextAblation]:
+        return [found for found in self.results if next(iter(found.values())).layers]
 
     def _grid(self) -> tuple[int, int]:
-        count = 2 + bool(self.named[1:]) + len(self._by_layer())
+        count = 2 + bool(self.results[1:]) + len(self._by_layer())
         return math.ceil(count / _PANELS), 2 if count == 4 else min(count, _PANELS)
 
 
@@ -156,7 +160,35 @@ def gap_axis(axes: Axes, gaps: Sequence[int], unit: str) -> None:
     axes.xaxis.set_minor_locator(NullLocator())
 
 
-def _draw_positions(axes: Axes, losses: Any, colour: Any) -> None:
+def draw_curve(axes: Axes, by_gap: Mapping[int, Sequence[float]], **style: Any) -> None:
+    """Draw an estimate at each gap, in a band. Each is given with the two ends of its interval."""
+    gaps, (values, low, high) = list(by_gap), np.reshape(list(by_gap.values()), (-1, 3)).T
+    axes.plot(gaps, values, **style)
+    axes.vlines(gaps, low, high, color=style["color"], alpha=0.5)
+    axes.fill_between(gaps, low, high, color=style["color"], alpha=0.1, linewidth=0)
+
+
+def name_curves(axes: Axes) -> None:
+    """Add a legend of every curve so far, in which the models' names stay plain text."""
+    lines = axes.get_lines()
+    legend = axes.legend(lines, [str(line.get_label()) for line in lines], fontsize="small")
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+
+def colours(count: int, *, ordered: bool = False) -> list[ColorType]:
+    """Return distinct colours, or a scale of them for many things or for things in order."""
+    if ordered or count > _COLOURS:
+        return list(colormaps["viridis"](np.linspace(0, 0.85, count)))
+    return [f"C{number}" for number in range(count)]
+
+
+def short(name: str, limit: int = _LONGEST_NAME) -> str:
+    """Return the end of a name, to fit a figure."""
+    return printable(name if len(name) <= limit else "…" + name[1 - limit :])
+
+
+def _draw_positions(axes: Axes, losses: Array, colour: ColorType) -> None:
     """Draw means over stretches of positions, as single ones are noisy."""
     known = np.flatnonzero(np.isfinite(losses))
     edges = [2**power for power in range(4, 24) if 1.25 * 2**power < len(known)]

@@ -7,22 +7,22 @@ from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
+from rnnscope_core.model import Model
 from rnnscope_core.results import Progress, silent
 
 from ..errors import SeprankError, check_int
 from ..tensor.entries import Array
 from .gains import ContextAblation, GapGain, Scored
 from .reading import MAX_LOSS, Reader
-from .scores import read_gaps
-from .windows import MIN_PAIRS, Window, Windows, read_documents, usual_far
+from .samples import Text, read_documents, read_gaps
+from .windows import Window, Windows, usual_far
 
+_TARGETS, _LAYER_GROUPS = 32, 6
 _WORK = 4e12  # Floating-point operations for a model by default: 80 s or so of one core.
 _MIN_SAMPLES, _USUAL_SAMPLES, _MAX_SAMPLES = 16, 1024, 2**16
 _FITTED_ON = 300  # targets at least
@@ -36,14 +36,14 @@ Added = Mapping[str | range, Array]
 
 
 def ablate_context(
-    model: Any,
-    documents: Iterable[Sequence[Any]],
+    model: Model,
+    documents: Iterable[Text],
     *,
     gaps: Iterable[int] | None = None,
-    targets: int = 32,
+    targets: int = _TARGETS,
     samples: int | None = None,
     by_layer: bool = False,
-    layer_groups: int = 6,
+    layer_groups: int = _LAYER_GROUPS,
     window: int | None = None,
     seconds: float | None = None,
     seed: int = 0,
@@ -94,26 +94,24 @@ def ablate_context(
     progress
         Called as ``progress(stage, done, total)``. The stage forecasts the time that is left.
     """
-    options: dict[str, Any] = {"gaps": gaps, "targets": targets, "samples": samples, "seed": seed}
-    options |= {"by_layer": by_layer, "layer_groups": layer_groups, "window": window}
-    return ablate_models([(model, documents)], **options, seconds=seconds, progress=progress)[0]
+    options = gaps, targets, samples, by_layer, layer_groups, window, seconds, seed
+    return ablate_models([(model, documents)], *options, progress or silent)[0]
 
 
 def ablate_models(
-    models: Sequence[tuple[Any, Iterable[Sequence[Any]]]],
-    *,
+    models: Sequence[tuple[Model, Iterable[Text]]],
     gaps: Iterable[int] | None = None,
-    targets: int = 32,
+    targets: int = _TARGETS,
     samples: int | None = None,
     by_layer: bool = False,
-    layer_groups: int = 6,
+    layer_groups: int = _LAYER_GROUPS,
     window: int | None = None,
     seconds: float | None = None,
     seed: int = 0,
-    progress: Progress | None = None,
+    progress: Progress = silent,
 ) -> list[ContextAblation]:
     """Do `ablate_context` on the same windows for several models, each with its ids of one text."""
-    began, progress = time.monotonic(), progress or silent
+    began = time.monotonic()
     gaps = gaps if gaps is None else read_gaps(gaps, 1)
     targets, seed = check_int("targets", targets), check_int("seed", seed, min=0)
     samples = samples if samples is None else check_int("samples", samples)
@@ -136,7 +134,7 @@ def ablate_models(
         for reader in readers:
             if by_layer:
                 reader.split_layers(layer_groups)
-            reader.require_memory(int(plan.longest * reader.tokens_a_word))
+            reader.require_memory(plan.longest)
         deadline = began + (seconds or math.inf)
         if not samples:
             work = _speed(readers, plan) * _SHARE_OF_TIME * (deadline - time.monotonic())
@@ -154,21 +152,11 @@ def ablate_models(
         numbers = list(dict.fromkeys(at for one in widest for at in one.documents))
         count = min(max(samples // 8, 4), 256) if time.monotonic() < deadline else 1
         most = max(min(_POSITIONS, probed), plan.longest)
-        positions = [
-            one.loss_by_position(numbers[:count], int(most * one.tokens_a_word)) for one in readers
-        ]
+        positions = [one.loss_by_position(numbers[:count], most) for one in readers]
 
     if len(found[0]) < len(windows):
         notes.append(f"time ran out after {2 * len(found[0]):,} of {2 * len(windows):,} windows")
-    if plan.targets < targets:
-        notes.append(f"the documents or the windows are short, so each has {plan.targets} targets")
-    if len(plan.pairs) < MIN_PAIRS:
-        notes.append("an interval needs 8 documents; a long text can be cut into its chapters")
-    if plan.repeats:
-        notes.append(f"copies and near copies of documents were left out ({plan.repeats:,})")
-    if (measured := plan.gaps_for(samples)) != plan.gaps:
-        wider = plan.gaps[len(measured)]
-        notes.append(f"a gap of {wider:,} was left out, as it needs {wider // 8:,} samples or more")
+    notes += plan.notes(targets, samples)
     ids = b"".join(one.ids.tobytes() for one in texts[0]) if units[0] == "tokens" else b""
     design: dict[str, object] = {
         "documents": (zlib.crc32(ids), plan.lengths.tobytes(), plan.pairs.size)
@@ -176,7 +164,7 @@ def ablate_models(
     design |= {"window": plan.longest, "gaps": plan.gaps, "targets": plan.targets, "seed": seed}
     results = []
     for reader, scored, by_position in zip(readers, found, positions, strict=True):
-        by_gap = {gap: _at_gap(scored, gap, plan, reader.bands) for gap in measured}
+        by_gap = {gap: _at_gap(scored, gap, plan, reader.bands) for gap in plan.gaps_for(samples)}
         result = ContextAblation(
             by_gap=by_gap,
             unit=units[0],
@@ -186,10 +174,10 @@ def ablate_models(
             least_gain=_LEAST_GAIN if reader.skilled else _LEAST_GAIN_OF_A_GUESS,
             loss_by_position=by_position,
             subject=reader.model.subject or "the model",
-            notes=(*notes, *reader.notes),
+            notes=(*notes, *reader.notes, *_doubts(by_gap, reader)),
             _design=design,
         )
-        results.append(replace(result, notes=(*result.notes, *_doubts(result, reader))))
+        results.append(result)
     return results
 
 
@@ -206,7 +194,7 @@ def _plan(
     plan, notes = within(min(limits)), []
     if plan.longest == plan.limit < max(limits):
         notes.append(f"one model reads {plan.limit:,} at most, which limits the windows of all")
-    needs = ((one, int(plan.longest * one.tokens_a_word)) for one in readers)
+    needs = ((one, one.tokens(plan.longest)) for one in readers)
     fits = [
         one.fitting(need) / one.tokens_a_word for one, need in needs if one.fitting(need) < need
     ]
@@ -220,7 +208,7 @@ def _held(readers: Sequence[Reader], windows: Sequence[Window]) -> list[Window]:
 
 
 def _work(readers: Sequence[Reader], plan: Windows, windows: Sequence[Window]) -> float:
-    return sum(reader.work(one, plan) for reader in readers for one in windows)
+    return sum(reader.work(one, plan.targets) for reader in readers for one in windows)
 
 
 def _affordable(readers: Sequence[Reader], plan: Windows, work: float, most: int) -> int:
@@ -314,12 +302,12 @@ def _at_best_temperature(added: Array) -> Array:
     return added[:, np.arange(len(sums)), chosen]
 
 
-def _doubts(result: ContextAblation, reader: Reader) -> list[str]:
+def _doubts(by_gap: Mapping[int, GapGain], reader: Reader) -> list[str]:
     notes = []
     if reader.capped:
         notes.append(f"some losses passed {MAX_LOSS:.0f} nats, and count as that much")
     every = range(len(reader.layers.pieces))
-    added = next(iter(result.values())).scored.added
+    added = next(iter(by_gap.values())).scored.added
     if reader.bands and not np.allclose(added[every], added["swap"], 0.01, 0.01, equal_nan=True):
         notes.append(
             "swapping every layer is not the whole swap, so the model also keeps context outside "

@@ -2,39 +2,28 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
+from rnnscope_core.model import Model
+from rnnscope_core.precision import FLOAT32_EPSILON
 from rnnscope_core.results import Block, Progress, Result, Table, silent
 
 from ..errors import SeprankError, check_int
 from ..tensor.entries import Array
-from .measurement import _scorer
+from .gains import ByGap, gap_records
+from .samples import MAX_SAMPLE, Document, Ids, Text, length_of, read_gaps, read_opening
 from .scaling import values_of_part
-from .scores import (
-    FLOAT32_EPSILON,
-    MASKED,
-    MAX_SAMPLE,
-    CheckedScore,
-    Ids,
-    _count,
-    _start,
-    read_gaps,
-    read_ids,
-    whole_pairs,
-)
+from .scorers import MASKED, ClassifierScorer, LanguageScorer, Scorer, checked, scorer_of
 
 MIN_SIZE = 4
 _NEAR_CEILING = 0.5
 _MANY_REPEATS = 0.1
 _FAR_OFF = -10.0  # nats for one sentence
-Words = Sequence[Sequence[int]]
-
-_BATCH = 256
 _NUMBERS_IN_A_CALL = 2**20
 _ROUNDING = 4  # Scores this many roundings apart are taken to be equal.
 
@@ -69,7 +58,7 @@ class GapInformation(Information):
 
 
 @dataclass(frozen=True, eq=False)
-class ContextUse(Result, Mapping[int, GapInformation]):
+class ContextUse(ByGap[GapInformation]):
     """The information that a model carries across each gap: ``result[gap]``. It prints as a table.
 
     Attributes
@@ -86,7 +75,6 @@ class ContextUse(Result, Mapping[int, GapInformation]):
         Whatever casts doubt on the estimates.
     """
 
-    by_gap: Mapping[int, GapInformation]
     prefix: int
     suffix: int
     size: int
@@ -97,15 +85,6 @@ class ContextUse(Result, Mapping[int, GapInformation]):
     notes: tuple[str, ...]
 
     _omitted = ("by_gap", "sample")
-
-    def __getitem__(self, gap: int) -> GapInformation:
-        return self.by_gap[gap]
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self.by_gap)
-
-    def __len__(self) -> int:
-        return len(self.by_gap)
 
     def minus(self, other: "ContextUse") -> dict[int, Information]:
         """Return, for each gap, how much more this model carries than ``other``.
@@ -126,14 +105,13 @@ class ContextUse(Result, Mapping[int, GapInformation]):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the findings as lists and numbers."""
-        gaps = [{"gap": gap, **found.to_dict()} for gap, found in self.items()]
-        return super().to_dict() | {"gaps": gaps}
+        return super().to_dict() | {"gaps": gap_records(self)}
 
     def _blocks(self) -> Iterator[Block]:
         yield from context_blocks([("yours", self)])
         yield from (f"note: {note}" for note in self.notes)
 
-    def _design(self) -> tuple[Any, ...]:
+    def _design(self) -> tuple[object, ...]:
         return tuple(self), self.prefix, self.suffix, self.size, self.sample
 
 
@@ -163,8 +141,8 @@ def plus_minus(found: Information, sign: str = "") -> str:
 
 
 def context_use(
-    score: Any,
-    sentences: Iterable[Sequence[Any]],
+    score: Model,
+    sentences: Iterable[Text],
     *,
     gaps: Iterable[int] = (0, 1, 2, 4, 8),
     prefix: int = 4,
@@ -178,8 +156,7 @@ def context_use(
 
     Each sentence is cut into a prefix, a gap and a suffix. The model reads every prefix of a block
     before each gap, and scores the suffix. It earns information if the true prefix makes the suffix
-    likelier than the others do. This is the InfoNCE bound (van den Oord et al., 2018), whose mean
-    cannot exceed the mutual information between the prefix and what follows it in the text.
+    likelier than the others do. :doc:`/how-to/measure-rank` gives the formula and its limits.
 
     >>> steps = np.random.default_rng(0).choice(4, p=[0.7, 0.1, 0.1, 0.1], size=(256, 6))
     >>> def bigram(ids):  # Each word repeats the one before it, 7 times in 10.
@@ -213,10 +190,6 @@ def context_use(
 
     Notes
     -----
-    Let F[i, j] be log p(suffix j | prefix i, gap j) in a block. The estimate is the mean over j of
-    F[j, j] − log meanᵢ exp F[i, j]. It counts the prefix's effect with the gap held fixed. It grows
-    with ``size``, so compare results at one size.
-
     Sentences are read from their first word, and a note says if most are too short. Repeats stay
     in, as dropping them would change the text's frequencies. A gap that is impossible after some
     prefix is left out for that prefix. A suffix that is impossible after its own prefix alone would
@@ -228,31 +201,26 @@ def context_use(
     gaps = read_gaps(gaps, 0)
     prefix, suffix = check_int("prefix", prefix), check_int("suffix", suffix)
     size = check_int("size", size, min=MIN_SIZE, max=MAX_SAMPLE)
-    if getattr(score, "gives_logits", False):
+    if isinstance(score, ClassifierScorer):
         raise SeprankError("context_use needs a language model: a classifier predicts no words")
-    sample, chosen, notes = _draw(sentences, prefix + gaps[-1] + suffix, size, blocks, seed)
-    ids = np.array([list(chain(*words))[: len(words)] for words in chosen])
-    score = _scorer(score, "probability", ids[:, :prefix], ids[:, prefix:])
-    scorer = PairScorer(score, gaps, prefix, suffix)
+    length = prefix + gaps[-1] + suffix
+    sample, chosen, notes = _draw(sentences, length, size, blocks, seed)
+    scorer = scorer_of(score, "probability", np.array([one.ids[:length] for one in chosen]))
 
     values = np.empty((len(gaps), len(chosen)))
     spectra, log_probability, ceiling = np.zeros((len(gaps), size)), 0.0, 0.0
     blocks, undefined, far = len(chosen) // size, False, np.zeros(len(chosen), dtype=bool)
     for start in range(0, len(chosen), size):
-
-        def report(stage: str, done: int, total: int, before: int = start) -> None:
-            (progress or silent)("context", before + done, len(chosen))
-
-        block = chosen[start : start + size]
-        scores, own = scorer(block, report)
+        inside, report = slice(start, start + size), _part(progress, start, size, len(chosen))
+        scores, own = _block_scores(scorer, chosen[inside], prefix, gaps, suffix, report)
         log_probability += own
         undefined |= bool(np.isnan(scores).any())
-        alike = Counter(tuple(chain(*words[:prefix])) for words in block).values()
+        alike = Counter(ids[: bounds[prefix]].tobytes() for ids, bounds in chosen[inside]).values()
         ceiling += sum(count * math.log(size / count) for count in alike) / len(chosen)
         for row, matrix in enumerate(scores):
-            ratios = _ratios(matrix, sample[start : start + size])
-            values[row, start : start + size] = pseudo_values(ratios)
-            far[start : start + size] |= ratios.diagonal() < _FAR_OFF
+            ratios = _ratios(matrix, sample[inside])
+            values[row, inside] = _pseudo_values(ratios)
+            far[inside] |= ratios.diagonal() < _FAR_OFF
             spectra[row] += values_of_part(ratios, "probability", True) / blocks
 
     by_gap = {
@@ -265,23 +233,20 @@ def context_use(
         notes.append("the model gives some sentences of the sample probability 0")
     with np.errstate(over="ignore"):
         perplexity = float(np.exp(-log_probability / (len(chosen) * (gaps[-1] + suffix))))
-    notes += [*_doubts(by_gap, ceiling, int(far.sum())), *getattr(scorer.score, "notes", ())]
+    notes += [*_doubts(by_gap, ceiling, int(far.sum())), *scorer.notes]
     return ContextUse(
         by_gap, prefix, suffix, size, blocks, sample, ceiling, perplexity, tuple(notes)
     )
 
 
 def _draw(
-    sentences: Iterable[Sequence[Any]], length: int, size: int, blocks: int | None, seed: int
-) -> tuple[tuple[int, ...], list[Words], list[str]]:
-    """Return the places of the sampled sentences, their first words, and notes on the sample.
-
-    Repeats stay in: the estimate is about the text's own frequencies, which dropping them changes.
-    """
+    sentences: Iterable[Text], length: int, size: int, blocks: int | None, seed: int
+) -> tuple[tuple[int, ...], list[Document], list[str]]:
+    """Return the places of the sampled sentences, their first words, and notes on the sample."""
     if isinstance(sentences, str) or not np.iterable(sentences):
         raise SeprankError(f"sentences must be lists of ids; got {sentences!r:.60}")
     given = list(sentences)
-    long = [place for place, words in enumerate(given) if _count(words) >= length]
+    long = [place for place, words in enumerate(given) if length_of(words) >= length]
     blocks = max(len(long) // size, 1) if blocks is None else check_int("blocks", blocks)
     if len(long) < size * blocks:
         raise SeprankError(
@@ -290,40 +255,20 @@ def _draw(
         )
     order = np.random.default_rng(check_int("seed", seed, min=0)).permutation(long)
     sample = tuple(order[: size * blocks].tolist())
-    chosen: list[Words] = [_words(given[place], length) for place in sample]
+    chosen = [read_opening(given[place], length) for place in sample]
     notes = []
     if 2 * len(long) < len(given):
         notes.append(
             f"only {len(long):,} of {len(given):,} sentences have {length} words, so the estimates "
             "describe long sentences; narrower gaps admit more"
         )
-    if (repeats := 1 - len(set(chosen)) / len(chosen)) > _MANY_REPEATS:
+    distinct = {(ids.tobytes(), bounds.tobytes()) for ids, bounds in chosen}
+    if (repeats := 1 - len(distinct) / len(chosen)) > _MANY_REPEATS:
         notes.append(
             f"{repeats:.0%} of the sampled sentences repeat another; if they are copies and not "
             "chance, the intervals are too narrow"
         )
     return sample, chosen, notes
-
-
-def _words(sentence: Sequence[Any], length: int) -> tuple[tuple[int, ...], ...]:
-    listed = (
-        word if isinstance(word, list | tuple) else [word] for word in _start(sentence, length)
-    )
-    words = tuple(map(tuple, listed))
-    if not all(words):
-        raise SeprankError("each word of a sentence must have one id or more; got an empty one")
-    ids = iter(read_ids("sentences", [list(chain(*words))])[0].tolist())
-    return tuple(tuple(next(ids) for _ in word) for word in words)
-
-
-def _ratios(scores: Array, places: Sequence[int]) -> Array:
-    ratios = log_ratios(scores)
-    if (impossible := np.flatnonzero(np.isneginf(ratios.diagonal()))).size:
-        raise SeprankError(
-            f"the model gives sentence {places[impossible[0]]} probability 0 after its own prefix "
-            "and not after another, so the estimate is −∞. Smooth the model's probabilities"
-        )
-    return ratios
 
 
 def _doubts(by_gap: dict[int, GapInformation], ceiling: float, far: int) -> list[str]:
@@ -351,7 +296,7 @@ def _doubts(by_gap: dict[int, GapInformation], ceiling: float, far: int) -> list
     return notes
 
 
-def log_ratios(scores: Array) -> Array:
+def _ratios(scores: Array, places: Sequence[int]) -> Array:
     """Return each score less the log of its column's mean probability.
 
     An undefined score (NaN) is given that mean, and a column with no possible entry is level. So
@@ -363,10 +308,16 @@ def log_ratios(scores: Array) -> Array:
     telling = defined & np.isfinite(top)
     shifted = np.subtract(known, top, out=np.zeros_like(known), where=telling)
     means = np.exp(shifted).sum(axis=0, where=telling) / np.maximum(telling.sum(axis=0), 1)
-    return np.where(telling, shifted - np.log(np.where(means > 0, means, 1)), 0)
+    ratios = np.where(telling, shifted - np.log(np.where(means > 0, means, 1)), 0)
+    if (impossible := np.flatnonzero(np.isneginf(ratios.diagonal()))).size:
+        raise SeprankError(
+            f"the model gives sentence {places[impossible[0]]} probability 0 after its own prefix "
+            "and not after another, so the estimate is −∞. Smooth the model's probabilities"
+        )
+    return ratios
 
 
-def pseudo_values(ratios: Array) -> Array:
+def _pseudo_values(ratios: Array) -> Array:
     """Return a jackknife value for each sentence. Their mean is the block's estimate.
 
     A sentence counts twice: its suffix is scored, and its prefix competes for every other suffix.
@@ -387,107 +338,97 @@ def pseudo_values(ratios: Array) -> Array:
 
 def mean_interval(values: Array) -> tuple[float, float]:
     """Return Student's 95% interval for the mean."""
-    from scipy.special import stdtrit
-
     half = float(stdtrit(len(values) - 1, 0.975) * values.std(ddof=1)) / math.sqrt(len(values))
     return float(values.mean()) - half, float(values.mean()) + half
 
 
-class PairScorer:
-    """Finds log p(suffix j | prefix i, gap j) at each gap, with a scorer or a plain function."""
+def _part(progress: Progress | None, before: int, size: int, total: int) -> Progress:
+    """Count some work as ``size`` sentences of the ``total``, after ``before`` others."""
+    report = progress or silent
+    return lambda _, done, whole: report("context", before + size * done // whole, total)
 
-    def __init__(self, score: Any, gaps: Sequence[int], prefix: int, suffix: int) -> None:
-        self.score, self.prefix, self.caller = score, prefix, CheckedScore(score, "probability")
-        self.spans = [(gap, gap + suffix) for gap in gaps]
 
-    def __call__(self, sentences: Sequence[Words], progress: Progress) -> tuple[Array, float]:
-        """Return the (gaps, i, j) scores, and the log-probability of all that follows the prefixes.
+def _block_scores(
+    scorer: Scorer,
+    block: Sequence[Document],
+    prefix: int,
+    gaps: Sequence[int],
+    suffix: int,
+    progress: Progress,
+) -> tuple[Array, float]:
+    """Return log p(suffix j | prefix i, gap j) by gap, and that of all after the true prefixes.
 
-        A score is NaN where the model leaves it undefined, as its condition has probability 0.
-        """
-        count = len(sentences)
-        prefixes = [list(chain(*words[: self.prefix])) for words in sentences]
-        rests = [words[self.prefix :] for words in sentences]
-        # ends[j, k] counts the ids in the first k words after prefix j.
-        ends = np.array([np.cumsum([0, *map(len, words)]) for words in rests])
-        padded = np.zeros((count, ends.max()), dtype=np.int64)
-        for row, words in zip(padded, rests, strict=True):
-            ids = list(chain(*words))
-            row[: len(ids)] = ids
+    A score is NaN where the model leaves it undefined, as its condition has probability 0.
+    """
+    lengths = np.array([bounds[prefix] for _, bounds in block])
+    # ends[j, k] counts the ids in the first k words after prefix j.
+    ends = np.array([bounds[prefix:] - bounds[prefix] for _, bounds in block])
+    rests = np.zeros((len(block), ends.max()), dtype=np.int64)
+    for row, (ids, _), length in zip(rests, block, lengths, strict=True):
+        row[: len(ids) - length] = ids[length:]
 
-        read = self._by_token if hasattr(self.score, "continuations") else self._by_difference
-        scores = np.empty((len(self.spans) + 1, count, count))
-        spans = [*self.spans, (0, ends.shape[1] - 1)]
-        lengths, done, largest = np.array([len(ids) for ids in prefixes]), 0, 0.0
-        step = max(_NUMBERS_IN_A_CALL // padded.size, 1)
-        for length in np.unique(lengths):
-            alike = np.flatnonzero(lengths == length)
-            for rows in np.split(alike, range(step, len(alike), step)):
+    spans = [*((gap, gap + suffix) for gap in gaps), (0, gaps[-1] + suffix)]
+    scores, done, largest = np.empty((len(spans), len(block), len(block))), 0, 0.0
+    step = max(_NUMBERS_IN_A_CALL // rests.size, 1)
+    for length in np.unique(lengths):
+        alike = np.flatnonzero(lengths == length)
+        for rows in np.split(alike, range(step, len(alike), step)):
+            heads = np.array([block[row].ids[:length] for row in rows])
+            report = _part(progress, done, len(rows), len(block))
+            scores[:, rows], terms = _span_scores(scorer, heads, rests, ends, spans, report)
+            largest = max(largest, np.abs(terms).max(where=np.isfinite(terms), initial=0))
+            done += len(rows)
+    own = float(np.nan_to_num(scores[-1].diagonal(), nan=-np.inf, neginf=-np.inf).sum())
+    rounding = _ROUNDING * min(scorer.score_epsilon, FLOAT32_EPSILON) * largest
+    for matrix in scores[:-1]:  # A column that varies by rounding alone must count for exactly 0.
+        with np.errstate(invalid="ignore"):
+            spread = np.fmax.reduce(matrix) - np.fmin.reduce(matrix)
+        matrix[(spread <= rounding) & ~np.isnan(matrix)] = 0
+    return scores[:-1], own
 
-                def within(
-                    stage: str, part: int, whole: int, at: int = done, of: int = len(rows)
-                ) -> None:
-                    progress(stage, at + of * part // whole, count)
 
-                heads = np.array([prefixes[row] for row in rows], dtype=np.int64)
-                scores[:, rows], size = read(heads, padded, ends, spans, within)
-                done, largest = done + len(rows), max(largest, size)
-        own = float(np.nan_to_num(scores[-1].diagonal(), nan=-np.inf, neginf=-np.inf).sum())
-        rounding = _ROUNDING * min(self.caller.epsilon, FLOAT32_EPSILON) * largest
-        for matrix in scores[:-1]:
-            _level(matrix, rounding)
-        return scores[:-1], own
+def _span_scores(
+    scorer: Scorer,
+    heads: Ids,
+    rests: Ids,
+    ends: Ids,
+    spans: Sequence[tuple[int, int]],
+    progress: Progress,
+) -> tuple[Array, Array]:
+    """Score some spans of words in each rest, after each head. Also return the sums rounded.
 
-    def _by_token(
-        self, heads: Ids, rests: Ids, ends: Ids, spans: list[tuple[int, int]], progress: Progress
-    ) -> tuple[Array, float]:
-        logs = self.score.continuations(heads, rests, progress=progress)
-        logs = _unmasked(self.caller.checked(logs))
+    A language model's tokens are added up. Scores of whole sentences are subtracted.
+    """
+    if isinstance(scorer, LanguageScorer):
+        logs = _unmasked(scorer.continuations(heads, rests, progress=progress))
         places = np.arange(rests.shape[1])
         inside = (
             (ends[:, [first]] <= places) & (places < ends[:, [last]]) for first, last in spans
         )
         found = np.array([logs.sum(axis=2, where=chosen) for chosen in inside])
-        return found, _largest(found)
+        return found, found
 
-    def _by_difference(
-        self, heads: Ids, rests: Ids, ends: Ids, spans: list[tuple[int, int]], progress: Progress
-    ) -> tuple[Array, float]:
-        stops = sorted({*chain(*spans)})
-        totals = np.empty((len(stops), len(heads), len(rests)))
-        for number, stop in enumerate(stops):
-            for length in np.unique(ends[:, stop]):
-                columns = np.flatnonzero(ends[:, stop] == length)
-                tails = rests[columns if length else columns[:1], :length]
-                found = whole_pairs(self.caller, heads, tails, _BATCH, silent)
-                totals[number][:, columns] = found
-            progress("scoring", number + 1, len(stops))
-        if totals.min() >= 0 and totals.max() > 0:
-            raise SeprankError(
-                "score must give log-probabilities, and none of these is negative: "
-                "take the logarithm of a probability, and negate a loss"
-            )
-        total = dict(zip(stops, _unmasked(totals), strict=True))
-        with np.errstate(invalid="ignore"):
-            found = np.array([total[last] - total[first] for first, last in spans])
-        if np.isposinf(found).any():
-            raise SeprankError(
-                "score gave some words probability 0, and then more to a longer text"
-            )
-        return found, _largest(totals)
+    stops = sorted({stop for span in spans for stop in span})
+    totals = np.empty((len(stops), len(heads), len(rests)))
+    for number, stop in enumerate(stops):
+        for length in np.unique(ends[:, stop]):
+            columns = ends[:, stop] == length
+            tails = rests[columns, :length]
+            found = scorer.score_pairs(heads, tails) if length else scorer(heads)[:, None]
+            totals[number][:, columns] = _unmasked(found)
+        progress("scoring", number + 1, len(stops))
+    if totals.min() >= 0 and totals.max() > 0:
+        raise SeprankError(
+            "score must give log-probabilities, and none of these is negative: "
+            "take the logarithm of a probability, and negate a loss"
+        )
+    total = dict(zip(stops, totals, strict=True))
+    with np.errstate(invalid="ignore"):
+        found = np.array([total[last] - total[first] for first, last in spans])
+    if np.isposinf(found).any():
+        raise SeprankError("score gave some words probability 0, and then more to a longer text")
+    return found, totals
 
 
 def _unmasked(logs: Array) -> Array:
-    logs[logs < -MASKED] = -np.inf
-    return logs
-
-
-def _largest(values: Array) -> float:
-    return float(np.abs(values).max(where=np.isfinite(values), initial=0))
-
-
-def _level(matrix: Array, rounding: float) -> None:
-    """Make equal the columns that differ by rounding alone, so that they count for exactly 0."""
-    with np.errstate(invalid="ignore"):
-        spread = np.fmax.reduce(matrix) - np.fmin.reduce(matrix)
-    matrix[(spread <= rounding) & ~np.isnan(matrix)] = 0
+    return np.where(checked(logs) < -MASKED, -np.inf, logs)

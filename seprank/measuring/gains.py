@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,28 @@ from .windows import MIN_PAIRS
 _ABLATIONS = ("cut", "swap")
 # To say that no use was seen takes this many pairs, and an interval that ends below this gain.
 _PAIRS_TO_DENY, _SMALL_GAIN = 8, 0.1
+_Found = TypeVar("_Found", bound=Result)
+
+
+@dataclass(frozen=True, eq=False)
+class ByGap(Result, Mapping[int, _Found]):
+    """A result that maps each gap to what was found there."""
+
+    by_gap: Mapping[int, _Found]
+
+    def __getitem__(self, gap: int) -> _Found:
+        return self.by_gap[gap]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.by_gap)
+
+    def __len__(self) -> int:
+        return len(self.by_gap)
+
+
+def gap_records(by_gap: Mapping[int, Result]) -> list[dict[str, Any]]:
+    """Return each gap's findings, as JSON."""
+    return [{"gap": gap, **found.to_dict()} for gap, found in by_gap.items()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +149,7 @@ def mean_gain(values: Array, pairs: NDArray[np.int64]) -> Gain:
 
 
 @dataclass(frozen=True, eq=False)
-class ContextAblation(Result, Mapping[int, GapGain]):
+class ContextAblation(ByGap[GapGain]):
     """What far context is worth to a model: ``result[gap]``. It prints its verdict and a table.
 
     Attributes
@@ -151,7 +173,6 @@ class ContextAblation(Result, Mapping[int, GapGain]):
         What was assumed, and whatever casts doubt on the estimates.
     """
 
-    by_gap: Mapping[int, GapGain]
     unit: str
     targets: int
     samples: int
@@ -165,19 +186,10 @@ class ContextAblation(Result, Mapping[int, GapGain]):
     _omitted = ("by_gap",)
     _derived = ("verdict", "reach", "gaps")
 
-    def __getitem__(self, gap: int) -> GapGain:
-        return self.by_gap[gap]
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self.by_gap)
-
-    def __len__(self) -> int:
-        return len(self.by_gap)
-
     @property
     def gaps(self) -> list[dict[str, Any]]:
         """Each gap's findings, as JSON."""
-        return [{"gap": gap, **found.to_dict()} for gap, found in self.items()]
+        return gap_records(self)
 
     def shows(self, found: Gain) -> bool:
         """Whether a gain counts: its interval lies above 0, and it reaches ``least_gain``."""

@@ -3,18 +3,20 @@
 import math
 import numbers
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from rnnscope_core.model import IdsLike, Model
+from rnnscope_core.precision import FLOAT32_EPSILON
 from rnnscope_core.results import Block, Progress, Result, Table, silent
 
 from ..errors import SeprankError, check_int
 from ..tensor.entries import Array
+from .samples import Ids, draw_sample, read_sample
 from .scaling import Subsample, growth, jackknife_interval, scale
-from .scores import Ids, Score, Scores, draw_sample, read_sample, score_sample
+from .scorers import MASKED, Scorer, SentenceScorer, checked, scorer_of
 
 _KINDS = ("probability", "logit")
 _CLEAR_GAP = 100.0
@@ -22,6 +24,11 @@ _CLIFF = 1000.0
 _NEARLY_FULL = 0.9
 _HALF_GRAIN = 2.0**-12
 _MUCH_HIDDEN = 0.02
+_RESCORED_BATCHES = (1, 2, 5, 11, 29)
+# A score's rounding error, in units of ε × its size × √length. Terms of a logit may cancel.
+_ROUNDING = {"probability": 0.5, "logit": 2.0}
+# Lowest set bits of float64 sums of float32 terms; those of true float64 values are near 2**-52.
+_FLOAT32_GRAIN = 2.0**-38
 _ENDINGS = {
     "sample": ("saturated", "the rank fills the sample, so the model's own may be far higher"),
     "noise": ("noise", "the singular values fade into the noise, which may hide more of them"),
@@ -133,9 +140,9 @@ def rank_blocks(found: Sequence[Measurement]) -> Iterator[Block]:
 
 
 def measure(
-    score: Any,
-    prefixes: Any,
-    suffixes: Any,
+    score: Model,
+    prefixes: IdsLike,
+    suffixes: IdsLike,
     *,
     kind: str = "probability",
     noise: float = 0.0,
@@ -177,28 +184,20 @@ def measure(
 
     Notes
     -----
-    **Scaling.** Raw probabilities differ by many orders of magnitude, which alone makes a matrix
-    look low in rank. Scaling removes that, and makes the first singular value 1. The scales are
-    taken out in log space, so probabilities far below 1e-300 are fine. A log-probability of −inf,
-    or a mask such as −1e9, is probability 0.
+    :doc:`/how-to/measure-rank` gives the method. The scales are taken out in log space, so
+    probabilities far below 1e-300 are fine. A log-probability of −inf, or a mask such as −1e9, is
+    probability 0. With float32 scores near −1,000 the noise floor is about 1e-3, and fainter
+    components are missed.
 
-    **The noise floor.** Each score's error is taken as the larger of two estimates. One is
-    measured: 48 pairs are scored again, whole and in batches of other sizes. The other is rounding,
-    from the score's size and precision. Work in float32 that arrives as float64 is recognised by
-    its last bits, or by its shelf in the spectrum. If a float64 model does some steps in float32,
-    as Llama's norms do, those steps are perturbed in their last bit, and the effect counts as error
-    too.
-
-    Noise of that size is put through the same scaling, and the floor is three times its largest
-    singular value. With float32 scores near −1,000 the floor is about 1e-3, and fainter components
-    are missed.
+    Work in float32 that arrives as float64 is recognised by its last bits, or by its shelf in the
+    spectrum. If a float64 model does some steps in float32, as Llama's norms do, those steps are
+    perturbed in their last bit, and the effect counts as error too.
 
     An error that repeats from call to call and is larger than rounding cannot be measured. A score
     cut to four decimals is an example. It usually draws a note, and ``noise`` declares it.
 
-    **The interval** comes from a jackknife over prefixes and over suffixes. It covers the luck of
-    the sample, and not that of training. ``benchmarks/measuring_calibration.py`` checks the rank
-    and the interval against known answers.
+    The interval comes from a jackknife over prefixes and over suffixes. It covers the luck of the
+    sample, and not that of training.
     """
     if kind not in _KINDS:
         raise SeprankError(f'kind must be "probability" or "logit"; got {kind!r}')
@@ -207,13 +206,13 @@ def measure(
     batch_size = check_int("batch_size", batch_size)
     random = np.random.default_rng(check_int("seed", seed, min=0))
     prefixes, suffixes = read_sample("prefixes", prefixes), read_sample("suffixes", suffixes)
-    score = _scorer(score, kind, prefixes, suffixes)
+    scorer = scorer_of(score, kind, _examples(prefixes, suffixes), batch_size)
     progress = progress or silent
 
     left, rows = np.unique(prefixes, axis=0, return_inverse=True)
     right, columns = np.unique(suffixes, axis=0, return_inverse=True)
-    with score.opened.running() if hasattr(score, "opened") else nullcontext():
-        distinct = score_sample(score, left, right, kind, batch_size, random, progress)
+    with scorer.opened.running():
+        distinct = _score(scorer, left, right, kind, batch_size, random, progress)
     cells = np.ix_(rows.ravel(), columns.ravel())
     scores, errors = distinct.values[cells], np.maximum(distinct.errors[cells], noise)
     possible = np.isfinite(distinct.values)
@@ -228,7 +227,7 @@ def measure(
             scaled, errors = coarse, coarse_errors
             notes.append("the spectrum ends in a shelf like float32's rounding, taken to be noise")
     rank = min(scaled.rank, limit)
-    notes += _doubts(scaled.singular_values[:rank], distinct, kind, limit)
+    notes += _doubts(scaled.singular_values[:rank], distinct, scorer, kind, limit)
     if not scaled.balanced:
         notes.append("the scaling did not settle: the rank holds, but the effective rank is rough")
     found = Measurement(
@@ -257,7 +256,7 @@ def measure(
 
 
 def measure_cuts(
-    score: Any,
+    score: Model,
     sentences: Iterable[Sequence[int]],
     *,
     size: int,
@@ -281,23 +280,93 @@ def measure_cuts(
     if not cuts:
         raise SeprankError("cuts must not be empty")
     samples = [draw_sample(sentences, size=size, length=length, cut=c, seed=seed) for c in cuts]
-    score = _scorer(score, kind, *samples[0])
+    scorer = scorer_of(score, kind, _examples(*samples[0]))
 
     def at(cut: int) -> Progress:
         return lambda stage, done, total: (progress or silent)(f"cut {cut}, {stage}", done, total)
 
     return tuple(
-        measure(score, *sample, kind=kind, noise=noise, seed=seed, progress=at(cut))
+        measure(scorer, *sample, kind=kind, noise=noise, seed=seed, progress=at(cut))
         for cut, sample in zip(cuts, samples, strict=True)
     )
 
 
-def _scorer(score: Any, kind: str, prefixes: Ids, suffixes: Ids) -> Score:
-    from .scorers import scorer_of  # It loads torch.
-
+def _examples(prefixes: Ids, suffixes: Ids) -> Ids:
+    """Return sentences in which every prefix and every suffix occurs."""
     places = np.arange(max(len(prefixes), len(suffixes)))
-    sides = prefixes[places % len(prefixes)], suffixes[places % len(suffixes)]
-    return scorer_of(score, kind, np.hstack(sides))
+    return np.hstack([prefixes[places % len(prefixes)], suffixes[places % len(suffixes)]])
+
+
+class _Scores(NamedTuple):
+    """The score of every pair, and a standard deviation for the error of each.
+
+    ``float32_errors`` is what the errors would be if a function of unknown precision had worked in
+    float32. ``rescoring`` is the deviation between calls, and ``grain`` the usual size of a score's
+    last non-zero bit, relative to the score.
+    """
+
+    values: Array
+    errors: Array
+    float32_errors: Array | None
+    rescoring: float
+    grain: float
+
+
+def _score(
+    scorer: Scorer,
+    prefixes: Ids,
+    suffixes: Ids,
+    kind: str,
+    batch_size: int,
+    random: np.random.Generator,
+    progress: Progress,
+) -> _Scores:
+    """Score every prefix with every suffix, and a few pairs again, whole and in other batches."""
+    values = checked(scorer.score_pairs(prefixes, suffixes, progress), kind)
+    if kind == "probability":
+        values[values < values.max() - MASKED] = -np.inf
+    finite = np.isfinite(values)
+    if not finite.any():
+        raise SeprankError("every score is -inf: the model gives the whole sample probability 0")
+
+    cells, differences = np.flatnonzero(finite), []
+    for size in _RESCORED_BATCHES:
+        chosen = cells[random.integers(len(cells), size=min(size, batch_size))]
+        rows, columns = np.divmod(chosen, len(suffixes))
+        sentences = np.hstack([prefixes[rows], suffixes[columns]])
+        differences.append(checked(scorer(sentences), kind) - values[rows, columns])
+    rescoring = _root_mean_square(np.concatenate(differences)) / math.sqrt(2)
+    if not math.isfinite(rescoring):
+        raise SeprankError("a pair's score was finite once, and -inf when it was scored again")
+
+    noise, grain = max(rescoring, scorer.hidden_noise(sentences)), _grain(values[finite])
+    epsilon = max(scorer.score_epsilon, FLOAT32_EPSILON if grain > _FLOAT32_GRAIN else 0.0)
+    sizes = np.where(finite, np.abs(values), 0)
+    usual = _root_mean_square(sizes) if kind == "logit" else max(np.median(sizes[finite]), 1)
+    relative = _ROUNDING[kind] * epsilon * math.sqrt(sentences.shape[1])
+    opaque = isinstance(scorer, SentenceScorer)
+    if not opaque and rescoring > max(0.01, 100 * relative * usual):
+        raise SeprankError(
+            f"scores change by about {rescoring:.2g} when sentences are scored again, so the model "
+            "is random, or it keeps a state between calls, or its state does not carry the prefix"
+        )
+    rounding = relative * np.maximum(sizes, usual)
+    doubtful = opaque and epsilon < FLOAT32_EPSILON
+    coarse = np.maximum(rounding * (FLOAT32_EPSILON / epsilon), rescoring) if doubtful else None
+    return _Scores(values, np.maximum(rounding, noise), coarse, rescoring, grain)
+
+
+def _grain(values: Array) -> float:
+    """This tells float32 results, and sums of them, that arrive as float64."""
+    mantissas = np.ldexp(np.frexp(values[values != 0])[0], 53).astype(np.int64)
+    return float(np.median(mantissas & -mantissas)) * 2.0**-53 if len(mantissas) else 0.0
+
+
+def _root_mean_square(values: Array) -> float:
+    largest = float(np.abs(values).max())
+    if not 0 < largest < math.inf:
+        return largest
+    return largest * math.sqrt(np.mean((values / largest) ** 2))
 
 
 def _cliff(counted: Array, *, at: int) -> bool:
@@ -305,8 +374,8 @@ def _cliff(counted: Array, *, at: int) -> bool:
     return 0 < at <= len(counted) - 3 and bool(counted[at - 1] > _CLIFF * counted[at])
 
 
-def _doubts(counted: Array, scores: Scores, kind: str, limit: int) -> list[str]:
-    notes, values = list(scores.notes), scores.values[np.isfinite(scores.values)]
+def _doubts(counted: Array, scores: _Scores, scorer: Scorer, kind: str, limit: int) -> list[str]:
+    notes, values = scorer.notes, scores.values[np.isfinite(scores.values)]
     if kind == "probability" and values.min() >= 0 and 0 < values.max() <= 1:
         notes.append("every score lies between 0 and 1, but they are read as log-probabilities")
     elif kind == "probability" and values.min() > 0:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,16 +12,16 @@ from torch.nn.utils.rnn import pad_sequence
 
 from rnnscope_core import hub
 from rnnscope_core.errors import UnusableModelError
-from rnnscope_core.model import SequenceModel, open_model
+from rnnscope_core.model import Model, SequenceModel, open_model
 from rnnscope_core.precision import FLOAT32_EPSILON, tolerance
 from rnnscope_core.states import State
 
 from ..errors import MemoryCapError, SeprankError
 from ..tensor.entries import Array
 from .layers import Layers, find_layers, with_memory
-from .scorers import LanguageScorer, RecurrentScorer
-from .scores import Ids
-from .windows import Document, Window, Windows
+from .samples import Document, Ids
+from .scorers import LanguageScorer, RecurrentScorer, Scorer
+from .windows import Window
 
 MAX_LOSS = 30.0
 UNLIMITED = 2**40
@@ -60,7 +60,7 @@ class Reader:
     """A language model with its documents. ``limit`` is the most tokens that it reads at once."""
 
     def __init__(
-        self, model: Any, documents: Sequence[Document], window: int | None, probed: int
+        self, model: Model, documents: Sequence[Document], window: int | None, probed: int
     ) -> None:
         """A module's limit is looked for up to ``probed``, the longest text that will be read."""
         self.documents = documents
@@ -80,12 +80,11 @@ class Reader:
         self.tokens_a_word = len(every) / sum(one.length for one in documents)
         stated = self.model.longest and self.model.longest - self._start_tokens
         self.limit = min(window or UNLIMITED, stated or UNLIMITED)
+        text = self.scorer._tensor(longest[None])
         with self.model.running():
-            self._check_state(self.scorer._tensor(longest[None, : min(2 * _CHECKED, self.limit)]))
+            self._check_state(text[:, : min(2 * _CHECKED, self.limit)])
             if self.limit == UNLIMITED and not hub.is_hugging_face(self.model.inner):
-                self._find_limit(
-                    self.scorer._tensor(longest[None, : int(probed * self.tokens_a_word)])
-                )
+                self._find_limit(text[:, : self.tokens(probed)])
 
     def split_layers(self, groups: int) -> None:
         """Choose what to swap: each group of layers alone, and with all those above it."""
@@ -94,22 +93,26 @@ class Reader:
         self.stateful &= self.layers.in_state
         self.bands = self.layers.bands(groups)
 
+    def tokens(self, words: int) -> int:
+        """Return how many tokens so many words take, on average."""
+        return int(words * self.tokens_a_word)
+
     def fitting(self, length: int) -> int:
         """Return the longest window, up to ``length`` tokens, of which a pair fits the memory."""
         while length > _CHUNKS[-1] and 2 * self._bytes(length) > self.scorer.memory:
             length = length * 7 // 8
         return length
 
-    def require_memory(self, length: int) -> None:
+    def require_memory(self, words: int) -> None:
         """Refuse a window whose pair does not fit."""
-        if (needed := 2 * self._bytes(length)) > self.scorer.memory:
+        if (needed := 2 * self._bytes(self.tokens(words))) > self.scorer.memory:
             raise MemoryCapError(needed)
 
-    def work(self, window: Window, plan: Windows) -> float:
+    def work(self, window: Window, targets: int) -> float:
         """Estimate the floating-point operations for a pair of windows."""
         body, head = self._weights
         far, rest = window.far, window.rest
-        scored = len({min(gap + at, rest) for gap in window.gaps for at in range(plan.targets)})
+        scored = len({min(gap + at, rest) for gap in window.gaps for at in range(targets)})
         with_far = 2 + window.shuffled + len(self.bands)
         read = (with_far + 1) * rest + far * (1 + window.shuffled if self.stateful else with_far)
         scored = (with_far + 1) * scored if self.model.skips_outputs else read
@@ -153,7 +156,7 @@ class Reader:
                 spans = {(gap[0], gap[-1]) for row in bounds for gap in row}
                 wanted = sorted({at for span in spans for at in range(*span)} - {0})
                 padded = pad_sequence(list(map(self.scorer._tensor, rest)), batch_first=True)
-                far_ids, scored = map(self.scorer._tensor, (far, wanted))
+                far_ids, scored = self.scorer._tensor(far), self.scorer._tensor(wanted)
                 yield Batch(chosen, far_ids, padded, np.array(bounds), scored)
 
     def ablate(self, batch: Batch, seed: int) -> dict[str | range, Array]:
@@ -164,12 +167,11 @@ class Reader:
         _, far, rest, bounds, wanted = batch
         partners = torch.arange(len(far), device=far.device) ^ 1
         context = self._after(far, rest.shape[1])
-        cut = Context(None, self.scorer._started(far[:, :0]))
         sharper = np.minimum(self.scale * _SHARPER, np.inf if self.skilled else 1)
         losses: dict[str | range, Tensor] = {
             "loss": self._read(context, rest, wanted),
             "swap": self._read(context, rest[partners], wanted)[partners.cpu()],
-            "cut": self._read(cut, rest, wanted, partial(_losses, sharper)),
+            "cut": self._read(self._unread(far[:, :0]), rest, wanted, partial(_losses, sharper)),
         }
         losses.update(zip(self.bands, self._by_layer(context, batch, partners), strict=False))
         if batch.windows[0].shuffled:
@@ -222,7 +224,7 @@ class Reader:
         if not self.skilled:
             self.notes.append("the model hardly predicts this text better than its word counts do")
 
-    def loss_by_position(self, numbers: Sequence[int], most: int) -> Array:
+    def loss_by_position(self, numbers: Sequence[int], words: int) -> Array:
         """Return the mean loss of each word of some documents, at the model's own temperature."""
         model, limit = self.model, self.limit
         if model.longest and limit + 1 >= model.longest and hub.extrapolates(model.inner):
@@ -230,11 +232,11 @@ class Reader:
             model.longest = None
         rows, first, own = [], 1 - min(self._start_tokens, 1), partial(_losses, np.ones(1))
         for ids, bounds in (self.documents[number] for number in numbers):
-            length = self.fitting(min(limit, most, len(ids)))
+            length = self.fitting(min(limit, self.tokens(words), len(ids)))
             while length > 2 and self._bytes(length, every=True) > self.scorer.memory:
                 length = length * 7 // 8
             text = self.scorer._tensor(ids[None, :length])
-            context = Context(None, self.scorer._started(text[:, :0]))
+            context = self._unread(text[:, :0])
             wanted = torch.arange(first, length, device=text.device)
             losses = self._read(context, text, wanted, own, model)[0, :, 0].numpy()
             sums = np.cumsum([0, *[0] * first, *losses])
@@ -246,10 +248,13 @@ class Reader:
         found[:first] = np.nan
         return found
 
+    def _unread(self, far: Tensor) -> Context:
+        return Context(None, self.scorer._started(far))
+
     def _after(self, far: Tensor, rest: int) -> Context:
-        ids, state = self.scorer._started(far), None
         if not (size := self._chunk(far.shape[1] + rest, len(far))):
-            return Context(None, ids)
+            return self._unread(far)
+        state, ids = self._unread(far)
         for chunk in ids.split(size, dim=1):
             state = self.model.outputs_at(chunk, ids.new_zeros(1), state, keep=True)[1]
         return Context(state, ids[:, :0])
@@ -291,11 +296,10 @@ class Reader:
         (state, unread), (_, far, rest, _, wanted) = context, batch
         memory = state.parts if state else self.layers.memory(self.model, unread)
         for band in self.bands:
+            values = self.layers.swapped(memory, band, partners)
             if state:
-                swapped = state.with_parts(self.layers.swapped(memory, band, partners))
-                yield self._read(Context(swapped, unread), rest, wanted)
+                yield self._read(Context(state.with_parts(values), unread), rest, wanted)
             else:
-                values = self.layers.swapped(memory, band, partners)
                 model = with_memory(self.model, values, far.shape[1] - 1)
                 yield self._read(context, rest, wanted, model=model)
 
@@ -330,7 +334,7 @@ class Reader:
             trial = self.model.examine()  # Large logits, as Pythia's are, round coarsely.
             size = max(float(trial.outputs.amax(dim=-1).abs().max()), 10)
             slack = min(tolerance(trial.epsilon) * size, 0.2)
-            rest, whole = rest[:, : _CHUNKS[-1]], Context(None, self.scorer._started(far))
+            rest, whole = rest[:, : _CHUNKS[-1]], self._unread(far)
             try:
                 state = self.model.outputs_at(whole.unread, wanted[:1], keep=True)[1]
                 resumed = self._read(Context(state, far[:, :0]), rest, wanted)
@@ -346,11 +350,7 @@ class Reader:
 
         def reads(length: int) -> bool:
             try:
-                self._read(
-                    Context(None, self.scorer._started(ids[:, :0])),
-                    ids[:, :length],
-                    ids.new_ones(1) * (length - 1),
-                )
+                self._read(self._unread(ids[:, :0]), ids[:, :length], ids.new_tensor([length - 1]))
             except UnusableModelError:
                 return False
             return True
@@ -373,13 +373,13 @@ def _losses(scales: Array, logits: Tensor, targets: Tensor) -> Tensor:
     return (torch.stack(sums, dim=1).log()[:, None] - picked * picked.new_tensor(scales)).flatten(1)
 
 
-def _scorer(model: Any, examples: Ids) -> LanguageScorer:
+def _scorer(model: Model, examples: Ids) -> LanguageScorer:
     if isinstance(model, LanguageScorer):
         return model
-    if hasattr(model, "order") and callable(getattr(model, "logits", None)):  # An n-gram model.
-        model = model.logits
-    if not getattr(model, "gives_logits", False):
-        opened = open_model(getattr(model, "opened", model))
+    if hasattr(model, "order") and callable(logits := getattr(model, "logits", None)):
+        model = logits  # An n-gram model.
+    if not isinstance(model, Scorer):
+        opened = open_model(model)
         if opened.examine(torch.from_numpy(examples)).layout.order != "b":
             return RecurrentScorer(opened)
     raise SeprankError(

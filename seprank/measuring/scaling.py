@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
 from rnnscope_core.results import Progress
 
@@ -156,8 +157,6 @@ def jackknife_interval(
     prefixes are left out in turn, then groups of suffixes, and the two variances are added. The
     interval is symmetric on the scale of the logarithm.
     """
-    from scipy.special import stdtrit
-
     shape = scaled.shifted.shape
     if min(shape) < _MIN_SIDE or not scaled.rank:
         return None

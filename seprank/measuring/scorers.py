@@ -1,8 +1,8 @@
 """Scoring text with an opened model: each prefix is read once, under a memory cap."""
 
 import os
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,18 +10,18 @@ import torch
 from torch import Tensor
 
 from rnnscope_core import hub
-from rnnscope_core.borrowing import unwrapped
-from rnnscope_core.calling import table_sizes
+from rnnscope_core.calling import framed, table_sizes
 from rnnscope_core.errors import UnusableModelError
-from rnnscope_core.model import SequenceModel, open_model
+from rnnscope_core.model import IdsLike, Model, SequenceModel, open_model
 from rnnscope_core.precision import FLOAT32_EPSILON, PrecisionWatcher, epsilon_of
 from rnnscope_core.results import Progress, silent
 from rnnscope_core.states import State
 
 from ..errors import MemoryCapError, SeprankError, check_int
-from ..tensor.entries import Array
-from .scores import Ids, Score, read_ids
+from ..tensor.entries import FLOAT64_EPSILON, Array
+from .samples import Ids, read_ids
 
+MASKED = 1e8  # A log-probability this far below the rest is a stand-in for -inf, as -1e9 often is.
 DEFAULT_MEMORY = 2**29
 _MAX_BATCH = 4096
 # A batch that passes both of these falls out of a CPU's caches, and is slower.
@@ -35,6 +35,8 @@ _WORTH_SHARING = 0.9  # A token is read apart from the rest if that leaves at mo
 _IN_CACHE = 2**17  # Logits that are normalised at a time.
 
 Batches = Iterator[tuple[int, Tensor]]
+Continuation = Callable[[Tensor, Tensor], Tensor]
+"""From the numbers of some prefixes that were read, and a suffix for each, to the pairs' terms."""
 
 
 class Scorer:
@@ -62,7 +64,7 @@ class Scorer:
         """Whatever casts doubt on the scores so far."""
         return list(self.assumptions)
 
-    def __call__(self, ids: Any) -> Array:
+    def __call__(self, ids: IdsLike) -> Array:
         """Score whole sentences, given as (batch, length) ids."""
         ids = read_ids("ids", ids)
         scores = np.empty(len(ids))
@@ -73,11 +75,13 @@ class Scorer:
                 scores[at : at + size] = _total(self._whole(self._tensor(ids[at : at + size]), 1))
         return scores
 
-    def score_pairs(self, prefixes: Any, suffixes: Any, progress: Progress | None = None) -> Array:
+    def score_pairs(
+        self, prefixes: IdsLike, suffixes: IdsLike, progress: Progress | None = None
+    ) -> Array:
         """Return the (prefixes, suffixes) matrix of scores."""
         return self._pairs(prefixes, suffixes, _total, progress or silent)
 
-    def hidden_noise(self, ids: Any) -> float:
+    def hidden_noise(self, ids: IdsLike) -> float:
         """Return the deviation of scores from steps that run in coarser floats than the weights."""
         if self.opened.examine().epsilon <= self.score_epsilon:
             return 0.0
@@ -86,7 +90,11 @@ class Scorer:
             return float(np.sqrt(np.mean((self(ids) - scores) ** 2)))
 
     def _pairs(
-        self, prefixes: Any, suffixes: Any, keep: Callable[[Tensor], Array], progress: Progress
+        self,
+        prefixes: IdsLike,
+        suffixes: IdsLike,
+        keep: Callable[[Tensor], Array],
+        progress: Progress,
     ) -> Array:
         """Return what ``keep`` makes of each pair's terms, from saved states if they serve."""
         sample = read_ids("prefixes", prefixes), read_ids("suffixes", suffixes)
@@ -117,7 +125,7 @@ class Scorer:
                 found = filled(self._from_starts(*sample, range(count)))
         return found.reshape(len(sample[0]), len(sample[1]), *found.shape[1:])
 
-    def _from_starts(self, prefixes: Ids, suffixes: Ids, pairs: Any) -> Batches:
+    def _from_starts(self, prefixes: Ids, suffixes: Ids, pairs: Ids | range) -> Batches:
         size = self._batch_size(self.memory, prefixes.shape[1] + suffixes.shape[1], 0)
         for at in range(0, len(pairs), size):
             rows, columns = np.divmod(pairs[at : at + size], len(suffixes))
@@ -131,11 +139,11 @@ class Scorer:
         size = self._batch_size(self.memory - self.memory // 4, rest, cut + 1)
         endings, done = self._tensor(suffixes), 0
         for batch in self._tensor(prefixes).split(held):
-            encoded, count = self._encode(batch), len(batch) * len(endings)
+            continued, count = self._after(batch), len(batch) * len(endings)
             for at in range(0, count, size):
                 pairs = torch.arange(at, min(at + size, count), device=batch.device)
                 rows, columns = pairs // len(endings), pairs % len(endings)
-                yield done + at, self._continue(encoded, rows, endings[columns])
+                yield done + at, continued(rows, endings[columns])
             done += count
 
     def _agree(self, found: Array, whole: Array) -> bool:
@@ -147,10 +155,7 @@ class Scorer:
     def _whole(self, ids: Tensor, cut: int) -> Tensor:
         raise NotImplementedError
 
-    def _encode(self, prefixes: Tensor) -> Any:
-        raise NotImplementedError
-
-    def _continue(self, encoded: Any, rows: Tensor, suffixes: Tensor) -> Tensor:
+    def _after(self, prefixes: Tensor) -> Continuation:
         raise NotImplementedError
 
     def _outputs(self, ids: Tensor) -> Tensor:
@@ -167,7 +172,7 @@ class Scorer:
             return outputs - torch.log(-outputs.expm1())
         return outputs if outputs.is_floating_point() else outputs.double()
 
-    def _try(self, examples: Any = None) -> None:
+    def _try(self, examples: Ids | None = None) -> None:
         """Check the model's outputs, and find the size of its state."""
         trial = self.opened.examine(examples)
         if self.opened.outputs is None:
@@ -209,7 +214,7 @@ class Scorer:
         return min(memory // each, quick, _MAX_BATCH)
 
     def _check(self, ids: Ids, length: int) -> None:
-        raise NotImplementedError
+        """Refuse ids that the model cannot read in sentences of this length."""
 
     def _refuse_probabilities(self, logits: Tensor) -> None:
         """A second softmax would flatten them, and the rank would be wrong without a sign."""
@@ -222,7 +227,7 @@ class Scorer:
                 'Leave out its last softmax, or give open_model(model, outputs="probabilities")'
             )
 
-    def _tensor(self, ids: Any) -> Tensor:
+    def _tensor(self, ids: IdsLike | Sequence[Ids] | Sequence[int]) -> Tensor:
         return torch.as_tensor(np.array(ids), device=self.opened.device)
 
 
@@ -265,7 +270,7 @@ class LanguageScorer(Scorer):
             self._check(np.array([self._opening]), 1)
 
     def continuations(
-        self, prefixes: Any, suffixes: Any, *, progress: Progress | None = None
+        self, prefixes: IdsLike, suffixes: IdsLike, *, progress: Progress | None = None
     ) -> Array:
         """Return the log-probability of each token of each suffix, after each prefix.
 
@@ -307,7 +312,7 @@ class LanguageScorer(Scorer):
         return super()._bytes(tokens, past) + logits * self._float_size
 
     def _started(self, ids: Tensor) -> Tensor:
-        return torch.cat([ids.new_tensor(self._opening).expand(len(ids), -1), ids], dim=1)
+        return framed(ids, self._opening, [])
 
     def _whole(self, ids: Tensor, cut: int) -> Tensor:
         rest, ids = ids.shape[1] - cut, self._started(ids)
@@ -322,15 +327,16 @@ class LanguageScorer(Scorer):
         before, after = logs.split([logs.shape[1] - rest, rest], dim=1)
         return torch.cat([before.sum(dim=1, keepdim=True), after], dim=1)
 
-    def _encode(self, prefixes: Tensor) -> tuple[Tensor, Tensor, State]:
+    def _after(self, prefixes: Tensor) -> Continuation:
         ids = self._started(prefixes)
         logits, state = self._step(ids, None)
         logs = self._logs(logits, ids.roll(-1, dims=1))[:, max(len(self._opening) - 1, 0) : -1]
         following = logits[:, -1].to(self._widened(logits)).log_softmax(dim=-1)
-        return logs.sum(dim=1, keepdim=True), following, state
+        return partial(self._continue, logs.sum(dim=1, keepdim=True), following, state)
 
-    def _continue(self, encoded: Any, rows: Tensor, suffixes: Tensor) -> Tensor:
-        so_far, following, state = encoded
+    def _continue(
+        self, so_far: Tensor, following: Tensor, state: State, rows: Tensor, suffixes: Tensor
+    ) -> Tensor:
         terms = [so_far[rows.cpu()], following[rows, suffixes[:, 0], None].cpu().double()]
         while suffixes.shape[1] > 1:
             # Suffixes that begin alike after one prefix share that token's step.
@@ -389,7 +395,7 @@ class RecurrentScorer(LanguageScorer):
     """
 
     def __init__(
-        self, model: Any, *, start: int | None = None, memory: int = DEFAULT_MEMORY
+        self, model: Model, *, start: int | None = None, memory: int = DEFAULT_MEMORY
     ) -> None:
         super().__init__(open_model(model), start, memory)
 
@@ -416,7 +422,7 @@ class CausalScorer(LanguageScorer):
 
     def __init__(
         self,
-        model: Any,
+        model: Model,
         *,
         tokenizer: Any = None,
         start: int | None = None,
@@ -439,11 +445,10 @@ class CausalScorer(LanguageScorer):
 
 
 def _usual_start(opened: SequenceModel) -> list[int]:
-    model = unwrapped(opened.module)
-    from_hub = hub.is_hugging_face(model)
-    start = (
-        hub.first_token(model, opened.tokenizer) if from_hub else getattr(model, "boundary", None)
-    )
+    if hub.is_hugging_face(opened.inner):
+        start = hub.first_token(opened.inner, opened.tokenizer)
+    else:
+        start = getattr(opened.inner, "boundary", None)
     return [] if start is None else [check_int("start", start, min=0)]
 
 
@@ -470,7 +475,7 @@ class ClassifierScorer(Scorer):
     gives_logits = True
 
     def __init__(
-        self, model: Any, *, label: int = 0, memory: int = DEFAULT_MEMORY, tokenizer: Any = None
+        self, model: Model, *, label: int = 0, memory: int = DEFAULT_MEMORY, tokenizer: Any = None
     ) -> None:
         if isinstance(model, str | os.PathLike):
             model = hub.load_model("classifier", model)
@@ -509,11 +514,9 @@ class ClassifierScorer(Scorer):
         logits = self._outputs(torch.cat([*opening, ids, *ending], dim=1))
         return self._margin(logits[:, : -after.shape[1] or None] if logits.shape[1] > 1 else logits)
 
-    def _encode(self, prefixes: Tensor) -> State:
-        return self._step(prefixes, None)[1]
-
-    def _continue(self, encoded: State, rows: Tensor, suffixes: Tensor) -> Tensor:
-        return self._margin(self._step(suffixes, encoded.select(rows))[0])
+    def _after(self, prefixes: Tensor) -> Continuation:
+        state = self._step(prefixes, None)[1]
+        return lambda rows, suffixes: self._margin(self._step(suffixes, state.select(rows))[0])
 
     def _margin(self, logits: Tensor) -> Tensor:
         logits = logits[:, -1].cpu().double()
@@ -525,23 +528,52 @@ class ClassifierScorer(Scorer):
         return own - (logits.sum(dim=1, keepdim=True) - own) / max(classes - 1, 1)
 
 
-def scorer_of(score: Any, kind: str, examples: Ids) -> Score:
-    """Return a function that gives each sentence a score. It is tried on the ``examples``."""
-    if isinstance(score, Scorer | _OwnScores):
-        if kind == "probability" and getattr(score, "gives_logits", False):
+class SentenceScorer(Scorer):
+    """A model that gives each sentence one number, which is its score.
+
+    Nothing is known of its inner precision or its memory, so it gets batches of a fixed size.
+    """
+
+    def __init__(self, opened: SequenceModel, kind: str, batch_size: int) -> None:
+        super().__init__(opened, DEFAULT_MEMORY)
+        self._kind, self._batch, self._epsilon = kind, batch_size, FLOAT64_EPSILON
+
+    @property
+    def score_epsilon(self) -> float:
+        """The spacing of the coarsest floats that it has given so far."""
+        return self._epsilon
+
+    def hidden_noise(self, ids: IdsLike) -> float:
+        return 0.0
+
+    def _batch_size(self, memory: int, tokens: int, past: int) -> int:
+        return self._batch
+
+    def _whole(self, ids: Tensor, cut: int) -> Tensor:
+        scores = self.opened(ids)[:, 0]
+        if scores.is_complex():
+            raise SeprankError("score must return one real number a sentence; got complex ones")
+        if self.opened.outputs == "probabilities":
+            scores = scores.log() if self._kind == "probability" else scores.logit()
+        self._epsilon = max(self._epsilon, epsilon_of([scores]))
+        return torch.from_numpy(checked(scores.cpu().double().numpy(), self._kind))
+
+
+def scorer_of(score: Model, kind: str, examples: Ids, batch_size: int = 256) -> Scorer:
+    """Return the scorer that suits a model. The model is tried on the ``examples``."""
+    if isinstance(score, Scorer):
+        if kind == "probability" and score.gives_logits:
             raise SeprankError('a classifier gives logits, so measure it with kind="logit"')
         return score
     opened = open_model(score)
     trial = opened.examine(examples)
-    if hasattr(score, "continuations"):
-        return score
     if trial.layout.order == "b" and (kind == "probability" or opened.is_function):
         if not opened.is_function and opened.outputs is None and trial.outputs.max() > 0:
             raise SeprankError(
                 "the model gives one number a sentence, and some are positive, so they are no "
                 'log-probabilities. Measure a classifier with kind="logit"'
             )
-        return _OwnScores(opened, kind)
+        return SentenceScorer(opened, kind, batch_size)
     if kind == "probability" or opened.role == "language model":
         return RecurrentScorer(opened)
     scorer = ClassifierScorer(opened)
@@ -553,15 +585,12 @@ def scorer_of(score: Any, kind: str, examples: Ids) -> Score:
     return scorer
 
 
-class _OwnScores:
-    """A model that gives each sentence one number, which is its score."""
-
-    def __init__(self, opened: SequenceModel, kind: str) -> None:
-        self.opened, self.model, self.kind = opened, opened.module, kind
-        self.notes = self.assumptions = list(opened.notes)
-
-    def __call__(self, ids: np.ndarray) -> Tensor:
-        scores = self.opened(ids).flatten()
-        if self.opened.outputs != "probabilities":
-            return scores
-        return scores.log() if self.kind == "probability" else scores.logit()
+def checked(scores: Array, kind: str = "probability") -> Array:
+    """Return the scores, or refuse them."""
+    allowed = np.isfinite(scores) | (np.isneginf(scores) & (kind == "probability"))
+    if not allowed.all():
+        raise SeprankError(
+            "scores must not be NaN or infinite, but for the log-probability -inf; "
+            f"got {scores[~allowed][0]}"
+        )
+    return scores

@@ -4,30 +4,18 @@ A window is far context, and then the rest. At each gap, the targets are the tok
 far into the rest. So one reading of the rest serves every gap.
 """
 
-from collections.abc import Iterable, Sequence
-from itertools import chain
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import SeprankError
-from .scores import Ids, read_ids
+from .samples import Document, Ids
 
 MIN_PAIRS = 4
 _NEAR, _TELLING = 0.2, 16  # Shorter documents can be much alike by chance.
 _WIDE = 64  # A wider gap costs more, so it is sure of fewer windows.
 _ASIDE_SHARE, _SHUFFLED_SHARE = 8, 4
-
-
-class Document(NamedTuple):
-    """A text's ids. Its i-th token or word takes those from ``bounds[i]`` to ``bounds[i + 1]``."""
-
-    ids: Ids
-    bounds: Ids
-
-    @property
-    def length(self) -> int:
-        return len(self.bounds) - 1
 
 
 class Window(NamedTuple):
@@ -39,25 +27,6 @@ class Window(NamedTuple):
     rest: int
     gaps: tuple[int, ...]
     shuffled: bool
-
-
-def read_documents(documents: Iterable[Sequence[Any]]) -> tuple[list[Document], str]:
-    """Check the documents, and tell whether they are counted in tokens or in words."""
-    if isinstance(documents, str) or not np.iterable(documents):
-        raise SeprankError(f"documents must be lists of ids; got {documents!r:.60}")
-    found, unit = [], "tokens"
-    for given in documents:
-        given = given.tolist() if hasattr(given, "tolist") else given
-        if isinstance(given, str) or not isinstance(given, Sequence):
-            raise SeprankError(f"each of the documents must be a list of ids; got {given!r:.60}")
-        bounds = np.arange(len(given) + 1)
-        if given and all(isinstance(word, list | tuple) for word in given):
-            bounds, given, unit = np.cumsum([0, *map(len, given)]), list(chain(*given)), "words"
-        ids = read_ids("documents", [given])[0] if given else np.empty(0, dtype=np.int64)
-        found.append(Document(ids, bounds))
-    if not any(len(document.ids) for document in found):
-        raise SeprankError("documents must hold some ids; got none")
-    return found, unit
 
 
 class Windows:
@@ -167,6 +136,18 @@ class Windows:
             if (targets := targets - 2 * (found[-1].rest - first)) <= 0:
                 break
         return found
+
+    def notes(self, targets: int, samples: int) -> Iterator[str]:
+        """Say where the windows fall short of the targets, gaps and documents that were given."""
+        if self.targets < targets:
+            yield f"the documents or the windows are short, so each has {self.targets} targets"
+        if len(self.pairs) < MIN_PAIRS:
+            yield "an interval needs 8 documents; a long text can be cut into its chapters"
+        if self.repeats:
+            yield f"copies and near copies of documents were left out ({self.repeats:,})"
+        if (measured := self.gaps_for(samples)) != self.gaps:
+            wider = self.gaps[len(measured)]
+            yield f"a gap of {wider:,} was left out, as it needs {wider // 8:,} samples or more"
 
     def _window(self, at: int, far: int, gaps: Sequence[int], shuffled: bool) -> Window:
         (longer, shorter), start = self.pairs[self._pair[at]].tolist(), int(self._start[at])

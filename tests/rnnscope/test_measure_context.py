@@ -7,7 +7,7 @@ import pytest
 
 import seprank
 from rnnscope import models
-from rnnscope.analyses.context import shared_sentences, trigram
+from rnnscope.analyses.measure import shared_sentences, trigram
 from rnnscope.errors import UserError
 from rnnscope.loading import load_model
 from rnnscope.report.measurements import context_figure
@@ -72,19 +72,19 @@ def test_models_with_different_tokenisers_are_cut_at_the_same_words(run, folder)
     assert (context["unit"], len(context["differences"])) == ("words", 1)
 
 
-def test_the_trigram_never_reads_the_sample_and_scores_as_a_whole_sentence_does(folder):
+def test_the_trigram_never_reads_the_sample_and_scores_as_its_logits_do(folder):
     model, texts = load_model(folder / "early"), sentences(40, 2)
     ids = [model.encode(text.split()) for text in texts]
-    scorer, count = trigram(model, texts * 2, [each[:4] for each in ids[:10]])
+    ngram, count = trigram(model, texts * 2, [each[:4] for each in ids[:10]])
     assert count == 2 * sum(text not in texts[:10] for text in texts)
-    fast, whole = (
+    by_token, whole = (
         seprank.context_use(score, ids, gaps=(0, 1, 2), prefix=2, suffix=2, size=8)
-        for score in (scorer, scorer.ngram)
+        for score in (ngram.logits, ngram)
     )
-    assert np.abs([each.values for each in fast.minus(whole).values()]).max() < 1e-9
-    assert len(context_figure({"fast": fast, "whole": whole}).axes) == 3
+    assert np.abs([each.values for each in by_token.minus(whole).values()]).max() < 1e-9
+    assert len(context_figure({"by_token": by_token, "whole": whole}).axes) == 3
     with pytest.raises(UserError, match="map names"):
-        context_figure(fast)
+        context_figure(by_token)
 
 
 def test_a_curve_that_does_not_fit_is_a_note_unless_it_was_asked_for(run):

@@ -16,7 +16,7 @@ from rnnscope import models
 from seprank.errors import MemoryCapError
 from seprank.measuring import reading
 from seprank.measuring.gains import mean_gain
-from seprank.measuring.windows import read_documents
+from seprank.measuring.samples import read_documents
 
 WORDS, COPY = 8, 0.7
 RIGHT = COPY + (1 - COPY) / WORDS
