@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rnnscope_core import hub
 from rnnscope_core.calling import framed, table_sizes
@@ -258,7 +259,8 @@ class LanguageScorer(Scorer):
                     "length, vocabulary), or (batch, vocabulary) for the last position; it has "
                     f'{self._words} outputs. Measure a classifier with kind="logit"'
                 )
-            if (read := opened.vocabulary_size) not in (None, self._words):
+            read = opened.vocabulary_size
+            if read not in (None, self._words) and not self._tables_ignore_ids():
                 self.assumptions.append(
                     f"the model reads {read:,} ids and has {self._words:,} outputs; output i is "
                     "taken for the logit of id i coming next"
@@ -279,6 +281,21 @@ class LanguageScorer(Scorer):
         return self._pairs(
             prefixes, suffixes, lambda terms: terms[:, 1:].numpy(), progress or silent
         )
+
+    def _tables_ignore_ids(self) -> bool:
+        """Whether its embeddings give the same for any ids, as a table of positions does."""
+        seen: list[Tensor] = []
+
+        def keep(table: nn.Module, given: object, vectors: Tensor) -> None:
+            seen.append(vectors.clone())
+
+        with ExitStack() as hooks:
+            for part in self.model.modules():
+                if isinstance(part, nn.Embedding | nn.EmbeddingBag):
+                    hooks.enter_context(part.register_forward_hook(keep))
+            for ids in self.opened.examine().rows[:16, :4].chunk(2):
+                self.opened(ids)
+        return bool(seen) and all(map(torch.equal, seen, seen[len(seen) // 2 :]))
 
     def _require_causal(self, ids: Tensor) -> None:
         """Sentences that open alike must be predicted alike, as closely as equal sentences are."""

@@ -376,6 +376,15 @@ def test_a_table_of_positions_limits_the_window():
         seprank.ablate_context(Positioned(), lagged(30, 200, 5), gaps=(64,))
 
 
+@pytest.mark.parametrize("kind", [Stack, Positioned])
+def test_only_a_table_of_words_is_taken_for_the_vocabulary(kind):
+    model = kind()
+    if kind is Stack:
+        model.words = nn.Embedding(37, 6)
+    found = seprank.ablate_context(model, lagged(8, 16, 5), samples=8)
+    assert ("reads 37 ids" in str(found.notes)) == (kind is Stack)
+
+
 def test_memory_changes_no_result_and_a_refusal_says_what_would_do():
     model, text = OpenStack(), lagged(8, 500, 1)
     options = {"gaps": (1, 300), "samples": 8}
