@@ -186,7 +186,7 @@ class Reader:
         for name, each in losses.items():
             added = each.numpy() if name == "loss" else each.numpy() - full
             sums = np.pad(added * (np.abs(added[..., :1]) > rounding), ((0, 0), (1, 0), (0, 0)))
-            found[name] = np.diff(sums.cumsum(axis=1)[ends], axis=2)
+            found[name] = _without_nan(np.diff(sums.cumsum(axis=1)[ends], axis=2))
         return found
 
     def fit_temperature(self, windows: Sequence[Window], targets: int) -> None:
@@ -213,7 +213,7 @@ class Reader:
             plain += list(-np.log(counts[rest[:, wanted].cpu()][real] / counts.sum()))
         if not found:
             return
-        own, second = np.moveaxis(np.array(found), 1, 0)
+        own, second = np.moveaxis(_without_nan(np.array(found)), 1, 0)
         unsharpened = own[:, own.sum(axis=0)[_SCALES <= 1].argmin()]
         best = (np.minimum(plain, np.log(self.model.output_size)) - unsharpened).max()
         self.skilled = bool(np.mean(plain - unsharpened) > _SKILL or best > _SKILL_ON_ONE)
@@ -371,6 +371,16 @@ def _losses(scales: Array, logits: Tensor, targets: Tensor) -> Tensor:
     sums = [(logits * one).clamp_(min=-2 * MAX_LOSS).exp_().sum(dim=1) for one in scales.tolist()]
     picked = logits.gather(1, targets.reshape(len(logits), -1))[..., None]
     return (torch.stack(sums, dim=1).log()[:, None] - picked * picked.new_tensor(scales)).flatten(1)
+
+
+def _without_nan(losses: Array) -> Array:
+    """Refuse NaN, which would later pass for a place beyond a document's end."""
+    if np.isnan(losses).any():
+        raise SeprankError(
+            "the model gives NaN on some of the text, so no result could rest on it. If it "
+            "overflows only on long inputs, give a smaller window"
+        )
+    return losses
 
 
 def _scorer(model: Model, examples: Ids) -> LanguageScorer:

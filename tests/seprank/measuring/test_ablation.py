@@ -403,6 +403,10 @@ def test_time_is_forecast_and_a_budget_stops_the_work():
     assert "s left" in stages[-2] and "time ran out" in found.notes[0] and found[1].windows < 200
 
 
+def overflows(ids):
+    return knowing(3)(ids).where(torch.arange(ids.shape[1])[:, None] < 20, torch.nan)
+
+
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
@@ -420,6 +424,8 @@ def test_time_is_forecast_and_a_budget_stops_the_work():
             "not causal",
         ),
         ({"by_layer": True}, "to swap by layer"),
+        ({"model": overflows}, "gives NaN"),
+        ({"model": overflows, "documents": lagged(2, 22, 3)}, "gives NaN"),
     ],
 )
 def test_bad_input_is_refused_by_its_cause(given, cause):
