@@ -16,7 +16,7 @@ from rnnscope_core.results import Block, Progress, Result, Table, silent
 from ..errors import SeprankError, check_int
 from ..tensor.entries import Array
 from .gains import ByGap, gap_records
-from .samples import MAX_SAMPLE, Document, Ids, Text, length_of, read_gaps, read_opening
+from .samples import MAX_SAMPLE, Document, Ids, Text, read_gaps, read_opening, read_sentences
 from .scaling import values_of_part
 from .scorers import MASKED, ClassifierScorer, LanguageScorer, Scorer, checked, scorer_of
 
@@ -243,10 +243,8 @@ def _draw(
     sentences: Iterable[Text], length: int, size: int, blocks: int | None, seed: int
 ) -> tuple[tuple[int, ...], list[Document], list[str]]:
     """Return the places of the sampled sentences, their first words, and notes on the sample."""
-    if isinstance(sentences, str) or not np.iterable(sentences):
-        raise SeprankError(f"sentences must be lists of ids; got {sentences!r:.60}")
-    given = list(sentences)
-    long = [place for place, words in enumerate(given) if length_of(words) >= length]
+    given = read_sentences(sentences)
+    long = [place for place, words in enumerate(given) if len(words) >= length]
     blocks = max(len(long) // size, 1) if blocks is None else check_int("blocks", blocks)
     if len(long) < size * blocks:
         raise SeprankError(

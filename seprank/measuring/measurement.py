@@ -14,7 +14,7 @@ from rnnscope_core.results import Block, Progress, Result, Table, silent
 
 from ..errors import SeprankError, check_int
 from ..tensor.entries import Array
-from .samples import Ids, draw_sample, read_sample
+from .samples import Ids, draw_sample, read_sample, read_sentences
 from .scaling import Subsample, growth, jackknife_interval, scale
 from .scorers import MASKED, Scorer, SentenceScorer, checked, scorer_of
 
@@ -275,7 +275,7 @@ def measure_cuts(
     """
     if cuts is not None and not np.iterable(cuts):
         raise SeprankError(f"cuts must list the cuts, as (2, 4) or [3]; got {cuts!r}")
-    sentences = list(sentences)
+    sentences = read_sentences(sentences)
     cuts = range(1, check_int("length", length, min=2)) if cuts is None else list(cuts)
     if not cuts:
         raise SeprankError("cuts must not be empty")

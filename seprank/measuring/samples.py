@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence, Sized
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +13,7 @@ from ..errors import SeprankError, TooLargeError, check_int
 Ids = NDArray[np.int64]
 Text = Sequence[int | Sequence[int]]
 """A text's ids, or for each of its words a list of ids."""
+_Sentence = TypeVar("_Sentence", bound=Text)
 
 MAX_SAMPLE = 2048
 
@@ -103,8 +104,11 @@ def draw_sample(
     size = check_int("size", size, max=MAX_SAMPLE)
     length = check_int("length", length, min=2)
     cut = checked_cut(cut, length)
-    long = (ids for ids in sentences if length_of(ids) >= length)
-    starts = list(dict.fromkeys(_start(ids, length) for ids in long))
+    long = (ids for ids in read_sentences(sentences) if len(ids) >= length)
+    try:
+        starts = list(dict.fromkeys(_start(ids, length) for ids in long))
+    except TypeError:
+        raise SeprankError("each sentence must be a flat list of ids") from None
     if len(starts) < 2 * size:
         raise SeprankError(
             f"a sample of {size} needs {2 * size} sentences of {length} or more tokens that begin "
@@ -115,10 +119,15 @@ def draw_sample(
     return chosen[0::2, :cut], chosen[1::2, cut:]
 
 
-def length_of(ids: Text) -> int:
-    if isinstance(ids, str) or not isinstance(ids, Sized):
-        raise SeprankError(f"each sentence must be a list of ids; got {ids!r:.60}")
-    return len(ids)
+def read_sentences(sentences: Iterable[_Sentence]) -> list[_Sentence]:
+    """Return the sentences as a list, or refuse them."""
+    if isinstance(sentences, str) or not np.iterable(sentences):
+        raise SeprankError(f"sentences must be lists of ids; got {sentences!r:.60}")
+    given = list(sentences)
+    for ids in given:
+        if isinstance(ids, str) or not isinstance(ids, Sized):
+            raise SeprankError(f"each sentence must be a list of ids; got {ids!r:.60}")
+    return given
 
 
 def _start(ids: Text, length: int) -> tuple[int | Sequence[int], ...]:

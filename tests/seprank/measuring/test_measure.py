@@ -243,7 +243,13 @@ def test_the_interval_stays_within_what_centred_logits_can_show():
 
 @pytest.mark.parametrize(
     ("sentences", "cuts", "cause"),
-    [([1, 2], None, "list of ids"), (["a b", "c d"], None, "list of ids"), ([[1, 2]], 1, "cuts")],
+    [
+        ([1, 2], None, "list of ids"),
+        (["a b", "c d"], None, "list of ids"),
+        ([[1, 2]], 1, "cuts"),
+        (None, None, "lists of ids"),
+        ([[[1], [2]]], None, "flat list"),
+    ],
 )
 def test_bad_sentences_and_cuts_are_refused_by_name(sentences, cuts, cause):
     with pytest.raises(SeprankError, match=cause):
