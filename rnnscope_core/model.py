@@ -30,6 +30,7 @@ IdsLike = Tensor | np.ndarray | Sequence[Sequence[int]]
 WRAPPED = "wrapped_model"  # The path of the user's module inside `one_output`.
 _LAYOUTS = ("batch_first", "time_first")
 _OUTPUTS = ("logits", "log_probabilities", "probabilities")
+_OUR_LANGUAGE_MODEL = ("boundary", "vocabulary_size", "perplexity")  # What each of them has.
 _TRIAL_LENGTH = 5
 _TOKENS_A_CALL, _NUMBERS_A_CALL, _LARGE = 2**14, 2**23, 10**7
 # Mamba heeds its cache only on one id at a time, and RWKV reads one id rightly only for one row.
@@ -160,9 +161,7 @@ class SequenceModel:
         self.vocabulary_size: int | None = sizes.pop() if len(sizes) == 1 else None
         if caller.from_hub:
             self._describe_hub_model()
-        elif all(
-            hasattr(self.inner, name) for name in ("boundary", "vocabulary_size", "perplexity")
-        ):
+        elif all(hasattr(self.inner, name) for name in _OUR_LANGUAGE_MODEL):
             self.role, self.before = "language model", [self.inner.boundary]
             self.vocabulary_size = self.inner.vocabulary_size
         if self.tokenizer is not None:
