@@ -12,9 +12,8 @@ from typing import Any
 
 from rnnscope.errors import UserError
 
-from .columns import HEADER_WITHIN, SAMPLE_ROWS, choose_columns, named_cells, named_columns
+from .columns import HEADER_WITHIN, SAMPLE_ROWS, Row, choose_columns, named_cells, named_columns
 from .decoding import MAX_BYTES, check_size
-from .delimited import Row
 from .json_lines import as_cell, read_cells
 from .options import Reading, Record, excerpt, folded
 from .tables import read_rows
@@ -57,7 +56,7 @@ def read_workbook(content: bytes, reading: Reading) -> list[Record]:
     except (CalamineError, *_ZIP_ERRORS) as error:
         raise reading.error(f"this Excel workbook or zip archive is damaged: {error}") from None
     check_size(reading.name, sum(len(cell) for row in rows for cell in row.cells))
-    return read_rows(rows, None, reading)
+    return read_rows(rows, "", reading)
 
 
 def _check_archive(content: bytes, reading: Reading) -> None:

@@ -3,23 +3,51 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from .delimited import Row
-from .options import (
-    ID_NAMES,
-    LABEL_NAMES,
-    TEXT_NAMES,
-    Reading,
-    excerpt,
-    folded,
-    is_number,
-    look_like_labels,
-    look_like_texts,
-)
+from .options import Reading, Record, excerpt, folded, is_number
 
 HEADER_WITHIN = 30
 SAMPLE_ROWS = 300
+# The first of each wins over the others when a file has several.
+_TEXT_NAMES = (
+    *("text", "texts", "sentence", "sentences", "review", "review text", "tweet", "tweet text"),
+    *("content", "body", "message", "comment", "comment text", "document", "phrase", "question"),
+    *("utterance", "headline", "title", "description", "input"),
+)
+_LABEL_NAMES = (
+    *("label", "labels", "class", "category", "target", "sentiment", "polarity", "topic"),
+    *("intent", "emotion", "tag", "gold label", "rating", "y"),
+)
+_KNOWN = {"text": _TEXT_NAMES, "label": _LABEL_NAMES}
+_NEITHER = ("", "id", "idx", "index", "unnamed: 0", "index level 0", "split")
+_Body = Sequence[Sequence[str]]
 _is_numeric = re.compile(r"\s*+[-+]?\d[-+\d.,:/ TZ]*+\s*").fullmatch  # A number, a date or a time.
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row from its first line, with counts of its cells that are quoted or hold stray quotes."""
+
+    line: int
+    cells: list[str]
+    source: str
+    quoted: int = 0
+    stray: int = 0
+
+
+def look_like_labels(values: Sequence[str]) -> bool:
+    """Whether the values repeat as classes do, and not as words, texts or identifiers."""
+    counts = Counter(values)
+    alone = sum(count == 1 for count in counts.values())
+    allowed = max(6, len(values) / 2 if len(values) < 100 else len(values) / 20)
+    return alone <= allowed and len(counts) <= 1000
+
+
+def look_like_texts(values: Sequence[str]) -> bool:
+    """Whether most values are several words."""
+    wordy = sum(len(value.split(None, 1)) > 1 and any(map(str.isalpha, value)) for value in values)
+    return wordy > len(values) / 2
 
 
 def named_cells(cells: Sequence[str], reading: Reading) -> int:
@@ -27,7 +55,7 @@ def named_cells(cells: Sequence[str], reading: Reading) -> int:
     names = {folded(cell) for cell in cells}
     return sum(
         not names.isdisjoint([*known, folded(str(asked))] if _is_name(asked) else known)
-        for known, asked in ((TEXT_NAMES, reading.text), (LABEL_NAMES, reading.label))
+        for known, asked in ((_TEXT_NAMES, reading.text), (_LABEL_NAMES, reading.label))
     )
 
 
@@ -75,25 +103,25 @@ def note_header(header: Row, reading: Reading) -> None:
 
 
 def named_columns(
-    names: Sequence[str] | None, width: int, reading: Reading
+    names: Sequence[str], width: int, reading: Reading
 ) -> tuple[int | None, int | None]:
     """Return the positions of the texts and the labels, as far as options and names give them."""
-    text = _by_name("text", reading.text, TEXT_NAMES, names, width, reading)
+    text = _by_name("text", names, width, reading)
     if not reading.needs_labels:
         return text, None
-    label = _by_name("label", reading.label, LABEL_NAMES, names, width, reading, taken=text)
+    label = _by_name("label", names, width, reading, taken=text)
     if text == label and reading.text is not None:
         raise reading.error("--text and --label name the same column")
     return None if text == label else text, label
 
 
 def choose_columns(
-    names: Sequence[str] | None, body: Sequence[Sequence[str]], width: int, reading: Reading
+    names: Sequence[str], body: _Body, width: int, reading: Reading
 ) -> tuple[int, int | None]:
     """Return the positions of the texts and the labels: as asked, by name, or by their values."""
     text, label = named_columns(names, width, reading)
     if text is not None and (label is not None or not reading.needs_labels):
-        _note_rivals(names or (), body, text, label, reading)
+        _note_rivals(names, body, text, label, reading)
         return text, label
 
     whole = [cells for cells in body if len(cells) >= width]
@@ -103,7 +131,7 @@ def choose_columns(
         for at in values
         if at not in (text, label)
         and any(values[at])
-        and not (names and folded(names[at]) in (*ID_NAMES, "split"))
+        and not (names and folded(names[at]) in _NEITHER)
     ]
     if text is None:
         text = _text_by_values(free, values, label is None and reading.needs_labels)
@@ -128,25 +156,18 @@ def choose_columns(
 
 
 def _note_rivals(
-    names: Sequence[str],
-    body: Sequence[Sequence[str]],
-    text: int,
-    label: int | None,
-    reading: Reading,
+    names: Sequence[str], body: _Body, text: int, label: int | None, reading: Reading
 ) -> None:
     """Say which column was chosen by its name, where another could have served."""
     sample = body[:: max(1, len(body) // SAMPLE_ROWS)]
     others = {
         name: [cells[at].strip() for cells in sample if at < len(cells)]
         for at, name in enumerate(names)
-        if at not in (text, label) and folded(name) not in (*ID_NAMES, "split")
+        if at not in (text, label) and folded(name) not in _NEITHER
     }
-    for role, at, asked, known, fits in (
-        ("text", text, reading.text, TEXT_NAMES, look_like_texts),
-        ("label", label, reading.label, LABEL_NAMES, _are_classes),
-    ):
-        rivals = [name for name, values in others.items() if folded(name) in known or fits(values)]
-        if at is not None and asked is None and rivals:
+    for role, at, fits in (("text", text, look_like_texts), ("label", label, _are_classes)):
+        rivals = [name for name in others if folded(name) in _KNOWN[role] or fits(others[name])]
+        if at is not None and getattr(reading, role) is None and rivals:
             reading.notes.append(
                 f"the {role}s are from column {excerpt(names[at])}, not "
                 f"{' or '.join(map(excerpt, rivals[:5]))}; --{role} chooses"
@@ -157,15 +178,15 @@ def _are_classes(values: Sequence[str]) -> bool:
     return all(values) and 1 < len(set(values)) <= len(values) / 2 and look_like_labels(values)
 
 
-def check_first_row(rows: Sequence[tuple[int, str, str]], reading: Reading) -> None:
-    """Refuse a file without a known header whose first (line, text, label) may still be one."""
-    line, text, label = rows[0]
-    counts = Counter(folded(row[2]) for row in rows)
-    others_recur = sum(counts[folded(row[2])] > 1 for row in rows[1:]) > 0.8 * (len(rows) - 1)
+def check_first_row(records: Sequence[Record], reading: Reading) -> None:
+    """Refuse a file without a known header whose first row may still be one."""
+    (line, text, label, _), *others = records
+    counts = Counter(folded(one.label) for one in records)
+    others_recur = sum(counts[folded(one.label)] > 1 for one in others) > 0.8 * len(others)
     telling = (
-        len(rows) > 5
-        or all(is_number(row[2]) for row in rows[1:])
-        or (" " not in text and look_like_texts([row[1] for row in rows[1:]]))
+        len(records) > 5
+        or all(is_number(one.label) for one in others)
+        or (" " not in text and look_like_texts([one.text for one in others]))
     )
     if label and counts[folded(label)] == 1 and not is_number(label) and others_recur and telling:
         raise reading.error(
@@ -187,11 +208,11 @@ def _heads_numbers(first: Row, rows: Sequence[Row]) -> bool:
 
 def _label_recurs(row: Row, rows: Sequence[Row]) -> bool:
     """Whether a word that could name the column of labels is one of its classes instead."""
-    places = [at for at, cell in enumerate(row.cells) if folded(cell) in LABEL_NAMES]
+    places = [at for at, cell in enumerate(row.cells) if folded(cell) in _LABEL_NAMES]
     return bool(places) and all(
         any(
             other.cells[at : at + 1] == [row.cells[at]]
-            and not any(folded(cell) in TEXT_NAMES for cell in other.cells)
+            and not any(folded(cell) in _TEXT_NAMES for cell in other.cells)
             and _filled(other) >= _filled(row)
             for other in rows
         )
@@ -200,20 +221,14 @@ def _label_recurs(row: Row, rows: Sequence[Row]) -> bool:
 
 
 def _by_name(
-    role: str,
-    asked: str | int | None,
-    known: Sequence[str],
-    names: Sequence[str] | None,
-    width: int,
-    reading: Reading,
-    taken: int | None = None,
+    role: str, names: Sequence[str], width: int, reading: Reading, taken: int | None = None
 ) -> int | None:
-    keys = [folded(name) for name in names or ()]
+    keys, known, asked = [folded(name) for name in names], _KNOWN[role], getattr(reading, role)
     if asked is None:
         found = [at for at, key in enumerate(keys) if key in known and at != taken]
         found = [at for at in found if keys[at] == known[0]] or found
     else:
-        found = [at for at, name in enumerate(names or ()) if name == asked]
+        found = [at for at, name in enumerate(names) if name == asked]
         found = found or [at for at, key in enumerate(keys) if key == folded(str(asked))]
         if not _is_name(asked) and (isinstance(asked, int) or not found):
             found = [at for at in range(width) if str(at + 1) == str(asked).strip()]
@@ -221,10 +236,8 @@ def _by_name(
             shown = _listed(names) if names else f"There is no header; columns are 1 to {width}"
             raise reading.error(f"--{role} {asked} is not a column. {shown}")
     if len(found) > 1:
-        raise reading.error(
-            f"several columns could hold the {role}s; choose one with --{role}. "
-            + _listed(names or ())
-        )
+        cause = f"several columns could hold the {role}s; choose one with --{role}"
+        raise reading.error(f"{cause}. {_listed(names)}")
     return found[0] if found else None
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import accumulate, islice
 from typing import NamedTuple
 
-from .columns import HEADER_WITHIN, SAMPLE_ROWS, check_first_row, named_cells
-from .delimited import cut_rows
-from .options import SEPARATORS, Reading, Record, excerpt, is_number, listed, look_like_labels
+from .columns import HEADER_WITHIN, SAMPLE_ROWS, check_first_row, look_like_labels, named_cells
+from .options import SEPARATORS, Reading, Record, excerpt, is_number, listed
+from .tables import cut_rows
 
 _ENOUGH_ROWS = 5
 _JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
@@ -134,7 +134,7 @@ def read_label_first(text: str, reading: Reading) -> list[Record]:
     if reading.layout is None:
         reading.notes.append("inferred: each line's first word is its label")
     if rows and reading.header is None:
-        check_first_row([record[:3] for record in rows], reading)
+        check_first_row(rows, reading)
     numbers = {record.label for record in rows if is_number(record.label)}
     if reading.layout is None and sum(row.label in numbers for row in rows) >= 0.9 * len(rows):
         clear = numbers

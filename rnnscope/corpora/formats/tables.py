@@ -1,11 +1,15 @@
-"""CSV and its kin: every row is read, or the reason is given."""
+"""CSV and its kin: every row is read, or the reason is given.
 
+The ``csv`` module is not used: after a stray quote it either fails or swallows the following rows.
+Here a quote opens a cell only if a matching quote closes that cell, and is otherwise text.
+"""
+
+import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from .columns import check_first_row, choose_columns, find_header, named_cells, note_header
-from .delimited import Row, cut_table
+from .columns import Row, check_first_row, choose_columns, find_header, named_cells, note_header
 from .options import Reading, Record, excerpt, folded, is_number
 
 _UNQUOTED = "quote its text, or give --format unquoted if the file never quotes"
@@ -15,39 +19,76 @@ _OTHER_SEPARATOR = (
 _BACKSLASH = 'write a quote inside quotes as "" and not as \\"'
 
 
-@dataclass(frozen=True)
-class _Shape:
-    """A table's width without trailing empty columns, and where things are in it."""
+def cut_rows(text: str, separator: str, *, quotes: bool = True) -> Iterator[Row]:
+    r"""Yield the rows that are not blank. Cells keep their padding.
 
-    separator: str
-    width: int
-    text: int
-    label: int | None
-    part: int | None
+    >>> [row.cells for row in cut_rows('a,"b, ""c"" "\n\nd,"e', ",")]
+    [['a', 'b, "c" '], ['d', '"e']]
+    """
+    mark = re.escape(separator)
+    pad = "" if separator == " " else " *+"
+    cell = re.compile(rf'{pad}"((?:[^"]++|"")*+)"{pad}(?={mark}|\n|\Z)|[^{mark}\n]*+')
+    start, line = 0, 1
+    while start < len(text):
+        end = text.find("\n", start)
+        source = text[start:] if end < 0 else text[start:end]
+        if quotes and '"' in source:
+            row = _cut_quoted(text, start, line, cell, separator)
+        else:
+            row = Row(line, source.split(separator), source)
+        if any(map(str.strip, row.cells)):
+            yield row
+        start += len(row.source) + 1
+        line += row.source.count("\n") + 1
 
-    def label_in(self, cells: Sequence[str]) -> str | None:
-        """Return the label of a row with enough cells, taking any surplus to be in its text."""
-        if self.label is None or len(cells) < self.width:
-            return None
-        return self.rejoined(cells)[self.label].strip()
 
-    def rejoined(self, cells: Sequence[str]) -> list[str]:
-        """Return the cells with the surplus ones put back into the text."""
-        end = self.text + 1 + max(0, _used(cells) - self.width)
-        return [*cells[: self.text], self.separator.join(cells[self.text : end]), *cells[end:]]
+def _cut_table(text: str, separator: str, reading: Reading) -> list[Row]:
+    """Return all rows. Unless told, decide whether a tab-separated file uses quoting at all."""
+    rows = list(cut_rows(text, separator, quotes=reading.quoted is not False))
+    if reading.quoted is not None or separator != "\t" or not any(row.quoted for row in rows):
+        return rows
+    if any(row.quoted == len(row.cells) > 1 for row in rows):
+        return rows
+    lines = list(cut_rows(text, separator, quotes=False))
+    spanning = [row for row in rows if "\n" in row.source]
+    if spanning:
+        literal = all(_spans_whole_rows(row) for row in spanning)
+    else:
+        literal = (
+            any(row.stray for row in rows)
+            and not any(row.quoted and '""' in row.source for row in rows)
+            and [len(row.cells) for row in rows] == [len(row.cells) for row in lines]
+        )
+    if literal:
+        reading.notes.append("quotes were read as text, one row a line; --format quoted pairs them")
+    return lines if literal else rows
 
-    def record(self, line: int, cells: Sequence[str]) -> Record:
-        """Pick a row's text, label and part."""
-        padded = [*cells, *[""] * self.width]
-        places = (self.text, self.label, self.part)
-        return Record(line, *("" if at is None else padded[at].strip() for at in places))
+
+def _spans_whole_rows(row: Row) -> bool:
+    lines = filter(str.strip, row.source.split("\n"))
+    return len(row.cells) > 1 and all(line.count("\t") == len(row.cells) - 1 for line in lines)
+
+
+def _cut_quoted(text: str, start: int, line: int, cell: re.Pattern[str], separator: str) -> Row:
+    cells, quoted, stray, position = [], 0, 0, start
+    while match := cell.match(text, position):
+        if match[1] is None:
+            cells.append(match[0])
+            stray += '"' in match[0]
+        else:
+            cells.append(match[1].replace('""', '"'))
+            quoted += 1
+        position = match.end() + 1
+        if not text.startswith(separator, match.end()):
+            break
+    return Row(line, cells, text[start : position - 1], quoted, stray)
 
 
 def read_table(text: str, separator: str, reading: Reading) -> list[Record]:
     """Return the records of delimited text."""
-    rows = cut_table(text, separator, reading)
+    rows = _cut_table(text, separator, reading)
     if '\\"' in text and any(row.stray for row in rows):  # R writes a quote inside quotes so.
-        escaped = cut_table(text.replace('\\"', '""'), separator, replace(reading, notes=[]))
+        escaped = _cut_table(text.replace('\\"', '""'), separator, replace(reading, notes=[]))
         if separator == " " or _have_names(escaped, reading):
             rows = escaped
     if _have_names(rows, reading):
@@ -58,42 +99,6 @@ def read_table(text: str, separator: str, reading: Reading) -> list[Record]:
         rows[1:] = [replace(row, cells=row.cells[1:] or row.cells) for row in rows[1:]]
         reading.header = True
     return read_rows(rows, separator, reading)
-
-
-def read_rows(rows: list[Row], separator: str | None, reading: Reading) -> list[Record]:
-    """Return the records of rows that a separator has cut, or that a sheet holds as cells."""
-    if not rows:
-        return []
-    header = find_header(rows, reading)
-    start = header.line if header else 0
-    body = _without_repeats(header, [row for row in rows if row.line > start], reading)
-    if not body:
-        return []
-    shape = _shape(header, body, separator or "", reading)
-    labels = {shape.label_in(row.cells) for row in body if _used(row.cells) <= shape.width}
-    labels -= {None, ""}
-
-    # Sorting a file moves its header down among the rows.
-    above = [row for row in rows if row.line < start]
-    titles = [row.line for row in above if shape.label_in(row.cells) not in labels]
-    if header and len(titles) < len(above):
-        titles = [row.line for row in above if not shape.label_in(row.cells)]
-        note_header(header, reading)
-    reading.remark("title rows above the header were skipped", titles)
-    body = [row for row in above if row.line not in titles] + body
-    room = len(header.cells) if header else min(len(row.cells) for row in body)
-    body = _without_spills(body, room, shape, labels, reading)
-
-    records = [record for row in body if (record := _record(row, shape, labels, reading))]
-    if records and header is None and reading.header is None:
-        if reading.needs_labels:
-            check_first_row([record[:3] for record in records], reading)
-        reading.notes.append("no header was found, so the first row is data; see --format header")
-    reading.remark("rows that span lines", [row.line for row in body if "\n" in row.source])
-    stray = [row.line for row in body if row.stray]
-    if separator != "\t":
-        reading.remark("rows with stray quotes, which were kept as text", stray)
-    return records
 
 
 def _have_names(rows: Sequence[Row], reading: Reading) -> bool:
@@ -120,88 +125,125 @@ def _have_names(rows: Sequence[Row], reading: Reading) -> bool:
     )
 
 
-def _without_spills(
-    body: list[Row], room: int, shape: _Shape, labels: set[str | None], reading: Reading
-) -> list[Row]:
-    """Empty the unnamed columns that end a table. In a few rows they hold the rest of a text."""
-    spilled = [row for row in body if shape.width < _used(row.cells) <= len(row.cells) <= room]
-    joined, cut = {}, {}
-    for row in spilled:
-        fits = (
-            shape.label is None or shape.label < shape.text or shape.label_in(row.cells) in labels
-        )
-        if shape.separator and fits and len(spilled) <= len(body) / 2:
-            joined[row.line] = replace(row, cells=shape.rejoined(row.cells))
-        elif (
-            shape.label_in(row.cells[: shape.width]) in labels or not shape.separator or not labels
-        ):
-            cut[row.line] = replace(row, cells=row.cells[: shape.width])
-    reading.remark("cells that spill into unnamed columns were joined to the text", list(joined))
-    reading.remark("cells that spill into unnamed columns were left out", list(cut))
-    mended = joined | cut
-    return [mended.get(row.line, row) for row in body]
+def read_rows(rows: list[Row], separator: str, reading: Reading) -> list[Record]:
+    """Return the records of rows that a separator has cut. A sheet's separator is empty."""
+    if not rows:
+        return []
+    header = find_header(rows, reading)
+    start = header.line if header else 0
+    body = [row for row in rows if row.line > start]
+    if header and _used(header.cells) > 1:  # Joining files leaves further headers behind.
+        names = [cell.strip().lower() for cell in header.cells]
+        again = {row.line for row in body if [cell.strip().lower() for cell in row.cells] == names}
+        reading.remark("repeats of the header were skipped", sorted(again))
+        body = [row for row in body if row.line not in again]
+    if not body:
+        return []
+    table = _Table(header, body, separator, reading)
+
+    # Sorting a file moves its header down among the rows.
+    above = [row for row in rows if row.line < start]
+    titles = [row.line for row in above if table.label_in(row.cells) not in table.labels]
+    if header and len(titles) < len(above):
+        titles = [row.line for row in above if not table.label_in(row.cells)]
+        note_header(header, reading)
+    reading.remark("title rows above the header were skipped", titles)
+    body = [row for row in above if row.line not in titles] + body
+    room = len(header.cells) if header else min(len(row.cells) for row in body)
+    body = table.without_spills(body, room)
+
+    records = [record for row in body if (record := table.record(row))]
+    if records and header is None and reading.header is None:
+        if reading.needs_labels:
+            check_first_row(records, reading)
+        reading.notes.append("no header was found, so the first row is data; see --format header")
+    reading.remark("rows that span lines", [row.line for row in body if "\n" in row.source])
+    stray = [row.line for row in body if row.stray]
+    if separator != "\t":
+        reading.remark("rows with stray quotes, which were kept as text", stray)
+    return records
 
 
-def _without_repeats(header: Row | None, rows: list[Row], reading: Reading) -> list[Row]:
-    """Leave out the further headers that joining files leaves behind."""
-    if header is None or _used(header.cells) < 2:
-        return rows
-    names = [cell.strip().lower() for cell in header.cells]
-    repeats = {row.line for row in rows if [cell.strip().lower() for cell in row.cells] == names}
-    reading.remark("repeats of the header were skipped", sorted(repeats))
-    return [row for row in rows if row.line not in repeats]
+class _Table:
+    """A table's width without trailing empty columns, where things are in it, and its labels."""
 
-
-def _shape(header: Row | None, body: Sequence[Row], separator: str, reading: Reading) -> _Shape:
-    widths = Counter(_used(row.cells) for row in body)
-    if header:
-        width = _used(header.cells)
-    elif reading.quoted is False:
-        width = min([width for width in widths if width > 1] or [1])
-    else:
-        width = max(widths, key=lambda width: (widths[width], width > 1, -width))
-    if width < 2 and reading.needs_labels:
-        raise reading.error(
-            "there is one column, and texts and labels need two; if the separator was "
-            "mistaken, give --format csv, semicolon, tsv, pipe or lines"
-        )
-    names = [cell.strip() for cell in header.cells[:width]] if header else None
-    fitting = [row.cells for row in body if _used(row.cells) <= width]
-    text, label = choose_columns(names, fitting or [row.cells for row in body], width, reading)
-    parts = [at for at, name in enumerate(names or ()) if folded(name) == "split"]
-    part = next((at for at in parts if at not in (text, label)), None)
-    return _Shape(separator, width, text, label, part)
-
-
-def _record(row: Row, shape: _Shape, labels: set[str | None], reading: Reading) -> Record | None:
-    if reading.quoted is None and "\n" in row.source:
-        lines = [line.split(shape.separator) for line in row.source.split("\n") if line.strip()]
-        if sum(shape.label_in(cells) in labels for cells in lines) > max(1, len(lines) / 2):
+    def __init__(
+        self, header: Row | None, body: list[Row], separator: str, reading: Reading
+    ) -> None:
+        widths = Counter(_used(row.cells) for row in body)
+        if header:
+            width = _used(header.cells)
+        elif reading.quoted is False:
+            width = min([width for width in widths if width > 1] or [1])
+        else:
+            width = max(widths, key=lambda width: (widths[width], width > 1, -width))
+        if width < 2 and reading.needs_labels:
             raise reading.error(
-                f"a quote here joins {len(lines)} lines that look like separate rows; give "
-                "--format unquoted if they are, or --format quoted if they are one text",
-                row.line,
+                "there is one column, and texts and labels need two; if the separator was "
+                "mistaken, give --format csv, semicolon, tsv, pipe or lines"
             )
-    if reading.quoted is False and len(row.cells) >= shape.width:
-        return shape.record(row.line, shape.rejoined(row.cells))
-    record, count = shape.record(row.line, row.cells), _used(row.cells)
-    if count > shape.width:
-        cure = _UNQUOTED if shape.width > 1 else _OTHER_SEPARATOR
-        cure = _BACKSLASH if '\\"' in row.source else cure
-        reading.reject(row.line, _miscount(row, count, shape), cure)
-        return None
-    # A short row may only lack columns that are not needed, and must not look shifted.
-    if len(row.cells) < shape.width and (
-        len(row.cells) <= shape.text or (shape.label is not None and record.label not in labels)
-    ):
-        reading.reject(row.line, _miscount(row, len(row.cells), shape))
-        return None
-    return record
+        self.width, self.separator, self.reading = width, separator, reading
+        names = [cell.strip() for cell in header.cells[:width]] if header else []
+        fitting = [row.cells for row in body if _used(row.cells) <= width]
+        sample = fitting or [row.cells for row in body]
+        self.text, self.label = choose_columns(names, sample, width, reading)
+        parts = [at for at, name in enumerate(names) if folded(name) == "split"]
+        self.part = next((at for at in parts if at not in (self.text, self.label)), None)
+        self.labels = set(filter(None, map(self.label_in, fitting)))
 
+    def label_in(self, cells: Sequence[str]) -> str:
+        """Return the label of a row with enough cells, taking any surplus to be in its text."""
+        if self.label is None or len(cells) < self.width:
+            return ""
+        return self.rejoined(cells)[self.label].strip()
 
-def _miscount(row: Row, count: int, shape: _Shape) -> str:
-    cells = f"{count} cell{'s' * (count > 1)}"
-    return f"{excerpt(row.source)} has {cells} where the table has {shape.width}"
+    def rejoined(self, cells: Sequence[str]) -> list[str]:
+        """Return the cells with the surplus ones put back into the text."""
+        end = self.text + 1 + max(0, _used(cells) - self.width)
+        return [*cells[: self.text], self.separator.join(cells[self.text : end]), *cells[end:]]
+
+    def without_spills(self, body: list[Row], room: int) -> list[Row]:
+        """Empty the unnamed columns at the end. In a few rows they hold the rest of a text."""
+        spilled = [row for row in body if self.width < _used(row.cells) <= len(row.cells) <= room]
+        may_join = self.separator and len(spilled) <= len(body) / 2
+        ends_in_text = self.label is None or self.label < self.text
+        joined, cut = {}, {}
+        for row in spilled:
+            named = row.cells[: self.width]
+            if may_join and (ends_in_text or self.label_in(row.cells) in self.labels):
+                joined[row.line] = replace(row, cells=self.rejoined(row.cells))
+            elif self.label_in(named) in self.labels or not self.separator or not self.labels:
+                cut[row.line] = replace(row, cells=named)
+        for fate, rows in (("joined to the text", joined), ("left out", cut)):
+            self.reading.remark(f"cells that spill into unnamed columns were {fate}", list(rows))
+        mended = joined | cut
+        return [mended.get(row.line, row) for row in body]
+
+    def record(self, row: Row) -> Record | None:
+        """Pick a row's text, label and part, or reject the row."""
+        if self.reading.quoted is None and "\n" in row.source:
+            lines = [line.split(self.separator) for line in row.source.split("\n") if line.strip()]
+            if sum(self.label_in(cells) in self.labels for cells in lines) > max(1, len(lines) / 2):
+                raise self.reading.error(
+                    f"a quote here joins {len(lines)} lines that look like separate rows; give "
+                    "--format unquoted if they are, or --format quoted if they are one text",
+                    row.line,
+                )
+        cells = self.rejoined(row.cells) if self.reading.quoted is False else row.cells
+        padded, places = [*cells, *[""] * self.width], (self.text, self.label, self.part)
+        record = Record(row.line, *("" if at is None else padded[at].strip() for at in places))
+        # A short row may only lack columns that are not needed, and must not look shifted.
+        is_shifted = self.label is not None and record.label not in self.labels
+        if (count := _used(cells)) > self.width:
+            cure = _UNQUOTED if self.width > 1 else _OTHER_SEPARATOR
+            cure = _BACKSLASH if '\\"' in row.source else cure
+        elif (count := len(row.cells)) < self.width and (count <= self.text or is_shifted):
+            cure = "mend it"
+        else:
+            return record
+        cause = f"has {count} cell{'s' * (count > 1)} where the table has {self.width}"
+        self.reading.reject(row.line, f"{excerpt(row.source)} {cause}", cure)
+        return None
 
 
 def _used(cells: Sequence[str]) -> int:
