@@ -1,7 +1,8 @@
 """Rebuilding a cell, or a whole network with its words and read-out, from a state dict."""
 
 import re
-from typing import Any
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -11,10 +12,12 @@ from rnnscope.errors import UserError
 from rnnscope_core.model import SequenceModel, open_model
 
 from .records import Cell, Hints
-from .vocabulary import VocabularyFile
-from .weights import RECURRENT, Recurrent, Weights, bias_of, find_embeddings, list_tensors
+from .vocabulary import listed_by
+from .weights import RECURRENT, Weights, find_recurrent, list_tensors, one_set, read_weights
 
 _OTHERWISE = "build the model in a function, and name that as FILE.py:FUNCTION"
+_LIKE_BIAS = re.compile(r"bias|(\b|_)b(\b|_)")
+_State = Tensor | tuple[Tensor, ...]
 
 
 class Network(nn.Module):
@@ -33,7 +36,7 @@ class Network(nn.Module):
             self.readout.bias = nn.Parameter(bias.flatten().to(start))
         self.register_buffer("first_state", start)
 
-    def forward(self, ids: Tensor, state: Any = None) -> tuple[Tensor, Any]:
+    def forward(self, ids: Tensor, state: _State | None = None) -> tuple[Tensor, _State | None]:
         words = self.words(ids.T)
         if state is None:
             layers = self.rnn.num_layers
@@ -45,118 +48,155 @@ class Network(nn.Module):
         return self.readout(states.transpose(0, 1)), state
 
 
-def rebuilt_model(
-    weights: Weights, recurrent: Recurrent, listed: VocabularyFile | None, hints: Hints
-) -> SequenceModel:
-    """Rebuild the network, and say what was assumed: weights do not record how they are used."""
-    if recurrent.bidirectional:
-        raise UserError(f"how the directions of {recurrent} join is not recorded; {_OTHERWISE}")
-    others = {key: tensor for key, tensor in weights.items() if not RECURRENT.fullmatch(key)}
-    table, readout = _find_ends(others, recurrent, listed, hints)
-    bias = bias_of(weights, readout) or _loose_bias(others, readout, hints)
-    used = table, readout, bias, *(hints.initial_state or "").split(",")
-    unused = [key for key in others if key not in used]
-    layers = (key for key in weights if key not in others and "weight_ih" in key)
-    unused += [key for key in layers if key.rpartition(".")[0] != recurrent.name.strip(".")]
-    if unused and hints.readout is None:
-        raise UserError(
-            f"beside {table}, {recurrent} and {readout}, the file holds "
-            f"{list_tensors(weights, unused)}, whose use it does not record. If the outputs do not "
-            f"depend on these, give --readout {readout}. A learned start is named by "
-            f"--initial-state. Otherwise {_OTHERWISE}"
-        )
-    rnn = recurrent.build(hints.nonlinearity)
-    start = choose_start(as_action(rnn), weights, hints.initial_state or "zero", [])
-    notes = [
-        f"assumed that each word is looked up in {table} and read by {recurrent} from the start "
-        f"{hints.initial_state or 'zero'}, and that {readout} reads out its state linearly, "
-        + (f"adding {bias}" if bias else "with no bias")
-    ]
-    if unused:
-        notes.append(f"left out {list_tensors(weights, unused)}")
-    network = Network(weights[table], rnn, start, weights[readout], weights.get(bias or ""))
-    model = open_model(network)
-    model.notes += notes
-    return model
+class StateDict:
+    """A file's recurrent layer, the ``others`` of its tensors, and the vocabulary, if given."""
 
+    def __init__(self, path: Path, hints: Hints) -> None:
+        stored = read_weights(path)
+        self.recurrent = find_recurrent(stored, hints.rnn)
+        self.weights = one_set(stored, self.recurrent.name)
+        self.others = {
+            key: one for key, one in self.weights.items() if not RECURRENT.fullmatch(key)
+        }
+        self.hints, self.listed = hints, listed_by(hints, self.weights)
+        self.subject = f"the network rebuilt from {path.name}"
 
-def _loose_bias(others: Weights, readout: str, hints: Hints) -> str | None:
-    """Name the bias of a read-out whose matrix is stored under another name, as a tied one is."""
-    taken, rows = {bias_of(others, key) for key in others}, len(others[readout])
-    fitting = [key for key, one in others.items() if one.numel() == rows]
-    found = [key for key in fitting if re.search(r"bias|(\b|_)b(\b|_)", key) and key not in taken]
-    if len(found) > 1 or (found and hints.readout is None):
-        advice = f"if so, give --readout {readout}. Otherwise " * (len(found) == 1)
-        raise UserError(f"{' or '.join(found)} may be the bias of {readout}; {advice}{_OTHERWISE}")
-    return found[0] if found else None
-
-
-def _find_ends(
-    others: Weights, recurrent: Recurrent, listed: VocabularyFile | None, hints: Hints
-) -> tuple[str, str]:
-    """Name the word vectors and the read-out. Where their widths agree, a bias tells them apart."""
-    size = recurrent.projected_size or recurrent.hidden_size
-    fitting = [key for key, tensor in others.items() if tensor.shape[1:] == (size,)]
-    marked = [key for key in fitting if bias_of(others, key)]
-    if hints.readout is not None:
-        named = [key for key in fitting if key in (hints.readout, f"{hints.readout}.weight")][:1]
-        if not named:
-            raise UserError(
-                f"--readout must name a matrix of {size} columns; got {hints.readout!r}. Of a size "
-                f"to fit: {list_tensors(others, fitting) or 'none'}"
+    def find_cell(self, sentences: Sequence[Sequence[int]] = ()) -> Cell:
+        """Rebuild the cell, with its word vectors. There is no code to compare it with."""
+        recurrent, hints, table = self.recurrent, self.hints, self._words(self.weights)
+        action = as_action(recurrent.build(hints.nonlinearity), direction=hints.direction)
+        notes = [f"took the cell from {recurrent} and the words from {table}"]
+        inside = [key for key in self.others if key.startswith(f"{recurrent.name}.")]
+        if extra := [key for key in inside if key != table]:
+            notes.append(
+                f"{recurrent.name} also holds {self._list(extra)}. If these take part in a step, "
+                f"it is no plain {recurrent.kind}: probe it with liegroup.check_axioms"
             )
-        tied = [key for key in marked if torch.equal(others[key], others[named[0]])]
-        marked = named if named[0] in marked else tied or named
-    tables: Weights = {key: tensor for key, tensor in others.items() if key not in marked}
-    apart = any(tensor.shape[1:] == (recurrent.input_size,) for tensor in tables.values())
-    tables = tables if apart and not hints.embedding else others
-    table = find_words(tables, recurrent, listed, hints)
-    readouts = marked or [key for key in fitting if key != table]
-    if not readouts:
-        raise UserError(
-            f"the file has no read-out, so its model has no outputs: no matrix takes the {size} "
-            f"numbers of {recurrent} as its input. If one is tied to the words, give --readout "
-            f"{table}. Otherwise {_OTHERWISE}"
+        start = choose_start(action, self.weights, hints.initial_state, notes)
+        return Cell(action, self.weights[table].to(action.dtype), start, notes)
+
+    def open(self) -> SequenceModel:
+        """Rebuild the network, and say what was assumed: weights do not record their use."""
+        weights, recurrent, first = self.weights, self.recurrent, self.hints.initial_state or "zero"
+        if recurrent.bidirectional:
+            raise UserError(f"how the directions of {recurrent} join is not recorded; {_OTHERWISE}")
+        table, readout = self._ends()
+        bias = self._bias(readout) or self._loose_bias(readout)
+        used = table, readout, bias, *first.split(",")
+        unused = [key for key in self.others if key not in used]
+        layers = (key for key in weights if key not in self.others and "weight_ih" in key)
+        unused += [key for key in layers if key.rpartition(".")[0] != recurrent.name.strip(".")]
+        if unused and self.hints.readout is None:
+            raise UserError(
+                f"beside {table}, {recurrent} and {readout}, the file holds {self._list(unused)}, "
+                "whose use it does not record. If the outputs do not depend on these, give "
+                f"--readout {readout}. A learned start is named by --initial-state. Otherwise "
+                f"{_OTHERWISE}"
+            )
+        rnn = recurrent.build(self.hints.nonlinearity)
+        start = choose_start(as_action(rnn), weights, first, [])
+        model = open_model(Network(weights[table], rnn, start, weights[readout], weights.get(bias)))
+        model.subject = self.subject
+        model.notes.append(
+            f"assumed that each word is looked up in {table} and read by {recurrent} from the "
+            f"start {first}, and that {readout} reads out its state linearly, "
+            + (f"adding {bias}" if bias else "with no bias")
         )
-    if len(readouts) > 1:
-        raise UserError(
-            f"found {len(readouts)} matrices that could be the read-out: "
-            f"{list_tensors(others, readouts)}; choose one with --readout NAME. If they are "
-            f"applied in turn, {_OTHERWISE}"
-        )
-    return table, readouts[0]
+        if unused:
+            model.notes.append(f"left out {self._list(unused)}")
+        return model
+
+    def _ends(self) -> tuple[str, str]:
+        """Name the word vectors and the read-out. If both could be either, a bias tells."""
+        others, recurrent, asked = self.others, self.recurrent, self.hints.readout
+        size = recurrent.projected_size or recurrent.hidden_size
+        fitting = [key for key in others if others[key].shape[1:] == (size,)]
+        marked = list(filter(self._bias, fitting))
+        if asked is not None:
+            if not (named := _named(asked, fitting)):
+                raise UserError(
+                    f"--readout must name a matrix of {size} columns; got {asked!r}. Of a size "
+                    f"to fit: {self._list(fitting) or 'none'}"
+                )
+            tied = [key for key in marked if torch.equal(others[key], others[named[0]])]
+            marked = named if named[0] in marked else tied or named
+        rest = {key: tensor for key, tensor in others.items() if key not in marked}
+        apart = any(tensor.shape[1:] == (recurrent.input_size,) for tensor in rest.values())
+        table = self._words(rest if apart and not self.hints.embedding else others)
+        readouts = marked or [key for key in fitting if key != table]
+        if not readouts:
+            raise UserError(
+                f"the file has no read-out, so its model has no outputs: no matrix takes the "
+                f"{size} numbers of {recurrent} as its input. If one is tied to the words, give "
+                f"--readout {table}. Otherwise {_OTHERWISE}"
+            )
+        if len(readouts) > 1:
+            raise UserError(
+                f"found {len(readouts)} matrices that could be the read-out: "
+                f"{self._list(readouts)}; choose one with --readout NAME. If they are applied in "
+                f"turn, {_OTHERWISE}"
+            )
+        return table, readouts[0]
+
+    def _words(self, among: Weights) -> str:
+        """Name the table that fits the cell, and the vocabulary if there is one."""
+        width, asked = self.recurrent.input_size, self.hints.embedding
+        rows = self.listed.rows if self.listed else 1
+        matrices = [key for key in among if key in self.others and among[key].numel()]
+        tables = [key for key in matrices if among[key].shape[1:] == (width,)]
+        if not tables:
+            raise UserError(
+                f"no table of word vectors has the {width} columns that the recurrent layer "
+                f"reads; the file holds {self._list(among)}"
+            )
+        if not (named := tables if asked is None else _named(asked, tables)):
+            raise UserError(f"--embedding must be one of {self._list(tables)}; got {asked!r}")
+        if not (fitting := [key for key in named if len(among[key]) >= rows]):
+            cause = f"the vocabulary needs a table of {rows} rows; found {self._list(named)}"
+            raise UserError(cause)
+        if any(not torch.equal(among[key], among[fitting[0]]) for key in fitting[1:]):
+            raise UserError(
+                f"found {len(fitting)} tables that could be the word vectors: "
+                f"{self._list(fitting)}; choose one with --embedding NAME"
+            )
+        table = next((key for key in fitting if not self._bias(key)), fitting[0])
+        if self._bias(table) and asked is None:
+            raise UserError(
+                f"only {self._list(fitting)} could be the word vectors, and its bias marks it as "
+                f"an output layer; the file holds {self._list(among)}. If it is tied to the "
+                f"words, give --embedding {fitting[0]}; if they pass through another layer first, "
+                "call liegroup.check_axioms from Python"
+            )
+        if (spare := len(among[table]) - rows) and self.listed and not self.listed.numbered:
+            raise UserError(
+                f"{self.hints.vocabulary} lists {rows} tokens, but {self._list([table])} has "
+                f"{spare} more rows; give the first token's row with --first-id {spare} if the "
+                "special tokens come first, or --first-id 0 if they come last"
+            )
+        return table
+
+    def _bias(self, key: str) -> str:
+        """Name the bias that belongs to a weight. The name is empty if there is none."""
+        bias = f"{key.removesuffix('weight')}bias"
+        return bias if key.endswith("weight") and bias in self.others else ""
+
+    def _loose_bias(self, readout: str) -> str:
+        """Name the bias of a read-out whose matrix is stored under another name, as if tied."""
+        taken, rows = set(map(self._bias, self.others)), len(self.others[readout])
+        fitting = [key for key, one in self.others.items() if one.numel() == rows]
+        found = [key for key in fitting if _LIKE_BIAS.search(key) and key not in taken]
+        if len(found) > 1 or (found and self.hints.readout is None):
+            advice = f"if so, give --readout {readout}. Otherwise " * (len(found) == 1)
+            cause = f"{' or '.join(found)} may be the bias of {readout}"
+            raise UserError(f"{cause}; {advice}{_OTHERWISE}")
+        return found[0] if found else ""
+
+    def _list(self, names: Iterable[str]) -> str:
+        return list_tensors(self.weights, names)
 
 
-def cell_of_weights(
-    weights: Weights, recurrent: Recurrent, listed: VocabularyFile, hints: Hints, _: Any = ()
-) -> Cell:
-    """Rebuild the cell, with its word vectors."""
-    name = find_words(weights, recurrent, listed, hints)
-    action = as_action(recurrent.build(hints.nonlinearity), direction=hints.direction)
-    notes = [f"took the cell from {recurrent} and the words from {name}"]
-    if extra := [key for key in recurrent.neighbours(weights) if key != name]:
-        notes.append(
-            f"{recurrent.name} also holds {list_tensors(weights, extra)}. If these take part in "
-            f"a step, it is no plain {recurrent.kind}: probe it with liegroup.check_axioms"
-        )
-    start = choose_start(action, weights, hints.initial_state, notes)
-    return Cell(action, weights[name].to(action.dtype), start, notes)
-
-
-def find_words(
-    weights: Weights, recurrent: Recurrent, listed: VocabularyFile | None, hints: Hints
-) -> str:
-    """Name the table that fits the cell, and the vocabulary if there is one."""
-    rows = listed.rows if listed else 1
-    name = find_embeddings(weights, hints.embedding, width=recurrent.input_size, rows=rows)
-    spare = len(weights[name]) - rows
-    if spare and listed and not listed.numbered:
-        raise UserError(
-            f"{hints.vocabulary} lists {rows} tokens, but {list_tensors(weights, [name])} "
-            f"has {spare} more rows; give the first token's row with --first-id {spare} if the "
-            "special tokens come first, or --first-id 0 if they come last"
-        )
-    return name
+def _named(asked: str, keys: list[str]) -> list[str]:
+    return [key for key in keys if key in (asked, f"{asked}.weight")][:1]
 
 
 def choose_start(action: Action, weights: Weights, choice: str | None, notes: list[str]) -> Tensor:

@@ -76,7 +76,7 @@ class LoadedModel:
     open: Callable[[], SequenceModel]
     tokenize: Tokenize
     choose_reading: Callable[[Sequence[str]], tuple[Tokenize, str, bool]] | None = None
-    ids: Mapping[str, int] = field(repr=False)
+    ids: Mapping[str, int] = field(default_factory=dict, repr=False)
     unknown: int | None = None
     notes: tuple[str, ...] = ()
     checkpoint: Checkpoint | None = None

@@ -21,13 +21,13 @@ from rnnscope_core import hub
 from rnnscope_core.calling import users_code
 from rnnscope_core.model import SequenceModel, open_model
 
-from .networks import cell_of_weights, choose_start, rebuilt_model
+from .networks import StateDict, choose_start
 from .records import Cell, Hints, LoadedModel
-from .vocabulary import VocabularyFile, choose_reading, choose_unknown, read_vocabulary
-from .weights import RECURRENT, Weights, find_recurrent, one_set, read_weights
+from .vocabulary import listed_by, with_vocabulary
 
 _FOR_ANY_MODEL = ("direction", "initial_state")
-_FOR_READING_TEXT = ("vocabulary", "first_id", "tokenizer", "lowercase", "unknown")
+_FOR_A_SCRIPT = ("vocabulary", "first_id", "tokenizer", "lowercase", "unknown", "rnn", "embedding")
+_GIVE_TOKENS = "give them with --vocabulary FILE (one token a line, or JSON)"
 _SCRIPT = re.compile(r"(?P<file>.+\.py)(?::(?P<function>[^:/\\]*))?", re.DOTALL)
 _MODULE = "rnnscope_users_file"
 
@@ -46,12 +46,18 @@ def load_model(
     kind = _kind(source, hints, by_name="Hugging Face model" not in unusable)
     if kind in unusable:
         raise UserError(f"{source} is taken for a {kind}: {unusable[kind]}")
-    if kind == "checkpoint":
-        loaded = _from_checkpoint(source, hints, models.Checkpoint.load(source))
-    else:
-        loaders = {"state dict": _from_state_dict, "Python file": _from_script}
-        loaded = loaders.get(kind, _from_hugging_face)(source, hints)
-    return replace(loaded, source=shown(source))
+    if kind == "state dict":
+        return _from_state_dict(source, hints)
+    if kind == "Hugging Face model":
+        return _from_hugging_face(source, hints)
+    built = Checkpoint.load(source) if kind == "checkpoint" else build(source)
+    if isinstance(built, Checkpoint):
+        return _from_checkpoint(source, hints, built)
+    _refuse_hints(hints, f"{source} builds its own layers", but=_FOR_A_SCRIPT)
+    opened = open_model(built)
+    loaded = _with_code(source, hints, opened)
+    listed = listed_by(hints, opened.module.state_dict())
+    return with_vocabulary(loaded, listed, hints) if listed else loaded
 
 
 def load_models(sources: Sequence[str], hints: Hints) -> list[LoadedModel]:
@@ -82,22 +88,44 @@ def _kind(source: str, hints: Hints, *, by_name: bool) -> str:
     return "checkpoint" if ours else "state dict"
 
 
-def _from_checkpoint(source: str, hints: Hints, stored: models.Checkpoint) -> LoadedModel:
+def _from_state_dict(source: str, hints: Hints) -> LoadedModel:
+    stored = StateDict(Path(source), hints)
+    lack = f"{source} holds {stored.recurrent}, but a state dict has no tokens"
+    refuse = _refusing(f"{lack}; {_GIVE_TOKENS}")
+    loaded = LoadedModel(
+        source=shown(source),
+        subject=stored.subject,
+        find_cell=stored.find_cell if stored.listed else refuse,
+        open=stored.open,
+        tokenize=refuse,
+    )
+    return with_vocabulary(loaded, stored.listed, hints) if stored.listed else loaded
+
+
+def _from_hugging_face(source: str, hints: Hints) -> LoadedModel:
     _refuse_hints(hints, f"{source} records its own")
+    model = hub.load_model("classifier" if hub.is_classifier(source) else "causal model", source)
+    tokenizer = hub.load_tokenizer(source)
+    if not hub.is_classifier(model):
+        seprank.CausalScorer(model, tokenizer=tokenizer)  # Refuses a model that looks ahead.
+    return _with_code(source, hints, open_model(model, tokenizer=tokenizer))
+
+
+def _from_checkpoint(source: str, hints: Hints, stored: Checkpoint) -> LoadedModel:
+    _refuse_hints(hints, f"{source} records its own")
+    opened, vocabulary = open_model(stored.model.eval()), stored.vocabulary
+    loaded = _with_code(source, hints, opened, stored.labels or ())
+    classifies = hasattr(stored.model, "architecture") and hasattr(stored.model, "logits")
+    cannot_open = _refusing(
+        f"{source} holds a {type(stored.model).__name__}, which is no tracker, classifier or "
+        "language model; wrap it in a function of ids, and name that as FILE.py:FUNCTION"
+    )
     cannot_read = _refusing(f"{source} has no vocabulary or no tokenizer, so it cannot read text")
-    vocabulary = stored.vocabulary
     tokenize = stored.tokenizer or (str.split if isinstance(stored.model, models.Tracker) else None)
     ids = {token: number for number, token in enumerate(vocabulary or ())}
-    opened = open_model(stored.model.cpu().eval())
-    fields = _fields(source, hints, opened, stored.labels or ())
-    classifies = hasattr(stored.model, "architecture") and hasattr(stored.model, "logits")
-    if not (classifies or opened.role or fields["task"]):
-        fields["open"] = _refusing(
-            f"{source} holds a {type(stored.model).__name__}, which is no tracker, classifier or "
-            "language model; wrap it in a function of ids, and name that as FILE.py:FUNCTION"
-        )
-    return LoadedModel(
-        **fields,
+    return replace(
+        loaded,
+        open=loaded.open if classifies or opened.role or loaded.task else cannot_open,
         tokenize=tokenize if ids and tokenize else cannot_read,
         ids=ids,
         unknown=ids[vocabulary.unknown] if vocabulary and vocabulary.unknown is not None else None,
@@ -105,45 +133,11 @@ def _from_checkpoint(source: str, hints: Hints, stored: models.Checkpoint) -> Lo
     )
 
 
-def _from_state_dict(source: str, hints: Hints) -> LoadedModel:
-    stored = read_weights(Path(source))
-    recurrent = find_recurrent(stored, hints.rnn)
-    weights = one_set(stored, recurrent.name)
-    lack = f"{source} holds {recurrent}, but a state dict has no tokens"
-    listed, reading = _reading(hints, lack, weights)
-    cell = partial(cell_of_weights, weights, recurrent, listed, hints) if listed else None
-    subject = f"the network rebuilt from {Path(source).name}"
-
-    def rebuild() -> SequenceModel:
-        model = rebuilt_model(weights, recurrent, listed, hints)
-        model.subject = subject
-        return model
-
-    find_cell = cell or reading["tokenize"]
-    return LoadedModel(source=source, subject=subject, find_cell=find_cell, open=rebuild, **reading)
-
-
-def _from_script(source: str, hints: Hints) -> LoadedModel:
-    built = build(source)
-    if isinstance(built, models.Checkpoint):
-        return _from_checkpoint(source, hints, built)
-    _refuse_hints(
-        hints, f"{source} builds its own layers", but=(*_FOR_READING_TEXT, "rnn", "embedding")
-    )
-    opened = open_model(built)
-    opened.module.cpu()
-    if opened.tokenizer is not None and hints.vocabulary is None:
-        return _with_tokenizer(source, hints, opened)
-    lack = f"{source} returns a model without tokens"
-    reading = _reading(hints, lack, opened.module.state_dict())[1]
-    return LoadedModel(**_fields(source, hints, opened), **reading)
-
-
-def _fields(
-    source: str, hints: Hints, model: SequenceModel, labels: Sequence[Any] = ()
-) -> dict[str, Any]:
-    """Return the fields of a ``LoadedModel`` that follow from a model with code of its own."""
-    inner: Any = model.source
+def _with_code(
+    source: str, hints: Hints, model: SequenceModel, labels: Sequence[object] = ()
+) -> LoadedModel:
+    """Describe a model that has code of its own, and perhaps a Hugging Face tokenizer."""
+    inner, tokenizer = model.source, model.tokenizer
     task = inner.task if isinstance(inner, models.Tracker) else inner
     if not isinstance(task, models.TrackingTask):
         task = None
@@ -152,17 +146,28 @@ def _fields(
     if model.role == "classifier":
         labels = [inner.config.id2label[at] for at in range(inner.config.num_labels)]
     own_start = _refusing("--initial-state is for a foreign state dict; this model has its own")
-    return {
-        "source": source,
-        "module": model.module,
-        "find_cell": partial(_cell_of_model, model, hints),
-        "open": (lambda: model) if hints.initial_state is None else own_start,
-        "labels": tuple(map(str, labels)),
-        "task": task,
-    }
+    loaded = LoadedModel(
+        source=shown(source),
+        module=model.module.cpu(),
+        find_cell=partial(_cell_of_model, model, hints),
+        open=(lambda: model) if hints.initial_state is None else own_start,
+        tokenize=_refusing(f"{source} returns a model without tokens; {_GIVE_TOKENS}"),
+        labels=tuple(map(str, labels)),
+        task=task,
+    )
+    if tokenizer is None:
+        return loaded
+    return replace(
+        loaded,
+        tokenize=lambda text: tokenizer.convert_ids_to_tokens(hub.plain_ids(tokenizer, text)),
+        ids=tokenizer.get_vocab(),
+        unknown=tokenizer.unk_token_id,
+    )
 
 
-def _cell_of_model(model: SequenceModel, hints: Hints, sentences: Any = ()) -> Cell:
+def _cell_of_model(
+    model: SequenceModel, hints: Hints, sentences: Sequence[Sequence[int]] = ()
+) -> Cell:
     """Return the model's one recurrent part, with its own start unless that is zero."""
     module: Any = model.source
     table = None if hints.embedding is None else find_part(model, hints.embedding, "--embedding")
@@ -175,29 +180,8 @@ def _cell_of_model(model: SequenceModel, hints: Hints, sentences: Any = ()) -> C
     return Cell(action, words, start, notes, head)
 
 
-def _reading(
-    hints: Hints, lack: str, weights: Weights
-) -> tuple[VocabularyFile | None, dict[str, Any]]:
-    """Return the user's vocabulary, and the fields of a ``LoadedModel`` that follow from it."""
-    if hints.vocabulary is None:
-        advice = "give them with --vocabulary FILE (one token a line, or JSON)"
-        return None, {"tokenize": _refusing(f"{lack}; {advice}"), "ids": {}}
-    tables = (one for key, one in weights.items() if not RECURRENT.fullmatch(key))
-    heights = {len(one) for one in tables if getattr(one, "ndim", 0) == 2}
-    listed = read_vocabulary(hints.vocabulary, hints.first_id, heights)
-    choose = partial(choose_reading, listed, hints)
-    notes: list[str] = []
-    return listed, {
-        "tokenize": lambda text: choose([text])[0](text),
-        "choose_reading": choose,
-        "ids": listed.ids,
-        "unknown": choose_unknown(listed.ids, hints.unknown, notes),
-        "notes": tuple(notes),
-    }
-
-
 def _refusing(reason: str) -> Callable[..., NoReturn]:
-    def refuse(*_: Any) -> NoReturn:
+    def refuse(*_: object) -> NoReturn:
         raise UserError(reason)
 
     return refuse
@@ -209,31 +193,12 @@ def _refuse_hints(hints: Hints, reason: str, but: tuple[str, ...] = ()) -> None:
             raise UserError(f"--{name.replace('_', '-')} is for a foreign state dict; {reason}")
 
 
-def _from_hugging_face(source: str, hints: Hints) -> LoadedModel:
-    _refuse_hints(hints, f"{source} records its own")
-    model = hub.load_model("classifier" if hub.is_classifier(source) else "causal model", source)
-    tokenizer = hub.load_tokenizer(source)
-    if not hub.is_classifier(model):
-        seprank.CausalScorer(model, tokenizer=tokenizer)  # Refuses a model that looks ahead.
-    return _with_tokenizer(source, hints, open_model(model, tokenizer=tokenizer))
-
-
-def _with_tokenizer(source: str, hints: Hints, model: SequenceModel) -> LoadedModel:
-    tokenizer = model.tokenizer
-    return LoadedModel(
-        **_fields(source, hints, model),
-        tokenize=lambda text: tokenizer.convert_ids_to_tokens(hub.plain_ids(tokenizer, text)),
-        ids=tokenizer.get_vocab(),
-        unknown=tokenizer.unk_token_id,
-    )
-
-
 def is_script(source: str) -> bool:
     """Whether a source names a Python file, with a function or without."""
     return _SCRIPT.fullmatch(source) is not None and not Path(source).is_dir()
 
 
-def build(source: str) -> Any:
+def build(source: str) -> Checkpoint | Callable[..., object]:
     """Run the file, call its function without arguments, and return the model or checkpoint.
 
     The file can import its neighbours, as a script can. Torch's draws are seeded.

@@ -4,8 +4,8 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,8 @@ from rnnscope.errors import UserError
 from rnnscope.files import read_bounded
 from rnnscope.models import Tokenizer
 
-from .records import Hints, Tokenize
-from .weights import read_saved
+from .records import Hints, LoadedModel, Tokenize
+from .weights import RECURRENT, Weights, read_saved
 
 _UNKNOWN = re.compile(r"(?i:<unk>|\[unk]|<oov>|\[oov]|_unk|<unknown>|@@unknown@@)|UNK")
 _SPECIAL = re.compile(r"<[^<>]+>|\[.+\]|@@.+@@|_[A-Z]{2,}|UNK|PAD|[BES]OS")
@@ -39,6 +39,34 @@ class VocabularyFile:
     @property
     def rows(self) -> int:
         return max(self.ids.values()) + 1
+
+
+def listed_by(hints: Hints, weights: Weights) -> VocabularyFile | None:
+    """Read the vocabulary of a model with these weights, if the user gives one."""
+    if hints.vocabulary is None:
+        return None
+    tables = (one for key, one in weights.items() if not RECURRENT.fullmatch(key))
+    heights = {len(one) for one in tables if getattr(one, "ndim", 0) == 2}
+    return read_vocabulary(hints.vocabulary, hints.first_id, heights)
+
+
+def with_vocabulary(model: LoadedModel, listed: VocabularyFile, hints: Hints) -> LoadedModel:
+    """Make the model read text through the user's vocabulary."""
+    token, notes = hints.unknown, []
+    if token is None:
+        token = next(filter(_UNKNOWN.fullmatch, listed.ids), None)
+        fate = "are dropped" if token is None else f"become {token}"
+        notes.append(f"tokens outside the vocabulary {fate}; see --unknown")
+    if token and token not in listed.ids:
+        raise UserError(f"--unknown must be a token of the vocabulary, or empty; got {token!r}")
+    return replace(
+        model,
+        tokenize=lambda text: choose_reading(listed, hints, [text])[0](text),
+        choose_reading=partial(choose_reading, listed, hints),
+        ids=listed.ids,
+        unknown=listed.ids[token] if token else None,
+        notes=tuple(notes),
+    )
 
 
 def read_vocabulary(
@@ -219,14 +247,3 @@ def _wordpiece(ids: Mapping[str, int], lowercase: bool) -> Tokenize:
     steps = {"model": model, "normalizer": {"type": "BertNormalizer", **cleaning}}
     steps["pre_tokenizer"] = {"type": "BertPreTokenizer"}
     return Tokenizer("pieces", definition=json.dumps(steps))
-
-
-def choose_unknown(ids: Mapping[str, int], token: str | None, notes: list[str]) -> int | None:
-    """Return the id that other tokens become, or None if they are dropped."""
-    if token is None:
-        token = next(filter(_UNKNOWN.fullmatch, ids), None)
-        fate = "are dropped" if token is None else f"become {token}"
-        notes.append(f"tokens outside the vocabulary {fate}; see --unknown")
-    if token and token not in ids:
-        raise UserError(f"--unknown must be a token of the vocabulary, or empty; got {token!r}")
-    return ids[token] if token else None

@@ -1,4 +1,4 @@
-"""Finding the recurrent layer and the embeddings in a state dict that we did not write."""
+"""Reading a state dict that we did not write, and finding its recurrent layer."""
 
 import pickle
 import re
@@ -119,11 +119,6 @@ class Recurrent:
         kind = ("bidirectional " if self.bidirectional else "") + (self.kind or "unknown cell")
         return f"{self.name} ({self.layers}-layer {kind}, {self.input_size} -> {self.hidden_size})"
 
-    def neighbours(self, weights: Weights) -> list[str]:
-        """Name the other tensors inside this module, which torch's own would not have."""
-        inside = [key for key in weights if key.startswith(f"{self.name}.")]
-        return [key for key in inside if not RECURRENT.fullmatch(key)]
-
     def build(self, nonlinearity: str | None) -> nn.RNNBase:
         """Return the torch module, in float32 unless the weights are float64."""
         if self.kind is None:
@@ -184,49 +179,5 @@ def _recurrent_modules(weights: Weights) -> dict[str, Recurrent]:
         name: Recurrent(name, parts)
         for name, parts in groups.items()
         if {"weight_ih_l0", "weight_hh_l0"} <= parts.keys()
-        and all(_is_matrix(parts[part]) for part in parts if part.startswith("weight"))
+        and all(one.ndim == 2 and one.numel() for part, one in parts.items() if "weight" in part)
     }
-
-
-def _is_matrix(tensor: Tensor) -> bool:
-    return tensor.ndim == 2 and tensor.numel() > 0
-
-
-def find_embeddings(weights: Weights, name: str | None, *, width: int, rows: int) -> str:
-    """Name the table of word vectors that has ``width`` columns and at least ``rows`` rows."""
-    wide = (key for key, one in weights.items() if _is_matrix(one) and one.shape[1] == width)
-    tables = [key for key in wide if not RECURRENT.fullmatch(key)]
-    if not tables:
-        raise UserError(
-            f"no table of word vectors has the {width} columns that the recurrent layer reads; "
-            f"the file holds {list_tensors(weights)}"
-        )
-    if name is not None:
-        listing = list_tensors(weights, tables)
-        if not (tables := [key for key in tables if key in (name, f"{name}.weight")][:1]):
-            raise UserError(f"--embedding must be one of {listing}; got {name!r}")
-    fitting = [key for key in tables if len(weights[key]) >= rows]
-    if not fitting:
-        raise UserError(
-            f"the vocabulary needs a table of {rows} rows; found {list_tensors(weights, tables)}"
-        )
-    if any(not torch.equal(weights[key], weights[fitting[0]]) for key in fitting[1:]):
-        raise UserError(
-            f"found {len(fitting)} tables that could be the word vectors: "
-            f"{list_tensors(weights, fitting)}; choose one with --embedding NAME"
-        )
-    plain = [key for key in fitting if not bias_of(weights, key)]
-    if not plain and name is None:
-        raise UserError(
-            f"only {list_tensors(weights, fitting)} could be the word vectors, and its bias marks "
-            f"it as an output layer; the file holds {list_tensors(weights)}. If it is tied to the "
-            f"words, give --embedding {fitting[0]}; if they pass through another layer first, call "
-            "liegroup.check_axioms from Python"
-        )
-    return (plain or fitting)[0]
-
-
-def bias_of(weights: Weights, key: str) -> str | None:
-    """Name the bias that belongs to a weight, if there is one."""
-    bias = f"{key.removesuffix('weight')}bias"
-    return bias if key.endswith("weight") and bias in weights else None
