@@ -1,6 +1,6 @@
 """``rnnscope data``: list and fetch the named sets, and check how a file is read."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -97,7 +97,7 @@ def inspect_data(
     show_result(document, blocks, as_json=as_json)
 
 
-def _listing(name: str) -> dict[str, Any]:
+def _listing(name: str) -> dict[str, object]:
     entry, folder = SETS[name], find(name)
     size = sum(source.size for source in sources(name))
     missing = "needs your own copy" if entry.own_copy else f"{size / 1e6:.1f} MB to fetch"

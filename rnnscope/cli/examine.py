@@ -295,13 +295,14 @@ def measure(
 
     with_ranks = bool(design or sample)
     if "ablate" in ablation:
-        ablation["gaps"] = _gaps(ablation.pop("ablate"), "--ablate must be numbers from 1", 1)
+        rule = "--ablate must be numbers from 1 such as 1,2,8"
+        ablation["gaps"] = _numbers(ablation.pop("ablate"), rule, 1)
     if "layer_groups" in ablation:
         ablation["by_layer"] = True
     sample = {"size": _SIZE, "length": 8} | sample
     sample["cuts"] = _cuts(sample.pop("cut", None), sample["length"])
     if (gaps := design.pop("gaps", None)) not in (None, "none"):
-        design["gaps"] = _gaps(gaps, "--gaps must be none, or numbers from 0", 0)
+        design["gaps"] = _numbers(gaps, "--gaps must be none, or numbers from 0 such as 0,2,8", 0)
     insist = any(map(design.get, ("gaps", "blocks", "block_size")))
     usual = {"prefix": 4, "suffix": 4, "baselines": True, "block_size": min(sample["size"], _SIZE)}
     design = usual | design
@@ -331,10 +332,10 @@ def measure(
         note(f"Drew {plot}.")
 
 
-def _gaps(given: str, rule: str, least: int) -> list[int]:
+def _numbers(given: str, rule: str, least: int, most: int = 10**9 - 1) -> list[int]:
     parts = [part.strip() for part in given.split(",")]
-    if not all(part.isdecimal() and len(part) < 10 and int(part) >= least for part in parts):
-        raise UserError(f"{rule} such as {least},2,8; got {given!r}")
+    if not all(one.isdecimal() and len(one) < 10 and least <= int(one) <= most for one in parts):
+        raise UserError(f"{rule}; got {given!r}")
     return sorted(set(map(int, parts)))
 
 
@@ -345,10 +346,4 @@ def _cuts(given: str | None, length: int) -> list[int] | None:
         return None
     if given is None:
         return sorted({max(length * quarter // 4, 1) for quarter in (1, 2, 3)})
-    try:
-        cuts = sorted({int(part) for part in given.split(",")})
-    except ValueError:
-        cuts = [0]
-    if cuts[0] < 1 or cuts[-1] >= length:
-        raise UserError(f"--cut must be all, or numbers from 1 to {length - 1}; got {given!r}")
-    return cuts
+    return _numbers(given, f"--cut must be all, or numbers from 1 to {length - 1}", 1, length - 1)

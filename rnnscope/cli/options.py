@@ -71,7 +71,7 @@ def option_groups(**groups: Iterable[Option]) -> Callable[[_Command], _Command]:
 
     def decorate(command: _Command) -> _Command:
         @functools.wraps(command)
-        def run(**values: Any) -> None:
+        def run(**values: object) -> None:
             gathered = {}
             for group, parameters in offered.items():
                 found = {one.name: _plain(values.pop(one.name)) for one in parameters}
@@ -86,7 +86,7 @@ def option_groups(**groups: Iterable[Option]) -> Callable[[_Command], _Command]:
     return decorate
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """A choice becomes its word, and an empty list counts as not given."""
     return value.value if isinstance(value, StrEnum) else None if value == [] else value
 

@@ -73,12 +73,12 @@ def show_report(
         note(f"Wrote {folder.path / 'report.html'}, with its figures, text and JSON.")
 
 
-def show_json(document: Any) -> None:
+def show_json(document: object) -> None:
     """Print a command's one JSON document."""
     show(strict_json(document))
 
 
-def show_result(document: Any, blocks: Iterable[str | Table], *, as_json: bool) -> None:
+def show_result(document: object, blocks: Iterable[str | Table], *, as_json: bool) -> None:
     """Print the JSON document, or else the paragraphs and tables."""
     if as_json:
         return show_json(document)

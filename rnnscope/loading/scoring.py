@@ -1,7 +1,5 @@
 """A loaded model as a scorer of texts."""
 
-from typing import Any
-
 import numpy as np
 import torch
 
@@ -21,7 +19,7 @@ _TRIAL_SHAPE = (32, 8)
 
 def scorer_of(
     model: LoadedModel, *, label: str | None, precision: str | None, device: str, memory: int
-) -> tuple[Any, str]:
+) -> tuple[scorers.Score, str]:
     """Return the model's scorer and its description.
 
     By default a checkpoint or a state dict runs in float64, and other code in float32 or above.
@@ -36,7 +34,7 @@ def scorer_of(
     _move(opened.module, precision, device, precise=bool(stored) or model.module is None)
     examples = np.random.default_rng(0).choice(sorted(model.ids.values())[:16], _TRIAL_SHAPE)
 
-    scorer: Any
+    scorer: scorers.Scorer
     if not (classes or opened.role):
         if opened.examine(examples).layout.order == "b" and opened.is_function and label is None:
             return scorers.scorer_of(opened, "probability", examples), name
@@ -58,14 +56,14 @@ def scorer_of(
     return scorer, name
 
 
-def _move(module: Any, precision: str | None, device: str, *, precise: bool) -> None:
+def _move(module: torch.nn.Module, precision: str | None, device: str, *, precise: bool) -> None:
     place = models.choose_device(device)
     if place.type == "mps" and precision == "float64":
         raise UserError("mps has no float64; give --precision float32, or --device cpu")
     precise = precise or any(weight.dtype == torch.float64 for weight in module.parameters())
     precision = precision or ("float64" if precise and place.type != "mps" else "float32")
-    if precision == "float64" and hasattr(module, "set_experts_implementation"):
-        module.set_experts_implementation("eager")  # The grouped kernels have no float64.
+    if precision == "float64" and (choose := getattr(module, "set_experts_implementation", None)):
+        choose("eager")  # The grouped kernels have no float64.
     module.to(place, getattr(torch, precision))
 
 

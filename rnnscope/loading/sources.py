@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import seprank
 from liegroup.actions.extract import extract_cell, find_part
@@ -169,7 +169,7 @@ def _cell_of_model(
     model: SequenceModel, hints: Hints, sentences: Sequence[Sequence[int]] = ()
 ) -> Cell:
     """Return the model's one recurrent part, with its own start unless that is zero."""
-    module: Any = model.source
+    module = model.source
     table = None if hints.embedding is None else find_part(model, hints.embedding, "--embedding")
     action, words, start, notes = extract_cell(
         model, table, sentences=sentences, part=hints.rnn, direction=hints.direction

@@ -34,8 +34,8 @@ _DEEPEST_NESTING = 8
 class _Skipped:
     """Stands for a script's settings and NumPy's values, so that none of their code runs."""
 
-    def __init__(self, *_: Any) -> None: ...
-    def __setstate__(self, _: Any) -> None: ...
+    def __init__(self, *_: object) -> None: ...
+    def __setstate__(self, _: object) -> None: ...
 
 
 def read_saved(path: Path, instead: str) -> Any:
@@ -68,7 +68,7 @@ def read_weights(path: Path) -> dict[str, Tensor]:
     return weights
 
 
-def _tensors(stored: Any, names: tuple[str, ...]) -> Iterator[tuple[str, Tensor]]:
+def _tensors(stored: object, names: tuple[str, ...]) -> Iterator[tuple[str, Tensor]]:
     """A module's own state dict is kept whole. Beside it, a lone number is taken for a score."""
     items = stored.items() if isinstance(stored, Mapping) and len(names) < _DEEPEST_NESTING else ()
     own = any(isinstance(one, Tensor) and _PARAMETER.search(str(key)) for key, one in items)

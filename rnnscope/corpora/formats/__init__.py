@@ -14,6 +14,7 @@ from .options import PART_NAMES, SEPARATORS, Reading, Record, folded, listed
 from .tables import read_table
 
 _EXCEL_SEPARATOR = re.compile(r'"?sep=([,;|\t])"?[ ,;\t]*(?=\n)', re.IGNORECASE)
+_LINE_READERS = {"trees": read_trees, "fasttext": read_fasttext, "label-last": read_label_last}
 _CLUTTER = {"__macosx", "__pycache__", "desktop.ini", "thumbs.db"}
 
 
@@ -133,12 +134,8 @@ def _read_layout(content: str, ending: str, reading: Reading) -> list[Record]:
     if layout == "jsonl":
         return read_json(content, reading)
     _refuse_columns("one text a line", reading)
-    if layout == "trees":
-        return read_trees(content, reading)
-    if layout == "fasttext":
-        return read_fasttext(content, reading)
-    if layout == "label-last":
-        return read_label_last(content, reading)
+    if layout in _LINE_READERS:
+        return _LINE_READERS[layout](content, reading)
     return (read_label_first if reading.needs_labels else read_bare)(content, reading)
 
 

@@ -8,15 +8,18 @@ from collections.abc import Iterator
 from datetime import date, time, timedelta
 from decimal import Decimal
 from math import isnan
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rnnscope.errors import UserError
 
 from .columns import HEADER_WITHIN, SAMPLE_ROWS, Row, choose_columns, named_cells, named_columns
 from .decoding import MAX_BYTES, check_size
-from .json_lines import as_cell, read_cells
+from .json_lines import Cell, as_cell, read_cells
 from .options import Reading, Record, excerpt, folded
 from .tables import read_rows
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet, CalamineWorkbook
 
 WORKBOOK = b"PK\x03\x04"
 PARQUET = b"PAR1\x15"
@@ -50,7 +53,7 @@ def read_workbook(content: bytes, reading: Reading) -> list[Record]:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheet = book.get_sheet_by_name(_choose(book, reading))
         rows = _rows(sheet)
-        _fill_merged(rows, sheet.merged_cell_ranges or [], reading)
+        _fill_merged(rows, sheet, reading)
     except UserError:
         raise
     except (CalamineError, *_ZIP_ERRORS) as error:
@@ -79,7 +82,7 @@ def _check_archive(content: bytes, reading: Reading) -> None:
                 )
 
 
-def _choose(book: Any, reading: Reading) -> str:
+def _choose(book: "CalamineWorkbook", reading: Reading) -> str:
     """Return the sheet asked for, or the longest visible one of those that best name columns."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
@@ -113,7 +116,7 @@ def _choose(book: Any, reading: Reading) -> str:
     return best
 
 
-def _rows(sheet: Any, count: int | None = None) -> list[Row]:
+def _rows(sheet: "CalamineSheet", count: int | None = None) -> list[Row]:
     rows = []
     for number, values in enumerate(sheet.to_python(skip_empty_area=False, nrows=count), 1):
         cells = [(_shown(value) or "").replace("\r\n", "\n") for value in values]
@@ -122,10 +125,10 @@ def _rows(sheet: Any, count: int | None = None) -> list[Row]:
     return rows
 
 
-def _fill_merged(rows: list[Row], ranges: list[Any], reading: Reading) -> None:
+def _fill_merged(rows: list[Row], sheet: "CalamineSheet", reading: Reading) -> None:
     """Give a cell that is merged downwards to each row beside it. A header's stays in its row."""
     cells = {row.line - 1: row.cells for row in rows}
-    for (top, left), (bottom, _) in ranges:
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
         if left < len(cells.get(top, ())) and named_cells(cells[top], reading) < 2:
             for below in filter(cells.__contains__, range(top + 1, min(bottom + 1, rows[-1].line))):
                 cells[below][left] = cells[top][left]
@@ -168,7 +171,7 @@ def read_parquet(content: bytes, reading: Reading) -> list[Record]:
 
 def _columns(
     content: bytes, names: dict[int, str], count: int, reading: Reading
-) -> Iterator[dict[int, Any]]:
+) -> Iterator[dict[int, Cell]]:
     """Yield the first rows of some columns, once it is clear that they fit the limit."""
     size = count * (_BYTES_A_ROW + _BYTES_A_CELL * len(names))
     check_size(reading.name, size)
@@ -218,7 +221,7 @@ def _unpacked_size(column: Any) -> int:
     return compute.sum(compute.binary_length(column.dictionary).take(column.indices)).as_py() or 0
 
 
-def _cells(batches: Iterator[Any]) -> Iterator[Any]:
+def _cells(batches: Iterator[Any]) -> Iterator[Cell]:
     for batch in batches:
         if batch.type == "float32":  # Widened as it is, 0.1 would become 0.100000001490116.
             batch = batch.cast("string").cast("float64")

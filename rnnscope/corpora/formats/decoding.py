@@ -9,14 +9,13 @@ import re
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from rnnscope.errors import UserError
 
 MAX_BYTES = 2**30
 PACKED_ENDINGS = (".gz", ".bz2", ".xz")
 
-_PACKINGS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
+_PACKINGS: dict[str, tuple[bytes, Callable[[io.BytesIO], io.BufferedIOBase]]] = {
     "gzip": (rb"\x1f\x8b", gzip.open),
     "bzip2": (rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)", bz2.open),
     "xz": (rb"\xfd7zXZ\x00", lzma.open),

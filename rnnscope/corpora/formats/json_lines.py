@@ -9,6 +9,9 @@ from typing import Any
 from .columns import choose_columns, named_cells
 from .options import PART_NAMES, Reading, Record, excerpt, folded, is_number, listed
 
+Cell = str | tuple[()] | None
+_Object = dict[str, Any]
+
 _MAX_KEYS = 500
 _SEVERAL = ()  # Stands for a list or an object, so that its values need not be kept.
 _BETWEEN = re.compile(r"[\s,\x1e]*")
@@ -21,7 +24,7 @@ def read_json(text: str, reading: Reading) -> list[Record]:
     """
     found = _objects(text, reading)
     first = list(islice(found, 2))
-    objects: Iterable[tuple[int, dict[str, Any]]] = chain(first, found)
+    objects: Iterable[tuple[int, _Object]] = chain(first, found)
     if len(first) == 1 and (
         table := _part_rows(first[0][1], reading) or _table_rows(first[0][1], reading)
     ):
@@ -30,7 +33,7 @@ def read_json(text: str, reading: Reading) -> list[Record]:
     places: dict[str, int] = {}
     rows = []
     for line, fields in objects:
-        cells: dict[int, Any] = {}
+        cells: dict[int, Cell] = {}
         for key, value in fields.items():
             at = places.setdefault(folded(key), len(places))
             if cells.get(at) is not None:
@@ -46,7 +49,7 @@ def read_json(text: str, reading: Reading) -> list[Record]:
 
 
 def read_cells(
-    rows: Iterable[tuple[int, dict[int, Any]]],
+    rows: Iterable[tuple[int, dict[int, Cell]]],
     names: Sequence[str],
     text_at: int,
     label_at: int | None,
@@ -56,18 +59,20 @@ def read_cells(
     part_at = next((at for at, name in enumerate(names) if name == "split" and at != label_at), -1)
     records = []
     for line, cells in rows:
-        part, label = cells.get(part_at) or "", "" if label_at is None else cells.get(label_at)
-        # A test row's label may be withheld, which shows only once all the rows are known.
-        needed = [text_at] if label_at is None or (part and label is None) else [text_at, label_at]
-        if bad := [at for at in needed if not isinstance(cells.get(at), str)]:
-            state = "is missing or null" if cells.get(bad[0]) is None else "is not a single value"
-            reading.reject(line, f"{excerpt(names[bad[0]])} {state}")
-        else:
-            records.append(Record(line, cells[text_at], label or "", part))
+        text, part = cells.get(text_at), cells.get(part_at) or ""
+        label = "" if label_at is None else cells.get(label_at)
+        if part and label is None:  # It may be withheld, which only all the rows can show.
+            label = ""
+        if isinstance(text, str) and isinstance(label, str):
+            records.append(Record(line, text, label, part))
+            continue
+        at = label_at if isinstance(text, str) and label_at is not None else text_at
+        state = "is missing or null" if cells.get(at) is None else "is not a single value"
+        reading.reject(line, f"{excerpt(names[at])} {state}")
     return records
 
 
-def _part_rows(table: dict[str, Any], reading: Reading) -> list[dict[str, Any]]:
+def _part_rows(table: _Object, reading: Reading) -> list[_Object]:
     """Return the rows under keys such as ``train`` and ``oos_test``, each with its part."""
     parts = {key: PART_NAMES.get(folded(key).rpartition(" ")[2]) for key in table}
     rows = []
@@ -84,7 +89,7 @@ def _part_rows(table: dict[str, Any], reading: Reading) -> list[dict[str, Any]]:
     return rows
 
 
-def _table_rows(table: dict[str, Any], reading: Reading) -> list[dict[str, Any]]:
+def _table_rows(table: _Object, reading: Reading) -> list[_Object]:
     """Return the rows of a table in a layout of ``DataFrame.to_json``; none if it is no table."""
     data, names = table.get("data"), table.get("columns")
     if isinstance(data, list) and all(isinstance(row, dict) for row in data):
@@ -120,11 +125,11 @@ def _check_keys(count: int, reading: Reading) -> None:
 class _Uncounted(str):
     """A JSONDecodeError counts the lines above it: quadratic time, over many bad rows."""
 
-    def count(self, *_: Any) -> int:
+    def count(self, *_: object) -> int:
         return 0
 
 
-def _objects(text: str, reading: Reading) -> Iterator[tuple[int, dict[str, Any]]]:
+def _objects(text: str, reading: Reading) -> Iterator[tuple[int, _Object]]:
     """Yield each object with its line. Numbers stay as written, since they may be labels."""
     decoder = json.JSONDecoder(
         parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False
@@ -150,7 +155,7 @@ def _objects(text: str, reading: Reading) -> Iterator[tuple[int, dict[str, Any]]
             reading.reject(line, 'this is not an object like {"text": ..., "label": ...}')
 
 
-def as_cell(value: Any) -> str | tuple[()] | None:
+def as_cell(value: object) -> Cell:
     """Return a value as text; None if it is null, and an empty tuple if it holds several."""
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
