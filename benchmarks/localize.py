@@ -10,7 +10,6 @@ import sys
 import time
 import tracemalloc
 from itertools import product
-from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -18,17 +17,17 @@ import torch
 from torch import Tensor, nn
 
 import liegroup
-from liegroup.discovery.automaton import Machine
+from liegroup.discovery.automaton.machine import Machine
 from rnnscope import models
 
 WIDTH = 128
 CELLS = "gru", "lstm", "deltanet-2-negative"
 
 
-def report_of(moves: np.ndarray, name: str) -> SimpleNamespace:
+def report_of(moves: np.ndarray, name: str) -> liegroup.AutomatonReport:
     """Return the true report, so that the time to discover it is left out."""
     machine, words = Machine(moves, np.arange(len(moves))), tuple(range(moves.shape[1]))
-    return SimpleNamespace(machine=machine, words=words, kind="group", name=name, agreement={})
+    return liegroup.AutomatonReport("group", "", words, 0, machine, name=name)
 
 
 def times_cyclic(table: np.ndarray, order: int) -> np.ndarray:
@@ -60,7 +59,9 @@ class Planted(nn.Module):
         return self.out(torch.stack([state := self.cell(words, state) for words in ids.T], 1))
 
 
-def timed(label: str, model: nn.Module, report: SimpleNamespace, sites: str | None = None) -> None:
+def timed(
+    label: str, model: nn.Module, report: liegroup.AutomatonReport, sites: str | None = None
+) -> None:
     inside, forward = [], type(model).forward
 
     def clocked(module: nn.Module, ids: Tensor) -> Tensor:

@@ -11,11 +11,11 @@ from .axioms.check import AxiomReport, check_axioms
 from .axioms.controls import CONTROLS
 from .axioms.results import AxiomResult, Control
 from .axioms.sampling import TESTS
-from .discovery.automaton import AutomatonReport, discover_automaton
+from .discovery.automaton.discover import AutomatonReport, discover_automaton
 from .discovery.operation import OperationReport, discover_operation
 from .discovery.representation.discover import RepresentationReport, discover_representation
 from .geometry import action_similarity, initial_state_effect, word_geometry
-from .localization import Localization, localize
+from .localization.measure import Localization, localize
 from .projection import ProjectionReport, compare_projections, search_projection
 from .solver.search import Solution, Status, solve
 from .structure import StructureReport, find_structure

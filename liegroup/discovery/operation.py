@@ -1,25 +1,36 @@
-"""From a model of pairs (a, b) to its table of answers, and from the table to a named group."""
+"""From a model of pairs (a, b) to its table of answers, and from the table to a named group.
+
+A table is *isotopic* to a group if it is the group's table once its rows and its columns are
+relabelled: T[a, b] = left[a] · right[b]. Then multiplying every answer by one element g only moves
+whole rows. So each g is a permutation of the answers that maps the set of rows to itself.
+
+Two rows give a rough guess at one such permutation, and all the other rows correct it by a vote.
+A few of them generate the group. The search is a heuristic, but what it returns is always a
+group's table, and the entries that differ from it are counted.
+"""
 
 import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_array
 
 from rnnscope_core.errors import LiegroupError
 from rnnscope_core.results import Block, Progress, Result, percent, silent
 
 from ..inputs import check_seed
-from . import export
 from .automaton.machine import Machine
-from .finite import describe
-from .finite.description import in_words
-from .finite.nearest import Fit, associative_triples, exact_fit, near_fits, repeats
-from .queries import Model, Queries, opening_the_model
+from .finite.description import describe, in_words
+from .finite.maps import inverse
+from .queries import Model, Queries, Text, Word, opening_the_model
 
 MAX_ELEMENTS = 1024
 _MAX_WRONG = 0.35
 _MAX_CHANCE = 1e-6
+_ROUNDS, _MAX_FAILURES = 5, 12
 _NUMBERS_AT_ONCE = 2**22
 _ISOTOPIC = "once its rows and its columns are each relabelled"
 
@@ -28,24 +39,18 @@ _ISOTOPIC = "once its rows and its columns are each relabelled"
 class OperationReport(Result):
     """A model's table, and what kind of operation it is. Element i stands for ``elements[i]``.
 
+    :doc:`/how-to/discover` defines ``kind``, ``isotopic_to`` and ``associativity``.
+
     Attributes
     ----------
-    kind
-        "group" for a group's table, perhaps with wrong entries or relabelled answers. "quasigroup"
-        for another table with each answer once in each row and column, such as subtraction's.
-        "semigroup" for any other associative table, and "monoid" if it has an identity. Or "none".
-    verdict
-        The result in plain words, or the reason that there is none.
+    verdict, notes
+        The result in plain words, or the reason that there is none; and its caveats.
     elements, prefix, suffix, classes
         The ids used, and the outputs that were asked for.
     table
         ``table[a, b]`` is the element that the model answers, or -1 for an answer that is none.
-    associativity
-        The share of all triples in which the table gives (ab)c = a(bc).
     name, order
         The group's name, if the kind is "group" and the name is proved; and the number of elements.
-    isotopic_to
-        For a quasigroup that is a group's table with rows and columns relabelled, the group's name.
     differing
         How many entries of the table would have to change for ``kind`` to hold as it was found.
     group, left, right
@@ -54,8 +59,6 @@ class OperationReport(Result):
         answers are relabelled. All are None if no group was found.
     invariants
         Those of the group or monoid; see :doc:`/reference/groups`.
-    notes
-        Whatever else bears on the result.
     """
 
     format: ClassVar[str] = "liegroup.operation"
@@ -65,7 +68,7 @@ class OperationReport(Result):
     verdict: str
     table: np.ndarray
     associativity: float
-    elements: tuple[Any, ...] = ()
+    elements: tuple[Word, ...] = ()
     prefix: tuple[int, ...] = ()
     suffix: tuple[int, ...] = ()
     classes: tuple[int, ...] | None = None
@@ -91,37 +94,61 @@ class OperationReport(Result):
             return None
         return self.group[np.ix_(self.left, self.right)]
 
-    def to_dot(self, names: Any = None) -> str:
+    def to_dot(self, names: Sequence[object] | None = None) -> str:
         """Write the machine that multiplies its words in ``group``, or in the monoid, as DOT."""
-        table = self._product()
-        machine = Machine(table, np.arange(len(table)), _identities(table)[0])
-        return export.to_dot(machine, self.elements if names is None else names)
+        return self._machine().to_dot(self.elements if names is None else names)
 
     def to_gap(self) -> str:
         """Write ``group``, or the monoid, for GAP. Each element b is the map from a to ab."""
-        return export.to_gap(self._product().T)
+        return self._machine().to_gap()
 
     def to_sympy(self) -> list[Any]:
         """Return each element b of ``group`` as the permutation that takes a to ab."""
-        return export.to_sympy(self._product().T)
+        return self._machine().to_sympy()
 
-    def _product(self) -> np.ndarray:
+    def _machine(self) -> Machine:
         if self.group is None and self.kind != "monoid":
             raise LiegroupError(f"there is no group or monoid to export. {self.verdict}")
-        return self.table if self.group is None else self.group
+        table = self.table if self.group is None else self.group
+        return Machine(table, np.arange(len(table)), _identities(table)[0])
 
     def _blocks(self) -> list[Block]:
         return [self.verdict, *self.notes]
 
 
+class Fit(NamedTuple):
+    """The table ``group[left[a], right[b]]``, and in how many entries the given one differs."""
+
+    group: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+    differing: int
+
+    @property
+    def relabellings(self) -> int:
+        """0 for the group itself, 1 if only its answers are relabelled, and else 2."""
+        if (self.left != self.right).any():
+            return 2
+        return int((self.left != np.arange(len(self.left))).any())
+
+    @property
+    def log_chance(self) -> float:
+        """The logarithm of a bound on the chance that a random table is as near such a one."""
+        n, wrong = len(self.group), self.differing
+        # There are n! ways to label a group, and as many for each relabelling.
+        tables = (1 + self.relabellings) * math.lgamma(n + 1)
+        places = math.lgamma(n * n + 1) - math.lgamma(wrong + 1) - math.lgamma(n * n - wrong + 1)
+        return tables + places - (n * n - wrong) * math.log(n)
+
+
 @opening_the_model
 def discover_operation(
     model: Model,
-    elements: Any,
+    elements: int | Iterable[int | Text],
     *,
-    prefix: Any = (),
-    suffix: Any = (),
-    classes: Any = None,
+    prefix: Text = (),
+    suffix: Text = (),
+    classes: Iterable[int | str] | None = None,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> OperationReport:
@@ -141,15 +168,13 @@ def discover_operation(
         the largest output at the last position, or its one output if that is a whole number.
     elements
         How many there are, or their ids: from 2 to 1,024 of them.
-    prefix, suffix
-        Ids put round every pair, such as that of "=".
+    prefix, suffix, progress
+        As in :func:`discover_automaton`. A suffix may hold the id of "=".
     classes
         The output that stands for each element; the other outputs are then ignored. By default it
         is the output with the element's id, or the outputs in order if there are too few for that.
     seed
         Fixes the search for the nearest group. An exact table needs no search.
-    progress
-        Called with a stage's name, the work done and the most that there can be.
     """
     rng, progress = np.random.default_rng(check_seed(seed)), progress or silent
     queries = Queries(model, elements, prefix, suffix, classes, trial_length=2)
@@ -203,14 +228,14 @@ def _read_table(queries: Queries, progress: Progress) -> tuple[np.ndarray, list[
 
 
 def _study(table: np.ndarray, rng: np.random.Generator, progress: Progress) -> OperationReport:
-    n, triples, missing = len(table), associative_triples(table), repeats(table)
+    n, triples, missing = len(table), _associative_triples(table), _repeats(table)
     report = OperationReport("none", "", table, triples / n**3)
     if (table == table[0]).all() or (table[:, 0] == table.T).all():
         if triples == n**3 and (table != table[0, 0]).any():
             return replace(_semigroup(report), notes=("The answer ignores one of the pair.",))
         verdict = "No operation was found: the model's answer ignores one of the pair, or both."
         return replace(report, verdict=verdict)
-    if not missing and (fit := exact_fit(table)):
+    if not missing and (fit := _exact_fit(table)):
         return _with_group(report, fit)
     if triples == n**3:
         return _semigroup(report)
@@ -237,7 +262,7 @@ def _nearest(
         return f"it differs from every group's in at least {missing:,} of the {n * n:,} entries"
     searches = int(np.clip(256 // n, 2, 16))
     for done in range(searches):
-        fits += near_fits(table, rng)
+        fits += _near_fits(table, rng)
         progress("searches", done + 1, searches)
     if not fits:
         return "the search reached none, though one may lie near"
@@ -308,3 +333,126 @@ def _semigroup(report: OperationReport) -> OperationReport:
 def _identities(table: np.ndarray) -> list[int]:
     elements = np.arange(len(table))
     return np.flatnonzero(((table == elements) & (elements == table.T)).all(axis=1)).tolist()
+
+
+def _associative_triples(table: np.ndarray) -> int:
+    """Count the triples with (ab)c = a(bc). One that meets an entry of -1 does not count."""
+    first, second = (np.pad(table, (0, 1), constant_values=-1).astype(np.int16) for _ in range(2))
+    second[second < 0] = -2
+    return sum(
+        int(np.count_nonzero(first[row, :-1] == other.take(table)))
+        for row, other in zip(table, second, strict=False)
+    )
+
+
+def _repeats(table: np.ndarray) -> int:
+    """Count entries that must change before no row, or no column, lacks an answer."""
+    n, lines = len(table), np.arange(len(table))
+    return max(int((_tally(line, table, n) == 0).sum()) for line in (lines[:, None], lines))
+
+
+def _exact_fit(table: np.ndarray) -> Fit | None:
+    """Return the group that a Latin square is isotopic to, or None if there is none.
+
+    Relabelling by one row and one column gives a table with an identity. By Albert's theorem, it
+    is associative exactly when the square is isotopic to a group.
+    """
+    # If only the answers are relabelled, a row equal to its column belongs to a central element.
+    # The identity, if there is one, needs no relabelling at all.
+    central = (table == table.T).all(axis=1)
+    unit = int(np.argmax(central * (1 + (table == np.arange(len(table))).all(axis=1))))
+    left, right = table[:, unit], table[unit]
+    group = table[np.ix_(inverse(left), inverse(right))]
+    return Fit(group, left, right, 0) if _associative_triples(group) == len(table) ** 3 else None
+
+
+def _near_fits(table: np.ndarray, rng: np.random.Generator) -> Iterator[Fit]:
+    """Search once, and yield the group that was found as itself, and then relabelled."""
+    n, known, lines = len(table), table >= 0, np.arange(len(table))
+    # A model's favourite wrong answer would outvote the rest, so much repeated ones are left out.
+    counts = (_tally(line, table, n)[line, table] for line in (lines[:, None], lines))
+    if (group := _symmetries(np.where(np.maximum(*counts) > 2, -1, table), rng)) is None:
+        return
+    on_left = inverse(group)  # on_left[g, gh] = h
+    on_right = inverse(np.ascontiguousarray(group.T))  # on_right[h, gh] = g
+
+    def row_votes(right: np.ndarray) -> np.ndarray:
+        return _tally(lines[:, None], np.where(known, on_right[right, table], -1), n)
+
+    # With e as the identity, the same permutations give the product a e⁻¹ b.
+    unit = row_votes(lines)[group, lines[:, None]].sum(axis=0).argmax()
+    plain = group[on_right[unit]]
+    yield Fit(plain, lines, lines, int((plain != table).sum()))
+
+    starts = (row_votes(table[row]) for row in rng.permutation(n)[:8])
+    votes = max(starts, key=lambda votes: votes.max(axis=1).sum())
+    for _ in range(2):
+        left = _match(votes)
+        right = _match(_tally(lines, np.where(known, on_left[left[:, None], table], -1), n))
+        votes = row_votes(right)
+    square = group[np.ix_(left, right)]
+    if (square != plain).any() and (fit := _exact_fit(square)):
+        yield fit._replace(differing=int((square != table).sum()))
+
+
+def _symmetries(table: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+    """Return a group's table with identity 0, whose rows nearly map the table's rows to rows."""
+    n, failures = len(table), 0
+    generators: list[np.ndarray] = []
+    found = {0: np.arange(n)}
+    while len(found) < n:
+        first, second = table[rng.choice(n, size=2, replace=False)]
+        guess = _corrected(table, _move(first, second))
+        if guess[0] not in found and (larger := _generate([*generators, guess])):
+            generators, found = [*generators, guess], larger
+        elif (failures := failures + 1) > _MAX_FAILURES:
+            return None
+    return np.array([found[element] for element in range(n)])
+
+
+def _corrected(table: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    """Pair each row with the one that a permutation of the answers maps it to, and vote again."""
+    n, (rows, columns) = len(table), np.nonzero(table >= 0)
+
+    def marks(answers: np.ndarray) -> csr_array:
+        return csr_array((np.ones(len(rows)), (rows, columns * n + answers)), shape=(n, n * n))
+
+    answers = table[rows, columns]
+    targets = marks(answers).T.tocsr()
+    for _ in range(_ROUNDS):
+        partners = _match((marks(guess[answers]) @ targets).toarray())
+        before, guess = guess, _move(table, table[partners])
+        if (before == guess).all():
+            break
+    return guess
+
+
+def _generate(permutations: list[np.ndarray]) -> dict[int, np.ndarray] | None:
+    """List a group by its elements' images of 0, or return None if two have the same."""
+    queue = [np.arange(len(permutations[0]))]
+    found = {0: queue[0]}
+    for element in queue:
+        for product in (permutation[element] for permutation in permutations):
+            if (known := found.setdefault(int(product[0]), product)) is product:
+                queue.append(product)
+            elif (known != product).any():
+                return None
+    return found
+
+
+def _tally(first: np.ndarray, second: np.ndarray, n: int) -> np.ndarray:
+    """Count each pair of values that are not negative, as (n, n)."""
+    pairs = (first * n + second)[(first >= 0) & (second >= 0)]
+    return np.bincount(pairs, minlength=n * n).reshape(n, n)
+
+
+def _move(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Best map one list of answers to another. Like an element of a group, the map fixes none."""
+    votes = _tally(first, second, len(first))
+    np.fill_diagonal(votes, -first.size)
+    return _match(votes)
+
+
+def _match(votes: np.ndarray) -> np.ndarray:
+    """Return the permutation with the most votes."""
+    return linear_sum_assignment(votes, maximize=True)[1]

@@ -3,10 +3,11 @@
 import itertools
 import math
 import numbers
+import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, TypeGuard, TypeVar, cast
 
 import numpy as np
 import torch
@@ -18,10 +19,11 @@ from rnnscope_core.model import SequenceModel, open_model
 from rnnscope_core.precision import epsilon_of
 from rnnscope_core.results import about
 
-Model = Any
-"""Anything that ``rnnscope.open_model`` takes."""
-
+Model = SequenceModel | Callable[..., object] | str | os.PathLike[str]
 Ids = tuple[int, ...]
+Word = int | Ids
+Text = str | Iterable[int]
+"""Ids, or a string for the model's tokenizer."""
 _Discover = TypeVar("_Discover", bound=Callable[..., Any])
 _TRIAL_ROWS = 32
 MAX_WORDS = 10_000
@@ -58,23 +60,23 @@ class Queries:
     def __init__(
         self,
         model: Model,
-        words: Any,
-        prefix: Any = (),
-        suffix: Any = (),
-        classes: Any = None,
+        words: int | Iterable[int | Text],
+        prefix: Text = (),
+        suffix: Text = (),
+        classes: Iterable[int | str] | None = None,
         trial_length: int = 3,
     ) -> None:
         self.model = opened = open_model(model)
-        self.phrases, self.prefix, self.suffix = read_prompt(opened, words, prefix, suffix)
+        self.phrases, self.prefix, self.suffix = _read_prompt(opened, words, prefix, suffix)
         self.count, self.asked = len(self.phrases), 0
         self._sizes = np.array([len(phrase) for phrase in self.phrases])
         single = self._sizes.max() == 1
-        self.words: Any = tuple(phrase[0] if single else phrase for phrase in self.phrases)
+        self.words = tuple(phrase[0] if single else phrase for phrase in self.phrases)
         self._table = np.full((self.count, self._sizes.max()), -1)
         self._table[np.arange(self._sizes.max()) < self._sizes[:, None]] = np.hstack(self.phrases)
         examples = np.random.default_rng(0).integers(self.count, size=(_TRIAL_ROWS, trial_length))
         batches = (ids for _, ids in self.batches(examples))
-        outputs = opened.examine(torch.from_numpy(max(batches, key=len))).outputs
+        outputs = opened.examine(max(batches, key=len)).outputs
         self.classes = read_classes(opened, classes)
         self.model = opened if self.classes is None else opened.selecting(self.classes)
         self.outputs = self.model.output_size * (1 + outputs.is_complex())
@@ -87,15 +89,27 @@ class Queries:
         classes = self.classes and tuple(self.classes)
         return {"prefix": self.prefix, "suffix": self.suffix, "classes": classes}
 
-    def batches(self, sequences: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the rows that have equally many ids, and those ids with the prefix and suffix."""
+    def batches(
+        self, sequences: np.ndarray, max_rows: Callable[[int], int] | None = None
+    ) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """Yield rows that have equally many ids, and those ids with the prefix and suffix.
+
+        ``max_rows(length)`` limits the size of a batch.
+        """
         totals = self._sizes[sequences].sum(axis=1)
         for total in np.unique(totals):
             rows = np.flatnonzero(totals == total)
             padded = self._table[sequences[rows]]
             sides = (np.array(side, np.int64) for side in (self.prefix, self.suffix))
             before, after = (np.tile(side, (len(rows), 1)) for side in sides)
-            yield rows, np.hstack([before, padded[padded >= 0].reshape(len(rows), total), after])
+            ids = np.hstack([before, padded[padded >= 0].reshape(len(rows), total), after])
+            step = max_rows(ids.shape[1]) if max_rows else len(rows)
+            for start in range(0, len(rows), step):
+                yield rows[start : start + step], torch.from_numpy(ids[start : start + step])
+
+    def ends(self, sequences: np.ndarray) -> np.ndarray:
+        """Return the position of each word's last id."""
+        return len(self.prefix) + self._sizes[sequences].cumsum(axis=1) - 1
 
     def longest(self, wanted: int) -> int:
         """Return ``wanted``, or the greatest length below it that the model takes."""
@@ -140,15 +154,12 @@ class Queries:
         count, length = sequences.shape
         found = np.empty((count, length, self.outputs) if every else (count, self.outputs))
         self.asked += count
-        for rows, ids in self.batches(sequences):
-            if not every:
-                found[rows] = as_numbers(self.model.last(torch.from_numpy(ids)))
-                continue
-            ends = len(self.prefix) + self._sizes[sequences[rows]].cumsum(axis=1) - 1
-            step = self.model.batch_size(ids.shape[1])
-            for part in np.split(np.arange(len(rows)), range(step, len(rows), step)):
-                outputs = as_numbers(self.model(torch.from_numpy(ids[part])))
-                found[rows[part]] = outputs[np.arange(len(part))[:, None], ends[part]]
+        for rows, ids in self.batches(sequences, self.model.batch_size if every else None):
+            if every:
+                ends = self.ends(sequences[rows])[..., None]
+                found[rows] = np.take_along_axis(as_numbers(self.model(ids)), ends, axis=1)
+            else:
+                found[rows] = as_numbers(self.model.last(ids))
         if self._sizes.min() == self._sizes.max():  # Or longer phrases may yet be refused.
             self._taken = max(self._taken, length)
         return found
@@ -160,8 +171,8 @@ def as_numbers(values: Tensor) -> np.ndarray:
     return values.cpu().double().numpy()
 
 
-def read_prompt(
-    model: SequenceModel, words: Any, prefix: Any, suffix: Any
+def _read_prompt(
+    model: SequenceModel, words: object, prefix: Text, suffix: Text
 ) -> tuple[list[Ids], Ids, Ids]:
     """Return the ids of each word, of the prefix and of the suffix."""
     words = words.tolist() if hasattr(words, "tolist") else words
@@ -187,7 +198,7 @@ def read_prompt(
     return phrases, before, after
 
 
-def read_classes(model: SequenceModel, classes: Any) -> list[int] | None:
+def read_classes(model: SequenceModel, classes: object) -> list[int] | None:
     """Return the output columns that count as answers."""
     if classes is None:
         return None
@@ -232,5 +243,5 @@ def _check_joins(model: SequenceModel, words: list[str], prefix: str, suffix: st
         )
 
 
-def _is_id(value: Any) -> bool:
+def _is_id(value: object) -> TypeGuard[int]:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 0

@@ -14,7 +14,7 @@ from rnnscope_core.results import Block, Progress, Result, Table, about, listed,
 from ..discovery.queries import Model, assumed
 from ..inputs import check_seed
 from ..statistics import Interval
-from .rules import BLOCKS, LATER, Design, Draw, Rule, Trials, rules_of
+from .rules import BLOCKS, LATER, Design, Draw, Report, Rule, Trials, rules_of
 
 WHOLE = "whole state"
 MAX_NUMBERS = 2**23
@@ -198,7 +198,7 @@ class Localization(_Figures):
 
 def localize(
     model: Model,
-    report: Any,
+    report: Report,
     *,
     sites: str | Iterable[str] | None = None,
     seed: int = 0,

@@ -5,7 +5,7 @@ Each rule draws sequences, gives their states, and says what the outputs should 
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,16 +15,19 @@ from torch import Tensor
 from rnnscope_core.errors import LiegroupError
 from rnnscope_core.model import SequenceModel
 
+from ..discovery.automaton.approximations import Approximation
 from ..discovery.automaton.classes import Classes
-from ..discovery.automaton.machine import Machine, merge
+from ..discovery.automaton.discover import AutomatonReport
+from ..discovery.automaton.machine import Machine, merge, numbered
 from ..discovery.finite.maps import orbits
-from ..discovery.operation import answer_ids
+from ..discovery.operation import OperationReport, answer_ids
 from ..discovery.queries import Queries, as_numbers
+from ..discovery.representation.discover import RepresentationReport
 from .irreps import MAX_ORDER, Group
 
 BLOCKS, LATER, TRIALS = 8, 4, 256
-_PROMPT = "prefix", "suffix", "classes"
 _CUT, _MAX_CUT, _TOLERANCE = 8, 512, 0.25
+Report = AutomatonReport | Approximation | OperationReport | RepresentationReport
 
 
 class Draw(NamedTuple):
@@ -117,7 +120,6 @@ class Rule:
         It is called at each row's cut, or else half way through every ``every`` words.
         """
         queries, found = self.queries, np.empty((len(stops), self.queries.outputs))
-        sizes = np.array([len(phrase) for phrase in queries.phrases])
 
         def change(
             site: str, rows: np.ndarray, marks: np.ndarray, values: Tensor, position: int
@@ -127,20 +129,19 @@ class Rule:
                 values[at] = torch.from_numpy(new).to(values)
             return values
 
+        def max_rows(length: int) -> int:
+            return min(model.batch_size(length), 1024)
+
         for stop in np.unique(stops):
             some = np.flatnonzero(stops == stop)
-            for inside, ids in queries.batches(draw.sequences[some, :stop]):
-                step = min(model.batch_size(ids.shape[1]), 1024)
-                for part in np.split(np.arange(len(ids)), range(step, len(ids), step)):
-                    rows, marks = some[inside[part]], np.zeros(ids[part].shape, bool)
-                    ends = len(queries.prefix) + sizes[draw.sequences[rows, :stop]].cumsum(1) - 1
-                    ends = np.c_[ends, np.full(len(rows), -1)]  # A cut past the words is the end.
-                    at = np.arange(every // 2, stop, every) if every else draw.cuts[rows, None]
-                    marks[part[:, None] - part[0], ends[part[:, None] - part[0], at - 1]] = True
-                    changes = {site: partial(change, site, rows, marks) for site in sites}
-                    found[rows] = as_numbers(
-                        model.edited(changes)(torch.from_numpy(ids[part]))[:, -1]
-                    )
+            for inside, ids in queries.batches(draw.sequences[some, :stop], max_rows):
+                rows, marks = some[inside], np.zeros(ids.shape, bool)
+                ends = queries.ends(draw.sequences[rows, :stop])
+                ends = np.c_[ends, np.full(len(rows), -1)]  # A cut past the words is the end.
+                at = np.arange(every // 2, stop, every)[None] if every else draw.cuts[rows, None]
+                np.put_along_axis(marks, np.take_along_axis(ends, at - 1, axis=1), True, axis=1)
+                changes = {site: partial(change, site, rows, marks) for site in sites}
+                found[rows] = as_numbers(model.edited(changes)(ids)[:, -1])
         return found
 
     def stops(self, draw: Draw, kind: str) -> np.ndarray:
@@ -173,9 +174,12 @@ class Rule:
 class MachineRule(Rule):
     """The state of a Moore machine."""
 
-    def __init__(self, queries: Queries, rng: np.random.Generator, report: Any) -> None:
+    def __init__(
+        self, queries: Queries, rng: np.random.Generator, report: AutomatonReport | Approximation
+    ) -> None:
         super().__init__(queries, rng)
-        self.machine: Machine = report.machine
+        assert report.machine is not None
+        self.machine = report.machine
         self.shows_soon = _futures(self.machine, LATER) == _futures(self.machine, LATER + 1)
         if not self.shows_soon:
             self.notes.append(
@@ -243,14 +247,16 @@ class PairRule(Rule):
 
     length = 1
 
-    def __init__(self, queries: Queries, rng: np.random.Generator, report: Any, which: int) -> None:
+    def __init__(
+        self, queries: Queries, rng: np.random.Generator, report: OperationReport, which: int
+    ) -> None:
         super().__init__(queries, rng)
         every, grouped = np.arange(queries.count), report.group is not None
-        self.which, self.table = which, report.group if grouped else report.table
+        self.which, self.table = which, report.table if report.group is None else report.group
         self.subject = ("the element a", "the element b", "the product")[which]
         self.kinds = ("now",) if which == 2 else ("later",)
-        self.left: np.ndarray = report.left if grouped else every
-        self.right: np.ndarray = report.right if grouped else every
+        self.left = every if report.left is None else report.left
+        self.right = every if report.right is None else report.right
         a, b = np.meshgrid(self.left, self.right, indexing="ij")
         self.values = (a, b, self.table[a, b])[which].ravel()
         maps = self.table.T[(self.left, self.right, every)[which]] if grouped else None
@@ -287,15 +293,19 @@ class LinearRule(Rule):
 
     subject = "the linear state"
 
-    def __init__(self, queries: Queries, rng: np.random.Generator, report: Any) -> None:
+    def __init__(
+        self, queries: Queries, rng: np.random.Generator, report: RepresentationReport
+    ) -> None:
         super().__init__(queries, rng)
-        self.report, self.classify = report, lambda outputs: outputs
+        assert not (report.matrices is None or report.start is None or report.readout is None)
+        self.matrices, self.start, self.readout = report.matrices, report.start, report.readout
+        self.classify = lambda outputs: outputs
         if queries.outputs != len(report.readout):
             raise LiegroupError(
                 f"the report has {len(report.readout)} outputs, and the model {queries.outputs}"
             )
         self._fit_length(max(report.settings["length"] - LATER, 2))
-        self.fitted = self.draw(BLOCKS * max(256, 16 * report.dimension))
+        self.fitted = self.draw(BLOCKS * max(256, 16 * len(self.start)))
         self.centre = self.fitted.states.mean(axis=0)
         centred = (self.fitted.states - self.centre) / len(self.fitted.cuts) ** 0.5
         _, spreads, axes = np.linalg.svd(centred, full_matrices=False)
@@ -309,19 +319,19 @@ class LinearRule(Rule):
         longest, zeros = length or self.length, np.zeros(count, np.int64)
         cuts = self.rng.integers(length or max(longest - LATER + 1, 1), longest + 1, count)
         sequences = self.rng.integers(self.queries.count, size=(count, longest + LATER))
-        start = Draw(sequences, zeros, np.tile(self.report.start, (count, 1)))
+        start = Draw(sequences, zeros, np.tile(self.start, (count, 1)))
         return Draw(sequences, cuts, self._moved(start, start.states, cuts))
 
     def _moved(self, draw: Draw, states: np.ndarray, stops: np.ndarray) -> np.ndarray:
         states = states.copy()
         for at, words in enumerate(draw.sequences.T):
             rows = (draw.cuts <= at) & (at < stops)
-            states[rows] = np.einsum("nij,nj->ni", self.report.matrices[words[rows]], states[rows])
+            states[rows] = np.einsum("nij,nj->ni", self.matrices[words[rows]], states[rows])
         return states
 
     def expected(self, draw: Draw, states: np.ndarray, stops: np.ndarray) -> np.ndarray:
         """Multiply on, and read out."""
-        return self._moved(draw, states, stops) @ self.report.readout.T
+        return self._moved(draw, states, stops) @ self.readout.T
 
     def agree(self, first: np.ndarray, second: np.ndarray, slack: float = 1) -> np.ndarray:
         """Say which outputs differ by less than a quarter of the outputs' spread."""
@@ -343,30 +353,29 @@ class LinearRule(Rule):
         return values @ weighted.T @ np.linalg.pinv(means @ weighted.T) @ means
 
 
-def rules_of(model: SequenceModel, report: Any, rng: np.random.Generator) -> list[Rule]:
+def rules_of(model: SequenceModel, report: Report, rng: np.random.Generator) -> list[Rule]:
     """Return a report's rule. A model of pairs has three: for the product, for a and for b."""
-    paired = hasattr(report, "table")
-    if not (hasattr(report, "words") or (paired and hasattr(report, "elements"))):
+    if not isinstance(report, Report):
         raise LiegroupError(
             "report must come from discover_automaton, discover_operation or "
             f"discover_representation; got a {type(report).__name__}"
         )
-    machine, matrices = getattr(report, "machine", None), getattr(report, "matrices", None)
-    if report.kind == "none" if paired else machine is None and matrices is None:
-        advice = " Pass one of its approximations." * bool(getattr(report, "approximations", ()))
-        raise LiegroupError(f"the report has no state to look for. {report.verdict}{advice}")
-    prompt = {name: getattr(report, name) for name in _PROMPT if hasattr(report, name)}
-    words = report.elements if paired else report.words
-    queries = Queries(model, words, **prompt, trial_length=2 if paired else 3)
-    if paired:
+    prompt = report.prefix, report.suffix
+    if isinstance(report, OperationReport) and report.kind != "none":
+        queries = Queries(model, report.elements, *prompt, report.classes, trial_length=2)
         return [PairRule(queries, rng, report, which) for which in (2, 0, 1)]
-    return [(LinearRule if machine is None else MachineRule)(queries, rng, report)]
+    if isinstance(report, RepresentationReport) and report.matrices is not None:
+        return [LinearRule(Queries(model, report.words, *prompt), rng, report)]
+    if isinstance(report, AutomatonReport | Approximation) and report.machine is not None:
+        return [MachineRule(Queries(model, report.words, *prompt, report.classes), rng, report)]
+    assert not isinstance(report, Approximation)
+    advice = " Pass one of its approximations." * bool(getattr(report, "approximations", ()))
+    raise LiegroupError(f"the report has no state to look for. {report.verdict}{advice}")
 
 
 def _futures(machine: Machine, words: int) -> int:
     """Count the states that differ in some answer from 1 to ``words`` words later."""
     kinds = np.zeros(len(machine), np.int64)
     for _ in range(words):
-        rows = np.c_[machine.outputs[machine.transitions], kinds[machine.transitions]]
-        kinds = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+        kinds = numbered(np.c_[machine.outputs[machine.transitions], kinds[machine.transitions]])
     return int(kinds.max()) + 1

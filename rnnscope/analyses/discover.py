@@ -9,21 +9,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 import liegroup
 from liegroup.discovery.automaton.approximations import Approximation
 from liegroup.discovery.automaton.classes import Classes
 from liegroup.discovery.automaton.machine import Machine
-from liegroup.discovery.queries import Queries, read_classes
+from liegroup.discovery.queries import Model, Queries, read_classes
 from rnnscope import models
 from rnnscope.errors import UserError
 from rnnscope.files import write_atomically
 from rnnscope.loading import LoadedModel, load_model
 from rnnscope.loading.sources import is_script
 from rnnscope.outputs import shown
-from rnnscope.report.machines import short, shortest_paths
+from rnnscope.report.machines import short
 from rnnscope.report.page import Block, CommandResult, Section, Terms
 from rnnscope.text import ALGEBRA_TERMS, GROUP, MACHINE, MATRICES, used_in
 from rnnscope_core.model import SequenceModel, open_model
@@ -52,7 +51,7 @@ _MEASURES = {
     "numbers": "longest length with under 10% error",
     "pairs": "share of the table that fits",
 }
-_SEARCHES: dict[str, Callable[..., Any]] = {
+_SEARCHES: dict[str, Callable[..., Report]] = {
     "classes": liegroup.discover_automaton,
     "numbers": liegroup.discover_representation,
     "pairs": liegroup.discover_operation,
@@ -147,14 +146,14 @@ class Discovery(CommandResult):
             return
         yield discovery.draw_spectrum(report)
         if report.error:
-            yield discovery.draw_error(report.error, report.settings.get("length"))
+            yield discovery.draw_error(report)
         if report.structure_constants is not None and len(report.structure_constants) > 1:
             yield discovery.draw_brackets(report.structure_constants)
         if not report.dimension:
             yield _NEXT["numbers"]
 
     def _places(self) -> Iterator[Block]:
-        from rnnscope.report.localization import draw_irreps, draw_swap
+        from rnnscope.report.discovery import draw_irreps, draw_swap
 
         if self.localization:
             machine = getattr(_sought(self.report), "machine", None)
@@ -164,8 +163,7 @@ class Discovery(CommandResult):
     def _table(self, machine: Machine) -> Section:
         """List each state with its class, a shortest way there, and where some words send it."""
         words, classes = self.word_names, self.class_name
-        transitions = np.asarray(machine.transitions)
-        paths, first = shortest_paths(transitions, machine.start), words[:_MAX_COLUMNS]
+        transitions, paths, first = machine.transitions, machine.access, words[:_MAX_COLUMNS]
 
         def spelt(path: Sequence[int]) -> str:
             steps = [short(words[word]) for word in path[:_MAX_STEPS]]
@@ -202,7 +200,7 @@ class Discovery(CommandResult):
         for length in lengths:
             sequences = random.integers(queries.count, size=(count, length))
             for rows, ids in queries.batches(sequences):
-                states.append(_last_states(queries.model, torch.from_numpy(ids)))
+                states.append(_last_states(queries.model, ids))
                 outputs.append(queries.last(sequences[rows]))
                 read = list(map(tuple, sequences[rows].tolist()))
                 reached.append(classes.last(read) if machine is None else machine.run(read)[:, -1])
@@ -236,8 +234,7 @@ class Training(CommandResult):
             yield Section(one.model, [*one.report._blocks(), *where])
 
     def _figures(self) -> Iterator[Block]:
-        from rnnscope.report.discovery import draw_training
-        from rnnscope.report.localization import draw_shares
+        from rnnscope.report.discovery import draw_shares, draw_training
 
         learned = {one.model: _learned(one.report) for one in self.models}
         yield draw_training(learned, _MEASURES[self.models[0].outputs])
@@ -273,7 +270,7 @@ def _last_states(model: SequenceModel, ids: Tensor) -> Tensor | None:
     return model.read(ids, earlier[-1])[:, -1] if earlier else None
 
 
-def _sought(report: Report) -> Any:
+def _sought(report: Report) -> Report | Approximation:
     """Return what to look for inside a model: the answer, or else the closest machine."""
     closest = getattr(report, "approximations", ())
     return closest[0] if closest and getattr(report, "kind", None) == "none" else report
@@ -335,10 +332,10 @@ def _discover(
         words = opened.vocabulary_size
     chosen = chosen or choose_words(model, opened, known, words, word, prompt.values())
     notes, opened.notes = [*opened.notes, *chosen.notes], []
-    trial = {"trial_length": 2} if outputs == "pairs" else {}
-    count = Queries(opened, chosen.ids, **prompt, **trial).outputs
+    trial_length = 2 if outputs == "pairs" else 3
+    count = Queries(opened, chosen.ids, **prompt, trial_length=trial_length).outputs
     columns, names = _choose_outputs(model, opened, known, chosen, answer, count, outputs, notes)
-    queries = Queries(opened, chosen.ids, **prompt, **trial, classes=columns)
+    queries = Queries(opened, chosen.ids, **prompt, trial_length=trial_length, classes=columns)
 
     search = _SEARCHES[outputs]
     options: dict[str, Any] = {"seed": seed, "progress": progress, **prompt, **limits}
@@ -369,7 +366,7 @@ def _discover(
 
 def _truth(
     task: str | None, model: LoadedModel, words: int | None
-) -> tuple[Any, models.TrackingTask | None]:
+) -> tuple[Model | None, models.TrackingTask | None]:
     """Return the task that is named, or else a tracker's own; and the same if it is one of ours."""
     if task is not None and is_script(task):
         return (loaded := load_model(task)).open(), loaded.task

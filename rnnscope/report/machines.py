@@ -1,7 +1,7 @@
 """A machine's state diagram: which words to draw, where the states go, and the arrows.
 
-Transitions are (states, words). Of more than three words, up to four are drawn that reach the
-states. Of more than 64 states, the 40 nearest the start are drawn.
+Transitions are (states, words), and the start is state 0. Of more than three words, up to four are
+drawn that reach the states. Of more than 64 states, the 40 nearest the start are drawn.
 """
 
 import math
@@ -16,6 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, FancyArrowPatch
 
+from liegroup.discovery.automaton.machine import prefixes
 from rnnscope_core.results import listed
 
 MAX_DRAWN = 64
@@ -28,10 +29,10 @@ _SMALL = 12
 MAX_IN_LEGEND = 12
 
 
-def draw_diagram(axes: Axes, transitions: np.ndarray, start: int, words: Sequence[str]) -> str:
+def draw_diagram(axes: Axes, transitions: np.ndarray, words: Sequence[str]) -> str:
     """Draw the machine, and return a caption that says what was left out."""
-    total, chosen = len(transitions), choose_words(transitions, start)
-    reached = list(shortest_paths(transitions[:, chosen], start))
+    total, chosen = len(transitions), choose_words(transitions)
+    reached = prefixes(transitions[:, chosen])
     caption = "Each arrow is a word, and a line without a head goes both ways. The start is ringed."
     if len(chosen) < len(words):
         share = "every state" if len(reached) == total else f"{len(reached):,} of {total:,} states"
@@ -40,17 +41,17 @@ def draw_diagram(axes: Axes, transitions: np.ndarray, start: int, words: Sequenc
         caption += f", enough to reach {share}."
     kept = np.arange(total)
     if total > MAX_DRAWN:
-        kept = np.array(list(nx.bfs_tree(_graph(transitions[:, chosen]), start))[:_NEAREST])
+        kept = np.array(list(nx.bfs_tree(_graph(transitions[:, chosen]), 0))[:_NEAREST])
         caption += f" Only the {len(kept)} states nearest the start are drawn."
         axes.set_title(f"{axes.get_title()}: {len(kept)} of {total:,} states, around the start")
     numbers = np.full(total, -1)
     numbers[kept] = np.arange(len(kept))
-    moves, first = numbers[transitions[kept][:, chosen]], int(numbers[start])
-    points = place_states(np.where(moves < 0, np.arange(len(kept))[:, None], moves), first)
+    moves = numbers[transitions[kept][:, chosen]]
+    points = place_states(np.where(moves < 0, np.arange(len(kept))[:, None], moves))
     radius = min(0.11, 0.27 / len(kept) ** 0.5, 2.4 / len(kept) + 0.012)
     _draw_arrows(axes, moves, points, radius)
     for state, point, colour in zip(kept, points, colours(total)[kept], strict=True):
-        ring = 2.5 * (state == start)
+        ring = 2.5 * (state == 0)
         axes.add_patch(Circle(point, radius, fc=colour, ec="black", lw=ring, zorder=3))
         ink = "black" if colour[:3] @ (0.3, 0.6, 0.1) > 0.5 else "white"
         size = 11 if len(kept) <= MAX_IN_LEGEND else 8
@@ -98,19 +99,7 @@ def _draw_arrows(axes: Axes, moves: np.ndarray, points: np.ndarray, radius: floa
                 axes.add_patch(FancyArrowPatch(*path, arrowstyle="-|>", lw=0, **look))
 
 
-def shortest_paths(transitions: np.ndarray, start: int) -> dict[int, tuple[int, ...]]:
-    """Return a shortest sequence of words to each state that is reached, nearest first."""
-    paths: dict[int, tuple[int, ...]] = {start: ()}
-    waiting, rows = [start], transitions.tolist()
-    for state in waiting:
-        for word, target in enumerate(rows[state]):
-            if target not in paths:
-                paths[target] = (*paths[state], word)
-                waiting.append(target)
-    return paths
-
-
-def choose_words(transitions: np.ndarray, start: int) -> list[int]:
+def choose_words(transitions: np.ndarray) -> list[int]:
     """Return all the words if they are few, or else a few that reach as many states as they can.
 
     Of pairs that reach every state, one with short cycles is taken, since it draws best.
@@ -120,11 +109,11 @@ def choose_words(transitions: np.ndarray, start: int) -> list[int]:
         return list(range(words))
 
     def reach(chosen: list[int]) -> int:
-        return len(shortest_paths(transitions[:, chosen], start))
+        return len(prefixes(transitions[:, chosen]))
 
     def size(pair: tuple[int, int]) -> tuple[int, ...]:
         first, second = transitions[:, pair].T
-        cycles = [len(_orbit(one, start)) for one in (first, second, second[first])]
+        cycles = [len(_orbit(one)) for one in (first, second, second[first])]
         return sum(cycles), min(cycles[:2]), cycles[2]
 
     distinct = sorted(np.unique(transitions, axis=1, return_index=True)[1].tolist())
@@ -142,29 +131,29 @@ def choose_words(transitions: np.ndarray, start: int) -> list[int]:
     return list(dict.fromkeys(chosen))
 
 
-def place_states(transitions: np.ndarray, start: int) -> np.ndarray:
+def place_states(transitions: np.ndarray) -> np.ndarray:
     """Return a point in the unit disc for each state.
 
     The cycles of one word become rings, where there are one or two. Otherwise a small machine
     makes one ring, and a large one keeps its distances as well as the plane allows.
     """
     states = len(transitions)
-    moves = max(transitions.T, key=lambda one: len(_orbit(one, start)))
-    outer = _orbit(moves, start)
-    others = (one for one in transitions.T if one[start] not in outer)
+    moves = max(transitions.T, key=lambda one: len(_orbit(one)))
+    outer = _orbit(moves)
+    others = (one for one in transitions.T if one[0] not in outer)
     across = next(others, moves)
-    inner = _orbit(moves, int(across[start]))
+    inner = _orbit(moves, int(across[0]))
     if 2 < len(outer) == len(inner) and len({*outer, *inner}) == states == 2 * len(outer):
         inner = across[outer].tolist() if set(across[outer]) == set(inner) else inner
         # Arrows that cross the centre would run through the inner ring, unless that is turned.
-        turn = 1 if across[inner[0]] == start else 1.4 * np.exp(-1j * np.pi / len(outer))
+        turn = 1 if across[inner[0]] == 0 else 1.4 * np.exp(-1j * np.pi / len(outer))
         return _rings([outer, inner], [1, turn * 0.42 if states <= _SMALL else 1 - 4 / len(outer)])
     if len(outer) == states or states <= _SMALL:
         return _rings([list(dict.fromkeys([*outer, *range(states)]))], [1])
     return _by_distance(transitions)
 
 
-def _orbit(moves: np.ndarray, state: int) -> list[int]:
+def _orbit(moves: np.ndarray, state: int = 0) -> list[int]:
     seen: dict[int, None] = {}
     while state not in seen:
         seen[state], state = None, int(moves[state])
@@ -186,21 +175,16 @@ def _graph(transitions: np.ndarray) -> nx.Graph:
 
 
 def _by_distance(transitions: np.ndarray) -> np.ndarray:
-    """Keep the graph's distances on a plane or on a globe, whichever crosses fewer arrows."""
+    """Keep the graph's distances: on a globe if it is that of a polyhedron, and else on a plane."""
     graph = _graph(transitions)
     distances = nx.floyd_warshall_numpy(graph)
     distances[np.isinf(distances)] = distances[np.isfinite(distances)].max() + 1
     apart = {state: dict(enumerate(row)) for state, row in enumerate(distances)}
     ball = nx.kamada_kawai_layout(graph, apart, nx.random_layout(graph, dim=3, seed=0), dim=3)
+    if nx.is_planar(graph) and nx.node_connectivity(graph) >= 3:  # Steinitz's theorem.
+        return _spread(_opened(np.array([*ball.values()])))
     flat = nx.kamada_kawai_layout(graph, apart, {state: ball[state][:2] for state in graph})
-    layouts = np.array([*flat.values()]) @ [1, 1j], _opened(np.array([*ball.values()]))
-    return _spread(min(layouts, key=lambda points: _crossings(points, *np.array(graph.edges).T)))
-
-
-def _crossings(points: np.ndarray, tails: np.ndarray, heads: np.ndarray) -> int:
-    tail, along = points[tails, None], (points[heads] - points[tails])[:, None].conj()
-    parts = ((points[tails] - tail) * along).imag * ((points[heads] - tail) * along).imag < -1e-9
-    return int((parts & parts.T).sum())
+    return _spread(np.array([*flat.values()]) @ [1, 1j])
 
 
 def _opened(ball: np.ndarray) -> np.ndarray:
@@ -245,7 +229,7 @@ def colours(count: int) -> np.ndarray:
     return colormaps["turbo"](0.08 + 0.86 * (np.arange(count) * 0.618034 % 1))
 
 
-def legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:
+def legend(axes: Axes, handles: Sequence[Line2D], labels: Sequence[str], **options: Any) -> None:
     """Add a legend in which ``$`` starts no mathematics and ``_`` hides no entry."""
     drawn = axes.legend(handles, ["."] * len(labels), frameon=False, **options)
     for text, label in zip(drawn.get_texts(), labels, strict=True):

@@ -4,7 +4,6 @@ import itertools
 import json
 import runpy
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,7 +18,7 @@ from torch import nn
 
 import liegroup
 from liegroup import LiegroupError, localize
-from liegroup.discovery.automaton import Machine
+from liegroup.discovery.automaton.machine import Machine
 from liegroup.localization import measure
 from liegroup.localization.irreps import Group
 from rnnscope import models
@@ -76,7 +75,7 @@ def plant(matrices, start, name=None):
 def report_of(moves, name=None, kind="group"):
     machine = Machine(np.array(moves), np.arange(len(moves)))
     words = tuple(range(len(moves[0])))
-    return SimpleNamespace(machine=machine, words=words, kind=kind, name=name, agreement={})
+    return liegroup.AutomatonReport(kind, "", words, 0, machine, name=name)
 
 
 def turn(angle):
@@ -237,7 +236,7 @@ def test_a_monoid_with_phrases_and_a_prefix_and_a_suffix():
     resets = [np.outer(np.eye(2)[at], np.ones(2)) for at in range(2)]
     model, _ = plant([*resets, np.eye(2)], [1, 0])
     report = report_of([[0, 1, 0], [0, 1, 1]], kind="monoid")
-    report.words, report.prefix, report.suffix = ((1, 0), (1,), (2, 2)), (0, 2), (2,)
+    report = replace(report, words=((1, 0), (1,), (2, 2)), prefix=(0, 2), suffix=(2,))
     found = localize(model, report, sites="cell")
     assert (found.best.name, found.best.swap_later, found.best.irreps) == ("cell", 1, ())
     assert found.best.explained == pytest.approx(1)

@@ -1,23 +1,28 @@
 """The other machines worth knowing: simpler ones, quotients, and the closest where none fits."""
 
+import heapq
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from itertools import combinations, islice
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+from scipy.sparse.csgraph import connected_components
 
-from ..finite import describe, quotients
-from ..queries import Queries
+from ..finite.description import describe
+from ..finite.maps import distinct, orbits, permute
+from ..queries import Queries, Word
 from .classes import SHORT, Classes, Sample, Stopped
-from .machine import NOT_A_NUMBER, Machine, Merged, least_machine, merge
+from .machine import NOT_A_NUMBER, Machine, Merged, least_machine, merge, numbered
 from .table import ObservationTable
 from .trials import Agreement
 
 MAX_QUOTIENTS, _MAX_LISTED, _MAX_ORDER = 8, 6, 5000
 _MAX_SCORED = 32
 _MAX_CLASSES, _MAX_PAIRS, _NEAR_ONE = 256, 2**14, 0.85
+_MAX_CONGRUENCES, _MAX_WORK, _WORK_A_TRY = 64, 2**21, 100
+_Pair = tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +52,7 @@ class Approximation:
     merged: Merged
     agreement: dict[int, float]
     holds_to: int
-    words: tuple[Any, ...] = ()
+    words: tuple[Word, ...] = ()
     prefix: tuple[int, ...] = ()
     suffix: tuple[int, ...] = ()
     classes: tuple[int, ...] | None = None
@@ -72,13 +77,11 @@ def merging_quotients(machine: Machine) -> Iterator[tuple[Machine, Merged]]:
     """Yield the quotients that still tell some classes apart, each with the classes it merges."""
     seen, arrived = {machine.key}, np.unique(machine.transitions)
     labels, label = np.unique(machine.outputs[arrived], return_inverse=True)
-    for blocks in quotients(machine.transitions) if len(labels) > 2 else ():
+    for blocks in Congruences(machine.transitions).search() if len(labels) > 2 else ():
         shows = np.zeros((blocks.max() + 1, len(labels)))
         shows[blocks[arrived], label] = 1
-        linked = shows.T @ shows > 0  # Classes that share a block, and then chains of those.
-        for _ in range(len(labels).bit_length()):
-            linked = (1.0 * linked) @ linked > 0
-        merged = _sets(labels, linked.argmax(axis=1))
+        # Classes that share a block are merged, and so are chains of those.
+        merged = _sets(labels, connected_components(shows.T @ shows)[1])
         classes = merge(machine.outputs, merged)[machine.transitions]
         quotient = least_machine(machine.transitions, classes)
         if len(quotient) > 1 and quotient.key not in seen:
@@ -159,3 +162,77 @@ def _steady_sets(sample: Sample) -> Merged:
     places = vectors[:, squares > _NEAR_ONE**2] / roots[:, None]
     leaders = (np.linalg.norm(places[:, None] - places, axis=-1) < 1).argmax(axis=1)
     return _sets(labels, leaders) if leaders.any() else ()
+
+
+class Congruences:
+    """The ways to merge a machine's states that every word respects.
+
+    >>> [one.tolist() for one in Congruences(np.array([[1], [2], [3], [4], [5], [0]])).search()]
+    [[0, 1, 0, 1, 0, 1], [0, 1, 2, 0, 1, 2]]
+
+    Each is reached from a finer one by merging two blocks, and then whatever blocks the words lead
+    those two to (Hartmanis and Stearns 1966).
+    """
+
+    def __init__(self, transitions: np.ndarray) -> None:
+        self.maps, self.work, self.rng = distinct(transitions.T), 0, np.random.default_rng(0)
+        self.needed = [0]  # A few words usually force every merge that the others would.
+        # Transitive permutations carry any pair of blocks to one that holds the first block.
+        self.transitive = permute(self.maps) and not orbits(self.maps).any()
+
+    def search(self) -> list[np.ndarray]:
+        """List those that merge some states but not all, coarsest first, as each state's block.
+
+        The search stops after a second or two of work. So a machine with very many congruences may
+        have coarser ones than those listed.
+        """
+        finest = np.arange(self.maps.shape[1])
+        found, tries = [finest], [self._tries(finest)]
+        seen, queue = {finest.tobytes()}, [(0, 0)]
+        # A partition waits in proportion to its size, so the coarse ones are exhausted first.
+        while queue and self.work < _MAX_WORK:
+            turn, number = heapq.heappop(queue)
+            if (blocks := next(tries[number], None)) is None:
+                continue
+            heapq.heappush(queue, (turn + int(found[number].max()), number))
+            if blocks.any() and blocks.tobytes() not in seen:
+                seen.add(blocks.tobytes())
+                heapq.heappush(queue, (int(blocks.max()), len(found)))
+                found.append(blocks)
+                tries.append(self._tries(blocks))
+        return sorted(found[1:], key=lambda one: (one.max(), one.tolist()))[:_MAX_CONGRUENCES]
+
+    def _tries(self, blocks: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield congruences above this one, among them all that lie directly above it."""
+        members = np.unique(blocks, return_index=True)[1]
+        count = len(members)
+        if count == len(blocks):
+            # Making the words commute finds a permutation's sign at once.
+            some = self.maps[self.rng.permutation(len(self.maps))[:8]]
+            pairs = (
+                zip(a[b].tolist(), b[a].tolist(), strict=True) for a, b in combinations(some, 2)
+            )
+            yield self._merge(blocks, members, {pair for each in pairs for pair in each})
+        for first in range(1 if self.transitive else count):
+            for second in self.rng.permutation(np.arange(first + 1, count)).tolist():
+                yield self._merge(blocks, members, [(first, second)])[blocks]
+
+    def _merge(self, blocks: np.ndarray, members: np.ndarray, pairs: Iterable[_Pair]) -> np.ndarray:
+        """Return each block's number in the least congruence that joins the pairs of blocks."""
+        while True:
+            moves = blocks[self.maps[self.needed][:, members]].tolist()
+            sets, pending = DisjointSet(range(len(members))), list(pairs)
+            for a, b in pending:
+                if sets.merge(a, b):
+                    if sets.n_subsets == 1:
+                        break
+                    pending += [(move[a], move[b]) for move in moves]
+            self.work += _WORK_A_TRY + len(pending) + len(members) * len(moves) // 8
+            if sets.n_subsets == 1:
+                return np.zeros(len(members), int)
+            roots = np.array([sets[block] for block in sets])
+            after = roots[blocks][self.maps[:, members]]
+            self.work += after.size // 50
+            if not len(broken := np.flatnonzero((after != after[:, roots]).any(axis=1))):
+                return numbered(roots)
+            self.needed.append(int(self.rng.choice(broken)))

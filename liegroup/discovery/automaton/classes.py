@@ -47,6 +47,16 @@ class Sample(NamedTuple):
         """Return where the machine gives another class than the model."""
         return (machine.outputs[machine.run(self.sequences)] != self.given) & self.asked
 
+    def error(self, machine: Machine) -> float:
+        """Return the share of the classes that the machine gets wrong."""
+        return float(self.missed(machine)[self.asked].mean())
+
+    def commonest(self, length: int | None = None) -> float:
+        """Return the share of the commonest class, at one length or at all."""
+        given = self.given if length is None else self.given[:, length - 1]
+        counts = np.unique(given[given != UNASKED], return_counts=True)[1]
+        return float(counts.max() / counts.sum())
+
     def first_wrong(self, machine: Machine, longest: int | None = None) -> Words | None:
         """Return the shortest prefix, of at most ``longest`` words, that the machine gets wrong."""
         state = np.full(len(self.given), machine.start)

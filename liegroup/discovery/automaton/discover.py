@@ -15,9 +15,8 @@ from rnnscope_core.errors import LiegroupError
 from rnnscope_core.results import Block, Progress, Result, Table, listed, percent
 
 from ...inputs import check_int, check_seed
-from .. import export
-from ..finite import Monoid, describe, relation
-from ..queries import Model, Queries, opening_the_model
+from ..finite.description import Monoid, describe, relation
+from ..queries import Model, Queries, Text, Word, opening_the_model
 from . import trials
 from .approximations import MAX_QUOTIENTS, Approximation, approximations, merging_quotients
 from .classes import SHORT, Classes, Sample, Stopped
@@ -39,7 +38,7 @@ _MAX_SHOWN, _FEW_QUERIES = 40, 200
 class Disagreement:
     """A sequence of the report's words, with the model's class after it and the machine's."""
 
-    sequence: tuple[Any, ...]
+    sequence: tuple[Word, ...]
     model: int
     machine: int
 
@@ -56,12 +55,10 @@ class Disagreement:
 class AutomatonReport(Result):
     """A model's least machine and its algebra. Without a machine, most fields are None or empty.
 
+    :doc:`/how-to/discover` defines the fields to read first. These are the others.
+
     Attributes
     ----------
-    kind
-        "group", "monoid", or "none" when no small machine fits.
-    verdict
-        The result in plain words, or the reason that there is none.
     words
         The ids used, or a tuple of them for each phrase. Word number i is ``words[i]``.
     prefix, suffix, classes
@@ -72,45 +69,25 @@ class AutomatonReport(Result):
         The least Moore machine, and how many states it has.
     order, name, abelian, solvable, aperiodic, largest_subgroup, invariants
         The monoid that the words generate; see :doc:`/reference/groups`.
-    exact
-        Whether the machine gives every class that the model was seen to give, and a second search
-        from new sequences found the same machine.
     learning_length
         The length at which the machine had to pass: 8, or more for a deep machine.
-    agreement
-        By length, the share of fresh random sequences that end in the machine's class.
-    baseline
-        By length, the share of those that end in the commonest class.
-    sequences
-        By length, how many were drawn.
+    sequences, baseline
+        By length, how many sequences were drawn, and the share that end in the commonest class.
     class_agreement
-        For each class, the agreement on sequences that the machine puts in it. A length stands for
-        those above its half.
+        By class, and then by length. A length stands for those above its half.
     given_agreement
         The agreement on the ``sequences`` that were passed in, which were also learned from.
-    holds_to
-        The length up to which the agreement stays at 90% or more, with no class clearly below.
     disagreement
         The shortest sequence found on which the machine and the model differ.
-    approximations
-        Simpler machines that nearly hold, and quotients that hold for longer. Where the kind is
-        "none", the closest machine comes first. See :class:`Approximation`.
-    relation
-        With ``truth``: "same", "opposite", "quotient", "other", or "unknown" past ``max_order``.
-    accuracy
-        With ``truth``: by length, the share of sequences on which the model gives its class.
-    task_quotients
-        With ``truth``: the quotients of its machine. The ``agreement`` of each is the model's
-        accuracy on that quotient.
-    notes
-        Whatever else bears on the result.
+    approximations, task_quotients
+        Each is an :class:`Approximation`. A quotient's ``agreement`` is the model's accuracy on it.
     """
 
     format: ClassVar[str] = "liegroup.automaton"
 
     kind: Literal["group", "monoid", "none"]
     verdict: str
-    words: tuple[Any, ...]
+    words: tuple[Word, ...]
     queries: int
     machine: Machine | None = None
     states: int | None = None
@@ -139,17 +116,17 @@ class AutomatonReport(Result):
     suffix: tuple[int, ...] = ()
     classes: tuple[int, ...] | None = None
 
-    def to_dot(self, names: Any = None) -> str:
+    def to_dot(self, names: Sequence[object] | None = None) -> str:
         """Write the machine as DOT for AALpy. The edges carry ``names``, or the words' ids."""
-        return export.to_dot(self._found(), self.words if names is None else names)
+        return self._found().to_dot(self.words if names is None else names)
 
     def to_gap(self) -> str:
         """Write GAP code that binds ``words`` to the words' maps, and ``G`` to their span."""
-        return export.to_gap(self._found().acting()[0])
+        return self._found().to_gap()
 
     def to_sympy(self) -> list[Any]:
         """Return each word's map as a sympy ``Permutation``."""
-        return export.to_sympy(self._found().acting()[0])
+        return self._found().to_sympy()
 
     def _found(self) -> Machine:
         if self.machine is None:
@@ -165,11 +142,9 @@ class AutomatonReport(Result):
                 n: min(by_length.get(n, math.inf) for by_length in self.class_agreement.values())
                 for n in self.agreement
             }
-            columns = {"agreement": self.agreement, "worst class": worst}
-            table = _by_length(columns | {"commonest class": self.baseline}, self.holds_to)
-            rows = [[*row, f"{self.sequences[n]:,}"] for n, row in table.items()]
-            headers = ["length", *columns, "commonest class", "sequences"]
-            blocks.append(Table.of_numbers(headers, rows, ()))
+            shares = {"agreement": self.agreement, "worst class": worst}
+            shares["commonest class"] = self.baseline
+            blocks.append(_by_length(shares, self.holds_to or 0, self.sequences))
         if self.disagreement:
             blocks.append(str(self.disagreement))
         if self.approximations and self.approximations[0].agreement:
@@ -182,16 +157,19 @@ class AutomatonReport(Result):
         return [*blocks, *self.notes]
 
 
-def _by_length(columns: dict[str, dict[int, float]], holds_to: int | None) -> dict[int, list[str]]:
-    """Write rows for doubling lengths, and for the first that fails past ``holds_to``."""
-    first = next(iter(columns.values()))
-    failing = [n for n, share in first.items() if n > (holds_to or 0) and share < 1 - MAX_ERROR]
-    shown = {*trials.doubling(1, max(first)), *failing[:1]}
-    return {
-        n: [f"{n:,}", *(percent(one[n]) if one[n] <= 1 else "" for one in columns.values())]
-        for n in first
-        if n in shown
-    }
+def _by_length(
+    shares: dict[str, dict[int, float]], holds_to: int = 0, counts: dict[int, int] | None = None
+) -> Table:
+    """Tabulate shares at doubling lengths, and at the first that fails past ``holds_to``."""
+    first = next(iter(shares.values()))
+    failing = [n for n, share in first.items() if n > holds_to and share < 1 - MAX_ERROR]
+    lengths = sorted(first.keys() & {*trials.doubling(1, max(first)), *failing[:1]})
+    columns = {"length": [f"{n:,}" for n in lengths]}
+    for name, one in shares.items():
+        columns[name] = [percent(one[n]) if one[n] <= 1 else "" for n in lengths]
+    if counts:
+        columns["sequences"] = [f"{counts[n]:,}" for n in lengths]
+    return Table.of_numbers(list(columns), list(zip(*columns.values(), strict=True)), ())
 
 
 def _compared(
@@ -204,18 +182,17 @@ def _compared(
         short = listed(sets) if sum(map(len, one.merged)) <= 12 else "in sets"
         merged = f", which merges the classes {short}" * bool(sets)
         text += f" {letter} is {one.algebra}, on {in_states(one.machine)}{merged}."
-    rows = list(_by_length(columns, None).values())
-    return [text, Table.of_numbers(["length", *columns], rows, ())]
+    return [text, _by_length(columns)]
 
 
 @opening_the_model
 def discover_automaton(
     model: Model,
-    words: Any,
+    words: int | Iterable[int | Text],
     *,
-    prefix: Any = (),
-    suffix: Any = (),
-    classes: Any = None,
+    prefix: Text = (),
+    suffix: Text = (),
+    classes: Iterable[int | str] | None = None,
     sequences: Iterable[Sequence[int]] | None = None,
     seed: int = 0,
     truth: Model | None = None,
@@ -308,7 +285,9 @@ def discover_automaton(
     return replace(report, queries=queries.asked, notes=notes, **queries.prompt)
 
 
-def _read_sequences(sequences: Any, words: int, max_length: int | None) -> list[Words]:
+def _read_sequences(
+    sequences: Iterable[Sequence[int]] | None, words: int, max_length: int | None
+) -> list[Words]:
     if sequences is None:
         return []
     try:
@@ -370,8 +349,7 @@ def _report(
             f"The group acts on {maps.shape[1]:,} of the {len(machine):,} states. The others occur "
             "only at the start of a sequence, and counting them would give a monoid."
         )
-    asked = sample.asked
-    baseline = {n: trials.commonest(sample.given[asked[:, n - 1], n - 1]) for n in scores.measured}
+    baseline = {length: sample.commonest(length) for length in scores.measured}
     if len(machine) > 1 and min(baseline.values()) >= 1 - MAX_ERROR:
         notes.append(
             f"The commonest class alone agrees on {_share(min(baseline.values()))} or more at "
@@ -383,7 +361,7 @@ def _report(
         verdict += f" This rests on only {tried} queries."
     given = None
     if own := search.own_sample:
-        given = 1 - float(own.missed(machine)[own.asked].mean())
+        given = 1 - own.error(machine)
         verdict += f" It agrees on {_share(given)} of {own.asked.sum():,} given sequences."
     report = AutomatonReport(
         **{name: value for name, value in vars(monoid).items() if name != "sentence"},
@@ -415,14 +393,14 @@ def _no_machine(search: Search, sample: Sample) -> AutomatonReport:
     closest = others[0].machine
     shares = others[0].agreement
     length = min((n for n in shares if n > max(others[0].holds_to, SHORT - 1)), default=max(shares))
-    given = sample.given[sample.asked[:, length - 1], length - 1]
+    count = sample.asked[:, length - 1].sum()
     judged = search.judged.get(closest.key)
     reason = search.reason or "random sequences disagree with the best one"
     verdict = (
         f"No small machine was found for this model: {reason}. The closest, of "
-        f"{in_states(closest)}, agrees on {_share(shares[length])} of {len(given):,} "
+        f"{in_states(closest)}, agrees on {_share(shares[length])} of {count:,} "
         f"random sequences of length {length}, and the commonest class alone on "
-        f"{_share(trials.commonest(given))}."
+        f"{_share(sample.commonest(length))}."
     )
     verdict += f" {judged.fault}." if judged and judged.fault else ""
     words = search.classes.queries.words
@@ -435,28 +413,29 @@ def _with_truth(
     sample: Sample | None,
     task: Search,
     true: Machine | None,
-    most: int,
+    max_order: int,
 ) -> AutomatonReport:
-    notes, changes = [], dict[str, Any]()
+    notes = list(report.notes)
     if true is None:
         notes.append(f"The truth has no small machine to compare with: {task.reason}.")
     elif not task.exact:
         notes.append("The truth's own machine is only approximate.")
     if true and report.machine:
-        changes["relation"] = relation(report.machine.acting()[0], true.acting()[0], max_order=most)
+        found = relation(report.machine.acting()[0], true.acting()[0], max_order=max_order)
+        report = replace(report, relation=found)
     try:
         if sample:
             right = task.classes.ask(sample.sequences, sample.asked)
             both = Sample(sample.sequences, np.where(right.asked, sample.given, right.given))
             score = partial(Agreement.between, both, right.given, queries.count)
-            changes["accuracy"] = score(()).measured
-            changes["task_quotients"] = tuple(
+            quotients = tuple(
                 Approximation.of(one, merged, score(merged), queries)
                 for one, merged in islice(merging_quotients(true) if true else (), MAX_QUOTIENTS)
             )
+            report = replace(report, accuracy=score(()).measured, task_quotients=quotients)
     except Stopped as stop:
         notes.append(f"The accuracy on the task was not scored: {stop}.")
-    return replace(report, **changes, notes=(*report.notes, *notes))
+    return replace(report, notes=tuple(notes))
 
 
 def _algebra(monoid: Monoid, machine: Machine, exact: bool, errs: bool, scores: Agreement) -> str:

@@ -1,15 +1,22 @@
-"""Moore machines: running one, and making it least."""
+"""Moore machines: running one, making it least, and writing it for AALpy, GAP and sympy."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rnnscope_core.errors import LiegroupError
 from rnnscope_core.results import Block, Result, Table
 
 from ..finite.maps import identity, permute
+
+if TYPE_CHECKING:
+    from sympy.combinatorics import Permutation
 
 Words = tuple[int, ...]
 Merged = tuple[tuple[int, ...], ...]
@@ -17,6 +24,9 @@ Merged = tuple[tuple[int, ...], ...]
 NOT_A_NUMBER = -(2**31) + 1
 """The class of an output that holds NaN."""
 _WORDS_SHOWN = 8
+# AALpy reads a line at a time and knows no escapes. It also strips spaces and braces from a label,
+# and turns digits into a number.
+_UNREADABLE = re.compile(r'[^ -~]|["%&\\{}]|^ | $|^0(?=\d+$)|_(?=_start0)')
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +71,7 @@ class Machine(Result):
         """Whether the words generate a group other than the trivial one."""
         return _is_moving_group(self.acting()[0])
 
-    def run(self, sequences: Any) -> np.ndarray:
+    def run(self, sequences: ArrayLike) -> np.ndarray:
         """Return the state after each word of ``sequences``, in the same shape.
 
         >>> Machine(np.array([[0, 1], [1, 0]]), np.array([0, 1])).run([[1, 0, 1]])
@@ -96,6 +106,50 @@ class Machine(Result):
         maps = np.searchsorted(states, self.transitions[states]).T
         return (maps, steps) if _is_moving_group(maps) else (self.transitions.T, 0)
 
+    def to_dot(self, names: Sequence[object]) -> str:
+        """Write the machine in DOT, where word i is called ``names[i]``.
+
+        Characters that AALpy would misread are written as in a URL, so ``urllib.parse.unquote``
+        gives a name back. AALpy reads a name of digits as an integer.
+        """
+        labels, words = [_label(name) for name in names], self.transitions.shape[1]
+        if not len(labels) == len(set(labels) - {""}) == words:
+            raise LiegroupError(
+                f"names must be {words:,} distinct names, none of them empty; got {names!r:.60}"
+            )
+        states = [
+            f's{state} [label="s{state}|{output}", shape=record, style=rounded];'
+            for state, output in enumerate(self.outputs.tolist())
+        ]
+        edges = [
+            f's{state} -> s{after} [label="{labels[word]}"];'
+            for (state, word), after in np.ndenumerate(self.transitions)
+        ]
+        start = ['__start0 [shape=none, label=""];', f'__start0 -> s{self.start} [label=""];']
+        return "\n".join(["digraph machine {", *states, *edges, *start, "}\n"])
+
+    def to_gap(self) -> str:
+        """Write GAP code that binds ``words`` to the words' maps, and ``G`` to their span.
+
+        >>> print(Machine(np.array([[1], [2], [0]]), np.arange(3)).to_gap(), end="")
+        words := List([
+        [2, 3, 1]
+        ], PermList);;
+        G := Group(words);;
+        """
+        maps = self.acting()[0]
+        element, span = ("PermList", "Group") if permute(maps) else ("Transformation", "Monoid")
+        rows = ",\n".join(map(str, (maps + 1).tolist()))
+        return f"words := List([\n{rows}\n], {element});;\nG := {span}(words);;\n"
+
+    def to_sympy(self) -> "list[Permutation]":
+        """Return each word's map as a permutation."""
+        from sympy.combinatorics import Permutation
+
+        if not permute(maps := self.acting()[0]):
+            raise LiegroupError("sympy has no monoids, and a word here merges states; use to_gap()")
+        return [Permutation(row) for row in maps.tolist()]
+
     def _blocks(self) -> list[Block]:
         moves, words = self.transitions[:, :_WORDS_SHOWN], self.transitions.shape[1]
         header = ["state", "class", *(f"word {word}" for word in range(moves.shape[1]))]
@@ -105,6 +159,15 @@ class Machine(Result):
             f"Each state's class, and where each word leads. The start is {self.start}.{more}",
             Table.abridged(header, rows),
         ]
+
+
+def _label(name: object) -> str:
+    def escaped(match: re.Match[str]) -> str:
+        return f"%{ord(match[0]):02X}" if match[0].isascii() else quote(match[0], errors="replace")
+
+    return _UNREADABLE.sub(
+        escaped, " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+    )
 
 
 def _is_moving_group(maps: np.ndarray) -> bool:
@@ -131,10 +194,10 @@ def least_machine(transitions: np.ndarray, classes: np.ndarray) -> Machine:
     place = np.zeros(len(transitions), np.int64)
     place[reached] = np.arange(len(reached))
     transitions, classes = place[transitions[reached]], classes[reached]
-    blocks, count = _numbered(classes), 0
+    blocks, count = numbered(classes), 0
     while blocks.max() + 1 > count:
         count = blocks.max() + 1
-        blocks = _numbered(np.column_stack([blocks, blocks[transitions]]))
+        blocks = numbered(np.column_stack([blocks, blocks[transitions]]))
     members = np.unique(blocks, return_index=True)[1]
     # A Moore state is a future together with the class that was given on arriving there.
     labels, label = np.unique(classes[members], return_inverse=True)
@@ -158,6 +221,7 @@ def merge(classes: np.ndarray, merged: Merged) -> np.ndarray:
     return np.where(labels[places] == classes, firsts[places], classes)
 
 
-def _numbered(rows: np.ndarray) -> np.ndarray:
+def numbered(rows: np.ndarray) -> np.ndarray:
+    """Number the distinct rows in the order of their first appearance."""
     seen: dict[bytes, int] = {}
     return np.array([seen.setdefault(row.tobytes(), len(seen)) for row in rows])

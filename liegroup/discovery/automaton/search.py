@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from rnnscope_core.results import percent
 
-from ..finite import describe
+from ..finite.description import describe
 from . import trials
 from .classes import SHORT, Classes, Sample, Spent, Stopped
 from .machine import Machine, Words, least_machine
@@ -26,17 +27,12 @@ _MAX_JUDGED = 8
 _TOLERANT_TABLES = ((8, 2, 0.35), (24, 3, 0.22), (160, 1, 0.15), (96, 10, 0.1))
 
 
-@dataclass(frozen=True)
-class Judged:
+class Judged(NamedTuple):
     """How a machine fared on varied sequences. ``fault`` says why it is no finding."""
 
     machine: Machine
     sample: Sample
     fault: str | None
-
-    def error(self, machine: Machine) -> float:
-        """Return the share of the sample's classes that this or another machine gets wrong."""
-        return float(self.sample.missed(machine).sum() / max(1, self.sample.asked.sum()))
 
 
 @dataclass
@@ -207,7 +203,7 @@ class Search:
         for count, length, tolerance in _TOLERANT_TABLES:
             if (best := self._best()) and (
                 best.transitions.size > _FEW_EDGES
-                or (self.judged[best.key].error(best) < _RARE and count > 8)
+                or (self.judged[best.key].sample.error(best) < _RARE and count > 8)
             ):
                 return
             with self.classes.within(1, 2 * _FIRST_WORDS if best else math.inf):
@@ -287,29 +283,29 @@ class Search:
     def _best(self) -> Machine | None:
         """Return the smallest machine without a fault, unless a larger is clearly better."""
         best: Machine | None = None
-        for one in sorted(self.judged.values(), key=lambda one: len(one.machine)):
-            machine = one.machine
-            if one.fault or (len(machine) == 1 and self.classes.known_wrong(machine)):
+        by_size = sorted(self.judged.values(), key=lambda one: len(one.machine))
+        for machine, sample, fault in by_size:
+            if fault or (len(machine) == 1 and self.classes.known_wrong(machine)):
                 continue
-            if best is None or self._improves(one, best):
+            if best is None or self._improves(machine, best, sample):
                 best = machine
         return best
 
-    def _improves(self, larger: Judged, smaller: Machine) -> bool:
-        machine, (error, baseline) = larger.machine, _errors(smaller, larger.sample)
-        if machine.is_group or len(machine) == len(smaller):
-            return larger.error(machine) < 0.75 * error
+    def _improves(self, larger: Machine, smaller: Machine, sample: Sample) -> bool:
+        error, baseline = _errors(smaller, sample)
+        if larger.is_group or len(larger) == len(smaller):
+            return sample.error(larger) < 0.75 * error
         # A monoid can always copy a few more slips, so the smaller must plainly miss something.
         if smaller.is_group or self._lasts(smaller):
             return False
-        return larger.error(machine) < error / 4 and error > min(_MAX_OF_BASELINE * baseline, 0.04)
+        return sample.error(larger) < error / 4 and error > min(_MAX_OF_BASELINE * baseline, 0.04)
 
 
 def _errors(machine: Machine, sample: Sample) -> tuple[float, float]:
     """Return the machine's share of errors, and that of always giving the commonest class."""
-    if not (asked := sample.asked).any():
+    if not sample.asked.any():
         return 1.0, 0.0
-    return float(sample.missed(machine)[asked].mean()), 1 - trials.commonest(sample.given[asked])
+    return sample.error(machine), 1 - sample.commonest()
 
 
 def in_states(machine: Machine) -> str:

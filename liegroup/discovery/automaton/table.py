@@ -125,7 +125,7 @@ class ObservationTable:
     def _place(self, edges: Sequence[Words], rows: np.ndarray) -> list[int]:
         """Return each edge's state, with a new state for a row that is like no known one."""
         known = {row.tobytes(): state for state, row in enumerate(self._state_rows)}
-        targets, new = [], []
+        targets = []
         loose = self.tolerance or (rows == UNASKED).any() or (self._state_rows == UNASKED).any()
         for edge, row in zip(edges, rows, strict=True):
             state = known.get(key := row.tobytes())
@@ -133,14 +133,10 @@ class ObservationTable:
                 distances = self._distances(row)
                 if distances.min() <= self.tolerance:
                     state = int(distances.argmin())
-                else:
-                    self._state_rows = np.vstack([self._state_rows, row])
-            elif state is None:
-                new.append(row)
             if state is None:
                 state = known[key] = self._add_state(edge)
+                self._state_rows = np.vstack([self._state_rows, row])
             targets.append(state)
-        self._state_rows = np.vstack([self._state_rows, *new])
         return targets
 
     def _distances(self, row: np.ndarray) -> np.ndarray:

@@ -20,11 +20,6 @@ _ENOUGH, _SCREENED = 32, 2
 _TRIED, _CHECKED, _MIN_KEPT = 4000, 40, 0.8
 
 
-def commonest(given: np.ndarray) -> float:
-    """Return the share of the commonest class."""
-    return float(np.unique(given, return_counts=True)[1].max() / given.size)
-
-
 def doubling(first: int, last: int) -> list[int]:
     """Return lengths that double from the first, and end with the last."""
     return sorted({min(first << power, last) for power in range(last.bit_length() + 1)})

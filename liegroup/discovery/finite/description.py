@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rnnscope_core.errors import LiegroupError
 
@@ -39,22 +40,20 @@ Relation = Literal["same", "quotient", "opposite", "other", "unknown"]
 class Monoid:
     """The monoid that words generate. A field is None where it is not known.
 
+    :doc:`/reference/groups` defines the ``name`` and the ``invariants``.
+
     Attributes
     ----------
     kind
         "group" when every word permutes the states, and "monoid" otherwise.
     order
         How many elements there are, with the identity.
-    name
-        The group's name, given only where it is proved. A monoid has none.
     abelian
         Whether all elements commute.
     solvable
         Whether the group is solvable. For a monoid, whether every subgroup is.
     aperiodic
         Whether every subgroup is trivial.
-    invariants
-        Numbers that every isomorphic copy shares; docs/reference/groups.md lists them.
     largest_subgroup
         For a monoid, a subgroup of the greatest order. Its identity may be any idempotent.
     sentence
@@ -75,7 +74,7 @@ class Monoid:
         return self.sentence
 
 
-def describe(maps: Any, *, max_order: int = 100_000) -> Monoid:
+def describe(maps: ArrayLike, *, max_order: int = 100_000) -> Monoid:
     """Describe the monoid in which word w sends state s to ``maps[w, s]``.
 
     >>> print(describe([[0, 0], [1, 1]]))
@@ -96,7 +95,7 @@ def _describe_group(permutations: np.ndarray) -> Monoid:
         found.update(facts(permutations))
     order, name, series = found.pop("order", None), found.pop("name", None), "derived_series"
     solvable = found[series][-1] == 1 if series in found else None
-    abelian = commute(permutations, permutations)
+    abelian = commute(permutations)
     group = Monoid("group", order, name, abelian, solvable, order == 1, found)
     sentence = f"The words generate {in_words(group)}."
     if order != 1 and solvable is not None:
@@ -107,7 +106,7 @@ def _describe_group(permutations: np.ndarray) -> Monoid:
 
 def _describe_monoid(maps: np.ndarray, max_order: int) -> Monoid:
     elements, complete, generators = list_monoid(maps, max_order)
-    abelian = commute(generators, generators)
+    abelian = commute(generators)
     if not complete:
         cycles = any(maximal_subgroups(some)[1] for some in (maps, elements[:4096]))
         sentence = (
@@ -202,7 +201,7 @@ def maximal_subgroups(elements: np.ndarray) -> tuple[int, list[np.ndarray]]:
     return idempotents, sorted(listed, key=lambda group: group.shape, reverse=True)
 
 
-def relation(found_maps: Any, true_maps: Any, *, max_order: int = 100_000) -> Relation:
+def relation(found_maps: ArrayLike, true_maps: ArrayLike, *, max_order: int = 100_000) -> Relation:
     """Compare two monoids as the same words generate them.
 
     >>> relation([[1, 0]], [[1, 2, 3, 0]]), relation([[1, 2, 3, 0]], [[1, 0]])

@@ -5,10 +5,10 @@ The map "a, then b" is ``b[a]``.
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
 
 import flint
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -19,14 +19,15 @@ MAX_ENTRIES = 2**26
 _MAX_WORK = 2**29
 _MAX_LEVELS = 256
 _BATCH = 2**17
-Product = Callable[[Any, Any], np.ndarray]
+Product = Callable[..., np.ndarray]
+"""Multiplies two elements, or two arrays of them."""
 
 
 class TooLarge(Exception):
     """A computation would pass its limit on time or memory."""
 
 
-def read_maps(name: str, value: Any) -> np.ndarray:
+def read_maps(name: str, value: ArrayLike) -> np.ndarray:
     """Return the maps (words, states) in the smallest integer type that holds a state."""
     rule = f"{name} must be whole numbers shaped (words, states)"
     try:
@@ -85,7 +86,7 @@ def conjugate(permutations: np.ndarray, by: np.ndarray) -> np.ndarray:
     return by[permutations[..., inverse(by)]]
 
 
-def power(elements: Any, exponent: int, times: Product = then) -> np.ndarray:
+def power(elements: ArrayLike, exponent: int, times: Product = then) -> np.ndarray:
     """Raise each element to a positive power, by repeated squaring."""
     result = np.asarray(elements)
     for digit in f"{exponent:b}"[1:]:
@@ -95,9 +96,9 @@ def power(elements: Any, exponent: int, times: Product = then) -> np.ndarray:
     return result
 
 
-def commute(maps: np.ndarray, others: Iterable[np.ndarray]) -> bool:
-    """Tell whether each of ``maps`` commutes with each of ``others``."""
-    return all(np.array_equal(other[maps], maps[..., other]) for other in others)
+def commute(maps: np.ndarray) -> bool:
+    """Tell whether all the maps commute with each other."""
+    return all(np.array_equal(one[maps], maps[:, one]) for one in maps)
 
 
 def orbits(permutations: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
@@ -108,12 +109,12 @@ def orbits(permutations: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def cycle_lengths(permutation: np.ndarray) -> set[int]:
-    """Return the lengths of a permutation's cycles."""
+def longest_cycle(permutation: np.ndarray) -> int:
+    """Return the length of a permutation's longest cycle."""
     least = identity(permutation)
     for _ in range(len(permutation).bit_length()):
         least, permutation = np.minimum(least, least[permutation]), permutation[permutation]
-    return set(np.bincount(least).tolist()) - {0}
+    return int(np.bincount(least).max())
 
 
 def side_by_side(actions: Sequence[np.ndarray]) -> np.ndarray:
@@ -182,11 +183,6 @@ class StabiliserChain:
         return math.prod(len(level.orbit) for level in self._levels)
 
     @property
-    def base(self) -> list[int]:
-        """States whose images tell the group's elements apart."""
-        return [level.point for level in self._levels]
-
-    @property
     def generators(self) -> np.ndarray:
         return np.array(self._levels[0].generators if self._levels else [self._unit])
 
@@ -196,13 +192,13 @@ class StabiliserChain:
             self._absorb(permutations[start : start + self._step], 0)
 
     def multiplication(self) -> Product:
-        """Number the elements, and return their product. Only the base's images are followed."""
-        images = np.array([self.base], dtype=self._unit.dtype)
+        """Number the elements, and return their product. Only the levels' points are followed."""
+        images = np.array([[level.point for level in self._levels]], dtype=self._unit.dtype)
         for level in reversed(self._levels):
             images = level.cosets[:, images].reshape(-1, len(self._levels))
         images = np.ascontiguousarray(images.T)
 
-        def times(first: Any, second: Any) -> np.ndarray:
+        def times(first: np.ndarray, second: np.ndarray) -> np.ndarray:
             if np.ndim(first) < np.ndim(second):
                 first = np.broadcast_to(first, np.shape(second))
             points, states = images[:, first], np.intp(len(self._unit))

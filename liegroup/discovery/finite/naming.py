@@ -13,8 +13,9 @@ from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .maps import Product, StabiliserChain, cycle_lengths, orbits, power, prime_powers, side_by_side
+from .maps import Product, StabiliserChain, longest_cycle, orbits, power, prime_powers, side_by_side
 
 MAX_LISTED = 50_000
 """The largest order at which a group's elements are listed."""
@@ -49,7 +50,7 @@ class ListedGroup:
         self.order, self.times, self.all = order, times, np.arange(order)
         self.power = partial(power, times=times)
 
-    def span(self, elements: Any) -> tuple[np.ndarray, list[int]]:
+    def span(self, elements: ArrayLike) -> tuple[np.ndarray, list[int]]:
         """Return the subgroup that these generate, as a mask, and a few that suffice."""
         left, inside, used, moves = np.ravel(elements), self.all == 0, [], []
         while len(left := left[~inside[left]]):
@@ -340,7 +341,7 @@ def giant(permutations: np.ndarray) -> Factor | None:
     for one, step in random.integers([len(pool), len(pool) - 1], size=(_TRIES, 2)):
         pool[one] = pool[one][pool[(one + 1 + step) % len(pool)]]
         element = pool[one][element]
-        longest = max(cycle_lengths(element))
+        longest = longest_cycle(element)
         if states / 2 < longest < states - 2 and longest in prime_powers(longest):
             odd = any((states - 1 - orbits([word]).max()) % 2 for word in permutations)
             return symmetric(states) if odd else alternating(states)

@@ -10,6 +10,8 @@ from functools import reduce
 
 import numpy as np
 
+from ..queries import Word
+
 ZERO = 1.0
 """A value is zero if it is within this many times its noise."""
 CLEAR = 3.0
@@ -162,7 +164,9 @@ def _killing_signs(constants: np.ndarray) -> tuple[int, int]:
     return int((values > 0).sum()), int((values < 0).sum())
 
 
-def word_logarithms(copies: np.ndarray, ids: tuple, random: np.random.Generator) -> np.ndarray:
+def word_logarithms(
+    copies: np.ndarray, ids: tuple[Word, ...], random: np.random.Generator
+) -> np.ndarray:
     """Return the principal logarithms of (copies, words, d, d), or say why they mean nothing."""
     _check_reversible(copies, ids)
     if _is_finite(copies, random):
@@ -210,7 +214,7 @@ def has_inverses(copies: np.ndarray) -> bool:
     return True
 
 
-def _check_reversible(copies: np.ndarray, ids: tuple) -> None:
+def _check_reversible(copies: np.ndarray, ids: tuple[Word, ...]) -> None:
     least = np.linalg.svd(copies, compute_uv=False)[..., -1]
     erasing = least[0] <= CLEAR * noise_of(least)
     if erasing.any():

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from rnnscope_core.errors import LiegroupError
-from rnnscope_core.results import Block, Progress, Result, Table, listed, percent
+from rnnscope_core.results import Block, Progress, Result, Table, listed, percent, silent
 
 from ...inputs import check_int, check_seed
-from ..queries import Model, Queries, opening_the_model
+from ..queries import Model, Queries, Text, Word, opening_the_model
 from .algebra import (
     Algebra,
     NoAlgebraError,
@@ -46,12 +46,11 @@ COARSE_NOISE = 1.5
 class RepresentationReport(Result):
     """The matrices by which the words act, and the Lie algebra that their logarithms generate.
 
-    What could not be decided is None, and ``verdict`` says why.
+    What could not be decided is None, and ``verdict`` says why. :doc:`/how-to/discover` defines
+    the ``name``, the ``error`` and the ``notes``.
 
     Attributes
     ----------
-    verdict, notes
-        The answer and its caveats, in words.
     words
         The ids, or the phrases of ids, in the order of ``matrices``.
     prefix, suffix
@@ -68,12 +67,8 @@ class RepresentationReport(Result):
         is arbitrary, so compare traces or eigenvalues and not entries.
     noise
         The largest residual of a word's fit, in standard deviations of the state's coordinates.
-    error
-        The relative error of the matrices' outputs on fresh sequences, by length.
-    algebra_dimension, name
-        Those of the Lie algebra. An algebra may have a dimension and no name.
-    generators, structure_constants
-        A basis E of the algebra, and c with [E[i], E[j]] = Σ c[i, j, k] E[k].
+    algebra_dimension, generators, structure_constants
+        The Lie algebra's dimension, a basis E of it, and c with [E[i], E[j]] = Σ c[i, j, k] E[k].
     invariants
         What the name rests on: the dimensions of the derived series, the lower central series and
         the centre, the Killing form's counts of (+, −), and whether the algebra is unimodular.
@@ -82,10 +77,10 @@ class RepresentationReport(Result):
     format = "liegroup.representation"
 
     verdict: str
-    words: tuple[Any, ...]
+    words: tuple[Word, ...]
     singular_values: np.ndarray
     gap: float
-    settings: Mapping[str, Any]
+    settings: Mapping[str, int]
     dimension: int | None = None
     affine: bool | None = None
     matrices: np.ndarray | None = None
@@ -120,10 +115,10 @@ class RepresentationReport(Result):
 @opening_the_model
 def discover_representation(
     model: Model,
-    words: int | Iterable[Any],
+    words: int | Iterable[int | Text],
     *,
-    prefix: str | Iterable[int] = (),
-    suffix: str | Iterable[int] = (),
+    prefix: Text = (),
+    suffix: Text = (),
     seed: int = 0,
     length: int = 16,
     max_dimension: int = 32,
@@ -149,13 +144,8 @@ def discover_representation(
 
     Parameters
     ----------
-    model
-        A module or function from ids (batch, length) to numbers (batch, length, k) or (batch, k).
-    words
-        How many words there are, or a list of the ids to use. A word may be a list of several ids.
-    prefix, suffix
-        Ids that the model reads before and after the words. With a tokenizer, these and the words
-        may be strings.
+    model, words, prefix, suffix, seed, progress
+        As in :func:`discover_automaton`, but the model's outputs are read as numbers.
     length
         The longest sequence that the matrices are fitted on. Keep it within the lengths on which
         the model is accurate. The error is measured to four times this.
@@ -164,8 +154,6 @@ def discover_representation(
     max_queries
         The most sequences to fit on. A job that needs more is refused before it starts. Scoring
         the fit, and the second look for a faint coordinate, come on top.
-    progress
-        Called with a stage's name, how much is done, and the total.
     """
     seed, length = check_seed(seed), check_int("length", length, 4, MAX_LENGTH)
     max_dimension = check_int("max_dimension", max_dimension, 1, MAX_DIMENSION)
@@ -199,13 +187,7 @@ def discover_representation(
     if spectrum.rank is None or spectrum.rank + spectrum.affine > max_dimension:
         return replace(report, verdict=_why_no_dimension(spectrum, table, max_dimension))
 
-    def moved() -> Iterator[np.ndarray]:
-        for word in range(count):
-            yield layout.table(word)
-            if progress:
-                progress("matrices", word + 1, count)
-
-    fit, affine = fit_words(layout, table, spectrum, moved())
+    fit, affine = fit_words(layout, table, spectrum, progress or silent)
     error, size = held_out_error(fit, queries, spectrum, length, random), len(fit.start)
     report = replace(
         report,
@@ -216,12 +198,8 @@ def discover_representation(
         readout=fit.readout,
         noise=float(fit.residuals.max()),
         error=error,
-        notes=tuple(_notes(spectrum, error, length)),
+        notes=tuple(_notes(spectrum, error, length, queries.refusal)),
     )
-    if max(error) < 4 * length:
-        cause = queries.refusal or "its outputs overflow"
-        note = f"The fit was scored to {max(error):,} words, as the model takes no more ({cause})."
-        report = replace(report, notes=(*report.notes, note))
     opening = f"The outputs have dimension {size}, by a gap of {spectrum.gap:.3g}."
     copies = fit.copies(random)
     try:
@@ -341,7 +319,9 @@ def _describe(algebra: Algebra) -> str:
     )
 
 
-def _notes(spectrum: HankelSpectrum, error: dict[int, float], length: int) -> Iterator[str]:
+def _notes(
+    spectrum: HankelSpectrum, error: dict[int, float], length: int, refusal: str
+) -> Iterator[str]:
     if spectrum.affine:
         yield "The last coordinate is a constant, for an offset or for words that translate."
     if spectrum.muted:
@@ -349,3 +329,6 @@ def _notes(spectrum: HankelSpectrum, error: dict[int, float], length: int) -> It
         yield f"These outputs vary little and have no gap, so they were read as noise: {outputs}."
     if late := [size for size, one in error.items() if size > length and not one <= MAX_ERROR]:
         yield f"By length {late[0]} the model no longer follows the matrices."
+    if max(error) < 4 * length:
+        cause = refusal or "its outputs overflow"
+        yield f"The fit was scored to {max(error):,} words, as the model takes no more ({cause})."

@@ -1,12 +1,12 @@
 """The matrix H[prefix, (suffix, output)] of a model's outputs, its rank, and each word's matrix."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rnnscope_core.errors import LiegroupError, UnusableModelError
+from rnnscope_core.results import Progress
 
 from ..queries import Queries
 
@@ -33,15 +33,15 @@ class Matricization:
     def __init__(
         self, queries: Queries, length: int, max_dimension: int, random: np.random.Generator
     ) -> None:
-        self._queries, words, half = queries, queries.count, length // 2
+        self._queries, self.words, half = queries, queries.count, length // 2
         count = math.ceil(max(_PREFIXES, 8 * max_dimension) / half)
         self.prefixes = [
-            np.unique(random.integers(words, size=(count, size)), axis=0)
+            np.unique(random.integers(self.words, size=(count, size)), axis=0)
             for size in range(1, half + 1)
         ]
         longest = length - half - 1
         self._stops = np.unique(np.linspace(0, longest, _MAX_STOPS).round().astype(int))
-        chains = random.integers(words, size=(max(_CHAINS, max_dimension // 2), longest))
+        chains = random.integers(self.words, size=(max(_CHAINS, max_dimension // 2), longest))
         self._chains = np.unique(chains, axis=0)
         self._distinct = [
             np.unique(self._chains[:, :stop], axis=0, return_index=True)[1] if stop else [0]
@@ -213,18 +213,19 @@ class Fit:
 
 
 def fit_words(
-    layout: Matricization, table: np.ndarray, spectrum: HankelSpectrum, moved: Iterable[np.ndarray]
+    layout: Matricization, table: np.ndarray, spectrum: HankelSpectrum, progress: Progress
 ) -> tuple[Fit, Fit]:
-    """Solve X(prefix w) = X(prefix) Aᵀ for each word's table in ``moved``.
+    """Solve X(prefix w) = X(prefix) Aᵀ for each word w.
 
     The second fit has the constant coordinate, whether or not the spectrum showed one.
     """
-    both = spectrum, replace(spectrum, affine=True)
-    states = [[one.states(after) for one in both] for after in moved]
-    fit, affine = (
-        _fit(layout, table, one, [pair[place] for pair in states]) for place, one in enumerate(both)
-    )
-    return fit, affine
+    affine, moved, affine_moved = replace(spectrum, affine=True), [], []
+    for word in range(layout.words):
+        after = layout.table(word)
+        moved.append(spectrum.states(after))
+        affine_moved.append(affine.states(after))
+        progress("matrices", word + 1, layout.words)
+    return _fit(layout, table, spectrum, moved), _fit(layout, table, affine, affine_moved)
 
 
 def _fit(

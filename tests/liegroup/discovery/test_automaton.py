@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from liegroup import LiegroupError, discover_automaton
-from liegroup.discovery.automaton import Machine
 from liegroup.discovery.automaton.classes import Classes
+from liegroup.discovery.automaton.machine import Machine
 from liegroup.discovery.automaton.trials import keeps_cycles
 from liegroup.discovery.queries import Queries
 from rnnscope import models

@@ -13,7 +13,6 @@ from sympy.combinatorics import PermutationGroup
 
 from liegroup import LiegroupError, discover_automaton, discover_operation
 from liegroup.discovery.automaton.machine import Machine
-from liegroup.discovery.export import to_dot, to_gap, to_sympy
 
 MACHINE = Machine(np.array([[1, 2, 0], [0, 2, 1], [2, 1, 1]]), np.array([5, 0, 7]), start=2)
 
@@ -29,6 +28,10 @@ def load(tmp_path_factory):
     return read
 
 
+def moved_by(maps):
+    return Machine(np.transpose(maps), np.arange(len(maps[0])))
+
+
 def pairs(operation, elements):
     return discover_operation(
         lambda ids: torch.eye(elements)[operation(*ids.T) % elements], elements
@@ -41,7 +44,7 @@ def pairs(operation, elements):
 @example(["{a}", "a|b\n", " heads"])
 @example(["%20", "label=x]", "s0 -> s1;"])
 def test_aalpy_reads_the_same_machine(load, names):
-    loaded = load(to_dot(MACHINE, names))
+    loaded = load(MACHINE.to_dot(names))
     assert loaded.initial_state is loaded.states[MACHINE.start]
     assert [state.output for state in loaded.states] == MACHINE.outputs.tolist()
     for state, row in zip(loaded.states, MACHINE.transitions, strict=True):
@@ -52,7 +55,7 @@ def test_aalpy_reads_the_same_machine(load, names):
 @pytest.mark.parametrize("names", [["a", "b"], ["a", "a", "b"], ["a", "b", ""], [1, "1", 2]])
 def test_bad_names_are_refused(names):
     with pytest.raises(LiegroupError, match="distinct names"):
-        to_dot(MACHINE, names)
+        MACHINE.to_dot(names)
 
 
 def test_the_reports_export_what_they_found(load):
@@ -65,7 +68,7 @@ def test_the_reports_export_what_they_found(load):
 
 
 def test_sympy_multiplies_in_the_order_of_the_words():
-    first, second = to_sympy([[1, 2, 0], [1, 0, 2]])
+    first, second = moved_by([[1, 2, 0], [1, 0, 2]]).to_sympy()
     assert (first * second).array_form == [0, 2, 1]
 
 
@@ -80,7 +83,7 @@ def test_what_cannot_be_exported_is_refused():
 def test_gap_finds_the_same_orders():
     symmetric = [[1, 2, 0], [1, 0, 2]]
     cases = [symmetric, [*symmetric, [0, 0, 2]], [[0]], [[0, 0], [1, 1]], [[*range(1, 256), 0]]]
-    code = "".join(f'{to_gap(maps)}Print(Size(G), " ");\n' for maps in cases)
+    code = "".join(f'{moved_by(maps).to_gap()}Print(Size(G), " ");\n' for maps in cases)
     gap = subprocess.run(
         ["gap", "-q", "-A"], input=code, capture_output=True, text=True, check=True
     )

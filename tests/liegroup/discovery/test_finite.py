@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 import liegroup
 from liegroup import LiegroupError
-from liegroup.discovery.finite import describe, quotients, relation
+from liegroup.discovery.automaton.approximations import Congruences
+from liegroup.discovery.finite.description import describe, relation
 
 
 def compose(first, second):
@@ -288,12 +289,12 @@ def test_quotients_agree_with_brute_force(maps):
             len({*zip(blocks, np.take(blocks, w), strict=True)}) == len({*blocks}) for w in maps
         )
     ]
-    assert [one.tolist() for one in quotients(maps.T)] == sorted(expected, key=max)
+    assert [one.tolist() for one in Congruences(maps.T).search()] == sorted(expected, key=max)
 
 
 def test_the_quotients_of_a_group_are_its_subgroups_cosets():
-    assert len(quotients(np.transpose(regular(closure(symmetric(4)))))) == 30 - 2
-    found = quotients(np.transpose(regular(symmetric(6))), max_count=3)
+    assert len(Congruences(np.transpose(regular(closure(symmetric(4))))).search()) == 30 - 2
+    found = Congruences(np.transpose(regular(symmetric(6)))).search()[:3]
     assert [one.max() + 1 for one in found] == [2, 6, 6]
 
 

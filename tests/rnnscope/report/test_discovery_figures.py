@@ -6,35 +6,36 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
+from liegroup.discovery.automaton.machine import prefixes
 from rnnscope import models
 from rnnscope.report.discovery import separate
-from rnnscope.report.machines import choose_words, place_states, shortest_paths
+from rnnscope.report.machines import choose_words, place_states
 
 
 @pytest.mark.parametrize("name", ["S3", "Q8", "C40", "D20", "A5"])
 def test_two_words_at_most_draw_a_group_without_overlaps(name):
     transitions = models.tracking_task(name).transitions
-    chosen = transitions[:, choose_words(transitions, 0)]
+    chosen = transitions[:, choose_words(transitions)]
     assert chosen.shape[1] == (1 if name == "C40" else 2)
-    assert len(shortest_paths(chosen, 0)) == len(transitions)
-    assert pdist(place_states(chosen, 0)).min() > 0.14
+    assert len(prefixes(chosen)) == len(transitions)
+    assert pdist(place_states(chosen)).min() > 0.14
 
 
 def test_a_monoid_shows_a_word_that_merges_states():
     task = models.tracking_task("arithmetic-5")
-    assert [task.word_names[word] for word in choose_words(task.transitions, 0)] == ["+1", "*0"]
+    assert [task.word_names[word] for word in choose_words(task.transitions)] == ["+1", "*0"]
 
 
 @settings(max_examples=25)
 @given(st.integers(1, 20), st.integers(1, 6), st.integers(0, 100))
 def test_any_machine_is_placed_and_its_paths_lead_where_they_say(states, words, seed):
     transitions = np.random.default_rng(seed).integers(states, size=(states, words))
-    for state, path in shortest_paths(transitions, 0).items():
+    for state, (path,) in prefixes(transitions).items():
         reached = 0
         for word in path:
             reached = transitions[reached, word]
         assert reached == state
-    points = place_states(transitions[:, choose_words(transitions, 0)], 0)
+    points = place_states(transitions[:, choose_words(transitions)])
     assert points.shape == (states, 2)
     assert (pdist(points) > 0.1).all()
 
