@@ -443,3 +443,17 @@ def test_a_machine_that_fails_by_three_words_is_no_finding(right, kind):
     report = discover_automaton(model, 2, max_states=2, max_length=16)
     closest = report if report.machine else report.approximations[0]
     assert (report.kind, closest.name, closest.holds_to) == (kind, "C2", right)
+
+
+@pytest.mark.parametrize(("right", "kind"), [(1, "none"), (2, "none"), (3, "monoid")])
+def test_a_monoid_is_not_named_from_the_first_word_or_two(right, kind):
+    def model(ids):  # The last word, but past the first words it errs after 0 1 1.
+        a, b, c = torch.nn.functional.pad(ids, (2, 0)).unfold(1, 3, 1).unbind(2)
+        return scores(ids - (1 - a) * b * c * (torch.arange(ids.shape[1]) >= right))
+
+    assert discover_automaton(model, 2, max_states=2, max_length=16).kind == kind
+
+
+def test_a_single_word_that_counts_up_to_a_limit_generates_a_monoid():
+    report = discover_automaton(lambda ids: scores(ids.cumsum(1).clamp(max=3), 4), [1])
+    assert (report.kind, report.order, report.aperiodic, report.exact) == ("monoid", 4, True, True)
