@@ -31,9 +31,10 @@ def pairs():
 def test_phrases_between_a_prefix_and_a_suffix_with_chosen_answers(cli, tmp_path):
     words = "--word", "1 0 1", "--word", "2", "--answer", 0, "--answer", 1, "--answer", 2
     model, prompt = f"{__file__}:prompted", ("--prefix", START, "--suffix", ASK)
-    found = cli("discover", model, *words, *prompt, "--json", "--out", tmp_path).json
+    options = "--max-length", 16, "--json"
+    found = cli("discover", model, *words, *prompt, *options, "--out", tmp_path).json
     assert (found["report"]["name"], found["word_names"]) == ("C3", ["1 0 1", "2"])
-    assert cli("discover", model, *words, "--json").json["report"]["states"] == 1
+    assert cli("discover", model, *words, *options).json["report"]["states"] == 1
     assert "digraph" in (tmp_path / "machine.dot").read_text()
     assert "Group(" in (tmp_path / "generators.g").read_text()
 
