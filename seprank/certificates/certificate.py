@@ -218,7 +218,7 @@ def _read_block(document: dict[str, Any]) -> Block:
         prime=field.checked_prime(document["prime"]),
         seed=check_int("seed", document["seed"], min=0, max=MAX_SEED),
         rows=check_int("rows", document["rows"], max=MAX_SIZE),
-        stems=check_int("stems", document["stems"], max=MAX_SIZE),
+        stems=check_int("stems", document["stems"], max=MAX_SIZE if size.right > 1 else 1),
     )
 
 

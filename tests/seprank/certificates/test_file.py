@@ -97,6 +97,11 @@ def test_any_change_fails_even_with_a_forged_checksum(name, document, recheck):
         recheck(forged(changed))
 
 
+def test_one_word_after_the_cut_has_only_one_stem(document, recheck):
+    with pytest.raises(CertificateError, match="stems must be at most 1; got 4"):
+        recheck(forged(document | {"cut": 3}))
+
+
 def test_a_consistent_lie_fails_on_the_rank_itself(recheck):
     honest = seprank.certify(**CASES["continuous"]).to_dict()
     with pytest.raises(CertificateError, match="claims rank 56 or more, but its block has rank 52"):
