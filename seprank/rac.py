@@ -125,7 +125,7 @@ def _numbers(name: str, values: Any) -> np.ndarray:
     return array
 
 
-def _number(name: str, entry: Any) -> int | float | Fraction:
+def _number(name: str, entry: object) -> int | float | Fraction:
     if isinstance(entry, numbers.Integral):
         return int(entry)
     if isinstance(entry, numbers.Rational):

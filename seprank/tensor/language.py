@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from .entries import (
     solve_exactly,
     with_numpy_backend,
 )
+
+if TYPE_CHECKING:
+    from tensorly.tt_tensor import TTTensor
 
 MAX_LENGTH = 10**6
 MAX_GRID_ENTRIES = 2**18
@@ -74,7 +77,7 @@ def _contract_chain(chain: Chain, sentence: Array) -> Any:
     return math.ldexp(value, exponent)
 
 
-def ngram_tensor(table: TensorLike, *, length: int, start: int = 0) -> Any:
+def ngram_tensor(table: TensorLike, *, length: int, start: int = 0) -> "TTTensor":
     """Return the tensor train whose entries are an n-gram model's probabilities of sentences.
 
     >>> bigrams = ngram_tensor([[0.5, 0.5], [0.25, 0.75]], length=3)
@@ -106,7 +109,7 @@ def ngram_tensor(table: TensorLike, *, length: int, start: int = 0) -> Any:
     return _repeated(first, core.reshape(contexts, dim, contexts), np.ones_like(first), length)
 
 
-def rac_to_train(rac: RAC, *, length: int, one_hot: bool = False) -> Any:
+def rac_to_train(rac: RAC, *, length: int, one_hot: bool = False) -> "TTTensor":
     """Return a circuit's outputs on sentences of one length as tensorly's ``TTTensor``.
 
     >>> rac = RAC(recurrent=[[[1, 0], [1, 1]]], input=[[[1, 2], [3, 4]]],
@@ -136,20 +139,20 @@ def rac_to_train(rac: RAC, *, length: int, one_hot: bool = False) -> Any:
     return _grid_train(rac, check_int("length", length, max=64))
 
 
-def _repeated(first: Array, core: Array, last: Array, length: int) -> Any:
+def _repeated(first: Array, core: Array, last: Array, length: int) -> "TTTensor":
     cores = [core] * check_int("length", length, max=MAX_LENGTH)
     cores[0] = np.tensordot(first, cores[0], 1)[None]
     cores[-1] = (cores[-1] @ last)[..., None]
     return _train(cores)
 
 
-def _train(cores: list[Array]) -> Any:
+def _train(cores: list[Array]) -> "TTTensor":
     from tensorly.tt_tensor import TTTensor
 
     return with_numpy_backend(TTTensor, cores)
 
 
-def _grid_train(rac: RAC, length: int) -> Any:
+def _grid_train(rac: RAC, length: int) -> "TTTensor":
     """Put the whole grid in the middle core; the others only pass their words on to it."""
     dim, middle = rac.dim, length // 2
     if dim**length > MAX_GRID_ENTRIES:
@@ -171,7 +174,7 @@ def _grid_train(rac: RAC, length: int) -> Any:
     return _train([*left, grid, *reversed(right)])
 
 
-def train_to_rac(train: Any) -> RAC:
+def train_to_rac(train: "TTTensor") -> RAC:
     """Return a one-layer circuit that computes a tensor train's Eq. 2 on sentences of its length.
 
     >>> train_to_rac(ngram_tensor([[1, 2], [3, 4]], length=5))
