@@ -31,8 +31,6 @@ from .tensor.language import contract as contract
 from .tensor.language import ngram_tensor as ngram_tensor
 from .tensor.language import rac_to_train as rac_to_train
 from .tensor.language import train_to_rac as train_to_rac
-from .tensor.matricization import matricize as matricize
-from .tensor.matricization import unmatricize as unmatricize
 from .tensor.mixtures import Mixture as Mixture
 from .tensor.mixtures import MixtureBounds as MixtureBounds
 from .tensor.mixtures import mixture as mixture
@@ -40,7 +38,9 @@ from .tensor.mixtures import mixture_bounds as mixture_bounds
 from .tensor.spectra import Schmidt as Schmidt
 from .tensor.spectra import Spectrum as Spectrum
 from .tensor.spectra import cut_spectra as cut_spectra
+from .tensor.spectra import matricize as matricize
 from .tensor.spectra import rank_profile as rank_profile
 from .tensor.spectra import schmidt as schmidt
 from .tensor.spectra import separation_rank as separation_rank
 from .tensor.spectra import spectrum as spectrum
+from .tensor.spectra import unmatricize as unmatricize

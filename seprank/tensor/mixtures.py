@@ -26,8 +26,7 @@ from .entries import (
     solve_exactly,
     with_numpy_backend,
 )
-from .matricization import Partition, read_matrix
-from .spectra import leading, matrix_spectrum, sum_of_products
+from .spectra import Partition, leading, matrix_spectrum, read_matrix
 
 MAX_FITTED_ENTRIES = 2**20
 MAX_BOUNDED_SIDE = 256
@@ -67,7 +66,7 @@ class Mixture(Result):
 
     def to_tensor(self) -> Array:
         """Sum the components, giving a tensor with the axes and the total of the original."""
-        return self.total * sum_of_products(self.weights, self.left, self.right, self._partition)
+        return self.total * self._partition.sum_of_products(self.weights, self.left, self.right)
 
     def _blocks(self) -> Iterator[str]:
         yield f"a mixture with weights {leading(self.weights)}; error {leading([self.error])}"

@@ -1,9 +1,10 @@
-"""The rank, the singular values and the Schmidt decomposition of a matricization."""
+"""A tensor laid out as a matrix, and that matrix's rank, singular values and Schmidt terms."""
 
 import math
 import numbers
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
+from typing import Any
 
 import mpmath
 import numpy as np
@@ -11,17 +12,19 @@ import numpy as np
 from rnnscope_core.results import Result
 
 from ..errors import SeprankError, TooLargeError, check_int
-from .chains import Chain, bonds, exact_ranks, read_chain
+from .chains import Chain, bonds, exact_ranks, multiply_out, read_chain, read_dense
 from .entries import (
     FLOAT64_EPSILON,
     Array,
     Entries,
     TensorLike,
+    as_array,
+    check_size,
     integer_matrix,
+    is_instance,
     read_entries,
     scaled_floats,
 )
-from .matricization import Partition, read_matrix
 
 MAX_PRECISE_SIDE = 256
 MAX_DIGITS = 10_000
@@ -29,6 +32,112 @@ _MAX_SHOWN = 8
 _REFINED_SIDE = 64
 _TRUSTED_MARGIN = 1e6  # An exact matrix's values this far above float64's noise have six digits.
 _FLOAT_EXPONENTS = range(-1000, 1020)
+
+
+@dataclass(frozen=True)
+class Partition:
+    """A tensor's axes, parted into rows and columns, with the sizes of those on each side."""
+
+    rows: tuple[int, ...]
+    columns: tuple[int, ...]
+    left_shape: tuple[int, ...]
+    right_shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, shape: Sequence[int], rows: Iterable[int]) -> "Partition":
+        """Check a caller's choice of rows."""
+        try:
+            listed = list(rows.tolist() if hasattr(rows, "tolist") else rows)
+        except TypeError:
+            raise SeprankError(
+                f"rows must list the axes on the left side, as (0, 1) or range(2); got {rows!r}"
+            ) from None
+        for axis in listed:
+            if isinstance(axis, bool) or not isinstance(axis, numbers.Integral):
+                raise SeprankError(f"each axis in rows must be an integer; got {axis!r}")
+            if not 0 <= int(axis) < len(shape):
+                raise SeprankError(
+                    f"axis {axis} in rows is out of range: the tensor has {len(shape)} axes, "
+                    "counted from 0"
+                )
+        chosen = set(listed)
+        if len(chosen) < len(listed):
+            raise SeprankError(f"no axis may be repeated in rows; got {tuple(listed)}")
+        ordered = tuple(map(int, sorted(listed) if isinstance(rows, Set) else listed))
+        others = tuple(axis for axis in range(len(shape)) if axis not in chosen)
+        left, right = (tuple(shape[axis] for axis in side) for side in (ordered, others))
+        return cls(ordered, others, left, right)
+
+    @property
+    def matrix_shape(self) -> tuple[int, int]:
+        return math.prod(self.left_shape), math.prod(self.right_shape)
+
+    def unfold(self, array: Any) -> Any:
+        return _permuted(array, self.rows + self.columns).reshape(self.matrix_shape)
+
+    def fold(self, matrix: Any) -> Any:
+        order = tuple(np.argsort(self.rows + self.columns).tolist())
+        return _permuted(matrix.reshape(self.left_shape + self.right_shape), order)
+
+    def sum_of_products(self, weights: Array, left: Array, right: Array) -> Array:
+        """Return the tensor Σ weights[j] left[j] ⊗ right[j], with its axes put back in order."""
+        height, width = self.matrix_shape
+        return self.fold((left.reshape(-1, height).T * weights) @ right.reshape(-1, width))
+
+
+def matricize(tensor: TensorLike, rows: Iterable[int]) -> Any:
+    """Lay a tensor out as a matrix, with the axes in ``rows`` on the left (Definition 1).
+
+    >>> matricize(np.arange(8).reshape(2, 2, 2), rows=(0,))
+    array([[0, 1, 2, 3],
+           [4, 5, 6, 7]])
+
+    Both sides are row-major: the rows run over ``rows`` in the order given, and the columns over
+    the other axes in increasing order. A torch tensor stays one, with its device and gradient;
+    anything else gives a NumPy array, which may share the input's memory.
+
+    A tensor is a NumPy array, nested lists, a torch tensor, a sympy or mpmath matrix, or tensorly's
+    ``TTTensor`` or ``CPTensor``. tensorly's backend may be anything, and is left as it was.
+    """
+    chain = read_chain(tensor)
+    array = _as_it_is(tensor) if chain is None else multiply_out(chain).values
+    return Partition.of(array.shape, rows).unfold(array)
+
+
+def unmatricize(matrix: TensorLike, rows: Iterable[int], shape: Sequence[int]) -> Any:
+    """Undo `matricize`, giving back the tensor of that ``shape``.
+
+    >>> unmatricize([[0, 2], [1, 3]], rows=(1,), shape=(2, 2)).tolist()
+    [[0, 1], [2, 3]]
+    """
+    array = _as_it_is(matrix)
+    if not np.iterable(shape):
+        raise SeprankError(f"shape must list the size of each axis; got {shape!r}")
+    shape = tuple(check_int("each size in shape", size) for size in shape)
+    partition = Partition.of(shape, rows)
+    if tuple(array.shape) != partition.matrix_shape:
+        raise SeprankError(
+            f"shape {shape} with rows {partition.rows} matricizes to "
+            f"{partition.matrix_shape}; got a matrix of shape {tuple(array.shape)}"
+        )
+    return partition.fold(array)
+
+
+def read_matrix(tensor: TensorLike, rows: Iterable[int]) -> tuple[Entries, Partition]:
+    """Check a tensor and its rows, and return the dense matricization."""
+    entries = read_dense(tensor)
+    partition = Partition.of(entries.shape, rows)
+    return replace(entries, values=partition.unfold(entries.values)), partition
+
+
+def _as_it_is(tensor: TensorLike) -> Any:
+    array = tensor if is_instance(tensor, "torch", "Tensor") else as_array(tensor)
+    check_size(tuple(array.shape))
+    return array
+
+
+def _permuted(array: Any, order: tuple[int, ...]) -> Any:
+    return array.transpose(order) if isinstance(array, np.ndarray) else array.permute(order)
 
 
 @dataclass(frozen=True, eq=False)
@@ -316,7 +425,7 @@ class Schmidt(Result):
 
     def to_tensor(self) -> Array:
         """Sum the terms, giving a tensor with the axes of the original."""
-        return sum_of_products(self.values, self.left, self.right, self._partition)
+        return self._partition.sum_of_products(self.values, self.left, self.right)
 
     def _blocks(self) -> Iterator[str]:
         yield f"Schmidt terms of values {leading(self.values)}; error {leading([self.error])}"
@@ -347,9 +456,3 @@ def schmidt(tensor: TensorLike, rows: Iterable[int]) -> Schmidt:
         0.0,
         partition,
     ).truncate(found.rank)
-
-
-def sum_of_products(weights: Array, left: Array, right: Array, partition: Partition) -> Array:
-    """Return the tensor Σ weights[j] left[j] ⊗ right[j], with its axes put back in order."""
-    height, width = partition.matrix_shape
-    return partition.fold((left.reshape(-1, height).T * weights) @ right.reshape(-1, width))
