@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
-from matplotlib.ticker import NullLocator, ScalarFormatter
+from matplotlib.ticker import LogFormatter, NullLocator, ScalarFormatter
 from matplotlib.typing import ColorType
 
 from rnnscope_core.results import Table, printable
@@ -198,7 +198,7 @@ def _draw_positions(axes: Axes, losses: Array, colour: ColorType) -> None:
     errors = [2 * losses[part].std() / len(part) ** 0.5 for part in parts]
     axes.errorbar(places, means, errors, fmt="o-", markersize=3, color=colour)
     axes.set_xscale("log")
-    axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=LogFormatter())
 
 
 def _draw_layers(axes: Axes, found: ContextAblation) -> None:

@@ -104,6 +104,8 @@ def test_a_refusal_names_the_memory_flag_in_mebibytes(run, monkeypatch):
 def test_the_figure_takes_results_of_one_kind(folder):
     stored = models.Checkpoint.load(folder / "lm")
     found = seprank.ablate_context(stored.model, list(map(stored.encode, documents(9, 2))))
-    assert context_figure({"$mine_{": found}).axes[0].get_xscale() == "log"
+    gains, positions = context_figure({"$mine_{": found}).axes
+    assert gains.get_xscale() == "log"
+    assert "times" not in str(positions.get_xticklabels(minor=True))
     with pytest.raises(UserError, match="results must map"):
         context_figure({"mine": found, "other": 1})
