@@ -19,7 +19,7 @@ _TRIAL_SHAPE = (32, 8)
 
 def scorer_of(
     model: LoadedModel, *, label: str | None, precision: str | None, device: str, memory: int
-) -> tuple[scorers.Score, str]:
+) -> tuple[scorers.Scorer, str]:
     """Return the model's scorer and its description.
 
     By default a checkpoint or a state dict runs in float64, and other code in float32 or above.
