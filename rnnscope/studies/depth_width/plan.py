@@ -58,20 +58,21 @@ class Setup:
 
     task: str
     title: str
-    data: str
+    load: Callable[[Progress], TaskData]
     quick: Recipe
     full: Recipe
     converged: Recipe
     aim: float | None = None
     model: str | None = None
-    split: Callable[[Any], Split[Any]] = lambda corpus: corpus.split(seed=0)
 
-    def load(self, progress: Progress) -> TaskData:
-        """Read and divide the whole of the task's data."""
-        corpus = load_annotated(self.data, self.task, progress=progress)
-        parts = self.split(corpus)
-        examples = (part.examples for part in (parts.train, parts.validation, parts.test))
-        return TaskData(Split(*examples), corpus.notes)
+
+def _annotated(
+    name: str, task: str, split: Callable[[Annotated], Split[Annotated]], progress: Progress
+) -> TaskData:
+    corpus = load_annotated(name, task, progress=progress)
+    parts = split(corpus)
+    examples = (part.examples for part in (parts.train, parts.validation, parts.test))
+    return TaskData(Split(*examples), corpus.notes)
 
 
 def first(train: int, validation: int, test: int | None = None) -> Callable[[Examples], Examples]:
@@ -122,9 +123,8 @@ def _short_sentences(parts: Examples) -> Examples:
 POS = Setup(
     task="pos",
     title="POS tagging",
-    data="ud_lines",
+    load=partial(_annotated, "ud_lines", "pos", _as_published),
     aim=0.93,
-    split=_as_published,
     quick=replace(_QUICK_TAGGER, cut=first(1500, 400)),
     full=_full(depth=1, width=96, epochs=15, batch_size=32, learning_rate=8e-3, seconds=65),
     converged=_tuned(batch_size=32, rates=[2e-3, 4e-3, 8e-3], seconds=60),
@@ -132,9 +132,8 @@ POS = Setup(
 NER = Setup(
     task="ner",
     title="Named entities",
-    data="conll2003",
+    load=partial(_annotated, "conll2003", "ner", _as_published),
     aim=0.80,
-    split=_as_published,
     quick=replace(_QUICK_TAGGER, cut=first(1500, 600)),
     full=_full(depth=1, width=96, epochs=12, batch_size=32, learning_rate=6e-3, seconds=200),
     converged=_tuned(cut=first(3000, 700), batch_size=32, rates=[3e-3, 9e-3], seconds=40),
@@ -142,9 +141,8 @@ NER = Setup(
 CONSTITUENCY = Setup(
     task="constituency",
     title="Constituency parsing",
-    data="ptb_sample",
+    load=partial(_annotated, "ptb_sample", "constituency", _by_article),
     aim=0.70,
-    split=_by_article,
     quick=Recipe(
         cut=_short_sentences,
         model={"embedding_size": 48, "character_size": 32, "span_size": 64, "dropout": 0.15},
@@ -160,12 +158,11 @@ _PASSAGE_WORDS = 220
 _MAX_WORDS = 150
 
 
-class _Reviews(Setup):
-    def load(self, progress: Progress) -> TaskData:
-        corpus = load_labelled(self.data, progress=progress)
-        parts = self.split(corpus)
-        examples = map(documents, (parts.train, parts.validation, parts.test))
-        return TaskData(Split(*examples), corpus.notes)
+def _reviews(progress: Progress) -> TaskData:
+    corpus = load_labelled("imdb", progress=progress)
+    parts = corpus.split(seed=0)
+    examples = map(documents, (parts.train, parts.validation, parts.test))
+    return TaskData(Split(*examples), corpus.notes)
 
 
 def _short_reviews(parts: Examples, train: int | None = None, test: int | None = None) -> Examples:
@@ -205,7 +202,7 @@ def _short_documents(parts: Examples) -> Examples:
 WORD_SENSE = Setup(
     task="word-sense",
     title="Word sense",
-    data="senseval_4words",
+    load=partial(_annotated, "senseval_4words", "word-sense", lambda corpus: corpus.split(seed=0)),
     quick=Recipe(
         cut=first(1500, 400),
         model={"embedding_size": 48, "window": 12, "dropout": 0.15, "word_dropout": 0.1},
@@ -217,10 +214,10 @@ WORD_SENSE = Setup(
         cut=first(4500, 800), model={"window": 12}, batch_size=64, rates=[3e-3, 9e-3], seconds=40
     ),
 )
-SENTIMENT = _Reviews(
+SENTIMENT = Setup(
     task="sentiment",
     title="Sentiment",
-    data="imdb",
+    load=_reviews,
     aim=0.82,
     quick=Recipe(
         cut=partial(_short_reviews, train=1000, test=1500),
@@ -234,9 +231,8 @@ SENTIMENT = _Reviews(
 COREFERENCE = Setup(
     task="coreference",
     title="Coreference, mentions given",
-    data="litbank",
     # Twenty novels to test on make each of the intervals' blocks one novel.
-    split=lambda corpus: corpus.split(seed=0, test=0.2),
+    load=partial(_annotated, "litbank", "coreference", lambda data: data.split(seed=0, test=0.2)),
     quick=Recipe(
         cut=_short_documents,
         model={"embedding_size": 32, "character_size": 16, "span_size": 32, "min_count": 8},
@@ -276,14 +272,10 @@ def dial_examples(
     return list(zip(map(tuple, letters.tolist()), map(tuple, tags.tolist()), strict=True))
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Dial(Setup):
-    distance: int
-
-    def load(self, progress: Progress) -> TaskData:
-        random = np.random.default_rng(self.distance)
-        values = dial_rule(self.distance, random)
-        return TaskData(Split(*(dial_examples(values, size, random) for size in _SIZES)))
+def _dial(distance: int, progress: Progress) -> TaskData:
+    random = np.random.default_rng(distance)
+    values = dial_rule(distance, random)
+    return TaskData(Split(*(dial_examples(values, size, random) for size in _SIZES)))
 
 
 _PLAIN = {"embedding_size": 16, "character_size": 0, "dropout": 0.0, "word_dropout": 0.0}
@@ -296,12 +288,11 @@ _TUNING = {"batch_size": 32, "learning_rates": [5e-3, 1e-2, 2e-2]}
 # Range 2 is soon learned without an error. Ties count as progress, so patience would not end it.
 _CAPS = {2: {"epochs": 10}}
 DIALS = tuple(
-    _Dial(
+    Setup(
         task=f"range-{distance}",
         model="pos",
         title=f"Made up, range {distance}",
-        data="made up",
-        distance=distance,
+        load=partial(_dial, distance),
         quick=_RECIPE,
         full=_RECIPE,
         converged=Recipe(model=_PLAIN, training=_TUNING | _CAPS.get(distance, {}), seconds=35),
@@ -391,7 +382,7 @@ _DIGITS = 5
 
 
 class _Trained(NamedTuple):
-    model: Any
+    model: "models.TaskModel"
     history: "models.History"
     training: Mapping[str, Any]
 
