@@ -11,16 +11,15 @@ precision are not hashed, so an upgrade or a move to a GPU reruns nothing.
 Data is read only where a job must run, or where a stored result may match it. That holds for
 ``--dry-run`` and for the jobs that ``--only`` leaves out. ``--summary`` reads none.
 
-An export is the whole study as one JSON file, with a line for each job. In it ``{"$shared": i}``
-stands for entry i of the list ``shared``, and ``{"$bits": n, "base64": ...}`` for a string of n
-zeros and ones, packed as a big-endian integer.
+An export is the whole study as one JSON file, with a line for each job. In it
+``{"$bits": n, "base64": ...}`` stands for a string of n zeros and ones, packed as a big-endian
+integer. In older ones, ``{"$shared": i}`` stands for entry i of the list ``shared``.
 """
 
 import base64
 import json
 import os
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -247,7 +246,6 @@ def _read(path: Path) -> dict[str, Any]:
 
 _FORMAT, _EXPORT_VERSION = "rnnscope-study", 1
 _BITS = re.compile("[01]{64,}")
-_WORTH_SHARING = 24
 _FINISHED = {"data_sha256": str, "versions": dict, "seconds": int | float, "result": dict}
 _compact = partial(json.dumps, separators=(",", ":"), allow_nan=False)
 
@@ -256,25 +254,9 @@ def write_export(
     path: Path, study: str, options: Mapping[str, Any], jobs: Sequence[Mapping[str, Any]]
 ) -> None:
     """Write the jobs: each has a name and settings, and what its own file holds if it has run."""
-    counts = Counter(text for job in jobs for text in _parts(job))
-    shared: dict[str, int] = {}
-
-    def shorten(value: Any) -> Any:
-        text = _compact(value)
-        if counts[text] > 1 and len(text) > _WORTH_SHARING:
-            return {"$shared": shared.setdefault(_compact(_pack(value)), len(shared))}
-        if isinstance(value, dict):
-            return {key: shorten(item) for key, item in value.items()}
-        return _pack(value)
-
-    lines = [_compact(shorten(job)) for job in jobs]
-    head = _compact(
-        {"format": _FORMAT, "version": _EXPORT_VERSION, "study": study, "options": options}
-    )
-    lists = [",\n".join(entries) for entries in (shared, lines)]
-    write_atomically(
-        path, f'{head[:-1]},\n"shared":[\n{lists[0]}\n],\n"cells":[\n{lists[1]}\n]}}\n'
-    )
+    head = {"format": _FORMAT, "version": _EXPORT_VERSION, "study": study, "options": options}
+    lines = ",\n".join(_compact(_pack(job)) for job in jobs)
+    write_atomically(path, f'{_compact(head)[:-1]},\n"shared":[],\n"cells":[\n{lines}\n]}}\n')
 
 
 def read_export(path: Path, study: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
@@ -303,12 +285,9 @@ def _is_whole(job: dict[str, Any]) -> bool:
     return all(isinstance(job[key], kind) for key, kind in kinds.items())
 
 
-def _parts(value: Any) -> list[str]:
-    inner = value.values() if isinstance(value, dict) else ()
-    return [_compact(value), *(part for item in inner for part in _parts(item))]
-
-
 def _pack(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _pack(item) for key, item in value.items()}
     if not (isinstance(value, str) and _BITS.fullmatch(value)):
         return value
     packed = int(value, 2).to_bytes((len(value) + 7) // 8)
