@@ -27,7 +27,7 @@ class Output:
 
     kind, known = "output", False
 
-    def __init__(self, path: Path, inputs: Iterable[Any], overwrite: bool) -> None:
+    def __init__(self, path: Path, inputs: Iterable[object], overwrite: bool) -> None:
         self.path, self.overwrite = path, overwrite
         self._inputs = [found for one in inputs if (found := _named_path(one))]
         self.check()
@@ -84,7 +84,7 @@ class Folder(Output):
     def __init__(
         self,
         path: Path,
-        inputs: Iterable[Any],
+        inputs: Iterable[object],
         overwrite: bool,
         names: Sequence[str],
         kind: str,
@@ -130,7 +130,7 @@ class Folder(Output):
 
 
 def report_folder(
-    out: Path | None, inputs: Iterable[Any], overwrite: bool, *others: str
+    out: Path | None, inputs: Iterable[object], overwrite: bool, *others: str
 ) -> Folder | None:
     """Check the folder of a report, which has a page, its JSON, its text and some ``others``."""
     names = "report.html", "report.json", "report.txt", *others
@@ -152,7 +152,7 @@ def command_line(command: str, options: Mapping[str, object]) -> str:
     return command + "".join(f" --{name} {shlex.quote(shown(one))}" for name, one in given.items())
 
 
-def _named_path(argument: Any) -> Path | None:
+def _named_path(argument: object) -> Path | None:
     """Return the file or folder that an argument names, with the whole of a checkpoint."""
     if not isinstance(argument, str | Path):
         return None

@@ -216,7 +216,7 @@ def _one_thread() -> Iterator[None]:
 
 
 @lru_cache(maxsize=1)
-def _thread_pools(modules: int) -> Any:
+def _thread_pools(modules: int) -> ThreadpoolController:
     """Find the loaded libraries' pools. The search is slow, so it waits for a new import."""
     return ThreadpoolController()
 

@@ -6,7 +6,7 @@ Each subpackage is one study, and exports it as ``STUDY``. ``running.py`` runs i
   keywords of ``plan`` are the command's options. Only a new kind of option needs a flag, in
   ``rnnscope/cli/papers.py``. Raise the plan's revision when a change of code makes stored
   results stale although no setting has changed.
-- ``summary.py`` turns stored results into tables, claims and figures, which can change without
+- ``summary.py`` groups the jobs' rows into tables, claims and figures, which can change without
   retraining. Many figures get a ``figures.py``.
 
 An inconclusive claim says how much more evidence would settle it. That factor assumes that the

@@ -6,23 +6,23 @@ figure is stored as its value, the ends of its 95% interval, and its value on an
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from rnnscope.report.figures import subplots
+from rnnscope.runner.folder import Row
 from rnnscope_core.results import Table
 
 from .intervals import group_by
 from .registry import SHIPPED
 
 STORED = SHIPPED / "where-groups-are-kept.json"
-Network = dict[str, Any]
 
-_STATE = "whole state"
+_GROUP, _RECIPE = itemgetter("group"), itemgetter("group", "name")
 _VALUE, _UNTRAINED = 0, 3
 _FAINT = 0.01  # Where the element explains less, the irreps' shares are noise.
 _UNTRAINED_HEADS = ("untrained: explained", "untrained: later swap")
@@ -30,25 +30,22 @@ _CELLS = {"gru": "GRU", "lstm": "LSTM", "deltanet-2-negative": "DeltaNet"}
 _NAMES = _CELLS | {"transformer": "Transformer", "mamba": "Mamba"}
 
 
-def load(path: Path = STORED) -> list[Network]:
-    """Return each network's record."""
-    return json.loads(path.read_text("utf-8"))
+def load(path: Path = STORED) -> list[Row]:
+    """Return a row for each network, with the figures of its whole state if it has one."""
+    return [
+        {"group": one["task"].removesuffix("-generators"), "name": _NAMES[one["model"]]}
+        | one
+        | one["sites"].get("whole state", {})
+        for one in json.loads(path.read_text("utf-8"))
+    ]
 
 
-def _group(network: Network) -> str:
-    return network["task"].removesuffix("-generators")
+def _cells(networks: list[Row]) -> list[Row]:
+    return [one for one in networks if one["model"] in _CELLS]
 
 
-def _cells(networks: Iterable[Network], group: str | None = None) -> list[Network]:
-    return [one for one in networks if one["model"] in _CELLS and group in (None, _group(one))]
-
-
-def _by_recipe(networks: Iterable[Network]) -> dict[tuple[str, str], list[Network]]:
-    return group_by(networks, lambda one: (_group(one), _NAMES[one["model"]]))
-
-
-def _values(sites: Iterable[dict[str, Any]], name: str, at: int = _VALUE) -> list[float]:
-    return [site[name][at] for site in sites]
+def _values(rows: Iterable[Row], name: str, at: int = _VALUE) -> list[float]:
+    return [row[name][at] for row in rows]
 
 
 def _each(values: Iterable[float | None], form: str = "z.2f") -> str:
@@ -60,78 +57,66 @@ def _range(values: Iterable[float | None], form: str = "z.2f") -> str:
     return " to ".join(dict.fromkeys(format(one, form) for one in known[:1] + known[-1:])) or "-"
 
 
-def _irreps(networks: Sequence[Network]) -> list[str]:
-    irreps = networks[0]["sites"][_STATE]["irreps"]
-    return sorted(irreps, key=lambda label: (irreps[label]["dimension"], label))
+def _even_shares(network: Row) -> dict[str, float]:
+    """Return each irrep's share of unrelated random means. These groups' irreps are real."""
+    squares = sorted((one["dimension"] ** 2, label) for label, one in network["irreps"].items())
+    total = sum(square for square, _ in squares)
+    return {label: square / total for square, label in squares}
 
 
-def _even_shares(networks: Sequence[Network]) -> np.ndarray:
-    """Return the shares that unrelated random means would have. These groups' irreps are real."""
-    irreps = networks[0]["sites"][_STATE]["irreps"]
-    squares = np.square([irreps[label]["dimension"] for label in _irreps(networks)])
-    return squares / squares.sum()
-
-
-def tables(networks: Sequence[Network]) -> Iterator[Table]:
+def tables(networks: list[Row]) -> Iterator[Table]:
     """Give the tables. A list in a cell has one entry for each seed, and a range spans them all."""
-    heads = ["group", "model", "learned", "lowest accuracy", "at the training length"]
-    rows: list[list[str]] = [
-        [
-            *key,
-            ", ".join("yes" if one["learned"] else "no" for one in seeds),
-            *(_each((one[x] for one in seeds), ".1%") for x in ("accuracy", "final_accuracy")),
-        ]
-        for key, seeds in _by_recipe(networks).items()
-    ]
+    heads, rows = ["group", "model", "learned", "lowest accuracy", "at the training length"], []
+    for recipe, seeds in group_by(networks, _RECIPE).items():
+        learned = ", ".join("yes" if one["learned"] else "no" for one in seeds)
+        scores = (_each((one[x] for one in seeds), ".1%") for x in ("accuracy", "final_accuracy"))
+        rows.append([*recipe, learned, *scores])
     yield Table.of_numbers(heads, rows, range(3))
 
     heads, rows = ["group", "cell", "explained", "dimensions", "later swap", "random shift"], []
-    for key, seeds in _by_recipe(_cells(networks)).items():
-        sites = [one["sites"][_STATE] for one in seeds]
-        explained, later = (_each(_values(sites, x)) for x in ("explained", "swap_later"))
-        sizes = f"{_each((one['dimension'] for one in sites), 'd')} of {sites[0]['size']}"
-        control = _range(_values(sites, "swap_control"))
-        rows.append([*key, explained, sizes, later, control, *_untrained(sites)])
+    for recipe, seeds in group_by(_cells(networks), _RECIPE).items():
+        explained, later = (_each(_values(seeds, x)) for x in ("explained", "swap_later"))
+        sizes = f"{_each((one['dimension'] for one in seeds), 'd')} of {seeds[0]['size']}"
+        control = _range(_values(seeds, "swap_control"))
+        rows.append([*recipe, explained, sizes, later, control, *_untrained(seeds)])
     yield Table.of_numbers([*heads, *_UNTRAINED_HEADS], rows, (0, 1))
 
-    for group in dict.fromkeys(map(_group, _cells(networks))):
-        yield _irreps_table(_cells(networks, group))
+    yield from map(_irreps_table, group_by(_cells(networks), _GROUP).values())
     others = [one for one in networks if one["model"] not in _CELLS]
     yield _sites_table([one for one in others if one["learned"]], "learned on short input")
     yield _sites_table([one for one in others if not one["learned"]], "did not learn")
 
     heads = ["cell", "whole state", "in the subspace", "there, without the inverse"]
-    parts = ("whole", "subspace", "not_undone")
+    parts, tested = ("whole", "subspace", "not_undone"), (x for x in networks if "inverse" in x)
     rows = [
         [name, *(_each((one["inverse"][x] for one in seeds), ".0%") for x in parts)]
-        for (_, name), seeds in _by_recipe(one for one in networks if "inverse" in one).items()
+        for (_, name), seeds in group_by(tested, _RECIPE).items()
     ]
     yield Table.of_numbers(heads, rows)
 
 
-def _irreps_table(networks: Sequence[Network]) -> Table:
-    labels, rows = _irreps(networks), []
-    for (_, name), seeds in _by_recipe(networks).items():
-        irreps = [[one["sites"][_STATE]["irreps"][label] for label in labels] for one in seeds]
-        shares = [_each(_values(each, "share")) for each in zip(*irreps, strict=True)]
+def _irreps_table(networks: list[Row]) -> Table:
+    even, rows, untrained = _even_shares(networks[0]), [], []
+    for (_, name), seeds in group_by(networks, _RECIPE).items():
+        irreps = [[one["irreps"][label] for one in seeds] for label in even]
         ends = np.array([one["share"][1:3] for each in irreps for one in each], float)
-        largest = [max(each, key=lambda one: one["share"][_VALUE] or 0) for each in irreps]
+        by_seed = zip(*irreps, strict=True)
+        largest = [max(each, key=lambda one: one["share"][_VALUE] or 0) for each in by_seed]
+        shares = (_each(_values(each, "share")) for each in irreps)
         edited = (_each(_values(largest, x)) for x in ("ablated", "alone"))
         rows.append([name, *shares, f"±{np.diff(ends).max() / 2:.3f}", *edited])
-    for (_, name), seeds in _by_recipe(networks).items():
-        sites = [one["sites"][_STATE] for one in seeds]
-        if min(_values(sites, "explained", _UNTRAINED)) > _FAINT:
-            parts = ([site["irreps"][label] for site in sites] for label in labels)
-            shares = [_each(_values(each, "share", _UNTRAINED)) for each in parts]
-            rows.append([f"untrained {name}", *shares, "", "", ""])
-    rows.append(["random means", *(f"{one:.2f}" for one in _even_shares(networks)), "", "", ""])
-    heads = [*labels, "widest interval", "without the largest", "with it alone"]
-    return Table.of_numbers([f"cell on {_group(networks[0])}", *heads], rows)
+        if min(_values(seeds, "explained", _UNTRAINED)) > _FAINT:
+            shares = (_each(_values(each, "share", _UNTRAINED)) for each in irreps)
+            untrained.append([f"untrained {name}", *shares, "", "", ""])
+    random = ["random means", *(f"{share:.2f}" for share in even.values()), "", "", ""]
+    heads = [*even, "widest interval", "without the largest", "with it alone"]
+    title = f"cell on {networks[0]['group']}"
+    return Table.of_numbers([title, *heads], [*rows, *untrained, random])
 
 
-def _sites_table(networks: Sequence[Network], title: str) -> Table:
+def _sites_table(networks: list[Row], title: str) -> Table:
     names, rows = ("explained", "swap_now", "swap_later", "swap_control"), []
-    for (group, name), seeds in _by_recipe(networks).items():
+    for (group, name), seeds in group_by(networks, _RECIPE).items():
         for label in seeds[0]["sites"]:
             sites = [one["sites"][label] for one in seeds]
             counts = Counter(site["role"] for site in sites)
@@ -142,31 +127,30 @@ def _sites_table(networks: Sequence[Network], title: str) -> Table:
     return Table.of_numbers([*heads, *_UNTRAINED_HEADS], rows, range(3))
 
 
-def _untrained(sites: Sequence[dict[str, Any]]) -> list[str]:
+def _untrained(sites: list[Row]) -> list[str]:
     return [_range(_values(sites, name, _UNTRAINED)) for name in ("explained", "swap_later")]
 
 
-def draw(networks: Sequence[Network]) -> Figure:
+def draw(networks: list[Row]) -> Figure:
     """Draw a row for each group: each cell's irreps, and its later swap beside the controls."""
-    groups = list(dict.fromkeys(map(_group, _cells(networks))))
+    groups = group_by(_cells(networks), _GROUP)
     figure, panels = subplots(10, 3.3 * len(groups), len(groups), 2, squeeze=False, sharey=True)
-    for (left, right), group in zip(panels, groups, strict=True):
-        own = _cells(networks, group)
+    for (left, right), (group, own) in zip(panels, groups.items(), strict=True):
         places = np.arange(len(own)) + 1.5 * np.cumsum([not one["seed"] for one in own])
-        sites, bottom = [one["sites"][_STATE] for one in own], np.zeros(len(own) + 1)
-        for label, even in zip(_irreps(own), _even_shares(own), strict=True):
-            shares = [max(site["irreps"][label]["share"][_VALUE] or 0, 0) for site in sites]
+        bottom = np.zeros(len(own) + 1)
+        for label, even in _even_shares(own[0]).items():
+            shares = [max(one["irreps"][label]["share"][_VALUE] or 0, 0) for one in own]
             left.bar([*places, places[-1] + 2.5], [*shares, even], bottom=bottom, label=label)
             bottom += [*shares, even]
-        value, low, high, untrained = np.array([site["swap_later"] for site in sites], float).T
+        value, low, high, untrained = np.array([one["swap_later"] for one in own], float).T
         errors = np.clip([value - low, high - value], 0, None)
         right.errorbar(places, value, errors, fmt="ko", label="swap, with 95% interval")
-        right.plot(places, _values(sites, "swap_control"), "C3x", label="random shift")
+        right.plot(places, _values(own, "swap_control"), "C3x", label="random shift")
         right.plot(places, untrained, "o", c="C7", mfc="none", label="swap, untrained")
         right.axhline(own[0]["chance"], c="C7", linestyle=":", label="chance")
         marks = [f"{one['seed']}{'*' * (not one['learned'])}" for one in own]
         for at, one in enumerate(own):
-            marks[at] += f"\n{_NAMES[one['model']]}" * (one["seed"] == 1)
+            marks[at] += f"\n{one['name']}" * (one["seed"] == 1)
         left.set_xticks([*places, places[-1] + 2.5], [*marks, "random\nmeans"])
         right.set_xticks(places, marks)
         left.set(title=f"{group}: the irreps in the state", yticks=[0, 0.25, 0.5, 0.75, 1])
@@ -179,10 +163,10 @@ def draw(networks: Sequence[Network]) -> Figure:
     return figure
 
 
-def _learners() -> tuple[str, list[Network]]:
+def _learners() -> tuple[str, list[Row]]:
     networks = _cells(load())
     learned = [one for one in networks if one["learned"]]
-    groups = " or ".join(dict.fromkeys(map(_group, networks)))
+    groups = " or ".join(group_by(networks, _GROUP))
     return (
         f"For contrast, stored results cover {len(networks)} recurrent networks that were trained "
         f"to multiply in {groups}, of which {len(learned)} learned to."
@@ -192,15 +176,14 @@ def _learners() -> tuple[str, list[Network]]:
 def on_the_group() -> str:
     """Say what is left of the claim that words form a group, where the task is a group."""
     opening, learned = _learners()
-    sites = [one["sites"][_STATE] for one in learned]
     losses = [one["inverse"]["whole"] for one in learned if "inverse" in one]
     return (
         f"{opening} In those, move the state from one element's mean to another's, and later "
-        f"answers follow in {_range(_values(sites, 'swap_later'), '.0%')} of the trials, against "
-        f"{_range(_values(sites, 'swap_control'), '.0%')} for a random shift. So these means do "
-        "stand for the group's elements. Yet on S3, a word and its true inverse leave the whole "
-        f"state {_range(losses, '.0%')} from where it was. These groups are finite, and the task "
-        "supplies them, so this does not bear on the verdict."
+        f"answers follow in {_range(_values(learned, 'swap_later'), '.0%')} of the trials, "
+        f"against {_range(_values(learned, 'swap_control'), '.0%')} for a random shift. So these "
+        "means do stand for the group's elements. Yet on S3, a word and its true inverse leave the "
+        f"whole state {_range(losses, '.0%')} from where it was. These groups are finite, and the "
+        "task supplies them, so this does not bear on the verdict."
     )
 
 
@@ -208,11 +191,10 @@ def on_the_subspace() -> str:
     """Say what is left of the claim that a subspace holds the group, where the task is a group."""
     opening, learned = _learners()
     sizes = " and ".join(
-        f"{_range((one['sites'][_STATE]['dimension'] for one in _cells(learned, group)), 'd')} "
-        f"dimensions on {group}"
-        for group in dict.fromkeys(map(_group, learned))
+        f"{_range((one['dimension'] for one in own), 'd')} dimensions on {group}"
+        for group, own in group_by(learned, _GROUP).items()
     )
-    explained = _values((one["sites"][_STATE] for one in learned), "explained")
+    explained = _values(learned, "explained")
     losses = [one["inverse"]["subspace"] for one in learned if "inverse" in one]
     return (
         f"{opening} Those do keep the group in a subspace: the elements' mean states span {sizes}, "
