@@ -41,7 +41,7 @@ Row = dict[str, Any]
 
 _KEPT = ("settings", "data_sha256", "versions", "seconds", "result")
 _PLACE = ("device", "precision")  # Older results lack these.
-_SOURCES = ("data", "embeddings")  # The options that say where a plan's data come from.
+SOURCES = ("data", "embeddings")  # The options that say where a plan's data come from.
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,7 @@ class StudyFolder:
         earlier = [
             job
             for options, jobs in filter(None, plans)
-            if all(options.get(name) == as_stored(plan.options.get(name)) for name in _SOURCES)
+            if all(options.get(name) == as_stored(plan.options.get(name)) for name in SOURCES)
             for job in jobs
         ]
         checksums = {job["name"]: job["data_sha256"] for job in earlier if "result" in job}

@@ -14,7 +14,7 @@ from rnnscope.claims import Basis, Claim, Context, Finding, Verdict, level
 from rnnscope.errors import UserError
 from rnnscope.outputs import command_line, shown
 from rnnscope.report.page import Picture
-from rnnscope.runner.folder import Row, Stored, find_stored
+from rnnscope.runner.folder import SOURCES, Row, Stored, find_stored
 from rnnscope.runner.jobs import Plan
 from rnnscope_core.results import Result
 
@@ -31,7 +31,8 @@ class Summary(Result):
     options: Mapping[str, Any]
 
     def __init__(self, stored: Stored) -> None:
-        self.stored, self.options = stored, stored.options
+        sources = {name: shown(one) for name, one in stored.options.items() if name in SOURCES}
+        self.stored, self.options = stored, {**stored.options, **sources}
 
     @property
     def results(self) -> list[Row]:

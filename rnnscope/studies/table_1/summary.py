@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from rnnscope.claims import Finding, Topic, Verdict, agreed, level
-from rnnscope.outputs import shown
 from rnnscope.report.figures import new_figure
 from rnnscope.runner.folder import Row, Stored
 from rnnscope_core.results import Block, Table, plain
@@ -113,7 +112,7 @@ class Accuracies(Summary):
         return {
             "model": model,
             "set": name,
-            "embeddings": _NOT_PRETRAINED.get(model, shown(self.options["embeddings"])),
+            "embeddings": _NOT_PRETRAINED.get(model, self.options["embeddings"]),
             "runs": len(runs),
             "planned": len(self.stored.where(model=model, set=name).records),
             "accuracy": accuracy.mean,
@@ -260,7 +259,7 @@ def _setting(table: Accuracies, comparisons: int) -> str:
     folds, seeds = (len(table.runs["adaptive-bilstm", name]) for name in ("mr", "sst2"))
     return (
         f"The runs cover {folds} of {FOLDS} folds, or {seeds} seeds on SST-2, with the embeddings "
-        f"{shown(table.options['embeddings'])}. {corrected(comparisons)}"
+        f"{table.options['embeddings']}. {corrected(comparisons)}"
     )
 
 

@@ -54,6 +54,15 @@ def test_a_bad_export_is_refused_by_name(cli, tmp_path, old, new, cause):
     assert (cause or "") in outcome.err
 
 
+def test_the_evidence_names_a_users_files_without_their_folders(cli, tmp_path):
+    text = (registry.SHIPPED / "gru-grid.json").read_text()
+    for source in ("tweets10", "glove"):
+        text = text.replace(f'"{source}"', json.dumps(str(tmp_path / "private" / source)), 1)
+    (tmp_path / "gru-grid.json").write_text(text)
+    only = ("verify", "--only", "pretrained-vectors,dimension-strata", "--json")
+    assert "private" in text and cli(*only, "--studies", tmp_path).json == cli(*only).json
+
+
 def test_claims_share_a_summary_and_say_what_is_missing():
     def check(judge):
         words = dict.fromkeys(["id", "paper", "statement", "formula", "figure", "caption"], "")
