@@ -140,7 +140,9 @@ class Ledger(CommandResult):
             drawn = context.shared(registry.figures, study).items()
             rest = [Picture(one, f"Drawn as {name}.png.") for name, one in drawn if one not in used]
             rerun = Command(f"{registry.command(context, study)} --out studies")
-            yield Section(f"The study {study}", [rerun, *summary._blocks(), *rest])
+            with registry.reading(study):
+                tables = list(summary._blocks())
+            yield Section(f"The study {study}", [rerun, *tables, *rest])
 
     def _documents(self, blocks: list[page.Block]) -> dict[str, str]:
         return {

@@ -3,7 +3,8 @@
 import importlib
 import inspect
 import shlex
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -86,8 +87,15 @@ def summary_of(name: str, stored: Stored | None) -> Summary | None:
     if stored is None or not stored.finished:
         return None
     study = find(name)
-    try:
+    with reading(name):
         return study.summarise(stored)
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Refuse a study's stored rows if they lack what is read from them meanwhile."""
+    try:
+        yield
     except (LookupError, TypeError, ValueError) as error:
         cause = f"they lack {error}" if isinstance(error, KeyError) else error
         raise UserError(
@@ -126,10 +134,12 @@ def study_claim(
 
     def check(context: Context) -> Finding:
         stored, summary = context.shared(results, study)
-        if summary is not None and (finding := judge(summary)):
-            if control is None:
-                return finding
+        with reading(study):
+            finding = summary and judge(summary)
+        if finding and control:
             return replace(finding, details=f"{finding.details} {control(context)}")
+        if finding:
+            return finding
         state = "This claim needs a study."
         if stored:
             state = f"The study has {stored.finished} of its {len(stored.records)} jobs."
@@ -159,7 +169,8 @@ def results(context: Context, study: str) -> tuple[Stored | None, Any]:
 def figures(context: Context, study: str) -> dict[str, Figure]:
     """Draw the study's figures, by name."""
     _, summary = context.shared(results, study)
-    return {} if summary is None else dict(find(study).figures(summary))
+    with reading(study):
+        return {} if summary is None else dict(find(study).figures(summary))
 
 
 def command(context: Context, study: str, scale: str = "quick") -> str:

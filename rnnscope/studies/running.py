@@ -273,7 +273,7 @@ def run_study(
                 note(f"The finished jobs are in {folder.path}; the same command resumes.")
                 raise
     if outcome.summary:  # A run in which nothing worked leaves an earlier run's files alone.
-        with outputs.writing() as draft:
+        with outputs.writing() as draft, registry.reading(name):
             outcome.save(draft, "")
         note(f"Wrote the summary, its table and figures, and {name}.json in {folder.path}.")
     return outcome

@@ -54,6 +54,16 @@ def test_a_bad_export_is_refused_by_name(cli, tmp_path, old, new, cause):
     assert (cause or "") in outcome.err
 
 
+@pytest.mark.parametrize(
+    "command", ["verify --only long-range-depth --studies", "study depth-width --summary --out"]
+)
+def test_a_key_that_is_missed_only_in_judging_or_wording_is_named(cli, tmp_path, command):
+    text = (registry.SHIPPED / "depth-width.json").read_text()
+    (tmp_path / "depth-width.json").write_text(text.replace('"parameters"', '"weights"'))
+    refused = cli(*command.split(), tmp_path)
+    assert refused.status == 2 and "they lack 'parameters'" in refused.err
+
+
 def test_the_evidence_names_a_users_files_without_their_folders(cli, tmp_path):
     text = (registry.SHIPPED / "gru-grid.json").read_text()
     for source in ("tweets10", "glove"):
