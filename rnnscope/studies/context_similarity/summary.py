@@ -51,7 +51,7 @@ _cosine = partial(points, digits=3, scale=1)
 
 
 class Similarities(Summary):
-    """The finished runs of each size, keyed as in ``PRINTED``, and a row on each size's training.
+    """The finished runs of each size, keyed as in ``PRINTED``.
 
     A run is ``matched`` if it stopped at the target perplexity, and ``missed`` words the others.
     ``maps`` holds the cosines between the example sentence's words, averaged over the runs.
