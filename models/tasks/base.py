@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
@@ -45,6 +45,7 @@ class TaskModel(nn.Module):
     defaults: ClassVar[Defaults] = {}
     training_options: ClassVar[TrainingOptions] = TrainingOptions()
     max_words: ClassVar[int | None] = None
+    _input: ClassVar[str] = "a list of words"
 
     def __init__(self, encoder: Mapping[str, Any], **own: Any) -> None:
         super().__init__()
@@ -80,7 +81,7 @@ class TaskModel(nn.Module):
         if len(examples) == 0:
             raise ModelError("there are no training examples")
         options = {**cls.defaults, **options}
-        sentences = [cls.words(given) for given, _ in examples]
+        sentences = [cls._checked_words(given) for given, _ in examples]
         vocabulary = Vocabulary.build(
             map(folded, sentences) if options.get("lowercase", True) else sentences,
             min_count=options.pop("min_count", 2),
@@ -107,7 +108,7 @@ class TaskModel(nn.Module):
         **options: Any,
     ) -> History:
         """Train in place, and keep the best epoch. The options are those of TrainingOptions."""
-        self._check_lengths(given for given, _ in (*examples, *(validation or ())))
+        self._check_inputs(given for given, _ in (*examples, *(validation or ())))
         spelled = folded if self.encoder.config["lowercase"] else list
         parts = (examples, validation or ())
         words = ([spelled(self.words(given)) for given, _ in part] for part in parts)
@@ -126,7 +127,7 @@ class TaskModel(nn.Module):
 
     def predict(self, inputs: Sequence[Any], *, batch_size: int | None = None) -> list[Any]:
         """Return an answer for each input."""
-        self._check_lengths(inputs)
+        self._check_inputs(inputs)
         answers: dict[int, Any] = {}
         lengths = [len(self.words(given)) for given in inputs]
         batch_size = batch_size or self.training_options.batch_size
@@ -189,9 +190,19 @@ class TaskModel(nn.Module):
         """Return the mean loss, and how many things it averages over."""
         raise NotImplementedError
 
-    def _check_lengths(self, inputs: Iterable[Any]) -> None:
+    @classmethod
+    def _checked_words(cls, given: object) -> Words:
+        try:
+            words = cls.words(given)
+            if isinstance(words, Sized) and all(isinstance(word, str) for word in words):
+                return words
+        except (TypeError, LookupError):
+            pass
+        raise ModelError(f"each input must be {cls._input}; got {given!r:.60}")
+
+    def _check_inputs(self, inputs: Iterable[Any]) -> None:
         """A batch is padded to its longest sentence, so one without an end would fill memory."""
-        longest = max(map(self.words, inputs), key=len, default=())
+        longest = max(map(self._checked_words, inputs), key=len, default=())
         if self.max_words is not None and len(longest) > self.max_words:
             raise ModelError(
                 f"the {self.task} model takes sentences of at most {self.max_words:,} words; the "

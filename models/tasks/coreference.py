@@ -122,6 +122,7 @@ class CoreferenceResolver(TaskModel):
         "min_count": 5,
     }
     training_options = TrainingOptions(epochs=12, batch_size=1, learning_rate=4e-3, patience=None)
+    _input = "a Document, whose sentences are lists of words"
 
     def __init__(
         self,

@@ -49,6 +49,7 @@ class SenseClassifier(TaskModel):
     baseline_name = "most frequent sense"
     defaults: ClassVar[Defaults] = {"word_dropout": 0.2}
     training_options = TrainingOptions(epochs=8, batch_size=32, learning_rate=5e-3)
+    _input = "an Occurrence, such as (words, target, item)"
 
     def __init__(
         self,
@@ -148,6 +149,8 @@ class SenseClassifier(TaskModel):
 
 
 def _cropped(given: Occurrence, window: int) -> Occurrence:
+    if not isinstance(given, Sequence) or not 2 <= len(given) <= len(Occurrence._fields):
+        raise ModelError(f"each input must be {SenseClassifier._input}; got {given!r:.60}")
     given = Occurrence(*given)
     if isinstance(given.words, str) or given.target not in range(len(given.words)):
         raise ModelError(

@@ -129,6 +129,7 @@ def test_a_document_is_read_up_to_its_limit():
         (POSTagger, [(("a", "b"), ("N",))], {}, "got 1 for 2 words"),
         (POSTagger, [(("a",), ("N",))], {"widht": 3}, "no option widht"),
         (POSTagger, [(("a",), ("N",))], {"encoder": "gru"}, "encoder must be one of"),
+        (POSTagger, [([["a"]], ("N",))], {}, "must be a list of words"),
         (EntityTagger, [(("a",), ())], {}, "no entity"),
         (EntityTagger, [(("a",), ((0, 1, str(n)),)) for n in range(101)], {}, "at most 100"),
         (EntityTagger, [(("a",), ((0, 2, "X"),))], {}, "within their sentence"),
