@@ -1,10 +1,8 @@
 """The errors that the models raise, and the checks of arguments that raise them."""
 
-import math
-from collections.abc import Collection
-from numbers import Integral, Real
-from typing import Any, TypeGuard
+from typing import Any
 
+from rnnscope_core.checks import Checks
 from rnnscope_core.errors import InputError
 
 
@@ -27,37 +25,9 @@ class DivergedError(ModelError):
     checkpoint: Any = None
 
 
-def check_int(name: str, value: object, min: int = 1, max: int | None = None) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < min:
-        raise ModelError(f"{name} must be an integer, {min} or more; got {value!r}")
-    if max is not None and int(value) > max:
-        raise ModelError(f"{name} can be at most {max:,}; got {int(value):,}")
-    return int(value)
-
-
-def fraction(name: str, value: object) -> float:
-    if not _is_finite(value) or not 0 <= value < 1:
-        raise ModelError(f"{name} must be at least 0 and below 1; got {value!r}")
-    return float(value)
-
-
-def positive(name: str, value: object) -> float:
-    if not _is_finite(value) or value <= 0:
-        raise ModelError(f"{name} must be a finite number above 0; got {value!r}")
-    return float(value)
-
-
-def non_negative(name: str, value: object) -> float:
-    if not _is_finite(value) or value < 0:
-        raise ModelError(f"{name} must be a finite number, 0 or more; got {value!r}")
-    return float(value)
-
-
-def one_of(name: str, value: object, choices: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise ModelError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
-    return str(value)
-
-
-def _is_finite(value: object) -> TypeGuard[float]:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+_CHECKS = Checks(ModelError)
+check_int = _CHECKS.integer
+fraction = _CHECKS.fraction
+positive = _CHECKS.positive
+non_negative = _CHECKS.non_negative
+one_of = _CHECKS.one_of

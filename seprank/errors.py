@@ -1,8 +1,6 @@
 """The errors that seprank raises, and the check of integer arguments."""
 
-import operator
-from typing import Any
-
+from rnnscope_core.checks import Checks
 from rnnscope_core.errors import SeprankError as SeprankError
 
 
@@ -25,20 +23,4 @@ class CertificateError(SeprankError):
     """A certificate cannot be read, or does not prove what it says."""
 
 
-def check_int(name: str, value: Any, min: int = 1, max: int | None = None) -> int:
-    """Return ``value`` as a Python int, which cannot overflow, or refuse it by name."""
-    try:
-        if isinstance(value, bool) or getattr(value, "dtype", None) == "bool":
-            raise TypeError
-        number = operator.index(value)
-    except TypeError:
-        raise SeprankError(f"{name} must be an integer; got {value!r}") from None
-    if number < min:
-        raise SeprankError(f"{name} must be at least {min}; got {_quoted(number)}")
-    if max is not None and number > max:
-        raise TooLargeError(f"{name} must be at most {max:,}; got {_quoted(number)}")
-    return number
-
-
-def _quoted(number: int) -> str:
-    return str(number) if number.bit_length() < 128 else f"a number of {number.bit_length()} bits"
+check_int = Checks(SeprankError, TooLargeError).integer
