@@ -17,7 +17,7 @@ import torch
 from torch import Tensor, nn
 
 import liegroup
-from liegroup.axioms.probe import READINGS, Probe, ProbeOptions
+from liegroup.axioms.probe import READINGS, Probe, Trial
 from rnnscope import models
 from rnnscope.corpora import load_labelled
 
@@ -136,7 +136,7 @@ def load(size: Size, checkpoint: str | None) -> tuple[nn.GRUCell, Tensor, list[l
 
 def compare(name: str, reading: str, inputs: tuple, tests: list[str]) -> None:
     size, cell = SIZES[name], inputs[0]
-    probe = Probe.of(*inputs, ProbeOptions(reading=reading, problems=size.problems[reading]))
+    probe = Probe.of(*inputs, reading=reading, problems=size.problems[reading])
     print(f"\n{name}, {reading}, {probe.problems} problems")
     print(
         f"{'':18}{'Adam':>16}{'early Adam':>16}{'solve, to reach':>30}{'solve, to the end':>28}\n"
@@ -145,7 +145,7 @@ def compare(name: str, reading: str, inputs: tuple, tests: list[str]) -> None:
     )
     ratios, ends = [], []
     for test in tests:
-        fit = probe.trial(test).fit
+        fit = Trial(probe, test).fit
         kept = (fit.weights > 0).all(1)
         problems = (cell, fit.context[0][kept], fit.targets[kept])
         goal, slow, _ = adam(*problems, RATE, STEPS)

@@ -7,9 +7,8 @@ and embeddings in NLP", on any recurrent cell and beside their controls.
 from rnnscope_core.errors import LiegroupError
 
 from .actions import Action, as_action
-from .axioms.check import AxiomReport, check_axioms
-from .axioms.controls import CONTROLS
-from .axioms.results import AxiomResult, Control
+from .axioms.check import CONTROLS, check_axioms
+from .axioms.results import AxiomReport, AxiomResult, Control
 from .axioms.sampling import TESTS
 from .discovery.automaton.discover import AutomatonReport, discover_automaton
 from .discovery.operation import OperationReport, discover_operation

@@ -16,12 +16,12 @@ from torch import Tensor
 from rnnscope_core.calling import users_code
 from rnnscope_core.errors import LiegroupError
 
-from .actions import Action, Cell, as_action
-from .actions.adapt import word_vectors
-from .actions.calls import flat_state
+from .actions.action import Action, Cell, NestLike, flat_state, read_tensor
+from .actions.adapt import as_action, read_embeddings, word_vectors
 from .actions.extract import extract_cell, is_whole_model
 
 Sentence = tuple[int, ...]
+Sentences = Iterable[Iterable[int]]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -48,8 +48,8 @@ def keywords_of(options: type, without: Collection[str] = ()) -> Callable[[_Func
 def read_inputs(
     cell: Cell,
     embeddings: Any,
-    sentences: Any,
-    initial_state: Any = None,
+    sentences: Sentences | None,
+    initial_state: NestLike | None = None,
     direction: str | None = None,
 ) -> tuple[Action, Tensor, list[Sentence], Tensor]:
     """Return the action, the embeddings, the sentences that are not empty and the first state.
@@ -66,55 +66,36 @@ def read_inputs(
         initial_state = own if initial_state is None else initial_state
         start_note = "Reading starts from the paper's 1/√n, as no loss is relative to a zero state."
         cell.assumed = (f"T{notes[0][1:]}.", *[start_note] * (initial_state is None))
-    table = read_tensor("embeddings", word_vectors(embeddings), "(vocabulary, m)", (2,), None)
-    action = as_action(cell, table, initial_state=initial_state, direction=direction)
-    table = read_tensor("embeddings", table, "(vocabulary, m)", (2,), action)
-    start = read_initial_state(action, initial_state, table)
-    check_sizes(action, table.shape[1], len(start))
-    rows = read_sentences(sentences, len(table))
+    embeddings = word_vectors(embeddings)
+    action = as_action(cell, embeddings, initial_state=initial_state, direction=direction)
+    table = read_embeddings(embeddings, action)
+    start = _read_start(action, initial_state, table)
     try_out(action, table[[0, -1]], start.expand(2, -1))
+    rows = read_sentences(sentences, len(table))
     return action, table, [row[::-1] for row in rows] if action.backward else rows, start
 
 
-def read_tensor(
-    name: str, value: Any, shape: str, axes: Collection[int], like: Action | Tensor | None
-) -> Tensor:
-    """Return a finite, detached copy in the dtype of ``like``, or else in its own float dtype."""
-    try:
-        tensor = value.detach() if isinstance(value, Tensor) else torch.tensor(np.array(value))
-    except (TypeError, ValueError, RuntimeError) as error:
+def _read_start(action: Action, state: NestLike | None, table: Tensor) -> Tensor:
+    """Return the flat state that reading starts from, which by default is the paper's."""
+    if state is not None:
+        flat = flat_state(action, "initial_state", state)
+        return read_tensor("initial_state", flat, "(n,), or as the cell takes it", (1,), table)
+    if action.state_size is None:
         raise LiegroupError(
-            f"{name} must be an array of numbers shaped {shape}; got {value!r:.60}"
-        ) from error
-    if tensor.ndim not in axes or not tensor.numel():
-        raise LiegroupError(f"{name} must be shaped {shape}; got {tuple(tensor.shape)}")
-    if tensor.is_complex():
-        raise LiegroupError(f"{name} must be real; got {tensor.dtype}")
-    if like is not None:
-        dtype, device = like.dtype or torch.promote_types(tensor.dtype, torch.float32), like.device
-        # Apple's GPUs have no float64, so a tensor leaves one before its dtype changes.
-        tensor = (tensor.cpu() if tensor.is_mps else tensor).to(device or tensor.device, dtype)
-        tensor = tensor.clone()
-    if not (tensor * 0).sum().isfinite():
-        raise LiegroupError(f"{name} must be finite; got NaN or an infinity")
-    return tensor
-
-
-def check_sizes(action: Action, input_size: int, state_size: int) -> None:
-    """Refuse words or states of another size than the cell's."""
-    if action.input_size not in (None, input_size):
-        raise LiegroupError(
-            f"this {action.description} takes words of size {action.input_size}; got {input_size}"
+            f"initial_state is required, since {action.description} does not tell the size of "
+            "its state; the paper's is torch.full((n,), n ** -0.5)"
         )
-    if action.state_size not in (None, state_size):
-        raise LiegroupError(
-            f"this {action.description} has flat states of size {action.state_size}; "
-            f"got {state_size}"
-        )
+    return table.new_full((action.state_size,), action.state_size**-0.5)
 
 
 def try_out(action: Action, words: Tensor, states: Tensor) -> None:
     """Call the cell on two rows, so that one that cannot be searched is refused at once."""
+    for what, wanted, size in (
+        ("takes words", action.input_size, words.shape[1]),
+        ("has flat states", action.state_size, states.shape[1]),
+    ):
+        if wanted not in (None, size):
+            raise LiegroupError(f"this {action.description} {what} of size {wanted}; got {size}")
     words = words.clone().requires_grad_()
     rule = (
         f"cell(x, h) must take x shaped {tuple(words.shape)} and h shaped {tuple(states.shape)}, "
@@ -146,7 +127,7 @@ def try_out(action: Action, words: Tensor, states: Tensor) -> None:
         )
 
 
-def check_int(name: str, value: Any, min: int = 1, max: float = math.inf) -> int:
+def check_int(name: str, value: int, min: int = 1, max: float = math.inf) -> int:
     """Return a whole number from ``min`` to ``max``."""
     whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
     if not whole or not min <= value <= max:
@@ -155,12 +136,12 @@ def check_int(name: str, value: Any, min: int = 1, max: float = math.inf) -> int
     return int(value)
 
 
-def check_seed(value: Any) -> int:
+def check_seed(value: int) -> int:
     """Return a seed that both NumPy and torch take."""
     return check_int("seed", value, 0, 2**62 - 1)
 
 
-def check_positive(name: str, value: Any, *, or_zero: bool = False) -> float:
+def check_positive(name: str, value: float, *, or_zero: bool = False) -> float:
     """Return a finite number above zero."""
     real = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not real or not math.isfinite(value) or value < 0 or (value == 0 and not or_zero):
@@ -169,7 +150,7 @@ def check_positive(name: str, value: Any, *, or_zero: bool = False) -> float:
     return float(value)
 
 
-def read_choice(name: str, value: Any, choices: Collection[str]) -> str:
+def read_choice(name: str, value: str, choices: Collection[str]) -> str:
     """Return one of the choices."""
     if not isinstance(value, str) or value not in choices:
         raise LiegroupError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
@@ -183,20 +164,7 @@ def read_choices(name: str, values: Iterable[str], choices: Collection[str]) -> 
     return tuple(dict.fromkeys(read_choice(f"each of {name}", one, choices) for one in values))
 
 
-def read_initial_state(action: Action, state: Any, table: Tensor) -> Tensor:
-    """Return the flat state that reading starts from, which by default is the paper's."""
-    if state is None:
-        if action.state_size is None:
-            raise LiegroupError(
-                f"initial_state is required, since {action.description} does not tell the size of "
-                "its state; the paper's is torch.full((n,), n ** -0.5)"
-            )
-        return table.new_full((action.state_size,), action.state_size**-0.5)
-    flat = flat_state(action, "initial_state", state)
-    return read_tensor("initial_state", flat, "(n,), or as the cell takes it", (1,), table)
-
-
-def read_sentences(sentences: Iterable[Iterable[int]], vocabulary: int) -> list[Sentence]:
+def read_sentences(sentences: Sentences, vocabulary: int) -> list[Sentence]:
     """Return the sentences that are not empty, as tuples of ids below ``vocabulary``."""
     if isinstance(sentences, str) or not isinstance(sentences, Iterable):
         raise LiegroupError(f"sentences must be lists of word ids; got {sentences!r:.60}")

@@ -4,8 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,16 +13,14 @@ from torch import Tensor
 from torch.linalg import vector_norm
 
 from rnnscope_core.errors import LiegroupError
-from rnnscope_core.results import Block, Progress, Result, Table, listed, percent
+from rnnscope_core.results import Block, Progress, Result, Table, listed, percent, silent
 
-from .actions import Cell
-from .axioms.check import READING_TITLES
-from .axioms.probe import PosedTest, Probe, ProbeOptions, as_array
-from .axioms.results import MeanLoss
+from .actions.action import Cell, Embeddings
+from .axioms.probe import Probe, ProbeOptions, Trial, as_array
+from .axioms.results import READING_TITLES, MeanLoss
 from .axioms.sampling import TESTS, read_tests
-from .inputs import check_int, keywords_of, read_choice
+from .inputs import Sentences, check_int, keywords_of, read_choice
 from .precision import probing
-from .solver.methods import Options
 from .solver.search import search
 from .statistics import Interval, mean
 
@@ -185,22 +182,12 @@ def _pair(result: ProjectedResult) -> str:
     return f"{percent(result.loss)} / {percent(result.random_loss)}"
 
 
-class _Score(NamedTuple):
-    """One repeat of one test at one p."""
-
-    fitted: float
-    random: float
-    idle: float
-    rank: float
-    unprojected: float
-
-
 @keywords_of(ProbeOptions)
 @probing()
 def search_projection(
     cell: Cell,
-    embeddings: Any = None,
-    sentences: Iterable[Iterable[int]] | None = None,
+    embeddings: Embeddings | None = None,
+    sentences: Sentences | None = None,
     *,
     dimensions: Iterable[int] | None = None,
     fit_on: str = "composite_inverse",
@@ -232,22 +219,28 @@ def search_projection(
         Independent splits, draws and starts of P. The paper takes 10.
     """
     read_choice("fit_on", fit_on, TESTS)
-    probe = Probe.of(cell, embeddings, sentences, ProbeOptions(**options))
+    probe = Probe.of(cell, embeddings, sentences, **options)
     tests, repeats = read_tests(tests, TESTS), check_int("repeats", repeats)
     sizes, orthonormal = _read_dimensions(dimensions, len(probe.initial_state)), bool(orthonormal)
-    scores: dict[tuple[int, str], list[_Score]] = defaultdict(list)
-    runs = (_repeat(probe, one, sizes, tests, fit_on, orthonormal) for one in range(repeats))
-    for done, (key, score) in enumerate(chain.from_iterable(runs), 1):
-        scores[key].append(score)
-        if progress:
-            progress("projection", done, repeats * len(sizes) * len(tests))
+    teacher = {test: "bracket" if test == "bracket" else fit_on for test in tests}
+    progress, total = progress or silent, repeats * len(sizes) * len(tests)
+    plain, scores = defaultdict(list), defaultdict(list)
+    for repeat in range(repeats):
+        fitting, scoring = (replace(probe, corpus=half) for half in probe.corpus.halves(repeat))
+        lessons = {test: Trial(fitting, test) for test in set(teacher.values())}
+        exams = {test: Trial(scoring, test) for test in tests}
+        for size in sizes:
+            start = _random_projection(fitting, size)
+            fitted = {test: _fit(lesson, start, orthonormal) for test, lesson in lessons.items()}
+            for test, exam in exams.items():
+                scores[size, test].append(_score(exam, fitted[teacher[test]], start))
+                progress("projection", sum(map(len, scores.values())), total)
+        for test, exam in exams.items():
+            plain[test].append(mean(exam.losses))
     threshold = float(probe.options.threshold)
-    unprojected = {one: mean([each.unprojected for each in scores[sizes[0], one]]) for one in tests}
+    unprojected = {test: mean(losses) for test, losses in plain.items()}
     results = {p: {test: _summarise(scores[p, test], threshold) for test in tests} for p in sizes}
     return ProjectionReport(
-        cell=probe.action.description,
-        reading=probe.reading,
-        threshold=threshold,
         fit_on=fit_on,
         orthonormal=orthonormal,
         repeats=repeats,
@@ -255,8 +248,7 @@ def search_projection(
         collapsed=_has_collapsed(results),
         results=results,
         unprojected=unprojected,
-        settings=probe.record(),
-        notes=probe.notes,
+        **probe.record(),
     )
 
 
@@ -268,53 +260,19 @@ def compare_projections(*inputs: Any, **options: Any) -> dict[str, ProjectionRep
     }
 
 
-def _repeat(
-    probe: Probe,
-    repeat: int,
-    sizes: Sequence[int],
-    tests: Sequence[str],
-    fit_on: str,
-    orthonormal: bool,
-) -> Iterator[tuple[tuple[int, str], _Score]]:
-    fitting, scoring = (replace(probe, corpus=half) for half in probe.corpus.halves(repeat))
-    teacher = {test: "bracket" if test == "bracket" else fit_on for test in tests}
-    lessons = {test: fitting.solved(test) for test in dict.fromkeys(teacher.values())}
-    exams = {test: scoring.solved(test) for test in tests}
-
-    def projected_loss(trial: PosedTest, words: Tensor, projection: Tensor) -> float:
-        starts = torch.cat([trial.starts, words[:, None]], 1)
-        fit, held_out = trial.fit.projected(projection), trial.held_out.projected(projection)
-        trial = replace(trial, fit=fit, held_out=held_out, starts=starts)
-        return mean(trial.score(scoring.solve(trial)))
-
-    for size in sizes:
-        generator = fitting.corpus.generator(f"projection {size}")
-        start = _random_projection(generator, probe.initial_state, size)
-        fitted = {
-            test: _fit_projection(*lesson, start, probe.options, orthonormal)
-            for test, lesson in lessons.items()
-        }
-        for test, (trial, words) in exams.items():
-            projection = fitted[teacher[test]]
-            score = _Score(
-                fitted=projected_loss(trial, words, projection),
-                random=projected_loss(trial, words, start),
-                idle=_idle_loss(trial, projection),
-                rank=effective_rank(projection),
-                unprojected=mean(trial.score(words)),
-            )
-            yield (size, test), score
+def _score(trial: Trial, fitted: Tensor, random: Tensor) -> list[float]:
+    """Return the losses under both P, that of doing nothing under the fitted P, and its rank."""
+    losses = []
+    for projection in (fitted, random):
+        words = trial.solve(trial.fit.projected(projection), trial.words)
+        losses.append(trial.held_out.projected(projection).score(words))
+    problems = trial.held_out.projected(fitted)
+    idle = problems.total(problems.misses(problems.context[0]).norm(dim=-1))[problems.posed]
+    return [*(mean(as_array(one)) for one in (*losses, idle)), effective_rank(fitted)]
 
 
-def _idle_loss(trial: PosedTest, projection: Tensor) -> float:
-    """Return the loss of leaving every state as it is."""
-    problems = trial.held_out.projected(projection)
-    losses = problems.total(problems.misses(problems.context[0]).norm(dim=-1))
-    return mean(as_array(losses[problems.posed]))
-
-
-def _summarise(scores: Sequence[_Score], threshold: float) -> ProjectedResult:
-    losses, random_losses, idle_losses, ranks, _ = np.array(scores).T
+def _summarise(scores: Sequence[list[float]], threshold: float) -> ProjectedResult:
+    losses, random_losses, idle_losses, ranks = np.array(scores).T
     fitted, random = MeanLoss.of(losses, threshold), MeanLoss.of(random_losses, threshold)
     return ProjectedResult(
         loss=fitted.loss,
@@ -344,27 +302,26 @@ def _read_dimensions(dimensions: Iterable[int] | None, state_size: int) -> list[
     return sizes
 
 
-def _random_projection(generator: np.random.Generator, like: Tensor, dimension: int) -> Tensor:
+def _random_projection(probe: Probe, dimension: int) -> Tensor:
     """Return orthonormal columns that span a uniformly drawn subspace of the state's space."""
-    return torch.linalg.qr(like.new_tensor(generator.normal(size=(len(like), dimension)))).Q
+    state, generator = probe.initial_state, probe.corpus.generator(f"projection {dimension}")
+    return torch.linalg.qr(state.new_tensor(generator.normal(size=(len(state), dimension)))).Q
 
 
-def _fit_projection(
-    trial: PosedTest, words: Tensor, start: Tensor, options: Options, orthonormal: bool
-) -> Tensor:
+def _fit(trial: Trial, start: Tensor, orthonormal: bool) -> Tensor:
     """Improve P with the words fixed, then the words with P fixed, and so on in turn.
 
-    ``trial`` has no projection, and ``words`` are its solution. P is fitted to the words' misses on
-    held-out states where there are any, since those are what it will be scored on.
+    P is fitted to the words' misses on held-out states where there are any, since those are what it
+    will be scored on.
     """
+    words, options = trial.words, replace(trial.probe.options, restarts=0)
     counted = trial.held_out.weights > 0
     if not counted.any():
         return start
     scored, projection, earlier = trial.held_out.prepared(), start, math.inf
     for done in range(_ROUNDS):
         if done:
-            fit = trial.fit.projected(projection)
-            words = search(fit, replace(options, restarts=0), words[:, None]).words
+            words = search(trial.fit.projected(projection), options, words[:, None]).words
         misses = scored.misses(scored.map.outputs(words, scored.context))[counted]
         projection, loss = _descend(misses, scored.targets[counted], projection, orthonormal)
         if loss < options.threshold / 100 or loss > (1 - _MIN_GAIN) * earlier:

@@ -1,7 +1,7 @@
 """The questions that Cantrell (2018, §6) leaves open, and the structure that the answers name."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,13 +12,11 @@ from torch.linalg import vector_norm
 
 from rnnscope_core.results import Block, Progress, Result, Table, listed, percent, silent, span
 
-from .actions import Cell
-from .axioms.check import READING_TITLES
-from .axioms.probe import PosedTest, Probe, ProbeOptions, as_array
-from .axioms.results import BARELY_MOVES, SCOPE, MeanLoss
-from .inputs import keywords_of
+from .actions.action import Cell, Embeddings
+from .axioms.probe import Probe, ProbeOptions, Trial, as_array
+from .axioms.results import BARELY_MOVES, READING_TITLES, SCOPE, MeanLoss
+from .inputs import Sentences, keywords_of
 from .precision import probing
-from .solver.objective import Objective
 from .solver.search import search
 from .statistics import mean
 
@@ -59,19 +57,18 @@ class Uniqueness:
     spread: float = math.nan
 
 
-def uniqueness(probe: Probe, trial: PosedTest, words: Tensor) -> Uniqueness:
-    """Look for other solutions beside ``words``: near them by the Jacobian, far by restarts."""
-    threshold = probe.options.threshold
-    rows = (trial.held_out.score(words) < threshold).nonzero()[:_EXAMINED, 0]
+def uniqueness(trial: Trial) -> Uniqueness:
+    """Look for other solutions beside those found: near them by the Jacobian, far by restarts."""
+    threshold = trial.probe.options.threshold
+    rows = (trial.held_out.score(trial.words) < threshold).nonzero()[:_EXAMINED, 0]
     if not len(rows):
         return Uniqueness(None, "No solution was found, so the question does not arise.")
-    fit, held_out, words = trial.fit.take(rows), trial.held_out.take(rows), words[rows]
-    length = float(probe.word_norms.median()) or 1.0
-    nulls = _null_dimensions(fit, words, _FLAT * threshold / length)
-    spreads = _spreads(probe, fit, held_out, words, length) / length
+    length = float(trial.probe.word_norms.median()) or 1.0
+    nulls = np.array([_nulls(trial, row, _FLAT * threshold / length) for row in rows[:, None]])
+    spreads = _spreads(trial, rows, length) / length
     null, spread = float(np.median(nulls)), float(np.median(spreads))
     several = bool(np.mean((nulls > 0) | (spreads > _APART)) > 0.5)
-    flat = f"{null:g} of {words.shape[1]} directions leave the states unchanged"
+    flat = f"{null:g} of {trial.words.shape[1]} directions leave the states unchanged"
     apart = f"restarts find solutions {spread:.3g} word lengths apart"
     if not several:
         verdict = "Unique, as far as restarts and the Jacobian show."
@@ -82,30 +79,27 @@ def uniqueness(probe: Probe, trial: PosedTest, words: Tensor) -> Uniqueness:
     return Uniqueness(not several, verdict, len(rows), null, spread)
 
 
-def _null_dimensions(objective: Objective, words: Tensor, min_slope: float) -> np.ndarray:
-    dimensions = []
-    for row in torch.arange(len(words), device=words.device)[:, None]:
-        one = objective.take(row).prepared()
-        # Scaled so that |J v| is the root mean square, over states, of the relative change.
-        scale = one.weights * (one.weights > 0).sum().sqrt()
-        jacobian = one.map.jacobian(words[row], one.context) * scale[..., None, None]
-        slopes = torch.linalg.svdvals(jacobian.flatten(0, 2).nan_to_num(0, 0, 0))
-        dimensions.append(words.shape[1] - int((slopes > min_slope).sum()))
-    return np.array(dimensions)
+def _nulls(trial: Trial, row: Tensor, min_slope: float) -> int:
+    """Count the directions in which one problem's word can move with hardly any effect."""
+    problem = trial.fit.take(row).prepared()
+    # Scaled so that |J v| is the root mean square, over states, of the relative change.
+    scale = problem.weights * (problem.weights > 0).sum().sqrt()
+    jacobian = problem.map.jacobian(trial.words[row], problem.context) * scale[..., None, None]
+    slopes = torch.linalg.svdvals(jacobian.flatten(0, 2).nan_to_num(0, 0, 0))
+    return problem.map.size - int((slopes > min_slope).sum())
 
 
-def _spreads(
-    probe: Probe, fit: Objective, held_out: Objective, words: Tensor, length: float
-) -> np.ndarray:
-    rows = torch.arange(len(words), device=words.device).repeat(_STARTS)
-    noise = probe.corpus.generator("uniqueness").normal(size=(len(rows), words.shape[1]))
+def _spreads(trial: Trial, solved: Tensor, length: float) -> np.ndarray:
+    """Return the distance from each solved problem's word to the farthest other solution found."""
+    rows, options = solved.repeat(_STARTS), replace(trial.probe.options, restarts=0)
+    words = trial.words[rows]
+    noise = trial.probe.corpus.generator("uniqueness").normal(size=words.shape)
     steps = torch.nn.functional.normalize(words.new_tensor(noise), dim=1)
-    reach = torch.logspace(0, 1, _STARTS).repeat_interleave(len(words))[:, None].to(words)
-    starts = words[rows] + length * reach * steps
-    options = replace(probe.options, restarts=0)
-    others = search(fit.take(rows), options, starts[:, None], own_starts=False).words
-    solved = held_out.take(rows).score(others) < options.threshold
-    distances = torch.where(solved, vector_norm(others - words[rows], dim=1), 0)
+    reach = torch.logspace(0, 1, _STARTS).repeat_interleave(len(solved))[:, None].to(words)
+    starts = words + length * reach * steps
+    others = search(trial.fit.take(rows), options, starts[:, None], own_starts=False).words
+    passes = trial.held_out.take(rows).score(others) < options.threshold
+    distances = torch.where(passes, vector_norm(others - words, dim=1), 0)
     return distances.reshape(_STARTS, -1).amax(0).cpu().numpy()
 
 
@@ -168,8 +162,8 @@ class StructureReport(Result):
 @probing()
 def find_structure(
     cell: Cell,
-    embeddings: Any = None,
-    sentences: Iterable[Iterable[int]] | None = None,
+    embeddings: Embeddings | None = None,
+    sentences: Sentences | None = None,
     *,
     untrained: Cell | None = None,
     progress: Progress | None = None,
@@ -187,15 +181,14 @@ def find_structure(
     :doc:`/mathematics/axioms` says what each name needs, and how uniqueness is examined.
     The parameters are those of `check_axioms`, and the same seed draws the same problems.
     """
-    probe = Probe.of(cell, embeddings, sentences, ProbeOptions(**options))
-    twins = probe.twins(untrained, options.get("initial_state"))
-    reading, threshold, progress = probe.reading, probe.options.threshold, progress or silent
+    probe = Probe.of(cell, embeddings, sentences, **options)
+    twins, threshold, progress = probe.twins(untrained), probe.options.threshold, progress or silent
     evidence, twin_evidence, unique = {}, {}, {}
     for done, name in enumerate(_PROPERTIES):
         progress("structure", done, len(_PROPERTIES))
         if name in _UNIQUE:
-            trial, words = probe.solved(name)
-            losses, unique[_UNIQUE[name]] = trial.score(words), uniqueness(probe, trial, words)
+            trial = Trial(probe, name)
+            losses, unique[_UNIQUE[name]] = trial.losses, uniqueness(trial)
         else:
             losses = _losses(probe, name)
         evidence[name] = MeanLoss.of(losses, threshold)
@@ -205,31 +198,19 @@ def find_structure(
     progress("structure", len(_PROPERTIES), len(_PROPERTIES))
     twin_name = _strongest(twin_evidence, threshold) if twins else None
     strongest = _strongest(evidence, threshold)
-    reason = _reason(evidence, threshold, reading, twin_name)
-    if strongest != "none" and _barely_moves(probe):
-        reason = f"{reason} {BARELY_MOVES}"
     return StructureReport(
-        cell=probe.action.description,
-        reading=reading,
-        threshold=float(threshold),
         name=strongest,
-        reason=f"{reason} {SCOPE}",
+        reason=" ".join(_reasons(probe, evidence, strongest, twin_name)),
         untrained_name=twin_name,
         evidence=evidence,
         untrained_evidence=twin_evidence,
         uniqueness=unique,
-        settings=probe.record(),
-        notes=probe.notes,
+        **probe.record(),
     )
 
 
 def _losses(probe: Probe, name: str) -> np.ndarray:
-    return associativity(probe) if name == "associativity" else probe.losses(name)
-
-
-def _barely_moves(probe: Probe) -> bool:
-    losses = (probe.trial(test).score(probe.identity_word) for test in ("inverse", "closure"))
-    return all(mean(one) < probe.options.threshold for one in losses)
+    return associativity(probe) if name == "associativity" else Trial(probe, name).losses
 
 
 def _strongest(evidence: Mapping[str, MeanLoss], threshold: float) -> str:
@@ -239,38 +220,38 @@ def _strongest(evidence: Mapping[str, MeanLoss], threshold: float) -> str:
     return "none"
 
 
-def _reason(
-    evidence: Mapping[str, MeanLoss], threshold: float, reading: str, twin_name: str | None
-) -> str:
+def _reasons(
+    probe: Probe, evidence: Mapping[str, MeanLoss], strongest: str, twin_name: str | None
+) -> Iterator[str]:
+    threshold = probe.options.threshold
     closed = evidence["closure"].interval[1] < threshold
     judged = [name for name in evidence if closed or name != "associativity"]
     held = [name for name in judged if evidence[name].interval[1] < threshold]
     failed = [name for name in judged if evidence[name].interval[0] >= threshold]
     unsettled = [name for name in judged if name not in held + failed]
-    sentences = [
-        f"{label}: {listed(names)}."
-        for label, names in (("Holding", held), ("Failing", failed), ("Unsettled", unsettled))
-        if names
-    ]
+    for label, names in (("Holding", held), ("Failing", failed), ("Unsettled", unsettled)):
+        if names:
+            yield f"{label}: {listed(names)}."
     if not closed:
-        sentences.append("Associativity is not judged, since without closure there is no product.")
-    name = _strongest(evidence, threshold)
-    if name == "none" and {"closure", "associativity"} <= set(held):
-        sentences.append("Without an identity that is a semigroup.")
-    if name != "none" and reading == "per_state":
-        sentences.append("Each state had a word of its own, so this is weaker than the name says.")
-    if name != "none" and twin_name is not None:
-        ranks = [*_STRUCTURES, "none"]
-        if ranks.index(twin_name) <= ranks.index(name):
-            sentences.append(f"The untrained twin does as well ({twin_name}).")
-        else:
-            sentences.append(f"The untrained twin shows less ({twin_name}).")
-    return " ".join(sentences)
+        yield "Associativity is not judged, since without closure there is no product."
+    if strongest != "none":
+        if probe.given.reading == "per_state":
+            yield "Each state had a word of its own, so this is weaker than the name says."
+        if twin_name is not None:
+            ranks = [*_STRUCTURES, "none"]
+            weaker = ranks.index(twin_name) > ranks.index(strongest)
+            yield f"The untrained twin {'shows less' if weaker else 'does as well'} ({twin_name})."
+        idle = (Trial(probe, test).score(probe.identity_word) for test in ("inverse", "closure"))
+        if all(mean(losses) < threshold for losses in idle):
+            yield BARELY_MOVES
+    elif "associativity" in held:
+        yield "Without an identity that is a semigroup."
+    yield SCOPE
 
 
 def associativity(probe: Probe) -> np.ndarray:
     """Return |R_a h − R_b h| / |R_{w3} R_{w2} R_{w1} h| for a = w3·(w2·w1) and b = (w3·w2)·w1."""
-    action, size = probe.action, probe.embeddings.shape[1]
+    action = probe.action
     triples = probe.corpus.operands("associativity", probe.problems)[probe.rows]
     first, second, third = probe.embeddings[torch.tensor(triples)].unbind(1)
     fit, held_out = probe.states
@@ -278,10 +259,10 @@ def associativity(probe: Probe) -> np.ndarray:
     def product(earlier: Tensor, later: Tensor, states: Tensor) -> Tensor:
         targets = action(later[:, None], action(earlier[:, None], states))
         starts = torch.stack([earlier + later, later], 1)
-        return search(Objective.of(action, size, states, targets), probe.options, starts).words
+        return search(probe.objective(states, targets), probe.options, starts).words
 
     left = product(product(first, second, fit), third, fit)
     # w3·w2 is fitted on the states where it will act, as per_state needs.
     right = product(first, product(second, third, action(first[:, None], fit)), fit)
-    whole = Objective.of(action, size, held_out, probe.read(triples, held_out))
+    whole = probe.objective(held_out, probe.read(triples, held_out))
     return as_array(replace(whole, targets=action(right[:, None], held_out)).score(left))

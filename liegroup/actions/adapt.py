@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,16 +13,10 @@ from rnnscope_core.errors import LiegroupError
 from rnnscope_core.precision import distance
 
 from ..precision import probing
-from .action import Action, Cell
-from .calls import CalledAction, check_stepwise, find_call, normal, one_direction, read_state
-from .recurrent import Layer, RecurrentAction
+from .action import Action, Array, Cell, Embeddings, NestLike, read_state, read_tensor
+from .calls import CalledAction, check_stepwise, find_call, normal, one_direction
+from .recurrent import STOCK, RecurrentAction, from_weights
 
-# Each of torch's modules with its unit. A plain RNN's is its nonlinearity.
-STOCK: dict[type[nn.Module], str | None] = {
-    **dict.fromkeys([nn.GRU, nn.GRUCell], "gru"),
-    **dict.fromkeys([nn.LSTM, nn.LSTMCell], "lstm"),
-    **dict.fromkeys([nn.RNN, nn.RNNCell], None),
-}
 _SCALES = (0.01, 0.3, 1.0, 3.0, 30.0, 1000.0)
 _DRAWS = 4  # for each scale of the words and each of the states
 _IDS_A_CALL = 4096
@@ -31,7 +24,11 @@ _IDS_A_CALL = 4096
 
 @probing()
 def as_action(
-    module: Cell, embeddings: Any = None, *, initial_state: Any = None, direction: str | None = None
+    module: Cell,
+    embeddings: Embeddings | None = None,
+    *,
+    initial_state: NestLike | None = None,
+    direction: str | None = None,
 ) -> Action:
     """Return a cell as a function of words and flat states.
 
@@ -84,7 +81,11 @@ def as_action(
     is_stock = isinstance(cell, nn.Module) and _is_stock(cell)
     if is_stock and not bidirectional:
         return from_weights(unwrapped(cell))
-    if (word := _example_word(called, embeddings)) is None:
+    if embeddings is not None:
+        word = read_embeddings(embeddings, called)[-1]
+    elif called.input_size is not None:
+        word = torch.ones(called.input_size, dtype=called.dtype, device=called.device)
+    else:
         return called
     called.call = find_call(called, word, read_state("initial_state", initial_state))
     if called.call is not None:
@@ -142,39 +143,13 @@ def _copy_of(cell: Cell) -> Cell:
     return frozen_copy(cell)
 
 
-def _example_word(action: Action, embeddings: Any) -> Tensor | None:
-    if embeddings is None:
-        if action.input_size is None:
-            return None
-        return torch.ones(action.input_size, dtype=action.dtype, device=action.device)
-    table = read_state("embeddings", word_vectors(embeddings))
-    if not isinstance(table, Tensor) or table.ndim != 2 or not table.numel():
-        raise LiegroupError("embeddings must be shaped (vocabulary, m)")
-    dtype = action.dtype or torch.promote_types(table.dtype, torch.float32)
-    return table[-1].to(action.device or table.device, dtype)
-
-
-def from_weights(module: nn.Module, backward: bool = False) -> RecurrentAction:
-    """Return what torch's ``forward`` computes; of a bidirectional module, the first layer."""
-    unit = next(name for stock, name in STOCK.items() if isinstance(module, stock))
-    suffixes = [""]
-    if isinstance(module, nn.RNNBase):
-        depth = 1 if module.bidirectional else module.num_layers
-        suffixes = [f"_l{level}{'_reverse' * backward}" for level in range(depth)]
-    layers = [
-        Layer._make(getattr(module, name + suffix, None) for name in Layer._fields)
-        for suffix in suffixes
-    ]
-    return RecurrentAction(unit or str(module.nonlinearity), layers)
-
-
 def recognise(action: CalledAction, word: Tensor) -> RecurrentAction | None:
     """Return the torch unit inside a module, if the whole module is seen to compute just that.
 
     The module has run by now, so pruning and its like have put their weights in place.
     """
     parts = action.cell.modules() if isinstance(action.cell, nn.Module) else ()
-    units = [part for part in parts if isinstance(part, tuple(STOCK))]
+    units = [part for part in parts if isinstance(part, STOCK)]
     if len(units) != 1 or (action.backward and not getattr(units[0], "bidirectional", False)):
         return None
     if not any(hasattr(units[0], name) for name in ("weight_ih", "weight_ih_l0")):
@@ -205,19 +180,24 @@ def _untrained(action: CalledAction, word: Tensor, seed: int) -> Action | None:
     return recognise(twin, word) or twin
 
 
+def read_embeddings(embeddings: Embeddings, like: Action | Tensor) -> Tensor:
+    """Return the word vectors as a matrix, in the dtype and on the device of ``like``."""
+    return read_tensor("embeddings", word_vectors(embeddings), "(vocabulary, m)", (2,), like)
+
+
 @probing()
-def word_vectors(embeddings: Any) -> Any:
+def word_vectors(embeddings: Embeddings) -> Array:
     """Return what a copy of a module gives for each id. Anything else is returned as it is."""
     if not isinstance(embeddings, nn.Module):
         return embeddings
     module, name = frozen_copy(embeddings), type(embeddings).__name__
-    table: Any = next((part for part in module.modules() if hasattr(part, "num_embeddings")), None)
-    if table is None:
+    sizes = (getattr(part, "num_embeddings", None) for part in module.modules())
+    if (size := next(filter(None, sizes), None)) is None:
         raise LiegroupError(
             f"embeddings must be a matrix, or a module that holds an nn.Embedding; got a {name}"
         )
     with users_code("the embedding"):
-        return look_up(lambda ids: module(ids.to(device_of(module))), table.num_embeddings)
+        return look_up(lambda ids: module(ids.to(device_of(module))), size)
 
 
 def look_up(embed: Callable[[Tensor], Tensor], count: int) -> Tensor:

@@ -1,17 +1,11 @@
-"""Calling a cell as it expects to be called, which is found by trying the usual ways.
-
-A cell's state is a tensor of any shape, real or complex, or a nest of tuples, lists and dicts of
-them. A flat real vector stands for it everywhere else.
-"""
+"""Calling a cell as it expects to be called, which is found by trying the usual ways."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -21,50 +15,10 @@ from rnnscope_core.errors import LiegroupError
 from rnnscope_core.precision import distance, without_tf32
 from rnnscope_core.states import State, batch_axes, map_parts, named_parts
 
-from .action import Action, Cell, Direction
+from .action import Action, Cell, Direction, Nest, flatten, is_flat, parts_of
 
 # What a cell raises when it is called in a way that it does not expect.
 CELL_ERRORS = (RuntimeError, TypeError, LookupError, ValueError, AssertionError, AttributeError)
-
-
-def parts_of(state: Any) -> list[Any]:
-    """Return the arrays of a nest."""
-    return list(named_parts(state).values())
-
-
-def read_state(name: str, state: Any) -> Any:
-    """Return the same nest, of tensors."""
-
-    def read(_: str, part: Any) -> Tensor:
-        try:
-            return part.detach() if isinstance(part, Tensor) else torch.tensor(np.array(part))
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise LiegroupError(
-                f"{name} must be an array of numbers, or a tuple of them; got {part!r:.60}"
-            ) from error
-
-    if isinstance(state, Mapping) and not parts_of(state):
-        raise LiegroupError(f"{name} must hold numbers; got {state!r:.60}")
-    return map_parts(state, read)
-
-
-def flatten(state: Any, leading: int = 0) -> Tensor:
-    """Lay the parts end to end, after ``leading`` axes. A complex number takes two places."""
-    parts = [_real(part)[..., None].flatten(leading) for part in parts_of(state)]
-    return torch.cat(parts, -1)
-
-
-def flat_state(action: Action, name: str, state: Any) -> Tensor:
-    """Flatten one state. Of a bidirectional module's, keep the action's own direction."""
-    flat = flatten(read_state(name, state))
-    if action.direction and len(flat) == action.direction.size:
-        return flat[list(action.direction.places)]
-    return flat
-
-
-def is_flat(state: Any) -> bool:
-    """Whether a state, without a batch axis, is its own flat vector."""
-    return isinstance(state, Tensor) and state.ndim <= 1 and not state.is_complex()
 
 
 def normal(like: Tensor, seed: int, *shape: int) -> Tensor:
@@ -73,19 +27,15 @@ def normal(like: Tensor, seed: int, *shape: int) -> Tensor:
     return torch.randn(*shape, generator=generator, device="cpu").to(like)
 
 
-def describe(state: Any) -> str:
+def describe(state: object) -> str:
     """Return the shapes in a nest, for a message."""
 
-    def shape(part: Any) -> str:
+    def shape(part: object) -> str:
         if not isinstance(part, Tensor):
             return type(part).__name__
         return f"{'complex ' * part.is_complex()}{tuple(part.shape)}"
 
     return " and ".join(map(shape, parts_of(state))) or "None"
-
-
-def _real(values: Tensor) -> Tensor:
-    return torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
 
 
 class _UnclearError(LiegroupError):
@@ -110,7 +60,7 @@ class Call:
     @cached_property
     def sizes(self) -> list[int]:
         """How many places each part takes in a flat state."""
-        return [_real(part).numel() for part in self.parts.values()]
+        return [len(flatten(part)) for part in self.parts.values()]
 
     def step(self, cell: Cell, words: Tensor, states: Tensor) -> Tensor:
         """Return flat states after one word each."""
@@ -136,14 +86,14 @@ class Call:
             )
         return found[0]
 
-    def _unflatten(self, states: Tensor) -> Any:
+    def _unflatten(self, states: Tensor) -> Nest:
         parts = {}
         for (name, like), flat in zip(self.parts.items(), states.split(self.sizes, 1), strict=True):
             values = torch.complex(flat[:, 0::2], flat[:, 1::2]) if like.is_complex() else flat
             parts[name] = values.reshape(len(states), *like.shape)
         return self.example.with_parts(parts).value
 
-    def _flatten(self, state: Any) -> Tensor:
+    def _flatten(self, state: Nest) -> Tensor:
         pairs = zip(parts_of(state), self.example.axes.values(), strict=True)
         return flatten([part.movedim(axis, 0) for part, axis in pairs], 1)
 
@@ -167,9 +117,7 @@ class CalledAction(Action):
                 self.state_size = size
 
     def __call__(self, words: Tensor, states: Tensor) -> Tensor:
-        leading = words[..., 0].shape
-        if leading != states.shape[:-1]:
-            leading = torch.broadcast_tensors(words[..., 0], states[..., 0])[0].shape
+        leading = torch.broadcast_tensors(words[..., 0], states[..., 0])[0].shape
         words = words.expand(*leading, -1).reshape(-1, words.shape[-1])
         # The copy protects the solver's states from a cell that writes in place.
         states = states.expand(*leading, -1).reshape(-1, states.shape[-1]).clone()
@@ -201,7 +149,7 @@ class CalledAction(Action):
         return twin
 
 
-def find_call(action: CalledAction, word: Tensor, state: Any) -> Call | None:
+def find_call(action: CalledAction, word: Tensor, state: Nest | None) -> Call | None:
     """Return the first way of calling that gives back a state like the one that went in.
 
     None leaves a plain ``cell(x, h)`` on flat states, whose faults are reported where it is used.
@@ -234,7 +182,7 @@ def find_call(action: CalledAction, word: Tensor, state: Any) -> Call | None:
     return None
 
 
-def _calls(action: CalledAction, word: Tensor, state: Any) -> Iterator[Call]:
+def _calls(action: CalledAction, word: Tensor, state: Nest | None) -> Iterator[Call]:
     cell = unwrapped(action.cell)
     times: list[int | None] = [time for time in (1, 0) if _is_layer(action.cell, word, time)]
     times = times or [None, 1, 0]
@@ -266,11 +214,11 @@ def _is_layer(cell: Cell, word: Tensor, time: int) -> bool:
     return False
 
 
-def _with_axis(state: Any, axis: int) -> State:
+def _with_axis(state: Nest, axis: int) -> State:
     return State(state, dict.fromkeys(named_parts(state), axis), length=0)
 
 
-def _batch_of_one(state: Any) -> State:
+def _batch_of_one(state: Nest) -> State:
     return _with_axis(map_parts(state, lambda _, part: part[None]), 0)
 
 

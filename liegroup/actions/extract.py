@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,9 +15,8 @@ from rnnscope_core.precision import FLOAT32_EPSILON, distance, tolerance
 from rnnscope_core.sites import recurrent_parts
 
 from ..precision import probing
-from .action import Action, Cell
-from .adapt import as_action, look_up, word_vectors
-from .calls import flat_state
+from .action import Action, Cell, Embeddings, Nest, flat_state
+from .adapt import as_action, look_up, read_embeddings
 
 _MAX_LISTED = 20
 _MAX_TRIED = 128
@@ -32,7 +31,7 @@ class Extracted(NamedTuple):
     notes: list[str]
 
 
-def is_whole_model(cell: Cell | SequenceModel, embeddings: Any) -> bool:
+def is_whole_model(cell: Cell | SequenceModel, embeddings: Embeddings | None) -> bool:
     """Whether a model of ids stands where a cell is asked for."""
     if embeddings is None or isinstance(cell, SequenceModel):
         return True
@@ -45,7 +44,7 @@ def is_whole_model(cell: Cell | SequenceModel, embeddings: Any) -> bool:
 @probing()
 def extract_cell(
     model: Cell | SequenceModel,
-    embeddings: Any = None,
+    embeddings: Embeddings | None = None,
     *,
     sentences: Sequence[Sequence[int]] = (),
     part: str | None = None,
@@ -77,11 +76,11 @@ def extract_cell(
                 f"the words that reach {part} cannot be seen: {error}. Give the embeddings "
                 "(--embedding, in the command)"
             ) from error
-        action, start = _action(layer, word_vectors(embeddings), None, direction), None
+        action, start = _action(layer, embeddings, None, direction), None
         notes = [f"took the cell from {part}, which could not be compared with the whole model"]
     if (order := getattr(layer, "order", 1)) > 1:
         notes.append(f"the state is h and its derivatives, {order} rows in all, scored together")
-    words = words if embeddings is None else word_vectors(embeddings)
+    words = words if embeddings is None else read_embeddings(embeddings, action)
     return Extracted(action, words, start if start is not None and start.any() else None, notes)
 
 
@@ -116,7 +115,7 @@ def _only_part(module: nn.Module) -> str:
     return found[0]
 
 
-def _inputs(model: SequenceModel, part: str, count: int) -> tuple[Tensor, Any]:
+def _inputs(model: SequenceModel, part: str, count: int) -> tuple[Tensor, Nest | None]:
     """Return the vector that the part is given for each id, and the first state."""
 
     def embed(ids: Tensor) -> Tensor:
@@ -131,7 +130,9 @@ def _inputs(model: SequenceModel, part: str, count: int) -> tuple[Tensor, Any]:
     return words, model.watch(part, torch.zeros(1, 1, dtype=torch.long), finish=False)[0].state
 
 
-def _action(layer: nn.Module, words: Tensor, start: Any, direction: str | None) -> Action:
+def _action(
+    layer: nn.Module, words: Embeddings, start: Nest | None, direction: str | None
+) -> Action:
     action = as_action(layer, words, initial_state=start, direction=direction)
     if action.state_size is None:
         raise LiegroupError(
@@ -147,14 +148,14 @@ def _checked_start(
     part: str,
     action: Action,
     words: Tensor,
-    start: Any,
+    start: Nest | None,
     sentences: Sequence[Sequence[int]],
 ) -> Tensor | None:
     """Refuse a cell that does not give the model's own states. Return the flat first state."""
     trial, words = model.examine(), words.to(action.device, action.dtype)
     slack = tolerance(max(trial.epsilon, FLOAT32_EPSILON))
 
-    def flat(state: Any) -> list[Tensor]:
+    def flat(state: Nest) -> list[Tensor]:
         vector = flat_state(action, "the state", state).to(words)
         return [vector] * (len(vector) == action.state_size)
 

@@ -10,72 +10,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from .action import Action
 
-Box = tuple[Tensor, Tensor]
-
-
-class Unit(NamedTuple):
-    """One layer's arithmetic.
-
-    Attributes
-    ----------
-    step
-        From W x + b, U h + b′ and the carried state to the new h and the new carried state.
-    reach
-        From the carried state to a box (low, high) that holds the next one, whatever the word.
-    has_memory
-        Whether what it carries is a memory c beside h. Otherwise it is h itself.
-    preactivation
-        For a unit without gates, the input that comes nearest to giving a state.
-    """
-
-    title: str
-    gate_count: int
-    step: Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
-    reach: Callable[[Tensor], Box]
-    has_memory: bool = False
-    preactivation: Callable[[Tensor], Tensor] = torch.clone
-
-
-def _gru(gates: Tensor, recurrence: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-    reset_x, update_x, candidate_x = gates.chunk(3, -1)
-    reset_h, update_h, candidate_h = recurrence.chunk(3, -1)
-    candidate = torch.tanh(candidate_x + torch.sigmoid(reset_x + reset_h) * candidate_h)
-    state = torch.lerp(candidate, state, torch.sigmoid(update_x + update_h))
-    return state, state
-
-
-def _lstm(gates: Tensor, recurrence: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-    input, forget, cell, output = (gates + recurrence).chunk(4, -1)
-    memory = forget.sigmoid() * memory + input.sigmoid() * cell.contiguous().tanh()
-    return output.sigmoid() * memory.tanh(), memory
-
-
-def _plain(title: str, activation: Callable[[Tensor], Tensor], low: float, high: float) -> Unit:
-    return Unit(
-        title,
-        1,
-        lambda gates, recurrence, _: (activation(gates + recurrence),) * 2,
-        lambda h: (torch.full_like(h, low), torch.full_like(h, high)),
-    )
-
-
-# h′ is a mix of h and a candidate in (−1, 1).
-GRU = Unit("GRU", 3, _gru, lambda h: (h.clamp(max=-1), h.clamp(min=1)))
-# c′ = f c + i g, with f and i in (0, 1) and g in (−1, 1).
-LSTM = Unit("LSTM", 4, _lstm, lambda c: (c.clamp(max=0) - 1, c.clamp(min=0) + 1), has_memory=True)
-UNITS = {
-    "gru": GRU,
-    "lstm": LSTM,
-    "tanh": _plain("tanh RNN", torch.tanh, -1, 1)._replace(
-        preactivation=lambda h: h.clamp(-0.99, 0.99).atanh()
-    ),
-    "relu": _plain("ReLU RNN", torch.relu, 0, math.inf),
-}
+STOCK = (nn.GRU, nn.GRUCell, nn.LSTM, nn.LSTMCell, nn.RNN, nn.RNNCell)
+_GATE_COUNTS = {"GRU": 3, "LSTM": 4, "tanh RNN": 1, "ReLU RNN": 1}
 
 
 class Layer(NamedTuple):
@@ -89,31 +30,23 @@ class Layer(NamedTuple):
 
 
 class RecurrentAction(Action):
-    """A stack of layers of one of the ``UNITS``.
-
-    The flat state is h of each layer from the bottom up, then for an LSTM c of each layer.
-    """
+    """A stack of layers of one ``kind``, with the flat state that `as_action` describes."""
 
     input_size: int
     state_size: int
     redraw: Callable[[int], Action | None] | None = None  # For a unit found inside another module.
 
-    def __init__(self, unit: str, layers: Sequence[Layer]) -> None:
-        self._name, self.layers = unit, tuple(layers)
+    def __init__(self, kind: str, layers: Sequence[Layer]) -> None:
+        self.kind, self.layers = kind, tuple(layers)
         self.weight = layers[0].weight_ih
-        self.gate_count = self.unit.gate_count
+        self.gate_count = _GATE_COUNTS[kind]
         self.hidden_size = len(self.weight) // self.gate_count
         self._sizes = [layer.weight_hh.shape[1] for layer in layers]
-        if self.unit.has_memory:
+        if kind == "LSTM":
             self._sizes += [self.hidden_size] * len(layers)
         self.input_size, self.state_size = self.weight.shape[1], sum(self._sizes)
         self.dtype, self.device = self.weight.dtype, self.weight.device
-        self.description = (f"{len(layers)}-layer " if len(layers) > 1 else "") + self.unit.title
-
-    @property
-    def unit(self) -> Unit:
-        # Kept by name, so that an action can be pickled for another process.
-        return UNITS[self._name]
+        self.description = f"{len(layers)}-layer {kind}" if len(layers) > 1 else kind
 
     @property
     def unitwise(self) -> bool:
@@ -150,16 +83,35 @@ class RecurrentAction(Action):
         for level, (layer, recurrence) in enumerate(zip(self.layers, recurrences, strict=True)):
             if level:
                 gates = linear(parts[level - 1], layer.weight_ih, layer.bias_ih)
-            output, parts[carried + level] = self.unit.step(
-                gates, recurrence, parts[carried + level]
-            )
+            output, parts[carried + level] = self._unit(gates, recurrence, parts[carried + level])
             parts[level] = output if layer.weight_hr is None else linear(output, layer.weight_hr)
         return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
 
+    def _unit(self, gates: Tensor, recurrence: Tensor, carried: Tensor) -> tuple[Tensor, Tensor]:
+        """Return one layer's new h, and what it carries on: an LSTM's c, and otherwise h itself."""
+        if self.kind == "LSTM":
+            input, forget, cell, output = (gates + recurrence).chunk(4, -1)
+            memory = forget.sigmoid() * carried + input.sigmoid() * cell.contiguous().tanh()
+            return output.sigmoid() * memory.tanh(), memory
+        if self.kind == "GRU":
+            reset_x, update_x, candidate_x = gates.chunk(3, -1)
+            reset_h, update_h, candidate_h = recurrence.chunk(3, -1)
+            candidate = torch.tanh(candidate_x + torch.sigmoid(reset_x + reset_h) * candidate_h)
+            state = torch.lerp(candidate, carried, torch.sigmoid(update_x + update_h))
+        else:
+            activation = torch.tanh if self.kind == "tanh RNN" else torch.relu
+            state = activation(gates + recurrence)
+        return state, state
+
     def reach(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        if not self.unit.has_memory:
-            return self.unit.reach(states)
-        boxes = list(map(self.unit.reach, states.split(self._sizes, -1)[len(self.layers) :]))
+        if self.kind == "GRU":  # h′ is a mix of h and a candidate in (−1, 1).
+            return states.clamp(max=-1), states.clamp(min=1)
+        if self.kind != "LSTM":
+            least, most = (-1, 1) if self.kind == "tanh RNN" else (0, math.inf)
+            return torch.full_like(states, least), torch.full_like(states, most)
+        # c′ = f c + i g, with f and i in (0, 1) and g in (−1, 1).
+        memories = states.split(self._sizes, -1)[len(self.layers) :]
+        boxes = [(memory.clamp(max=0) - 1, memory.clamp(min=0) + 1) for memory in memories]
         outputs = []
         for layer, (low, high) in zip(self.layers, boxes, strict=True):
             low, high = low.tanh(), high.tanh()  # h′ = o tanh c′
@@ -186,4 +138,21 @@ class RecurrentAction(Action):
             Layer._make(None if weight is None else fresh(weight) for weight in layer)
             for layer in self.layers
         ]
-        return RecurrentAction(self._name, layers)
+        return RecurrentAction(self.kind, layers)
+
+
+def from_weights(module: nn.Module, backward: bool = False) -> RecurrentAction:
+    """Return what torch's ``forward`` computes; of a bidirectional module, the first layer."""
+    if isinstance(module, nn.RNN | nn.RNNCell):
+        kind = {"tanh": "tanh RNN", "relu": "ReLU RNN"}[module.nonlinearity]
+    else:
+        kind = "GRU" if isinstance(module, nn.GRU | nn.GRUCell) else "LSTM"
+    suffixes = [""]
+    if isinstance(module, nn.RNNBase):
+        depth = 1 if module.bidirectional else module.num_layers
+        suffixes = [f"_l{level}{'_reverse' * backward}" for level in range(depth)]
+    layers = [
+        Layer._make(getattr(module, name + suffix, None) for name in Layer._fields)
+        for suffix in suffixes
+    ]
+    return RecurrentAction(kind, layers)

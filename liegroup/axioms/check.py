@@ -1,198 +1,46 @@
-"""Running the seven tests, and their report."""
+"""Running the seven tests, and their controls: what else would score as well, or could at best."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from rnnscope_core.errors import LiegroupError
-from rnnscope_core.results import Block, Progress, Result, Table, percent, silent, span
+from rnnscope_core.results import Progress, silent
 
-from ..actions import Cell
-from ..inputs import keywords_of, read_choices
+from .. import so
+from ..actions.action import Action, Cell, Embeddings
+from ..actions.calls import CalledAction
+from ..actions.recurrent import RecurrentAction
+from ..inputs import Sentences, keywords_of, read_choices
 from ..precision import probing
-from ..solver.search import Status, statuses
+from ..solver.objective import word_map
+from ..solver.search import Status, search, statuses
+from ..solver.starts import shortest_positive
 from ..statistics import mean
-from .controls import (
-    CONTEXT,
-    CONTROLS,
-    RIVALS,
-    Controls,
-    Saturation,
-    floors,
-    nearest_words,
-    saturation,
-)
-from .probe import PosedTest, Probe, ProbeOptions, as_array
-from .results import (
-    SCOPE,
-    AxiomResult,
-    Control,
-    Example,
-    MeanLoss,
-    Neighbour,
-    outcome,
-    verdict_on_group,
-    verdict_on_test,
-)
-from .sampling import ALL_TESTS, TESTS, read_tests
+from . import results
+from .probe import Probe, ProbeOptions, Trial, as_array
+from .results import AxiomReport, AxiomResult, Control, Example, MeanLoss, Neighbour, Saturation
+from .sampling import ALL_TESTS, TESTS, matched_pairs, read_tests
 
-READING_TITLES = {
-    "all_states": "One word must serve all states, the initial one included, and is scored on "
-    "other sentences",
-    "per_state": "Each state may have a word of its own",
-}
-_JOBS = {
-    "identity": "leave the state as it is",
-    "inverse": "undo a word",
-    "two_sided_inverse": "undo a word from either side",
-    "closure": "act like two words in a row",
-    "bracket": "act like the difference between the two orders of two words",
-    "sentence_closure": "act like two words of one sentence",
-    "composite_closure": "act like a whole sentence",
-    "composite_inverse": "undo a whole sentence",
-}
-_CONTROLS = {
-    "untrained": "is the twin, the same cell with fresh weights",
-    "do_nothing": "takes the best identity word for x",
-    "last_word": "takes the last word read",
-    "nearest_word": "takes the real word nearest to x",
-    "matched_pairs": "pairs the same words across sentences",
-    "limited": "keeps x no longer than the longest real word",
-    "free_gates": "sets the gates directly, as if word vectors had any size",
-    "floor": "is a proved lower bound on the loss",
-    "true_group": "runs the test on a group of rotations",
-}
+CONTROLS = (*results.RIVALS, *results.CONTEXT, "saturation")
+"""The names of the controls that `check_axioms` can run beside each test."""
 _EXAMPLES = 5
 _NEIGHBOURS = 3
-
-
-@dataclass(frozen=True, eq=False)
-class AxiomReport(Result, Mapping[str, AxiomResult]):
-    """A mapping from each test's name to its `AxiomResult`.
-
-    It prints as a table, shows in a notebook, and serialises with `to_dict` and `to_json`.
-
-    Attributes
-    ----------
-    verdict
-        Whether the group axioms hold, and what they were tested on.
-    median_word_norm, max_word_norm
-        Of the real words that occur in the sentences.
-    saturation
-        A single GRU layer's identity by saturation, or None.
-    settings
-        The options of the run.
-    notes
-        What was cut or could not be run.
-    """
-
-    format = "liegroup.axioms"
-
-    cell: str
-    input_size: int
-    state_size: int
-    reading: str
-    threshold: float
-    verdict: str
-    tests: Mapping[str, AxiomResult]
-    median_word_norm: float
-    max_word_norm: float
-    saturation: Saturation | None
-    settings: Mapping[str, Any]
-    notes: tuple[str, ...]
-
-    def __getitem__(self, test: str) -> AxiomResult:
-        return self.tests[test]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.tests)
-
-    def __len__(self) -> int:
-        return len(self.tests)
-
-    def _blocks(self) -> list[Block]:
-        limit = self.settings["limit"]
-        blocks: list[Block] = [
-            self.verdict,
-            f"{self.cell}, with word vectors of size m = {self.input_size} and states of size "
-            f"n = {self.state_size}. {READING_TITLES[self.reading]} ({self.reading})."
-            + (f" |x| is limited to {limit:.3g}." if limit else ""),
-            self._results(),
-            "Each test searches for a word vector x, on many problems, and the loss is how far x "
-            "misses on average. A problem is left out if its target is too near zero. |x| is the "
-            "median length found, as a multiple of real words' median length of "
-            f"{self.median_word_norm:.3g} (the longest has {self.max_word_norm:.3g}).",
-            *self._controls(
-                RIVALS,
-                "These rivals solve the same problems. A * marks one that the model does not "
-                "clearly beat.",
-            ),
-            *self._controls(CONTEXT, "These controls show what limits the search."),
-            *(f"{name}, where x must {_JOBS[name]}: {one.verdict}" for name, one in self.items()),
-        ]
-        if self.saturation:
-            blocks.append(str(self.saturation))
-        examples = [
-            [result.name, *_example_cells(result.examples[0])]
-            for result in self.values()
-            if result.examples
-        ]
-        if examples:
-            header = ["first problem of", "words", "real words nearest to x (cosine)"]
-            blocks.append(Table.of_numbers(header, examples, left=(0, 1, 2)))
-        return [*blocks, *self.notes]
-
-    def _results(self) -> Table:
-        under = f"under {100 * self.threshold:.3g}%"
-        header = ["test", "loss", "95% interval", under, "left out", "|x|", "outcome"]
-        rows = [
-            [
-                result.name,
-                percent(result.loss),
-                span(result.interval),
-                f"{result.statuses['solved']} of {result.problems}",
-                str(result.left_out),
-                f"{result.norm_ratio:.3g}×" if result.problems else "n/a",
-                result.outcome.replace("_", " "),
-            ]
-            for result in self.values()
-        ]
-        return Table.of_numbers(header, rows, left=(0, 6))
-
-    def _controls(self, names: tuple[str, ...], title: str) -> list[Block]:
-        run = [name for name in names if any(name in result.controls for result in self.values())]
-        rows = [
-            [result.name, *(_control_cell(result.controls.get(name)) for name in run)]
-            for result in self.values()
-        ]
-        key = [f"“{name}” {_CONTROLS[name]}." for name in run]
-        return [" ".join([title, *key]), Table.of_numbers(["test", *run], rows)] if run else []
-
-
-def _control_cell(control: Control | None) -> str:
-    if control is None:
-        return ""
-    return ("*" if control.as_well else "") + percent(control.loss)
-
-
-def _example_cells(example: Example) -> list[str]:
-    def short(text: str, width: int) -> str:
-        return text if len(text) <= width else text[: width - 1] + "…"
-
-    nearest = ", ".join(f"{short(one.word, 12)} ({one.cosine:.2f})" for one in example.nearest[:2])
-    return [short(" ".join(example.words), 28), nearest]
+_GROUP_SIZE = 4
+_GROUP_PROBLEMS = 8
 
 
 @keywords_of(ProbeOptions)
 @probing()
 def check_axioms(
     cell: Cell,
-    embeddings: Any = None,
-    sentences: Iterable[Iterable[int]] | None = None,
+    embeddings: Embeddings | None = None,
+    sentences: Sentences | None = None,
     *,
     untrained: Cell | None = None,
     tests: Iterable[str] = TESTS,
@@ -263,58 +111,51 @@ def check_axioms(
     """
     tests = read_tests(tests, ALL_TESTS)
     controls = read_choices("controls", controls, CONTROLS)
-    probe = Probe.of(cell, embeddings, sentences, ProbeOptions(**options))
+    probe = Probe.of(cell, embeddings, sentences, **options)
     names = _read_vocabulary(vocabulary, len(probe.embeddings))
-    twins = probe.twins(untrained, options.get("initial_state")) if "untrained" in controls else []
-    notes = list(probe.notes)
+    twins = probe.twins(untrained) if "untrained" in controls else []
     if not twins and "untrained" in controls:
-        notes.append(
+        probe.notes.append(
             "The cell has no weights to redraw, so pass untrained= to compare with a twin."
         )
 
-    progress, stage = progress or silent, f"axioms, {probe.reading}"
-    run_controls, results = Controls(probe, twins, controls), {}
+    reading, progress = probe.given.reading, progress or silent
+    stage, group, found = f"axioms, {reading}", _true_group(probe), {}
     for done, test in enumerate(tests):
         progress(stage, done, len(tests))
-        results[test] = _run(probe, probe.trial(test), run_controls, names)
+        trial = Trial(probe, test)
+        found[test] = _result(trial, _controls(controls, trial, twins, group), names)
     progress(stage, len(tests), len(tests))
     return AxiomReport(
-        cell=probe.action.description,
         input_size=probe.embeddings.shape[1],
         state_size=len(probe.initial_state),
-        reading=probe.reading,
-        threshold=float(probe.options.threshold),
-        verdict=f"{verdict_on_group(results, probe.reading)} {SCOPE}",
-        tests=results,
+        verdict=f"{results.verdict_on_group(found, reading)} {results.SCOPE}",
+        tests=found,
         median_word_norm=float(probe.word_norms.median()),
         max_word_norm=float(probe.word_norms.max()),
-        saturation=saturation(probe) if "saturation" in controls else None,
-        settings=probe.record(),
-        notes=tuple(notes),
+        saturation=_saturation(probe) if "saturation" in controls else None,
+        **probe.record(),
     )
 
 
-def _run(
-    probe: Probe, trial: PosedTest, run_controls: Controls, names: Sequence[str]
-) -> AxiomResult:
+def _result(trial: Trial, controls: dict[str, Control], names: Sequence[str]) -> AxiomResult:
+    probe, words, losses = trial.probe, trial.words, trial.losses
     threshold = probe.options.threshold
-    words = probe.solve(trial)
-    losses, floor = trial.score(words), floors(trial)
     scored = ~np.isnan(losses)
     estimate = MeanLoss.of(losses, threshold)
-    ending = outcome(estimate, floor, threshold)
-    controls = run_controls(trial, words, losses)
+    outcome = results.outcome(estimate, trial.floors, threshold)
     fit_loss = mean(as_array(trial.fit.score(words)))
-    ends = statuses(torch.tensor(losses), torch.tensor(floor), threshold)
+    ends = statuses(torch.tensor(losses), torch.tensor(trial.floors), threshold)
     norms = as_array(words.norm(dim=1))[scored]
     norm = float(np.median(norms)) if len(norms) else np.nan
+    shown = scored.nonzero()[0][:_EXAMPLES].tolist()
     return AxiomResult(
         name=trial.test,
         loss=estimate.loss,
         interval=estimate.interval,
         satisfied=estimate.satisfied,
-        outcome=ending,
-        verdict=verdict_on_test(ending, estimate, fit_loss, controls, threshold),
+        outcome=outcome,
+        verdict=results.verdict_on_test(outcome, estimate, fit_loss, controls, threshold),
         share=mean(losses[scored] < threshold),
         fit_loss=fit_loss,
         problems=int(scored.sum()),
@@ -323,26 +164,30 @@ def _run(
         word_norm=norm,
         norm_ratio=float(norm / probe.word_norms.median()),
         controls=controls,
-        examples=tuple(
-            _example(probe, trial.operands[row], words[row], float(losses[row]), names)
-            for row in scored.nonzero()[0][:_EXAMPLES].tolist()
-        ),
+        examples=tuple(_example(trial, row, names) for row in shown),
         losses=tuple(losses.tolist()),
     )
 
 
-def _example(
-    probe: Probe, operands: Sequence[int], word: Tensor, loss: float, names: Sequence[str]
-) -> Example:
-    cosines, ids = nearest_words(probe, word[None], _NEIGHBOURS)
+def _example(trial: Trial, row: int, names: Sequence[str]) -> Example:
+    word, operands = trial.words[row], tuple(names[one] for one in trial.operands[row])
+    cosines, ids = _nearest_words(trial.probe, word[None], _NEIGHBOURS)
     nearest = tuple(
-        Neighbour(one, names[one], cosine, float((probe.embeddings[one] - word).norm()))
+        Neighbour(one, names[one], cosine, float((trial.probe.embeddings[one] - word).norm()))
         for one, cosine in zip(ids[0].tolist(), cosines[0].tolist(), strict=True)
     )
-    return Example(tuple(names[one] for one in operands), loss, float(word.norm()), nearest)
+    return Example(operands, float(trial.losses[row]), float(word.norm()), nearest)
 
 
-def _read_vocabulary(vocabulary: Any, size: int) -> list[str]:
+def _nearest_words(probe: Probe, words: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Return the cosines and ids of the real words nearest in angle, among those that occur."""
+    ids = torch.tensor(probe.corpus.words, device=words.device)
+    cosines = normalize(words, dim=-1) @ normalize(probe.embeddings[ids], dim=-1).T
+    best = cosines.topk(min(count, len(ids)))
+    return best.values, ids[best.indices]
+
+
+def _read_vocabulary(vocabulary: Sequence[str] | None, size: int) -> list[str]:
     if vocabulary is None:
         return [f"#{one}" for one in range(size)]
     if isinstance(vocabulary, str) or not isinstance(vocabulary, Sequence | np.ndarray):
@@ -354,3 +199,125 @@ def _read_vocabulary(vocabulary: Any, size: int) -> list[str]:
             f"vocabulary must name each of the {size} rows of the embeddings; got {len(vocabulary)}"
         )
     return [str(word) for word in vocabulary]
+
+
+def _controls(
+    chosen: Sequence[str], trial: Trial, twins: Sequence[Probe], group: Probe
+) -> dict[str, Control]:
+    """Run those of the chosen controls that apply to the test and the cell."""
+    threshold, controls = trial.probe.options.threshold, {}
+    for name in CONTROLS:
+        if name not in chosen or (losses := _control_losses(name, trial, twins, group)) is None:
+            continue
+        if name in results.RIVALS:
+            turns = len(twins) if name == "untrained" else 1
+            controls[name] = Control.rival(losses, trial.losses, threshold, turns)
+        else:
+            controls[name] = Control.of(losses, threshold)
+    return controls
+
+
+def _control_losses(
+    name: str, trial: Trial, twins: Sequence[Probe], group: Probe
+) -> np.ndarray | None:
+    """Return a control's loss on each problem, or None where it does not apply."""
+    probe, test, operands = trial.probe, trial.test, trial.operands
+    one_sided = test != "two_sided_inverse"
+    match name:
+        case "untrained" if twins:
+            losses = np.empty(len(operands))
+            for twin in twins:
+                losses[twin.rows] = Trial(twin, test, operands[twin.rows]).losses
+            return losses
+        case "do_nothing" if test != "identity":
+            return trial.score(probe.identity_word)
+        case "last_word" if test.endswith(("closure", "bracket")):
+            return trial.score(probe.embeddings[[ids[-1] for ids in operands]])
+        case "nearest_word":
+            return trial.score(probe.embeddings[_nearest_words(probe, trial.words, 1)[1][:, 0]])
+        case "matched_pairs" if test == "sentence_closure":
+            return Trial(probe, test, matched_pairs(operands)).losses
+        case "limited" if probe.options.limit is None and probe.word_norms.any():
+            return trial.score(_shortened(trial, float(probe.word_norms.max())))
+        case "free_gates" if one_sided and isinstance(probe.action, RecurrentAction):
+            free = word_map(probe.action, probe.action.input_size, free=True)
+            options = replace(probe.options, limit=None, restarts=0)
+            starts = probe.action.gates(trial.words)[:, None]
+            gates = search(replace(trial.fit, map=free), options, starts).words
+            return as_array(replace(trial.held_out, map=free).score(gates))
+        case "floor" if one_sided and probe.action.reach(probe.initial_state) is not None:
+            return trial.floors
+        case "true_group":
+            return Trial(group, test, operands[group.rows]).losses
+    return None
+
+
+def _shortened(trial: Trial, limit: float) -> Tensor:
+    """Search again, within the limit, for each word that is longer."""
+    options, words = trial.probe.options, trial.words.clone()
+    rows = (words.norm(dim=1) > limit).nonzero()[:, 0]
+    if len(rows):
+        method = "adam" if options.method == "adam" else "auto"
+        near = options.threshold / 10
+        options = replace(options, limit=limit, method=method, restarts=0, tolerance=near)
+        starts = torch.cat([words[:, None], trial.starts], 1)[rows]
+        words[rows] = search(trial.fit.take(rows), options, starts).words
+    return words
+
+
+def _saturation(probe: Probe) -> Saturation | None:
+    """Build the identity without a search; None unless the cell is a single GRU layer.
+
+    Any x with W_z x > 0 shuts every update gate as it grows.
+    """
+    action = probe.action
+    if not isinstance(action, RecurrentAction) or action.kind != "GRU" or not action.unitwise:
+        return None
+    direction = shortest_positive(as_array(action.weight.chunk(3)[1]))
+    if direction is None:
+        return Saturation(feasible=False)
+    trial, word = Trial(probe, "identity"), torch.tensor(direction).to(probe.embeddings)
+    for _ in range(41):  # the least gate input runs from 1 to 1,024
+        loss, norm = float(np.nanmean(trial.score(word))), word.norm()
+        if loss < probe.options.threshold:
+            break
+        word = word * 2**0.25
+    return Saturation(True, loss, float(norm), float(norm / probe.word_norms.median()))
+
+
+def _true_group(probe: Probe) -> Probe:
+    """Return the probe with a rotation for each word, to show that these settings can say yes."""
+    shape, dtype = (len(probe.embeddings), so.dimension(_GROUP_SIZE)), probe.embeddings.dtype
+    angles = probe.corpus.generator("true group").normal(0, 0.5, shape)
+    return replace(
+        probe,
+        action=rotations(_GROUP_SIZE),
+        embeddings=torch.tensor(angles, dtype=dtype),
+        initial_state=torch.full((_GROUP_SIZE,), _GROUP_SIZE**-0.5, dtype=dtype),
+        rows=slice(_GROUP_PROBLEMS),
+        options=replace(probe.options, limit=None, restarts=1),
+    )
+
+
+def rotations(size: int, generators: Sequence[int] | None = None) -> Action:
+    """Return h ↦ exp(Σ x_μ Γ_μ) h, where the Γ_μ are the standard basis of so(size).
+
+    With all size (size − 1) / 2 generators the words form the group SO(size). ``generators``
+    picks some of them by index, and a set that is no subalgebra is not closed.
+
+    >>> quarter_turn = torch.tensor([torch.pi / 2])
+    >>> rotations(2)(quarter_turn, torch.tensor([1.0, 0.0])).round().abs()
+    tensor([0., 1.])
+    """
+    basis = so.basis(size)[slice(None) if generators is None else list(generators)]
+
+    def turn(words: Tensor, states: Tensor) -> Tensor:
+        skew = torch.tensordot(words, basis.to(words), 1)
+        # so.exp would refuse a trial word that is not finite; the solver needs NaN, to back off.
+        return (torch.linalg.matrix_exp(skew) @ states[..., None])[..., 0]
+
+    whole = len(basis) == so.dimension(size)
+    action = CalledAction(turn)
+    action.description = f"SO({size})" if whole else f"part of SO({size})"
+    action.input_size, action.state_size = len(basis), size
+    return action

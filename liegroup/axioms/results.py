@@ -4,9 +4,9 @@ Every clause of a verdict follows from a number in the report.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Self
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,13 +21,40 @@ SCOPE = (
     "real words form in the outputs, use discover_automaton or discover_representation (the "
     "command `rnnscope discover`)."
 )
-_RIVALS = {
+READING_TITLES = {
+    "all_states": "One word must serve all states, the initial one included, and is scored on "
+    "other sentences",
+    "per_state": "Each state may have a word of its own",
+}
+_JOBS = {
+    "identity": "leave the state as it is",
+    "inverse": "undo a word",
+    "two_sided_inverse": "undo a word from either side",
+    "closure": "act like two words in a row",
+    "bracket": "act like the difference between the two orders of two words",
+    "sentence_closure": "act like two words of one sentence",
+    "composite_closure": "act like a whole sentence",
+    "composite_inverse": "undo a whole sentence",
+}
+_MEANINGS = {
+    "untrained": "is the twin, the same cell with fresh weights",
+    "do_nothing": "takes the best identity word for x",
+    "last_word": "takes the last word read",
+    "nearest_word": "takes the real word nearest to x",
+    "matched_pairs": "pairs the same words across sentences",
+    "limited": "keeps x no longer than the longest real word",
+    "free_gates": "sets the gates directly, as if word vectors had any size",
+    "floor": "is a proved lower bound on the loss",
+    "true_group": "runs the test on a group of rotations",
+}
+RIVALS = {
     "untrained": "the untrained twin",
     "do_nothing": "doing nothing",
     "last_word": "the last word alone",
     "nearest_word": "the nearest real word",
     "matched_pairs": "pairing the same words across sentences",
 }
+CONTEXT = ("limited", "free_gates", "floor", "true_group")
 
 
 @dataclass(frozen=True)
@@ -158,8 +185,8 @@ class AxiomResult(Result):
     word_norm: float
     norm_ratio: float
     controls: Mapping[str, Control]
-    examples: tuple[Example, ...] = field(repr=False)
-    losses: tuple[float, ...] = field(repr=False)
+    examples: tuple[Example, ...]
+    losses: tuple[float, ...]
 
     def _blocks(self) -> list[Block]:
         losses: dict[str, AxiomResult | Control] = {"the model": self, **self.controls}
@@ -168,6 +195,150 @@ class AxiomResult(Result):
             f"{self.name}: {self.verdict}",
             Table.of_numbers(["", "loss", "95% interval"], rows),
         ]
+
+
+@dataclass(frozen=True)
+class Saturation:
+    """Whether an identity comes from the shape of the cell alone, trained or not.
+
+    Attributes
+    ----------
+    feasible
+        Whether some x has W_z x > 0. If none has, that proves nothing about the identity.
+    loss, norm, norm_ratio
+        The identity's loss at the shortest multiple of that x which satisfies it (the longest
+        tried, if none does), its |x|, and that over the median real word's. NaN if not feasible.
+    """
+
+    feasible: bool
+    loss: float = math.nan
+    norm: float = math.nan
+    norm_ratio: float = math.nan
+
+    def __str__(self) -> str:
+        if not self.feasible:
+            return (
+                "Saturation: no word pushes every update gate shut, which proves nothing either "
+                "way."
+            )
+        return (
+            "Saturation: a word that only shuts the update gates, built with no search, has an "
+            f"identity loss of {percent(self.loss)} at {self.norm_ratio:.3g} times a real "
+            "word's norm."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class AxiomReport(Result, Mapping[str, AxiomResult]):
+    """A mapping from each test's name to its `AxiomResult`.
+
+    It prints as a table, shows in a notebook, and serialises with `to_dict` and `to_json`.
+
+    Attributes
+    ----------
+    verdict
+        Whether the group axioms hold, and what they were tested on.
+    median_word_norm, max_word_norm
+        Of the real words that occur in the sentences.
+    saturation
+        A single GRU layer's identity by saturation, or None.
+    settings
+        The options of the run.
+    notes
+        What was cut or could not be run.
+    """
+
+    format = "liegroup.axioms"
+
+    cell: str
+    input_size: int
+    state_size: int
+    reading: str
+    threshold: float
+    verdict: str
+    tests: Mapping[str, AxiomResult]
+    median_word_norm: float
+    max_word_norm: float
+    saturation: Saturation | None
+    settings: Mapping[str, Any]
+    notes: tuple[str, ...]
+
+    def __getitem__(self, test: str) -> AxiomResult:
+        return self.tests[test]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tests)
+
+    def __len__(self) -> int:
+        return len(self.tests)
+
+    def _blocks(self) -> list[Block]:
+        limit = self.settings["limit"]
+        blocks: list[Block] = [
+            self.verdict,
+            f"{self.cell}, with word vectors of size m = {self.input_size} and states of size "
+            f"n = {self.state_size}. {READING_TITLES[self.reading]} ({self.reading})."
+            + (f" |x| is limited to {limit:.3g}." if limit else ""),
+            self._results(),
+            "Each test searches for a word vector x, on many problems, and the loss is how far x "
+            "misses on average. A problem is left out if its target is too near zero. |x| is the "
+            "median length found, as a multiple of real words' median length of "
+            f"{self.median_word_norm:.3g} (the longest has {self.max_word_norm:.3g}).",
+            *self._controls(
+                RIVALS,
+                "These rivals solve the same problems. A * marks one that the model does not "
+                "clearly beat.",
+            ),
+            *self._controls(CONTEXT, "These controls show what limits the search."),
+            *(f"{name}, where x must {_JOBS[name]}: {one.verdict}" for name, one in self.items()),
+        ]
+        if self.saturation:
+            blocks.append(str(self.saturation))
+        if examples := [_example_row(result) for result in self.values() if result.examples]:
+            header = ["first problem of", "words", "real words nearest to x (cosine)"]
+            blocks.append(Table.of_numbers(header, examples, left=(0, 1, 2)))
+        return [*blocks, *self.notes]
+
+    def _results(self) -> Table:
+        under = f"under {100 * self.threshold:.3g}%"
+        header = ["test", "loss", "95% interval", under, "left out", "|x|", "outcome"]
+        rows = [
+            [
+                result.name,
+                percent(result.loss),
+                span(result.interval),
+                f"{result.statuses['solved']} of {result.problems}",
+                str(result.left_out),
+                f"{result.norm_ratio:.3g}×" if result.problems else "n/a",
+                result.outcome.replace("_", " "),
+            ]
+            for result in self.values()
+        ]
+        return Table.of_numbers(header, rows, left=(0, 6))
+
+    def _controls(self, names: Iterable[str], title: str) -> list[Block]:
+        run = [name for name in names if any(name in result.controls for result in self.values())]
+        rows = [
+            [result.name, *(_control_cell(result.controls.get(name)) for name in run)]
+            for result in self.values()
+        ]
+        key = [f"“{name}” {_MEANINGS[name]}." for name in run]
+        return [" ".join([title, *key]), Table.of_numbers(["test", *run], rows)] if run else []
+
+
+def _control_cell(control: Control | None) -> str:
+    if control is None:
+        return ""
+    return ("*" if control.as_well else "") + percent(control.loss)
+
+
+def _example_row(result: AxiomResult) -> list[str]:
+    def short(text: str, width: int) -> str:
+        return text if len(text) <= width else text[: width - 1] + "…"
+
+    example = result.examples[0]
+    nearest = ", ".join(f"{short(one.word, 12)} ({one.cosine:.2f})" for one in example.nearest[:2])
+    return [result.name, short(" ".join(example.words), 28), nearest]
 
 
 def outcome(estimate: MeanLoss, floors: np.ndarray, threshold: float) -> str:
@@ -210,12 +381,13 @@ def verdict_on_test(
         (False, "is", "are", "not clearly worse"),
     ):
         named = [
-            f"{_RIVALS[name]} ({percent(control.loss)})"
+            f"{RIVALS[name]} ({percent(control.loss)})"
             for name, control in rivals.items()
             if (name in level) == is_level
         ]
         if named:
-            sentences.append(f"{_capital(listed(named))} {many if named[1:] else one} {ending}.")
+            sentence = f"{listed(named)} {many if named[1:] else one} {ending}."
+            sentences.append(sentence[0].upper() + sentence[1:])
     if (twin := controls.get("untrained")) and twin.as_well is False:
         sentences.append(f"The untrained twin does worse ({percent(twin.loss)}).")
     if estimate.satisfied and (limited := controls.get("limited")) and not limited.satisfied:
@@ -279,7 +451,3 @@ def _verdict_on_failure(failed: Sequence[AxiomResult]) -> str:
             "does a true group."
         )
     return f"The group axioms fail on the whole state, as far as the search shows: {which}."
-
-
-def _capital(text: str) -> str:
-    return text[0].upper() + text[1:]

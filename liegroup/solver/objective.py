@@ -7,14 +7,13 @@ tensors with a row for each problem, so the solver can drop problems without kno
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
 from ..actions import Action
-from ..actions.recurrent import GRU, RecurrentAction
+from ..actions.recurrent import RecurrentAction
 
 Context = tuple[Tensor, ...]
 Pullback = Callable[[Tensor], Tensor]
@@ -24,6 +23,7 @@ class WordMap:
     """Any differentiable ``function(words, *context)``, differentiated in reverse mode."""
 
     whitener: Tensor | None = None
+    random_scale: float | None = None  # The deviation of a random word that moves the state.
 
     def __init__(self, function: Callable[..., Tensor], size: int) -> None:
         self._function = function
@@ -32,10 +32,6 @@ class WordMap:
     def prepare(self, context: Context) -> Context:
         """Add to the context whatever can be computed without the word."""
         return context
-
-    def random_scale(self) -> float | None:
-        """Return the deviation of a random word that moves the state, if it is known."""
-        return None
 
     def outputs(self, words: Tensor, context: Context) -> Tensor:
         """Return the states that the words give."""
@@ -74,6 +70,8 @@ class GatedMap(WordMap):
     def __init__(self, action: RecurrentAction, *, free: bool = False) -> None:
         self.action, self.free = action, free
         super().__init__(self._step, len(action.weight) if free else action.input_size)
+        row_norm = float(action.weight.norm(dim=1).mean())
+        self.random_scale = 1.0 if free or not row_norm else 1 / row_norm
 
     def gates(self, words: Tensor) -> Tensor:
         """Return the first layer's gate inputs."""
@@ -88,10 +86,6 @@ class GatedMap(WordMap):
 
     def prepare(self, context: Context) -> Context:
         return (context[0], *self.action.recurrences(context[0]))
-
-    def random_scale(self) -> float | None:
-        row_norm = float(self.action.weight.norm(dim=1).mean())
-        return 1.0 if self.free or not row_norm else 1 / row_norm
 
 
 class UnitwiseMap(GatedMap):
@@ -133,20 +127,47 @@ class GRUMap(UnitwiseMap):
         return (context[0], *(part.contiguous() for part in recurrence.chunk(3, -1)))
 
     def outputs(self, words: Tensor, context: Context) -> Tensor:
-        return _gru_step(self.gates(words), context).outputs
+        return self._linearised(words, context)[0]
 
     def slopes(self, words: Tensor, context: Context) -> Tensor:
-        step = _gru_step(self.gates(words), context)
-        return torch.stack(_gru_pull_back(step, torch.ones_like(step.outputs)), 2)[:, :, None]
+        outputs, to_gates = self._linearised(words, context)
+        return torch.stack(to_gates(torch.ones_like(outputs)), 2)[:, :, None]
 
     def pullback(self, words: Tensor, context: Context) -> tuple[Tensor, Pullback]:
-        step = _gru_step(self.gates(words), context)
+        outputs, to_gates = self._linearised(words, context)
 
         def pull(cotangent: Tensor) -> Tensor:
-            gradient = torch.cat([part.sum(1) for part in _gru_pull_back(step, cotangent)], -1)
+            gradient = torch.cat([part.sum(1) for part in to_gates(cotangent)], -1)
             return gradient if self.free else gradient @ self.action.weight
 
-        return step.outputs, pull
+        return outputs, pull
+
+    def _linearised(
+        self, words: Tensor, context: Context
+    ) -> tuple[Tensor, Callable[[Tensor], list[Tensor]]]:
+        """Return h′, and what turns a gradient in h′ into ones in a_r, a_z and a_c, state by state.
+
+        With gate inputs a = W x + b and the context (h, u_r, u_z, u_c), where u = U h + b′,
+
+            r = σ(a_r + u_r),   z = σ(a_z + u_z),   c = tanh(a_c + r u_c),   h′ = (1 − z) c + z h.
+        """
+        states, reset_h, update_h, candidate_h = context
+        reset_x, update_x, candidate_x = self.gates(words)[:, None].chunk(3, -1)
+        reset = (reset_x + reset_h).sigmoid_()
+        update = (update_x + update_h).sigmoid_()
+        # tanh a = 2σ(2a) − 1, and on a CPU torch's σ is the quicker by far.
+        doubled = torch.addcmul(2 * candidate_x, reset, candidate_h, value=2)
+        candidate = doubled.sigmoid_().mul_(2).sub_(1)
+        gap = states - candidate
+
+        def to_gates(cotangent: Tensor) -> list[Tensor]:
+            opened = torch.addcmul(cotangent, cotangent, update, value=-1)
+            by_update = (opened * gap).mul_(update)
+            by_candidate = opened.addcmul_(opened * candidate, candidate, value=-1)
+            by_reset = (by_candidate * candidate_h).mul_(reset)
+            return [by_reset.addcmul_(by_reset, reset, value=-1), by_update, by_candidate]
+
+        return torch.addcmul(candidate, update, gap), to_gates
 
 
 def word_map(action: Action, input_size: int, *, free: bool = False) -> WordMap:
@@ -155,7 +176,7 @@ def word_map(action: Action, input_size: int, *, free: bool = False) -> WordMap:
         return WordMap(action, input_size)
     if not action.unitwise:
         return GatedMap(action, free=free)
-    return (GRUMap if action.unit is GRU else UnitwiseMap)(action, free=free)
+    return (GRUMap if action.kind == "GRU" else UnitwiseMap)(action, free=free)
 
 
 def _gradient(outputs: Tensor, inputs: Tensor, cotangent: Tensor) -> Tensor:
@@ -163,47 +184,6 @@ def _gradient(outputs: Tensor, inputs: Tensor, cotangent: Tensor) -> Tensor:
         outputs, inputs, cotangent, retain_graph=True, materialize_grads=True
     )
     return gradient
-
-
-class _GRUStep(NamedTuple):
-    """The new states, and what their derivative needs."""
-
-    outputs: Tensor
-    reset: Tensor
-    update: Tensor
-    candidate: Tensor
-    gap: Tensor
-    recurrence: Tensor
-
-
-def _gru_step(gates: Tensor, context: Context) -> _GRUStep:
-    """Apply gate inputs shaped (problems, 3n) to all of each problem's states.
-
-    With gate inputs a = W x + b and the context (h, u_r, u_z, u_c), where u = U h + b′,
-
-        r = σ(a_r + u_r),   z = σ(a_z + u_z),   c = tanh(a_c + r u_c),   h′ = (1 − z) c + z h.
-    """
-    states, reset_h, update_h, candidate_h = context
-    reset_x, update_x, candidate_x = gates[:, None].chunk(3, -1)
-    reset = (reset_x + reset_h).sigmoid_()
-    update = (update_x + update_h).sigmoid_()
-    # tanh a = 2σ(2a) − 1, and on a CPU torch's σ is the quicker by far.
-    candidate = (
-        torch.addcmul(2 * candidate_x, reset, candidate_h, value=2).sigmoid_().mul_(2).sub_(1)
-    )
-    gap = states - candidate
-    return _GRUStep(
-        torch.addcmul(candidate, update, gap), reset, update, candidate, gap, candidate_h
-    )
-
-
-def _gru_pull_back(taken: _GRUStep, cotangent: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Turn a gradient in h′ into gradients in a_r, a_z and a_c, state by state."""
-    opened = torch.addcmul(cotangent, cotangent, taken.update, value=-1)
-    update = (opened * taken.gap).mul_(taken.update)
-    candidate = opened.addcmul_(opened * taken.candidate, taken.candidate, value=-1)
-    reset = (candidate * taken.recurrence).mul_(taken.reset)
-    return reset.addcmul_(reset, taken.reset, value=-1), update, candidate
 
 
 @dataclass(frozen=True)
@@ -224,26 +204,18 @@ class Objective:
 
     @classmethod
     def of(
-        cls,
-        action: Action,
-        input_size: int,
-        states: Tensor,
-        targets: Tensor,
-        *,
-        projection: Tensor | None = None,
-        min_norm: float = 0.0,
+        cls, action: Action, size: int, states: Tensor, targets: Tensor, min_norm: float = 0.0
     ) -> "Objective":
-        """Pose R_x h = t. Targets whose norm is zero or below ``min_norm`` are left out."""
-        weights = target_weights(targets, projection, min_norm)
-        box = action.reach(states) if projection is None else None
-        if box is None:
+        """Pose R_x h = t, for words of that size. Targets under ``min_norm`` are left out."""
+        weights = _weights(targets, min_norm)
+        if (box := action.reach(states)) is None:
             floor = weights.new_zeros(len(weights))
         else:
             # A margin for rounding, so that the floor is never above a loss that can be reached.
             slack = 8 * torch.finfo(targets.dtype).eps * targets.abs()
             outside = ((targets - targets.clamp(*box)).abs() - slack).clamp(min=0)
             floor = (vector_norm(outside, dim=-1) * weights).sum(1)
-        return cls(word_map(action, input_size), (states,), targets, weights, floor, projection)
+        return cls(word_map(action, size), (states,), targets, weights, floor)
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -253,13 +225,19 @@ class Objective:
         """Which problems have a target that counts."""
         return (self.weights > 0).any(1)
 
+    @property
+    def still(self) -> Tensor:
+        """Which problems ask for the states to stay as they are."""
+        moves = self.targets - self.context[0]
+        return moves.norm(dim=(1, 2)) < 0.01 * self.targets.norm(dim=(1, 2))
+
     def prepared(self) -> "Objective":
         """Return the objective ready to be evaluated; this takes several times the memory."""
         return replace(self, context=self.map.prepare(self.context))
 
-    def projected(self, projection: Tensor) -> "Objective":
+    def projected(self, projection: Tensor, min_norm: float = 0.0) -> "Objective":
         """Return the same problems under a projection, where the floor no longer holds."""
-        weights = target_weights(self.targets * (self.weights > 0)[..., None], projection, 0)
+        weights = _weights((self.targets * (self.weights > 0)[..., None]) @ projection, min_norm)
         return replace(self, weights=weights, floor=0 * self.floor, projection=projection)
 
     def take(self, rows: Tensor) -> "Objective":
@@ -300,8 +278,8 @@ class Objective:
         return torch.where(self.posed, self.prepared().loss(words), torch.nan)
 
 
-def target_weights(targets: Tensor, projection: Tensor | None, min_norm: float) -> Tensor:
+def _weights(targets: Tensor, min_norm: float) -> Tensor:
     """Return each state's weight in its problem's loss."""
-    norms = vector_norm(targets if projection is None else targets @ projection, dim=-1)
+    norms = vector_norm(targets, dim=-1)
     counted = (norms >= min_norm) & (norms > torch.finfo(norms.dtype).tiny ** 0.5)
     return torch.where(counted, 1 / (norms * counted.sum(1, keepdim=True)), 0)

@@ -11,9 +11,20 @@ from rnnscope_core.errors import LiegroupError
 from rnnscope_core.results import Block, Progress, Result, Table, percent
 from rnnscope_core.states import map_parts
 
-from ..actions import Cell, as_action
-from ..actions.calls import CalledAction, flatten, is_flat, parts_of, read_state
-from ..inputs import check_int, check_positive, check_sizes, keywords_of, read_tensor, try_out
+from ..actions.action import (
+    Array,
+    Cell,
+    Nest,
+    NestLike,
+    flatten,
+    is_flat,
+    parts_of,
+    read_state,
+    read_tensor,
+)
+from ..actions.adapt import as_action
+from ..actions.calls import CalledAction
+from ..inputs import check_int, check_positive, keywords_of, try_out
 from ..precision import probing
 from .methods import HISTORY, Options, adam, lbfgs, levenberg_marquardt, uses_gate_blocks, within
 from .objective import Context, GatedMap, Objective, UnitwiseMap, WordMap
@@ -97,7 +108,7 @@ def search(
     # Drawn for all problems at once, so that the size of the chunks changes no start.
     generator = torch.Generator().manual_seed(int(options.seed))
     noise = torch.randn(_restarts(objective, options), *words.shape, generator=generator).to(words)
-    noise *= objective.map.random_scale() or _spread(starts)
+    noise *= objective.map.random_scale or _spread(starts)
     posed = objective.posed.nonzero()[:, 0]
     for first in range(0, len(posed), options.memory // needed):
         rows = posed[first : first + options.memory // needed]
@@ -168,9 +179,7 @@ def _try_shut_gates(
     objective: Objective, words: Tensor, loss: Tensor, method: str, options: Options
 ) -> None:
     """Search once more where the targets are the states themselves, and keep what that solves."""
-    states, targets = objective.context[0], objective.targets
-    still = (targets - states).norm(dim=(1, 2)) < 0.01 * targets.norm(dim=(1, 2))
-    rows = (still & (loss >= options.threshold)).nonzero()[:, 0]
+    rows = (objective.still & (loss >= options.threshold)).nonzero()[:, 0]
     if not len(rows) or (shut := shutting_words(objective.map, objective.context)) is None:
         return
     problems, shut = objective.take(rows), within(shut, options.limit)
@@ -266,13 +275,13 @@ def shutting_words(word_map: WordMap, context: Context) -> Tensor | None:
 @probing()
 def solve(
     cell: Cell,
-    states: Any,
-    targets: Any,
+    states: NestLike,
+    targets: NestLike,
     *,
     input_size: int | None = None,
     direction: str | None = None,
-    initial_words: Any = None,
-    projection: Any = None,
+    initial_words: Array | None = None,
+    projection: Array | None = None,
     min_norm: float = 0.0,
     progress: Progress | None = None,
     **options: Any,
@@ -338,8 +347,8 @@ def solve(
     action = as_action(cell, direction=direction)
     shape = "(problems, states each, n)"
     given = read_state("states", states)
-    states = read_tensor("states", _flat("states", given), shape, (3,), action)
-    targets = read_tensor("targets", _flat("targets", targets), shape, (3,), states)
+    states = read_tensor("states", _flat(given), shape, (3,), action)
+    targets = read_tensor("targets", _flat(read_state("targets", targets)), shape, (3,), states)
     if targets.shape != states.shape:
         raise LiegroupError(
             f"targets must be shaped like states, {tuple(states.shape)}; got {tuple(targets.shape)}"
@@ -366,24 +375,21 @@ def solve(
         action = as_action(
             cell, states.new_ones(1, size), initial_state=example, direction=direction
         )
-    check_sizes(action, size, states.shape[-1])
-    if projection is not None:
-        projection = read_tensor("projection", projection, "(n, p)", (2,), states)
-        if len(projection) != states.shape[-1]:
-            raise LiegroupError(
-                f"projection must be shaped (n, p) with n = {states.shape[-1]}; "
-                f"got {tuple(projection.shape)}"
-            )
     try_out(action, states.new_zeros(2, size), states[[0, -1], 0])
-    objective = Objective.of(
-        action, size, states, targets, projection=projection, min_norm=min_norm
-    )
+    if projection is None:
+        return search(Objective.of(action, size, states, targets, min_norm), how, starts, progress)
+    projection = read_tensor("projection", projection, "(n, p)", (2,), states)
+    if len(projection) != states.shape[-1]:
+        raise LiegroupError(
+            f"projection must be shaped (n, p) with n = {states.shape[-1]}; "
+            f"got {tuple(projection.shape)}"
+        )
+    objective = Objective.of(action, size, states, targets).projected(projection, min_norm)
     return search(objective, how, starts, progress)
 
 
-def _flat(name: str, states: Any) -> Any:
+def _flat(states: Nest) -> Nest:
     """Flatten all but the two leading axes. What lacks those is left for the caller to refuse."""
-    states = read_state(name, states)
     parts = parts_of(states)
     if len({part.shape[:2] for part in parts}) != 1 or any(part.ndim < 3 for part in parts):
         return states

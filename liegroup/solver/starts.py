@@ -25,10 +25,12 @@ def warm_starts(objective: Objective) -> list[Tensor]:
     if not isinstance(layer, UnitwiseMap):
         return []
     if isinstance(layer, GRUMap):
-        return _gru_starts(layer, objective.context, objective.targets)
-    if layer.action.unit.has_memory:
+        return _gru_starts(layer, objective)
+    if layer.action.kind == "LSTM":
         return _lstm_starts(layer, objective.context, objective.targets)
-    wanted = layer.action.unit.preactivation(objective.targets)  # h′ = tanh(a + u) or relu(a + u)
+    wanted = objective.targets  # h′ = relu(a + u) or tanh(a + u)
+    if layer.action.kind == "tanh RNN":
+        wanted = wanted.clamp(-0.99, 0.99).atanh()
     return [_projector(layer, (1.0,))((wanted - objective.context[1]).mean(1))]
 
 
@@ -50,14 +52,14 @@ def _projector(layer: GatedMap, emphasis: tuple[float, ...]) -> Callable[..., Te
     return project
 
 
-def _gru_starts(layer: GatedMap, context: Context, targets: Tensor) -> list[Tensor]:
+def _gru_starts(layer: GatedMap, objective: Objective) -> list[Tensor]:
     """Return starts for h′ = (1 − z) c + z h, with update gate z and candidate c."""
+    context, targets, still = objective.context, objective.targets, objective.still
     if targets.shape[1] == 1:
         starts = [_gru_start_for_one(layer, context, targets[:, 0])]
     else:
         starts = _gru_starts_for_many(layer, context, targets)
     # Where the targets are the states themselves, only the update gates matter: shut them.
-    still = (targets - context[0]).norm(dim=(1, 2)) < 0.01 * targets.norm(dim=(1, 2))
     # With one state and m ≥ n, a far shorter word does it.
     if still.any() and (targets.shape[1] > 1 or layer.size < layer.action.hidden_size):
         starts.append(torch.where(still[:, None], _shut(layer, context[2]), 0))

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import liegroup
-from liegroup.axioms.controls import rotations
+from liegroup.axioms.check import rotations
 
 SMALL = {"problems": 8, "states": 8}
 

@@ -149,7 +149,8 @@ def test_derivatives_agree_with_finite_differences(case, seed, each, project):
     words, states = case.draw(seed, 2, each)
     targets = case.draw(seed + 1, 2, each)[1]
     projection = case.draw(seed + 2, 2)[1].T if project else None
-    problems = Objective.of(case.action, M, states, targets, projection=projection).prepared()
+    problems = Objective.of(case.action, M, states, targets).prepared()
+    problems = problems.projected(projection) if project else problems
 
     def moved(words):
         return case.action(words[:, None], states).detach()

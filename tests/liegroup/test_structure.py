@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import liegroup
-from liegroup.axioms.controls import rotations
+from liegroup.axioms.check import rotations
 
 SMALL = {"problems": 8, "states": 6}
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import liegroup
-from liegroup.axioms.controls import rotations
+from liegroup.axioms.check import rotations
 from liegroup.statistics import mean_interval
 from rnnscope import models
 from rnnscope.claims import Context, Finding, Verdict, level
