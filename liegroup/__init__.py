@@ -13,7 +13,8 @@ from .axioms.sampling import TESTS
 from .discovery.automaton.discover import AutomatonReport, discover_automaton
 from .discovery.operation import OperationReport, discover_operation
 from .discovery.representation.discover import RepresentationReport, discover_representation
-from .geometry import action_similarity, initial_state_effect, word_geometry
+from .geometry.effects import action_similarity, initial_state_effect
+from .geometry.words import word_geometry
 from .localization.measure import Localization, localize
 from .projection import ProjectionReport, compare_projections, search_projection
 from .solver.search import Solution, Status, solve

@@ -38,16 +38,9 @@ _UNIQUE = {"identity": "identity", "inverse": "inverse", "closure": "product"}
 class Uniqueness:
     """Evidence on whether a solution is the only one, over some problems that have one.
 
-    Attributes
-    ----------
-    unique
-        False if most problems have a second solution or a null direction. True if they have
-        neither, which a search cannot prove. None if no problem was solved.
-    problems
-        How many solved problems were examined.
-    null_dimension, spread
-        Medians over those problems, of the directions that change nothing and of the distance to
-        the farthest other solution. That is in units of real words' median norm.
+    ``unique`` is False if most have a second solution or a null direction, True if they have
+    neither, and None if no problem was solved. ``null_dimension`` and ``spread`` are medians, and
+    the spread is in units of real words' median norm. :doc:`/mathematics/axioms` defines both.
     """
 
     unique: bool | None

@@ -299,25 +299,21 @@ def _true_group(probe: Probe) -> Probe:
     )
 
 
-def rotations(size: int, generators: Sequence[int] | None = None) -> Action:
-    """Return h ↦ exp(Σ x_μ Γ_μ) h, where the Γ_μ are the standard basis of so(size).
-
-    With all size (size − 1) / 2 generators the words form the group SO(size). ``generators``
-    picks some of them by index, and a set that is no subalgebra is not closed.
+def rotations(size: int) -> Action:
+    """Return the group SO(size): h ↦ exp(Σ x_μ Γ_μ) h, where the Γ_μ are the basis of so(size).
 
     >>> quarter_turn = torch.tensor([torch.pi / 2])
     >>> rotations(2)(quarter_turn, torch.tensor([1.0, 0.0])).round().abs()
     tensor([0., 1.])
     """
-    basis = so.basis(size)[slice(None) if generators is None else list(generators)]
+    basis = so.basis(size)
 
     def turn(words: Tensor, states: Tensor) -> Tensor:
         skew = torch.tensordot(words, basis.to(words), 1)
         # so.exp would refuse a trial word that is not finite; the solver needs NaN, to back off.
         return (torch.linalg.matrix_exp(skew) @ states[..., None])[..., 0]
 
-    whole = len(basis) == so.dimension(size)
     action = CalledAction(turn)
-    action.description = f"SO({size})" if whole else f"part of SO({size})"
+    action.description = f"SO({size})"
     action.input_size, action.state_size = len(basis), size
     return action

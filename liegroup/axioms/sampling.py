@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice
-from typing import TypeVar
 
 import numpy as np
 
@@ -29,7 +28,6 @@ TESTS = (
 ALL_TESTS = (*TESTS, "two_sided_inverse")
 MAX_LENGTH = 256
 _MIN_SENTENCES = 4
-_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -99,7 +97,8 @@ class Corpus:
         for _ in range(100):
             rows = generator.choice(len(self.sentences), count, replace=False)
             chosen = [self.sentences[row] for row in rows]
-            fit = [one[: generator.integers(len(one) + 1)] for one in _cycled(chosen[::2], states)]
+            fitted = islice(cycle(chosen[::2]), states)
+            fit = [one[: generator.integers(len(one) + 1)] for one in fitted]
             seen: dict[int, set[Sentence]] = {}
             for prefix in filter(None, fit):
                 seen.setdefault(prefix[0], set()).add(prefix)
@@ -109,7 +108,7 @@ class Corpus:
                     one[: ends[generator.integers(len(ends))]]
                     if generator.integers(len(one) + 1)
                     else ()
-                    for one, ends in _cycled(others, states)
+                    for one, ends in islice(cycle(others), states)
                 ]
         raise LiegroupError(
             "held-out states need sentences that differ; these all begin one another"
@@ -147,10 +146,6 @@ def matched_pairs(pairs: Sequence[Sentence]) -> list[Sentence]:
     [(5, 2), (1, 4), (3, 6)]
     """
     return [(pairs[row - 1][0], pair[1]) for row, pair in enumerate(pairs)]
-
-
-def _cycled(items: Sequence[_Item], count: int) -> list[_Item]:
-    return list(islice(cycle(items), count))
 
 
 def _unseen_ends(sentence: Sentence, seen: dict[int, set[Sentence]]) -> list[int]:

@@ -7,7 +7,6 @@ and finds the network insensitive to its initial state (§3.2).
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,8 +16,8 @@ from torch import Tensor
 from rnnscope_core.errors import LiegroupError
 from rnnscope_core.results import Block, Result, Table, percent, span
 
-from ..actions import Action, Cell
-from ..inputs import Sentence, check_int, check_seed, read_inputs
+from ..actions.action import Action, Cell, Embeddings, NestLike
+from ..inputs import Sentence, Sentences, check_int, check_seed, read_inputs
 from ..precision import probing
 from ..statistics import Interval, mean, mean_interval
 from .words import Ids, Values, cosines, other_positions, shuffle_words, with_pairs
@@ -28,7 +27,7 @@ _FIRST_WORDS = 30
 
 
 @dataclass(frozen=True, eq=False)
-class PairSample:
+class PairSample(Result):
     """Pairs of different words, each pair acting on one state.
 
     Attributes
@@ -42,40 +41,27 @@ class PairSample:
         Ranks are fair to the cosine, which cannot be related to ``difference`` linearly.
     advantage_interval
         The 95% bootstrap interval of ``by_distance − by_cosine``.
+    linear_fit, slope, initial_linear_fit, initial_slope
+        The R² and the slope of a line in the distance, on later states and on the initial one.
     """
 
-    difference: Values = field(repr=False)
-    cosine: Values = field(repr=False)
-    distance: Values = field(repr=False)
-    initial: NDArray[np.bool_] = field(repr=False)
+    _omitted = ("difference", "cosine", "distance", "initial")
+
+    difference: Values
+    cosine: Values
+    distance: Values
+    initial: NDArray[np.bool_]
+    pairs: int
     by_distance: float
     by_cosine: float
     advantage_interval: Interval
+    linear_fit: float
+    initial_linear_fit: float
+    slope: float
+    initial_slope: float
 
-    def linear_fit(self, *, initial: bool = False) -> float:
-        """Return the R² of a line in the distance, on the initial state or on all the others."""
-        chosen = self.initial == initial
-        return _correlation(self.distance[chosen], self.difference[chosen]) ** 2
-
-    def slope(self, *, initial: bool = False) -> float:
-        """Return the slope of that line, which need not pass through the origin."""
-        chosen = self.initial == initial
-        distance, difference = self.distance[chosen], self.difference[chosen]
-        if len(distance) < 3 or not distance.std():
-            return math.nan
-        return float(np.cov(distance, difference)[0, 1] / distance.var(ddof=1))
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "pairs": len(self.difference),
-            "by_distance": self.by_distance,
-            "by_cosine": self.by_cosine,
-            "advantage_interval": self.advantage_interval,
-            "linear_fit": self.linear_fit(),
-            "initial_linear_fit": self.linear_fit(initial=True),
-            "slope": self.slope(),
-            "initial_slope": self.slope(initial=True),
-        }
+    def _blocks(self) -> list[Block]:
+        return _describe({"": self})
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,35 +75,32 @@ class ActionSimilarity(Result):
     shuffled: PairSample
 
     def _blocks(self) -> list[Block]:
-        header = ["pairs", "by distance", "by angle", "95% interval of the gap"]
-        rows = [
-            [
-                name,
-                f"{sample.by_distance:.2f}",
-                f"{sample.by_cosine:.2f}",
-                "{:+.2f} to {:+.2f}".format(*sample.advantage_interval),
-                f"{sample.slope():.3g}",
-                f"{sample.linear_fit():.2f}",
-                f"{sample.slope(initial=True):.3g}",
-                f"{sample.linear_fit(initial=True):.2f}",
-            ]
-            for name, sample in vars(self).items()
-        ]
-        rows = [[name, *("n/a" if "nan" in cell else cell for cell in row)] for name, *row in rows]
-        return [
-            "How differently two words act (Eq. 3.3): its rank correlation with their distance and "
-            "with their angle, and a line in the distance, fitted apart on the initial state.",
-            Table.of_numbers([*header, "slope", "R²", "initial slope", "initial R²"], rows),
-        ]
+        return _describe(vars(self))
+
+
+def _describe(samples: Mapping[str, PairSample]) -> list[Block]:
+    rows = []
+    for name, one in samples.items():
+        gap = "{:+.2f} to {:+.2f}".format(*one.advantage_interval)
+        cells = [f"{one.by_distance:.2f}", f"{one.by_cosine:.2f}", gap]
+        for slope, fit in (one.slope, one.linear_fit), (one.initial_slope, one.initial_linear_fit):
+            cells += [f"{slope:.3g}", f"{fit:.2f}"]
+        rows.append([name, *("n/a" if "nan" in cell else cell for cell in cells)])
+    header = ["pairs", "by distance", "by angle", "95% interval of the gap"]
+    return [
+        "How differently two words act (Eq. 3.3): its rank correlation with their distance and "
+        "with their angle, and a line in the distance, fitted apart on the initial state.",
+        Table.of_numbers([*header, "slope", "R²", "initial slope", "initial R²"], rows),
+    ]
 
 
 @probing()
 def action_similarity(
     cell: Cell,
-    embeddings: Any = None,
-    sentences: Sequence[Sequence[int]] | None = None,
+    embeddings: Embeddings | None = None,
+    sentences: Sentences | None = None,
     *,
-    initial_state: Any = None,
+    initial_state: NestLike | None = None,
     direction: str | None = None,
     pairs: int = 2000,
     seed: int = 0,
@@ -177,7 +160,6 @@ def _draw_places(
     return prefixes, np.array(pairs)
 
 
-@torch.no_grad()
 def _measure(
     action: Action,
     table: Tensor,
@@ -204,15 +186,25 @@ def _measure(
     by_distance, by_cosine = _rank_correlations(levels)
     half = 1.96 * float(np.std(resampled, ddof=1))
     difference, cosine, distance = columns
+    initial = np.array([not prefix for prefix in prefixes])[kept]
     return PairSample(
         difference,
         cosine,
         distance,
-        initial=np.array([not prefix for prefix in prefixes])[kept],
+        initial,
+        pairs=len(difference),
         by_distance=by_distance,
         by_cosine=by_cosine,
         advantage_interval=(by_distance - by_cosine - half, by_distance - by_cosine + half),
+        linear_fit=_correlation(distance[~initial], difference[~initial]) ** 2,
+        initial_linear_fit=_correlation(distance[initial], difference[initial]) ** 2,
+        slope=_slope(distance[~initial], difference[~initial]),
+        initial_slope=_slope(distance[initial], difference[initial]),
     )
+
+
+def _slope(x: Values, y: Values) -> float:
+    return float(np.cov(x, y)[0, 1] / x.var(ddof=1)) if len(x) >= 3 and x.std() else math.nan
 
 
 def _rank_correlations(levels: np.ndarray) -> tuple[float, float]:
@@ -279,10 +271,10 @@ class InitialStateEffect(Result):
 @probing()
 def initial_state_effect(
     cell: Cell,
-    embeddings: Any = None,
-    sentences: Sequence[Sequence[int]] | None = None,
+    embeddings: Embeddings | None = None,
+    sentences: Sentences | None = None,
     *,
-    initial_state: Any = None,
+    initial_state: NestLike | None = None,
     direction: str | None = None,
     readout: Callable[[Tensor], Tensor] | None = None,
     seed: int = 0,

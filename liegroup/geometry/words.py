@@ -2,9 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,9 +12,10 @@ from numpy.typing import NDArray
 from rnnscope_core.errors import LiegroupError
 from rnnscope_core.results import Block, Result, Table
 
-from ..actions.adapt import word_vectors
-from ..inputs import check_seed, read_sentences, read_tensor
-from ..statistics import mean, mean_interval
+from ..actions.action import Embeddings
+from ..actions.adapt import read_embeddings
+from ..inputs import Sentences, check_seed, read_sentences
+from ..statistics import Interval, mean, mean_interval
 
 FAMILIES = {
     "random_pairs": "random pairs of words",
@@ -33,42 +33,29 @@ AVERAGES = {
 _RANDOM_PAIRS = 20_000
 Ids = NDArray[np.int64]
 Values = NDArray[np.float64]
+_Measures = dict[tuple[str, str], Values]  # by quantity and family, as ("cosine", "random_pairs")
 
 
 @dataclass(frozen=True, eq=False)
-class Distribution:
+class Distribution(Result):
     """A quantity's values, beside those in shuffled sentences where it depends on sentences.
 
-    ``excess_interval`` is the 95% interval of ``excess``, resampling whole sentences. Values that
-    are not defined, such as the angle of a zero tangent, are left out.
+    Values that are not defined, such as the angle of a zero tangent, are left out.
     """
 
-    values: Values = field(repr=False)
-    shuffled: Values | None = field(default=None, repr=False)
-    excess_interval: tuple[float, float] | None = None
+    _omitted = ("values", "shuffled")
 
-    @property
-    def mean(self) -> float:
-        return mean(self.values)
+    values: Values
+    count: int
+    mean: float
+    deviation: float
+    shuffled: Values | None = None
+    shuffled_mean: float | None = None
+    excess: float | None = None
+    excess_interval: Interval | None = None
 
-    @property
-    def shuffled_mean(self) -> float | None:
-        return None if self.shuffled is None else mean(self.shuffled)
-
-    @property
-    def excess(self) -> float | None:
-        """The mean less the shuffled mean: what co-occurrence adds."""
-        return None if self.shuffled is None else self.mean - mean(self.shuffled)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "count": len(self.values),
-            "mean": self.mean,
-            "deviation": float(self.values.std()) if len(self.values) else math.nan,
-            "shuffled_mean": self.shuffled_mean,
-            "excess": self.excess,
-            "excess_interval": self.excess_interval,
-        }
+    def _blocks(self) -> list[Block]:
+        return [_table("", {"": self})]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,22 +84,29 @@ class WordGeometry(Result):
     cone: Distribution
 
     def _blocks(self) -> list[Block]:
-        def table(title: str, rows: Mapping[str, Distribution]) -> Table:
-            header = [title, "mean", "shuffled", "95% interval of the excess"]
-            return Table.of_numbers(header, [[name, *_cells(one)] for name, one in rows.items()])
-
         angles = {FAMILIES[name]: one for name, one in self.cosines.items()}
         return [
             "The words' geometry, beside sentences whose words were dealt out afresh.",
-            table("cosine of", angles | {"different words within a sentence": self.cone}),
-            table("distance of", {FAMILIES[name]: one for name, one in self.distances.items()}),
-            table("norm of", {AVERAGES[name]: one for name, one in self.norms.items()}),
+            _table("cosine of", angles | {"different words within a sentence": self.cone}),
+            _table("distance of", {FAMILIES[name]: one for name, one in self.distances.items()}),
+            _table("norm of", {AVERAGES[name]: one for name, one in self.norms.items()}),
         ]
 
 
-def word_geometry(
-    embeddings: Any, sentences: Sequence[Sequence[int]], *, seed: int = 0
-) -> WordGeometry:
+def _table(title: str, distributions: Mapping[str, Distribution]) -> Table:
+    rows = []
+    for name, one in distributions.items():
+        control = ["", ""]
+        if one.excess_interval is not None:
+            control = [
+                f"{one.shuffled_mean:.3f}",
+                "{:+.3f} to {:+.3f}".format(*one.excess_interval),
+            ]
+        rows.append([name, f"{one.mean:.3f}" if one.count else "n/a", *control])
+    return Table.of_numbers([title, "mean", "shuffled", "95% interval of the excess"], rows)
+
+
+def word_geometry(embeddings: Embeddings, sentences: Sentences, *, seed: int = 0) -> WordGeometry:
     """Measure how the word vectors lie, and how much of that is due to the sentences.
 
     Independent vectors already show the paper's obtuse tangents and its cone:
@@ -141,23 +135,17 @@ def word_geometry(
     sentences. ``cone`` is the cosine of two different words of a sentence, which is free of both
     effects in the example. Its interval also covers the excess that common phrases would give to
     random vectors. The other intervals take the vectors as given.
-
-    ``rnnscope.report.geometry`` draws this result, and those of `action_similarity` and
-    `initial_state_effect`.
     """
-    embeddings = word_vectors(embeddings)
-    double = torch.empty(0, dtype=torch.float64, device="cpu")
-    vectors = read_tensor("embeddings", embeddings, "(vocabulary, m)", (2,), double).numpy()
+    vectors = read_embeddings(embeddings, torch.empty(0, dtype=torch.float64, device="cpu")).numpy()
     real = with_pairs(read_sentences(sentences, len(vectors)))
-    words = np.unique(np.concatenate(real))
     random = np.random.default_rng(check_seed(seed))
-    found = {
-        key: Distribution(values[np.isfinite(values)])
-        for key, values in _across_vocabulary(vectors[words], random)
-    }
+    across = _across_vocabulary(vectors[np.unique(np.concatenate(real))], random)
+    found = {key: _distribution(values) for key, values in across.items()}
     mixed = shuffle_words(real, random)
-    measured, shuffled = (_by_sentence(vectors, text, random) for text in (real, mixed))
-    found |= {key: _compare(measured[key], shuffled[key]) for key in measured}
+    measured = [_within_sentence(vectors[ids], random) for ids in real]
+    shuffled = [_within_sentence(vectors[ids], random) for ids in mixed]
+    for key in measured[0]:
+        found[key] = _compare([one[key] for one in measured], [one[key] for one in shuffled])
     return WordGeometry(
         cosines={family: found["cosine", family] for family in FAMILIES},
         distances={family: found["distance", family] for family in FAMILIES},
@@ -166,55 +154,55 @@ def word_geometry(
     )
 
 
-_Key = tuple[str, str]
-
-
-def _across_vocabulary(words: Values, random: np.random.Generator) -> Iterator[tuple[_Key, Values]]:
+def _across_vocabulary(words: Values, random: np.random.Generator) -> _Measures:
     first = random.integers(len(words), size=_RANDOM_PAIRS)
     second = other_positions(first, len(words), random)
     average = words.mean(0, keepdims=True)
-    yield from _between("random_pairs", words[first], words[second])
-    yield from _between("word_to_average", words, average)
-    yield ("norm", "word"), np.linalg.norm(average, axis=-1)
+    pairs = {"random_pairs": (words[first], words[second]), "word_to_average": (words, average)}
+    return _measure(pairs, word=average)
 
 
-def _within_sentence(
-    vectors: Values, ids: Ids, random: np.random.Generator
-) -> Iterator[tuple[_Key, Values]]:
-    words = vectors[ids]
-    partners = other_positions(np.arange(len(ids)), len(ids), random)
+def _within_sentence(words: Values, random: np.random.Generator) -> _Measures:
+    partners = other_positions(np.arange(len(words)), len(words), random)
     average = words.mean(0, keepdims=True)
     tangents = np.diff(words, axis=0)
     # The sum telescopes. Written so, it is exactly zero when a sentence ends as it began.
     average_tangent = (words[-1:] - words[:1]) / len(tangents)
-    yield from _between("cooccurring_pairs", words, words[partners])
-    yield from _between("word_to_sentence", words, average)
-    yield from _between("adjacent_tangents", tangents[:-1], tangents[1:])
-    yield from _between("tangent_to_sentence", tangents, average_tangent)
-    yield ("norm", "sentence"), np.linalg.norm(average, axis=-1)
-    yield ("norm", "tangent"), np.linalg.norm(average_tangent, axis=-1)
+    pairs = {
+        "cooccurring_pairs": (words, words[partners]),
+        "word_to_sentence": (words, average),
+        "adjacent_tangents": (tangents[:-1], tangents[1:]),
+        "tangent_to_sentence": (tangents, average_tangent),
+    }
+    return _measure(pairs, sentence=average, tangent=average_tangent)
 
 
-def _between(family: str, first: Values, second: Values) -> Iterator[tuple[_Key, Values]]:
-    yield ("cosine", family), cosines(first, second)
-    yield ("distance", family), np.linalg.norm(first - second, axis=-1)
+def _measure(pairs: Mapping[str, tuple[Values, Values]], **averages: Values) -> _Measures:
+    found = {("norm", name): np.linalg.norm(one, axis=-1) for name, one in averages.items()}
+    for family, (first, second) in pairs.items():
+        found["cosine", family] = cosines(first, second)
+        found["distance", family] = np.linalg.norm(first - second, axis=-1)
+    return {key: values[np.isfinite(values)] for key, values in found.items()}
 
 
-def _by_sentence(
-    vectors: Values, sentences: Sequence[Ids], random: np.random.Generator
-) -> dict[_Key, list[Values]]:
-    measured = defaultdict(list)
-    for ids in sentences:
-        for key, values in _within_sentence(vectors, ids, random):
-            measured[key].append(values[np.isfinite(values)])
-    return measured
+def _distribution(values: Values) -> Distribution:
+    deviation = float(values.std()) if len(values) else math.nan
+    return Distribution(values, len(values), mean(values), deviation)
 
 
 def _compare(real: Sequence[Values], shuffled: Sequence[Values]) -> Distribution:
-    values, control = np.concatenate(real), np.concatenate(shuffled)
-    if not (len(values) and len(control)):
-        return Distribution(values, control)
-    return Distribution(values, control, mean_interval(_shares(real) - _shares(shuffled)))
+    """Take each sentence's values. The interval resamples whole sentences."""
+    found, control = _distribution(np.concatenate(real)), np.concatenate(shuffled)
+    excess, interval = found.mean - mean(control), None
+    if found.count and len(control):
+        interval = mean_interval(_shares(real) - _shares(shuffled))
+    return replace(
+        found,
+        shuffled=control,
+        shuffled_mean=mean(control),
+        excess=excess,
+        excess_interval=interval,
+    )
 
 
 def _cone(
@@ -257,13 +245,6 @@ def _shares(groups: Sequence[Values]) -> Values:
     counts = np.array([len(values) for values in groups])
     pooled = sums.sum() / counts.sum()
     return pooled + (sums - pooled * counts) / counts.mean()
-
-
-def _cells(one: Distribution) -> list[str]:
-    if one.excess_interval is None:
-        return [f"{one.mean:.3f}" if len(one.values) else "n/a", "", ""]
-    low, high = one.excess_interval
-    return [f"{one.mean:.3f}", f"{one.shuffled_mean:.3f}", f"{low:+.3f} to {high:+.3f}"]
 
 
 def with_pairs(sentences: Sequence[Sequence[int]]) -> list[Ids]:

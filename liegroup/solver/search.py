@@ -27,13 +27,10 @@ from ..actions.calls import CalledAction
 from ..inputs import check_int, check_positive, keywords_of, try_out
 from ..precision import probing
 from .methods import HISTORY, Options, adam, lbfgs, levenberg_marquardt, uses_gate_blocks, within
-from .objective import Context, GatedMap, Objective, UnitwiseMap, WordMap
-from .starts import shortest_positive, warm_starts
+from .objective import GatedMap, Objective, UnitwiseMap
+from .starts import shutting_words, warm_starts
 
 _METHODS = {"lm": levenberg_marquardt, "lbfgs": lbfgs, "adam": adam}
-_DRAWS = 192
-_MAX_NUMBERS = 2**24  # in all the Jacobians together
-_NEARLY_SHUT = (1e-5, 2e-2)  # a unit's move, over the state's size; below, rounding takes over
 
 
 class Status(StrEnum):
@@ -234,41 +231,6 @@ def _bytes_each(objective: Objective, method: str) -> int:
 
 def _spread(starts: Tensor) -> float:
     return float(starts.square().mean().sqrt().nan_to_num(0)) or 1.0
-
-
-def shutting_words(word_map: WordMap, context: Context) -> Tensor | None:
-    """Return ever longer words in the direction that keeps every unit still, if one is found.
-
-    A gated cell keeps its state only for words far from zero, in a narrow cone that descent misses.
-    But where a gate σ(w·x) is nearly shut, its unit moves by about exp(−w·x). So the gradient of
-    −log ‖move‖ is w, and the shortest x with w·x ≥ 1 for all the units points into the cone. Each w
-    is read off random words: fewer for a large cell, and none once n × max(m, n) passes 350,000.
-    """
-    state = context[0][:1, :1]
-    draws = min(_DRAWS, _MAX_NUMBERS // (state.numel() * max(word_map.size, state.numel())))
-    if draws < _DRAWS // 4:
-        return None
-    states = context[0].flatten(0, 1)
-    states = states[torch.linspace(0, len(states) - 1, draws).long(), None]
-    generator = torch.Generator().manual_seed(0)
-    words = torch.randn(draws, word_map.size, generator=generator, device="cpu").to(state)
-    size = states.abs().amax(-1)
-
-    def moves(scale: float) -> tuple[Tensor, Tensor]:
-        move = (word_map.outputs(scale * words, (states,)) - states)[:, 0]
-        return move, (move.abs() > _NEARLY_SHUT[0] * size) & (move.abs() < _NEARLY_SHUT[1] * size)
-
-    # Long words saturate the other gates, whose slopes would blur w.
-    counts = {4.0**power: int(moves(4.0**power)[1].sum()) for power in range(-3, 7)}
-    scale = max(one for one, count in counts.items() if 2 * count >= max(counts.values()))
-    move, shut = moves(scale)
-    slopes = -word_map.jacobian(scale * words, (states,))[:, 0] / move[..., None]
-    gates = torch.where(shut[..., None], slopes, torch.nan).nanmedian(0).values
-    gates = gates[gates.isfinite().all(1) & gates.any(1)]
-    direction = shortest_positive(gates.cpu().double().numpy()) if len(gates) else None
-    if direction is None:
-        return None
-    return state.new_tensor([2, 4, 8, 12, 16, 32, 64])[:, None] * state.new_tensor(direction)
 
 
 @keywords_of(Options)

@@ -1,9 +1,7 @@
-"""Warm starts for one layer: choose gates that would give the targets, and find a word for them.
+"""Warm starts: choose gates that would give the targets, and regress them on the input weights.
 
 A saturated gate has no gradient and traps a search, so each chosen gate stays within an ``edge``.
-
-The chosen gates are regressed on the input weights. For the identity, a word that shuts every
-update gate is tried as well.
+For the identity, a word that shuts every update gate is tried as well.
 """
 
 from collections.abc import Callable
@@ -13,10 +11,14 @@ import torch
 from scipy.optimize import nnls
 from torch import Tensor
 
-from .objective import Context, GatedMap, GRUMap, Objective, UnitwiseMap
+from ..actions.calls import normal
+from .objective import Context, GatedMap, GRUMap, Objective, UnitwiseMap, WordMap
 
 _SHARPEST = 0.9995
 _ROUNDS = 12
+_DRAWS = 192
+_MAX_NUMBERS = 2**24  # in all the Jacobians together
+_NEARLY_SHUT = (1e-5, 2e-2)  # a unit's move, over the state's size; below, rounding takes over
 
 
 def warm_starts(objective: Objective) -> list[Tensor]:
@@ -140,6 +142,40 @@ def _lstm_starts(layer: GatedMap, context: Context, targets: Tensor) -> list[Ten
         gates = torch.cat([input.logit(), forget.logit(), cell.atanh(), output.logit()], -1)
         starts.append(project(gates - recurrence.mean(1)))
     return starts
+
+
+def shutting_words(word_map: WordMap, context: Context) -> Tensor | None:
+    """Return ever longer words in the direction that keeps every unit still, if one is found.
+
+    A gated cell keeps its state only for words far from zero, in a narrow cone that descent misses.
+    But where a gate σ(w·x) is nearly shut, its unit moves by about exp(−w·x). So the gradient of
+    −log ‖move‖ is w, and the shortest x with w·x ≥ 1 for all the units points into the cone. Each w
+    is read off random words: fewer for a large cell, and none once n × max(m, n) passes 350,000.
+    """
+    state = context[0][:1, :1]
+    draws = min(_DRAWS, _MAX_NUMBERS // (state.numel() * max(word_map.size, state.numel())))
+    if draws < _DRAWS // 4:
+        return None
+    states = context[0].flatten(0, 1)
+    states = states[torch.linspace(0, len(states) - 1, draws).long(), None]
+    words = normal(state, 0, draws, word_map.size)
+    size = states.abs().amax(-1)
+
+    def moves(scale: float) -> tuple[Tensor, Tensor]:
+        move = (word_map.outputs(scale * words, (states,)) - states)[:, 0]
+        return move, (move.abs() > _NEARLY_SHUT[0] * size) & (move.abs() < _NEARLY_SHUT[1] * size)
+
+    # Long words saturate the other gates, whose slopes would blur w.
+    counts = {4.0**power: int(moves(4.0**power)[1].sum()) for power in range(-3, 7)}
+    scale = max(one for one, count in counts.items() if 2 * count >= max(counts.values()))
+    move, shut = moves(scale)
+    slopes = -word_map.jacobian(scale * words, (states,))[:, 0] / move[..., None]
+    gates = torch.where(shut[..., None], slopes, torch.nan).nanmedian(0).values
+    gates = gates[gates.isfinite().all(1) & gates.any(1)]
+    direction = shortest_positive(gates.cpu().double().numpy()) if len(gates) else None
+    if direction is None:
+        return None
+    return state.new_tensor([2, 4, 8, 12, 16, 32, 64])[:, None] * state.new_tensor(direction)
 
 
 def shortest_positive(matrix: np.ndarray) -> np.ndarray | None:

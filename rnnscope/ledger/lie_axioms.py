@@ -203,14 +203,12 @@ def _lie_group(context: Context) -> Finding:
 
 def judge_group(found: Reports) -> Finding:
     """The three axioms must hold with one word for all states, and through training."""
-    from liegroup.axioms.results import barely_moves
-
     results = {name: [report[test] for test in _GROUP_AXIOMS] for name, report in found.items()}
     readings = {name: Finding(learned(results[name]), found[name].verdict) for name in found}
     verdict, axioms = readings["all_states"].verdict, results["all_states"]
     if failed := [f"the {one.name} test" for one in axioms if _passed(one, len(axioms)) is False]:
         summary = f"The words do not form a group: they fail {listed(failed)}."
-    elif barely_moves(axioms):
+    elif liegroup.axioms.results.barely_moves(axioms):
         summary = "The words barely move the state, so doing nothing passes the axioms too."
     else:
         summary = {
@@ -234,9 +232,7 @@ def learned(results: Sequence["AxiomResult"]) -> Verdict:
     Any one test could decide, so the intervals allow for their number. Words that barely move the
     state pass every test and beat any twin, so they earn nothing.
     """
-    from liegroup.axioms.results import barely_moves
-
-    if barely_moves(results):
+    if liegroup.axioms.results.barely_moves(results):
         return Verdict.NOT_REPRODUCED
     twins = [one.controls["untrained"] for one in results if "untrained" in one.controls]
     if any(_behind(twin, len(results)) for twin in twins):

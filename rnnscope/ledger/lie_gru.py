@@ -34,7 +34,8 @@ from rnnscope.studies.gru_grid.plan import ScoredGRU, train_gru
 from rnnscope_core.results import Table
 
 if TYPE_CHECKING:
-    from liegroup.geometry import ActionSimilarity, InitialStateEffect, WordGeometry
+    from liegroup.geometry.effects import ActionSimilarity, InitialStateEffect
+    from liegroup.geometry.words import WordGeometry
 
 # At m = 2n, m is large against n, as the paper's claims ask. The epochs and the rate were
 # chosen on the validation part of tweets10.
@@ -261,8 +262,8 @@ def judge_distance(found: "ActionSimilarity", twin: "ActionSimilarity") -> Findi
     measures = {
         "rank correlation with distance": [one.by_distance for one in both],
         "rank correlation with angle": [one.by_cosine for one in both],
-        "R² of a straight line in distance": [one.linear_fit() for one in both],
-        "the same, on the initial state": [one.linear_fit(initial=True) for one in both],
+        "R² of a straight line in distance": [one.linear_fit for one in both],
+        "the same, on the initial state": [one.initial_linear_fit for one in both],
     }
     rows = [(name, f"{own:.2f}", f"{other:.2f}") for name, (own, other) in measures.items()]
     return Finding(

@@ -19,8 +19,8 @@ from .page import Picture
 
 if TYPE_CHECKING:
     from liegroup import AxiomReport, ProjectionReport
-    from liegroup.geometry import ActionSimilarity, InitialStateEffect, WordGeometry
-    from liegroup.geometry.words import Distribution
+    from liegroup.geometry.effects import ActionSimilarity, InitialStateEffect
+    from liegroup.geometry.words import Distribution, WordGeometry
 
 _SMALLEST = 1e-4  # The solver stops here, so smaller losses are drawn at this one.
 _CONTROLS = {

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+import torch
 
 import liegroup
+from liegroup.axioms.check import rotations
 
 VOCABULARY = 24
 
@@ -28,6 +30,20 @@ def affine():
     def build(size):
         action = liegroup.as_action(move)
         action.input_size, action.state_size = 2 * size, size
+        return action
+
+    return build
+
+
+@pytest.fixture
+def partial_rotations():
+    """Makes rotations by some of the generators, which are closed only if they are a subalgebra."""
+
+    def build(size, generators):
+        whole = rotations(size)
+        chosen = torch.eye(whole.input_size)[generators]
+        action = liegroup.as_action(lambda words, states: whole(words @ chosen, states))
+        action.input_size, action.state_size = len(generators), size
         return action
 
     return build

@@ -95,9 +95,11 @@ def test_a_unit_that_is_erased_for_good_fails_the_inverse(random_sentences):
 
 
 @pytest.mark.parametrize(("generators", "closed"), [([0, 1], False), ([0, 1, 3], True)])
-def test_part_of_the_algebra_is_closed_only_as_a_subalgebra(random_sentences, generators, closed):
+def test_part_of_the_algebra_is_closed_only_as_a_subalgebra(
+    partial_rotations, random_sentences, generators, closed
+):
     report = liegroup.check_axioms(
-        rotations(4, generators),
+        partial_rotations(4, generators),
         normal(24, len(generators)),
         random_sentences,
         tests=["identity", "inverse", "closure"],
@@ -208,14 +210,14 @@ def test_a_model_can_beat_its_twin(random_sentences):
     assert "The untrained twin does worse on identity, inverse and closure." in report.verdict
 
 
-def test_matched_pairs_show_closure_that_needs_co_occurrence():
+def test_matched_pairs_show_closure_that_needs_co_occurrence(partial_rotations):
     # Each sentence turns about one axis only, so its own pairs close and pairs across do not.
     words = torch.zeros(24, 2)
     words[:12, 0], words[12:, 1] = torch.linspace(0.5, 1.5, 24).chunk(2)
     generator = np.random.default_rng(0)
     sentences = [12 * (row % 2) + generator.integers(12, size=3) for row in range(40)]
     result = liegroup.check_axioms(
-        rotations(3, [0, 1]),
+        partial_rotations(3, [0, 1]),
         words,
         sentences,
         tests=["sentence_closure"],

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cosine as cosine_distance
 from scipy.stats import linregress, spearmanr
 
-from liegroup import LiegroupError
-from liegroup.geometry import action_similarity, initial_state_effect, word_geometry
+from liegroup import LiegroupError, action_similarity, initial_state_effect, word_geometry
 from liegroup.geometry.words import shuffle_words
 
 texts = st.lists(st.lists(st.integers(0, 5), max_size=6), max_size=5).map(
@@ -170,8 +169,8 @@ def test_the_better_predictor_is_the_one_that_the_cell_reads(sees_length):
         low, high = sample.advantage_interval
         assert low > 0 if sees_length else high < 0
     if sees_length:
-        assert found.random.slope() == pytest.approx(1e-5, rel=1e-3)
-        assert found.random.linear_fit() == pytest.approx(1, abs=1e-4)
+        assert found.random.slope == pytest.approx(1e-5, rel=1e-3)
+        assert found.random.linear_fit == pytest.approx(1, abs=1e-4)
 
 
 @pytest.mark.parametrize("initial", [True, False])
@@ -185,8 +184,9 @@ def test_the_slope_and_its_r_squared_belong_to_one_line(initial):
     ).random
     chosen = pairs.initial == initial
     line = linregress(pairs.distance[chosen], pairs.difference[chosen])
-    assert pairs.slope(initial=initial) == pytest.approx(line.slope)
-    assert pairs.linear_fit(initial=initial) == pytest.approx(line.rvalue**2)
+    assert (pairs.initial_slope if initial else pairs.slope) == pytest.approx(line.slope)
+    fit = pairs.initial_linear_fit if initial else pairs.linear_fit
+    assert fit == pytest.approx(line.rvalue**2)
 
 
 def test_zero_states_and_repeated_words_are_left_out():

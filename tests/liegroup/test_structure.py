@@ -38,21 +38,23 @@ def test_affine_maps_that_erase_are_a_monoid(affine, random_sentences):
 
 
 @pytest.mark.parametrize(("apart", "name"), [(True, "co-occurring closure"), (False, "none")])
-def test_two_subgroups_close_only_while_sentences_keep_them_apart(apart, name):
+def test_two_subgroups_close_only_while_sentences_keep_them_apart(partial_rotations, apart, name):
     words = torch.zeros(24, 2)
     words[:12, 0], words[12:, 1] = torch.linspace(0.5, 1, 24).chunk(2)
     generator = np.random.default_rng(0)
     axes = generator.integers(2, size=(40, 1 if apart else 3))
     sentences = 12 * axes + generator.integers(12, size=(40, 3))
-    report = liegroup.find_structure(rotations(3, [0, 1]), words, sentences, restarts=0, **SMALL)
+    report = liegroup.find_structure(
+        partial_rotations(3, [0, 1]), words, sentences, restarts=0, **SMALL
+    )
     assert report.name == name
     assert "closure" in failing(report)
     assert "two_sided_inverse" not in failing(report)
 
 
-def test_a_product_that_fits_badly_need_not_associate(random_sentences):
+def test_a_product_that_fits_badly_need_not_associate(partial_rotations, random_sentences):
     report = liegroup.find_structure(
-        rotations(3, [0, 1]), normal(24, 2), random_sentences, restarts=0, **SMALL
+        partial_rotations(3, [0, 1]), normal(24, 2), random_sentences, restarts=0, **SMALL
     )
     assert report.evidence["associativity"].loss > 0.05
     assert "Failing: closure" in report.reason and "associativity" not in report.reason
