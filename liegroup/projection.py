@@ -265,10 +265,10 @@ def _score(trial: Trial, fitted: Tensor, random: Tensor) -> list[float]:
     losses = []
     for projection in (fitted, random):
         words = trial.solve(trial.fit.projected(projection), trial.words)
-        losses.append(trial.held_out.projected(projection).score(words))
+        losses.append(mean(as_array(trial.held_out.projected(projection).score(words))))
     problems = trial.held_out.projected(fitted)
     idle = problems.total(problems.misses(problems.context[0]).norm(dim=-1))[problems.posed]
-    return [*(mean(as_array(one)) for one in (*losses, idle)), effective_rank(fitted)]
+    return [*losses, mean(as_array(idle)), effective_rank(fitted)]
 
 
 def _summarise(scores: Sequence[list[float]], threshold: float) -> ProjectedResult:

@@ -40,7 +40,8 @@ _Measures = dict[tuple[str, str], Values]  # by quantity and family, as ("cosine
 class Distribution(Result):
     """A quantity's values, beside those in shuffled sentences where it depends on sentences.
 
-    Values that are not defined, such as the angle of a zero tangent, are left out.
+    ``excess`` is the mean less the shuffled mean: what co-occurrence adds. Values that are not
+    defined, such as the angle of a zero tangent, are left out.
     """
 
     _omitted = ("values", "shuffled")
@@ -98,10 +99,8 @@ def _table(title: str, distributions: Mapping[str, Distribution]) -> Table:
     for name, one in distributions.items():
         control = ["", ""]
         if one.excess_interval is not None:
-            control = [
-                f"{one.shuffled_mean:.3f}",
-                "{:+.3f} to {:+.3f}".format(*one.excess_interval),
-            ]
+            low, high = one.excess_interval
+            control = [f"{one.shuffled_mean:.3f}", f"{low:+.3f} to {high:+.3f}"]
         rows.append([name, f"{one.mean:.3f}" if one.count else "n/a", *control])
     return Table.of_numbers([title, "mean", "shuffled", "95% interval of the excess"], rows)
 

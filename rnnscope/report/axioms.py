@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from rnnscope.lazy import liegroup
 from rnnscope.text import READINGS
 
 from .figures import new_figure, subplots
@@ -115,9 +114,10 @@ def _legend_below(figure: Figure, axes: Axes) -> None:
 
 def draw_norms(geometry: "WordGeometry") -> Picture:
     """Figure 13: the norms of the average vectors."""
+    from liegroup.geometry.words import AVERAGES
+
     figure, axes = subplots(6, 3.8)
-    names = liegroup.geometry.words.AVERAGES
-    _histograms(axes, {names[name]: one for name, one in geometry.norms.items()})
+    _histograms(axes, {AVERAGES[name]: one for name, one in geometry.norms.items()})
     axes.set(xlabel="Euclidean norm", title="Norms of the average vectors")
     return Picture(figure, "The lengths of average word vectors.", "norms")
 
@@ -180,9 +180,11 @@ def draw_initial_state(effect: "InitialStateEffect") -> Picture:
 def _two_panels(
     families: Mapping[str, "Distribution"], quantity: str, span: _Span = None
 ) -> Figure:
-    figure, labels = new_figure(10, 4), liegroup.geometry.words.FAMILIES
+    from liegroup.geometry.words import FAMILIES
+
+    figure = new_figure(10, 4)
     for axes, (title, names) in zip(figure.subplots(1, 2), _PANELS.items(), strict=True):
-        _histograms(axes, {labels[name]: families[name] for name in names}, span)
+        _histograms(axes, {FAMILIES[name]: families[name] for name in names}, span)
         axes.set(xlabel=quantity, title=title)
     return figure
 
