@@ -2,8 +2,6 @@
 
 import functools
 import inspect
-import math
-import numbers
 import operator
 import sys
 from collections.abc import Callable, Collection, Iterable
@@ -14,6 +12,7 @@ import torch
 from torch import Tensor
 
 from rnnscope_core.calling import users_code
+from rnnscope_core.checks import Checks
 from rnnscope_core.errors import LiegroupError
 
 from .actions.action import Action, Cell, NestLike, flat_state, read_tensor
@@ -23,6 +22,12 @@ from .actions.extract import extract_cell, is_whole_model
 Sentence = tuple[int, ...]
 Sentences = Iterable[Iterable[int]]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_CHECKS = Checks(LiegroupError)
+check_int = _CHECKS.integer
+check_positive = _CHECKS.positive
+check_non_negative = _CHECKS.non_negative
+read_choice = _CHECKS.one_of
 
 
 def keywords_of(options: type, without: Collection[str] = ()) -> Callable[[_Function], _Function]:
@@ -127,34 +132,9 @@ def try_out(action: Action, words: Tensor, states: Tensor) -> None:
         )
 
 
-def check_int(name: str, value: int, min: int = 1, max: float = math.inf) -> int:
-    """Return a whole number from ``min`` to ``max``."""
-    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    if not whole or not min <= value <= max:
-        limits = f"at least {min}" if max == math.inf else f"from {min} to {max:,}"
-        raise LiegroupError(f"{name} must be a whole number, {limits}; got {value!r}")
-    return int(value)
-
-
 def check_seed(value: int) -> int:
     """Return a seed that both NumPy and torch take."""
     return check_int("seed", value, 0, 2**62 - 1)
-
-
-def check_positive(name: str, value: float, *, or_zero: bool = False) -> float:
-    """Return a finite number above zero."""
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not real or not math.isfinite(value) or value < 0 or (value == 0 and not or_zero):
-        rule = "zero or more" if or_zero else "above zero"
-        raise LiegroupError(f"{name} must be a finite number, {rule}; got {value!r}")
-    return float(value)
-
-
-def read_choice(name: str, value: str, choices: Collection[str]) -> str:
-    """Return one of the choices."""
-    if not isinstance(value, str) or value not in choices:
-        raise LiegroupError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
-    return value
 
 
 def read_choices(name: str, values: Iterable[str], choices: Collection[str]) -> tuple[str, ...]:

@@ -55,7 +55,7 @@ def dimension(size: int) -> int:
     >>> dimension(8)
     28
     """
-    check_int("size", size)
+    size = check_int("size", size)
     return size * (size - 1) // 2
 
 

@@ -19,7 +19,7 @@ from ..inputs import (
     Sentence,
     Sentences,
     check_int,
-    check_positive,
+    check_non_negative,
     read_choice,
     read_inputs,
     try_out,
@@ -83,7 +83,7 @@ class Probe:
         reading = read_choice("reading", given.reading, READINGS)
         problems = _PROBLEMS[reading] if given.problems is None else given.problems
         problems, states = check_int("problems", problems, 2), check_int("states", given.states, 2)
-        min_norm = check_positive("bracket_min_norm", given.bracket_min_norm, or_zero=True)
+        min_norm = check_non_negative("bracket_min_norm", given.bracket_min_norm)
         given = replace(given, problems=problems, states=states, bracket_min_norm=min_norm)
         options = Options(**{name: getattr(given, name) for name in ("threshold", *_SEARCH)})
         action, table, rows, start = read_inputs(

@@ -10,7 +10,7 @@ from torch.linalg import vecdot, vector_norm
 
 from rnnscope_core.errors import LiegroupError
 
-from ..inputs import check_int, check_positive, check_seed, read_choice
+from ..inputs import check_int, check_non_negative, check_positive, check_seed, read_choice
 from .objective import Objective, UnitwiseMap
 
 _MAX_RESTARTS = 1000
@@ -41,11 +41,11 @@ class Options:
         read_choice("method", self.method, ("auto", *_MAX_STEPS))
         check_positive("threshold", self.threshold)
         check_positive("learning_rate", self.learning_rate)
-        check_positive("min_gain", self.min_gain, or_zero=True)
+        check_non_negative("min_gain", self.min_gain)
         check_int("memory", self.memory)
         check_seed(self.seed)
         if self.tolerance is not None:
-            check_positive("tolerance", self.tolerance, or_zero=True)
+            check_non_negative("tolerance", self.tolerance)
         if self.restarts is not None:
             check_int("restarts", self.restarts, 0, _MAX_RESTARTS)
         if self.max_steps is not None:

@@ -24,7 +24,7 @@ from ..actions.action import (
 )
 from ..actions.adapt import as_action
 from ..actions.calls import CalledAction
-from ..inputs import check_int, check_positive, keywords_of, try_out
+from ..inputs import check_int, check_non_negative, keywords_of, try_out
 from ..precision import probing
 from .methods import HISTORY, Options, adam, lbfgs, levenberg_marquardt, uses_gate_blocks, within
 from .objective import GatedMap, Objective, UnitwiseMap
@@ -305,7 +305,7 @@ def solve(
         Called as ``progress(stage, done, total)`` after each chunk.
     """
     how = Options(**options)
-    min_norm = check_positive("min_norm", min_norm, or_zero=True)
+    min_norm = check_non_negative("min_norm", min_norm)
     action = as_action(cell, direction=direction)
     shape = "(problems, states each, n)"
     given = read_state("states", states)

@@ -232,6 +232,12 @@ def test_a_twin_has_other_weights_that_follow_the_seed(case):
     assert not torch.allclose(twin(*inputs), case.action(*inputs))
 
 
+@pytest.mark.parametrize(("value", "rule"), [(torch.nan, "finite"), (1j, "real")])
+def test_an_action_is_not_made_from_embeddings_that_the_tests_would_refuse(value, rule):
+    with pytest.raises(liegroup.LiegroupError, match=f"embeddings must be {rule}"):
+        liegroup.as_action(Leaky(), torch.full((2, M), value))
+
+
 def test_later_training_does_not_reach_an_action():
     cell = nn.GRUCell(M, HIDDEN)
     action, inputs = liegroup.as_action(cell), (torch.ones(1, M), torch.ones(1, HIDDEN))

@@ -257,10 +257,10 @@ def test_log_stays_on_the_device():
         (lambda: so.distance(-torch.eye(3), -torch.eye(3)), "first .* reflection"),
         (lambda: so.bracket(torch.eye(2), torch.eye(3)), "share N"),
         (lambda: so.bracket(skews(2, 2), skews(2, 3)), "broadcast"),
-        (lambda: so.bch(*skews(2, 2), order=0), "from 1 to 20"),
-        (lambda: so.bch(*skews(2, 2), order=10**6), "from 1 to 20"),
+        (lambda: so.bch(*skews(2, 2), order=0), "order must be at least 1"),
+        (lambda: so.bch(*skews(2, 2), order=10**6), "order must be at most 20"),
         (lambda: so.haar(0), "at least 1"),
-        (lambda: so.haar(3, (2, -1)), "shape must be a whole number, at least 0"),
+        (lambda: so.haar(3, (2, -1)), "shape must be at least 0"),
         (lambda: so.haar(3, dtype=torch.long), "dtype must be"),
     ],
 )

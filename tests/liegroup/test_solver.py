@@ -178,7 +178,7 @@ LINEAR, GRU = seeded(0, nn.Linear, 2, 3), seeded(0, nn.GRU, 2, 3)
         ({"cell": lambda x, h: GRU(x, h[:1])[0], "input_size": 2}, "independently"),
         ({"cell": lambda x, h: GRU(x[None, None], h), "input_size": 2}, "ValueError at .*: GRU"),
         ({"cell": nn.LazyLinear(3)}, "lazy module"),
-        ({"restarts": 10**11}, "restarts must be .* to 1,000"),
+        ({"restarts": 10**11}, "restarts must be at most 1,000"),
         ({"input_size": 5}, "words of size 2; got 5"),
         ({"states": ONES[0]}, r"\(problems, states each, n\); got \(1, 3\)"),
         ({"targets": ONES[:1]}, "shaped like states"),

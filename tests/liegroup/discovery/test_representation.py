@@ -320,8 +320,8 @@ def test_limits_and_bad_input():
     for options, message in [
         ({"max_queries": 100}, "max_queries is 100"),
         ({"length": 3}, "length must be"),
-        ({"length": 10**9}, "length must be .* to 256"),
-        ({"max_dimension": 65}, "max_dimension must be .* to 64"),
+        ({"length": 10**9}, "length must be at most 256"),
+        ({"max_dimension": 65}, "max_dimension must be at most 64"),
         ({"seed": -1}, "seed"),
     ]:
         with pytest.raises(LiegroupError, match=message):
