@@ -106,7 +106,7 @@ def test_a_checkpoint_keeps_the_stack(tmp_path):
     model, words = AdaptiveLSTM(3, 4, 2, False, bidirectional=True, mode="layers"), drawn(2, 3)
     Checkpoint(model).save(tmp_path)
     assert_close(Checkpoint.load(tmp_path).model(words), model(words))
-    with pytest.raises(ModelError, match="num_layers must be an integer"):
+    with pytest.raises(ModelError, match="num_layers must be at least 1"):
         AdaptiveLSTM(3, 4, 0)
 
 

@@ -226,7 +226,7 @@ def test_a_stopped_run_resumes_to_the_same_words(trained, tmp_path):
         (lambda: train_liegr("one string"), "iterable of strings"),
         (lambda: train_liegr([]), "fewer than two words"),
         (lambda: train_liegr(["a", "b"] * 5), "no pairs"),
-        (lambda: train_liegr(topical(), 1), "2 or more"),
+        (lambda: train_liegr(topical(), 1), "at least 2"),
         (lambda: train_liegr(topical(), 10**5), "entries in all"),
         (lambda: train_liegr(topical(), (3, 4), tower=True), "none above"),
         (lambda: train_liegr(topical(), 4, tower=True), "two sizes or more"),

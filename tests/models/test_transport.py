@@ -166,7 +166,7 @@ def test_it_follows_its_device_keeps_its_precision_and_passes_nan_on(connection,
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: built(order=0), "order must be an integer"),
+        (lambda: built(order=0), "order must be at least 1"),
         (lambda: built(order=9), "at most 8"),
         (lambda: built(connection="lstm"), "one of gru, linear"),
         (lambda: built(hidden=1, connection="linear"), "from 2 to 256"),
