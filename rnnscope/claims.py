@@ -38,9 +38,10 @@ class Finding:
     """A verdict with its evidence.
 
     ``summary`` is one plain sentence that a student can follow, and ``table`` gives its figures.
-    ``details`` say what a table cannot. ``readings`` holds a finding for each way to read the
-    claim, and ``figures`` the numbers, ready for JSON. ``untrained_too`` says that an untrained
-    network meets the claim as well, so that confirming it shows nothing about training.
+    ``details`` add what a table cannot, such as a repair. ``notes`` go under the table, each with a
+    label such as "Setting". ``readings`` holds a finding for each way to read the claim, and
+    ``figures`` the numbers, ready for JSON. ``untrained_too`` says that an untrained network meets
+    the claim as well, so that confirming it shows nothing about training.
     """
 
     verdict: Verdict
@@ -50,10 +51,11 @@ class Finding:
     figures: Mapping[str, Any] = field(default_factory=dict)
     untrained_too: bool = False
     table: Table | None = None
+    notes: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def evidence(self) -> str:
-        """The plain sentence, then the figures."""
+        """The plain sentence, then any details."""
         return f"{self.summary} {self.details}".strip()
 
     def to_dict(self) -> dict[str, Any]:
@@ -63,6 +65,7 @@ class Finding:
             "readings": plain(self.readings),
             "figures": dict(self.figures),
             "table": self.table and {"headers": self.table.headers, "rows": self.table.rows},
+            "notes": dict(self.notes),
         }
         given = {key: value for key, value in optional.items() if value}
         return {"verdict": self.verdict.value, "evidence": self.evidence, **given}

@@ -12,6 +12,7 @@ from rnnscope.lazy import liegroup, stats, torch
 from rnnscope.report.axioms import draw_losses
 from rnnscope.report.page import Picture
 from rnnscope.studies.kept_groups import on_the_group
+from rnnscope.studies.registry import RELATED
 from rnnscope.text import READINGS
 from rnnscope_core.results import Table, listed, percent
 
@@ -198,7 +199,7 @@ _declare_test(
 )
 def _lie_group(context: Context) -> Finding:
     found = with_outputs(judge_group(context.shared(reports)), discovered(context))
-    return replace(found, details=f"{found.details} {on_the_group()}")
+    return replace(found, notes={**found.notes, RELATED: on_the_group()})
 
 
 def judge_group(found: Reports) -> Finding:
@@ -292,9 +293,11 @@ def with_outputs(axioms: Finding, outputs: Mapping[str, Any]) -> Finding:
     checks = [f"{one['found']} in a GRU trained on {x}" for x, one in outputs["controls"].items()]
     return replace(
         axioms,
-        details="The tests ask about the whole state, so we also read the algebra from the "
-        f"outputs, on the {len(outputs['words'])} commonest words. As a check, the same methods "
-        f"find {listed(checks)}.",
+        notes={
+            "Table": "The last two rows read the algebra from the outputs, on the "
+            f"{len(outputs['words'])} commonest words.",
+            "Control": f"The same methods find {listed(checks)}.",
+        },
         figures={**axioms.figures, "outputs": outputs},
         table=Table(_AGAINST_TWIN, [*(axioms.table.rows if axioms.table else ()), *rows]),
     )

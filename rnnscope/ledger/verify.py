@@ -57,10 +57,10 @@ class Row:
         return [self.basis, *filter(warnings.get, warnings)]
 
     @property
-    def evidence(self) -> list[Block]:
-        """The finding in words, its table, and what changed if the claim is exploratory."""
-        changed = f"Exploratory: {self.claim.exploratory}" if EXPLORATORY in self.marks else None
-        return [block for block in (self.finding.evidence, self.finding.table, changed) if block]
+    def notes(self) -> dict[str, str]:
+        """The finding's notes, and what changed if the claim is exploratory."""
+        changed = {"Exploratory": self.claim.exploratory} if EXPLORATORY in self.marks else {}
+        return {**self.finding.notes, **changed}
 
     def to_dict(self) -> dict[str, Any]:
         """Return the row as it stands in ``rnnscope verify --json``."""
@@ -95,6 +95,17 @@ class Ledger(CommandResult):
         rows = [(word, counts[word], meaning) for word, meaning in LEGEND.items() if counts[word]]
         return Table(("Word", "Claims", "Meaning"), rows, right=["Claims"])
 
+    def evidence(self, row: Row) -> Iterator[Block | Terms]:
+        """Give a finding's sentence, table and notes. A repeated note points to its first place."""
+        yield from filter(None, (row.finding.evidence, row.finding.table))
+        notes = {}
+        for label, note in row.notes.items():
+            first = next(one for one in self.claims if one.notes.get(label) == note)
+            repeated = first is not row and label != "Level"
+            notes[label] = f"As for {first.claim.id}." if repeated else note
+        if notes:
+            yield Terms(notes)
+
     def _blocks(self) -> Iterator[Block]:
         """Give a line for each claim, after the page's text if that was asked for."""
         rows = [
@@ -126,8 +137,9 @@ class Ledger(CommandResult):
 
     def _evidence(self, row: Row) -> Section:
         claim, support = row.claim, partial(_support, row, self.context)
-        blocks: list[page.Block] = [f"{claim.statement}.", Formula(claim.formula), *row.evidence]
-        return Section(claim.id, [*blocks, support], claim.id, row.finding.verdict, row.marks)
+        blocks: list[page.Block] = [f"{claim.statement}.", Formula(claim.formula)]
+        blocks += [*self.evidence(row), support]
+        return Section(claim.id, blocks, claim.id, row.finding.verdict, row.marks)
 
     def _studies(self) -> Iterator[Section]:
         """Give each study's own tables, and those of its figures that no claim has shown."""
@@ -189,8 +201,7 @@ def _markdown(ledger: Ledger) -> Iterator[str]:
     yield from (markdown(ledger.key()), papers.SEVERAL_COMPARISONS)
     for paper, rows in ledger.by_paper:
         yield from (f"## {paper.title}", paper.citation, markdown_text(paper.thesis))
-        terms = (map(markdown_text, map(flat, pair)) for pair in paper.terms.items())
-        yield "\n".join(f"- **{term}**: {meaning}" for term, meaning in terms)
+        yield _as_markdown(Terms(paper.terms))
         yield f"**What we found.** {markdown_text(' '.join(_findings(rows)))}"
         if _trains(rows):
             yield markdown_text(lie_gru.described(ledger.context))
@@ -198,7 +209,14 @@ def _markdown(ledger: Ledger) -> Iterator[str]:
             marks = f" ({', '.join(row.marks)})" if row.marks else ""
             yield f"### `{row.claim.id}`: {row.finding.verdict}{marks}"
             yield f"> {markdown_text(row.claim.statement)}"
-            yield from map(markdown, row.evidence)
+            yield from map(_as_markdown, ledger.evidence(row))
+
+
+def _as_markdown(block: Block | Terms) -> str:
+    if not isinstance(block, Terms):
+        return markdown(block)
+    terms = (map(markdown_text, map(flat, pair)) for pair in block.meanings.items())
+    return "\n".join(f"- **{term}**: {meaning}" for term, meaning in terms)
 
 
 def _findings(rows: Sequence[Row]) -> list[str]:

@@ -164,13 +164,9 @@ def draw(networks: list[Row]) -> Figure:
 
 
 def _learners() -> tuple[str, list[Row]]:
-    networks = _cells(load())
-    learned = [one for one in networks if one["learned"]]
-    groups = " or ".join(group_by(networks, _GROUP))
-    return (
-        f"For contrast, stored results cover {len(networks)} recurrent networks that were trained "
-        f"to multiply in {groups}, of which {len(learned)} learned to."
-    ), learned
+    learned = [one for one in _cells(load()) if one["learned"]]
+    groups = " or ".join(group_by(learned, _GROUP))
+    return f"In {len(learned)} networks that learned to multiply in {groups}", learned
 
 
 def on_the_group() -> str:
@@ -178,27 +174,17 @@ def on_the_group() -> str:
     opening, learned = _learners()
     losses = [one["inverse"]["whole"] for one in learned if "inverse" in one]
     return (
-        f"{opening} In those, move the state from one element's mean to another's, and later "
-        f"answers follow in {_range(_values(learned, 'swap_later'), '.0%')} of the trials, "
-        f"against {_range(_values(learned, 'swap_control'), '.0%')} for a random shift. So these "
-        "means do stand for the group's elements. Yet on S3, a word and its true inverse leave the "
-        f"whole state {_range(losses, '.0%')} from where it was. These groups are finite, and the "
-        "task supplies them, so this does not bear on the verdict."
+        f"{opening}, the state does carry the group's element. Yet on S3, a word and its true "
+        f"inverse leave the whole state {_range(losses, '.0%')} from where it was."
     )
 
 
 def on_the_subspace() -> str:
     """Say what is left of the claim that a subspace holds the group, where the task is a group."""
     opening, learned = _learners()
-    sizes = " and ".join(
-        f"{_range((one['dimension'] for one in own), 'd')} dimensions on {group}"
-        for group, own in group_by(learned, _GROUP).items()
-    )
-    explained = _values(learned, "explained")
+    explained = _range(_values(learned, "explained"), ".0%")
     losses = [one["inverse"]["subspace"] for one in learned if "inverse" in one]
     return (
-        f"{opening} Those do keep the group in a subspace: the elements' mean states span {sizes}, "
-        f"and explain {_range(explained, '.0%')} of the state's variance. Yet on S3, a word and "
-        f"its true inverse miss by {_range(losses, '.0%')} even there. That subspace comes from "
-        "the known group, and not from the paper's search, so it does not bear on the verdict."
+        f"{opening}, a subspace does hold the group, and explains {explained} of the variance. "
+        f"Yet on S3, a word and its true inverse miss by {_range(losses, '.0%')} even there."
     )

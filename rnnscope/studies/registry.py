@@ -23,6 +23,7 @@ from . import NAMES
 
 SHIPPED = Path(__file__).with_name("results")
 """The exported results that ship with rnnscope."""
+RELATED = "Related, and not counted"
 
 
 @dataclass(init=False, eq=False)
@@ -108,11 +109,10 @@ def corrected(comparisons: int) -> str:
     """State the level of a verdict's intervals.
 
     >>> corrected(5)
-    'Each interval has the level 99%, since any one of 5 comparisons could decide the verdict.'
+    '99%, to allow for 5 comparisons.'
     """
-    reason = f", since any one of {comparisons} comparisons could decide the verdict"
-    stated = f"Each interval has the level {100 * level(comparisons):.4g}%"
-    return f"{stated}{reason if comparisons > 1 else ''}."
+    reason = f", to allow for {comparisons} comparisons" if comparisons > 1 else ""
+    return f"{100 * level(comparisons):.4g}%{reason}."
 
 
 def study_claim(
@@ -122,13 +122,13 @@ def study_claim(
     figure: str,
     caption: str,
     scale: str = "quick",
-    control: Callable[[Context], str] | None = None,
+    related: Callable[[Context], str] | None = None,
     **declared: Any,
 ) -> Claim:
     """Make a claim that ``judge(summary)`` settles, or leaves ``not_run`` by returning None.
 
     ``figure`` names one of the study's figures, and ``scale`` is the one that the claim needs.
-    ``control`` words what another study adds to the evidence.
+    ``related`` words what another study adds, which does not move the verdict.
     ``declared`` gives the claim's ``id``, ``paper``, ``statement`` and ``formula``.
     """
 
@@ -136,8 +136,8 @@ def study_claim(
         stored, summary = context.shared(results, study)
         with reading(study):
             finding = summary and judge(summary)
-        if finding and control:
-            return replace(finding, details=f"{finding.details} {control(context)}")
+        if finding and related:
+            return replace(finding, notes={**finding.notes, RELATED: related(context)})
         if finding:
             return finding
         state = "This claim needs a study."

@@ -230,7 +230,7 @@ def judge(found: Similarities) -> Finding | None:
     headers = ["change in mean cosine", "as stated", "beyond different sentences", "untrained"]
     return replace(
         stated,
-        details=f"{setting} {corrected(len(_HYPOTHESES))}",
+        notes={"Setting": setting, "Level": corrected(len(_HYPOTHESES))},
         readings={"as stated": stated, "beyond different sentences": excess},
         untrained_too=stated.verdict == untrained.verdict == Verdict.CONFIRMED,
         table=Table.of_numbers(headers, rows),

@@ -123,10 +123,9 @@ def as_evidence(context: Context) -> str:
         f"{_nats(one, '+')} at a gap of {gap}" for one, gap in zip(at, DECIDING_GAPS, strict=True)
     )
     return (
-        f"The study {NAME} asks this of LSTM language models, and does not count towards the "
-        "verdict. With as many weights, three layers' gain from far context is "
-        f"{outcome[above + 2 * below]} one layer's. In nats a word, the difference is "
-        f"{' and '.join(figures)} words, with {at[0].level:.1%} intervals."
+        f"In the study {NAME}, three LSTM layers' gain from far context is "
+        f"{outcome[above + 2 * below]} one layer's, at equal weights. In nats a word, the "
+        f"difference is {' and '.join(figures)} ({at[0].level:.1%} intervals)."
     )
 
 

@@ -276,7 +276,7 @@ def short_range_width(results: Grids) -> Finding | None:
     formula="Δ_{depth} score > Δ_{width} score",
     figure=f"{NAME}-effects",
     caption="What depth and width add in each task.",
-    control=as_evidence,
+    related=as_evidence,
 )
 def long_range_depth(results: Grids) -> Finding | None:
     return _judge(results, LONG_RANGE, "depth")
@@ -288,19 +288,20 @@ def _judge(results: Grids, tasks: Sequence[str], favoured: str) -> Finding | Non
     if not grids:
         return None
     whole = _reading(results, tasks, favoured, per_parameter=False)
-    readings, aside = {"across_the_grid": whole}, ""
+    readings, notes = {"across_the_grid": whole}, {}
     if results.per_parameter:
         each = readings["per_parameter"] = _reading(results, tasks, favoured, per_parameter=True)
-        aside = f"Counted per weight added, the claim is {each.verdict.replace('_', ' ')}. "
+        notes["Per weight added"] = f"The claim is {each.verdict.replace('_', ' ')}."
     depths, widths = grids[0].depths, grids[0].widths
     if (scale := f"{results.options['scale']} scale") == "quick scale":
         scale += ", whose little training data may leave width nothing to gain"
-    details = (
-        f"The table gives the points gained from depth {depths[0]} to {depths[-1]}, and from width "
-        f"{widths[0]} to {widths[-1]}. A flagged run may not have converged. {aside}The runs use "
-        f"{min(grid.seeds for grid in grids)} seeds at the {scale}. {corrected(len(tasks))}"
-    )
-    return replace(whole, details=details, readings=readings)
+    notes |= {
+        "Table": f"Points gained from depth {depths[0]} to {depths[-1]}, and from width "
+        f"{widths[0]} to {widths[-1]}. A flagged run may not have converged.",
+        "Setting": f"The runs use {min(grid.seeds for grid in grids)} seeds at the {scale}.",
+        "Level": corrected(len(tasks)),
+    }
+    return replace(whole, readings=readings, notes=notes)
 
 
 def _reading(results: Grids, tasks: Sequence[str], favoured: str, per_parameter: bool) -> Finding:

@@ -386,8 +386,11 @@ def dimension_strata(grid: Grid) -> Finding | None:
     ]
     return replace(
         readings["all_states"],
-        details=f"{readings['per_state'].summary} The table gives trained / untrained networks, "
-        f"and rank correlations with m/n. {_where(grid)} {corrected(len(STRATIFIED))}",
+        notes={
+            "Table": "Trained / untrained networks. Loss against m/n is a rank correlation.",
+            "Setting": _where(grid),
+            "Level": corrected(len(STRATIFIED)),
+        },
         readings=readings,
         figures={},
         table=Table.of_numbers(["with", *_STRATA_HEADERS], rows, left=(0, 1)),
@@ -456,10 +459,13 @@ def accuracy_grid(grid: Grid) -> Finding | None:
         agreed(verdicts),
         f"Doubling the size m of a word vector adds {in_m} points of accuracy, and doubling the "
         f"size n of the state adds {in_n}.",
-        f"{_where(grid)} Accuracy runs from {grid.accuracy.min():.1%} to "
-        f"{grid.accuracy.max():.1%}, and the paper's from 50.1% to 89.7%. The last third of the "
-        f"epochs still helped {_still_rising(grid.stored.where(part='grid').rows)} networks. Every "
-        f"way to train must give the same verdict. {corrected(_ACCURACY_COMPARISONS)}",
+        notes={
+            "Table": "Every way to train must give the same verdict.",
+            "Accuracy": f"It runs from {grid.accuracy.min():.1%} to {grid.accuracy.max():.1%}, and "
+            f"was still rising in {_still_rising(grid.stored.where(part='grid').rows)} networks.",
+            "Setting": _where(grid),
+            "Level": corrected(_ACCURACY_COMPARISONS),
+        },
         figures=plain(found) | {"parts": _parts(found)},
         table=Table.of_numbers(["training", *columns], rows),
     )
@@ -524,10 +530,17 @@ def pretrained_vectors(grid: Grid) -> Finding | None:
     judged = [one for one in found["comparisons"] if one["words"] == PIECES] or found["comparisons"]
     gaps = [one["gap"].at(level(len(judged))) for one in judged]
     verdicts = [within(gap.interval, RETRAINING_NOISE, math.inf) for gap in gaps]
-    needed = ""
+    notes = {
+        "Table": "A row of pieces, which cover every token, decides alone. A row that is still "
+        "rising cannot confirm the claim.",
+        "Setting": f"The frozen vectors have size {found['m']}. Those of "
+        f"{grid.options['embeddings']} cover {found['coverage']['tokens']:.0%} of the tokens of "
+        f"{grid.options['data']}.",
+        "Level": corrected(len(judged)),
+    }
     if every(verdicts) == Verdict.INCONCLUSIVE:
         hardest = min(gaps, key=lambda gap: abs(gap.mean - RETRAINING_NOISE) - gap.margin)
-        needed = f"Settling it would take {shortfall(hardest, RETRAINING_NOISE)} the data. "
+        notes["To settle it"] = f"It would take {shortfall(hardest, RETRAINING_NOISE)} the data."
     if any(one["rising"] for one in judged):
         verdicts.append(Verdict.INCONCLUSIVE)
     ends = dict.fromkeys(f"{100 * end(gap.mean for gap in gaps):.1f}" for end in (min, max))
@@ -535,10 +548,7 @@ def pretrained_vectors(grid: Grid) -> Finding | None:
         every(verdicts),
         f"Learned word vectors gain {' to '.join(ends)} points of accuracy over frozen ones, "
         f"and retraining alone moved the paper's by {100 * RETRAINING_NOISE:.1f}.",
-        f"The frozen vectors have size {found['m']}. Those of {grid.options['embeddings']} cover "
-        f"{found['coverage']['tokens']:.0%} of the tokens of {grid.options['data']}. Word pieces "
-        "cover them all, so a row of pieces decides alone. A row that is still rising cannot "
-        f"confirm the claim. {needed}{corrected(len(judged))}",
+        notes=notes,
         figures=plain(found),
         table=_gaps_table(found["comparisons"], level(len(judged))),
     )

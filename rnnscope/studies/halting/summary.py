@@ -123,12 +123,15 @@ def halting_learns(control: Control) -> Finding | None:
     return Finding(
         agreed(one.verdict for one in readings.values()),
         summary,
-        f"A network of one step is {one_step.easy_accuracies.mean():.1%} accurate on the easy "
-        f"question and {one_step.hard_accuracies.mean():.1%} on the hard one. The parities set "
-        f"more than {SIZE // 2} entries against fewer, and do not count towards the verdict. There "
-        f"are {len(one_step.depths)} seeds. {corrected(_COMPARISONS)}",
-        readings,
-        control.to_dict(),
+        readings=readings,
+        figures=control.to_dict(),
+        notes={
+            "Control": f"A network of one step is {one_step.easy_accuracies.mean():.1%} accurate "
+            f"on the easy question and {one_step.hard_accuracies.mean():.1%} on the hard one.",
+            "Setting": f"There are {len(one_step.depths)} seeds. The parities, which do not count, "
+            f"set more than {SIZE // 2} entries against fewer.",
+            "Level": corrected(_COMPARISONS),
+        },
         table=Table.of_numbers(headers, rows, left=(0, 1)),
     )
 
@@ -156,7 +159,7 @@ def as_control(context: Context) -> str:
     _, control = context.shared(results, NAME)
     if control is None or (finding := halting_learns(control)) is None:
         return "The control that shows whether halting can learn, the study halting, has not run."
-    return f"The claim halting-learns is the control. {finding.summary}"
+    return f"The control, halting-learns, is {finding.verdict.replace('_', ' ')}."
 
 
 _STYLES = {"steps": "C0o-", "layers": "C1s-", "one-step": "C3x--"}

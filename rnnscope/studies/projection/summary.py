@@ -180,7 +180,7 @@ def _span(low: int, high: int) -> str:
     formula="argmin_{p} loss(P_{p}) is the same for the tests that hold",
     figure="projection-all-states",
     caption="Each test's loss against the dimension p, with one word for all states.",
-    control=lambda _: on_the_subspace(),
+    related=lambda _: on_the_subspace(),
     exploratory="The first rule accepted either reading, and either kind of P. It was narrowed to "
     "one word for all states after the results were seen, which left the verdict as it was.",
 )
@@ -220,9 +220,12 @@ def latent_dimension(found: Projections) -> Finding | None:
     rows = list(zip(["searches that share a best p", *flags], *columns, strict=True))
     return replace(
         readings["all_states"],
-        details=f"These are {len(large)} GRUs with m ≥ {_LARGE_M} on {found.options['data']}, each "
-        "with a free and an orthonormal P. Each test in each search gives a curve of loss against "
-        "p. Each interval has the level 95%, since all the comparisons must agree.",
+        notes={
+            "Setting": f"There are {len(large)} GRUs with m ≥ {_LARGE_M} on "
+            f"{found.options['data']}, each with a free and an orthonormal P. Each test in each "
+            "search gives a curve of loss against p.",
+            "Level": "95%, since all the comparisons must agree.",
+        },
         readings=readings,
         figures={name: plain(getattr(found, name)) for name in found._derived},
         table=Table.of_numbers(["with", *READINGS.values()], rows),

@@ -189,7 +189,7 @@ def table_1(table: Accuracies) -> Finding | None:
     return Finding(
         verdict,
         f"{summary}.",
-        _setting(table, len(printed)),
+        notes={"Setting": _setting(table), "Level": corrected(len(printed))},
         figures={name: found[name].to_dict() | {"paper": printed[name]} for name in printed},
         table=Table.of_numbers(["set", "accuracy (%)", "the paper's"], rows),
     )
@@ -200,7 +200,7 @@ def table_1(table: Accuracies) -> Finding | None:
     "§6.3: adaptive depth makes a BiLSTM more accurate",
     formula="accuracy(Adaptive-BiLSTM) − accuracy(BiLSTM) > 0",
     caption="The paired gains are in the last column.",
-    control=as_control,
+    related=as_control,
     exploratory="Depth as layers was added to the rule after depth as steps had shown no gain. Its "
     "runs were then repeated, since the first ones had never trained their third layer.",
 )
@@ -226,12 +226,14 @@ def adaptive_gain(table: Accuracies) -> Finding | None:
         agreed(one.verdict for one in readings.values()),
         f"The adaptive network shows {' and '.join(outcomes)}, where the paper reports a mean gain "
         f"of {100 * PRINTED_MEAN_GAIN:+.2f}.",
-        "The BiLSTM has the same folds, word vectors and width, whereas the paper quotes its "
-        "BiLSTM from other work. As steps, only adaptive depth differs from it. §5.1's network "
-        "also differs in its number of weights, product of directions, pretraining and learning "
-        f"rate, so its gain is that of the whole design. {_setting(table, _GAIN_COMPARISONS)}",
-        readings,
-        readings["steps"].figures,
+        readings=readings,
+        figures=readings["steps"].figures,
+        notes={
+            "Control": "A BiLSTM with the same folds, word vectors and width. As steps, only "
+            "adaptive depth differs from it. As layers, the gain is that of §5.1's whole design.",
+            "Setting": _setting(table),
+            "Level": corrected(_GAIN_COMPARISONS),
+        },
         table=Table.of_numbers(headers, rows),
     )
 
@@ -255,11 +257,11 @@ def _outcome(gains: dict[str, Estimate], mean: Estimate) -> tuple[Verdict, str]:
     return Verdict.INCONCLUSIVE, f"a change that {shortfall(mean, nearer)} the data might settle"
 
 
-def _setting(table: Accuracies, comparisons: int) -> str:
+def _setting(table: Accuracies) -> str:
     folds, seeds = (len(table.runs["adaptive-bilstm", name]) for name in ("mr", "sst2"))
     return (
         f"The runs cover {folds} of {FOLDS} folds, or {seeds} seeds on SST-2, with the embeddings "
-        f"{table.options['embeddings']}. {corrected(comparisons)}"
+        f"{table.options['embeddings']}."
     )
 
 

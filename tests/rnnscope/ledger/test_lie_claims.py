@@ -361,9 +361,8 @@ def test_the_claims_share_one_training_and_name_the_corpus(tmp_path, small, monk
     assert_no_test_is_confirmed_with_its_negation(context.shared(axioms.reports))
     assert found["identity"].verdict == CONFIRMED
     assert found["lie-group"].verdict == NOT_REPRODUCED
-    assert (
-        "a monoid that is not a group in a GRU trained on flip-flop" in found["lie-group"].details
-    )
+    control = found["lie-group"].notes["Control"]
+    assert "a monoid that is not a group in a GRU trained on flip-flop" in control
     assert found["inverse"].figures["model"]["accuracy"] > 0.9
     ledger = verify(["identity", "cone-geometry"], context, verbose=True)
     ledger.save(tmp_path, "")

@@ -52,6 +52,17 @@ def test_what_an_untrained_network_also_meets_is_marked():
     assert ("untrained too", 1) in [line[:2] for line in ledger_of(rows).key().rows]
 
 
+def test_a_note_that_two_claims_share_is_written_once(tmp_path):
+    finding = Finding(Verdict.CONFIRMED, "It holds.", notes={"Setting": "There are 8 seeds."})
+    ledger = ledger_of([Row(replace(one, figure=lambda *_: None), finding) for one in CLAIMS[:2]])
+    ledger.save(tmp_path, "")
+    written = [(tmp_path / name).read_text("utf-8") for name in ("report.html", "claims.md")]
+    for text in (*written, str(replace(ledger, verbose=True))):
+        assert text.count("8 seeds") == text.count(f"As for {CLAIMS[0].id}.") == 1
+    rows = json.loads((tmp_path / "claims.json").read_text("utf-8"))["claims"]
+    assert [row["notes"] for row in rows] == [finding.notes] * 2
+
+
 def test_a_table_and_a_late_change_show_in_every_form(tmp_path):
     claim = replace(CLAIMS[0], exploratory="A task was dropped.", figure=lambda *_: None)
     table = Table.of_numbers(["task", "gain"], [["parity", "+1.25"]])
@@ -61,7 +72,7 @@ def test_a_table_and_a_late_change_show_in_every_form(tmp_path):
     page, manual = ((tmp_path / name).read_text("utf-8") for name in ("report.html", "claims.md"))
     assert "range, exploratory" in short and "+1.25" not in short
     for text in (long, page, manual):
-        assert "+1.25" in text and "Exploratory: A task was dropped." in text
+        assert "+1.25" in text and "Exploratory" in text and "A task was dropped." in text
         assert text.count("Bonferroni") == 1
     (row,) = json.loads((tmp_path / "claims.json").read_text("utf-8"))["claims"]
     assert row["exploratory"] == "A task was dropped."

@@ -120,7 +120,8 @@ def test_the_stored_studies_settle_their_claims_as_the_manual_says(written, ledg
     for claim in claims:
         assert claim["verdict"] != "not_run" and "[picture]" in page.sections[claim["id"]]
         assert f"`{claim['id']}`: {claim['verdict']}" in manual
-        assert markdown_text(claim["evidence"]) in manual
+        for text in (claim["evidence"], *claim["notes"].values()):
+            assert markdown_text(text) in manual
         assert claim["stored"] and "experiment, stored" in page.sections[claim["id"]]
     assert [one.id for one in CLAIMS if markdown_text(one.exploratory) not in manual] == []
     assert_no_keys(page, claims)

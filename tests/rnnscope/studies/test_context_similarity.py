@@ -143,7 +143,7 @@ def test_a_model_that_misses_the_match_is_flagged_and_left_out(ratio):
     once = planted(PAPER, off=lambda size, run: ratio if (size, run) == ((3, 32), 1) else 1.005)
     paired = [[run["run"] for run, _ in once.pairs(name)] for name in ("depth", "width")]
     assert paired == [[0, 2], [0, 1, 2]]
-    assert "L = 3, R = 32 in 1 of 3 runs" in judge(once).evidence
+    assert "L = 3, R = 32 in 1 of 3 runs" in judge(once).notes["Setting"]
     assert any("L = 3, R = 32 in 1 of 3 runs" in str(part) for part in once._blocks())
     always = planted(PAPER, off=lambda size, run: ratio if size == (3, 32) else 1)
     assert judge(always).verdict == "inconclusive"

@@ -209,7 +209,7 @@ def test_equal_slopes_seldom_confirm_the_claim(noise, usual):
 )
 def test_end_to_end_must_win_on_the_covered_words_too(frozen, verdict):
     finding = pretrained_vectors(planted(frozen=frozen))
-    assert finding.verdict == verdict and "60% of the tokens" in finding.evidence
+    assert finding.verdict == verdict and "60% of the tokens" in finding.notes["Setting"]
 
 
 @pytest.mark.parametrize(
@@ -361,8 +361,8 @@ def test_a_run_that_is_cut_short_is_judged_on_the_sizes_that_it_finished():
     assert accuracy_grid(converged(done=15)) is None
     grid = converged(done=30)
     assert grid.sizes == (20, 40, 80, 160, 280)
-    assert "25 GRUs of the 196 planned" in accuracy_grid(grid).details
-    assert "planned" not in accuracy_grid(converged()).details
+    assert "25 GRUs of the 196 planned" in accuracy_grid(grid).notes["Setting"]
+    assert "planned" not in accuracy_grid(converged()).notes["Setting"]
 
 
 @pytest.mark.parametrize(("in_n", "verdict"), [(0.006, CONFIRMED), (0.001, NOT_REPRODUCED)])

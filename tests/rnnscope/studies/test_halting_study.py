@@ -72,4 +72,4 @@ def test_each_verdict_can_come_out(tmp_path, rise, accuracy, one_step, verdict):
     context = Context(studies=tmp_path)
     assert claim.check(context).verdict == verdict
     assert "taken out of the rule" in claim.exploratory
-    assert ("as steps and as layers" in as_control(context)) == (verdict == "confirmed")
+    assert as_control(context).endswith(f"is {verdict.replace('_', ' ')}.")

@@ -115,7 +115,8 @@ def test_each_claim_gives_a_table_its_level_and_what_changed(name, level, ledger
     (claim,) = (claim for claim in registry.claims() if claim.id == name)
     finding = claim.check(ledger_context)
     assert {len(row) for row in finding.table.rows} == {len(finding.table.headers)}
-    assert f"Each interval has the level {level}" in finding.details
+    assert finding.notes["Level"].startswith(level) and finding.notes["Setting"]
+    assert ". " not in finding.evidence
     assert claim.exploratory.endswith(".")
 
 

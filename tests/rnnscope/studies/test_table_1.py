@@ -10,6 +10,7 @@ from rnnscope.corpora import Labelled, load_labelled
 from rnnscope.corpora.named.public import sources
 from rnnscope.runner.folder import StudyFolder
 from rnnscope.runner.jobs import attempt_pickled, instructions
+from rnnscope.studies.registry import RELATED
 from rnnscope.studies.running import run
 from rnnscope.studies.table_1.plan import (
     MODELS,
@@ -235,7 +236,7 @@ def test_both_readings_must_agree(tmp_path, gains, verdicts, verdict):
     finding = CHECKS["adaptive-gain"](context)
     assert [one.verdict for one in finding.readings.values()] == verdicts
     assert finding.verdict == verdict
-    assert "the study halting, has not run" in finding.details
+    assert "the study halting, has not run" in finding.notes[RELATED]
 
 
 def test_without_a_finished_study_the_evidence_gives_the_command(tmp_path):
