@@ -20,9 +20,9 @@ _Built = TypeVar("_Built")
 class AllocationLimit(TorchFunctionMode):
     """Within this block, new tensors may hold ``most`` numbers in all."""
 
-    def __init__(self, most: int, refusal: str) -> None:
+    def __init__(self, maximum: int, refusal: str) -> None:
         super().__init__()
-        self.left, self.refusal = most, refusal
+        self.left, self.refusal = maximum, refusal
 
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None

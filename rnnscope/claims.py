@@ -156,7 +156,7 @@ def every(verdicts: Iterable[Verdict]) -> Verdict:
     return min(verdicts, key=_WORST_FIRST.index)
 
 
-def within(interval: tuple[float, float] | None, least: float, most: float) -> Verdict:
+def within(interval: tuple[float, float] | None, minimum: float, maximum: float) -> Verdict:
     """Judge the claim that a quantity lies between two bounds, from its interval.
 
     >>> [within(interval, 0, 1).value for interval in [(0.2, 0.4), (0.9, 1.1), (2, 3)]]
@@ -165,9 +165,9 @@ def within(interval: tuple[float, float] | None, least: float, most: float) -> V
     if interval is None:
         return Verdict.INCONCLUSIVE
     low, high = interval
-    if least < low and high < most:
+    if minimum < low and high < maximum:
         return Verdict.CONFIRMED
-    return Verdict.NOT_REPRODUCED if high <= least or most <= low else Verdict.INCONCLUSIVE
+    return Verdict.NOT_REPRODUCED if high <= minimum or maximum <= low else Verdict.INCONCLUSIVE
 
 
 def after_repair(*, printed_holds: bool, repair_holds: bool) -> Verdict:

@@ -127,7 +127,7 @@ class Caller:
             state = map_parts(self.initial_state, lambda _, part: _spread(part, batch, axis))
         elif make is not None:
             names = list(inspect.signature(make).parameters)
-            sized = [batch] * (names[:1] not in ([], ["device"]))
+            sized = [batch] if names and names[0] != "device" else []
             state = make(*sized, **({"device": device} if "device" in names else {}))
         else:
             return None

@@ -1,4 +1,4 @@
-"""Three ways to descend from one start, each for a batch of problems, and their options."""
+"""Three ways to descend from the word vectors ``x``, one for each problem, and their options."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -65,28 +65,28 @@ class Options:
         return self.threshold / 100 if self.tolerance is None else self.tolerance
 
 
-def adam(objective: Objective, words: Tensor, options: Options) -> Tensor:
+def adam(objective: Objective, x: Tensor, options: Options) -> Tensor:
     """Take the paper's fixed number of gradient steps, and return the best words met on the way."""
-    words = words.clone()
-    best, best_loss = words.clone(), torch.full_like(objective.floor, torch.inf)
-    optimiser = torch.optim.Adam([words], lr=options.learning_rate)
+    x = x.clone()
+    best, best_loss = x.clone(), torch.full_like(objective.floor, torch.inf)
+    optimiser = torch.optim.Adam([x], lr=options.learning_rate)
     for _ in range(options.steps("adam") + 1):
-        loss, words.grad = objective.loss_and_gradient(words)
-        best = torch.where((loss < best_loss)[:, None], words, best)
+        loss, x.grad = objective.loss_and_gradient(x)
+        best = torch.where((loss < best_loss)[:, None], x, best)
         best_loss = torch.minimum(loss, best_loss)
         optimiser.step()
-        words.copy_(within(words, options.limit))
+        x.copy_(within(x, options.limit))
     return best
 
 
-def within(words: Tensor, limit: float | None) -> Tensor:
+def within(x: Tensor, limit: float | None) -> Tensor:
     """Shorten the words that are longer than the limit."""
     if limit is None:
-        return words
-    return words * (limit / vector_norm(words, dim=-1, keepdim=True)).clamp(max=1)
+        return x
+    return x * (limit / vector_norm(x, dim=-1, keepdim=True)).clamp(max=1)
 
 
-def lbfgs(objective: Objective, words: Tensor, options: Options) -> Tensor:
+def lbfgs(objective: Objective, x: Tensor, options: Options) -> Tensor:
     """Minimise half the squared loss, which stays smooth as the loss nears zero.
 
     Every problem keeps its own history and step length. One whose trial fails shortens its step and
@@ -94,7 +94,7 @@ def lbfgs(objective: Objective, words: Tensor, options: Options) -> Tensor:
     """
     if (limit := options.limit) is None:
         whitener = objective.map.whitener
-        return _minimise(objective, words, Objective.loss_and_gradient, whitener, options)
+        return _minimise(objective, x, Objective.loss_and_gradient, whitener, options)
 
     # x = limit sin|y| y/|y| covers the ball, and turns a best word on its edge into a minimum.
     def folded(points: Tensor) -> Tensor:
@@ -107,8 +107,8 @@ def lbfgs(objective: Objective, words: Tensor, options: Options) -> Tensor:
         radial = vecdot(unit, gradient)[:, None] * unit
         return loss, limit * (shrink * gradient + (radius.cos() - shrink) * radial)
 
-    norms = vector_norm(words, dim=-1, keepdim=True).clamp(min=1e-12)
-    points = words / norms * (norms / limit).clamp(max=0.98).asin()
+    norms = vector_norm(x, dim=-1, keepdim=True).clamp(min=1e-12)
+    points = x / norms * (norms / limit).clamp(max=0.98).asin()
     return folded(_minimise(objective, points, evaluate, None, options))
 
 
@@ -191,21 +191,21 @@ def _direction(
     return direction
 
 
-def levenberg_marquardt(objective: Objective, words: Tensor, options: Options) -> Tensor:
+def levenberg_marquardt(objective: Objective, x: Tensor, options: Options) -> Tensor:
     """Return words that are no worse than the given ones. Each problem has its own damping.
 
     A mean of norms is no sum of squares, so each step weights every state by one over its present
     miss. That sum touches the loss from above, and for one state it is plain least squares.
     """
-    result = words.clone()
-    rows = torch.arange(len(words), device=words.device)
-    misses = objective.misses(objective.map.outputs(words, objective.context))
+    result = x.clone()
+    rows = torch.arange(len(x), device=x.device)
+    misses = objective.misses(objective.map.outputs(x, objective.context))
     loss = objective.total(vector_norm(misses, dim=-1))
     # One state can usually be hit exactly. With many, bold steps saturate gates and get stuck.
     first, ease, stiffen = (1e-2, 5, 8) if misses.shape[1] == 1 else (0.05, 2, 3)
     damping = torch.full_like(loss, first)
     min_damping = 8 * torch.finfo(loss.dtype).eps
-    earlier, move = loss, torch.zeros_like(words)
+    earlier, move = loss, torch.zeros_like(x)
     moved = torch.zeros_like(loss, dtype=torch.bool)
     for step in range(options.steps("lm")):
         going = (loss - objective.floor > options.near_enough) & loss.isfinite()
@@ -218,22 +218,22 @@ def levenberg_marquardt(objective: Objective, words: Tensor, options: Options) -
             if not len(kept):
                 break
             objective = objective.take(kept)
-            rows, words, move, misses, loss, damping, earlier, moved = (
-                part[kept] for part in (rows, words, move, misses, loss, damping, earlier, moved)
+            rows, x, move, misses, loss, damping, earlier, moved = (
+                part[kept] for part in (rows, x, move, misses, loss, damping, earlier, moved)
             )
         momentum = _MOMENTUM if step >= 2 * _LM_WINDOW and misses.shape[1] > 1 else 0
-        move = momentum * move - _lm_step(objective, words, misses, damping)
-        trial = words + move
+        move = momentum * move - _lm_step(objective, x, misses, damping)
+        trial = x + move
         trial_misses = objective.misses(objective.map.outputs(trial, objective.context))
         trial_loss = objective.total(vector_norm(trial_misses, dim=-1))
         better = trial_loss < loss
-        words = torch.where(better[:, None], trial, words)
+        x = torch.where(better[:, None], trial, x)
         move = torch.where(better[:, None], move, 0)
         misses = torch.where(better[:, None, None], trial_misses, misses)
         loss = torch.where(better, trial_loss, loss)
         damping = torch.where(better, damping / ease, damping * stiffen).clamp(min=min_damping)
         moved |= better
-        result[rows] = words
+        result[rows] = x
     return result
 
 
@@ -245,14 +245,14 @@ def uses_gate_blocks(objective: Objective) -> bool:
     return objective.targets[0].numel() > len(word_map.action.weight)
 
 
-def _lm_step(objective: Objective, words: Tensor, misses: Tensor, damping: Tensor) -> Tensor:
+def _lm_step(objective: Objective, x: Tensor, misses: Tensor, damping: Tensor) -> Tensor:
     norms = vector_norm(misses, dim=-1)
     emphasis = objective.weights / norms.clamp(min=1e-3 * norms.amax(1, keepdim=True))
     root = (emphasis / emphasis.amax(1, keepdim=True)).sqrt()
     residuals = misses * root[..., None]
     if uses_gate_blocks(objective):
-        return _block_step(objective, words, residuals, root, damping)
-    jacobian = objective.map.jacobian(words, objective.context)
+        return _block_step(objective, x, residuals, root, damping)
+    jacobian = objective.map.jacobian(x, objective.context)
     if objective.projection is not None:
         jacobian = objective.projection.T @ jacobian
     if root.shape[1] > 1:
@@ -264,12 +264,12 @@ def _lm_step(objective: Objective, words: Tensor, misses: Tensor, damping: Tenso
 
 
 def _block_step(
-    objective: Objective, words: Tensor, residuals: Tensor, root: Tensor, damping: Tensor
+    objective: Objective, x: Tensor, residuals: Tensor, root: Tensor, damping: Tensor
 ) -> Tensor:
     """Sum over the states inside each unit's gates × gates block, before meeting the weights."""
     word_map = objective.map
     assert isinstance(word_map, UnitwiseMap)
-    slopes = word_map.slopes(words, objective.context).mul_(root[:, :, None, None, None])
+    slopes = word_map.slopes(x, objective.context).mul_(root[:, :, None, None, None])
     slopes = slopes.flatten(1, 2)  # (problems, states × parts, gates, hidden)
     count, _, gates, hidden = slopes.shape
     gradient = (slopes * residuals.reshape(count, -1, 1, hidden)).sum(1)

@@ -1,7 +1,7 @@
 """Eq. 3.1's loss, the mean over states of |R_x h − t| / |t|, and its slopes.
 
-Words are shaped (problems, m) and outputs (problems, states, n). The ``context`` is a tuple of
-tensors with a row for each problem, so the solver can drop problems without knowing what it holds.
+The unknown word vectors ``x`` are (problems, m), and outputs (problems, states, n). Each tensor in
+``context`` has a row for each problem, so the solver can drop problems without knowing the tensors.
 """
 
 import warnings
@@ -20,7 +20,7 @@ Pullback = Callable[[Tensor], Tensor]
 
 
 class WordMap:
-    """Any differentiable ``function(words, *context)``, differentiated in reverse mode."""
+    """Any differentiable ``function(x, *context)``, differentiated in reverse mode."""
 
     whitener: Tensor | None = None
     random_scale: float | None = None  # The deviation of a random word that moves the state.
@@ -33,25 +33,25 @@ class WordMap:
         """Add to the context whatever can be computed without the word."""
         return context
 
-    def outputs(self, words: Tensor, context: Context) -> Tensor:
+    def outputs(self, x: Tensor, context: Context) -> Tensor:
         """Return the states that the words give."""
         with torch.no_grad():
-            return self._function(words[:, None], *context)
+            return self._function(x[:, None], *context)
 
-    def pullback(self, words: Tensor, context: Context) -> tuple[Tensor, Pullback]:
+    def pullback(self, x: Tensor, context: Context) -> tuple[Tensor, Pullback]:
         """Return the outputs, and the function from a gradient in them to one in the words."""
-        words = words.detach().requires_grad_()
+        x = x.detach().requires_grad_()
         with torch.enable_grad():
-            outputs = self._function(words[:, None], *context)
-        return outputs.detach(), lambda cotangent: _gradient(outputs, words, cotangent)
+            outputs = self._function(x[:, None], *context)
+        return outputs.detach(), lambda cotangent: _gradient(outputs, x, cotangent)
 
-    def jacobian(self, words: Tensor, context: Context) -> Tensor:
+    def jacobian(self, x: Tensor, context: Context) -> Tensor:
         """Return the derivative of the outputs, shaped (problems, states, n, m)."""
         # With a copy of the word for each state, one pass for each unit serves all the states.
-        copies = words[:, None].repeat(1, context[0].shape[1], 1).requires_grad_()
+        copies = x[:, None].repeat(1, context[0].shape[1], 1).requires_grad_()
         with torch.enable_grad():
             outputs = self._function(copies, *context)
-        units = torch.eye(outputs.shape[-1], dtype=words.dtype, device=words.device)
+        units = torch.eye(outputs.shape[-1], dtype=x.dtype, device=x.device)
 
         def row(unit: Tensor) -> Tensor:
             return _gradient(outputs, copies, unit.expand_as(outputs))
@@ -73,16 +73,16 @@ class GatedMap(WordMap):
         row_norm = float(action.weight.norm(dim=1).mean())
         self.random_scale = 1.0 if free or not row_norm else 1 / row_norm
 
-    def gates(self, words: Tensor) -> Tensor:
+    def gates(self, x: Tensor) -> Tensor:
         """Return the first layer's gate inputs."""
-        return words if self.free else self.action.gates(words)
+        return x if self.free else self.action.gates(x)
 
     @property
     def whitener(self) -> Tensor | None:  # type: ignore[override]
         return None if self.free else self.action.whitener
 
-    def _step(self, words: Tensor, *context: Tensor) -> Tensor:
-        return self.action.step(self.gates(words), *context)
+    def _step(self, x: Tensor, *context: Tensor) -> Tensor:
+        return self.action.step(self.gates(x), *context)
 
     def prepare(self, context: Context) -> Context:
         return (context[0], *self.action.recurrences(context[0]))
@@ -91,13 +91,13 @@ class GatedMap(WordMap):
 class UnitwiseMap(GatedMap):
     """A single layer, whose Jacobian is a few slopes for each unit times the input weights."""
 
-    def slopes(self, words: Tensor, context: Context) -> Tensor:
+    def slopes(self, x: Tensor, context: Context) -> Tensor:
         """Return each output's derivative in its own unit's gate inputs.
 
         The shape is (problems, states, parts, gates, hidden), where an LSTM has two parts.
         """
         action, states = self.action, context[0]
-        gates = self.gates(words)[:, None].repeat(1, states.shape[1], 1).requires_grad_()
+        gates = self.gates(x)[:, None].repeat(1, states.shape[1], 1).requires_grad_()
         with torch.enable_grad():
             parts = action.step(gates, *context).split(action.hidden_size, -1)
         slopes = [_gradient(part, gates, torch.ones_like(part)) for part in parts]
@@ -111,8 +111,8 @@ class UnitwiseMap(GatedMap):
             weight = torch.eye(len(weight), dtype=weight.dtype, device=weight.device)
         return weight.unflatten(0, (self.action.gate_count, -1))
 
-    def jacobian(self, words: Tensor, context: Context) -> Tensor:
-        slopes, weights = self.slopes(words, context)[..., None].unbind(3), self.weights
+    def jacobian(self, x: Tensor, context: Context) -> Tensor:
+        slopes, weights = self.slopes(x, context)[..., None].unbind(3), self.weights
         jacobian = slopes[0] * weights[0]
         for slope, weight in zip(slopes[1:], weights[1:], strict=True):
             jacobian.addcmul_(slope, weight)
@@ -126,15 +126,15 @@ class GRUMap(UnitwiseMap):
         (recurrence,) = self.action.recurrences(context[0])
         return (context[0], *(part.contiguous() for part in recurrence.chunk(3, -1)))
 
-    def outputs(self, words: Tensor, context: Context) -> Tensor:
-        return self._linearised(words, context)[0]
+    def outputs(self, x: Tensor, context: Context) -> Tensor:
+        return self._linearised(x, context)[0]
 
-    def slopes(self, words: Tensor, context: Context) -> Tensor:
-        outputs, to_gates = self._linearised(words, context)
+    def slopes(self, x: Tensor, context: Context) -> Tensor:
+        outputs, to_gates = self._linearised(x, context)
         return torch.stack(to_gates(torch.ones_like(outputs)), 2)[:, :, None]
 
-    def pullback(self, words: Tensor, context: Context) -> tuple[Tensor, Pullback]:
-        outputs, to_gates = self._linearised(words, context)
+    def pullback(self, x: Tensor, context: Context) -> tuple[Tensor, Pullback]:
+        outputs, to_gates = self._linearised(x, context)
 
         def pull(cotangent: Tensor) -> Tensor:
             gradient = torch.cat([part.sum(1) for part in to_gates(cotangent)], -1)
@@ -143,7 +143,7 @@ class GRUMap(UnitwiseMap):
         return outputs, pull
 
     def _linearised(
-        self, words: Tensor, context: Context
+        self, x: Tensor, context: Context
     ) -> tuple[Tensor, Callable[[Tensor], list[Tensor]]]:
         """Return h′, and what turns a gradient in h′ into ones in a_r, a_z and a_c, state by state.
 
@@ -152,7 +152,7 @@ class GRUMap(UnitwiseMap):
             r = σ(a_r + u_r),   z = σ(a_z + u_z),   c = tanh(a_c + r u_c),   h′ = (1 − z) c + z h.
         """
         states, reset_h, update_h, candidate_h = context
-        reset_x, update_x, candidate_x = self.gates(words)[:, None].chunk(3, -1)
+        reset_x, update_x, candidate_x = self.gates(x)[:, None].chunk(3, -1)
         reset = (reset_x + reset_h).sigmoid_()
         update = (update_x + update_h).sigmoid_()
         # tanh a = 2σ(2a) − 1, and on a CPU torch's σ is the quicker by far.
@@ -259,13 +259,13 @@ class Objective:
         """Return each problem's loss from the norms of its misses; infinity in place of NaN."""
         return (norms * self.weights).sum(1).nan_to_num(torch.inf, torch.inf)
 
-    def loss(self, words: Tensor) -> Tensor:
+    def loss(self, x: Tensor) -> Tensor:
         """Return each problem's loss."""
-        return self.total(vector_norm(self.misses(self.map.outputs(words, self.context)), dim=-1))
+        return self.total(vector_norm(self.misses(self.map.outputs(x, self.context)), dim=-1))
 
-    def loss_and_gradient(self, words: Tensor) -> tuple[Tensor, Tensor]:
+    def loss_and_gradient(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Return each problem's loss, and its gradient in the word."""
-        outputs, pull = self.map.pullback(words, self.context)
+        outputs, pull = self.map.pullback(x, self.context)
         misses = self.misses(outputs)
         norms = vector_norm(misses, dim=-1)
         cotangent = misses.mul_(torch.where(norms > 0, self.weights / norms, 0)[..., None])
@@ -273,9 +273,9 @@ class Objective:
             cotangent = cotangent @ self.projection.T
         return self.total(norms), pull(cotangent).nan_to_num(0, 0, 0)
 
-    def score(self, words: Tensor) -> Tensor:
+    def score(self, x: Tensor) -> Tensor:
         """Return the loss of an objective that is not yet prepared; NaN where none is posed."""
-        return torch.where(self.posed, self.prepared().loss(words), torch.nan)
+        return torch.where(self.posed, self.prepared().loss(x), torch.nan)
 
 
 def _weights(targets: Tensor, min_norm: float) -> Tensor:

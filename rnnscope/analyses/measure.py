@@ -30,7 +30,7 @@ from seprank.measuring.scorers import LanguageScorer, Scorer
 from .sentences import Pool, fit_reading
 
 _MANY_UNKNOWN = 0.3
-_CHARACTERS, _FEWEST_TEXTS = 3_000_000, 64
+_CHARACTERS, _MIN_TEXTS = 3_000_000, 64
 _GAPS = (0, 1, 2, 4, 8)
 _BLOCKS = 8
 _LARGE = 10_000_000  # A model with more weights than this gets one block by default.
@@ -163,7 +163,7 @@ class _LanguageModels:
     def ablate(self, every_text: Sequence[str], **options: Any) -> Ablations:
         """Ablate far context in the first texts, up to three million characters of them."""
         fitting = sum(total <= _CHARACTERS for total in accumulate(map(len, self.texts)))
-        texts, notes = self.texts[: max(fitting, _FEWEST_TEXTS)], self.notes
+        texts, notes = self.texts[: max(fitting, _MIN_TEXTS)], self.notes
         shared = shared_sentences(self.loaded, texts, len(texts), None)
         if shared.unit == "words":
             notes.append(

@@ -332,9 +332,11 @@ def measure(
         note(f"Drew {plot}.")
 
 
-def _numbers(given: str, rule: str, least: int, most: int = 10**9 - 1) -> list[int]:
+def _numbers(given: str, rule: str, minimum: int, maximum: int = 10**9 - 1) -> list[int]:
     parts = [part.strip() for part in given.split(",")]
-    if not all(one.isdecimal() and len(one) < 10 and least <= int(one) <= most for one in parts):
+    if not all(
+        one.isdecimal() and len(one) < 10 and minimum <= int(one) <= maximum for one in parts
+    ):
         raise UserError(f"{rule}; got {given!r}")
     return sorted(set(map(int, parts)))
 

@@ -201,7 +201,7 @@ def load_annotated(
     columns = chosen_columns(form, {"word_column": word_column, "tag_column": tag_column})
     if not (isinstance(data, str) and data in NAMES):
         corpus = form.read(_existing(data), encoding, **columns)
-        return replace(corpus, notes=corpus.notes + _doubts(form, corpus))
+        return replace(corpus, notes=corpus.notes + _warnings(form, corpus))
     if data not in form.sets:
         raise UserError(f"the set {data} is not for {task}, which reads {' or '.join(form.sets)}")
     _refuse_options(data, **columns, encoding=encoding)
@@ -250,7 +250,7 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _doubts(form: Format, corpus: Annotated) -> tuple[str, ...]:
+def _warnings(form: Format, corpus: Annotated) -> tuple[str, ...]:
     """Note tags that look like leftover syntax, and those that only the data's test part has."""
     odd = sorted(filter(_LEFTOVER.match, form.count(corpus.examples)["labels"]))
     notes = [f"these tags look like leftover syntax, and were kept: {listed(odd)}"] if odd else []

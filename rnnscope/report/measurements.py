@@ -253,11 +253,11 @@ class MeasuredModels(CommandResult):
         if self.context:
             notes += self.context.notes
             notes += _named([(curve.name, curve.found.notes) for curve in self.context.models])
-        doubts = []
+        warnings = []
         for one in self._ranks:
             on_cuts = (f"cut {each.cut}: {note}" for each in one.found for note in each.notes)
-            doubts.append((one.about.get("model", ""), [*one.about.get("notes", ()), *on_cuts]))
-        return list(dict.fromkeys(notes + _named(doubts)))
+            warnings.append((one.about.get("model", ""), [*one.about.get("notes", ()), *on_cuts]))
+        return list(dict.fromkeys(notes + _named(warnings)))
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``report.json`` holds. The first model's fields stand at the top."""

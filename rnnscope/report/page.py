@@ -24,7 +24,7 @@ from rnnscope_core.results import Result, Table, as_html, printable
 from .figures import rendered, save_figure
 
 _PIXELS_PER_INCH = 96
-_FEWEST_PIXELS_PER_INCH = 60  # Below this a figure's labels cannot be read, so it scrolls instead.
+_MIN_PIXELS_PER_INCH = 60  # Below this a figure's labels cannot be read, so it scrolls instead.
 _FITS_A_PHONE = 7  # Inches. A figure this narrow loses more by scrolling than by shrinking.
 
 
@@ -44,7 +44,7 @@ class Picture:
     def widths(self) -> list[int]:
         """The least width in pixels, and the natural one."""
         inches = self.figure.get_figwidth()
-        least = round(inches * _FEWEST_PIXELS_PER_INCH) if inches > _FITS_A_PHONE else 0
+        least = round(inches * _MIN_PIXELS_PER_INCH) if inches > _FITS_A_PHONE else 0
         return [least, round(inches * _PIXELS_PER_INCH)]
 
 

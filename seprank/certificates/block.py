@@ -46,9 +46,9 @@ class Block:
         """
         if self.weights is not None:
             return [self.size.dim] * len(places)
-        most = min(self.size.dim, max(self.rows, self.stems, self.size.seen))
+        maximum = min(self.size.dim, max(self.rows, self.stems, self.size.seen))
         spaces = (word_space(self.size, place) for place in places)
-        return [most if space.reaches(most) else space.build() for space in spaces]
+        return [maximum if space.reaches(maximum) else space.build() for space in spaces]
 
     @property
     def prefix_places(self) -> range:
@@ -60,13 +60,13 @@ class Block:
         """The places of a stem's words, in reading order."""
         return range(self.size.right, 1, -1)
 
-    def choices(self, places: range, most: int) -> int:
+    def choices(self, places: range, maximum: int) -> int:
         """Count the word sequences worth trying over those places, stopping at ``most``."""
         if self.inputs == "continuous":
-            return most if places else 1
+            return maximum if places else 1
         total = 1
         for alphabet in self.alphabets(places):
-            total = min(most, total * alphabet)
+            total = min(maximum, total * alphabet)
         return total
 
     def memory(self) -> int:

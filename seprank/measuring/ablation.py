@@ -28,7 +28,7 @@ _MIN_SAMPLES, _USUAL_SAMPLES, _MAX_SAMPLES = 16, 1024, 2**16
 _FITTED_ON = 300  # targets at least
 _CLEARLY = 3.0  # nats in all, which chance gives to a wrong temperature once in 100 times
 _SHARE_OF_TIME = 0.7  # The rest is for the temperature and the loss by position.
-_LEAST_GAIN, _LEAST_GAIN_OF_A_GUESS = 0.001, 0.05  # Random weights can earn less by chance.
+_MIN_GAIN, _MIN_GAIN_OF_A_GUESS = 0.001, 0.05  # Random weights can earn less by chance.
 _POSITIONS, _PROBED = 2**12, 2**13
 _GROUP = 64  # Pairs of windows between two looks at the clock.
 
@@ -151,8 +151,8 @@ def ablate_models(
         widest = sorted(windows, key=lambda one: -one.gaps[-1])
         numbers = list(dict.fromkeys(at for one in widest for at in one.documents))
         count = min(max(samples // 8, 4), 256) if time.monotonic() < deadline else 1
-        most = max(min(_POSITIONS, probed), plan.longest)
-        positions = [one.loss_by_position(numbers[:count], most) for one in readers]
+        maximum = max(min(_POSITIONS, probed), plan.longest)
+        positions = [one.loss_by_position(numbers[:count], maximum) for one in readers]
 
     if len(found[0]) < len(windows):
         notes.append(f"time ran out after {2 * len(found[0]):,} of {2 * len(windows):,} windows")
@@ -171,10 +171,10 @@ def ablate_models(
             targets=plan.targets,
             samples=samples,
             temperature=1 / reader.scale,
-            least_gain=_LEAST_GAIN if reader.skilled else _LEAST_GAIN_OF_A_GUESS,
+            least_gain=_MIN_GAIN if reader.skilled else _MIN_GAIN_OF_A_GUESS,
             loss_by_position=by_position,
             subject=reader.model.subject or "the model",
-            notes=(*notes, *reader.notes, *_doubts(by_gap, reader)),
+            notes=(*notes, *reader.notes, *_warnings(by_gap, reader)),
             _design=design,
         )
         results.append(result)
@@ -211,10 +211,10 @@ def _work(readers: Sequence[Reader], plan: Windows, windows: Sequence[Window]) -
     return sum(reader.work(one, plan.targets) for reader in readers for one in windows)
 
 
-def _affordable(readers: Sequence[Reader], plan: Windows, work: float, most: int) -> int:
+def _affordable(readers: Sequence[Reader], plan: Windows, work: float, maximum: int) -> int:
     """Return the most samples that this work pays for."""
-    most = min(most, max(len(plan), _USUAL_SAMPLES))
-    choices = [2 * round(count / 2) for count in np.geomspace(_MIN_SAMPLES, most, 49)]
+    maximum = min(maximum, max(len(plan), _USUAL_SAMPLES))
+    choices = [2 * round(count / 2) for count in np.geomspace(_MIN_SAMPLES, maximum, 49)]
     paid = bisect(choices, work, key=lambda count: _work(readers, plan, plan.draw(count)))
     return choices[max(paid - 1, 0)]
 
@@ -302,7 +302,7 @@ def _at_best_temperature(added: Array) -> Array:
     return added[:, np.arange(len(sums)), chosen]
 
 
-def _doubts(by_gap: Mapping[int, GapGain], reader: Reader) -> list[str]:
+def _warnings(by_gap: Mapping[int, GapGain], reader: Reader) -> list[str]:
     notes = []
     if reader.capped:
         notes.append(f"some losses passed {MAX_LOSS:.0f} nats, and count as that much")

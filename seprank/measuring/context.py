@@ -233,7 +233,7 @@ def context_use(
         notes.append("the model gives some sentences of the sample probability 0")
     with np.errstate(over="ignore"):
         perplexity = float(np.exp(-log_probability / (len(chosen) * (gaps[-1] + suffix))))
-    notes += [*_doubts(by_gap, ceiling, int(far.sum())), *scorer.notes]
+    notes += [*_warnings(by_gap, ceiling, int(far.sum())), *scorer.notes]
     return ContextUse(
         by_gap, prefix, suffix, size, blocks, sample, ceiling, perplexity, tuple(notes)
     )
@@ -269,7 +269,7 @@ def _draw(
     return sample, chosen, notes
 
 
-def _doubts(by_gap: dict[int, GapInformation], ceiling: float, far: int) -> list[str]:
+def _warnings(by_gap: dict[int, GapInformation], ceiling: float, far: int) -> list[str]:
     def listed(gaps: list[int]) -> str:
         return f"at gap{'s' * (len(gaps) > 1)} {', '.join(map(str, gaps))}"
 

@@ -119,7 +119,7 @@ class Measurement(Result):
 
 def rank_blocks(found: Sequence[Measurement]) -> Iterator[Block]:
     """Yield a table with a row for each cut, and the paragraph that explains it."""
-    headers = ["cut", "rank", "room", "ended by", "noise floor", "effective rank", "95% interval"]
+    headers = ["cut", "rank", "limit", "ended by", "noise floor", "effective rank", "95% interval"]
     rows = [
         [
             each.cut,
@@ -227,7 +227,7 @@ def measure(
             scaled, errors = coarse, coarse_errors
             notes.append("the spectrum ends in a shelf like float32's rounding, taken to be noise")
     rank = min(scaled.rank, limit)
-    notes += _doubts(scaled.singular_values[:rank], distinct, scorer, kind, limit)
+    notes += _warnings(scaled.singular_values[:rank], distinct, scorer, kind, limit)
     if not scaled.balanced:
         notes.append("the scaling did not settle: the rank holds, but the effective rank is rough")
     found = Measurement(
@@ -374,7 +374,7 @@ def _cliff(counted: Array, *, at: int) -> bool:
     return 0 < at <= len(counted) - 3 and bool(counted[at - 1] > _CLIFF * counted[at])
 
 
-def _doubts(counted: Array, scores: _Scores, scorer: Scorer, kind: str, limit: int) -> list[str]:
+def _warnings(counted: Array, scores: _Scores, scorer: Scorer, kind: str, limit: int) -> list[str]:
     notes, values = scorer.notes, scores.values[np.isfinite(scores.values)]
     if kind == "probability" and values.min() >= 0 and 0 < values.max() <= 1:
         notes.append("every score lies between 0 and 1, but they are read as log-probabilities")

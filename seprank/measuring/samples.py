@@ -48,11 +48,11 @@ def read_ids(name: str, given: ArrayLike) -> Ids:
     return ids
 
 
-def read_gaps(given: Iterable[int], least: int) -> list[int]:
+def read_gaps(given: Iterable[int], min: int) -> list[int]:
     """Return the distinct gaps in order, or refuse them."""
     if isinstance(given, str) or not np.iterable(given) or not (given := list(given)):
-        raise SeprankError(f"gaps must list one gap or more, as ({least}, 2) or [4]; got {given!r}")
-    return sorted({check_int("a gap", gap, min=least) for gap in given})
+        raise SeprankError(f"gaps must list one gap or more, as ({min}, 2) or [4]; got {given!r}")
+    return sorted({check_int("a gap", gap, min=min) for gap in given})
 
 
 def read_sample(name: str, given: ArrayLike) -> Ids:

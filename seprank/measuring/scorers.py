@@ -505,11 +505,11 @@ class ClassifierScorer(Scorer):
 
     @property
     def notes(self) -> list[str]:
-        doubt = (
+        warning = (
             "every output of the model lies between 0 and 1. If these are probabilities, the rank "
             "counts the curve of the sigmoid: leave it out, and measure the logits"
         )
-        return super().notes + [doubt] * (self._tried and self._within_unit)
+        return super().notes + [warning] * (self._tried and self._within_unit)
 
     def encode(self, text: str) -> list[int]:
         """Return a text's ids under a Hugging Face tokenizer, without those put round it."""

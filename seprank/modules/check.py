@@ -173,7 +173,8 @@ def check(circuit: Circuit, origins: list[int], weights: Weights, dtypes: set[to
         runs = _evaluate(circuit, numbers, inputs, (unit, least), (_RUNS, *expected.shape))
         compared = np.isfinite(runs[0]) & np.isfinite(expected)
         size = np.where(compared, abs(runs[0]), 0).mean(1, keepdims=True)
-        allowed = _doubt(runs) + unit ** (2 / 3) * size  # Folded constants were not disturbed.
+        # Folded constants were not disturbed.
+        allowed = _uncertainty(runs) + unit ** (2 / 3) * size
         wrong = compared & (abs(runs[0] - expected) > allowed)
     if not compared.any():
         raise SeprankError(
@@ -229,7 +230,7 @@ def _draw(weights: Weights, random: np.random.Generator) -> None:
             )
 
 
-def _doubt(runs: np.ndarray) -> np.ndarray:
+def _uncertainty(runs: np.ndarray) -> np.ndarray:
     return _MARGIN * abs(runs - runs[0]).max(0)
 
 
@@ -264,7 +265,7 @@ def _evaluate(
         elif op == "choose":  # Where rounding could decide, the disturbed runs take both branches.
             test = np.broadcast_to(known[0], shape)
             above = test > 0
-            above[1::2] ^= abs(test[0]) < _doubt(test)
+            above[1::2] ^= abs(test[0]) < _uncertainty(test)
             value = np.where(np.isnan(test), np.nan, np.where(above, *known[1:]))
         elif op == "max":
             value = np.maximum(*known)

@@ -20,7 +20,7 @@ SHORT = 8
 _USUAL_LENGTH, _SLOW_LENGTH = 256, 16
 _SLOW_WORD, _SLOW_SECONDS = 1e-3, 80
 _OVERHEAD = 3  # A query takes about as long as this many further words would.
-_LEAST_A_CALL = 256  # A small call takes as long as this many words in a large one.
+_MIN_WORDS_A_CALL = 256  # A small call takes as long as this many words in a large one.
 _NUMBERS_AT_ONCE = 2**22
 
 
@@ -252,7 +252,7 @@ class Classes:
             outputs = queries.every(part) if self.causal else queries.last(part)[:, None]
             self._seconds += time.perf_counter() - began
             self._work += size * (length + _OVERHEAD)
-            self.read += max(part.size, _LEAST_A_CALL)
+            self.read += max(part.size, _MIN_WORDS_A_CALL)
             given[done : done + size, -outputs.shape[1] :] = self._classify(outputs, length)
             self._keep(part, given[done : done + size])
             done += size

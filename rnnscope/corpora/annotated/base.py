@@ -14,7 +14,7 @@ from rnnscope.errors import UserError
 
 from ..corpus import Annotated, Example
 from ..formats.decoding import check_size, decode, read_text
-from ..formats.options import PART_NAMES, Reading, listed
+from ..formats.options import PART_NAMES, FileReader, listed
 
 Keyed = tuple[str, Any, Any]
 """The key that keeps examples together in a split, and an example's input and answer."""
@@ -51,7 +51,7 @@ class Format(ABC):
         """Whether a file or folder looks like this format, judged cheaply."""
 
     @abstractmethod
-    def parse(self, text: str, reading: Reading) -> Iterator[Keyed]:
+    def parse(self, text: str, reader: FileReader) -> Iterator[Keyed]:
         """Yield the examples of one file."""
 
     @abstractmethod
@@ -86,12 +86,12 @@ class Format(ABC):
         path = self._archive_at(path) or path
         rows, parts, notes, files = [], [], [], []
         for file, text in self._texts(path, encoding):
-            reading, name = Reading(str(file), **options), file.relative_to(path)
-            if not (found := list(self.parse(text, reading))):
-                raise reading.error("it holds no examples")
+            reader, name = FileReader(str(file), **options), file.relative_to(path)
+            if not (found := list(self.parse(text, reader))):
+                raise reader.error("it holds no examples")
             rows += found
             parts += [_part(name)] * len(found)
-            notes += [(name, note) for note in reading.notes]
+            notes += [(name, note) for note in reader.notes]
             files.append(name)
         uses = Counter(note for _, note in set(notes))
         remarks = [note if uses[note] == len(files) else f"{name}: {note}" for name, note in notes]

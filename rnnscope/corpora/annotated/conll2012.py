@@ -7,7 +7,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from ..corpus import Example
-from ..formats.options import Reading, excerpt
+from ..formats.options import FileReader, excerpt
 from .base import Counts, Format, Keyed, head
 
 # The resolver's limit, checked here so that the refusal comes at once and with its line.
@@ -37,13 +37,13 @@ class Conll2012(Format):
     def recognises(self, path: Path) -> bool:
         return any(line.startswith(_BEGIN) for line in head(path, self.patterns)[:10])
 
-    def parse(self, text: str, reading: Reading) -> Iterator[Keyed]:
+    def parse(self, text: str, reader: FileReader) -> Iterator[Keyed]:
         lines = enumerate(text.split("\n"), start=1)
         for number, line in lines:
             if line.startswith(_BEGIN):
-                yield _document(line.removeprefix(_BEGIN).strip(), number, lines, reading)
+                yield _document(line.removeprefix(_BEGIN).strip(), number, lines, reader)
             elif line.startswith(_END) or (line.strip() and not line.startswith("#")):
-                raise reading.error(f"expected {_BEGIN} (NAME); got {excerpt(line)}", number)
+                raise reader.error(f"expected {_BEGIN} (NAME); got {excerpt(line)}", number)
 
     def count(self, examples: Sequence[Example]) -> Counts:
         sizes = [len(entity) for _, entities in examples for entity in entities]
@@ -87,46 +87,48 @@ class Conll2012(Format):
         return tuple(map(tuple, filter(None, sentences))), None, "", "0"
 
 
-def _document(title: str, first: int, lines: Iterator[tuple[int, str]], reading: Reading) -> Keyed:
+def _document(
+    title: str, first: int, lines: Iterator[tuple[int, str]], reader: FileReader
+) -> Keyed:
     """Read on from a document's heading, which is at line ``first``, to its end."""
     sentences: list[list[str]] = [[]]
-    owners = _owners(_marks(first, lines, sentences, reading), reading)
+    owners = _owners(_marks(first, lines, sentences, reader), reader)
     if not (words := tuple(map(tuple, filter(None, sentences)))):
-        raise reading.error("the document that begins here has no words", first)
+        raise reader.error("the document that begins here has no words", first)
     mentions = tuple(sorted(owners, key=lambda span: (span[0], -span[1])))
     entities = defaultdict(list)
     for span in mentions:
         entities[owners[span]].append(span)
     name, part = found.groups("0") if (found := _HEADING.fullmatch(title)) else (title, "0")
-    given = (words, mentions if reading.needs_labels or mentions else None, name, part)
-    key = name or f"{Path(reading.name).name}, line {first}"
+    given = (words, mentions if reader.needs_labels or mentions else None, name, part)
+    key = name or f"{Path(reader.name).name}, line {first}"
     return key, given, tuple(map(tuple, entities.values()))
 
 
 def _marks(
-    first: int, lines: Iterator[tuple[int, str]], sentences: list[list[str]], reading: Reading
+    first: int, lines: Iterator[tuple[int, str]], sentences: list[list[str]], reader: FileReader
 ) -> Iterator[tuple[int, str]]:
     """Add each word of a document to ``sentences``, and yield its line and its marks."""
     for number, line in lines:
         if line.startswith(_END):
             return
         if line.startswith(_BEGIN):
-            raise reading.error(f"the document of line {first} has no {_END}", number)
+            raise reader.error(f"the document of line {first} has no {_END}", number)
         if not line.strip():
             sentences.append([])
         elif not line.startswith("#"):
-            word, marks = _word_and_marks(line, number, reading)
+            word, marks = _word_and_marks(line, number, reader)
             sentences[-1].append(word)
             yield number, marks
-    raise reading.error(f"the document that begins here has no {_END}", first)
+    raise reader.error(f"the document that begins here has no {_END}", first)
 
 
-def _word_and_marks(line: str, number: int, reading: Reading) -> tuple[str, str]:
+def _word_and_marks(line: str, number: int, reader: FileReader) -> tuple[str, str]:
     # LitBank's last column may be empty, so a line with tabs is not stripped.
     cells = line.split("\t") if "\t" in line.strip() else re.findall(r"[^ \t]+", line)
     columns = [cell.strip(" ") for cell in cells]
     if len(columns) < 4 or not columns[2].isdecimal() or not columns[3]:
-        raise reading.error(
+        raise reader.error(
             "a line needs a document, a part, the word's number and the word, with coreference "
             f"last; got {excerpt(line)}",
             number,
@@ -137,30 +139,30 @@ def _word_and_marks(line: str, number: int, reading: Reading) -> tuple[str, str]
     return columns[3], marks if is_marked else ""
 
 
-def _owners(marks: Iterator[tuple[int, str]], reading: Reading) -> dict[tuple[int, int], str]:
+def _owners(marks: Iterator[tuple[int, str]], reader: FileReader) -> dict[tuple[int, int], str]:
     """Return each mention's entity, given each word's line and marks."""
     opened = defaultdict(list)  # For each entity, the first word and line of its unclosed mentions.
     owners, repeats = {}, []
     for at, (number, column) in enumerate(marks):
         if at == MAX_WORDS:
-            raise reading.error(f"a document may have {at:,} words; cut it into parts", number)
+            raise reader.error(f"a document may have {at:,} words; cut it into parts", number)
         for mark in column.split("|") if column else ():
             found = _MARK.fullmatch(mark)
             if not found or mark == found[2]:
                 cause = f"the last column must be like (1, 1), (1)|(2 or -; got {excerpt(column)}"
-                raise reading.error(cause, number)
+                raise reader.error(cause, number)
             opens, entity, closes = found.groups()
             if opens:
                 opened[entity].append((at, number))
             if not closes:
                 continue
             if not opened[entity]:
-                raise reading.error(f"{excerpt(mark)} closes a mention that is not open", number)
+                raise reader.error(f"{excerpt(mark)} closes a mention that is not open", number)
             if (span := (opened[entity].pop()[0], at + 1)) in owners:
                 repeats.append(number)
             else:
                 owners[span] = entity
     if unclosed := [line for starts in opened.values() for _, line in starts]:
-        raise reading.error("a mention opens here and never closes", min(unclosed))
-    reading.remark("mentions marked twice were kept once", repeats)
+        raise reader.error("a mention opens here and never closes", min(unclosed))
+    reader.remark("mentions marked twice were kept once", repeats)
     return owners

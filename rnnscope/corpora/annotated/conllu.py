@@ -10,7 +10,7 @@ from typing import ClassVar
 from rnnscope.errors import UserError
 
 from ..corpus import Example
-from ..formats.options import Reading, excerpt
+from ..formats.options import FileReader, excerpt
 from .base import Counts, Format, Keyed, files_in, head
 
 _COLUMNS = 10
@@ -37,25 +37,25 @@ class ConllU(Format):
         marked = any(line.startswith(("# sent_id", "# text =")) or not line for line in lines[:-1])
         return path.suffix.lower() == ".conllu" or (marked and bool(_FIRST_WORD.fullmatch(first)))
 
-    def parse(self, text: str, reading: Reading) -> Iterator[Keyed]:
-        column, has_xpos = 4 if reading.tag_column is None else reading.tag_column, False
+    def parse(self, text: str, reader: FileReader) -> Iterator[Keyed]:
+        column, has_xpos = 4 if reader.tag_column is None else reader.tag_column, False
         if column not in _TAGS:
             raise UserError(f"--tag-column is 4 (UPOS) or 5 (XPOS) for CoNLL-U; got {column}")
         lines = enumerate(text.split("\n"), start=1)
         for _, block in groupby(lines, key=lambda row: not row[1].strip()):
             words, tags = [], []
-            for number, columns in _word_lines(block, reading):
+            for number, columns in _word_lines(block, reader):
                 word, tag = columns[1], columns[column - 1].strip() or "_"
                 has_xpos = has_xpos or columns[4] not in ("", "_", tag)
-                if reading.needs_labels and tag == "_":
+                if reader.needs_labels and tag == "_":
                     cause = f"{excerpt(word)} has no tag in {_TAGS[column]}, column {column}"
-                    raise reading.error(f"{cause}; {_OTHER_TAGS}" if has_xpos else cause, number)
+                    raise reader.error(f"{cause}; {_OTHER_TAGS}" if has_xpos else cause, number)
                 words.append(word)
                 tags.append(tag)
             if words:
                 yield " ".join(words), tuple(words), tuple(tags)
-        if has_xpos and reading.needs_labels and not reading.tag_column:
-            reading.notes.append(f"the tags were read from UPOS, column 4; {_OTHER_TAGS}")
+        if has_xpos and reader.needs_labels and not reader.tag_column:
+            reader.notes.append(f"the tags were read from UPOS, column 4; {_OTHER_TAGS}")
 
     def count(self, examples: Sequence[Example]) -> Counts:
         labels = Counter(tag for _, tags in examples for tag in tags)
@@ -69,7 +69,7 @@ class ConllU(Format):
 
 
 def _word_lines(
-    block: Iterator[tuple[int, str]], reading: Reading
+    block: Iterator[tuple[int, str]], reader: FileReader
 ) -> Iterator[tuple[int, list[str]]]:
     """Check a sentence's lines, and yield the number and the columns of each that is a word."""
     from conllu.exceptions import ParseException
@@ -82,19 +82,19 @@ def _word_lines(
         columns = [column.strip(" ") for column in line.rstrip().split("\t")]
         if len(columns) != _COLUMNS:
             cause = f"CoNLL-U has {_COLUMNS} columns between tabs; this line has {len(columns)}"
-            raise reading.error(cause, number)
+            raise reader.error(cause, number)
         if not all(columns[:4]):
-            raise reading.error("a column is empty; CoNLL-U writes _ for no value", number)
+            raise reader.error("a column is empty; CoNLL-U writes _ for no value", number)
         try:
             place = parse_id_value(columns[0].strip())
         except (ParseException, ValueError):
             cause = f"{excerpt(columns[0])} is not an ID like 3, 3-4 or 3.1"
-            raise reading.error(cause, number) from None
+            raise reader.error(cause, number) from None
         if place == expected:
             yield number, columns
             expected += 1
         elif not isinstance(place, tuple):
-            raise reading.error(
+            raise reader.error(
                 f"this is word {expected} of its sentence, but its ID is "
                 f"{excerpt(line.split()[0])}; a blank line must end each sentence",
                 number,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from ..corpus import Example
-from ..formats.options import Reading, excerpt
+from ..formats.options import FileReader, excerpt
 from .base import Counts, Format, Keyed, head
 
 _TAG = re.compile(r"O|[BIMESLUW]-\S+")
@@ -58,14 +58,14 @@ class Conll2003(Format):
         widths = {len(line.split()) for line in head(path)} - {0}
         return widths == {1} or (path.suffix.lower() == ".conll" and len(widths) == 1)
 
-    def parse(self, text: str, reading: Reading) -> Iterator[Keyed]:
+    def parse(self, text: str, reader: FileReader) -> Iterator[Keyed]:
         if not (sentences := _sentences(text)):
             return
-        _cut_columns([line for lines in sentences for line in lines], reading)
-        word, tag = _choose_columns(sentences, reading)
+        _cut_columns([line for lines in sentences for line in lines], reader)
+        word, tag = _choose_columns(sentences, reader)
         answers: list[list[_Entity]] = [[] for _ in sentences]
-        if reading.needs_labels:
-            answers = _entities(sentences, word, tag, reading)
+        if reader.needs_labels:
+            answers = _entities(sentences, word, tag, reader)
         for lines, entities in zip(sentences, answers, strict=True):
             words = tuple(line.columns[word] for line in lines)
             yield " ".join(words), words, tuple(entities)
@@ -102,53 +102,53 @@ def _is_comment(columns: list[str]) -> bool:
     return columns[0] == "#" and len(columns) > 1 and not _TAG.fullmatch(columns[-1])
 
 
-def _cut_columns(lines: list[Line], reading: Reading) -> None:
+def _cut_columns(lines: list[Line], reader: FileReader) -> None:
     """Give every word's line the same number of columns: cut at tabs, if each line has one."""
-    if all(_has_tabs(line, reading) for line in lines):
+    if all(_has_tabs(line, reader) for line in lines):
         for line in lines:
             cells = line.text.rstrip(" \t").split("\t")
             line.columns[:] = [cell.strip(" ") or cell for cell in cells if cell]
     for line in lines:
         if len(line.columns) != len(lines[0].columns):
-            raise reading.error(
+            raise reader.error(
                 f"the first word has {len(lines[0].columns)} columns, but this line has "
                 f"{len(line.columns)}; if a word holds a space, put tabs between all columns",
                 line.number,
             )
 
 
-def _choose_columns(sentences: list[list[Line]], reading: Reading) -> tuple[int, int]:
+def _choose_columns(sentences: list[list[Line]], reader: FileReader) -> tuple[int, int]:
     """Return the places of the words and the tags, from 0, and note any choice that was made."""
-    word, tag = reading.word_column, reading.tag_column
+    word, tag = reader.word_column, reader.tag_column
     table = list(zip(*(line.columns for lines in sentences for line in lines), strict=True))
     for flag, given in (("--word-column", word), ("--tag-column", tag)):
         if given is not None and not (isinstance(given, int) and 1 <= given <= len(table)):
-            raise reading.error(f"{flag} must be from 1 to {len(table)}, its last; got {given}")
+            raise reader.error(f"{flag} must be from 1 to {len(table)}, its last; got {given}")
     if word is not None and word == tag:
-        raise reading.error("--word-column and --tag-column must differ")
+        raise reader.error("--word-column and --tag-column must differ")
     tagged = [at for at, cells in enumerate(table) if _holds_tags(cells)]
-    is_numbered = len(table) > 1 + reading.needs_labels and _is_numbered(sentences)
+    is_numbered = len(table) > 1 + reader.needs_labels and _is_numbered(sentences)
     words = word - 1 if word else int(is_numbered or tag == 1) % len(table)
     tagged = [at for at in tagged if at != words and (word or at > words)]
     tags = tag - 1 if tag else _outermost(table, tagged)
 
     if not word and is_numbered:
-        reading.notes.append(
+        reader.notes.append(
             "the first column numbers the words, so the second was read as them; "
             "--word-column N chooses another"
         )
-    elif not word and len(table) - len({*tagged, *[tags] * reading.needs_labels}) > 1:
-        reading.notes.append(
+    elif not word and len(table) - len({*tagged, *[tags] * reader.needs_labels}) > 1:
+        reader.notes.append(
             f"the words were read from column {words + 1}; --word-column N chooses another"
         )
     if all(" " in cell for cell in table[words]):
-        reading.notes.append(
+        reader.notes.append(
             f"only tabs separate the columns, so {excerpt(table[words][0])} is one word; if it is "
             "several columns, put tabs between them too"
         )
-    if reading.needs_labels and not tag and tagged not in ([], [len(table) - 1]):
+    if reader.needs_labels and not tag and tagged not in ([], [len(table) - 1]):
         among = " and ".join(str(at + 1) for at in tagged)
-        reading.notes.append(
+        reader.notes.append(
             f"the tags were read from column {tags + 1}"
             + (f", of the columns {among} that hold tags" if len(tagged) > 1 else "")
             + "; --tag-column N chooses another"
@@ -156,11 +156,11 @@ def _choose_columns(sentences: list[list[Line]], reading: Reading) -> tuple[int,
     return words, tags
 
 
-def _has_tabs(line: Line, reading: Reading) -> bool:
+def _has_tabs(line: Line, reader: FileReader) -> bool:
     """Whether a tab separates two columns, and no mere space stands before the last one's tag."""
     _, tab, last = line.text.rstrip(" \t").rpartition("\t")
     ends_in_tag = (
-        reading.needs_labels and " " in last.strip(" ") and _TAG.fullmatch(line.columns[-1])
+        reader.needs_labels and " " in last.strip(" ") and _TAG.fullmatch(line.columns[-1])
     )
     return bool(tab) and not ends_in_tag
 
@@ -194,12 +194,12 @@ def _outermost(table: list[tuple[str, ...]], tagged: list[int]) -> int:
 
 
 def _entities(
-    sentences: list[list[Line]], word: int, column: int, reading: Reading
+    sentences: list[list[Line]], word: int, column: int, reader: FileReader
 ) -> list[list[_Entity]]:
     """Read tags as conlleval does, so that I- may begin an entity, unless the file marks ends."""
     for line in chain.from_iterable(sentences):
         if word == column or not _TAG.fullmatch(line.columns[column]):
-            raise reading.error(
+            raise reader.error(
                 "a line must have a word, and a tag such as O, B-PER or I-PER in column "
                 f"{max(column + 1, 2 * (word == column))} (--tag-column); got {excerpt(line.text)}",
                 line.number,
@@ -216,16 +216,16 @@ def _entities(
             continues = place in "IE" and label == unfinished
             if marks_ends and not continues and (unfinished or place in "IE"):
                 before = before or "the sentence's start"
-                raise reading.error(f"in BIOES tags, {tag} cannot follow {before}", number)
+                raise reader.error(f"in BIOES tags, {tag} cannot follow {before}", number)
             if place != "O":
                 entities.append((entities.pop()[0] if continues else at, at + 1, label))
             if label != before[2:]:
                 beginnings[tag[0]].append(number)
             before, unfinished = tag, label if place in "BI" else None
         if marks_ends and unfinished:
-            raise reading.error(f"in BIOES tags, {tag} cannot end a sentence", number)
+            raise reader.error(f"in BIOES tags, {tag} cannot end a sentence", number)
         found.append(entities)
     if beginnings["B"]:  # In IOB1 an entity begins with I-. Beside B-, that may be a slip.
         what = "I- tags that continue no entity were read as beginning one"
-        reading.remark(what, beginnings["I"])
+        reader.remark(what, beginnings["I"])
     return found

@@ -19,7 +19,7 @@ from rnnscope.errors import UserError
 
 from ..corpus import Example
 from ..formats.decoding import read_text
-from ..formats.options import Reading, excerpt
+from ..formats.options import FileReader, excerpt
 from .base import Counts, Format, Keyed, files_in, head
 
 LONGEST_ENTITY = 32
@@ -56,29 +56,29 @@ class Senseval(Format):
             return codecs.lookup(found[1]).name
         except LookupError:
             cause = f"the declared encoding {found[1]} is not known; give --encoding"
-            raise Reading(str(file)).error(cause, 1) from None
+            raise FileReader(str(file)).error(cause, 1) from None
 
-    def parse(self, text: str, reading: Reading) -> Iterator[Keyed]:
-        instances, file = _Collector(reading).collect(text), Path(reading.name)
+    def parse(self, text: str, reader: FileReader) -> Iterator[Keyed]:
+        instances, file = _Collector(reader).collect(text), Path(reader.name)
         key, lack = {}, "no single .key file beside it"
-        if reading.needs_labels and file.is_file() and not all(one.senses for one in instances):
+        if reader.needs_labels and file.is_file() and not all(one.senses for one in instances):
             keys = files_in(file.parent, ["*.key"])
             keys = [one for one in keys if one.stem == file.stem] or keys
             if len(keys) == 1:
                 key = _read_key(keys[0], self.declared_encoding(file))
                 lack = f"no line in {keys[0].name}"
-                reading.notes.append(f"answers were read from {keys[0].name}")
+                reader.notes.append(f"answers were read from {keys[0].name}")
         for one in instances:
             if not one.heads:
-                raise reading.error(f"the instance {excerpt(one.name)} has no <head>", one.line)
+                raise reader.error(f"the instance {excerpt(one.name)} has no <head>", one.line)
             senses = one.senses or key.get((one.item, one.name)) or key.get(("", one.name), [])
-            if reading.needs_labels and not senses:
+            if reader.needs_labels and not senses:
                 cause = f"the instance {excerpt(one.name)} has no <answer>, and {lack}"
-                raise reading.error(cause, one.line)
+                raise reader.error(cause, one.line)
             given = (tuple(one.words), one.heads[0], one.item, one.name)
             yield " ".join(one.words), given, tuple(dict.fromkeys(senses))
         several = [one.line for one in instances if len(one.heads) > 1]
-        reading.remark("instances with several heads were read at the first", several)
+        reader.remark("instances with several heads were read at the first", several)
 
     def count(self, examples: Sequence[Example]) -> Counts:
         return {
@@ -129,8 +129,8 @@ class _Instance:
 class _Collector:
     """Turns the XML parser's events into instances."""
 
-    def __init__(self, reading: Reading) -> None:
-        self.reading = reading
+    def __init__(self, reader: FileReader) -> None:
+        self.reader = reader
         self.instances: list[_Instance] = []
         self.unknown_entities: list[int] = []
         self.item = ""
@@ -149,8 +149,8 @@ class _Collector:
             self.parser.Parse(text, True)
         except expat.ExpatError as error:
             cause = f"this is not well-formed XML ({expat.ErrorString(error.code)})"
-            raise self.reading.error(cause, error.lineno) from None
-        self.reading.remark("unknown entities were read as their names", self.unknown_entities)
+            raise self.reader.error(cause, error.lineno) from None
+        self.reader.remark("unknown entities were read as their names", self.unknown_entities)
         return self.instances
 
     def start(self, element: str, attributes: Mapping[str, str]) -> None:
@@ -196,7 +196,7 @@ class _Collector:
             self.instances[-1].words += text.split() if self.inside["wf"] else _tokens(text)
 
     def _error(self, cause: str) -> UserError:
-        return self.reading.error(cause, self.parser.CurrentLineNumber)
+        return self.reader.error(cause, self.parser.CurrentLineNumber)
 
 
 def _read_key(path: Path, encoding: str | None) -> dict[tuple[str, str], list[str]]:
@@ -209,7 +209,7 @@ def _read_key(path: Path, encoding: str | None) -> dict[tuple[str, str], list[st
         if not (columns := line.partition("!!")[0].split()):
             continue
         if len(columns) < 3:
-            raise Reading(str(path)).error(
+            raise FileReader(str(path)).error(
                 f"a key's line needs an item, an instance and a sense; got {excerpt(line)}", number
             )
         key.setdefault((columns[0], columns[1]), []).extend(columns[2:])

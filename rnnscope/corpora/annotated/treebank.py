@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..corpus import Annotated, Example
-from ..formats.options import Reading, excerpt
+from ..formats.options import FileReader, excerpt
 from .base import Counts, Format, Keyed, head
 
 MAX_NESTING = 1000
@@ -51,13 +51,13 @@ class Treebank(Format):
             return corpus
         return replace(corpus, texts=tuple(" ".join(words) for words, _ in corpus.examples))
 
-    def parse(self, text: str, reading: Reading) -> Iterator[Keyed]:
+    def parse(self, text: str, reader: FileReader) -> Iterator[Keyed]:
         wordless = []
-        for tree in _trees(text, reading):
+        for tree in _trees(text, reader):
             leaves = [one for one in tree if one.word and one.start < one.stop]
             if len(leaves) > MAX_WORDS:
                 cause = f"a tree may have {MAX_WORDS} words; this has {len(leaves):,}"
-                raise reading.error(cause, tree[0].line)
+                raise reader.error(cause, tree[0].line)
             if not leaves:
                 wordless.append(tree[0].line)
                 continue
@@ -65,8 +65,8 @@ class Treebank(Format):
             phrases = [one for one in inner if one.has_brackets and one.start < one.stop]
             spans = tuple((one.start, one.stop, _FUNCTION.sub("", one.label)) for one in phrases)
             words, tags = zip(*((one.word, one.label) for one in leaves), strict=True)
-            yield Path(reading.name).name, words, (tags, spans)
-        reading.remark("trees that hold only traces were left out", wordless)
+            yield Path(reader.name).name, words, (tags, spans)
+        reader.remark("trees that hold only traces were left out", wordless)
 
     def count(self, examples: Sequence[Example]) -> Counts:
         labels = Counter(label for _, (_, brackets) in examples for _, _, label in brackets)
@@ -102,7 +102,7 @@ class _Bracket:
     has_brackets: bool = False
 
 
-def _trees(text: str, reading: Reading) -> Iterator[list[_Bracket]]:
+def _trees(text: str, reader: FileReader) -> Iterator[list[_Bracket]]:
     """Yield each tree's brackets, in the order in which they open."""
     tree: list[_Bracket] = []
     stack: list[_Bracket] = []
@@ -113,40 +113,40 @@ def _trees(text: str, reading: Reading) -> Iterator[list[_Bracket]]:
         for token in _TOKEN.findall(line):
             if token == "(":
                 tree.append(_Bracket(number, length))
-                _open(tree[-1], stack, reading)
+                _open(tree[-1], stack, reader)
             elif not stack:
-                raise reading.error(f"{excerpt(token)} stands outside every tree", number)
+                raise reader.error(f"{excerpt(token)} stands outside every tree", number)
             elif token == ")":
                 last = stack.pop()
                 if not (last.word or last.has_brackets):
                     cause = f"the bracket {excerpt(f'({last.label})')} is empty"
-                    raise reading.error(cause, last.line)
+                    raise reader.error(cause, last.line)
                 last.stop = length
                 if not stack:
                     yield tree
                     tree, length = [], 0
             elif stack[-1].word or stack[-1].has_brackets:
                 rule = "each word needs a bracket and a tag of its own, as in (NN dog)"
-                raise reading.error(f"{rule}; got {excerpt(token)}", number)
+                raise reader.error(f"{rule}; got {excerpt(token)}", number)
             elif stack[-1].label:
                 stack[-1].word = token
                 length += stack[-1].label != "-NONE-"
             else:
                 stack[-1].label = token
     if stack:
-        raise reading.error("the tree that opens here is never closed", stack[0].line)
+        raise reader.error("the tree that opens here is never closed", stack[0].line)
 
 
-def _open(bracket: _Bracket, stack: list[_Bracket], reading: Reading) -> None:
+def _open(bracket: _Bracket, stack: list[_Bracket], reader: FileReader) -> None:
     if len(stack) == MAX_NESTING:
-        raise reading.error(f"brackets are nested past the limit of {MAX_NESTING:,}", bracket.line)
+        raise reader.error(f"brackets are nested past the limit of {MAX_NESTING:,}", bracket.line)
     if stack:
         parent = stack[-1]
         if parent.word:
             cause = f"the bracket {excerpt(parent.label)} must close at its word"
-            raise reading.error(cause, bracket.line)
+            raise reader.error(cause, bracket.line)
         if len(stack) > 1 and parent.label in _WRAPPERS:
-            raise reading.error(
+            raise reader.error(
                 "a bracket inside a tree needs a phrase's label; is the tree that opens at line "
                 f"{stack[0].line} short of a )?",
                 parent.line,

@@ -10,7 +10,7 @@ from .binary import PARQUET, WORKBOOK, read_parquet, read_workbook
 from .decoding import PACKED_ENDINGS, check_size, decode, read_bytes
 from .json_lines import read_json
 from .lines import detect, read_bare, read_fasttext, read_label_first, read_label_last, read_trees
-from .options import PART_NAMES, SEPARATORS, Reading, Record, folded, listed
+from .options import PART_NAMES, SEPARATORS, FileReader, Record, folded, listed
 from .tables import read_table
 
 _EXCEL_SEPARATOR = re.compile(r'"?sep=([,;|\t])"?[ ,;\t]*(?=\n)', re.IGNORECASE)
@@ -73,13 +73,13 @@ def read_labelled(
     stays a class, each with a note. A label that looks like leftover syntax, such as ``(3``, also
     gets a note.
     """
-    reading = Reading(os.fspath(path), text, label, format)
-    records = options.without_hidden(_read(Path(path), encoding, reading), reading)
-    records = _finish(options.with_labels(records, reading), reading)
-    parts = options.parts_of(records, reading)
+    reader = FileReader(os.fspath(path), text, label, format)
+    records = options.without_hidden(_read(Path(path), encoding, reader), reader)
+    records = _finish(options.with_labels(records, reader), reader)
+    parts = options.parts_of(records, reader)
     _, texts, labels, _ = zip(*records, strict=True)
     name = Path(os.path.abspath(path)).name
-    return Labelled(texts, labels, name=name, notes=tuple(reading.notes), parts=parts)
+    return Labelled(texts, labels, name=name, notes=tuple(reader.notes), parts=parts)
 
 
 def read_texts(
@@ -96,86 +96,86 @@ def read_texts(
 
     In a table, any row of words over a column of numbers or dates also counts as a header.
     """
-    reading = Reading(os.fspath(path), text, None, format, needs_labels=False)
-    records = _finish(_read(Path(path), encoding, reading), reading)
+    reader = FileReader(os.fspath(path), text, None, format, needs_labels=False)
+    records = _finish(_read(Path(path), encoding, reader), reader)
     texts = tuple(record.text for record in records)
-    return PlainText(texts, name=Path(os.path.abspath(path)).name, notes=tuple(reading.notes))
+    return PlainText(texts, name=Path(os.path.abspath(path)).name, notes=tuple(reader.notes))
 
 
-def _read(path: Path, encoding: str | None, reading: Reading) -> list[Record]:
+def _read(path: Path, encoding: str | None, reader: FileReader) -> list[Record]:
     if not path.exists():
-        raise reading.error("no such file or folder")
+        raise reader.error("no such file or folder")
     if path.is_dir():
-        _refuse_columns("a folder for each class", reading)
-        return _read_folders(path, encoding, reading)
+        _refuse_columns("a folder for each class", reader)
+        return _read_folders(path, encoding, reader)
     content = read_bytes(path)
     if content.startswith(WORKBOOK):
-        return read_workbook(content, reading)
-    if reading.sheet is not None:
-        raise reading.error("this is not a workbook, so it has no sheets")
+        return read_workbook(content, reader)
+    if reader.sheet is not None:
+        raise reader.error("this is not a workbook, so it has no sheets")
     if content.startswith(PARQUET):
-        return read_parquet(content, reading)
-    decoded = decode(content, str(path), encoding, notes=reading.notes)
+        return read_parquet(content, reader)
+    decoded = decode(content, str(path), encoding, notes=reader.notes)
     del content
     unpacked = Path(path.stem) if path.suffix.lower() in PACKED_ENDINGS else path
-    return _read_layout(decoded, unpacked.suffix.lower(), reading)
+    return _read_layout(decoded, unpacked.suffix.lower(), reader)
 
 
-def _read_layout(content: str, ending: str, reading: Reading) -> list[Record]:
-    layout = reading.layout
+def _read_layout(content: str, ending: str, reader: FileReader) -> list[Record]:
+    layout = reader.layout
     if declared := _EXCEL_SEPARATOR.match(content):
         content = content[declared.end() :]
         layout = layout or next(name for name, mark in SEPARATORS.items() if mark == declared[1])
     if not content.strip():
-        raise reading.error("the file is empty")
-    layout = layout or detect(content, ending, reading)
+        raise reader.error("the file is empty")
+    layout = layout or detect(content, ending, reader)
     if layout in SEPARATORS or layout == "space":
-        return read_table(content, SEPARATORS.get(layout, " "), reading)
+        return read_table(content, SEPARATORS.get(layout, " "), reader)
     if layout == "jsonl":
-        return read_json(content, reading)
-    _refuse_columns("one text a line", reading)
+        return read_json(content, reader)
+    _refuse_columns("one text a line", reader)
     if layout in _LINE_READERS:
-        return _LINE_READERS[layout](content, reading)
-    return (read_label_first if reading.needs_labels else read_bare)(content, reading)
+        return _LINE_READERS[layout](content, reader)
+    return (read_label_first if reader.needs_labels else read_bare)(content, reader)
 
 
-def _refuse_columns(layout: str, reading: Reading) -> None:
-    if reading.text is not None or reading.label is not None:
-        raise reading.error(f"this is read as {layout}, so it has no columns for --text or --label")
+def _refuse_columns(layout: str, reader: FileReader) -> None:
+    if reader.text is not None or reader.label is not None:
+        raise reader.error(f"this is read as {layout}, so it has no columns for --text or --label")
 
 
-def _finish(records: list[Record], reading: Reading) -> list[Record]:
+def _finish(records: list[Record], reader: FileReader) -> list[Record]:
     if not records:
-        raise reading.error("there are no rows of data")
+        raise reader.error("there are no rows of data")
     if not any(record.text for record in records):
-        raise reading.error("every text is empty; if the wrong column was read, give --text")
-    reading.remark("bad rows were dropped", sorted(reading.skipped))
+        raise reader.error("every text is empty; if the wrong column was read, give --text")
+    reader.remark("bad rows were dropped", sorted(reader.skipped))
     if all(record.text.startswith(("b'", 'b"')) for record in records):
-        reading.notes.append("the texts look like Python bytes literals, and were not decoded")
+        reader.notes.append("the texts look like Python bytes literals, and were not decoded")
     empty = [record.line for record in records if not record.text]
     if all(empty):
-        reading.remark("rows with an empty text, which were kept", empty)
+        reader.remark("rows with an empty text, which were kept", empty)
     else:
-        reading.notes.append(f"empty files, which were kept ({len(empty):,})")
+        reader.notes.append(f"empty files, which were kept ({len(empty):,})")
     return records
 
 
-def _read_folders(root: Path, encoding: str | None, reading: Reading) -> list[Record]:
+def _read_folders(root: Path, encoding: str | None, reader: FileReader) -> list[Record]:
     """Read ``class/file``, or ``part/class/file`` where the parts are train, test and the like.
 
     Texts that need no labels may also lie in the folder itself.
     """
-    flat = not reading.needs_labels and not any(
+    flat = not reader.needs_labels and not any(
         path.is_dir() and _counts(path, root) for path in root.iterdir()
     )
-    tops = [root] if flat else _class_folders(root, reading)
+    tops = [root] if flat else _class_folders(root, reader)
     if not tops:
-        raise reading.error("a folder of data needs one subfolder for each class; or name a file")
+        raise reader.error("a folder of data needs one subfolder for each class; or name a file")
     classes = [("", top) for top in tops]
     if not flat and all(folded(top.name) in PART_NAMES for top in tops):
-        classes = [(top.name, one) for top in tops for one in _class_folders(top, reading)]
+        classes = [(top.name, one) for top in tops for one in _class_folders(top, reader)]
         if not classes:
-            raise reading.error(f"{tops[0].name} needs one subfolder for each class")
+            raise reader.error(f"{tops[0].name} needs one subfolder for each class")
     files = {}
     for _, folder in classes:
         found = sorted(folder.rglob("*"))
@@ -184,20 +184,20 @@ def _read_folders(root: Path, encoding: str | None, reading: Reading) -> list[Re
     records, size = [], 0
     for part, folder in classes:
         if not files[folder]:
-            reading.notes.append(f"the folder {folder.relative_to(root)} holds no files")
+            reader.notes.append(f"the folder {folder.relative_to(root)} holds no files")
         for path in files[folder]:
             content = read_bytes(path)
             size += len(content)
             check_size(root, size)
-            text = decode(content, str(path), encoding, notes=reading.notes)
+            text = decode(content, str(path), encoding, notes=reader.notes)
             records.append(Record(0, text.strip(), folder.name, part))
     return records
 
 
-def _class_folders(folder: Path, reading: Reading) -> list[Path]:
+def _class_folders(folder: Path, reader: FileReader) -> list[Path]:
     paths = [path for path in sorted(folder.iterdir()) if _counts(path, folder)]
     if loose := [path.name for path in paths if not path.is_dir()]:
-        reading.notes.append(f"files outside any class's folder were skipped: {listed(loose)}")
+        reader.notes.append(f"files outside any class's folder were skipped: {listed(loose)}")
     return [path for path in paths if path.is_dir()]
 
 

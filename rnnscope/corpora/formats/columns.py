@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .options import Reading, Record, excerpt, folded, is_number
+from .options import FileReader, Record, excerpt, folded, is_number
 
 HEADER_WITHIN = 30
 SAMPLE_ROWS = 300
@@ -50,36 +50,36 @@ def look_like_texts(values: Sequence[str]) -> bool:
     return wordy > len(values) / 2
 
 
-def named_cells(cells: Sequence[str], reading: Reading) -> int:
+def named_cells(cells: Sequence[str], reader: FileReader) -> int:
     """Count the roles, of text and label, for which the row has a column name."""
     names = {folded(cell) for cell in cells}
     return sum(
         not names.isdisjoint([*known, folded(str(asked))] if _is_name(asked) else known)
-        for known, asked in ((_TEXT_NAMES, reading.text), (_LABEL_NAMES, reading.label))
+        for known, asked in ((_TEXT_NAMES, reader.text), (_LABEL_NAMES, reader.label))
     )
 
 
-def find_header(rows: Sequence[Row], reading: Reading) -> Row | None:
+def find_header(rows: Sequence[Row], reader: FileReader) -> Row | None:
     """Return the row that names the columns, if there is one. Titles may stand above it."""
-    if reading.header is False:
+    if reader.header is False:
         return None
     top = rows[:HEADER_WITHIN]
     filled = Counter(_filled(row) for row in rows).most_common(1)[0][0]
-    named = [row for row in top if named_cells(row.cells, reading) == 2]
+    named = [row for row in top if named_cells(row.cells, reader) == 2]
     named = [row for row in named if not _label_recurs(row, rows)]
     if named:
         return next((row for row in named if _filled(row) >= filled), named[0])
     numbered = [cell.strip() for cell in top[0].cells if cell.strip()]
     if len(numbered) > 1 and numbered == list(map(str, range(len(numbered)))):
-        reading.notes.append(
-            f"{reading.unit} {top[0].line} numbers the columns, as pandas does, and was taken as "
+        reader.notes.append(
+            f"{reader.unit} {top[0].line} numbers the columns, as pandas does, and was taken as "
             "the header; see --format no-header"
         )
         return top[0]
-    if not reading.needs_labels and _filled(top[0]) == 1 and named_cells(top[0].cells, reading):
+    if not reader.needs_labels and _filled(top[0]) == 1 and named_cells(top[0].cells, reader):
         return top[0]
     first = next((row for row in top if _filled(row) >= min(filled, 2)), top[0])
-    if reading.header or _is_name(reading.text) or _is_name(reading.label):
+    if reader.header or _is_name(reader.text) or _is_name(reader.label):
         return first
     # A label or a text may well be "question" or "review", but then the row's label comes again.
     terse = all(len(cell.split()) < 3 for cell in first.cells)
@@ -87,41 +87,41 @@ def find_header(rows: Sequence[Row], reading: Reading) -> Row | None:
     cells = {(at, cell.strip()) for at, cell in enumerate(first.cells) if cell.strip()}
     if any(cells.intersection(enumerate(map(str.strip, row.cells))) for row in others):
         return None
-    known = named_cells(first.cells, reading) or "id" in map(folded, first.cells)
-    if not known and (reading.needs_labels or not _heads_numbers(first, others)):
+    known = named_cells(first.cells, reader) or "id" in map(folded, first.cells)
+    if not known and (reader.needs_labels or not _heads_numbers(first, others)):
         return None
-    if reading.needs_labels or not known:
-        note_header(first, reading)
+    if reader.needs_labels or not known:
+        note_header(first, reader)
     return first
 
 
-def note_header(header: Row, reading: Reading) -> None:
+def note_header(header: Row, reader: FileReader) -> None:
     """Say which row was taken as the header, where it could have been data."""
-    reading.notes.append(
-        f"{reading.unit} {header.line} was taken as the header; see --format no-header"
+    reader.notes.append(
+        f"{reader.unit} {header.line} was taken as the header; see --format no-header"
     )
 
 
 def named_columns(
-    names: Sequence[str], width: int, reading: Reading
+    names: Sequence[str], width: int, reader: FileReader
 ) -> tuple[int | None, int | None]:
     """Return the positions of the texts and the labels, as far as options and names give them."""
-    text = _by_name("text", names, width, reading)
-    if not reading.needs_labels:
+    text = _by_name("text", names, width, reader)
+    if not reader.needs_labels:
         return text, None
-    label = _by_name("label", names, width, reading, taken=text)
-    if text == label and reading.text is not None:
-        raise reading.error("--text and --label name the same column")
+    label = _by_name("label", names, width, reader, taken=text)
+    if text == label and reader.text is not None:
+        raise reader.error("--text and --label name the same column")
     return None if text == label else text, label
 
 
 def choose_columns(
-    names: Sequence[str], body: _Body, width: int, reading: Reading
+    names: Sequence[str], body: _Body, width: int, reader: FileReader
 ) -> tuple[int, int | None]:
     """Return the positions of the texts and the labels: as asked, by name, or by their values."""
-    text, label = named_columns(names, width, reading)
-    if text is not None and (label is not None or not reading.needs_labels):
-        _note_rivals(names, body, text, label, reading)
+    text, label = named_columns(names, width, reader)
+    if text is not None and (label is not None or not reader.needs_labels):
+        _note_rivals(names, body, text, label, reader)
         return text, label
 
     whole = [cells for cells in body if len(cells) >= width]
@@ -134,29 +134,29 @@ def choose_columns(
         and not (names and folded(names[at]) in _NEITHER)
     ]
     if text is None:
-        text = _text_by_values(free, values, label is None and reading.needs_labels)
-    if label is None and reading.needs_labels:
+        text = _text_by_values(free, values, label is None and reader.needs_labels)
+    if label is None and reader.needs_labels:
         free = [at for at in free if at != text and look_like_labels(values[at])]
         free = [at for at in free if len(set(values[at])) > 1] or free
         free = [at for at in free if len(free) == 1 or len(set(values[at])) < len(whole)]
         label = free[0] if len(free) == 1 else None
-    if text is None or (label is None and reading.needs_labels):
+    if text is None or (label is None and reader.needs_labels):
         missing = "text" if text is None else "label"
-        flags = "--text and --label" if reading.needs_labels else "--text"
+        flags = "--text and --label" if reader.needs_labels else "--text"
         shown = _listed(names or (whole or body)[0])
-        raise reading.error(f"cannot tell which column holds the {missing}s; give {flags}. {shown}")
+        raise reader.error(f"cannot tell which column holds the {missing}s; give {flags}. {shown}")
     roles = {"texts": text, "labels": label}
     places = [
         f"{role} in column {excerpt(names[at]) if names else at + 1}"
         for role, at in roles.items()
         if at is not None
     ]
-    reading.notes.append(f"inferred: {', '.join(places)}")
+    reader.notes.append(f"inferred: {', '.join(places)}")
     return text, label
 
 
 def _note_rivals(
-    names: Sequence[str], body: _Body, text: int, label: int | None, reading: Reading
+    names: Sequence[str], body: _Body, text: int, label: int | None, reader: FileReader
 ) -> None:
     """Say which column was chosen by its name, where another could have served."""
     sample = body[:: max(1, len(body) // SAMPLE_ROWS)]
@@ -167,8 +167,8 @@ def _note_rivals(
     }
     for role, at, fits in (("text", text, look_like_texts), ("label", label, _are_classes)):
         rivals = [name for name in others if folded(name) in _KNOWN[role] or fits(others[name])]
-        if at is not None and getattr(reading, role) is None and rivals:
-            reading.notes.append(
+        if at is not None and getattr(reader, role) is None and rivals:
+            reader.notes.append(
                 f"the {role}s are from column {excerpt(names[at])}, not "
                 f"{' or '.join(map(excerpt, rivals[:5]))}; --{role} chooses"
             )
@@ -178,7 +178,7 @@ def _are_classes(values: Sequence[str]) -> bool:
     return all(values) and 1 < len(set(values)) <= len(values) / 2 and look_like_labels(values)
 
 
-def check_first_row(records: Sequence[Record], reading: Reading) -> None:
+def check_first_row(records: Sequence[Record], reader: FileReader) -> None:
     """Refuse a file without a known header whose first row may still be one."""
     (line, text, label, _), *others = records
     counts = Counter(folded(one.label) for one in records)
@@ -189,7 +189,7 @@ def check_first_row(records: Sequence[Record], reading: Reading) -> None:
         or (" " not in text and look_like_texts([one.text for one in others]))
     )
     if label and counts[folded(label)] == 1 and not is_number(label) and others_recur and telling:
-        raise reading.error(
+        raise reader.error(
             f"no other row has the label {excerpt(label)}, so this may be a header or a title; "
             "give --format header if it is, or --format no-header if it is data",
             line,
@@ -221,9 +221,9 @@ def _label_recurs(row: Row, rows: Sequence[Row]) -> bool:
 
 
 def _by_name(
-    role: str, names: Sequence[str], width: int, reading: Reading, taken: int | None = None
+    role: str, names: Sequence[str], width: int, reader: FileReader, taken: int | None = None
 ) -> int | None:
-    keys, known, asked = [folded(name) for name in names], _KNOWN[role], getattr(reading, role)
+    keys, known, asked = [folded(name) for name in names], _KNOWN[role], getattr(reader, role)
     if asked is None:
         found = [at for at, key in enumerate(keys) if key in known and at != taken]
         found = [at for at in found if keys[at] == known[0]] or found
@@ -234,10 +234,10 @@ def _by_name(
             found = [at for at in range(width) if str(at + 1) == str(asked).strip()]
         if not found:
             shown = _listed(names) if names else f"There is no header; columns are 1 to {width}"
-            raise reading.error(f"--{role} {asked} is not a column. {shown}")
+            raise reader.error(f"--{role} {asked} is not a column. {shown}")
     if len(found) > 1:
         cause = f"several columns could hold the {role}s; choose one with --{role}"
-        raise reading.error(f"{cause}. {_listed(names)}")
+        raise reader.error(f"{cause}. {_listed(names)}")
     return found[0] if found else None
 
 

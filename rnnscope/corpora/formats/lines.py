@@ -7,7 +7,7 @@ from itertools import accumulate, islice
 from typing import NamedTuple
 
 from .columns import HEADER_WITHIN, SAMPLE_ROWS, check_first_row, look_like_labels, named_cells
-from .options import SEPARATORS, Reading, Record, excerpt, is_number, listed
+from .options import SEPARATORS, FileReader, Record, excerpt, is_number, listed
 from .tables import cut_rows
 
 _ENOUGH_ROWS = 5
@@ -44,7 +44,7 @@ class _Fit(NamedTuple):
     in_first_words: bool
 
 
-def detect(text: str, ending: str, reading: Reading) -> str:
+def detect(text: str, ending: str, reader: FileReader) -> str:
     """Return one of the layouts that ``--format`` takes."""
     lines = list(islice((line[0] for line in re.finditer(r"\S[^\n]*", text)), SAMPLE_ROWS))
     if _JSON.match(text) or ending in _JSON_ENDINGS:
@@ -54,43 +54,45 @@ def detect(text: str, ending: str, reading: Reading) -> str:
     if _look_like_trees(lines):
         return "trees"
     expected = _BY_ENDING.get(ending)
-    may_be_table = reading.needs_labels or expected or reading.text is not None
+    may_be_table = reader.needs_labels or expected or reader.text is not None
     if may_be_table and _QUOTED_NAMES.fullmatch(lines[0]):
         return "space"
-    fits = {name: _fit(text, name, expected, lines, reading) for name in SEPARATORS}
-    layout = _best(fits, expected, lines, reading) if may_be_table else "lines"
+    fits = {name: _fit(text, name, expected, lines, reader) for name in SEPARATORS}
+    layout = _best(fits, expected, lines, reader) if may_be_table else "lines"
     if layout in fits and fits[layout].header_names > 1:
         return layout
-    if reading.needs_labels and reading.text is reading.label is None and _end_in_labels(lines):
+    if reader.needs_labels and reader.text is reader.label is None and _end_in_labels(lines):
         firsts = (_CLEAR_LABEL.fullmatch(line.split()[0]) for line in lines)
         if sum(map(bool, firsts)) > 0.9 * len(lines):
-            raise reading.error(f"both ends hold labels; give --format {layout} or label-last")
-        reading.notes.append("inferred: each line's label follows its last @")
+            raise reader.error(f"both ends hold labels; give --format {layout} or label-last")
+        reader.notes.append("inferred: each line's label follows its last @")
         return "label-last"
     for name, fit in fits.items():
         if name != layout and fit.even and (fit.repetition or fit.header_names > 1):
-            reading.notes.append(f"this was read as {layout}, but --format {name} fits it too")
+            reader.notes.append(f"this was read as {layout}, but --format {name} fits it too")
     return layout
 
 
-def _best(fits: dict[str, _Fit], expected: str | None, lines: list[str], reading: Reading) -> str:
+def _best(fits: dict[str, _Fit], expected: str | None, lines: list[str], reader: FileReader) -> str:
     best = max(fits, key=fits.__getitem__)
     fit = fits[best]
     if fit.header_names > 1 or (fit.header_names and fit.even):
         return best
-    if not reading.needs_labels:  # A lone column of sentences has commas too.
+    if not reader.needs_labels:  # A lone column of sentences has commas too.
         beyond_chance = best != "csv" and (fit.in_first_words or len(lines) >= _ENOUGH_ROWS)
         return best if fit.even and (fit.repetition or beyond_chance) else expected or best
     if fit.even and (fit.repetition or fit.in_first_words or best == "tsv"):
         return best
-    told = expected or reading.text is not None or reading.label is not None
+    told = expected or reader.text is not None or reader.label is not None
     for name in sorted(fits, key=lambda name: (name == expected, fits[name]), reverse=True):
         if fits[name].share_cut > 0.5 and (told or name == "tsv" or fits[name].in_first_words):
             return name
     return "lines"
 
 
-def _fit(text: str, layout: str, expected: str | None, lines: list[str], reading: Reading) -> _Fit:
+def _fit(
+    text: str, layout: str, expected: str | None, lines: list[str], reader: FileReader
+) -> _Fit:
     separator = SEPARATORS[layout]
     rows = [row.cells for row in islice(cut_rows(text, separator), SAMPLE_ROWS)]
     cut = [cells for cells in rows if len(cells) > 1]
@@ -105,7 +107,7 @@ def _fit(text: str, layout: str, expected: str | None, lines: list[str], reading
         if even and all(column) and look_like_labels(column)
     ]
     return _Fit(
-        max(named_cells(cells, reading) for cells in cut[:HEADER_WITHIN]),
+        max(named_cells(cells, reader) for cells in cut[:HEADER_WITHIN]),
         even,
         max(repetition, default=0),
         layout == expected,
@@ -114,35 +116,35 @@ def _fit(text: str, layout: str, expected: str | None, lines: list[str], reading
     )
 
 
-def read_bare(text: str, reading: Reading) -> list[Record]:
+def read_bare(text: str, reader: FileReader) -> list[Record]:
     """Take each line that is not blank as a text."""
     records = [Record(number, line) for number, line in _lines(text)]
     if records and (blank := records[-1].line - len(records)):
-        reading.notes.append(f"blank lines were skipped ({blank:,})")
-    return records[1:] if reading.header else records
+        reader.notes.append(f"blank lines were skipped ({blank:,})")
+    return records[1:] if reader.header else records
 
 
-def read_label_first(text: str, reading: Reading) -> list[Record]:
+def read_label_first(text: str, reader: FileReader) -> list[Record]:
     """Take each line's first word as its label."""
     records = []
     for number, line in _lines(text):
         label, *rest = line.split(None, 1)
         records.append(Record(number, "".join(rest), label))
-    rows = _without_header(records, reading)
-    is_told = reading.layout is not None or len(rows) < len(records)
-    clear = set() if is_told else _clear_labels(rows, reading)
-    if reading.layout is None:
-        reading.notes.append("inferred: each line's first word is its label")
-    if rows and reading.header is None:
-        check_first_row(rows, reading)
+    rows = _without_header(records, reader)
+    is_told = reader.layout is not None or len(rows) < len(records)
+    clear = set() if is_told else _clear_labels(rows, reader)
+    if reader.layout is None:
+        reader.notes.append("inferred: each line's first word is its label")
+    if rows and reader.header is None:
+        check_first_row(rows, reader)
     numbers = {record.label for record in rows if is_number(record.label)}
-    if reading.layout is None and sum(row.label in numbers for row in rows) >= 0.9 * len(rows):
+    if reader.layout is None and sum(row.label in numbers for row in rows) >= 0.9 * len(rows):
         clear = numbers
     kind = "numbers" if clear == numbers else f"such as {listed(sorted(clear)[:2])}"
     for row in rows:
         if clear and row.label not in clear:  # Most likely the second half of a broken line.
             cause = f"the other labels are {kind}, but this one is {excerpt(row.label)}"
-            reading.reject(row.line, cause, "mend it, keep it with --format lines")
+            reader.reject(row.line, cause, "mend it, keep it with --format lines")
     return [row for row in rows if not clear or row.label in clear]
 
 
@@ -153,7 +155,7 @@ def _end_in_labels(lines: list[str]) -> bool:
     return glued > 0.8 * len(lines) and look_like_labels(ends)
 
 
-def read_label_last(text: str, reading: Reading) -> list[Record]:
+def read_label_last(text: str, reader: FileReader) -> list[Record]:
     """Take each line's last word as its label, or what follows its last @ if the lines end so."""
     records, lines = [], _lines(text)
     mark = "@" if _end_in_labels([line for _, line in lines[:SAMPLE_ROWS]]) else None
@@ -162,22 +164,22 @@ def read_label_last(text: str, reading: Reading) -> list[Record]:
         if mark and not _AFTER_AT.fullmatch(line):
             rest, label = [line], ""
         records.append(Record(number, "".join(rest).strip(), label))
-    return _without_header(records, reading)
+    return _without_header(records, reader)
 
 
-def read_fasttext(text: str, reading: Reading) -> list[Record]:
+def read_fasttext(text: str, reader: FileReader) -> list[Record]:
     """Take the word that begins with ``__label__`` as the label, wherever it stands."""
     records = []
     for number, line in _lines(text):
         labels = _FASTTEXT_LABEL.findall(line)
-        if len(set(labels)) > 1 and reading.needs_labels:
-            reading.reject(number, f"there are {len(labels)} labels on one text", "keep one")
+        if len(set(labels)) > 1 and reader.needs_labels:
+            reader.reject(number, f"there are {len(labels)} labels on one text", "keep one")
         else:
             records.append(Record(number, _FASTTEXT_LABEL.sub("", line).strip(), *labels[:1]))
     return records
 
 
-def _clear_labels(records: list[Record], reading: Reading) -> set[str]:
+def _clear_labels(records: list[Record], reader: FileReader) -> set[str]:
     """Return the first words that are clearly labels. Refuse a file with too few of them."""
     labels = [record.label for record in records]
     first = Counter(labels)
@@ -194,22 +196,22 @@ def _clear_labels(records: list[Record], reading: Reading) -> set[str]:
     last = Counter(word for record in records for word in record.text.split()[-1:])
     at_the_end = len(last) > 1 and all(n > 1 and word[-1].isalnum() for word, n in last.items())
     ends = ", ".join(excerpt(word) for word, _ in last.most_common(3))
-    raise reading.error(
+    raise reader.error(
         f"no labels were found: this is not a table, and its {len(labels):,} lines begin with "
         f"{len(first):,} different words. If those are the labels, give --format lines"
         + (f"; if the last words are ({ends}), give --format label-last" if at_the_end else "")
     )
 
 
-def _without_header(records: list[Record], reading: Reading) -> list[Record]:
-    if reading.header is False:
+def _without_header(records: list[Record], reader: FileReader) -> list[Record]:
+    if reader.header is False:
         return records
     top = enumerate(records[:HEADER_WITHIN], 1)
-    named = (at for at, record in top if named_cells([record.label, record.text], reading) == 2)
-    skip = next(named, int(bool(reading.header)))
+    named = (at for at, record in top if named_cells([record.label, record.text], reader) == 2)
+    skip = next(named, int(bool(reader.header)))
     labels = {record.label for record in records[skip:]}
     skipped = {record.line for record in records[:skip] if skip == 1 or record.label not in labels}
-    reading.remark("header and title lines were skipped", sorted(skipped))
+    reader.remark("header and title lines were skipped", sorted(skipped))
     return [record for record in records if record.line not in skipped]
 
 
@@ -223,10 +225,10 @@ def _look_like_trees(lines: list[str]) -> bool:
     return fitting > len(lines) / 2 and bool(_NESTED.search("\n".join(lines)))
 
 
-def read_trees(text: str, reading: Reading) -> list[Record]:
+def read_trees(text: str, reader: FileReader) -> list[Record]:
     """Return one record for each tree. A tree may go on over indented lines."""
-    if reading.layout is None:
-        reading.notes.append(
+    if reader.layout is None:
+        reader.notes.append(
             "inferred: these are trees, so the leaves are the text and the root gives the label; "
             "see --format lines"
         )
@@ -236,7 +238,7 @@ def read_trees(text: str, reading: Reading) -> list[Record]:
         if root and words and _is_whole(tree) and not _NODE.sub("", _LEAF.sub("()", tree)):
             records.append(Record(number, " ".join(map(str.strip, words)), root[1]))
         else:
-            reading.reject(number, f"{excerpt(tree)} is not one whole tree")
+            reader.reject(number, f"{excerpt(tree)} is not one whole tree")
     return records
 
 

@@ -21,7 +21,7 @@ _SYNTAX = re.compile(r"""^(?:b?["']|[(\[{]|</?[A-Za-z])|["',;:|]$|__label__|\t""
 
 
 @dataclass
-class Reading:
+class FileReader:
     """One file being read. A choice that is None is left to be inferred."""
 
     name: str
@@ -104,7 +104,7 @@ class Record(NamedTuple):
     part: str = ""
 
 
-def without_hidden(records: list[Record], reading: Reading) -> list[Record]:
+def without_hidden(records: list[Record], reader: FileReader) -> list[Record]:
     """Leave out a held-out part whose labels are all one placeholder, such as -1 or nothing."""
     if not (parts := _split({record.part for record in records})):
         return records
@@ -119,28 +119,28 @@ def without_hidden(records: list[Record], reading: Reading) -> list[Record]:
         said = f"every {part} row has " + (f"the label {excerpt(label)}" if label else "no label")
         if label and label in labels["train"]:
             if placeholder or count >= 10:
-                reading.notes.append(f"{said}; if that hides the true labels, remove those rows")
+                reader.notes.append(f"{said}; if that hides the true labels, remove those rows")
         elif placeholder or count > 1:
             records = [record for record in records if parts[record.part] != part]
-            reading.notes.append(
+            reader.notes.append(
                 f"the {part} labels are hidden: {said}. Those rows ({count:,}) were left out, and "
                 f"a {part} part is cut from the training rows instead"
             )
     return records
 
 
-def with_labels(records: Sequence[Record], reading: Reading) -> list[Record]:
+def with_labels(records: Sequence[Record], reader: FileReader) -> list[Record]:
     """Reject records without one label, and note labels that look like slips. None is merged."""
     kept = []
     marked = all(record.label.startswith("__label__") for record in records if record.label)
     labels = {record.label.removeprefix("__label__" * marked) for record in records}
-    combined = set() if reading.whole_labels else _combined(labels)
+    combined = set() if reader.whole_labels else _combined(labels)
     for record in records:
         if not (label := record.label.removeprefix("__label__" * marked)):
-            reading.reject(record.line, f"the text {excerpt(record.text)} has no label", "add one")
+            reader.reject(record.line, f"the text {excerpt(record.text)} has no label", "add one")
         elif label in combined:
             cure = "keep one, give --format whole-labels if it is a class of its own"
-            reading.reject(record.line, f"{excerpt(label)} looks like several labels", cure)
+            reader.reject(record.line, f"{excerpt(label)} looks like several labels", cure)
         else:
             kept.append(record._replace(label=unicodedata.normalize("NFC", label)))
     counts = Counter(record.label for record in kept)
@@ -148,40 +148,40 @@ def with_labels(records: Sequence[Record], reading: Reading) -> list[Record]:
     for label in sorted(counts):
         spellings[_sense(label)].append(label)
     for alike in [group for group in spellings.values() if len(group) > 1][:5]:
-        reading.notes.append(f"the labels {' and '.join(map(excerpt, alike))} are kept apart")
+        reader.notes.append(f"the labels {' and '.join(map(excerpt, alike))} are kept apart")
     for label in sorted(label for label in counts if label.lower() in _LIKE_MISSING):
-        reading.notes.append(
+        reader.notes.append(
             f"the label {excerpt(label)} may mean a missing value, but was kept as a class "
             f"({counts[label]:,} of the rows)"
         )
     if odd := [label for label in sorted(counts) if _is_syntax(label)]:
-        reading.notes.append(
+        reader.notes.append(
             f"labels that look like leftover syntax were kept as written: {listed(odd)}; "
             "see --format"
         )
     if list(map(_sense, counts)) == [-1]:
-        reading.notes.append("every label is -1, which usually means that the labels are hidden")
+        reader.notes.append("every label is -1, which usually means that the labels are hidden")
     if len(kept) > 2 * len(counts):
         alone = [record.line for record in kept if counts[record.label] == 1 and record.line]
-        reading.remark("rows with a label that no other row has", alone)
+        reader.remark("rows with a label that no other row has", alone)
     elif len(kept) == len(counts) > 2:
-        reading.notes.append("no two rows share a label, so these may not be labels; see --label")
+        reader.notes.append("no two rows share a label, so these may not be labels; see --label")
     return kept
 
 
-def parts_of(records: Sequence[Record], reading: Reading) -> tuple[str, ...]:
+def parts_of(records: Sequence[Record], reader: FileReader) -> tuple[str, ...]:
     """Return each record's part, if the file divides them all into training and held-out rows."""
     given = {record.part for record in records}
     if len(given) < 2:
         return ()
     if not (parts := _split(given)):
-        reading.notes.append("the split column was ignored: it must say train, validation or test")
+        reader.notes.append("the split column was ignored: it must say train, validation or test")
         return ()
-    reading.notes.append(f"the data's own split is kept: {', '.join(sorted(set(parts.values())))}")
+    reader.notes.append(f"the data's own split is kept: {', '.join(sorted(set(parts.values())))}")
     trained = {record.label for record in records if parts[record.part] == "train"}
     for part in ("validation", "test"):
         if unseen := {one.label for one in records if parts[one.part] == part} - trained:
-            reading.notes.append(
+            reader.notes.append(
                 f"labels in the {part} part that no training row has, so that no model can get "
                 f"them right: {listed(sorted(unseen))}"
             )

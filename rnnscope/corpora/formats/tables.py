@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from .columns import Row, check_first_row, choose_columns, find_header, named_cells, note_header
-from .options import Reading, Record, excerpt, folded, is_number
+from .options import FileReader, Record, excerpt, folded, is_number
 
 _UNQUOTED = "quote its text, or give --format unquoted if the file never quotes"
 _OTHER_SEPARATOR = (
@@ -42,10 +42,10 @@ def cut_rows(text: str, separator: str, *, quotes: bool = True) -> Iterator[Row]
         line += row.source.count("\n") + 1
 
 
-def _cut_table(text: str, separator: str, reading: Reading) -> list[Row]:
+def _cut_table(text: str, separator: str, reader: FileReader) -> list[Row]:
     """Return all rows. Unless told, decide whether a tab-separated file uses quoting at all."""
-    rows = list(cut_rows(text, separator, quotes=reading.quoted is not False))
-    if reading.quoted is not None or separator != "\t" or not any(row.quoted for row in rows):
+    rows = list(cut_rows(text, separator, quotes=reader.quoted is not False))
+    if reader.quoted is not None or separator != "\t" or not any(row.quoted for row in rows):
         return rows
     if any(row.quoted == len(row.cells) > 1 for row in rows):
         return rows
@@ -60,7 +60,7 @@ def _cut_table(text: str, separator: str, reading: Reading) -> list[Row]:
             and [len(row.cells) for row in rows] == [len(row.cells) for row in lines]
         )
     if literal:
-        reading.notes.append("quotes were read as text, one row a line; --format quoted pairs them")
+        reader.notes.append("quotes were read as text, one row a line; --format quoted pairs them")
     return lines if literal else rows
 
 
@@ -84,32 +84,32 @@ def _cut_quoted(text: str, start: int, line: int, cell: re.Pattern[str], separat
     return Row(line, cells, text[start : position - 1], quoted, stray)
 
 
-def read_table(text: str, separator: str, reading: Reading) -> list[Record]:
+def read_table(text: str, separator: str, reader: FileReader) -> list[Record]:
     """Return the records of delimited text."""
-    rows = _cut_table(text, separator, reading)
+    rows = _cut_table(text, separator, reader)
     if '\\"' in text and any(row.stray for row in rows):  # R writes a quote inside quotes so.
-        escaped = _cut_table(text.replace('\\"', '""'), separator, replace(reading, notes=[]))
-        if separator == " " or _have_names(escaped, reading):
+        escaped = _cut_table(text.replace('\\"', '""'), separator, replace(reader, notes=[]))
+        if separator == " " or _have_names(escaped, reader):
             rows = escaped
-    if _have_names(rows, reading):
-        reading.notes.append(
+    if _have_names(rows, reader):
+        reader.notes.append(
             "the header is one cell short, so each row's first cell was taken as its name, as R "
             "writes it, and left out; see --format unquoted"
         )
         rows[1:] = [replace(row, cells=row.cells[1:] or row.cells) for row in rows[1:]]
-        reading.header = True
-    return read_rows(rows, separator, reading)
+        reader.header = True
+    return read_rows(rows, separator, reader)
 
 
-def _have_names(rows: Sequence[Row], reading: Reading) -> bool:
+def _have_names(rows: Sequence[Row], reader: FileReader) -> bool:
     """Whether the first row is a header, and the others start with a name that it does not head."""
-    if len(rows) < 3 or reading.header is False or reading.quoted is False:
+    if len(rows) < 3 or reader.header is False or reader.quoted is False:
         return False
     header, width = rows[0], len(rows[0].cells)
     longer = [row for row in rows[1:] if len(row.cells) == width + 1]
     if len(longer) < 0.9 * (len(rows) - 1) or not any(row.cells[-1].strip() for row in longer):
         return False
-    named = named_cells(header.cells, reading)
+    named = named_cells(header.cells, reader)
     bare = all(len(cell.split()) == 1 and not is_number(cell) for cell in header.cells)
     # Texts that all hold a comma make longer rows too, but a space follows their commas.
     cut_texts = any(
@@ -117,50 +117,50 @@ def _have_names(rows: Sequence[Row], reading: Reading) -> bool:
         for row in longer
     )
     return (
-        bool(named or (width > 1 and (bare or header.quoted == width or reading.header)))
-        and (width > 1 or not reading.needs_labels)
-        and named_cells(rows[1].cells, reading) < min(width, 2)
+        bool(named or (width > 1 and (bare or header.quoted == width or reader.header)))
+        and (width > 1 or not reader.needs_labels)
+        and named_cells(rows[1].cells, reader) < min(width, 2)
         and len({row.cells[0] for row in longer}) == len(longer)
         and not cut_texts
     )
 
 
-def read_rows(rows: list[Row], separator: str, reading: Reading) -> list[Record]:
+def read_rows(rows: list[Row], separator: str, reader: FileReader) -> list[Record]:
     """Return the records of rows that a separator has cut. A sheet's separator is empty."""
     if not rows:
         return []
-    header = find_header(rows, reading)
+    header = find_header(rows, reader)
     start = header.line if header else 0
     body = [row for row in rows if row.line > start]
     if header and _used(header.cells) > 1:  # Joining files leaves further headers behind.
         names = [cell.strip().lower() for cell in header.cells]
         again = {row.line for row in body if [cell.strip().lower() for cell in row.cells] == names}
-        reading.remark("repeats of the header were skipped", sorted(again))
+        reader.remark("repeats of the header were skipped", sorted(again))
         body = [row for row in body if row.line not in again]
     if not body:
         return []
-    table = _Table(header, body, separator, reading)
+    table = _Table(header, body, separator, reader)
 
     # Sorting a file moves its header down among the rows.
     above = [row for row in rows if row.line < start]
     titles = [row.line for row in above if table.label_in(row.cells) not in table.labels]
     if header and len(titles) < len(above):
         titles = [row.line for row in above if not table.label_in(row.cells)]
-        note_header(header, reading)
-    reading.remark("title rows above the header were skipped", titles)
+        note_header(header, reader)
+    reader.remark("title rows above the header were skipped", titles)
     body = [row for row in above if row.line not in titles] + body
     room = len(header.cells) if header else min(len(row.cells) for row in body)
     body = table.without_spills(body, room)
 
     records = [record for row in body if (record := table.record(row))]
-    if records and header is None and reading.header is None:
-        if reading.needs_labels:
-            check_first_row(records, reading)
-        reading.notes.append("no header was found, so the first row is data; see --format header")
-    reading.remark("rows that span lines", [row.line for row in body if "\n" in row.source])
+    if records and header is None and reader.header is None:
+        if reader.needs_labels:
+            check_first_row(records, reader)
+        reader.notes.append("no header was found, so the first row is data; see --format header")
+    reader.remark("rows that span lines", [row.line for row in body if "\n" in row.source])
     stray = [row.line for row in body if row.stray]
     if separator != "\t":
-        reading.remark("rows with stray quotes, which were kept as text", stray)
+        reader.remark("rows with stray quotes, which were kept as text", stray)
     return records
 
 
@@ -168,25 +168,25 @@ class _Table:
     """A table's width without trailing empty columns, where things are in it, and its labels."""
 
     def __init__(
-        self, header: Row | None, body: list[Row], separator: str, reading: Reading
+        self, header: Row | None, body: list[Row], separator: str, reader: FileReader
     ) -> None:
         widths = Counter(_used(row.cells) for row in body)
         if header:
             width = _used(header.cells)
-        elif reading.quoted is False:
+        elif reader.quoted is False:
             width = min([width for width in widths if width > 1] or [1])
         else:
             width = max(widths, key=lambda width: (widths[width], width > 1, -width))
-        if width < 2 and reading.needs_labels:
-            raise reading.error(
+        if width < 2 and reader.needs_labels:
+            raise reader.error(
                 "there is one column, and texts and labels need two; if the separator was "
                 "mistaken, give --format csv, semicolon, tsv, pipe or lines"
             )
-        self.width, self.separator, self.reading = width, separator, reading
+        self.width, self.separator, self.reader = width, separator, reader
         names = [cell.strip() for cell in header.cells[:width]] if header else []
         fitting = [row.cells for row in body if _used(row.cells) <= width]
         sample = fitting or [row.cells for row in body]
-        self.text, self.label = choose_columns(names, sample, width, reading)
+        self.text, self.label = choose_columns(names, sample, width, reader)
         parts = [at for at, name in enumerate(names) if folded(name) == "split"]
         self.part = next((at for at in parts if at not in (self.text, self.label)), None)
         self.labels = set(filter(None, map(self.label_in, fitting)))
@@ -215,21 +215,21 @@ class _Table:
             elif self.label_in(named) in self.labels or not self.separator or not self.labels:
                 cut[row.line] = replace(row, cells=named)
         for fate, rows in (("joined to the text", joined), ("left out", cut)):
-            self.reading.remark(f"cells that spill into unnamed columns were {fate}", list(rows))
+            self.reader.remark(f"cells that spill into unnamed columns were {fate}", list(rows))
         mended = joined | cut
         return [mended.get(row.line, row) for row in body]
 
     def record(self, row: Row) -> Record | None:
         """Pick a row's text, label and part, or reject the row."""
-        if self.reading.quoted is None and "\n" in row.source:
+        if self.reader.quoted is None and "\n" in row.source:
             lines = [line.split(self.separator) for line in row.source.split("\n") if line.strip()]
             if sum(self.label_in(cells) in self.labels for cells in lines) > max(1, len(lines) / 2):
-                raise self.reading.error(
+                raise self.reader.error(
                     f"a quote here joins {len(lines)} lines that look like separate rows; give "
                     "--format unquoted if they are, or --format quoted if they are one text",
                     row.line,
                 )
-        cells = self.rejoined(row.cells) if self.reading.quoted is False else row.cells
+        cells = self.rejoined(row.cells) if self.reader.quoted is False else row.cells
         padded, places = [*cells, *[""] * self.width], (self.text, self.label, self.part)
         record = Record(row.line, *("" if at is None else padded[at].strip() for at in places))
         # A short row may only lack columns that are not needed, and must not look shifted.
@@ -242,7 +242,7 @@ class _Table:
         else:
             return record
         cause = f"has {count} cell{'s' * (count > 1)} where the table has {self.width}"
-        self.reading.reject(row.line, f"{excerpt(row.source)} {cause}", cure)
+        self.reader.reject(row.line, f"{excerpt(row.source)} {cause}", cure)
         return None
 
 

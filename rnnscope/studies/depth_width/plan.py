@@ -250,13 +250,13 @@ _LENGTH, _LETTERS = 40, "abcdefgh"
 _SIZES = (2000, 300, 1000)
 
 
-def dial_rule(distance: int, random: np.random.Generator) -> np.ndarray:
+def synthetic_rule(distance: int, random: np.random.Generator) -> np.ndarray:
     """Draw a value for each letter at each lag up to ``distance``. Every lag weighs the same."""
     values = random.normal(size=(distance + 1, len(_LETTERS)))
     return (values - values.mean(axis=1, keepdims=True)) / values.std(axis=1, keepdims=True)
 
 
-def dial_examples(
+def synthetic_examples(
     values: np.ndarray, count: int, random: np.random.Generator
 ) -> list[tuple[tuple[str, ...], tuple[str, ...]]]:
     """Draw texts of random letters, each tagged by the sign of its own and earlier letters' values.
@@ -272,10 +272,10 @@ def dial_examples(
     return list(zip(map(tuple, letters.tolist()), map(tuple, tags.tolist()), strict=True))
 
 
-def _dial(distance: int, progress: Progress) -> TaskData:
+def _synthetic_data(distance: int, progress: Progress) -> TaskData:
     random = np.random.default_rng(distance)
-    values = dial_rule(distance, random)
-    return TaskData(Split(*(dial_examples(values, size, random) for size in _SIZES)))
+    values = synthetic_rule(distance, random)
+    return TaskData(Split(*(synthetic_examples(values, size, random) for size in _SIZES)))
 
 
 _PLAIN = {"embedding_size": 16, "character_size": 0, "dropout": 0.0, "word_dropout": 0.0}
@@ -287,12 +287,12 @@ _RECIPE = Recipe(
 _TUNING = {"batch_size": 32, "learning_rates": [5e-3, 1e-2, 2e-2]}
 # Range 2 is soon learned without an error. Ties count as progress, so patience would not end it.
 _CAPS = {2: {"epochs": 10}}
-DIALS = tuple(
+SYNTHETIC = tuple(
     Setup(
         task=f"range-{distance}",
         model="pos",
         title=f"Made up, range {distance}",
-        load=partial(_dial, distance),
+        load=partial(_synthetic_data, distance),
         quick=_RECIPE,
         full=_RECIPE,
         converged=Recipe(model=_PLAIN, training=_TUNING | _CAPS.get(distance, {}), seconds=35),
@@ -302,8 +302,8 @@ DIALS = tuple(
 
 
 SETUPS = (POS, NER, CONSTITUENCY, WORD_SENSE, SENTIMENT, COREFERENCE)
-WITH_DIALS = (*SETUPS, *DIALS)
-TITLES = {setup.task: setup.title for setup in WITH_DIALS}
+ALL_SETUPS = (*SETUPS, *SYNTHETIC)
+TITLES = {setup.task: setup.title for setup in ALL_SETUPS}
 
 
 NAME = "depth-width"
@@ -327,7 +327,7 @@ def plan(scale: str = "quick", *, seed: int = 0, encoder: str = ENCODERS[0]) -> 
     """List each task's run on its full data, and then the grids, one seed after another."""
     if encoder not in ENCODERS:
         raise UserError(f"--encoder must be {' or '.join(ENCODERS)}; got {encoder}")
-    setups = WITH_DIALS if scale == "converged" else SETUPS
+    setups = ALL_SETUPS if scale == "converged" else SETUPS
     jobs = [job for setup in setups for job in _jobs(setup, scale, seed, encoder)]
     jobs.sort(key=lambda job: (job.settings["kind"] == "grid", job.settings["seed"]))
     return Plan(NAME, {"scale": scale, "seed": seed, "encoder": encoder}, tuple(jobs))

@@ -21,11 +21,11 @@ from .. import intervals
 from ..depth_context.summary import as_evidence
 from ..intervals import LATE_GAIN, Estimate, across_runs, group_by, points, shortfall, total
 from ..registry import Summary, corrected, study_claim
-from .plan import DIALS, NAME, TITLES, WITH_DIALS
+from .plan import ALL_SETUPS, NAME, SYNTHETIC, TITLES
 
 SHORT_RANGE = ("pos", "ner", "constituency")
 LONG_RANGE = ("word-sense", "sentiment", "coreference")
-MADE_UP = tuple(setup.task for setup in DIALS)
+MADE_UP = tuple(setup.task for setup in SYNTHETIC)
 PER_PARAMETERS = 100_000
 CONVERGED, RISING, STUCK = "converged", "still rising", "not above the baseline"
 
@@ -155,7 +155,7 @@ class Grids(Summary):
         self.per_parameter = self.runs[0]["encoder"] == "bilstm"
         groups = group_by(self.runs, itemgetter("task", "kind"))
         self.full, self.whole = dict[str, Row](), dict[str, Grid]()
-        for setup in WITH_DIALS:
+        for setup in ALL_SETUPS:
             for run in groups.get((setup.task, "full"), []):
                 self.full[setup.task] = full_run(run, setup.aim)
             runs = groups.get((setup.task, "grid"), [])

@@ -10,7 +10,13 @@ from rnnscope.corpora import Split
 from rnnscope.report.figures import rendered
 from rnnscope.runner.folder import Record, Stored
 from rnnscope.studies.depth_width import STUDY
-from rnnscope.studies.depth_width.plan import RANGES, TaskData, dial_examples, dial_rule, plan
+from rnnscope.studies.depth_width.plan import (
+    RANGES,
+    TaskData,
+    plan,
+    synthetic_examples,
+    synthetic_rule,
+)
 from rnnscope.studies.depth_width.summary import (
     CONVERGED,
     LONG_RANGE,
@@ -210,11 +216,11 @@ def test_a_partial_study_settles_nothing_that_it_lacks():
 
 
 @pytest.mark.parametrize("distance", RANGES)
-def test_the_dials_tag_sums_the_letters_within_its_range(distance):
+def test_the_synthetic_tag_sums_the_letters_within_its_range(distance):
     random = np.random.default_rng(0)
-    values = dial_rule(distance, random)
+    values = synthetic_rule(distance, random)
     assert values.std(axis=1) == pytest.approx([1] * (distance + 1))
-    for words, tags in dial_examples(values, 20, random):
+    for words, tags in synthetic_examples(values, 20, random):
         for place, tag in enumerate(tags):
             seen = words[max(0, place - distance) : place + 1][::-1]
             total = sum(values[lag, ord(letter) - ord("a")] for lag, letter in enumerate(seen))
@@ -238,7 +244,7 @@ def test_the_converged_scale_picks_a_rate_on_validation_data_and_keeps_it_for_ea
     assert len({tuple(run["loss"]) for run in runs}) == 3
 
 
-def test_runs_that_stop_at_different_epochs_are_drawn_and_the_dial_is_reported():
+def test_runs_that_stop_at_different_epochs_are_drawn_and_the_synthetic_task_is_reported():
     records = []
     for job in plan("converged").jobs:
         deep = job.settings["model"]["depth"] == 3
