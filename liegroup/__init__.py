@@ -1,7 +1,7 @@
 """Which group, if any, has a recurrent network learned?
 
-`check_axioms` runs the seven tests of Cantrell (2018), "The emergent algebraic structure of RNNs
-and embeddings in NLP", on any recurrent cell and beside their controls.
+`discover_automaton` names the group from a model's outputs, and `localize` finds where it is kept.
+`check_axioms` runs the seven tests of Cantrell (2018) on a recurrent cell, beside their controls.
 """
 
 from rnnscope_core.errors import LiegroupError

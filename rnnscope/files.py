@@ -1,4 +1,4 @@
-"""What the application stores: strict JSON, written atomically, and the user's cache."""
+"""The application's files: the user's cache, bounded reads, and folders that can be written."""
 
 import json
 import os

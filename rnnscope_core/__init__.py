@@ -1,4 +1,4 @@
-"""What every part of rnnscope shares: errors, files, and opening and calling a user's model.
+"""What every part of rnnscope shares: errors, checks, files, results, and opening a user's model.
 
-``errors`` and ``files`` load no torch. The other modules do, so this file imports none of them.
+``errors``, ``checks``, ``files`` and ``results`` load no torch. The rest do, so none is imported.
 """

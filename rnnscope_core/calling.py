@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from . import hub
 from .borrowing import device_of, unwrapped
 from .errors import LiegroupError, ModelFailedError, UnusableModelError
-from .states import map_parts
+from .states import FirstState, Nest, map_parts
 
 _FIRST_STATES = ("init_hidden", "initHidden", "init_state", "initial_state", "begin_state")
 _OUTPUT_KEYS = ("logits", "log_probs", "output", "outputs", "out")
@@ -42,11 +42,11 @@ class Layout(NamedTuple):
 class Caller:
     """Calls a module, a method or a function. Its arguments are told by their names."""
 
-    def __init__(self, target: Callable[..., object], initial_state: Any) -> None:
+    def __init__(self, target: Callable[..., object], initial_state: FirstState | None) -> None:
         self.target, self.initial_state = target, initial_state
         owner = getattr(target, "__self__", target)
         self.is_function = not isinstance(owner, nn.Module)
-        self.module: Any = nn.Module() if self.is_function else owner
+        self.module = owner if isinstance(owner, nn.Module) else nn.Module()
         self.inner = unwrapped(self.module)
         self.from_hub = owner is target and hub.is_hugging_face(self.inner)
         needed, self.optional = _arguments(unwrapped(target))
@@ -66,10 +66,10 @@ class Caller:
         self,
         layout: Layout,
         ids: Tensor,
-        state: Any = None,
+        state: Nest | None = None,
         past: int | None = None,
         at: Tensor | None = None,
-    ) -> tuple[Tensor, Any]:
+    ) -> tuple[Tensor, Nest | None]:
         """Return the outputs as the model shapes them, and its state if it gives one.
 
         ``past`` counts the ids that the state has read. It is None if no state is wanted back.
@@ -82,7 +82,7 @@ class Caller:
         if state is None and (self.needs_state or self.initial_state is not None):
             state = self.first_state(len(ids), layout.state_axis)
         if len(self.states) > 1:
-            named |= dict(zip(self.states, state or [None] * len(self.states), strict=True))
+            named |= zip(self.states, state, strict=True) if state else dict.fromkeys(self.states)
         elif self.needs_state or state is not None:
             named[self.states[0]] = state
         if self.from_hub:
@@ -119,7 +119,7 @@ class Caller:
             options["cache_position"] = place + torch.arange(ids.shape[1], device=ids.device)
         return {name: value for name, value in options.items() if name in self.optional}
 
-    def first_state(self, batch: int, axis: int) -> Any:
+    def first_state(self, batch: int, axis: int) -> Nest | None:
         makers = (getattr(self.inner, name, None) for name in _FIRST_STATES)
         make = next(filter(callable, [self.initial_state, *makers]), None)
         device = device_of(self.module)
@@ -221,7 +221,7 @@ def _axes(part: object) -> int:
     return getattr(part, "ndim", 0)
 
 
-def _unpacked(result: object, names: list[str]) -> tuple[Tensor, Any]:
+def _unpacked(result: object, names: list[str]) -> tuple[Tensor, Nest | None]:
     """Return the outputs and the state in whatever a model returns."""
     outputs, state = result, None
     keys = [*names[:1], "state", "hidden"]

@@ -20,7 +20,7 @@ from .errors import ModelFailedError, UnusableModelError
 from .precision import without_tf32
 from .sharing import last_outputs
 from .sites import Change, Site, Visit, find_sites, run_edited, watch
-from .states import State, batch_axes
+from .states import FirstState, State, batch_axes
 from .trials import Trial, arranged, examine, refuse_infinite, refuse_misnamed
 
 Model = Callable[..., object] | str | os.PathLike[str]
@@ -42,7 +42,7 @@ def open_model(
     *,
     layout: Literal["batch_first", "time_first"] | None = None,
     outputs: Literal["logits", "log_probabilities", "probabilities"] | None = None,
-    initial_state: Any = None,
+    initial_state: FirstState | None = None,
     tokenizer: Any = None,
 ) -> "SequenceModel":
     """Open a torch module, a Hugging Face model or a function of ids, for any instrument.
@@ -202,7 +202,7 @@ class SequenceModel:
         ids = self._tensor(ids)
         with self.running():
             if not self.resumes:
-                whole = ids if state is None else torch.cat([state.value, ids], dim=1)
+                whole = ids if state is None else torch.cat([state.parts["state"], ids], dim=1)
                 return self(whole)[:, -ids.shape[1] :], State(whole, {"state": 0}, whole.shape[1])
             outputs, state = self._resume(ids if state else self._framed(ids), state)
         return outputs[:, -ids.shape[1] :], state
@@ -450,7 +450,7 @@ class SequenceModel:
         past, layout = state.length if state else 0, self.examine().layout
         if self.longest is not None and (length := past + ids.shape[1]) > self.longest:
             raise ModelFailedError(f"this model reads {self.longest} tokens at most; got {length}")
-        value = state and state.with_parts({}).value  # A copy, as a model may write in its cache.
+        value = state.with_parts({}).value if state else None  # A model may write in its cache.
         with users_code(ids):
             outputs, value = self._caller(layout, ids, value, past if keep else None, at)
         given = ids.shape[1] if at is None or not self.skips_outputs else len(at)

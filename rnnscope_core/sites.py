@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from .errors import UnusableModelError
-from .states import map_parts, named_parts
+from .states import Nest, map_parts, named_parts
 
 if TYPE_CHECKING:
     from .model import SequenceModel
@@ -52,8 +52,8 @@ class Visit(NamedTuple):
     """One call of a recurrent part: the vectors and the state that it got, and what it returned."""
 
     vectors: Tensor
-    state: Any
-    result: Any
+    state: Nest | None
+    result: Nest | None
 
 
 def recurrent_parts(module: nn.Module) -> list[str]:
@@ -151,7 +151,7 @@ def watch(model: "SequenceModel", path: str, ids: Tensor, *, finish: bool) -> li
         if not finish and sum(len(visit.vectors) for visit in visits) >= ids.numel():
             raise _Seen
 
-    def leave(*given: object) -> None:
+    def leave(*given: Any) -> None:
         visits[-1] = visits[-1]._replace(result=given[-1])
 
     part = model.inner.get_submodule(path)

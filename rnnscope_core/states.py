@@ -1,13 +1,19 @@
 """A model's state: a tensor, a nest of tuples, lists and dicts of them, or a cache."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, is_dataclass, replace
 from numbers import Number
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
+import numpy as np
 from torch import Tensor
+
+Nest: TypeAlias = Tensor | Sequence["Nest"] | Mapping[str, "Nest"]
+"""A state in the model's own form. A cache counts as the dict of its attributes."""
+NestLike = Tensor | np.ndarray | Sequence | Mapping
+FirstState = NestLike | Callable[..., Nest]
 
 
 def map_parts(state: Any, change: Callable[[str, Any], Any], name: str = "state") -> Any:
@@ -54,7 +60,7 @@ class State:
     the model on from a state leaves that state as it is.
     """
 
-    value: Any
+    value: Nest | None
     axes: Mapping[str, int]
     length: int
 

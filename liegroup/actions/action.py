@@ -6,20 +6,18 @@ of them. A flat real vector stands for it everywhere else.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rnnscope_core.errors import LiegroupError
-from rnnscope_core.states import map_parts, named_parts
+from rnnscope_core.states import Nest, NestLike, map_parts, named_parts
 
 Cell = Callable[[Tensor, Any], Any] | nn.Module
 Array = Tensor | np.ndarray | Sequence
 Embeddings = Array | nn.Module
-Nest: TypeAlias = Tensor | Sequence["Nest"] | Mapping[str, "Nest"]
-NestLike = Array | Mapping
 
 
 class Direction(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -91,7 +92,7 @@ class Call:
         for (name, like), flat in zip(self.parts.items(), states.split(self.sizes, 1), strict=True):
             values = torch.complex(flat[:, 0::2], flat[:, 1::2]) if like.is_complex() else flat
             parts[name] = values.reshape(len(states), *like.shape)
-        return self.example.with_parts(parts).value
+        return cast(Nest, self.example.with_parts(parts).value)
 
     def _flatten(self, state: Nest) -> Tensor:
         pairs = zip(parts_of(state), self.example.axes.values(), strict=True)

@@ -1,1 +1,1 @@
-"""The work of the commands that examine something: a module for each."""
+"""The work of the commands that examine something, and their choice of sentences and words."""

@@ -1,1 +1,1 @@
-"""Tables and figures drawn from the libraries' results."""
+"""Tables, figures and pages drawn from the libraries' results."""

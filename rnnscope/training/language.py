@@ -1,6 +1,6 @@
 """What learns from plain text: language models, and LieGr's word vectors."""
 
-from typing import Any
+from typing import Any, cast
 
 from rnnscope import models
 from rnnscope.corpora import PlainText, Split, load_text
@@ -50,7 +50,7 @@ class LanguageModels(Family):
             **job.running,
             **job.keywords,
         )
-        model: Any = checkpoint.model
+        model = cast("models.RecurrentLM", checkpoint.model)
         test = [checkpoint.encode(text) for text in split.test.texts]
         seen, size = map(checkpoint.encode, split.train.texts), len(checkpoint.vocabulary or ())
         unigram = models.NGramLM(list(seen), size, order=1, boundary=model.boundary)
@@ -121,7 +121,7 @@ class WordRotations(Family):
             options["sizes"] = _sizes(options["sizes"])
         tokenizer = _tokenizer(corpus, job)
         checkpoint = models.train_liegr(corpus.texts, tokenizer=tokenizer, **job.running, **options)
-        model: Any = checkpoint.model
+        model = cast("models.LieGr", checkpoint.model)
         results = {name: checkpoint.details[name] for name in ("tokens", "pairs", "explained")}
         return checkpoint, results | {
             "epochs": checkpoint.details["history"],

@@ -1,1 +1,1 @@
-"""The separation rank of a trained model, measured on a sample of prefixes and suffixes."""
+"""Measuring a trained model: how far back it looks, and its separation rank on a sample."""

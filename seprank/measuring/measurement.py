@@ -136,7 +136,7 @@ def rank_blocks(found: Sequence[Measurement]) -> Iterator[Block]:
     yield Table.of_numbers([*headers, "largest singular values"], rows, left=(3, 7))
     reasons = dict.fromkeys(_ENDINGS[each.limited_by] for each in found)
     endings = (f"“{name.capitalize()}” means that {meaning}." for name, meaning in reasons)
-    yield " ".join(["Room is the highest rank that this sample could show.", *endings])
+    yield " ".join(["Limit is the highest rank that this sample could show.", *endings])
 
 
 def measure(

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from itertools import count, islice
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from rnnscope_core.results import Progress, silent
 
@@ -16,6 +16,9 @@ from ..counts import format_count
 from ..errors import CertificateError, SeprankError, TooLargeError, check_int
 from .block import MAX_BITS, Block
 from .circuit import Circuit, Problem, upper_bound
+
+if TYPE_CHECKING:
+    from rnnscope_core.model import Model
 
 _MAX_SUBJECT = 1000
 _MAX_SHOWN = 6
@@ -161,7 +164,7 @@ def _read_block(document: dict[str, Any]) -> Block:
 
 
 def certify_module(
-    module: Any,
+    module: "Model",
     *,
     length: int,
     dim: int,

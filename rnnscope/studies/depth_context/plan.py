@@ -96,7 +96,7 @@ def measure(text: Text, settings: Mapping[str, Any]) -> dict[str, Any]:
 
     ``blocks`` has each gap's mean gain on parts of the documents. They are the same for each LSTM.
     """
-    model: Any
+    model: seprank.CausalScorer | models.NGramLM | models.RecurrentLM
     encode, about = text.encode, {}
     if settings["kind"] == "pretrained":
         model = seprank.CausalScorer(settings["name"], memory=_MEMORY)

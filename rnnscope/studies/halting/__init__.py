@@ -1,4 +1,4 @@
-"""A positive control for adaptive depth: the parity of a vector, after Graves (2016)."""
+"""A positive control for adaptive depth: an easy and a hard question, after Graves (2016)."""
 
 from ..registry import Study
 from . import plan, summary
