@@ -259,15 +259,18 @@ class LanguageScorer(Scorer):
                     "length, vocabulary), or (batch, vocabulary) for the last position; it has "
                     f'{self._words} outputs. Measure a classifier with kind="logit"'
                 )
-            read = opened.vocabulary_size
-            if read not in (None, self._words) and not self._tables_ignore_ids():
+            # The examples may all open with one prompt, so their ids are dealt out afresh.
+            rows, read = opened.examine().rows, opened.vocabulary_size
+            known, shape = rows.unique(), rows[:16, :4].shape
+            varied = known[self._tensor(np.random.default_rng(0).integers(len(known), size=shape))]
+            if read not in (None, self._words) and not self._tables_ignore_ids(varied):
                 self.assumptions.append(
                     f"the model reads {read:,} ids and has {self._words:,} outputs; output i is "
                     "taken for the logit of id i coming next"
                 )
             self._stateful &= not self._last_only
             if not self._last_only:
-                self._require_causal(opened.examine().rows[:5, :4])
+                self._require_causal(varied[:5])
         if self._opening:
             self._check(np.array([self._opening]), 1)
 
@@ -282,7 +285,7 @@ class LanguageScorer(Scorer):
             prefixes, suffixes, lambda terms: terms[:, 1:].numpy(), progress or silent
         )
 
-    def _tables_ignore_ids(self) -> bool:
+    def _tables_ignore_ids(self, ids: Tensor) -> bool:
         """Whether its embeddings give the same for any ids, as a table of positions does."""
         seen: list[Tensor] = []
 
@@ -293,8 +296,8 @@ class LanguageScorer(Scorer):
             for part in self.model.modules():
                 if isinstance(part, nn.Embedding | nn.EmbeddingBag):
                     hooks.enter_context(part.register_forward_hook(keep))
-            for ids in self.opened.examine().rows[:16, :4].chunk(2):
-                self.opened(ids)
+            for half in ids.chunk(2):
+                self.opened(half)
         return bool(seen) and all(map(torch.equal, seen, seen[len(seen) // 2 :]))
 
     def _require_causal(self, ids: Tensor) -> None:

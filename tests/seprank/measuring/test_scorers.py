@@ -187,6 +187,13 @@ def test_a_recurrent_classifier_gives_its_log_odds_from_saved_states():
     assert found[2, 5] == pytest.approx((logits[1] - logits[0]).item())
 
 
+def test_a_prompt_that_opens_every_sentence_hides_no_fault():
+    prompted = np.hstack([np.tile([1, 2, 3, 4], (9, 1)), PREFIXES])
+    with pytest.raises(SeprankError, match="not causal"):
+        measure(Recurrent(bidirectional=True), prompted, SUFFIXES)
+    assert "reads 20 ids" in str(measure(Recurrent(outputs=21), prompted, SUFFIXES).notes)
+
+
 def test_refusals():
     class Noisy(Recurrent):
         def forward(self, ids):
