@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -82,8 +82,10 @@ class Outcome(CommandResult):
 
     def _documents(self, blocks: list[Block]) -> dict[str, str]:
         rows = as_stored(self.summary.results if self.summary else [])
+        figures = [f"{one.name}.png" for one in blocks if isinstance(one, Picture)]
+        summary = {"version": VERSION, **plain(self.summary), "figure_files": figures}
         return {
-            "summary.json": strict_json({"version": VERSION, **plain(self.summary)}) + "\n",
+            "summary.json": strict_json(summary) + "\n",
             "results.csv": csv_text([{key: _field(row[key]) for key in row} for row in rows]),
         }
 
@@ -273,6 +275,10 @@ def run_study(
                 note(f"The finished jobs are in {folder.path}; the same command resumes.")
                 raise
     if outcome.summary:  # A run in which nothing worked leaves an earlier run's files alone.
+        # A folder from another machine has no records, but its stale figures must go too.
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            listed = json.loads((folder.path / "summary.json").read_bytes())["figure_files"]
+            outputs.record(one for one in folder.path.glob("*.png") if one.name in listed)
         with outputs.writing() as draft, registry.reading(name):
             outcome.save(draft, "")
         note(f"Wrote the summary, its table and figures, and {name}.json in {folder.path}.")

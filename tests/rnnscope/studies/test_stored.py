@@ -185,6 +185,9 @@ def test_text_stays_text_in_the_csv_and_old_figures_go(cli, tmp_path, monkeypatc
     (folder / "mine.png").touch()
     summarise("second")
     assert {path.name for path in folder.glob("*.png")} == {"mine.png", "second.png"}
+    monkeypatch.setenv("RNNSCOPE_CACHE", str(tmp_path / "another-machine"))
+    summarise("third")
+    assert {path.name for path in folder.glob("*.png")} == {"mine.png", "third.png"}
     assert json.loads((folder / "summary.json").read_text())["version"] == 1
 
 
