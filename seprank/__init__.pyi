@@ -6,7 +6,6 @@ from .bounds import paper_bound as paper_bound
 from .bounds import upper_bound as upper_bound
 from .certificates.certificate import Certificate as Certificate
 from .certificates.certificate import certify as certify
-from .certificates.certificate import recheck as recheck
 from .counts import format_count as format_count
 from .designs import Design as Design
 from .designs import design as design
@@ -27,6 +26,7 @@ from .measuring.scorers import RecurrentScorer as RecurrentScorer
 from .modules.certificate import ModuleCertificate as ModuleCertificate
 from .modules.certificate import certify_module as certify_module
 from .rac import RAC as RAC
+from .rechecking import recheck as recheck
 from .tensor.language import contract as contract
 from .tensor.language import ngram_tensor as ngram_tensor
 from .tensor.language import rac_to_train as rac_to_train

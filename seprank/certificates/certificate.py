@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import flint
 import numpy as np
@@ -24,9 +24,6 @@ from ..rac import RAC
 from . import field
 from .block import MEMORY_LIMIT, Block, check_network
 from .echelon import DeviceName, find_device
-
-if TYPE_CHECKING:
-    from ..modules.certificate import ModuleCertificate
 
 MAX_SEED = 2**53  # Every JSON reader keeps an integer of this size.
 MAX_FILE_BYTES = 2**27
@@ -128,31 +125,14 @@ class Certificate(ProvedRank):
         )
 
 
-def recheck(
-    path: str | os.PathLike[str],
-    *,
-    memory_limit: int = MEMORY_LIMIT,
-    progress: Progress | None = None,
-    device: DeviceName = None,
-) -> "Certificate | ModuleCertificate":
-    """Redo the proof in a saved certificate, from that file alone, and return it.
-
-    If a tighter upper bound is known than the file states, the result has the tighter one.
-    ``device`` is as for ``certify``.
-
-    Raises
-    ------
-    CertificateError
-        If the file is damaged, was changed, or does not prove what it says.
-    TooLargeError
-        If the proof needs more than ``memory_limit`` bytes.
-    """
-    document = _read_document(path)
-    memory_limit = check_int("memory_limit", memory_limit)
-    if document["format"] == MODULE_FORMAT:
-        from ..modules.certificate import recheck_document
-
-        return recheck_document(document, path, memory_limit, progress or silent)
+def recheck_document(
+    document: dict[str, Any],
+    path: object,
+    memory_limit: int,
+    progress: Progress,
+    device: DeviceName,
+) -> Certificate:
+    """Redo the proof in a file that has the format of a circuit's certificate."""
     with blaming(path, ValueError, TypeError):
         block, lower = _read_block(document), check_int("lower", document["lower"], min=0)
         check_network(block.size, block.weights)
@@ -160,7 +140,7 @@ def recheck(
         stated = _read_upper(document["upper"], upper)
     block.check_memory(memory_limit, "allow more memory")
     with blaming(path):
-        rank, entries_sha256 = block.eliminate(progress or silent, device)
+        rank, entries_sha256 = block.eliminate(progress, device)
     if rank < lower:
         raise CertificateError(f"{path} claims rank {lower} or more, but its block has rank {rank}")
     Certificate(lower, stated, block, entries_sha256)._check_fields(document, path)
@@ -184,7 +164,7 @@ def _checksum(document: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def _read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
     with open(path, "rb") as stream:
         content = stream.read(MAX_FILE_BYTES + 1)
     if len(content) > MAX_FILE_BYTES:

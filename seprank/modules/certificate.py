@@ -125,7 +125,7 @@ def checked_subject(subject: object) -> str | None:
     )
 
 
-def recheck_document(
+def recheck_module_document(
     document: dict[str, Any], path: object, memory_limit: int, progress: Progress
 ) -> ModuleCertificate:
     """Redo the proof in a file that has the format of a module's certificate."""
