@@ -1,7 +1,7 @@
 """Check a choice of the claims, and write the ledger for a terminal, a page, Markdown and JSON.
 
-The page opens with what each paper claims and what the run found. Each claim follows with its
-formula, verdict, evidence, figure and command, and then come the studies' tables.
+The page opens with the count of each verdict, and what the run found of each paper. Each claim
+follows with its formula, verdict, evidence, figure and command, and then come the studies' tables.
 """
 
 import difflib
@@ -121,10 +121,10 @@ class Ledger(CommandResult):
         yield "--verbose adds the terms and the evidence, and --out DIR a page with figures."
 
     def _page(self) -> Iterator[page.Block]:
+        yield Section("The verdicts", [self.key(), papers.SEVERAL_COMPARISONS])
         for paper, rows in self.by_paper:
             found = Section("What we found", _findings(rows))
             yield Section(paper.title, [paper.citation, paper.thesis, Terms(paper.terms), found])
-        yield Section("What the verdicts mean", [self.key(), papers.SEVERAL_COMPARISONS])
         yield self._index
         for paper, rows in self.by_paper:
             network = [lie_gru.described(self.context)] if _trains(rows) else []

@@ -126,11 +126,7 @@ class Certificate(ProvedRank):
 
 
 def recheck_document(
-    document: dict[str, Any],
-    path: object,
-    memory_limit: int,
-    progress: Progress,
-    device: DeviceName,
+    document: dict[str, Any], path: object, memory: int, progress: Progress, device: DeviceName
 ) -> Certificate:
     """Redo the proof in a file that has the format of a circuit's certificate."""
     with blaming(path, ValueError, TypeError):
@@ -138,7 +134,7 @@ def recheck_document(
         check_network(block.size, block.weights)
         upper = upper_terms(block.size, block.inputs).exact("upper_bound")
         stated = _read_upper(document["upper"], upper)
-    block.check_memory(memory_limit, "allow more memory")
+    block.check_memory(memory, "allow more memory")
     with blaming(path):
         rank, entries_sha256 = block.eliminate(progress, device)
     if rank < lower:

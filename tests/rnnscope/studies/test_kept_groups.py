@@ -1,5 +1,6 @@
 """The script that finds where networks keep a group, and what is said of its stored results."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -64,3 +65,10 @@ def test_the_stored_results_hold_every_planned_network(script):
 def test_the_manuals_ledger_has_the_evidence_of_the_stored_results():
     ledger = (ROOT / "docs" / "claims.md").read_text("utf-8")
     assert kept_groups.on_the_group() in ledger and kept_groups.on_the_subspace() in ledger
+
+
+def test_the_findings_page_gives_the_ranges_of_the_stored_results():
+    page = (ROOT / "docs" / "findings" / "where-groups-are-kept.md").read_text("utf-8")
+    evidence = kept_groups.on_the_group() + kept_groups.on_the_subspace()
+    ranges = re.findall(r"(\d+)% to (\d+)%", evidence)
+    assert ranges and all(f"{low} to {high}%" in page for low, high in ranges)
