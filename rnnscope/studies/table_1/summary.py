@@ -70,7 +70,7 @@ class Accuracies(Summary):
     """``accuracy`` is keyed by (model, set), and ``gains`` by the reading of adaptive depth."""
 
     paper = PRINTED
-    _derived = ("results", "paper")
+    _derived = ("results", "gains", "paper")
 
     def __init__(self, stored: Stored) -> None:
         super().__init__(stored)
@@ -126,13 +126,6 @@ class Accuracies(Summary):
     @property
     def results(self) -> list[Row]:
         return list(self.cells.values())
-
-    def to_dict(self) -> dict[str, Any]:
-        steps, layers = (
-            {"gains": {x: gains[x] for x in SETS if x in gains}, "mean_gain": gains.get("mean")}
-            for gains in (self.gains["steps"], self.gains["layers"])
-        )
-        return super().to_dict() | plain(steps | {"layers": layers})
 
     def _blocks(self) -> Iterator[Block]:
         models = COMPARED if "recipe" in self.options else (*MODELS, "sent2vec")

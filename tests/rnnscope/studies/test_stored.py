@@ -73,13 +73,6 @@ def test_the_evidence_names_a_users_files_without_their_folders(cli, tmp_path):
     assert "private" in text and cli(*only, "--studies", tmp_path).json == cli(*only).json
 
 
-def test_the_gains_of_table_1_keep_their_released_keys(ledger_context):
-    found = ledger_context.shared(registry.results, "table-1")[1].to_dict()
-    for reading in (found, found["layers"]):
-        means = [reading["gains"][name]["mean"] for name in ("mr", "sst2", "cr", "subj", "mpqa")]
-        assert reading["mean_gain"]["mean"] == pytest.approx(sum(means) / 5)
-
-
 def test_claims_share_a_summary_and_say_what_is_missing():
     def check(judge):
         words = dict.fromkeys(["id", "paper", "statement", "formula", "figure", "caption"], "")
