@@ -156,8 +156,8 @@ class Queries:
         self.asked += count
         for rows, ids in self.batches(sequences, self.model.batch_size if every else None):
             if every:
-                ends = self.ends(sequences[rows])[..., None]
-                found[rows] = np.take_along_axis(as_numbers(self.model(ids)), ends, axis=1)
+                places = np.arange(len(rows))[:, None], self.ends(sequences[rows])
+                found[rows] = as_numbers(self.model(ids))[places]
             else:
                 found[rows] = as_numbers(self.model.last(ids))
         if self._sizes.min() == self._sizes.max():  # Or longer phrases may yet be refused.
