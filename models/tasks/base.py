@@ -3,8 +3,10 @@
 import dataclasses
 import inspect
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from numbers import Integral, Number
+from types import UnionType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,6 +25,11 @@ Example = tuple[Any, Any]
 
 Words = Sequence[str]
 Defaults = Mapping[str, float]
+
+Form = type | UnionType | tuple["Form", ...] | list["Form"]
+"""A type, a tuple of the forms of some fields, or a list that holds the form of every item."""
+
+LABEL, SPAN = str | Number | np.bool_, (Integral, Integral)
 
 
 class TaskModel(nn.Module):
@@ -46,6 +53,7 @@ class TaskModel(nn.Module):
     training_options: ClassVar[TrainingOptions] = TrainingOptions()
     max_words: ClassVar[int | None] = None
     _input: ClassVar[str] = "a list of words"
+    _answer: ClassVar[tuple[Form, str]]
 
     def __init__(self, encoder: Mapping[str, Any], **own: Any) -> None:
         super().__init__()
@@ -80,6 +88,7 @@ class TaskModel(nn.Module):
         """
         if len(examples) == 0:
             raise ModelError("there are no training examples")
+        cls._check_examples(examples)
         options = {**cls.defaults, **options}
         sentences = [cls._checked_words(given) for given, _ in examples]
         vocabulary = Vocabulary.build(
@@ -108,7 +117,8 @@ class TaskModel(nn.Module):
         **options: Any,
     ) -> History:
         """Train in place, and keep the best epoch. The options are those of TrainingOptions."""
-        self._check_inputs(given for given, _ in (*examples, *(validation or ())))
+        self._check_examples(every := (*examples, *(validation or ())))
+        self._check_inputs(given for given, _ in every)
         spelled = folded if self.encoder.config["lowercase"] else list
         parts = (examples, validation or ())
         words = ([spelled(self.words(given)) for given, _ in part] for part in parts)
@@ -142,8 +152,10 @@ class TaskModel(nn.Module):
 
     def evaluate(self, examples: Sequence[Example]) -> dict[str, float]:
         """Return the task's standard metrics on these examples, as fractions."""
-        answers = self.predict([given for given, _ in examples])
-        return self.compare([gold for _, gold in examples], answers)
+        self._check_examples(examples)
+        gold, answers = [one for _, one in examples], self.predict([one for one, _ in examples])
+        self._check_answers([*gold, *answers])
+        return self.compare(gold, answers)
 
     def evaluate_further(self, examples: Sequence[Example]) -> dict[str, dict[str, float]]:
         """Return the metrics under each harder condition that the task has, by its description."""
@@ -194,11 +206,33 @@ class TaskModel(nn.Module):
     def _checked_words(cls, given: object) -> Words:
         try:
             words = cls.words(given)
-            if isinstance(words, Sized) and all(isinstance(word, str) for word in words):
-                return words
+            labels_in(words, [str])
+            return words
         except (TypeError, LookupError):
-            pass
-        raise ModelError(f"each input must be {cls._input}; got {given!r:.60}")
+            raise ModelError(f"each input must be {cls._input}; got {given!r:.60}") from None
+
+    @classmethod
+    def _check_examples(cls, examples: Sequence[Example]) -> None:
+        for one in examples:
+            if not isinstance(one, Sequence) or len(one) != 2:
+                raise ModelError(f"each example must be an input and its answer; got {one!r:.60}")
+        cls._check_answers(answer for _, answer in examples)
+
+    @classmethod
+    def _check_answers(cls, answers: Iterable[object]) -> None:
+        """An answer in another form would equal no prediction, and score 0 without a sign."""
+        kinds: dict[bool, object] = {}
+        for answer in answers:
+            try:
+                kinds |= {isinstance(one, str): one for one in labels_in(answer, cls._answer[0])}
+            except TypeError:
+                wanted = cls._answer[1]
+                raise ModelError(f"each answer must be {wanted}; got {answer!r:.60}") from None
+        if len(kinds) > 1:
+            raise ModelError(
+                "the labels of the examples and the model must be all names or all numbers; "
+                f"got {kinds[True]!r:.60} and {kinds[False]}"
+            )
 
     def _check_inputs(self, inputs: Iterable[Any]) -> None:
         """A batch is padded to its longest sentence, so one without an end would fill memory."""
@@ -245,6 +279,18 @@ def f1(matched: float, gold: float, predicted: float) -> tuple[float, float, flo
     if not matched:
         return 0.0, 0.0, 0.0
     return matched / predicted, matched / gold, 2 * matched / (gold + predicted)
+
+
+def labels_in(value: object, form: Form) -> list[object]:
+    """Return the labels in a value, or raise ``TypeError`` if it has another form."""
+    if not isinstance(form, tuple | list):
+        if isinstance(value, form):
+            return [value] if form is LABEL else []
+    elif isinstance(value, Collection) and not isinstance(value, str | Mapping):
+        forms = form if isinstance(form, tuple) else form * len(value)
+        if len(forms) == len(value):
+            return [one for pair in zip(value, forms, strict=True) for one in labels_in(*pair)]
+    raise TypeError
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ..checkpoints import storable
 from ..errors import ModelError, check_int
 from ..training import TrainingOptions
-from .base import Defaults, Example, TaskModel, f1
+from .base import LABEL, SPAN, Defaults, Example, TaskModel, f1
 from .encoder import within
 
 Bracket = tuple[int, int, str]
@@ -108,6 +108,7 @@ class Parser(TaskModel):
     baseline_name = "right-branching"
     defaults: ClassVar[Defaults] = {"character_size": 64}
     training_options = TrainingOptions(epochs=20, batch_size=16, learning_rate=4e-3, patience=None)
+    _answer = ([LABEL], [(*SPAN, LABEL)]), "(tags, brackets), a bracket being (start, stop, label)"
 
     def __init__(
         self,
@@ -247,10 +248,10 @@ class Parser(TaskModel):
 
 
 def _check_length(words: Sequence[str]) -> None:
-    if isinstance(words, str) or not 0 < len(words) <= MAX_WORDS:
+    if not 0 < len(words) <= MAX_WORDS:
         raise ModelError(
-            f"the parser takes sentences of 1 to {MAX_WORDS} words; got a "
-            f"{type(words).__name__} of {len(words):,}: {words!r:.60}"
+            f"the parser takes sentences of 1 to {MAX_WORDS} words; got {len(words):,}: "
+            f"{words!r:.60}"
         )
 
 

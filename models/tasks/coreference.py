@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from ..checkpoints import storable
 from ..errors import ModelError, check_int
 from ..training import TrainingOptions
-from .base import Defaults, Example, TaskModel
+from .base import SPAN, Defaults, Example, TaskModel, labels_in
 from .encoder import folded, within
 
 Entities = Sequence[Collection[Hashable]]
@@ -71,7 +71,7 @@ def _owners(entities: Entities) -> dict[Hashable, int]:
     for number, entity in enumerate(entities):
         if not entity:
             raise ModelError(f"every entity needs a mention; entity {number} has none")
-        for mention in entity:
+        for mention in (tuple(one) if isinstance(one, list) else one for one in entity):
             if mention in owners:
                 raise ModelError(f"a mention belongs to one entity, once; {mention} is repeated")
             owners[mention] = number
@@ -123,6 +123,7 @@ class CoreferenceResolver(TaskModel):
     }
     training_options = TrainingOptions(epochs=12, batch_size=1, learning_rate=4e-3, patience=None)
     _input = "a Document, whose sentences are lists of words"
+    _answer: ClassVar = [[SPAN]], "a list of entities, each a list of spans (start, stop)"
 
     def __init__(
         self,
@@ -165,9 +166,9 @@ class CoreferenceResolver(TaskModel):
         totals, count = [], 0
         for given, entities in examples:
             document = Document(*given)
-            owners = {span: number for number, entity in enumerate(entities) for span in entity}
+            owners = {(a, b): number for number, entity in enumerate(entities) for a, b in entity}
             states, sentence = self._encode(document)
-            mentions = _in_order(owners, len(states))
+            mentions = _in_order(list(owners), len(states))
             totals.append(self._finding_loss(states, sentence, mentions))
             if mentions:
                 scores, earlier = self._link_scores(document, states, sentence, mentions)
@@ -317,6 +318,10 @@ class CoreferenceResolver(TaskModel):
 
 def _in_order(spans: Iterable[Span], length: int) -> list[Span]:
     """Sort spans by where they start, the longer first."""
+    try:
+        labels_in(spans, [SPAN])
+    except TypeError:
+        raise ModelError(f"mentions must be a list of (start, stop); got {spans!r:.60}") from None
     mentions = sorted({(start, end) for start, end in spans}, key=lambda span: (span[0], -span[1]))
     for start, end in mentions:
         if not 0 <= start < end <= length:

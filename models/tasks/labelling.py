@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..checkpoints import storable
 from ..errors import ModelError, check_int
 from ..training import TrainingOptions
-from .base import Defaults, Example, TaskModel, Words, accuracy
+from .base import LABEL, Defaults, Example, TaskModel, Words, accuracy
 from .encoder import UNKNOWN, within
 
 
@@ -27,6 +27,7 @@ class POSTagger(TaskModel):
     defaults: ClassVar[Defaults] = {"character_size": 64, "dropout": 0.2}
     training_options = TrainingOptions(epochs=15, batch_size=32, learning_rate=8e-3, patience=None)
     max_words = 10_000
+    _answer = [LABEL], "a list of tags"
 
     def __init__(self, encoder: Mapping[str, Any], *, labels: Sequence[str]) -> None:
         super().__init__(encoder, labels=list(labels))
@@ -92,6 +93,7 @@ class SentimentClassifier(TaskModel):
     baseline_name = "majority class"
     defaults: ClassVar[Defaults] = {"width": 64, "min_count": 3, "word_dropout": 0.25}
     training_options = TrainingOptions(epochs=6, batch_size=32, learning_rate=5e-3, patience=None)
+    _answer = LABEL, "one label"
 
     def __init__(
         self, encoder: Mapping[str, Any], *, labels: Sequence[str], max_length: int | None = None

@@ -13,7 +13,7 @@ from ..errors import ModelError
 from ..language import BidirectionalLM
 from ..text import Vocabulary
 from ..training import TrainingOptions, device_of, evaluating, pad
-from .base import Defaults, Example, TaskModel, Words, f1
+from .base import LABEL, SPAN, Defaults, Example, TaskModel, Words, f1
 from .encoder import folded, within
 
 Entity = tuple[int, int, str]
@@ -45,6 +45,7 @@ class EntityTagger(TaskModel):
     defaults: ClassVar[Defaults] = {"character_size": 64, "width": 96, "dropout": 0.3}
     training_options = TrainingOptions(epochs=15, batch_size=32, learning_rate=6e-3, patience=None)
     max_words = 10_000
+    _answer = [(*SPAN, LABEL)], "a list of entities, each (start, stop, type)"
 
     def __init__(
         self,
@@ -136,6 +137,7 @@ class EntityTagger(TaskModel):
 
     @staticmethod
     def tally(gold: Entities, predicted: Entities) -> Sequence[float]:
+        EntityTagger._check_answers([gold, predicted])
         true, guessed = set(map(tuple, gold)), set(map(tuple, predicted))
         return len(true & guessed), len(true), len(guessed)
 

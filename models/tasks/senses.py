@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..checkpoints import storable
 from ..errors import ModelError, check_int
 from ..training import TrainingOptions
-from .base import Defaults, Example, TaskModel, accuracy
+from .base import LABEL, Defaults, Example, TaskModel, accuracy
 
 _WINDOW = 25
 
@@ -50,6 +50,7 @@ class SenseClassifier(TaskModel):
     defaults: ClassVar[Defaults] = {"word_dropout": 0.2}
     training_options = TrainingOptions(epochs=8, batch_size=32, learning_rate=5e-3)
     _input = "an Occurrence, such as (words, target, item)"
+    _answer = [LABEL], "a list of senses"
 
     def __init__(
         self,
@@ -70,6 +71,7 @@ class SenseClassifier(TaskModel):
     @classmethod
     def build(cls, examples: Sequence[Example], *, seed: int = 0, **options: Any) -> Self:
         """As for any task, except that words outside every window get no vector."""
+        cls._check_examples(examples)
         window = check_int("window", options.get("window", _WINDOW))
         seen = [(_cropped(given, window), senses) for given, senses in examples]
         return super().build(seen, seed=seed, **options)
@@ -125,8 +127,7 @@ class SenseClassifier(TaskModel):
     @staticmethod
     def tally(gold: Sequence[str], predicted: Sequence[str]) -> Sequence[float]:
         """Senseval's fine-grained score: any right sense counts, and guesses share one point."""
-        if isinstance(gold, str) or isinstance(predicted, str):
-            raise ModelError(f"an answer is a list of senses; got {gold!r} and {predicted!r}")
+        SenseClassifier._check_answers([gold, predicted])
         return sum(sense in gold for sense in predicted) / max(len(predicted), 1), bool(gold)
 
     @staticmethod
@@ -166,7 +167,7 @@ def _sense_counts(examples: Sequence[Example]) -> dict[str, Counter[str]]:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for fields, senses in examples:
         given = Occurrence(*fields)
-        if not given.item or not senses or isinstance(senses, str):
+        if not given.item or not senses:
             raise ModelError(
                 "each training example needs an item and a list of senses; "
                 f"{given.name or _form(given)!r} has {given.item!r} and {senses!r}"

@@ -130,6 +130,9 @@ def test_a_document_is_read_up_to_its_limit():
         (POSTagger, [(("a",), ("N",))], {"widht": 3}, "no option widht"),
         (POSTagger, [(("a",), ("N",))], {"encoder": "gru"}, "encoder must be one of"),
         (POSTagger, [([["a"]], ("N",))], {}, "must be a list of words"),
+        (POSTagger, [("a", "b", "c")], {}, "an input and its answer"),
+        (POSTagger, [(("a", "b"), "NV")], {}, "must be a list of tags"),
+        (EntityTagger, [(("a",), ("B-PER",))], {}, r"each \(start, stop, type\)"),
         (EntityTagger, [(("a",), ())], {}, "no entity"),
         (EntityTagger, [(("a",), ((0, 1, str(n)),)) for n in range(101)], {}, "at most 100"),
         (EntityTagger, [(("a",), ((0, 2, "X"),))], {}, "within their sentence"),
@@ -141,3 +144,17 @@ def test_a_document_is_read_up_to_its_limit():
 def test_mistakes_are_named(kind, examples, options, message):
     with pytest.raises(models.ModelError, match=message):
         kind.build(examples, **options).fit(examples, epochs=1)
+
+
+def test_tags_are_not_scored_as_entities():
+    with pytest.raises(models.ModelError, match="must be a list of entities"):
+        EntityTagger.compare([("B-PER", "O")], [("O", "B-PER")])
+
+
+def test_numbered_labels_serve_but_are_not_scored_against_names():
+    named, numbered = ([(("a",), labels[0]), (("b",), labels[1])] for labels in ("xy", (0, 1)))
+    model = SentimentClassifier.build(numbered, **SMALL)
+    model.fit(numbered, epochs=1)
+    assert set(model.predict([("a",), ("b",)])) <= {0, 1}
+    with pytest.raises(models.ModelError, match="all names or all numbers"):
+        model.evaluate(named)

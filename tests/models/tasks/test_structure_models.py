@@ -1,5 +1,6 @@
 """The parser, the sense classifier and the coreference resolver."""
 
+import json
 from functools import cache
 from itertools import combinations, product
 
@@ -155,7 +156,7 @@ def test_products_in_blocks_are_the_plain_ones(count, reach, block):
     ("kind", "given", "message"),
     [
         (Parser, ["a"] * 401, "1 to 400 words"),
-        (Parser, "a cat", "got a str"),
+        (Parser, "a cat", "must be a list of words; got 'a cat'"),
         (Parser, [], "1 to 400 words"),
         (Parser, [["a", "cat"]], "must be a list of words; got"),
         (Parser, None, "must be a list of words; got None"),
@@ -163,9 +164,10 @@ def test_products_in_blocks_are_the_plain_ones(count, reach, block):
         (SenseClassifier, (["bank"],), "must be an Occurrence"),
         (CoreferenceResolver, ([[1, 2]],), "must be a Document"),
         (SenseClassifier, (["bank"], 1), "target must be a place"),
-        (SenseClassifier, ["a", "bank"], "target must be a place"),
+        (SenseClassifier, ["a", "bank"], "must be an Occurrence"),
         (CoreferenceResolver, ([["a"] * 50_001],), "1 to 50,000 words"),
         (CoreferenceResolver, (["a cat"],), "lists of words"),
+        (CoreferenceResolver, ([["a"]], [0, 1]), r"mentions must be a list of \(start, stop\)"),
         (CoreferenceResolver, ([["a"]], [(0, 2)]), r"got \(0, 2\)"),
     ],
 )
@@ -196,3 +198,23 @@ def test_it_trains_on_a_gpu(kind):
     model.fit(EXAMPLES[kind], epochs=1, device="cuda")
     inputs = [given for given, _ in EXAMPLES[kind]]
     assert model.predict(inputs) == model.cpu().predict(inputs)
+
+
+@pytest.mark.parametrize(
+    ("kind", "answer"),
+    [
+        (Parser, "(S (DT the) (NN a) (VB ran))"),
+        (SenseClassifier, [0]),
+        (CoreferenceResolver, [(0, 2), (5, 6)]),
+    ],
+)
+def test_an_answer_in_another_form_is_refused_and_not_scored(kind, answer):
+    with pytest.raises(ModelError, match=r"each answer must be|all names or all numbers"):
+        trained(kind).evaluate([(EXAMPLES[kind][0][0], answer)])
+
+
+@pytest.mark.parametrize("kind", EXAMPLES)
+def test_examples_from_json_serve_as_tuples_do(kind):
+    examples = json.loads(json.dumps(EXAMPLES[kind]))
+    assert trained(kind).evaluate(examples) == trained(kind).evaluate(EXAMPLES[kind])
+    assert trained(kind).loss(examples)[1] == trained(kind).loss(EXAMPLES[kind])[1]
