@@ -66,7 +66,13 @@ def examine(
         (0,) if caller.initial_state is None else (1, 0),
     )
     layouts = [Layout(first, numpy, alone, axis) for alone, numpy, first, axis in ways]
-    trial = _best(caller, layouts, rows, changed)
+    try:
+        trial = _best(caller, layouts, rows, changed)
+    except ModelFailedError:
+        if examples is not None or caller.from_hub or any(frame) or rows.max() < 2:
+            raise
+        # The ids were guessed from its embeddings, but those may hold positions.
+        trial = _best(caller, layouts, rows := rows % 2, changed)
     if trial.unclear and not stated:
         raise UnusableModelError(
             "the model reads one length only, and an axis of its outputs has that size too, so "

@@ -217,6 +217,22 @@ class Scorer:
     def _check(self, ids: Ids, length: int) -> None:
         """Refuse ids that the model cannot read in sentences of this length."""
 
+    def _tables_ignore_ids(self, ids: Tensor) -> bool:
+        """Whether its embeddings give the same for any ids, as a table of positions does."""
+        seen: list[Tensor] = []
+
+        def keep(table: nn.Module, given: object, vectors: Tensor) -> None:
+            seen.append(vectors.clone())
+
+        self.opened.examine(ids)  # Or the hooks would see its trials too.
+        with ExitStack() as hooks:
+            for part in self.model.modules():
+                if isinstance(part, nn.Embedding | nn.EmbeddingBag):
+                    hooks.enter_context(part.register_forward_hook(keep))
+            for half in ids.chunk(2):
+                self.opened(half)
+        return bool(seen) and all(map(torch.equal, seen, seen[len(seen) // 2 :]))
+
     def _refuse_probabilities(self, logits: Tensor) -> None:
         """A second softmax would flatten them, and the rank would be wrong without a sign."""
         rows = logits.reshape(-1, logits.shape[-1])
@@ -284,21 +300,6 @@ class LanguageScorer(Scorer):
         return self._pairs(
             prefixes, suffixes, lambda terms: terms[:, 1:].numpy(), progress or silent
         )
-
-    def _tables_ignore_ids(self, ids: Tensor) -> bool:
-        """Whether its embeddings give the same for any ids, as a table of positions does."""
-        seen: list[Tensor] = []
-
-        def keep(table: nn.Module, given: object, vectors: Tensor) -> None:
-            seen.append(vectors.clone())
-
-        with ExitStack() as hooks:
-            for part in self.model.modules():
-                if isinstance(part, nn.Embedding | nn.EmbeddingBag):
-                    hooks.enter_context(part.register_forward_hook(keep))
-            for half in ids.chunk(2):
-                self.opened(half)
-        return bool(seen) and all(map(torch.equal, seen, seen[len(seen) // 2 :]))
 
     def _require_causal(self, ids: Tensor) -> None:
         """Sentences that open alike must be predicted alike, as closely as equal sentences are."""
@@ -522,7 +523,11 @@ class ClassifierScorer(Scorer):
 
     def _check(self, ids: Ids, length: int) -> None:
         if ids.max() >= (size := max(table_sizes(self.model), default=np.inf)):
-            raise SeprankError(f"id {ids.max()} is outside the vocabulary, which has {size:,} ids")
+            known = np.random.default_rng(0).integers(int(size), size=(16, length))
+            if not self._tables_ignore_ids(self._tensor(known)):
+                raise SeprankError(
+                    f"id {ids.max()} is outside the vocabulary, which has {size:,} ids"
+                )
         if not self._tried:  # Only now, since a classifier may read texts of some lengths only.
             self._try(np.tile(ids, length)[:, :length])
             self._tried, self._stateful = True, self._stateful and not any(self._frame)

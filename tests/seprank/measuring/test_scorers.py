@@ -267,3 +267,22 @@ def test_only_a_model_with_attention_has_a_longest_text():
 
 def test_a_list_of_last_tokens_gives_the_start():
     assert CausalScorer(tiny("llama", bos_token_id=None, eos_token_id=[7, 3])).start == 7
+
+
+@pytest.mark.parametrize(("words", "positions"), [(6, 64), (100, 12)])
+def test_a_lone_table_of_positions_is_not_taken_for_the_vocabulary(words, positions):
+    class OneHot(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.places, self.output = nn.Embedding(positions, words), nn.Linear(words, words)
+
+        def forward(self, ids):
+            vectors = nn.functional.one_hot(ids, words) + self.places(torch.arange(ids.shape[1]))
+            return self.output(vectors.cumsum(dim=1))
+
+    model, ids = OneHot(), torch.randint(words, (9, 8))
+    logits = model(ids).detach().double()
+    logs = logits[:, :-1].log_softmax(dim=2).gather(2, ids[:, 1:, None]).sum(dim=(1, 2))
+    margins = logits[:, -1, 0] - logits[:, -1, 1:].mean(dim=1)
+    np.testing.assert_allclose(RecurrentScorer(model)(ids), logs, atol=1e-4)
+    np.testing.assert_allclose(ClassifierScorer(model)(ids), margins, atol=1e-4)
