@@ -202,13 +202,17 @@ def latent_dimension(found: Projections) -> Finding | None:
         verdicts = {kind: agreed(map(_shared_dip, scans[kind])) for kind in FITTED}
         fitted = [scan for kind in FITTED for scan in scans[kind]]
         curves = [scan[test] for scan in fitted for test in SATISFIED]
-        shared = _tally([_shared_dip(scan) == Verdict.CONFIRMED for scan in fitted])
+        shared = [_satisfied(scan) and _shared(scan) is not None for scan in fitted]
+        dips = [_shared_dip(scan) == Verdict.CONFIRMED for scan in fitted]
+        rising = f", and in {_tally(dips)} the losses clearly rise on both sides of it"
         summary = (
-            f"With {READINGS[reading]}, {shared} searches find a best dimension at which the "
-            "paper's four tests all pass."
+            f"With {READINGS[reading]}, {_tally(shared)} searches find a best dimension at which "
+            f"the paper's four tests all pass{rising if any(shared) else ''}."
         )
         readings[reading] = Finding(agreed(verdicts.values()), summary, figures=verdicts)
         flags = {
+            "searches that pass at a shared best p": shared,
+            "and are worse on both sides of it": dips,
             "searches that pass at some p": list(map(_satisfied, fitted)),
             "the same with a random P": list(map(_satisfied, scans["random"])),
             "curves lowest between the ends": [
@@ -216,8 +220,8 @@ def latent_dimension(found: Projections) -> Finding | None:
             ],
             "flat curves": [curve.is_flat for curve in curves],
         }
-        columns.append([shared, *map(_tally, flags.values())])
-    rows = list(zip(["searches that share a best p", *flags], *columns, strict=True))
+        columns.append(map(_tally, flags.values()))
+    rows = list(zip(flags, *columns, strict=True))
     return replace(
         readings["all_states"],
         notes={

@@ -93,6 +93,14 @@ def test_the_tests_must_hold_in_a_dip_that_they_share(loss, options, verdict):
     assert strict_json(finding.to_dict())
 
 
+def test_a_best_p_at_the_end_of_the_range_is_counted_as_shared_but_as_no_dip():
+    finding = latent_dimension(planted(lambda p, test, job: dip(p, 20)))
+    shared, dips = (row[-1] for row in finding.table.rows[:2])
+    assert (shared, dips, finding.verdict) == ("12 of 12", "0 of 12", Verdict.NOT_REPRODUCED)
+    assert "12 of 12 searches find a best dimension" in finding.summary
+    assert finding.summary.endswith("and in 0 of 12 the losses clearly rise on both sides of it.")
+
+
 @pytest.mark.parametrize("end", [20, 200])
 def test_a_dip_must_be_clear_of_the_noise_at_both_ends(end):
     found = planted(lambda p, test, job: dip(p))
