@@ -143,14 +143,13 @@ class StudyFolder:
         )
         return Stored(options, tuple(records))
 
-    def export(self) -> Path:
-        """Write the latest plan and its results as one file, and return its path."""
+    def export(self) -> None:
+        """Write the latest plan and its results as one file."""
         if (latest := self._latest()) is None:
             raise UserError(f"{self.path} holds no study")
         options, jobs = latest
         shared = options | {"data": shown(options["data"])} if options.get("data") else options
         write_export(self._export, self.study, shared, jobs)
-        return self._export
 
     @cached_property
     def _exported(self) -> tuple[dict[str, Any], list[dict[str, Any]]] | None:

@@ -15,7 +15,7 @@ from rnnscope.files import as_stored, require_writable
 from rnnscope.outputs import Folder
 from rnnscope.report.page import Block, CommandResult, Picture
 from rnnscope.report.tables import csv_text
-from rnnscope.runner.folder import VERSION, Record, Stored, StudyFolder
+from rnnscope.runner.folder import VERSION, Record, Stored, StudyFolder, read_export
 from rnnscope.runner.jobs import Job, Plan, Pool, in_this_process
 from rnnscope.runner.pools import in_processes, on_cluster
 from rnnscope_core.results import Progress, Result, plain, silent, strict_json
@@ -256,13 +256,16 @@ def run_study(
         plan = registry.make_plan(name, scale, seed=seed, **options)
         return _estimate(plan, folder, only, processes or 1)
     # A folder that holds our jobs or their export is ours, on whatever machine it was made.
-    ours = (folder.path / "cells").is_dir() or (folder.path / f"{name}.json").is_file()
+    export, ours = folder.path / f"{name}.json", (folder.path / "cells").is_dir()
+    ours = ours or (export.is_file() and bool(overwrite or read_export(export, name)))
     outputs = Folder(folder.path, options.values(), overwrite, _FILES, "study", known=ours)
     if summary:
         if only or seed or scale != "quick" or options:
             note("note: --summary follows the latest run's options, not those given here")
         if (stored := folder.load()) is None:
             raise UserError(f"{out} holds no results of {name}; run it without --summary first")
+        if resume and stored.options != read_export(resume, name)[0]:
+            raise UserError(f"{folder.path} holds another run than {resume}; give another --out")
         folder.export()
         outcome = Outcome(name, 0, {}, stored)
     else:

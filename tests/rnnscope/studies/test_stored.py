@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -152,6 +153,25 @@ def test_summary_needs_neither_data_nor_training(cli, tmp_path):
     shown = cli(*study, "--resume", VERSION_1 / "export" / "table-1.json", "--json").json
     assert (shown["ran"], shown["missing"], shown["results"][0]["set"]) == (0, 1, "cr")
     assert find_stored(tmp_path, "table-1") == find_stored(VERSION_1 / "folder", "table-1")
+
+
+def test_a_summary_never_shows_another_run_in_place_of_the_export_named(cli, tmp_path):
+    shutil.copytree(VERSION_1 / "folder", tmp_path, dirs_exist_ok=True)
+    study = ("study", "table-1", "--summary", "--out", tmp_path, "--resume")
+    refused = cli(*study, registry.SHIPPED / "table-1.json")
+    assert (refused.status, refused.out) == (2, "") and "give another --out" in refused.err
+    assert cli(*study, VERSION_1 / "export" / "table-1.json").status == 0
+
+
+def test_a_users_file_with_the_name_of_an_export_is_kept(cli, tmp_path):
+    (tmp_path / "table-1").mkdir()
+    mine = [tmp_path / "table-1" / name for name in ("table-1.json", "results.csv")]
+    for path in mine:
+        path.write_text("{}")
+    export = VERSION_1 / "export" / "table-1.json"
+    study = ("study", "table-1", "--summary", "--resume", export, "--out", tmp_path)
+    assert cli(*study).status == 2 and [path.read_text() for path in mine] == ["{}"] * 2
+    assert cli(*study, "--overwrite").status == 0
 
 
 def test_text_stays_text_in_the_csv_and_old_figures_go(cli, tmp_path, monkeypatch):
