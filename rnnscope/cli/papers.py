@@ -35,10 +35,10 @@ def verify(
 
     claims.json and --json hold the format (rnnscope-ledger), its version (1), the seed, the data's
     name and the claims. Each claim has an id, statement, verdict, basis (null if it was not run),
-    evidence and stored (whether stored results were judged). Five keys appear only where they
-    apply: table (its headers and rows), figures (the numbers), readings (a verdict for each way to
-    read the claim), untrained_too (an untrained network meets the claim as well) and exploratory
-    (what changed in its rule or design after results were seen).
+    evidence and stored (whether stored results were judged). Six keys appear only where they
+    apply: table (its headers and rows), notes (by label), figures (the numbers), readings (a
+    verdict for each way to read the claim), untrained_too (an untrained network meets the claim as
+    well) and exploratory (what changed in its rule or design after results were seen).
 
     Example: rnnscope verify --only seprank
 

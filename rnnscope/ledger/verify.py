@@ -116,8 +116,8 @@ class Ledger(CommandResult):
         if self.verbose:
             yield from (*super()._blocks(), "## Summary", verdicts)
             return
-        yield from (paper.thesis for paper, _ in self.by_paper)
         yield from (verdicts, self.key(), papers.SEVERAL_COMPARISONS)
+        yield from (paper.thesis for paper, _ in self.by_paper)
         yield "--verbose adds the terms and the evidence, and --out DIR a page with figures."
 
     def _page(self) -> Iterator[page.Block]:

@@ -1,6 +1,7 @@
 """What the ledger prints, and what it says beside a verdict."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,8 +26,8 @@ def test_ids_are_distinct_and_the_headlines_exist():
 def test_one_line_a_claim_then_a_legend(cli):
     chosen = ("verify", "--only", "table-2,equal-cut,adaptive-gain")
     claims, short = cli(*chosen, "--json").json["claims"], cli(*chosen).out
-    opening, table, legend, *_ = short.split("\n\n")
-    assert opening.split() == PAPERS["seprank"].thesis.split()
+    table, legend, _, thesis, _ = short.split("\n\n")
+    assert thesis.split() == PAPERS["seprank"].thesis.split()
     for claim, line in zip(claims, table.splitlines()[2:], strict=True):
         assert line.replace(",", "").split()[:3] == [claim["id"], claim["verdict"], claim["basis"]]
         assert ("stored" in line) == claim["stored"] == (claim["id"] == "adaptive-gain")
@@ -34,6 +35,12 @@ def test_one_line_a_claim_then_a_legend(cli):
     long = "".join(cli(*chosen, "--verbose").out.split())
     for evidence in ("".join(claim["evidence"].split()) for claim in claims):
         assert evidence in long and evidence not in "".join(short.split())
+
+
+def test_the_help_names_every_key_of_a_claim(cli):
+    (claim,) = cli("verify", "--only", "adaptive-gain", "--json").json["claims"]
+    words = re.findall(r"\w+", cli("verify", "--help").out)
+    assert "notes" in claim and claim.keys() <= set(words)
 
 
 def test_a_users_folder_replaces_the_shipped_results(cli, tmp_path):
