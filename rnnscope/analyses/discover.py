@@ -18,7 +18,6 @@ from liegroup.discovery.automaton.machine import Machine
 from liegroup.discovery.queries import Model, Queries, read_classes
 from rnnscope import models
 from rnnscope.errors import UserError
-from rnnscope.files import write_atomically
 from rnnscope.loading import LoadedModel, load_model
 from rnnscope.loading.sources import is_script
 from rnnscope.outputs import shown
@@ -119,15 +118,14 @@ class Discovery(CommandResult):
         ]
         yield Section("What was asked", [*asked, *self._prompt])
 
-    def save(
-        self, folder: Path, command: str, figure_format: str = "png", *, text: bool = True
-    ) -> None:
-        """Write the report, and beside it the machine as DOT and its generators for GAP."""
-        super().save(folder, command, figure_format, text=text)
+    def _documents(self, blocks: list[Block]) -> dict[str, str]:
+        """Add the machine as DOT, and its generators for GAP, to the report's files."""
+        documents = super()._documents(blocks)
         if not isinstance(self.report, liegroup.RepresentationReport):
             with suppress(liegroup.LiegroupError):  # There may be nothing to export.
-                write_atomically(folder / "machine.dot", self.report.to_dot(self.word_names))
-                write_atomically(folder / "generators.g", self.report.to_gap())
+                documents["machine.dot"] = self.report.to_dot(self.word_names)
+                documents["generators.g"] = self.report.to_gap()
+        return documents
 
     def _figures(self) -> Iterator[Block]:
         from rnnscope.report import discovery

@@ -13,7 +13,6 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
 from rnnscope.errors import UserError
-from rnnscope.files import write_atomically
 from rnnscope.text import SEPARATION_RANK, UNTRAINED_CONTROL
 from rnnscope_core.results import Table, plain, printable
 from seprank import ContextAblation, ContextUse, Measurement
@@ -264,13 +263,10 @@ class MeasuredModels(CommandResult):
         first, *others = plain(list(self._ranks))
         return super().to_dict() | {"other_models": others} | first
 
-    def save(
-        self, folder: Path, command: str, figure_format: str = "png", *, text: bool = True
-    ) -> None:
-        """Write the report, and an ablation's targets as ``tokens.csv``."""
-        super().save(folder, command, figure_format, text=text)
-        if self.ablation:
-            write_atomically(folder / "tokens.csv", self.ablation.csv())
+    def _documents(self, blocks: list[Block]) -> dict[str, str]:
+        """Add an ablation's targets to the report's files."""
+        targets = {"tokens.csv": self.ablation.csv()} if self.ablation else {}
+        return super()._documents(blocks) | targets
 
     def _page(self) -> Iterator[Block]:
         first, *others = self._ranks
