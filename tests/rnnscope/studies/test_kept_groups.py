@@ -72,3 +72,14 @@ def test_the_findings_page_gives_the_ranges_of_the_stored_results():
     evidence = kept_groups.on_the_group() + kept_groups.on_the_subspace()
     ranges = re.findall(r"(\d+)% to (\d+)%", evidence)
     assert ranges and all(f"{low} to {high}%" in page for low, high in ranges)
+
+
+def test_the_findings_page_counts_the_largest_irreps_on_a5():
+    page = (ROOT / "docs" / "findings" / "where-groups-are-kept.md").read_text("utf-8")
+    largest = {"GRU": set(), "LSTM": set()}
+    for one in kept_groups.load():
+        if one["group"] == "A5" and one["name"] in largest:
+            shares = {label: irrep["share"][0] for label, irrep in one["irreps"].items()}
+            largest[one["name"]].add(max(shares, key=shares.get))
+    grus, lstms = map(len, largest.values())
+    assert f"{grus} different largest ones among the GRUs, and {lstms} among the LSTMs" in page
