@@ -11,6 +11,7 @@ from rnnscope.report.page import Picture
 from rnnscope_core.results import Progress, Table, plain, silent
 
 _Shared = TypeVar("_Shared")
+_Claim = TypeVar("_Claim", bound="Claim")
 _Judge = TypeVar("_Judge", bound=Callable[..., Any])
 
 
@@ -112,11 +113,11 @@ class Claim:
     exploratory: str = ""
 
 
-class Topic(list[Claim]):
+class Topic(list[_Claim]):
     """The claims of one file. ``make`` builds each from its declaration and ``shared``."""
 
-    def __init__(self, make: Callable[..., Claim], **shared: Any) -> None:
-        self._make = partial(make, **shared)
+    def __init__(self, make: Callable[..., _Claim], **shared: Any) -> None:
+        self._make: Callable[..., _Claim] = partial(make, **shared)
 
     def declare(self, name: str, statement: str, **declared: Any) -> Callable[[_Judge], _Judge]:
         """Add the claim that the decorated function judges."""

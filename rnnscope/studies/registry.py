@@ -42,6 +42,13 @@ class Summary(Result):
         raise NotImplementedError
 
 
+@dataclass(frozen=True, kw_only=True)
+class StudyClaim(Claim):
+    """A claim that ``judge`` settles from a study's summary, or leaves open by returning None."""
+
+    judge: Callable[[Any], Finding | None]
+
+
 @dataclass(frozen=True)
 class Study:
     """A study's steps, the claims that it settles, and the scales that its plan takes.
@@ -54,7 +61,7 @@ class Study:
     plan: Callable[..., Plan]
     summarise: Callable[[Stored], Summary]
     figures: Callable[[Any], Iterable[tuple[str, Figure]]]
-    claims: Sequence[Claim] = ()
+    claims: Sequence[StudyClaim] = ()
     scales: tuple[str, ...] = ("quick", "paper")
 
 
@@ -124,8 +131,8 @@ def study_claim(
     scale: str = "quick",
     related: Callable[[Context], str] | None = None,
     **declared: Any,
-) -> Claim:
-    """Make a claim that ``judge(summary)`` settles, or leaves ``not_run`` by returning None.
+) -> StudyClaim:
+    """Make a claim whose verdict is ``not_run`` until the stored results settle it.
 
     ``figure`` names one of the study's figures, and ``scale`` is the one that the claim needs.
     ``related`` words what another study adds, which does not move the verdict.
@@ -157,7 +164,9 @@ def study_claim(
         drawn = context.shared(figures, study)
         return Picture(drawn[figure], caption) if figure in drawn else None
 
-    return Claim(basis=Basis.EXPERIMENT, check=check, figure=draw, study=study, **declared)
+    return StudyClaim(
+        basis=Basis.EXPERIMENT, check=check, figure=draw, study=study, judge=judge, **declared
+    )
 
 
 def results(context: Context, study: str) -> tuple[Stored | None, Any]:

@@ -63,8 +63,23 @@ class Outcome(CommandResult):
         head = {"study": self.study, **counts, "failed": self.failed, "devices": devices}
         return head | (plain(self.summary) or {})
 
+    @cached_property
+    def _verdicts(self) -> list[str]:
+        """Word each claim that the results settle, with the ledger's verdict and marks."""
+        worded = []
+        for claim in registry.find(self.study).claims:
+            with registry.reading(self.study):
+                finding = claim.judge(self.summary)
+            if finding:
+                marks = {"untrained too": finding.untrained_too, "exploratory": claim.exploratory}
+                verdict = ", ".join([finding.verdict, *filter(marks.get, marks)])
+                worded.append(f"{claim.id} ({verdict}): {finding.summary}")
+        more = "rnnscope verify --studies DIR --verbose gives each verdict's setting and evidence."
+        return worded and [*worded, more]
+
     def _page(self) -> Iterator[Block]:
         if self.summary:
+            yield from self._verdicts
             yield from self.summary._blocks()
             yield self._figures
         jobs = len(self.stored.records)

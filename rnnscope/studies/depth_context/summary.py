@@ -71,7 +71,29 @@ class Gains(Summary):
             for at in run["gaps"]
         ]
 
+    def answer(self) -> str:
+        """Say whether depth gave more far context, once enough jobs have run."""
+        found = [self.effects[next(iter(EFFECTS))].get(gap) for gap in DECIDING_GAPS]
+        at = [one.at(level(len(DECIDING_GAPS))) for one in found if one and one.freedom]
+        if len(at) < len(found):
+            return ""
+        above, below = (
+            any(one.interval[0] > 0 for one in at),
+            any(one.interval[1] < 0 for one in at),
+        )
+        outcome = ("not clearly different from", "above", "below", "both above and below")
+        figures = (
+            f"{_nats(one, '+')} at a gap of {gap}"
+            for one, gap in zip(at, DECIDING_GAPS, strict=True)
+        )
+        return (
+            f"In the study {NAME}, three LSTM layers' gain from far context is "
+            f"{outcome[above + 2 * below]} one layer's, at equal weights. In nats a word, the "
+            f"difference is {' and '.join(figures)} ({at[0].level:.1%} intervals)."
+        )
+
     def _blocks(self) -> Iterator[Block]:
+        yield from filter(None, [self.answer()])
         shown = [gap for gap in _SHOWN if gap in self.gaps]
         columns = [f"gap {gap}" for gap in shown]
         rows = []
@@ -112,21 +134,8 @@ def _with_margin(found: Gain) -> str:
 def as_evidence(context: Context) -> str:
     """Say whether depth gave language models more far context, for the claim on long ranges."""
     _, gains = context.shared(results, NAME)
-    question = next(iter(EFFECTS))
-    found = [gains and gains.effects[question][gap] for gap in DECIDING_GAPS]
-    if not all(one and one.freedom for one in found):
-        return f"The study {NAME}, which asks this of language models, has not run."
-    at = [one.at(level(len(DECIDING_GAPS))) for one in found]
-    above, below = any(one.interval[0] > 0 for one in at), any(one.interval[1] < 0 for one in at)
-    outcome = ("not clearly different from", "above", "below", "both above and below")
-    figures = (
-        f"{_nats(one, '+')} at a gap of {gap}" for one, gap in zip(at, DECIDING_GAPS, strict=True)
-    )
-    return (
-        f"In the study {NAME}, three LSTM layers' gain from far context is "
-        f"{outcome[above + 2 * below]} one layer's, at equal weights. In nats a word, the "
-        f"difference is {' and '.join(figures)} ({at[0].level:.1%} intervals)."
-    )
+    absent = f"The study {NAME}, which asks this of language models, has not run."
+    return (gains and gains.answer()) or absent
 
 
 def figures(gains: Gains) -> Iterator[tuple[str, Figure]]:

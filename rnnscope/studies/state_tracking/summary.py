@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from rnnscope.report.figures import subplots
 from rnnscope.runner.folder import Row, Stored
-from rnnscope_core.results import Block, Table
+from rnnscope_core.results import Block, Table, listed
 
 from ..intervals import group_by
 from ..registry import Summary
@@ -51,6 +51,11 @@ class Trackers(Summary):
     networks = results
 
     def _blocks(self) -> Iterator[Block]:
+        shares = (f"{one['same']} of {one['networks']} {sort}" for sort, one in self.counts.items())
+        yield (
+            f"Discovery found the task's own algebra in {listed(list(shares))} networks. "
+            "That counts a machine even if it fits only short inputs."
+        )
         lengths = self.training_length, max(self.trained[0]["accuracy"])
         scores = [f"accuracy at {length}" for length in lengths]
         rows = [

@@ -37,7 +37,8 @@ def test_a_job_can_say_yes_and_no(parity):
 
 
 def test_a_partial_study_is_worded_and_drawn(parity):
-    table = next(iter(parity._blocks()))
+    answer, table, *_ = parity._blocks()
+    assert "0 of 2 untrained networks" in answer
     assert table.rows[0] == ["parity", "mingru-negative", "100", "100", "C2*"]
     assert [row["steps"] > 0 for row in parity.results] == [True, True, False, False]
     ((_, figure),) = STUDY.figures(parity)

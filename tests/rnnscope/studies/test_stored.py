@@ -14,6 +14,7 @@ from rnnscope.errors import UserError
 from rnnscope.runner.folder import find_stored
 from rnnscope.studies import NAMES, registry
 from rnnscope.studies.registry import study_claim
+from rnnscope.studies.running import Outcome
 from rnnscope_core.results import Table
 
 VERSION_1 = Path(__file__).parents[2] / "fixtures" / "study-1"
@@ -207,3 +208,17 @@ def test_text_stays_text_in_the_csv_and_old_figures_go(cli, tmp_path, monkeypatc
 def test_an_unknown_study_is_refused_with_the_names():
     with pytest.raises(UserError, match="gru-grid, halting, projection"):
         registry.find("os")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_study_opens_with_its_answer(name, ledger_context):
+    stored, _ = ledger_context.shared(registry.results, name)
+    blocks = list(Outcome(name, 0, {}, stored)._blocks())
+    openings = {
+        "depth-context": ["In the study depth-context, three LSTM layers' gain"],
+        "state-tracking": ["Discovery found the task's own algebra in 31 of 31 accurate, 41 of 77"],
+    }.get(name) or [
+        f"{claim.id} ({claim.check(ledger_context).verdict}, "
+        for claim in registry.find(name).claims
+    ]
+    assert openings and all(map(str.startswith, blocks, openings))
