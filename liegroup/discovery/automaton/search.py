@@ -130,9 +130,7 @@ class Search:
         while True:
             machine = self._meet(table.close())
             if len(table.access) == before:
-                if classes.limit < 4 * machine.depth + 4 or len(table.suffixes[-1][0]) > SHORT:
-                    raise Stopped("telling its states apart needs a larger max_length")
-                raise Stopped("the model gave one sequence different classes in different calls")
+                raise Stopped("its classes vary between calls, or the search needs longer inputs")
             if not classes.known_wrong(machine) and not self._sought(machine):
                 # Any counter or fading memory can be cut off at the limit, and give a monoid.
                 if not (machine.is_group or self._lasts(machine)):

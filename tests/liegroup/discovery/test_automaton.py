@@ -457,3 +457,9 @@ def test_a_monoid_is_not_named_from_the_first_word_or_two(right, kind):
 def test_a_single_word_that_counts_up_to_a_limit_generates_a_monoid():
     report = discover_automaton(lambda ids: scores(ids.cumsum(1).clamp(max=3), 4), [1])
     assert (report.kind, report.order, report.aperiodic, report.exact) == ("monoid", 4, True, True)
+
+
+def test_a_limit_on_length_is_not_blamed_on_a_model_that_repeats_itself():
+    model = planted([[0, 2], [2, 1], [1, 0]], [1, 0, 1])
+    report = discover_automaton(model, 2, max_length=12, max_queries=120, seed=1853)
+    assert "or the search needs longer inputs" in report.verdict
