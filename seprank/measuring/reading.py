@@ -336,7 +336,7 @@ class Reader:
             slack = min(tolerance(trial.epsilon) * size, 0.2)
             rest, whole = rest[:, : _CHUNKS[-1]], self._unread(far)
             try:
-                state = self.model.outputs_at(whole.unread, wanted[:1], keep=True)[1]
+                state = self.model.outputs_at(whole.unread, ids.new_zeros(1), keep=True)[1]
                 resumed = self._read(Context(state, far[:, :0]), rest, wanted)
                 self.stateful = False
                 self.stateful = bool(

@@ -310,6 +310,11 @@ def test_too_little_text_cannot_tell_and_short_sentences_still_work():
     assert (short.reach, short.targets) == (2, 3)
 
 
+def test_a_saved_state_is_checked_on_documents_of_three_words():
+    found = seprank.ablate_context(OpenStack(), lagged(64, 3, 1), gaps=[1], targets=1)
+    assert list(found) == [1]
+
+
 def test_a_wide_gap_gets_windows_of_its_own_among_short_documents():
     text = [*lagged(600, 70, 300).tolist(), *lagged(20, 600, 300).tolist()]
     found = seprank.ablate_context(knowing(300), text, samples=32)
