@@ -38,9 +38,9 @@ _UNIQUE = {"identity": "identity", "inverse": "inverse", "closure": "product"}
 class Uniqueness:
     """Evidence on whether a solution is the only one, over some problems that have one.
 
-    ``unique`` is False if most have a second solution or a null direction, True if they have
-    neither, and None if no problem was solved. ``null_dimension`` and ``spread`` are medians, and
-    the spread is in units of real words' median norm. :doc:`/mathematics/axioms` defines both.
+    ``unique`` is False if most have a second solution or a null direction, and else True, which is
+    no proof. It is None if no problem was solved. ``null_dimension`` and ``spread`` are medians,
+    the spread in units of real words' median norm. :doc:`/mathematics/axioms` defines both.
     """
 
     unique: bool | None

@@ -18,7 +18,7 @@ _Built = TypeVar("_Built")
 
 
 class AllocationLimit(TorchFunctionMode):
-    """Within this block, new tensors may hold ``most`` numbers in all."""
+    """Within this block, new tensors may hold ``maximum`` numbers in all."""
 
     def __init__(self, maximum: int, refusal: str) -> None:
         super().__init__()

@@ -157,7 +157,9 @@ def degree_in_width(*, depth: _Expression = L, length: _Expression = n) -> sympy
 
 
 def degree_in_depth(*, width: _Expression = R, length: _Expression = n) -> sympy.Expr:
-    """Return the degree of ``uncapped_bound`` in the depth: it has R − 1 in F, and F k − 1 in L.
+    """Return the degree of ``uncapped_bound`` in the depth, (R − 1)(k − 1).
+
+    The bound ((R, F)) has degree R − 1 in F, and F has degree k − 1 in L.
 
     >>> degree_in_depth(width=100, length=20)
     891

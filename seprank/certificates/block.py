@@ -61,7 +61,7 @@ class Block:
         return range(self.size.right, 1, -1)
 
     def choices(self, places: range, maximum: int) -> int:
-        """Count the word sequences worth trying over those places, stopping at ``most``."""
+        """Count the word sequences worth trying over those places, stopping at ``maximum``."""
         if self.inputs == "continuous":
             return maximum if places else 1
         total = 1
