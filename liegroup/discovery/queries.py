@@ -3,7 +3,6 @@
 import itertools
 import math
 import numbers
-import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, wraps
@@ -15,11 +14,10 @@ from torch import Tensor
 
 from rnnscope_core import hub
 from rnnscope_core.errors import LiegroupError, ModelFailedError
-from rnnscope_core.model import SequenceModel, open_model
+from rnnscope_core.model import Model, SequenceModel, open_model
 from rnnscope_core.precision import epsilon_of
 from rnnscope_core.results import about
 
-Model = SequenceModel | Callable[..., object] | str | os.PathLike[str]
 Ids = tuple[int, ...]
 Word = int | Ids
 Text = str | Iterable[int]
