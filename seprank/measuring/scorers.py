@@ -278,7 +278,9 @@ class LanguageScorer(Scorer):
             # The examples may all open with one prompt, so their ids are dealt out afresh.
             rows, read = opened.examine().rows, opened.vocabulary_size
             known, shape = rows.unique(), rows[:16, :4].shape
-            varied = known[self._tensor(np.random.default_rng(0).integers(len(known), size=shape))]
+            places = np.random.default_rng(0).integers(len(known), size=shape)
+            places[1:5] -= places[1:5] == places[0]  # These must differ from the first everywhere.
+            varied = known[self._tensor(places)]
             if read not in (None, self._words) and not self._tables_ignore_ids(varied):
                 self.assumptions.append(
                     f"the model reads {read:,} ids and has {self._words:,} outputs; output i is "

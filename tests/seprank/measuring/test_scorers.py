@@ -286,3 +286,13 @@ def test_a_lone_table_of_positions_is_not_taken_for_the_vocabulary(words, positi
     margins = logits[:, -1, 0] - logits[:, -1, 1:].mean(dim=1)
     np.testing.assert_allclose(RecurrentScorer(model)(ids), logs, atol=1e-4)
     np.testing.assert_allclose(ClassifierScorer(model)(ids), margins, atol=1e-4)
+
+
+@pytest.mark.parametrize("ahead", [1, 2, 3])
+@pytest.mark.parametrize("words", [2, 3, 50])
+def test_a_function_that_reads_a_later_token_is_refused(words, ahead):
+    def cheat(ids):
+        return 8.0 * nn.functional.one_hot(torch.as_tensor(ids).roll(-ahead, 1), words)
+
+    with pytest.raises(SeprankError, match="not causal"):
+        RecurrentScorer(cheat)
