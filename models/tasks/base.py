@@ -117,10 +117,10 @@ class TaskModel(nn.Module):
         **options: Any,
     ) -> History:
         """Train in place, and keep the best epoch. The options are those of TrainingOptions."""
-        self._check_examples(every := (*examples, *(validation or ())))
+        parts = (examples, () if validation is None else validation)
+        self._check_examples(every := (*parts[0], *parts[1]))
         self._check_inputs(given for given, _ in every)
         spelled = folded if self.encoder.config["lowercase"] else list
-        parts = (examples, validation or ())
         words = ([spelled(self.words(given)) for given, _ in part] for part in parts)
         warn_of_unknown_words(self.encoder.vocabulary, *words)
         with _flushing_denormals():
@@ -214,7 +214,7 @@ class TaskModel(nn.Module):
     @classmethod
     def _check_examples(cls, examples: Sequence[Example]) -> None:
         for one in examples:
-            if not isinstance(one, Sequence) or len(one) != 2:
+            if not isinstance(one, Sequence | np.ndarray | np.void) or len(one) != 2:
                 raise ModelError(f"each example must be an input and its answer; got {one!r:.60}")
         cls._check_answers(answer for _, answer in examples)
 

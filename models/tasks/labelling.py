@@ -54,6 +54,7 @@ class POSTagger(TaskModel):
 
     @staticmethod
     def tally(gold: Sequence[str], predicted: Sequence[str]) -> Sequence[float]:
+        POSTagger._check_answers([gold, predicted])
         _require_one_each(gold, predicted)
         return sum(one == other for one, other in zip(gold, predicted, strict=True)), len(gold)
 
@@ -126,6 +127,7 @@ class SentimentClassifier(TaskModel):
 
     @staticmethod
     def tally(gold: str, predicted: str) -> Sequence[float]:
+        SentimentClassifier._check_answers([gold, predicted])
         return gold == predicted, 1
 
     metrics = staticmethod(accuracy)

@@ -1,5 +1,6 @@
 """Tagging, entities and sentiment: their metrics, baselines, learning and checkpoints."""
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -158,3 +159,23 @@ def test_numbered_labels_serve_but_are_not_scored_against_names():
     assert set(model.predict([("a",), ("b",)])) <= {0, 1}
     with pytest.raises(models.ModelError, match="all names or all numbers"):
         model.evaluate(named)
+
+
+def test_the_rows_of_an_array_serve_as_examples():
+    rows = np.array([(["a"], "x"), (["b", "c"], "y")], dtype=object)
+    model = SentimentClassifier.build(rows, **SMALL)
+    model.fit(rows, validation=rows, epochs=1)
+    assert model.evaluate(rows) == model.evaluate(rows.tolist())
+
+
+@pytest.mark.parametrize(
+    ("kind", "gold", "predicted"),
+    [
+        (POSTagger, ["0", "1"], [0, 1]),
+        (SentimentClassifier, "0", 0),
+        (SentimentClassifier, "a", ["a"]),
+    ],
+)
+def test_another_systems_answers_are_not_scored_in_another_form(kind, gold, predicted):
+    with pytest.raises(models.ModelError, match=r"must be (one label|all names or all numbers)"):
+        kind.compare([gold], [predicted])
