@@ -12,7 +12,7 @@ from typing import Any
 from rnnscope import models
 from rnnscope.errors import UserError
 from rnnscope.files import as_stored, require_writable
-from rnnscope.outputs import Folder
+from rnnscope.outputs import Folder, command_line
 from rnnscope.report.page import Block, CommandResult, Picture
 from rnnscope.report.tables import csv_text
 from rnnscope.runner.folder import VERSION, Record, Stored, StudyFolder, read_export
@@ -24,6 +24,7 @@ from . import registry
 from .intervals import group_by
 
 _FILES = ("plan.json", "summary.json", "results.csv", "*.png")
+_EVIDENCE = "For the evidence, run rnnscope verify --studies DIR --verbose."
 
 
 @dataclass(frozen=True)
@@ -74,16 +75,18 @@ class Outcome(CommandResult):
                 marks = {"untrained too": finding.untrained_too, "exploratory": claim.exploratory}
                 verdict = ", ".join([finding.verdict, *filter(marks.get, marks)])
                 worded.append(f"{claim.id} ({verdict}): {finding.summary}")
-        more = "rnnscope verify --studies DIR --verbose gives each verdict's setting and evidence."
-        return worded and [*worded, more]
+        setting = command_line("Judged on the run with", self.stored.options)
+        return worded and [*worded, f"{setting}. {_EVIDENCE}"]
 
     def _page(self) -> Iterator[Block]:
+        done, jobs = self.stored.finished, len(self.stored.records)
         if self.summary:
+            if done < jobs:
+                yield f"Only {done} of the {jobs} jobs have run, so what follows may change."
             yield from self._verdicts
             yield from self.summary._blocks()
             yield self._figures
-        jobs = len(self.stored.records)
-        yield f"Ran {self.ran} of the {jobs} jobs; {jobs - self.stored.finished} are still missing."
+        yield f"Ran {self.ran} of the {jobs} jobs; {jobs - done} are still missing."
         if any(device not in ("cpu", None) for device, _ in self.places):
             where = (
                 f"{n} on {device or 'an unrecorded device'}" + f" in {precision}" * bool(precision)

@@ -439,7 +439,7 @@ def accuracy_grid(grid: Grid) -> Finding | None:
     """Accuracy must rise with each size, and n's Fisher information or its slope must exceed m's.
 
     The second fails if both measures exclude the paper's ratio. The verdict must stand when the
-    grid is tilted as each other way to train would tilt it.
+    grid is tilted as each other way to train would tilt it, so it waits for those that are planned.
     """
     if grid.sensitivity is None:
         return None
@@ -453,6 +453,8 @@ def accuracy_grid(grid: Grid) -> Finding | None:
         moved = sensitivity(tilted, grid.sizes, at)
         verdicts.append(every(_parts(moved).values()))
         columns[f"as if {_WAYS[way]}"] = _column(moved, lead_of_n(shift).at(at))
+    if any(job.result is None for job in grid.stored.where(part="retrained").records):
+        verdicts.append(Verdict.INCONCLUSIVE)
     rows = [[name, *(one[name] for one in columns.values())] for name in columns["as planned"]]
     in_m, in_n = (points(slope, "", 2) for slope in found.per_doubling.values())
     return Finding(

@@ -428,3 +428,10 @@ def test_runs_that_are_still_improving_confirm_nothing():
     )
     finding = pretrained_vectors(Grid(Stored(grid.stored.options, tuple(records))))
     assert finding.verdict == INCONCLUSIVE and [row[-1] for row in finding.table.rows] == [6, 6]
+
+
+def test_the_accuracy_is_not_settled_before_the_planned_retrainings_have_run():
+    stored = converged().stored
+    records = (Record(one.settings) if "way" in one.settings else one for one in stored.records)
+    assert accuracy_grid(Grid(stored)).verdict == CONFIRMED
+    assert accuracy_grid(Grid(replace(stored, records=tuple(records)))).verdict == INCONCLUSIVE

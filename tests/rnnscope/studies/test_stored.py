@@ -11,7 +11,7 @@ import pytest
 
 from rnnscope.claims import Context, Finding, Verdict
 from rnnscope.errors import UserError
-from rnnscope.runner.folder import find_stored
+from rnnscope.runner.folder import Record, Stored, find_stored
 from rnnscope.studies import NAMES, registry
 from rnnscope.studies.registry import study_claim
 from rnnscope.studies.running import Outcome
@@ -222,3 +222,13 @@ def test_a_study_opens_with_its_answer(name, ledger_context):
         for claim in registry.find(name).claims
     ]
     assert openings and all(map(str.startswith, blocks, openings))
+
+
+def test_a_verdict_names_its_run_and_any_missing_jobs(ledger_context):
+    stored, _ = ledger_context.shared(registry.results, "context-similarity")
+    records = (*stored.records[:-1], Record(stored.records[-1].settings))
+    run = Stored({**stored.options, "data": "/home/me/mine.txt"}, records)
+    warning, verdict, setting, *_ = Outcome("context-similarity", 0, {}, run)._blocks()
+    assert warning == "Only 14 of the 15 jobs have run, so what follows may change."
+    assert verdict.startswith("context-similarity (")
+    assert "--scale quick" in setting and "--data mine.txt" in setting
