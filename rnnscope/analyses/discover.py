@@ -46,7 +46,7 @@ _POINTS_A_LENGTH = 150
 _LARGE = 10**7  # A model with more weights gives fewer points.
 _MAX_ERROR = 0.1
 _MEASURES = {
-    "classes": "longest length with 90% agreement",
+    "classes": "length up to which 90% agree",
     "numbers": "longest length with under 10% error",
     "pairs": "share of the table that fits",
 }

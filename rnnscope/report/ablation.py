@@ -1,7 +1,7 @@
 """What far context is worth to some models: tables, a figure, a shaded text and a CSV file."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +24,7 @@ _PASSAGES, _LEAD = 6, 12
 _FULL_SHADE = 3.0  # nats
 _PANELS = 3
 _PANEL = (4.2, 3.6)
-_LONGEST_NAME, _COLOURS = 32, 10
+_LONGEST_NAME, _LONGEST_TICK, _COLOURS = 32, 20, 10
 
 
 @dataclass(frozen=True)
@@ -174,6 +174,12 @@ def name_curves(axes: Axes) -> None:
     legend = axes.legend(lines, [str(line.get_label()) for line in lines], fontsize="small")
     for text in legend.get_texts():
         text.set_parse_math(False)
+
+
+def name_models(axes: Axes, names: Iterable[str]) -> None:
+    """Label the x axis with the ends of the names, which is where checkpoints differ."""
+    labels = [short(name, _LONGEST_TICK) for name in names]
+    axes.set_xticks(range(len(labels)), labels, rotation=30, ha="right", parse_math=False)
 
 
 def colours(count: int, *, ordered: bool = False) -> list[ColorType]:

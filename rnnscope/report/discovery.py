@@ -20,6 +20,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from liegroup import AutomatonReport, Localization, OperationReport, RepresentationReport
 from liegroup.localization.measure import SiteReport
 
+from .ablation import name_models
 from .figures import subplots, write_cells
 from .machines import MAX_IN_LEGEND, colours, draw_diagram, legend, short
 from .page import Picture
@@ -29,7 +30,8 @@ _DIRECTIONS = 8
 _PLANES = 600
 _SMALLEST = 1e-16
 _MAX_WRITTEN = 8
-_MAX_SITES, _MAX_IRREPS, _MAX_ARROWED, _MAX_WORDS = 16, 14, 24, 3
+_MAX_SITES, _MAX_IRREPS, _MAX_ARROWED = 16, 14, 24
+_ARROW_STYLES = ("-", "--", ":")
 _SWAPS = {"swap_now": ("present", "control_now"), "swap_later": ("later", "swap_control")}
 _ARROW = {"arrowstyle": "->", "color": "0.2", "connectionstyle": "arc3,rad=0.15"}
 _BRACKETS = (
@@ -249,7 +251,7 @@ def draw_training(learned: Mapping[str, Mapping[str, float]], measure: str) -> P
     axes.imshow(shades, "Blues", vmin=-0.3 * top, vmax=top, aspect="auto")
     write_cells(axes, values, ".4g", shades > 0.55 * top)
     axes.set_yticks(range(len(names)), [short(name, 30) for name in names])
-    axes.set_xticks(range(len(learned)), list(map(short, learned)), rotation=30, ha="right")
+    name_models(axes, learned)
     axes.set_title(measure.capitalize())
     caption = f"What each checkpoint had learned. A cell gives the {measure}."
     return Picture(figure, f"{caption} An empty cell means that it was not found.", "training")
@@ -293,10 +295,12 @@ def draw_swap(found: Localization, moves: np.ndarray | None, words: Sequence[str
     bars.set(xlim=(0, 1.03), ylim=(len(sites) - 0.4, -0.6), title="How often a swap is followed")
     if names:
         bars.legend(loc="upper center", bbox_to_anchor=(0.5, -0.08), ncols=2, fontsize="small")
+    by = "the state's first coordinate" if found.states is None else "state"
+    arrows = " An arrow shows where a word takes a state's mean." * bool(plane.texts)
     caption = (
-        f"Left: values at {best.name}, coloured by state. An arrow shows where a word takes a "
-        "state's mean. Right: how often the answer becomes that of the state swapped in, with 95% "
-        "intervals, beside a random shift of the same size."
+        f"Left: values at {best.name}, coloured by {by}.{arrows} Right: how often the answer "
+        "becomes that of the state swapped in, with 95% intervals, beside a random shift of the "
+        "same size."
     )
     return Picture(figure, caption, "swap")
 
@@ -313,7 +317,7 @@ def draw_shares(checkpoints: Mapping[str, Localization]) -> Picture:
         axes.plot(places, [one.explained if one else np.nan for one in parts], "o-", label=label)
         ends = np.array([one.intervals["explained"] if one else (np.nan,) * 2 for one in parts])
         axes.fill_between(places, *ends.T, alpha=0.2)
-    axes.set_xticks(places, list(map(short, checkpoints)), rotation=30, ha="right")
+    name_models(axes, checkpoints)
     axes.set(ylabel=f"share of variance at {short(best.name)}", ylim=(-0.02, None))
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     caption = "The share of each irrep of the last checkpoint's group, with 95% intervals."
@@ -330,20 +334,24 @@ def _draw_plane(
     axes: Axes, found: Localization, moves: np.ndarray | None, words: Sequence[str]
 ) -> None:
     best = found.best
-    states, groups = np.unique(best.point_states, return_inverse=True)
-    x, y = best.points.T[:2]
-    axes.scatter(x, y, s=12, c=colours(len(states))[groups], alpha=0.6, linewidths=0)
+    if found.states is None:
+        shades = best.point_states[:, 0]
+    else:
+        states, groups = np.unique(best.point_states, return_inverse=True)
+        shades = colours(len(states))[groups]
+    axes.scatter(*best.points.T[:2], s=12, c=shades, alpha=0.6, linewidths=0)
     title = f"The plane of {best.irreps[0].label}" if best.irreps else "The leading plane"
     axes.set(title=title, xticks=[], yticks=[])
     axes.set_aspect("equal", "datalim")
     if moves is None or found.states is None or len(found.states) > _MAX_ARROWED:
         return
     centres = dict(zip(found.states.tolist(), best.centres, strict=True))
-    moving = np.flatnonzero((moves[found.states] != found.states[:, None]).any(axis=0)).tolist()
-    for word, style in zip(moving[:_MAX_WORDS], ("-", "--", ":"), strict=False):
-        axes.plot([], [], style, color="0.2", label=short(words[word]))
+    moving = np.flatnonzero((moves[found.states] != found.states[:, None]).any(axis=0))
+    moving = moving[: len(_ARROW_STYLES)]
+    for word, style in zip(moving, _ARROW_STYLES, strict=False):
+        axes.plot([], [], style, color="0.2")
         for state, centre in centres.items():
             if (target := centres.get(int(moves[state, word]))) is not None:
                 axes.annotate("", target, centre, arrowprops=_ARROW | {"linestyle": style})
-    if moving:
-        axes.legend(title="word", fontsize="small")
+    if len(moving):
+        legend(axes, axes.get_lines(), [words[one] for one in moving], title="word")

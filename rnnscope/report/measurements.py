@@ -20,7 +20,7 @@ from seprank.measuring.context import Information, context_blocks, plus_minus
 from seprank.measuring.gains import gap_records
 from seprank.measuring.measurement import rank_blocks
 
-from .ablation import Ablations, colours, draw_curve, name_curves, short
+from .ablation import Ablations, colours, draw_curve, name_curves, name_models, short
 from .figures import new_figure
 from .page import Block, CommandResult, Picture, Section
 
@@ -39,7 +39,6 @@ _STYLES: dict[str, dict[str, object]] = {
     "n-gram": {"color": "black", "linestyle": "--"},
     "untrained": {"color": "0.55", "linestyle": ":"},
 }
-_LONGEST_TICK = 20
 _CURVES = "Left: the information that each model carries across a gap."
 _ONE_MODEL = (
     f"{_CURVES} Right: the singular values of the model's scores. If only the first is large, the "
@@ -164,8 +163,7 @@ def _draw_in_order(axes: Axes, models: Sequence[Curve]) -> None:
     for gap, colour in zip(gaps, colours(len(gaps), ordered=True), strict=True):
         values = [curve.found[gap].information for curve in models]
         axes.plot(values, "o-", color=colour, markersize=4, label=f"gap {gap}")
-    names = [short(curve.name, _LONGEST_TICK) for curve in models]
-    axes.set_xticks(range(len(models)), names, rotation=30, ha="right", parse_math=False)
+    name_models(axes, (curve.name for curve in models))
     axes.set(title="The models in the order given", ylabel="information (nats)")
     axes.legend(fontsize="small")
 
@@ -292,9 +290,10 @@ class MeasuredModels(CommandResult):
         """Give the first model's information across the widest gap, and its highest rank."""
         if self.context:
             name, _, found = self.context.curves[0]
+            gap, unit = max(found), self.context.unit
             yield (
-                f"Across a gap of {max(found)} {self.context.unit}, the contrastive information of "
-                f"{name} is {plus_minus(found[max(found)])} nats."
+                f"Across a gap of {gap} {unit.removesuffix('s' * (gap == 1))}, the contrastive "
+                f"information of {name} is {plus_minus(found[gap])} nats."
             )
         first, *others = self._ranks
         best = max(first.found, key=lambda each: each.rank)

@@ -2,11 +2,14 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
 
+import liegroup
 from rnnscope import models
+from rnnscope.report import discovery
 
 QUICK = ("--max-states", 4, "--max-queries", 3000)
 SCRIPT = """
@@ -178,3 +181,28 @@ def test_mistakes(cli, arguments, cause):
     outcome = cli("discover", *arguments, "--json")
     assert (outcome.status, outcome.out) == (2, "")
     assert cause in outcome.err
+
+
+def test_checkpoints_and_words_keep_their_names_in_the_figures():
+    model = models.train_tracker("parity", steps=1)
+    found = liegroup.localize(model, liegroup.discover_automaton(models.tracking_task("parity"), 2))
+    names = [rf"experiments/a-long-name/$\x$-{step}" for step in (100, 200)]
+    pictures = (
+        discovery.draw_training({name: {"C2": 8} for name in names}, "length"),
+        discovery.draw_shares(dict.fromkeys(names, found)),
+        discovery.draw_swap(found, np.array([[1, 1], [0, 0]]), [r"$\x$", "_b"]),
+    )
+    assert all(picture.address for picture in pictures)
+    *by_checkpoint, plane = (picture.figure.axes[0] for picture in pictures)
+    for axes in by_checkpoint:
+        assert [one.get_text()[-3:] for one in axes.get_xticklabels()] == ["100", "200"]
+    assert [one.get_text() for one in plane.get_legend().get_texts()] == [r"$\x$", "_b"]
+
+
+def test_a_localized_lie_algebra_is_drawn():
+    task = models.tracking_task("rotations")
+    report = liegroup.discover_representation(task, task.words)
+    found = liegroup.localize(models.train_tracker("rotations", steps=1), report)
+    assert (
+        "coloured by the state's first coordinate" in discovery.draw_swap(found, None, []).caption
+    )
