@@ -65,7 +65,8 @@ class Trackers(Summary):
         yield Table(["task", "cell", *scores, "algebra by seed"], rows, scores)
         yield (
             "Accuracy is in percent: the median over seeds, and their range. A star marks the "
-            'task\'s own algebra. "To 8" means that the machine fits only up to 8 words.'
+            'task\'s own algebra. "To 8" means that the machine fails at the first length tested '
+            "past 8 words."
         )
         yield Table.of_numbers(
             ["", "networks", "the task's algebra", "a non-trivial group", "no small machine"],
