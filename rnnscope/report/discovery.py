@@ -339,7 +339,7 @@ def _draw_plane(
     else:
         states, groups = np.unique(best.point_states, return_inverse=True)
         shades = colours(len(states))[groups]
-    axes.scatter(*best.points.T[:2], s=12, c=shades, alpha=0.6, linewidths=0)
+    axes.scatter(best.points[:, 0], best.points[:, 1], s=12, c=shades, alpha=0.6, linewidths=0)
     title = f"The plane of {best.irreps[0].label}" if best.irreps else "The leading plane"
     axes.set(title=title, xticks=[], yticks=[])
     axes.set_aspect("equal", "datalim")
@@ -347,11 +347,11 @@ def _draw_plane(
         return
     centres = dict(zip(found.states.tolist(), best.centres, strict=True))
     moving = np.flatnonzero((moves[found.states] != found.states[:, None]).any(axis=0))
-    moving = moving[: len(_ARROW_STYLES)]
-    for word, style in zip(moving, _ARROW_STYLES, strict=False):
+    drawn = moving[: len(_ARROW_STYLES)].tolist()
+    for word, style in zip(drawn, _ARROW_STYLES, strict=False):
         axes.plot([], [], style, color="0.2")
         for state, centre in centres.items():
             if (target := centres.get(int(moves[state, word]))) is not None:
                 axes.annotate("", target, centre, arrowprops=_ARROW | {"linestyle": style})
-    if len(moving):
-        legend(axes, axes.get_lines(), [words[one] for one in moving], title="word")
+    if drawn:
+        legend(axes, axes.get_lines(), [words[one] for one in drawn], title="word")
