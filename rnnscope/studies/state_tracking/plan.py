@@ -17,7 +17,7 @@ NAME = "state-tracking"
 _LINEAR = ("mingru", "ssm", "deltanet", "deltanet-2")
 CELLS = ("gru", *(cell + ending for cell in _LINEAR for ending in ("", "-negative")))
 
-_REVISION = 1
+_REVISION = 2
 _RUNS = 3
 _SMALL = ("parity", "sum-3", "S3", "flip-flop")
 _TASKS = {"quick": _SMALL, "paper": (*_SMALL, "sum-5", "arithmetic-5", "S4", "A5", "S5")}

@@ -216,7 +216,7 @@ def test_a_study_opens_with_its_answer(name, ledger_context):
     blocks = list(Outcome(name, 0, {}, stored)._blocks())
     openings = {
         "depth-context": ["In the study depth-context, three LSTM layers' gain"],
-        "state-tracking": ["Discovery found the task's own algebra in 31 of 31 accurate, 41 of 77"],
+        "state-tracking": ["Discovery found the task's own algebra in 28 of 30 accurate, 39 of 78"],
     }.get(name) or [
         f"{claim.id} ({claim.check(ledger_context).verdict}, "
         for claim in registry.find(name).claims
