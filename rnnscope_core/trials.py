@@ -69,7 +69,8 @@ def examine(
     try:
         trial = _best(caller, layouts, rows, changed)
     except ModelFailedError:
-        if examples is not None or caller.from_hub or any(frame) or rows.max() < 2:
+        guessed = examples is None or np.shape(examples)[0] < _ENOUGH
+        if not guessed or caller.from_hub or any(frame) or rows.max() < 2:
             raise
         # The ids were guessed from its embeddings, but those may hold positions.
         trial = _best(caller, layouts, rows := rows % 2, changed)

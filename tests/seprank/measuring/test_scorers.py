@@ -270,7 +270,8 @@ def test_a_list_of_last_tokens_gives_the_start():
 
 
 @pytest.mark.parametrize(("words", "positions"), [(6, 64), (100, 12)])
-def test_a_lone_table_of_positions_is_not_taken_for_the_vocabulary(words, positions):
+@pytest.mark.parametrize("rows", [2, 9])
+def test_a_lone_table_of_positions_is_not_taken_for_the_vocabulary(words, positions, rows):
     class OneHot(nn.Module):
         def __init__(self):
             super().__init__()
@@ -280,7 +281,7 @@ def test_a_lone_table_of_positions_is_not_taken_for_the_vocabulary(words, positi
             vectors = nn.functional.one_hot(ids, words) + self.places(torch.arange(ids.shape[1]))
             return self.output(vectors.cumsum(dim=1))
 
-    model, ids = OneHot(), torch.randint(words, (9, 8))
+    model, ids = OneHot(), torch.randint(words, (rows, 8))
     logits = model(ids).detach().double()
     logs = logits[:, :-1].log_softmax(dim=2).gather(2, ids[:, 1:, None]).sum(dim=(1, 2))
     margins = logits[:, -1, 0] - logits[:, -1, 1:].mean(dim=1)
