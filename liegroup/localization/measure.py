@@ -193,6 +193,7 @@ class Localization(_Figures):
             yield f"Drift at {self.best_site}. Restored is with moves to the nearest mean."
             lengths = [(one, one.length) for one in self.drift]
             yield table(["length"], ["distance", "accuracy", "restored"], lengths)
+        yield 'Under "untrained" are the same figures, in order, for a copy with fresh weights.'
         yield from (*(one.verdict for one in self.operands.values()), *self.notes)
 
 

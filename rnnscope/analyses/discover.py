@@ -228,8 +228,10 @@ class Training(CommandResult):
         yield Table(["checkpoint", "follows", _MEASURES[self.models[0].outputs]], rows)
         yield self._figures
         for one in self.models:
+            verdict, *evidence = one.report._blocks()
+            opening = [] if one is self.models[-1] else [verdict]
             where = [one.localization.verdict] if one.localization else []
-            yield Section(one.model, [*one.report._blocks(), *where])
+            yield Section(one.model, [*opening, *evidence, *where])
 
     def _figures(self) -> Iterator[Block]:
         from rnnscope.report.discovery import draw_shares, draw_training

@@ -128,7 +128,8 @@ def context_blocks(named: Sequence[tuple[str, ContextUse]], unit: str = "words")
     ]
     yield Table.of_numbers(["model", *(f"gap {gap}" for gap in first), "perplexity"], rows)
     yield (
-        "At 0 the prefix makes no difference, and below 0 it does more harm than good. "
+        "Above 0 the model tells the true prefix from wrong ones, which need not mean that it "
+        "helps. A value near 0 does not show that the prefix is unused. "
         f"The sample has {first.blocks * first.size:,} sentences, compared in blocks of "
         f"{first.size}, so no model can score above a ceiling of {first.ceiling:.2f} nats. "
         f"Perplexity says how hard the model finds the {unit} after the prefix; lower is better."

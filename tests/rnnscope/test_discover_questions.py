@@ -60,6 +60,8 @@ def test_several_checkpoints_in_order(cli, tmp_path):
     found = cli("discover", *models, "--words", 2, "--out", tmp_path, "--json").json
     assert [one["report"]["name"] for one in found["models"]] == ["C2", "C6"]
     assert (tmp_path / "training.png").exists()
+    text = " ".join((tmp_path / "report.txt").read_text("utf-8").split())
+    assert [text.count(one["verdict"]) for one in found["models"]] == [1, 1]
 
 
 def test_a_hugging_face_model_is_asked_in_words(cli, tmp_path, save_tiny_gpt):
