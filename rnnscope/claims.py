@@ -13,6 +13,7 @@ from rnnscope_core.results import Progress, Table, plain, silent
 _Shared = TypeVar("_Shared")
 _Claim = TypeVar("_Claim", bound="Claim")
 _Judge = TypeVar("_Judge", bound=Callable[..., Any])
+UNTRAINED, EXPLORATORY = "untrained too", "exploratory"
 
 
 class Verdict(StrEnum):
@@ -111,6 +112,11 @@ class Claim:
     figure: Callable[[Context, Finding], Picture | None]
     study: str | None = None
     exploratory: str = ""
+
+    def warnings(self, finding: Finding) -> list[str]:
+        """Return the marks that must stand beside a finding's verdict."""
+        marks = {UNTRAINED: finding.untrained_too, EXPLORATORY: self.exploratory}
+        return [mark for mark, applies in marks.items() if applies]
 
 
 class Topic(list[_Claim]):

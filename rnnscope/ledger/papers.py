@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from rnnscope.claims import Basis, Verdict
+from rnnscope.claims import EXPLORATORY, UNTRAINED, Basis, Verdict
 from rnnscope.text import AXIOM_TERMS, AXIOMS, READINGS, SEPARATION_RANK
 
 
@@ -84,7 +84,7 @@ READING_NAMES = READINGS | {
 }
 """A reader's words for each reading whose key in the JSON is not plain."""
 
-UNTRAINED, STORED, EXPLORATORY = "untrained too", "stored", "exploratory"
+STORED = "stored"
 
 LEGEND: dict[str, str] = {
     Verdict.CONFIRMED: "What the paper says is true, on the basis given.",

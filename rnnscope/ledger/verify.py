@@ -12,7 +12,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-from rnnscope.claims import Basis, Claim, Context, Finding, Verdict
+from rnnscope.claims import EXPLORATORY, UNTRAINED, Basis, Claim, Context, Finding, Verdict
 from rnnscope.corpora import load_labelled
 from rnnscope.errors import UserError
 from rnnscope.outputs import command_line, shown
@@ -25,7 +25,7 @@ from rnnscope.text import flat
 from rnnscope_core.results import Block, Table, printable
 
 from . import lie_axioms, lie_gru, papers, rank_bounds, rank_definitions, rank_growth
-from .papers import EXPLORATORY, LEGEND, PAPERS, STORED, UNTRAINED
+from .papers import LEGEND, PAPERS, STORED
 
 _TOPICS = (rank_definitions, rank_bounds, rank_growth, lie_axioms, lie_gru)
 _DECLARED = (*(claim for topic in _TOPICS for claim in topic.CLAIMS), *registry.claims())
@@ -49,12 +49,8 @@ class Row:
         """What the reader sees beside the verdict: the basis, and any warning."""
         if self.basis is None:
             return []
-        warnings = {
-            STORED: self.claim.study,
-            UNTRAINED: self.finding.untrained_too,
-            EXPLORATORY: self.claim.exploratory,
-        }
-        return [self.basis, *filter(warnings.get, warnings)]
+        stored = [STORED] if self.claim.study else []
+        return [self.basis, *stored, *self.claim.warnings(self.finding)]
 
     @property
     def notes(self) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """What far context is worth to some models: tables, a figure, a shaded text and a CSV file."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +12,12 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import LogFormatter, NullLocator, ScalarFormatter
 from matplotlib.typing import ColorType
 
-from rnnscope_core.results import Table, printable
+from rnnscope_core.results import Table
 from seprank import ContextAblation
 from seprank.measuring.gains import Gain, gap_records
 from seprank.tensor.entries import Array
 
+from .figures import short
 from .page import Block, Section, Shaded
 from .tables import csv_line
 
@@ -24,7 +25,7 @@ _PASSAGES, _LEAD = 6, 12
 _FULL_SHADE = 3.0  # nats
 _PANELS = 3
 _PANEL = (4.2, 3.6)
-_LONGEST_NAME, _LONGEST_TICK, _COLOURS = 32, 20, 10
+_COLOURS = 10
 
 
 @dataclass(frozen=True)
@@ -176,22 +177,11 @@ def name_curves(axes: Axes) -> None:
         text.set_parse_math(False)
 
 
-def name_models(axes: Axes, names: Iterable[str]) -> None:
-    """Label the x axis with the ends of the names, which is where checkpoints differ."""
-    labels = [short(name, _LONGEST_TICK) for name in names]
-    axes.set_xticks(range(len(labels)), labels, rotation=30, ha="right", parse_math=False)
-
-
 def colours(count: int, *, ordered: bool = False) -> list[ColorType]:
     """Return distinct colours, or a scale of them for many things or for things in order."""
     if ordered or count > _COLOURS:
         return list(colormaps["viridis"](np.linspace(0, 0.85, count)))
     return [f"C{number}" for number in range(count)]
-
-
-def short(name: str, limit: int = _LONGEST_NAME) -> str:
-    """Return the end of a name, to fit a figure."""
-    return printable(name if len(name) <= limit else "…" + name[1 - limit :])
 
 
 def _draw_positions(axes: Axes, losses: Array, colour: ColorType) -> None:

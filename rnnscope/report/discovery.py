@@ -20,8 +20,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from liegroup import AutomatonReport, Localization, OperationReport, RepresentationReport
 from liegroup.localization.measure import SiteReport
 
-from .ablation import name_models
-from .figures import subplots, write_cells
+from .figures import name_models, subplots, write_cells
 from .machines import MAX_IN_LEGEND, colours, draw_diagram, legend, short
 from .page import Picture
 

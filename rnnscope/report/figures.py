@@ -3,6 +3,7 @@
 import io
 import os
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ from matplotlib.figure import Figure
 
 from rnnscope.errors import UserError
 from rnnscope.files import write_atomically
+from rnnscope_core.results import printable
 
 __all__ = ["new_figure", "save_figure"]
 
 _FORMATS = ("png", "svg", "pdf")
+_LONGEST_NAME, _LONGEST_TICK = 32, 20
 
 
 class _ShownFigure(Figure):
@@ -63,3 +66,14 @@ def rendered(figure: Figure, ending: str) -> bytes:
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure.savefig(drawn, format=ending, dpi=120)
     return drawn.getvalue()
+
+
+def name_models(axes: Axes, names: Iterable[str]) -> None:
+    """Label the x axis with the ends of the names, which is where checkpoints differ."""
+    labels = [short(name, _LONGEST_TICK) for name in names]
+    axes.set_xticks(range(len(labels)), labels, rotation=30, ha="right", parse_math=False)
+
+
+def short(name: str, limit: int = _LONGEST_NAME) -> str:
+    """Return the end of a name, to fit a figure."""
+    return printable(name if len(name) <= limit else "…" + name[1 - limit :])

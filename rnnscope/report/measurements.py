@@ -20,8 +20,8 @@ from seprank.measuring.context import Information, context_blocks, plus_minus
 from seprank.measuring.gains import gap_records
 from seprank.measuring.measurement import rank_blocks
 
-from .ablation import Ablations, colours, draw_curve, name_curves, name_models, short
-from .figures import new_figure
+from .ablation import Ablations, colours, draw_curve, name_curves
+from .figures import name_models, new_figure, short
 from .page import Block, CommandResult, Picture, Section
 
 __all__ = ["context_figure", "measurement_figure", "write_measurements"]

@@ -72,8 +72,7 @@ class Outcome(CommandResult):
             with registry.reading(self.study):
                 finding = claim.judge(self.summary)
             if finding:
-                marks = {"untrained too": finding.untrained_too, "exploratory": claim.exploratory}
-                verdict = ", ".join([finding.verdict, *filter(marks.get, marks)])
+                verdict = ", ".join([finding.verdict, *claim.warnings(finding)])
                 worded.append(f"{claim.id} ({verdict}): {finding.summary}")
         setting = command_line("Judged on the run with", self.stored.options)
         return worded and [*worded, f"{setting}. {_EVIDENCE}"]

@@ -202,7 +202,7 @@ def latent_dimension(found: Projections) -> Finding | None:
         verdicts = {kind: agreed(map(_shared_dip, scans[kind])) for kind in FITTED}
         fitted = [scan for kind in FITTED for scan in scans[kind]]
         curves = [scan[test] for scan in fitted for test in SATISFIED]
-        shared = [_satisfied(scan) and _shared(scan) is not None for scan in fitted]
+        shared = list(map(_passes_together, fitted))
         dips = [_shared_dip(scan) == Verdict.CONFIRMED for scan in fitted]
         rising = f", and in {_tally(dips)} the losses clearly rise on both sides of it"
         summary = (
@@ -240,8 +240,13 @@ def _tally(flags: Sequence[bool]) -> str:
     return f"{sum(flags)} of {len(flags)}"
 
 
+def _passes_together(scan: Scan) -> bool:
+    """Whether the four tests share a best p, and each passes at its best."""
+    return _satisfied(scan) and _shared(scan) is not None
+
+
 def _shared_dip(scan: Scan) -> Verdict:
-    if not _satisfied(scan) or _shared(scan) is None:
+    if not _passes_together(scan):
         return Verdict.NOT_REPRODUCED
     return every(_dip(scan[test]) for test in SATISFIED)
 
